@@ -1,0 +1,135 @@
+//! Our share of AWS's read bucket, which upstream needs too in order to register targets.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::sync::lock;
+
+/// Each throttled call halves our share of the allowance, down to this.
+const MIN_SHARE: f64 = 0.2;
+const SHARE_REGAINED_PER_SECOND: f64 = 0.05;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Allowance {
+    /// Calls a second.
+    pub rate: f64,
+    pub burst: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Priority {
+    Admission,
+    /// Leaves half of the burst untouched, so that it never makes an admission wait.
+    Background,
+}
+
+pub struct Budget {
+    allowance: Allowance,
+    bucket: Mutex<Bucket>,
+}
+
+struct Bucket {
+    tokens: f64,
+    share: f64,
+    at: Instant,
+}
+
+impl Budget {
+    pub fn new(allowance: Allowance) -> Self {
+        let bucket = Bucket { tokens: allowance.burst.into(), share: 1.0, at: Instant::now() };
+        Self { allowance, bucket: Mutex::new(bucket) }
+    }
+
+    /// Waits for a token and spends it.
+    pub async fn spend(&self, priority: Priority) {
+        let needed = match priority {
+            Priority::Admission => 1.0,
+            Priority::Background => 1.0 + f64::from(self.allowance.burst / 2),
+        };
+        loop {
+            let wait = self.with_bucket(|bucket| {
+                let wait = self.time_until(bucket, needed);
+                if wait.is_zero() {
+                    bucket.tokens -= 1.0;
+                }
+                wait
+            });
+            if wait.is_zero() {
+                return;
+            }
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    /// How long until `calls` tokens are there, if nobody else spends any.
+    pub fn wait_for(&self, calls: u32) -> Duration {
+        self.with_bucket(|bucket| self.time_until(bucket, calls.into()))
+    }
+
+    pub fn note_throttled(&self) {
+        self.with_bucket(|bucket| {
+            bucket.share = (bucket.share / 2.0).max(MIN_SHARE);
+            bucket.tokens = 0.0;
+        });
+    }
+
+    fn time_until(&self, bucket: &Bucket, tokens: f64) -> Duration {
+        let seconds = (tokens - bucket.tokens).max(0.0) / (self.allowance.rate * bucket.share);
+        Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
+    }
+
+    fn with_bucket<T>(&self, action: impl FnOnce(&mut Bucket) -> T) -> T {
+        let mut bucket = lock(&self.bucket);
+        let now = Instant::now();
+        let elapsed = (now - bucket.at).as_secs_f64();
+        let share = (bucket.share + elapsed * SHARE_REGAINED_PER_SECOND).min(1.0);
+        let earned = elapsed * self.allowance.rate * f64::midpoint(bucket.share, share);
+        *bucket = Bucket { tokens: (bucket.tokens + earned).min(self.allowance.burst.into()), share, at: now };
+        action(&mut bucket)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DEFAULT: Allowance = Allowance { rate: 5.0, burst: 20 };
+
+    /// Runs on tokio's paused clock, so no time really passes.
+    async fn calls_within(seconds: f64, budget: &Budget, priority: Priority, throttled: bool) -> u32 {
+        let mut calls = 0;
+        let spending = async {
+            loop {
+                budget.spend(priority).await;
+                calls += 1;
+                if throttled {
+                    budget.note_throttled();
+                }
+            }
+        };
+        let _: Result<(), _> = tokio::time::timeout(Duration::from_secs_f64(seconds), spending).await;
+        calls
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn allows_the_burst_and_then_the_rate() {
+        assert_eq!(calls_within(10.1, &Budget::new(DEFAULT), Priority::Admission, false).await, 70);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn takes_less_while_throttled_and_recovers() {
+        let budget = Budget::new(DEFAULT);
+        assert!((5..=15).contains(&calls_within(10.0, &budget, Priority::Admission, true).await));
+        tokio::time::advance(Duration::from_secs(30)).await;
+        assert_eq!(calls_within(10.1, &budget, Priority::Admission, false).await, 70);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn background_work_leaves_half_the_burst_to_admissions() {
+        let budget = Budget::new(DEFAULT);
+        assert_eq!(calls_within(2.1, &budget, Priority::Background, false).await, 20);
+        assert_eq!(calls_within(0.01, &budget, Priority::Admission, false).await, 10);
+    }
+}

@@ -1,0 +1,76 @@
+//! Who arnhook is to AWS, for denials that name the account and the identity.
+
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use aws_config::SdkConfig;
+use tokio::time::Instant;
+
+use super::errors::{Action, WholeXml, attempt};
+use crate::metrics::Metrics;
+use crate::sync::lock;
+use crate::target_group::Failure;
+
+/// A cluster with no route to STS must not ask it again for every denial.
+const RETRY_AFTER: Duration = Duration::from_secs(10);
+
+pub struct Identity {
+    config: SdkConfig,
+    metrics: Arc<Metrics>,
+    arn: OnceLock<String>,
+    asking: tokio::sync::Mutex<()>,
+    last_try: Mutex<Option<(Instant, Failure)>>,
+}
+
+impl Identity {
+    pub fn new(config: SdkConfig, metrics: Arc<Metrics>) -> Self {
+        Self {
+            config,
+            metrics,
+            arn: OnceLock::new(),
+            asking: tokio::sync::Mutex::default(),
+            last_try: Mutex::default(),
+        }
+    }
+
+    pub fn known(&self) -> Option<&str> {
+        self.arn.get().map(String::as_str)
+    }
+
+    pub async fn get(&self) -> Result<&str, Failure> {
+        let _turn = self.asking.lock().await;
+        if let Some(arn) = self.known() {
+            return Ok(arn);
+        }
+        if let Some((_, failure)) = lock(&self.last_try).as_ref().filter(|(at, _)| at.elapsed() < RETRY_AFTER) {
+            return Err(failure.clone());
+        }
+        // Stands if the caller gives up first.
+        *lock(&self.last_try) = Some((Instant::now(), Failure::TooSlow));
+        let sts = aws_sdk_sts::Client::new(&self.config);
+        let call = sts.get_caller_identity().customize().interceptor(WholeXml).send();
+        let answer = attempt(&self.metrics, Action::GetCallerIdentity, call).await;
+        match answer.and_then(|output| output.and_then(|output| output.arn).ok_or(Action::GetCallerIdentity.garbled()))
+        {
+            Ok(arn) => Ok(self.arn.get_or_init(|| arn)),
+            Err(failure) => {
+                *lock(&self.last_try) = Some((Instant::now(), failure.clone()));
+                Err(failure)
+            }
+        }
+    }
+}
+
+pub fn account(arn: &str) -> &str {
+    arn.split(':').nth(4).unwrap_or_default()
+}
+
+/// The form that a trust policy takes: the role, not one of its sessions.
+pub fn principal(arn: &str) -> String {
+    match arn.split([':', '/']).collect::<Vec<_>>()[..] {
+        ["arn", partition, "sts", _, account, "assumed-role", role, _] => {
+            format!("arn:{partition}:iam::{account}:role/{role}")
+        }
+        _ => arn.to_owned(),
+    }
+}

@@ -1,0 +1,172 @@
+//! The calls themselves, with their paging and batch limits.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use aws_sdk_elasticloadbalancingv2::operation::describe_target_groups::DescribeTargetGroupsOutput;
+use aws_sdk_elasticloadbalancingv2::types::TargetGroup;
+use aws_sdk_resourcegroupstagging::types::TagFilter;
+use tokio::time::Instant;
+
+use super::TargetGroups;
+use crate::aws::account::Session;
+use crate::aws::budget::Priority;
+use crate::aws::errors::Action;
+use crate::sync::lock;
+use crate::target_group::{Failure, Group, GroupArn, Tags};
+
+/// The most names or ARNs in one call, and the most values in one tag filter.
+pub const BATCH: usize = 20;
+pub const GROUPS_PER_PAGE: u16 = 400;
+pub const TAGGED_PER_PAGE: u16 = 100;
+/// Far more than AWS's quota of groups can fill.
+const MAX_PAGES: usize = 200;
+
+/// For each key, the values that it may have. With none, any will do.
+pub type Filter<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+
+/// A position in a paged answer, which refuses to go round in circles.
+#[derive(Clone, Default)]
+pub struct Cursor {
+    marker: Option<String>,
+    seen: HashSet<String>,
+    done: bool,
+}
+
+impl Cursor {
+    pub fn is_done(&self) -> bool {
+        self.done
+    }
+
+    fn advance(&mut self, action: Action, next: Option<String>) -> Result<(), Failure> {
+        self.marker = next.filter(|marker| !marker.is_empty());
+        match &self.marker {
+            None => self.done = true,
+            Some(marker) if self.seen.len() < MAX_PAGES && self.seen.insert(marker.clone()) => {}
+            Some(_) => return Err(action.fault("its pages never end")),
+        }
+        Ok(())
+    }
+
+    fn take_groups(&mut self, output: DescribeTargetGroupsOutput) -> Result<Vec<Group>, Failure> {
+        const ACTION: Action = Action::DescribeTargetGroups;
+        self.advance(ACTION, output.next_marker)?;
+        let groups = output.target_groups.ok_or(ACTION.garbled())?;
+        groups.into_iter().map(|group| read_group(group).ok_or(ACTION.garbled())).collect()
+    }
+}
+
+fn read_group(group: TargetGroup) -> Option<Group> {
+    let given = |value: Option<&str>| value.filter(|text| !text.is_empty()).map(str::to_owned);
+    Some(Group {
+        arn: GroupArn::parse(&group.target_group_arn?)?,
+        target_type: given(group.target_type.as_ref().map(AsRef::as_ref)),
+        ip_address_type: given(group.ip_address_type.as_ref().map(AsRef::as_ref)),
+        vpc_id: given(group.vpc_id.as_deref()),
+        protocol: given(group.protocol.as_ref().map(AsRef::as_ref)),
+        tags: None,
+    })
+}
+
+impl TargetGroups {
+    /// `None` if any of `names` does not exist. `names` must not be empty: that would list every group.
+    pub(super) async fn describe(&self, names: &[String]) -> Result<Option<Vec<Group>>, Failure> {
+        let (mut cursor, mut groups) = (Cursor::default(), Vec::new());
+        while !cursor.is_done() {
+            let send = |session: &Session| {
+                let call = session.elbv2.describe_target_groups().set_names(Some(names.to_vec()));
+                call.set_marker(cursor.marker.clone()).send()
+            };
+            let Some(output) = self.account.call(Action::DescribeTargetGroups, Priority::Admission, send).await? else {
+                return Ok(None);
+            };
+            groups.extend(cursor.take_groups(output)?);
+        }
+        Ok(Some(groups))
+    }
+
+    pub(super) async fn list_page(&self, cursor: &mut Cursor, priority: Priority) -> Result<Vec<Group>, Failure> {
+        const ACTION: Action = Action::DescribeTargetGroups;
+        let send = |session: &Session| {
+            let call = session.elbv2.describe_target_groups().page_size(GROUPS_PER_PAGE.into());
+            call.set_marker(cursor.marker.clone()).send()
+        };
+        let output = self.account.call_patiently(ACTION, priority, send).await?;
+        cursor.take_groups(output.ok_or(ACTION.garbled())?)
+    }
+
+    pub(super) async fn list_all(&self, priority: Priority) -> Result<Vec<Group>, Failure> {
+        let started = Instant::now();
+        let (mut cursor, mut groups) = (Cursor::default(), Vec::new());
+        while !cursor.is_done() {
+            groups.extend(self.list_page(&mut cursor, priority).await?);
+        }
+        // Pages can overlap when groups come and go, and one group twice would look ambiguous.
+        groups.sort_unstable_by(|a, b| a.arn.cmp(&b.arn));
+        groups.dedup_by(|a, b| a.arn == b.arn);
+        lock(&self.name_hints).note_listing(started, groups.iter().map(|group| group.name().into()).collect());
+        Ok(groups)
+    }
+
+    /// The tags of up to [`BATCH`] groups. A group that no longer exists is left out.
+    pub(super) async fn describe_tags(
+        &self,
+        arns: &[GroupArn],
+        priority: Priority,
+    ) -> Result<HashMap<GroupArn, Arc<Tags>>, Failure> {
+        let mut found = HashMap::new();
+        let mut batches = vec![arns];
+        while let Some(batch) = batches.pop() {
+            let send = |session: &Session| {
+                let arns = batch.iter().map(ToString::to_string).collect();
+                session.elbv2.describe_tags().set_resource_arns(Some(arns)).send()
+            };
+            match self.account.call_patiently(Action::DescribeTags, priority, send).await? {
+                Some(output) => {
+                    for described in output.tag_descriptions.ok_or(Action::DescribeTags.garbled())? {
+                        let Some(arn) = described.resource_arn().and_then(GroupArn::parse) else { continue };
+                        let tags = described.tags.into_iter().flatten();
+                        let tags = tags.filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())));
+                        found.insert(arn, Arc::new(tags.collect()));
+                    }
+                }
+                // One deleted group fails the batch, and the error does not reliably say which.
+                None if batch.len() > 1 => batches.extend(batch.chunks(batch.len().div_ceil(2))),
+                None => {}
+            }
+        }
+        Ok(found)
+    }
+
+    /// One page from the tagging API, which lags both ways: what it says is only ever a hint.
+    pub(super) async fn tagged_page(
+        &self,
+        filter: &Filter<'_>,
+        cursor: &mut Cursor,
+        priority: Priority,
+    ) -> Result<Vec<(GroupArn, Tags)>, Failure> {
+        const ACTION: Action = Action::GetResources;
+        let tag_filter = |(key, values): (&&str, &BTreeSet<&str>)| {
+            let listed = (1..=BATCH).contains(&values.len()) && !values.contains("");
+            let values = listed.then(|| values.iter().map(ToString::to_string).collect());
+            TagFilter::builder().key(*key).set_values(values).build()
+        };
+        let filters: Vec<TagFilter> = filter.iter().map(tag_filter).collect();
+        let send = |session: &Session| {
+            let call = session.tagging.get_resources().resource_type_filters("elasticloadbalancing:targetgroup");
+            call.set_tag_filters((!filters.is_empty()).then(|| filters.clone()))
+                .resources_per_page(TAGGED_PER_PAGE.into())
+                .set_pagination_token(cursor.marker.clone())
+                .send()
+        };
+        let output = self.account.call_patiently(ACTION, priority, send).await?.ok_or(ACTION.garbled())?;
+        cursor.advance(ACTION, output.pagination_token)?;
+        let mappings = output.resource_tag_mapping_list.into_iter().flatten();
+        Ok(mappings
+            .filter_map(|mapping| {
+                let arn = GroupArn::parse(mapping.resource_arn()?)?;
+                Some((arn, mapping.tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect()))
+            })
+            .collect())
+    }
+}

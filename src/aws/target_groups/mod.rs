@@ -1,0 +1,94 @@
+//! Finding the target groups of one account.
+
+mod by_name;
+mod by_tags;
+mod calls;
+mod name_hints;
+mod tag_hints;
+mod tag_reads;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use tokio::time::Instant;
+
+use self::name_hints::NameHints;
+use self::tag_hints::TagHints;
+use super::account::Account;
+use super::budget::Priority;
+use super::line::Line;
+use crate::sync::lock;
+use crate::target_group::{Absence, Failure, Group, GroupArn, Selector, TagSelector, Tags};
+
+pub type Answer = Result<Group, Absence>;
+
+pub struct TargetGroups {
+    account: Account,
+    names: Line<by_name::Question, Option<Group>>,
+    searches: Line<TagSelector, Answer>,
+    tag_reads: Line<GroupArn, Arc<Tags>>,
+    name_hints: Mutex<NameHints>,
+    tag_hints: Mutex<TagHints>,
+}
+
+impl TargetGroups {
+    pub(super) fn new(account: Account) -> Arc<Self> {
+        Arc::new(Self {
+            account,
+            names: Line::default(),
+            searches: Line::default(),
+            tag_reads: Line::default(),
+            name_hints: Mutex::default(),
+            tag_hints: Mutex::default(),
+        })
+    }
+
+    /// What `selector` means now: the answer comes from calls that start after this one.
+    pub async fn find(self: &Arc<Self>, selector: &Selector, deadline: Instant) -> Answer {
+        let arrived = Instant::now();
+        match (self.confirm(selector, deadline).await, selector) {
+            (Err(Absence::NoSuchName { .. }), Selector::Name(name)) => {
+                Err(Absence::NoSuchName { near: self.suggest(name, arrived, deadline).await })
+            }
+            (answer, _) => answer,
+        }
+    }
+
+    /// [`Self::find`] without the suggestions for a missing name.
+    pub async fn confirm(self: &Arc<Self>, selector: &Selector, deadline: Instant) -> Answer {
+        let lookup = async {
+            match selector {
+                Selector::Name(name) => Ok(self.named(name).await?.ok_or(Absence::NoSuchName { near: Vec::new() })),
+                Selector::Tags(tags) => self.tagged(tags).await,
+            }
+        };
+        self.account.within(deadline, lookup).await.map_err(Absence::Failed)?
+    }
+
+    /// A group's tags now. One that does not exist has none.
+    pub async fn tags(self: &Arc<Self>, arn: &GroupArn, deadline: Instant) -> Result<Arc<Tags>, Failure> {
+        self.account.within(deadline, self.tags_in_turn(arn)).await
+    }
+
+    /// An answer for each selector from one listing, with calls that admissions can spare.
+    pub async fn survey(&self, selectors: &[Selector], deadline: Instant) -> Result<Vec<Answer>, Failure> {
+        let survey = async {
+            let groups = self.list_all(Priority::Background).await?;
+            let by_name: HashMap<&str, &Group> = groups.iter().map(|group| (group.name(), group)).collect();
+            let searches: Vec<&TagSelector> = selectors
+                .iter()
+                .filter_map(|selector| if let Selector::Tags(tags) = selector { Some(tags) } else { None })
+                .collect();
+            let by_tags = self.search(&groups, &searches, Priority::Background).await?;
+            let answer = |selector: &Selector| match selector {
+                Selector::Name(name) => by_name.get(name.as_str()).map(|&group| group.clone()).ok_or_else(|| {
+                    lock(&self.name_hints).note_missing(name);
+                    Absence::NoSuchName { near: Vec::new() }
+                }),
+                Selector::Tags(tags) => by_tags.answer(tags),
+            };
+            Ok(selectors.iter().map(answer).collect())
+        };
+        self.account.within(deadline, survey).await
+    }
+}

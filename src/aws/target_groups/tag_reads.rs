@@ -1,0 +1,36 @@
+//! Reading the tags of known groups, 20 to a call.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::TargetGroups;
+use super::calls::BATCH;
+use crate::aws::budget::Priority;
+use crate::aws::line::while_wanted;
+use crate::target_group::{Failure, GroupArn, Tags};
+
+impl TargetGroups {
+    pub(super) async fn tags_in_turn(self: &Arc<Self>, arn: &GroupArn) -> Result<Arc<Tags>, Failure> {
+        self.tag_reads.ask(arn.clone(), || self.clone().serve_tag_reads()).await
+    }
+
+    async fn serve_tag_reads(self: Arc<Self>) {
+        while let Some(waiters) = self.tag_reads.next(&self.account.budget).await {
+            // AWS rejects an ARN from elsewhere outright, and that must not fail the others' batch.
+            let place = |arn: &GroupArn| [arn.partition(), arn.region(), arn.account()].join(":");
+            let first = waiters.first().map(|waiter| place(&waiter.question));
+            let mut arns = HashSet::new();
+            let (mut batch, rest): (Vec<_>, Vec<_>) = waiters.into_iter().partition(|waiter| {
+                let arn = &waiter.question;
+                arns.contains(arn) || (arns.len() < BATCH && Some(place(arn)) == first && arns.insert(arn.clone()))
+            });
+            self.tag_reads.put_back(rest);
+            let arns = Vec::from_iter(arns);
+            let read = while_wanted(&mut batch, self.describe_tags(&arns, Priority::Admission)).await;
+            for waiter in batch {
+                let tags = read.as_ref().map(|read| read.get(&waiter.question).cloned().unwrap_or_default());
+                waiter.answer(tags.map_err(Failure::clone));
+            }
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Commands, flags and their variables. `docs/cli.md` is generated from here.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::aws::Allowance;
+use crate::decide::service::DEFAULT_CLASSES;
+
+/// Lets a TargetGroupBinding give its target group's name or tags, and fills in the ARN.
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the admission webhook
+    Serve(Box<ServeArgs>),
+    /// Give the webhook's verdict on manifests, with AWS credentials and no cluster
+    #[command(after_help = CHECK_HELP)]
+    Check(CheckArgs),
+    /// Compare each binding in the cluster with AWS now
+    #[command(after_help = "Exits 0 if every binding is Current, 1 if any is not, 2 if the cluster could not be read.")]
+    Status(StatusArgs),
+    /// Find what is wrong with an installation
+    #[command(after_help = "Writes nothing: its bindings are dry runs. Exits 1 on any failure.")]
+    Doctor(DoctorArgs),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(arnhook completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+const CHECK_HELP: &str = "\
+Examples:
+  helm template shop ./chart | arnhook check -
+  arnhook check --namespace shop --policy policy.yaml manifests/
+  arnhook check -o json binding.yaml | jq '.bindings[].arn'
+  arnhook check -o yaml manifests/ | kubectl apply -f -
+
+Exits 0 when all pass, 1 on a denial, 2 when it could not tell (bad input, AWS unreachable).";
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// Address for /mutate and /validate, over TLS
+    #[arg(long, env = "ARNHOOK_LISTEN", default_value = "0.0.0.0:8443", value_name = "ADDRESS")]
+    pub listen: SocketAddr,
+    /// Address for /healthz, /readyz and /metrics, in plain HTTP
+    #[arg(long, env = "ARNHOOK_ADMIN_LISTEN", default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
+    pub admin_listen: SocketAddr,
+    /// Policy that says which namespaces may bind which groups; reloaded when it changes
+    #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+    /// Namespace of arnhook's own Service, Secret, Lease and ConfigMaps [default: the pod's or the kubeconfig's]
+    #[arg(long, env = "ARNHOOK_NAMESPACE")]
+    pub namespace: Option<String>,
+    /// Format of the log, which goes to standard output
+    #[arg(long, env = "ARNHOOK_LOG_FORMAT", default_value = "json", value_name = "FORMAT")]
+    pub log_format: LogFormat,
+    /// How long to go on serving after SIGTERM, while the Service stops sending requests here
+    #[arg(long, env = "ARNHOOK_SHUTDOWN_DELAY", default_value = "5s", value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub shutdown_delay: Duration,
+    #[command(flatten)]
+    pub classes: ClassArgs,
+    #[command(flatten)]
+    pub budget: BudgetArgs,
+    #[command(flatten)]
+    pub tls: TlsArgs,
+    #[command(flatten)]
+    pub watch: WatchArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Certificates")]
+pub struct TlsArgs {
+    /// Serving certificate chain in PEM; reloaded when it changes. Without it arnhook manages its own
+    #[arg(long, env = "ARNHOOK_TLS_CERT", requires = "tls_key", value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its private key in PEM: RSA or EC, as PKCS#1, PKCS#8 or SEC1
+    #[arg(long, env = "ARNHOOK_TLS_KEY", requires = "tls_cert", value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+    /// Service that the API server calls, which a managed certificate names
+    #[arg(long, env = "ARNHOOK_SERVICE", default_value = "arnhook", value_name = "NAME")]
+    pub service: String,
+    /// Secret in which the replicas share their CA
+    #[arg(long, env = "ARNHOOK_CA_SECRET", default_value = "arnhook-ca", value_name = "NAME")]
+    pub ca_secret: String,
+    /// Name of the mutating and the validating webhook configuration whose caBundle is kept right
+    #[arg(long, env = "ARNHOOK_REGISTRATION", default_value = "00-arnhook", value_name = "NAME")]
+    pub registration: String,
+    /// Lifetime of a managed CA; it is replaced when a third is left
+    #[arg(long, env = "ARNHOOK_CA_LIFETIME", default_value = "365d", value_name = "TIME", value_parser = period)]
+    pub ca_lifetime: Duration,
+    /// Lifetime of a managed serving certificate; it is replaced when half is left
+    #[arg(long, env = "ARNHOOK_CERT_LIFETIME", default_value = "30d", value_name = "TIME", value_parser = period)]
+    pub cert_lifetime: Duration,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "After admission")]
+pub struct WatchArgs {
+    /// Report bindings whose target group was replaced or is missing
+    #[arg(long, env = "ARNHOOK_WATCH", value_parser = BoolishValueParser::new())]
+    pub watch: bool,
+    /// Time between sweeps
+    #[arg(long, env = "ARNHOOK_WATCH_INTERVAL", default_value = "30s", value_name = "TIME", value_parser = period)]
+    pub watch_interval: Duration,
+    /// Lease through which one replica at a time does the watching
+    #[arg(long, env = "ARNHOOK_LEASE", default_value = "arnhook", value_name = "NAME")]
+    pub lease: String,
+    /// Recreate bindings annotated arnhook.dev/rebind on their new group; implies --watch
+    #[arg(long, env = "ARNHOOK_REBIND", value_parser = BoolishValueParser::new())]
+    pub rebind: bool,
+    /// Most rebinds in any ten minutes, and most unfinished at once
+    #[arg(long, env = "ARNHOOK_REBIND_LIMIT", default_value_t = 10, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
+    pub rebind_limit: u16,
+}
+
+#[derive(Args)]
+pub struct BudgetArgs {
+    /// AWS calls a second, for each account
+    #[arg(long, env = "ARNHOOK_AWS_RATE", default_value_t = 5.0, value_name = "CALLS", value_parser = rate)]
+    aws_rate: f64,
+    /// AWS calls that may be made at once after a quiet time
+    #[arg(long, env = "ARNHOOK_AWS_BURST", default_value_t = 20, value_name = "CALLS", value_parser = clap::value_parser!(u32).range(1..))]
+    aws_burst: u32,
+}
+
+impl BudgetArgs {
+    pub fn allowance(&self) -> Allowance {
+        Allowance { rate: self.aws_rate, burst: self.aws_burst }
+    }
+}
+
+#[derive(Args)]
+pub struct ClassArgs {
+    /// Values of loadBalancerClass whose controller honours a Service's load balancer name
+    #[arg(long, env = "ARNHOOK_LOAD_BALANCER_CLASSES", value_delimiter = ',', default_values = DEFAULT_CLASSES, value_name = "CLASSES")]
+    pub load_balancer_classes: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct CheckArgs {
+    /// YAML or JSON files, folders of them, or - for standard input
+    #[arg(value_name = "FILE|DIR|-", default_value = "-")]
+    pub inputs: Vec<PathBuf>,
+    /// Namespace of manifests that give none
+    #[arg(short, long, env = "ARNHOOK_NAMESPACE", default_value = "default")]
+    pub namespace: String,
+    /// Policy to apply
+    #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+    /// A table, a JSON report, or all the input with the ARNs filled in
+    #[arg(short, long, env = "ARNHOOK_OUTPUT", default_value = "table", value_name = "FORMAT")]
+    pub output: CheckOutput,
+    /// How long to wait for AWS
+    #[arg(long, env = "ARNHOOK_TIMEOUT", default_value = "2m", value_name = "TIME", value_parser = period)]
+    pub timeout: Duration,
+    #[command(flatten)]
+    pub classes: ClassArgs,
+    #[command(flatten)]
+    pub budget: BudgetArgs,
+}
+
+#[derive(Args)]
+pub struct StatusArgs {
+    /// Namespace to look in [default: the kubeconfig's]
+    #[arg(short, long, env = "ARNHOOK_NAMESPACE")]
+    pub namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long, env = "ARNHOOK_ALL_NAMESPACES", value_parser = BoolishValueParser::new())]
+    pub all_namespaces: bool,
+    /// A table or a JSON report
+    #[arg(short, long, env = "ARNHOOK_OUTPUT", default_value = "table", value_name = "FORMAT")]
+    pub output: StatusOutput,
+    /// How long to wait for AWS
+    #[arg(long, env = "ARNHOOK_TIMEOUT", default_value = "2m", value_name = "TIME", value_parser = period)]
+    pub timeout: Duration,
+    /// Context of the kubeconfig [default: the current one]
+    #[arg(long, env = "ARNHOOK_CONTEXT")]
+    pub context: Option<String>,
+    #[command(flatten)]
+    pub budget: BudgetArgs,
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// Namespace for the dry-run bindings [default: the kubeconfig's]
+    #[arg(short, long, env = "ARNHOOK_NAMESPACE")]
+    pub namespace: Option<String>,
+    /// A target group that exists, to prove that arnhook looks in the right account and region
+    #[arg(long, env = "ARNHOOK_TARGET_GROUP", value_name = "NAME")]
+    pub target_group: Option<String>,
+    /// Context of the kubeconfig [default: the current one]
+    #[arg(long, env = "ARNHOOK_CONTEXT")]
+    pub context: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Json,
+    Text,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum CheckOutput {
+    Table,
+    Json,
+    Yaml,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum StatusOutput {
+    Table,
+    Json,
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
+    match humantime::parse_duration(text).map_err(|error| error.to_string())? {
+        period if period.is_zero() || period > CENTURY => Err("it must be above zero and at most 100 years".to_owned()),
+        period => Ok(period),
+    }
+}
+
+fn rate(text: &str) -> Result<f64, String> {
+    let in_range = |rate: &f64| (0.001..=1e6).contains(rate);
+    text.parse().ok().filter(in_range).ok_or_else(|| "it must be a number from 0.001 to 1000000".to_owned())
+}

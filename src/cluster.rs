@@ -1,0 +1,108 @@
+//! Reaching the Kubernetes API.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
+use kube::config::KubeConfigOptions;
+use kube::core::Status;
+use kube::{Api, Client, Config, Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::binding::{Flavor, KIND, PLURAL};
+use crate::text::root_cause;
+
+/// Room for every webhook on a binding to use its own time limit.
+const CALL_TIMEOUT: Duration = Duration::from_secs(40);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClusterError {
+    #[error("found no cluster to talk to ({0}); set KUBECONFIG")]
+    NoConfig(String),
+    #[error("could not reach the API server: {0}")]
+    Unreachable(String),
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+}
+
+impl ClusterError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused(status) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    pub fn is_already_exists(&self) -> bool {
+        matches!(self, Self::Refused(status) if status.reason == "AlreadyExists")
+    }
+}
+
+pub async fn connect(context: Option<&str>) -> Result<Client, ClusterError> {
+    let no_config = |error: &(dyn std::error::Error + 'static)| ClusterError::NoConfig(root_cause(error));
+    let mut config = match context {
+        Some(context) => {
+            let options = KubeConfigOptions { context: Some(context.to_owned()), ..KubeConfigOptions::default() };
+            Config::from_kubeconfig(&options).await.map_err(|error| no_config(&error))?
+        }
+        None => Config::infer().await.map_err(|error| no_config(&error))?,
+    };
+    // It would take a webhook's 503 for the API server's, and send the binding again and again.
+    config.default_retry = false;
+    Client::try_from(config).map_err(|error| no_config(&error))
+}
+
+/// One request, with a time limit.
+pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ClusterError> {
+    match tokio::time::timeout(CALL_TIMEOUT, request).await {
+        Ok(Ok(answer)) => Ok(answer),
+        Ok(Err(kube::Error::Api(status))) => Err(ClusterError::Refused(status)),
+        Ok(Err(error)) => Err(ClusterError::Unreachable(root_cause(&error))),
+        Err(_elapsed) => Err(ClusterError::Unreachable("it did not answer in time".to_owned())),
+    }
+}
+
+/// Creates an object, or fails with 409 if one with other contents exists.
+///
+/// RBAC cannot tie a POST to a name, but it can tie an apply to one. A manager's name that nobody has
+/// used makes the apply conflict with whoever was first.
+pub async fn create_named<K>(api: &Api<K>, object: &K) -> Result<K, ClusterError>
+where
+    K: Resource + Clone + Debug + Serialize + DeserializeOwned,
+{
+    let params = PatchParams::apply(&format!("arnhook-{:016x}", fastrand::u64(..)));
+    call(api.patch(&object.name_any(), &params, &Patch::Apply(object))).await
+}
+
+pub fn binding_resource(flavor: Flavor) -> ApiResource {
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(flavor.group(), flavor.version(), KIND), PLURAL)
+}
+
+/// The bindings of one namespace, or of all.
+pub fn bindings(client: &Client, flavor: Flavor, namespace: Option<&str>) -> Api<DynamicObject> {
+    let resource = binding_resource(flavor);
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+        None => Api::all_with(client.clone(), &resource),
+    }
+}
+
+/// Every object, a page at a time. `None` if the CRD is not installed.
+pub async fn list<T>(
+    api: &Api<DynamicObject>,
+    read: impl Fn(&DynamicObject) -> T,
+) -> Result<Option<Vec<T>>, ClusterError> {
+    let (mut params, mut items) = (ListParams::default().limit(250), Vec::new());
+    loop {
+        let page = match call(api.list(&params)).await {
+            Err(error) if error.code() == Some(404) => return Ok(None),
+            page => page?,
+        };
+        items.extend(page.items.iter().map(&read));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(Some(items));
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The checks that only read: the version, the CRDs and the registration.
+
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration};
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kube::{Api, Client, ResourceExt};
+
+use super::Check;
+use crate::binding::{ARN_FIELD, Flavor, NAME_FIELD, PLURAL};
+use crate::cluster::{self, call};
+use crate::target_group::GroupArn;
+
+/// The entry that resolves names. Its name is the same in every installation.
+pub const WEBHOOK: &str = "resolve.arnhook.dev";
+const OLDEST_MINOR: u32 = 28;
+
+pub async fn version(client: &Client) -> Check {
+    match call(client.apiserver_version()).await {
+        Err(error) => Check::unreadable("read the cluster's version", &error),
+        // EKS reports "34+".
+        Ok(info) if info.minor.trim_end_matches('+').parse().is_ok_and(|minor: u32| minor < OLDEST_MINOR) => {
+            Check::failed(
+                format!("Kubernetes is {}", info.git_version),
+                "it has no matchConditions, on which the registration relies",
+                format!("upgrade to 1.{OLDEST_MINOR} or later"),
+            )
+        }
+        Ok(info) => Check::Ok(format!("Kubernetes {}", info.git_version)),
+    }
+}
+
+/// The flavors whose CRD is present, and what there is to say about them.
+pub async fn crds(client: &Client) -> (Vec<Flavor>, Vec<Check>) {
+    let kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
+    let api: Api<DynamicObject> = Api::all_with(client.clone(), &ApiResource::from_gvk(&kind));
+    let (mut present, mut checks) = (Vec::new(), Vec::new());
+    for flavor in Flavor::ALL {
+        let name = format!("{PLURAL}.{}", flavor.group());
+        match call(api.get_opt(&name)).await {
+            Err(error) => checks.push(Check::unreadable(&format!("read the CRD {name}"), &error)),
+            Ok(None) => {}
+            Ok(Some(crd)) => {
+                let mut versions = crd.data["spec"]["versions"].as_array().into_iter().flatten();
+                let field = format!("/schema/openAPIV3Schema/properties/spec/properties/{NAME_FIELD}");
+                let has_name_field =
+                    versions.any(|version| version["name"] == flavor.version() && version.pointer(&field).is_some());
+                let last = if has_name_field { "and spec.targetGroupName" } else { "but not spec.targetGroupName" };
+                checks
+                    .push(Check::Ok(format!("CRD {name} allows both annotations, a name in spec.{ARN_FIELD}, {last}")));
+                present.push(flavor);
+            }
+        }
+    }
+    if checks.is_empty() {
+        checks.push(Check::failed(
+            "there is no TargetGroupBinding CRD",
+            "neither the AWS Load Balancer Controller nor EKS Auto Mode is installed",
+            "install the controller with its CRDs, or check that this is the right cluster",
+        ));
+    }
+    (present, checks)
+}
+
+/// Whether arnhook is registered at all, and whether it goes first.
+pub async fn registration(client: &Client) -> (bool, Check) {
+    let api: Api<MutatingWebhookConfiguration> = Api::all(client.clone());
+    let configurations = match call(api.list(&ListParams::default())).await {
+        Ok(list) => list.items,
+        Err(error) => return (false, Check::unreadable("list the MutatingWebhookConfigurations", &error)),
+    };
+    let first_with = |wanted: fn(&MutatingWebhook) -> bool| {
+        let having = configurations.iter().filter(|configuration| configuration.webhooks.iter().flatten().any(wanted));
+        having.map(ResourceExt::name_any).min()
+    };
+    let Some(ours) = first_with(|webhook| webhook.name == WEBHOOK) else {
+        let found = format!("no MutatingWebhookConfiguration has the webhook {WEBHOOK}");
+        return (
+            false,
+            Check::failed(
+                found,
+                "arnhook is not installed, or its registration was deleted",
+                "install or upgrade the chart",
+            ),
+        );
+    };
+    let theirs = first_with(|webhook| {
+        let mut resources = webhook.rules.iter().flatten().flat_map(|rule| rule.resources.iter().flatten());
+        !webhook.name.ends_with(".arnhook.dev") && resources.any(|resource| resource == PLURAL)
+    });
+    let check = match theirs {
+        Some(theirs) if theirs < ours => Check::failed(
+            format!("registration {ours} runs after {theirs}"),
+            "configurations run in the order of their names, and the controller denies a binding that has no ARN yet",
+            "give arnhook's a name that starts with 00-",
+        ),
+        Some(theirs) => Check::Ok(format!("registration {ours} runs before {theirs}")),
+        None => Check::Ok(format!("registration {ours} is the only one that mutates bindings")),
+    };
+    (true, check)
+}
+
+/// The cluster's region and what shows it, if anything that we may read does.
+pub async fn region(client: &Client, flavor: Flavor) -> Option<(String, &'static str)> {
+    let first = ListParams::default().limit(1);
+    let nodes = call(Api::<Node>::all(client.clone()).list_metadata(&first)).await.ok();
+    let label =
+        nodes.iter().flat_map(|nodes| &nodes.items).find_map(|node| node.labels().get("topology.kubernetes.io/region"));
+    if let Some(region) = label {
+        return Some((region.clone(), "the cluster's nodes are"));
+    }
+    let bindings = call(cluster::bindings(client, flavor, None).list(&first)).await.ok()?;
+    let arn = GroupArn::parse(bindings.items.first()?.data["spec"][ARN_FIELD].as_str()?)?;
+    Some((arn.region().to_owned(), "the groups of existing bindings are"))
+}

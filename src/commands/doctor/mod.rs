@@ -1,0 +1,75 @@
+//! `arnhook doctor`: follows a binding's path through an installation, and says where it breaks.
+
+mod installation;
+mod probe;
+
+use super::table::{BAD, DOUBTFUL, GOOD, paint, plain};
+use super::{Error, Exit, print_styled};
+use crate::cli::DoctorArgs;
+use crate::cluster;
+
+enum Check {
+    Ok(String),
+    /// Something that could not be checked.
+    Note(String),
+    Failed {
+        found: String,
+        cause: String,
+        fix: String,
+    },
+}
+
+impl Check {
+    fn failed(found: impl Into<String>, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::Failed { found: found.into(), cause: cause.into(), fix: fix.into() }
+    }
+
+    /// For a request of the doctor's own that did not go through.
+    fn unreadable(what: &str, error: &cluster::ClusterError) -> Self {
+        let (cause, fix) = match error.code() {
+            Some(403) => {
+                ("your user lacks a permission that this check needs", "run doctor as a cluster administrator")
+            }
+            _ => ("the kubeconfig does not lead to a working API server", "check KUBECONFIG, --context and your login"),
+        };
+        Self::failed(format!("could not {what}: {error}"), cause, fix)
+    }
+}
+
+/// Prints each check as it is made, since a dry run can take ten seconds.
+#[derive(Default)]
+struct Findings {
+    failures: usize,
+}
+
+impl Findings {
+    fn add(&mut self, check: Check) -> Result<(), Error> {
+        print_styled(&match check {
+            Check::Ok(text) => format!("{}    {}\n", paint(GOOD, "ok"), plain(&text)),
+            Check::Note(text) => format!("{}  {}\n", paint(DOUBTFUL, "note"), plain(&text)),
+            Check::Failed { found, cause, fix } => {
+                self.failures += 1;
+                let [found, cause, fix] = [found, cause, fix].map(|text| plain(&text));
+                format!("{}  {found}\n      likely cause: {cause}\n      fix: {fix}\n", paint(BAD, "FAIL"))
+            }
+        })
+    }
+}
+
+pub async fn run(args: DoctorArgs) -> Result<Exit, Error> {
+    let client = cluster::connect(args.context.as_deref()).await?;
+    let mut findings = Findings::default();
+    findings.add(installation::version(&client).await)?;
+    if findings.failures == 0 {
+        let (flavors, checks) = installation::crds(&client).await;
+        checks.into_iter().try_for_each(|check| findings.add(check))?;
+        let (is_registered, check) = installation::registration(&client).await;
+        findings.add(check)?;
+        let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
+        for flavor in flavors.into_iter().filter(|_| is_registered) {
+            let probe = probe::Probe { client: &client, flavor, namespace };
+            probe.run(args.target_group.as_deref(), &mut findings).await?;
+        }
+    }
+    Ok(if findings.failures == 0 { Exit::Passed } else { Exit::Failed })
+}

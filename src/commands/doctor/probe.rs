@@ -1,0 +1,171 @@
+//! Dry-run bindings, and what the answer to one says about the path that it took.
+
+use kube::Client;
+use kube::api::{DynamicObject, PostParams};
+use serde_json::json;
+
+use super::installation::{self, WEBHOOK};
+use super::{Check, Findings};
+use crate::binding::{Flavor, annotations};
+use crate::cluster::{self, ClusterError, call};
+use crate::commands::Error;
+use crate::text::Quoted;
+
+pub struct Probe<'a> {
+    pub client: &'a Client,
+    pub flavor: Flavor,
+    pub namespace: &'a str,
+}
+
+enum Reply {
+    /// arnhook asked AWS, and there is no such group in this account and region.
+    NotFound {
+        place: String,
+    },
+    /// arnhook let it through; a later webhook may have refused it.
+    Passed(Option<String>),
+    /// arnhook refused it for a reason that is about the group.
+    Denied(String),
+    Broken(Check),
+}
+
+impl Probe<'_> {
+    pub async fn run(&self, known_group: Option<&str>, findings: &mut Findings) -> Result<(), Error> {
+        // A group that cannot exist: only arnhook, having heard from AWS, answers "not found".
+        let absent = format!("arnhook-doctor-{:08x}", fastrand::u32(..));
+        let place = match self.dry_run(annotations::NAME, &absent).await {
+            Reply::NotFound { place } => place,
+            other => return findings.add(self.unexpected(other)),
+        };
+        findings
+            .add(Check::Ok(format!("a dry-run {} binding reaches arnhook, and AWS in {place}", self.flavor.group())))?;
+        findings.add(match self.dry_run(annotations::TAGS, &format!("arnhook-doctor={absent}")).await {
+            Reply::NotFound { .. } => Check::Ok("lookups by tags work".to_owned()),
+            other => self.unexpected(other),
+        })?;
+        findings.add(self.region(&place).await)?;
+        let Some(name) = known_group else { return Ok(()) };
+        findings.add(match self.dry_run(annotations::NAME, name).await {
+            Reply::Passed(None) => Check::Ok(format!("a binding for {} is admitted", Quoted(name))),
+            Reply::Passed(Some(refusal)) => {
+                Check::Ok(format!("arnhook finds {}; a later step says: {refusal}", Quoted(name)))
+            }
+            Reply::NotFound { place } => Check::failed(
+                format!("arnhook does not find {} in {place}", Quoted(name)),
+                "wrong region or account",
+                "set the chart's aws.region, and check which account arnhook's role is in",
+            ),
+            Reply::Denied(message) => Check::failed(
+                message,
+                "the group or the policy, not the installation",
+                "try another group or namespace",
+            ),
+            Reply::Broken(check) => check,
+        })
+    }
+
+    async fn region(&self, place: &str) -> Check {
+        match installation::region(self.client, self.flavor).await {
+            Some((region, evidence)) if place.ends_with(&format!("region {region}")) => {
+                Check::Ok(format!("{evidence} in {region} too"))
+            }
+            Some((region, evidence)) => Check::failed(
+                format!("arnhook looks in {place}, but {evidence} in {region}"),
+                "wrong region",
+                format!("set the chart's aws.region (AWS_REGION) to {region}"),
+            ),
+            None => {
+                Check::Note("no node or binding shows the cluster's region; --target-group NAME proves it".to_owned())
+            }
+        }
+    }
+
+    fn unexpected(&self, reply: Reply) -> Check {
+        match reply {
+            Reply::Broken(check) => check,
+            Reply::Denied(message) => {
+                Check::failed(message, "arnhook is of another release than this doctor", "use the same release")
+            }
+            Reply::NotFound { place } => Check::Note(format!("nothing was found in {place}")),
+            Reply::Passed(later) => Check::failed(
+                format!(
+                    "a dry-run binding was not resolved by arnhook: {}",
+                    later.as_deref().unwrap_or("it was admitted as it was")
+                ),
+                format!(
+                    "the registration leaves out namespace {} or this kind, or another webhook goes first",
+                    self.namespace
+                ),
+                "check the chart's namespaceSelector, or try another namespace with --namespace",
+            ),
+        }
+    }
+
+    async fn dry_run(&self, annotation: &str, value: &str) -> Reply {
+        let mut binding = DynamicObject::new("arnhook-doctor", &cluster::binding_resource(self.flavor));
+        binding.metadata.annotations = Some([(annotation.to_owned(), value.to_owned())].into());
+        binding.data = json!({"spec": {"serviceRef": {"name": "arnhook-doctor", "port": 80}}});
+        let api = cluster::bindings(self.client, self.flavor, Some(self.namespace));
+        match call(api.create(&PostParams { dry_run: true, field_manager: None }, &binding)).await {
+            Ok(_) => Reply::Passed(None),
+            Err(error) => read_refusal(&error),
+        }
+    }
+}
+
+fn read_refusal(error: &ClusterError) -> Reply {
+    let message = error.to_string();
+    if let Some((_, denial)) = message.split_once(&format!("\"{WEBHOOK}\" denied the request: ")) {
+        read_denial(error.code(), denial)
+    } else if message.contains(&format!("failed calling webhook \"{WEBHOOK}\"")) {
+        Reply::Broken(read_failed_call(&message))
+    } else if message.contains("webhook") || error.code() == Some(422) {
+        Reply::Passed(Some(message))
+    } else if error.code() == Some(404) {
+        Reply::Broken(Check::failed(message, "the namespace does not exist", "name one that does with --namespace"))
+    } else {
+        Reply::Broken(Check::unreadable("make a dry-run binding", error))
+    }
+}
+
+fn read_denial(code: Option<u16>, denial: &str) -> Reply {
+    if let Some((place, _)) = denial.split_once(" was not found in ").and_then(|(_, rest)| rest.split_once('.')) {
+        return Reply::NotFound { place: place.to_owned() };
+    }
+    let (cause, fix) = match code {
+        _ if !denial.starts_with("could not look up") => return Reply::Denied(denial.to_owned()),
+        _ if denial.contains("arnhook's credentials (") || denial.contains("could not get AWS credentials") => (
+            "arnhook has no valid AWS credentials",
+            "set the chart's aws.roleArn for IRSA, or make a Pod Identity association, and restart the pods",
+        ),
+        Some(403) => (
+            "no IAM permission (if the identity is the node's role, IRSA or Pod Identity is not in effect)",
+            "attach the policy in deploy/opentofu/iam-policy.json to arnhook's role",
+        ),
+        _ => (
+            "AWS is throttling, or arnhook cannot reach it (a misspelt region looks the same)",
+            "run doctor again; then check aws.region, the proxy, VPC endpoints and the pods' egress",
+        ),
+    };
+    Reply::Broken(Check::failed(denial, cause, fix))
+}
+
+fn read_failed_call(message: &str) -> Check {
+    let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
+    let (cause, fix) = if says(&["x509", "tls:", "root certificates"]) {
+        (
+            "untrusted certificate: the registration's caBundle does not match what arnhook serves",
+            "with managed certificates, read arnhook's log for why it cannot publish its CA; otherwise fix \
+             certificates.caBundle or the cert-manager Certificate, which must name <service>.<namespace>.svc",
+        )
+    } else if says(&["no endpoints available", "not found"]) {
+        ("no arnhook pod is ready, or its Service is gone", "look at the pods, their logs and their /readyz")
+    } else {
+        (
+            "the port is closed to the control plane, or nothing listens on it",
+            "allow the cluster's security group to reach the nodes on the chart's port (8443), check NetworkPolicies, \
+             and with an overlay network set hostNetwork",
+        )
+    };
+    Check::failed(message, cause, fix)
+}

@@ -1,0 +1,159 @@
+//! `arnhook serve`: puts the parts together, and takes them down in order.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::{Error, Exit};
+use crate::aws::Aws;
+use crate::cli::{LogFormat, ServeArgs};
+use crate::metrics::Metrics;
+use crate::policy::Policy;
+use crate::reload::{self, Source};
+use crate::server::connections::Server;
+use crate::server::{self, CurrentPolicy, Webhook};
+use crate::sync::lock;
+use crate::tls::{ServingCert, managed};
+use crate::{cluster, watch};
+
+pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
+    start_logging(args.log_format);
+    // Some container runtimes start a process with fewer descriptors than we allow connections.
+    drop(rlimit::increase_nofile_limit(8192));
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let metrics = Arc::new(Metrics::default());
+    let aws = Arc::new(Aws::load(args.budget.allowance(), metrics.clone()).await?);
+    let policy = follow_policy(args.policy.clone(), &metrics).await?;
+    let (stopping, draining) = (CancellationToken::new(), CancellationToken::new());
+
+    let mut cert_manager: JoinSet<()> = JoinSet::new();
+    let cert = serving_cert(&args, &metrics, &mut cert_manager).await?;
+    let watcher = if args.watch.watch || args.watch.rebind {
+        let client = cluster::connect(None).await?;
+        let namespace = own_namespace(&args, &client);
+        let (aws, metrics, policy) = (aws.clone(), metrics.clone(), policy.clone());
+        Some(watch::Watcher { client, namespace, aws, metrics, policy, settings: args.watch.clone() })
+    } else {
+        None
+    };
+
+    let (listener, admin_listener) = (bind("--listen", args.listen)?, bind("--admin-listen", args.admin_listen)?);
+    let (listen, admin_listen) = (listener.local_addr()?.to_string(), admin_listener.local_addr()?.to_string());
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), listen, admin_listen, region = aws.region(), "serving");
+
+    let server =
+        |router, tls, draining| Server { router, tls, metrics: metrics.clone(), stopping: stopping.clone(), draining };
+    let admin = server::admin::router(metrics.clone(), cert.clone(), stopping.clone());
+    tokio::spawn(server(admin, None, CancellationToken::new()).run(admin_listener));
+    let webhook = Webhook {
+        aws: aws.clone(),
+        metrics: metrics.clone(),
+        policy,
+        rebinding: args.watch.rebind,
+        load_balancer_classes: args.classes.load_balancer_classes,
+    };
+    let mut draining_tasks: JoinSet<()> = JoinSet::new();
+    draining_tasks.spawn(server(server::router(webhook), Some(cert.acceptor()?), draining.clone()).run(listener));
+    if let Some(watcher) = watcher {
+        draining_tasks.spawn(watcher.run(stopping.clone()));
+    }
+    tokio::spawn(log_identity(aws));
+
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        Some(_) = cert_manager.join_next() => return Err(Error::Stopped("certificate manager")),
+        _ = draining_tasks.join_next() => return Err(Error::Stopped("server or the watcher")),
+    }
+    tracing::info!("shutting down");
+    stopping.cancel();
+    tokio::select! {
+        () = tokio::time::sleep(args.shutdown_delay) => {}
+        _ = interrupt.recv() => {}
+    }
+    draining.cancel();
+    while draining_tasks.join_next().await.is_some() {}
+    Ok(Exit::Passed)
+}
+
+fn start_logging(format: LogFormat) {
+    // Only our own lines: the SDK's can hold what was sent to AWS.
+    let logs = tracing_subscriber::registry().with(Targets::new().with_target("arnhook", Level::INFO));
+    let layer = tracing_subscriber::fmt::layer().with_target(false).with_ansi(false);
+    match format {
+        LogFormat::Json => {
+            logs.with(layer.json().flatten_event(true).with_current_span(false).with_span_list(false)).init()
+        }
+        LogFormat::Text => logs.with(layer).init(),
+    }
+}
+
+async fn follow_policy(path: Option<PathBuf>, metrics: &Arc<Metrics>) -> Result<CurrentPolicy, Error> {
+    let current = CurrentPolicy::default();
+    if let Some(path) = path {
+        let current = current.clone();
+        let apply =
+            move |[bytes]: &[Vec<u8>; 1]| Policy::parse(bytes).map(|policy| *lock(&current) = Some(Arc::new(policy)));
+        reload::follow("policy", [Source { flag: "--policy", path }], metrics.clone(), apply).await?;
+    }
+    Ok(current)
+}
+
+async fn serving_cert(
+    args: &ServeArgs,
+    metrics: &Arc<Metrics>,
+    tasks: &mut JoinSet<()>,
+) -> Result<Arc<ServingCert>, Error> {
+    let (cert, tls) = (Arc::new(ServingCert::default()), &args.tls);
+    if let (Some(chain), Some(key)) = (tls.tls_cert.clone(), tls.tls_key.clone()) {
+        let sources = [Source { flag: "--tls-cert", path: chain }, Source { flag: "--tls-key", path: key }];
+        let (cert, gauges) = (cert.clone(), metrics.clone());
+        let apply = move |[chain, key]: &[Vec<u8>; 2]| cert.install(chain, key, &gauges).map(drop);
+        reload::follow("certificate", sources, metrics.clone(), apply).await?;
+    } else {
+        let client = cluster::connect(None).await.map_err(Error::NoCertificate)?;
+        let settings = managed::Settings {
+            namespace: own_namespace(args, &client),
+            service: tls.service.clone(),
+            secret: tls.ca_secret.clone(),
+            registration: tls.registration.clone(),
+            ca_lifetime: tls.ca_lifetime,
+            cert_lifetime: tls.cert_lifetime,
+        };
+        let manager = managed::Manager::new(&client, settings, cert.clone(), metrics.clone());
+        tasks.spawn(manager.run());
+    }
+    Ok(cert)
+}
+
+fn own_namespace(args: &ServeArgs, client: &kube::Client) -> String {
+    args.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned())
+}
+
+fn bind(flag: &'static str, address: SocketAddr) -> Result<TcpListener, Error> {
+    // The API server opens a connection for each review under way, and a fleet-wide deploy has hundreds.
+    const BACKLOG: u32 = 2048;
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    listen().map_err(|cause| Error::Listen { flag, address, cause })
+}
+
+/// With IRSA set up wrongly the SDK silently takes the node's role; this line shows it.
+async fn log_identity(aws: Arc<Aws>) {
+    match aws.identity().await {
+        Ok(identity) => tracing::info!(identity, "using this AWS identity"),
+        Err(failure) => tracing::warn!(error = failure.to_string(), "could not learn the AWS identity"),
+    }
+}

@@ -1,0 +1,163 @@
+//! From AWS's answer to a verdict.
+
+use super::denial::Names;
+use super::plan::{arn_in_words, name_in_words};
+use super::{Denial, Lookup, Outcome, Request, Verdict, warnings};
+use crate::binding::{Binding, Flavor, Inferred, Source, annotations};
+use crate::policy::Judgement;
+use crate::target_group::{Absence, Group, GroupArn, Place, Selector, Tags};
+use crate::text::Quoted;
+
+/// The values that the CRD's `targetGroupProtocol` takes. GENEVE is not one.
+const CRD_PROTOCOLS: [&str; 8] = ["HTTP", "HTTPS", "TCP", "TLS", "UDP", "TCP_UDP", "QUIC", "TCP_QUIC"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TagsNeeded {
+    No,
+    /// The verdict stands without them.
+    ForWarning,
+    ForPolicy,
+}
+
+/// Whether the group's tags should be read before [`conclude`].
+pub fn tags_needed(request: &Request<'_>, group: &Group) -> TagsNeeded {
+    if group.tags.is_some() {
+        TagsNeeded::No
+    } else if !request.already_holds(&group.arn) && request.judge(group.name(), None) == Judgement::NeedsTags {
+        TagsNeeded::ForPolicy
+    } else if request.binding.flavor == Flavor::AutoMode && request.stored.is_none() {
+        TagsNeeded::ForWarning
+    } else {
+        TagsNeeded::No
+    }
+}
+
+pub fn conclude(request: &Request<'_>, lookup: &Lookup, group: &Group) -> Verdict {
+    let mut verdict = judge(request, lookup, group).unwrap_or_else(Verdict::deny);
+    verdict.selector = Some(lookup.selector.to_string());
+    warnings::add_for_group(request, group, &mut verdict);
+    warnings::add(request, verdict)
+}
+
+fn judge(request: &Request<'_>, lookup: &Lookup, group: &Group) -> Result<Verdict, Denial> {
+    // Policy goes first, since every later denial names the group.
+    if let Some(policy) = request.enforced_policy()
+        && !request.already_holds(&group.arn)
+        && request.judge(group.name(), group.tags.as_deref()) != Judgement::Allowed
+    {
+        return Err(request.policy_denial(policy, lookup.selector.in_words()));
+    }
+    check_selectors_agree(lookup, group)?;
+    check_group_fits(request, group)?;
+
+    let binding = &request.binding;
+    let Some((stored, stored_arn)) = request.stored_with_arn() else {
+        let mut verdict = Verdict::with_arn(Outcome::Resolved, binding, &group.arn);
+        verdict.fill_gaps(binding, |field| {
+            field.of(group).filter(|value| field != Inferred::Protocol || CRD_PROTOCOLS.contains(value))
+        });
+        return Ok(verdict);
+    };
+    if *stored_arn == group.arn {
+        Ok(Verdict::keep(binding, stored, stored_arn))
+    } else if watcher_will_retarget(request, lookup, stored) {
+        Ok(keep_until_rebound(binding, stored, stored_arn, group))
+    } else {
+        Err(Denial::Retarget {
+            flavor: binding.flavor,
+            asked: lookup.selector.in_words(),
+            from: stored_arn.clone(),
+            to: group.arn.clone(),
+        })
+    }
+}
+
+fn check_selectors_agree(lookup: &Lookup, group: &Group) -> Result<(), Denial> {
+    let given = &lookup.given;
+    let other = match (given.names.first(), &given.arn) {
+        (Some(name), _) if name.1.as_str() != group.name() => name_in_words(name),
+        (_, Some(arn)) if *arn != group.arn => arn_in_words(arn),
+        _ => return Ok(()),
+    };
+    let looked_up = match &lookup.selector {
+        Selector::Tags(tags) => format!("annotation {} is {}", annotations::TAGS, Quoted(&tags.to_string())),
+        Selector::Name(name) => name_in_words(&(Source::Annotation, name.clone())),
+    };
+    Err(Denial::Conflict(format!("{looked_up}, which is now {}", group.arn), other))
+}
+
+fn check_group_fits(request: &Request<'_>, group: &Group) -> Result<(), Denial> {
+    if let Some(kind) = group.target_type.as_deref().filter(|kind| !["ip", "instance"].contains(kind)) {
+        return Err(Denial::Unusable { arn: group.arn.clone(), target_type: kind.to_owned() });
+    }
+    for field in Inferred::ALL {
+        if let (Some(given), Some(actual)) = (request.binding.inferred(field), field.of(group))
+            && given != actual
+            && !request.is_carried_over(field.field(), |stored| stored.inferred(field) == Some(given))
+        {
+            let (given, actual) = (given.to_owned(), actual.to_owned());
+            return Err(Denial::Contradicted { arn: group.arn.clone(), field: field.field(), given, actual });
+        }
+    }
+    Ok(())
+}
+
+/// Whether the watcher can see the new selector in the stored object, and will act on it.
+fn watcher_will_retarget(request: &Request<'_>, lookup: &Lookup, stored: &Binding<'_>) -> bool {
+    let binding = &request.binding;
+    let selector_survives =
+        binding.has_selector_annotation() || lookup.given.names.iter().all(|(source, _)| *source == Source::NameField);
+    request.rebinding
+        && binding.wants_rebind()
+        && binding.flavor == Flavor::Upstream
+        && selector_survives
+        && lookup.given.arn.is_none()
+        // Under another role the stored ARN is out of reach, for the watcher and for upstream.
+        && binding.role_arn == stored.role_arn
+}
+
+fn keep_until_rebound(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn, group: &Group) -> Verdict {
+    let mut verdict = Verdict::keep(binding, stored, stored_arn);
+    // Upstream would refuse a change to these. The new binding takes them from the new group.
+    for field in Inferred::FIXED {
+        if let (Some(given), Some(was)) = (binding.inferred(field), stored.inferred(field))
+            && given != was
+        {
+            verdict.set(field.field(), was);
+        }
+    }
+    let name = Quoted(group.name());
+    verdict.warn(&format!("the binding keeps its ARN for now; arnhook will recreate it on target group {name}"));
+    verdict
+}
+
+/// The denial for a lookup that gave no group.
+pub fn explain_absence(request: &Request<'_>, lookup: &Lookup, absence: Absence, place: Place) -> Verdict {
+    let (asked, place) = (lookup.selector.clone(), Box::new(place));
+    let groups = |groups: &[Group]| visible(request, groups.iter().map(|group| (group.name(), group.tags.as_deref())));
+    let mut verdict = Verdict::deny(match absence {
+        Absence::NoSuchName { near } => {
+            let near = visible(request, near.iter().map(|name| (name.as_str(), None)));
+            Denial::NotFound { asked, place, near, unmatched: Vec::new() }
+        }
+        Absence::NoTagMatch { unmatched, closest } => {
+            Denial::NotFound { asked, place, near: groups(&closest), unmatched }
+        }
+        Absence::Ambiguous(matches) => Denial::Ambiguous { asked, place, matches: groups(&matches) },
+        Absence::Failed(failure) => Denial::Aws { asked: asked.in_words(), place, failure },
+    });
+    verdict.selector = Some(lookup.selector.to_string());
+    warnings::add(request, verdict)
+}
+
+/// Names the groups that the policy is known to allow, and counts the rest.
+fn visible<'a>(request: &Request<'_>, groups: impl Iterator<Item = (&'a str, Option<&'a Tags>)>) -> Names {
+    let mut names = Names::default();
+    for (name, tags) in groups {
+        match request.judge(name, tags) {
+            Judgement::Allowed => names.shown.push(name.to_owned()),
+            Judgement::Refused | Judgement::NeedsTags => names.hidden += 1,
+        }
+    }
+    names
+}

@@ -1,0 +1,145 @@
+//! Everything that can be decided without AWS.
+
+use super::{Denial, Outcome, Request, Verdict, warnings};
+use crate::binding::{ARN_FIELD, Binding, Inferred, SelectorError, Selectors, Source, annotations};
+use crate::target_group::{GroupArn, GroupName, Role, Selector, TagSelector};
+use crate::text::Quoted;
+
+pub enum Plan {
+    Done(Verdict),
+    LookUp(Lookup),
+}
+
+pub struct Lookup {
+    pub selector: Selector,
+    pub role: Option<Role>,
+    /// All that the binding gives, for the answer to be held against.
+    pub(super) given: Selectors,
+}
+
+pub fn plan(request: &Request<'_>) -> Plan {
+    let binding = &request.binding;
+    if let Some(stored) = &request.stored {
+        let Some(stored_arn) = stored.arn.as_ref().filter(|_| !stored.is_controller_made()) else {
+            return Plan::Done(Verdict::default());
+        };
+        if stored.is_being_deleted() || binding.is_being_deleted() {
+            let kept = binding.has_spec.then(|| Verdict::keep(binding, stored, stored_arn));
+            return Plan::Done(kept.unwrap_or_default());
+        }
+        if let Some(verdict) = update_without_lookup(binding, stored, stored_arn) {
+            return Plan::Done(warnings::add(request, verdict));
+        }
+    }
+    match as_create(request) {
+        Ok(Plan::LookUp(lookup)) => Plan::LookUp(lookup),
+        Ok(Plan::Done(verdict)) => Plan::Done(warnings::add(request, verdict)),
+        Err(denial) => Plan::Done(warnings::add(request, Verdict::deny(denial))),
+    }
+}
+
+fn update_without_lookup(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> Option<Verdict> {
+    if binding.wrong_type.is_some() {
+        return None;
+    }
+    if !binding.has_selector_annotation() && binding.name_field.is_none() {
+        let text = binding.arn_text?.trim();
+        if text == stored_arn.as_str() {
+            return Some(Verdict::keep(binding, stored, stored_arn));
+        }
+        if GroupArn::parse(text).is_some() {
+            return Some(Verdict::default());
+        }
+    }
+    (binding.has_spec && asks_for_the_same(binding, stored, stored_arn)).then(|| {
+        let mut verdict = Verdict::keep(binding, stored, stored_arn);
+        verdict.selector =
+            Selectors::parse(binding, false).ok().and_then(|given| given.primary()).map(|s| s.to_string());
+        verdict
+    })
+}
+
+/// Whether all that the update gives is as stored. Leaving something out is no change.
+fn asks_for_the_same(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> bool {
+    let same = |given: Option<&str>, was: Option<&str>| given.is_none() || given.map(str::trim) == was.map(str::trim);
+    let same_tags = || {
+        let [given, was] = [binding, stored].map(|b| b.tags_annotation.and_then(|text| TagSelector::parse(text).ok()));
+        given.is_some() && given == was
+    };
+    (same(binding.arn_text, Some(stored_arn.as_str())) || same(binding.arn_text, Some(stored_arn.name())))
+        && same(binding.name_annotation, stored.name_annotation)
+        && same(binding.name_field, stored.name_field)
+        && (same(binding.tags_annotation, stored.tags_annotation) || same_tags())
+        && (binding.role_arn, binding.external_id) == (stored.role_arn, stored.external_id)
+        && Inferred::FIXED.iter().all(|&field| same(binding.inferred(field), stored.inferred(field)))
+}
+
+fn as_create(request: &Request<'_>) -> Result<Plan, Denial> {
+    let binding = &request.binding;
+    if !binding.has_spec {
+        return Err(Denial::NoSpec);
+    }
+    let carried_over = request.is_carried_over(ARN_FIELD, |stored| stored.arn_text == binding.arn_text);
+    let given = Selectors::parse(binding, !carried_over)?;
+    if let Some(arn) = &given.arn {
+        refuse_overruled_name(request, arn)?;
+        if !binding.has_selector_annotation() {
+            return literal(request, arn).map(Plan::Done);
+        }
+    }
+    let Some(selector) = given.primary() else {
+        return Err(Denial::NoSelector { flavor: binding.flavor, slip: annotations::slip(binding) });
+    };
+    check_names_agree(&given)?;
+    let role = binding.role().map_err(SelectorError::from)?;
+    if let Some(policy) = request.enforced_policy()
+        && role.is_some()
+        && !policy.has_rule_for(request.claimant())
+    {
+        return Err(request.policy_denial(policy, selector.in_words()));
+    }
+    Ok(Plan::LookUp(Lookup { selector, role, given }))
+}
+
+/// A real ARN with none of our annotations beside it.
+fn literal(request: &Request<'_>, arn: &GroupArn) -> Result<Verdict, Denial> {
+    let binding = &request.binding;
+    Ok(match request.stored_with_arn() {
+        Some((stored, stored_arn)) if stored_arn == arn => Verdict::keep(binding, stored, arn),
+        Some((_, stored_arn)) => {
+            let asked = format!("the ARN {arn}");
+            return Err(Denial::Retarget { flavor: binding.flavor, asked, from: stored_arn.clone(), to: arn.clone() });
+        }
+        None if binding.arn.is_some() => Verdict::with_arn(Outcome::Untouched, binding, arn),
+        None => Verdict::with_arn(Outcome::Resolved, binding, arn),
+    })
+}
+
+/// A binding that may be rebound must not hold two ideas of its group.
+fn refuse_overruled_name(request: &Request<'_>, arn: &GroupArn) -> Result<(), Denial> {
+    match request.binding.name_field.map(str::trim) {
+        Some(name) if name != arn.name() && request.rebinding && request.binding.wants_rebind() => {
+            Err(Denial::Conflict(format!("{} is {}", Source::NameField, Quoted(name)), arn_in_words(arn)))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_names_agree(given: &Selectors) -> Result<(), Denial> {
+    let Some(first) = given.names.first() else { return Ok(()) };
+    if let Some(other) = given.names.iter().find(|(_, name)| *name != first.1) {
+        return Err(Denial::Conflict(name_in_words(first), name_in_words(other)));
+    }
+    match &given.arn {
+        Some(arn) if arn.name() != first.1.as_str() => Err(Denial::Conflict(name_in_words(first), arn_in_words(arn))),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn name_in_words((source, name): &(Source, GroupName)) -> String {
+    format!("{source} is {}", Quoted(name.as_str()))
+}
+
+pub(super) fn arn_in_words(arn: &GroupArn) -> String {
+    format!("spec.targetGroupARN is {arn}")
+}

@@ -1,0 +1,165 @@
+//! Warnings for a Service whose load balancer will not get the name that it asks for.
+
+use serde_json::Value;
+
+use super::Verdict;
+use crate::target_group::{GroupName, NameError};
+use crate::text::{Quoted, shorten};
+
+const NAME: &str = "service.beta.kubernetes.io/aws-load-balancer-name";
+const MISSPELT_NAME: &str = "service.kubernetes.io/aws-load-balancer-name";
+const TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-type";
+const TARGET_TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-nlb-target-type";
+pub const ANNOTATIONS: [&str; 4] = [NAME, MISSPELT_NAME, TYPE, TARGET_TYPE];
+
+/// The classes whose controllers honour the name: upstream's default, and Auto Mode's.
+pub const DEFAULT_CLASSES: [&str; 2] = ["service.k8s.aws/nlb", "eks.amazonaws.com/nlb"];
+
+#[derive(Clone, Copy)]
+pub enum Stage<'a> {
+    /// A manifest: upstream's mutator may yet give it a class.
+    Manifest,
+    Create,
+    Update {
+        stored: &'a Value,
+    },
+}
+
+pub fn review(service: &Value, stage: Stage<'_>, classes: &[String]) -> Verdict {
+    let mut verdict = Verdict::default();
+    if !service["metadata"]["deletionTimestamp"].is_null() {
+        return verdict;
+    }
+    let Some(name) = annotation(service, NAME) else {
+        if annotation(service, MISSPELT_NAME).is_some() {
+            verdict.warn(&format!("nothing reads the annotation {MISSPELT_NAME}; write {NAME}"));
+        }
+        return verdict;
+    };
+    if let Some(cause) = unhandled(service, stage, classes) {
+        verdict.warn(&format!("aws-load-balancer-name {cause}"));
+    } else if let Stage::Update { stored } = stage
+        && is_rename(name, stored)
+    {
+        verdict.warn(
+            "the new aws-load-balancer-name will be ignored: a load balancer that exists cannot be renamed. \
+             To get the name, recreate the Service, which replaces the load balancer and its address",
+        );
+    }
+    if let Some(rule) = broken_rule(name) {
+        verdict.warn(&format!("AWS does not allow the aws-load-balancer-name {}: {rule}", Quoted(&shorten(name, 48))));
+    }
+    verdict
+}
+
+fn annotation<'a>(service: &'a Value, key: &str) -> Option<&'a str> {
+    service["metadata"]["annotations"][key].as_str()
+}
+
+fn unhandled(service: &Value, stage: Stage<'_>, classes: &[String]) -> Option<String> {
+    if let Some(class) = service["spec"]["loadBalancerClass"].as_str() {
+        return (!classes.iter().any(|known| known == class)).then(|| {
+            format!(
+                "will be ignored: the AWS Load Balancer Controller does not handle loadBalancerClass {}. \
+                 Recreate the Service with the class {}",
+                Quoted(&shorten(class, 48)),
+                classes.first().map_or(DEFAULT_CLASSES[0], String::as_str)
+            )
+        });
+    }
+    let cause = match (annotation(service, TYPE), annotation(service, TARGET_TYPE), stage) {
+        (Some("nlb-ip"), ..) | (Some("external"), Some("ip" | "instance"), _) => return None,
+        _ if service["spec"]["type"] != "LoadBalancer" => {
+            "will be ignored: nobody makes a load balancer for a Service of this type. Set spec.type: LoadBalancer"
+        }
+        (Some("external"), _, Stage::Manifest) => {
+            "depends on the controller's Service mutator (on by default from v2.5): without it, nobody handles \
+             aws-load-balancer-type: external alone. Set aws-load-balancer-nlb-target-type to ip or instance"
+        }
+        (.., Stage::Manifest) => {
+            "depends on the controller's Service mutator (on by default from v2.5): without it, the legacy provider \
+             takes this Service and ignores the name. Set spec.loadBalancerClass: service.k8s.aws/nlb"
+        }
+        (Some("external"), ..) => {
+            "will be ignored: nobody handles a Service with aws-load-balancer-type: external alone. \
+             Set aws-load-balancer-nlb-target-type to ip or instance"
+        }
+        _ => {
+            "will be ignored: this Service has no loadBalancerClass, so the legacy provider handles it and generates \
+             a name. Recreate it with spec.loadBalancerClass: service.k8s.aws/nlb"
+        }
+    };
+    Some(cause.to_owned())
+}
+
+fn is_rename(name: &str, stored: &Value) -> bool {
+    let Some(ingress) = stored["status"]["loadBalancer"]["ingress"].get(0) else { return false };
+    // The host name is NAME-ID.elb…, so going back to the real name is no rename.
+    let label = ingress["hostname"].as_str().and_then(|host| host.split('.').next());
+    let actual = label.and_then(|label| label.rsplit_once('-')).map(|(name, _id)| name);
+    annotation(stored, NAME) != Some(name) && !actual.is_some_and(|actual| actual.eq_ignore_ascii_case(name))
+}
+
+fn broken_rule(name: &str) -> Option<String> {
+    match GroupName::check(name) {
+        Ok(()) => name.starts_with("internal-").then(|| "a name may not start with \"internal-\"".to_owned()),
+        Err(NameError::IsArn) => Some("it is an ARN; give just a name".to_owned()),
+        Err(error) => Some(error.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn service(annotations: &Value, class: Option<&str>) -> Value {
+        json!({"metadata": {"annotations": annotations}, "spec": {"type": "LoadBalancer", "loadBalancerClass": class}})
+    }
+
+    fn assert_warns(service: &Value, stage: Stage<'_>, words: Option<&str>) {
+        let verdict = review(service, stage, &DEFAULT_CLASSES.map(String::from));
+        assert_eq!(verdict.denial(), None);
+        match (verdict.warnings(), words) {
+            ([], None) => {}
+            ([warning], Some(words)) => assert!(warning.contains(words) && !warning.ends_with("..."), "{warning}"),
+            (warnings, _) => panic!("{service}: expected {words:?}, got {warnings:?}"),
+        }
+    }
+
+    #[test]
+    fn warns_only_when_the_name_will_be_ignored() {
+        let ours = Some("service.k8s.aws/nlb");
+        for (annotations, class, words) in [
+            (json!({}), None, None),
+            (json!({NAME: "web"}), ours, None),
+            (json!({NAME: "web"}), Some("eks.amazonaws.com/nlb"), None),
+            (json!({NAME: "web", TYPE: "nlb-ip"}), None, None),
+            (json!({NAME: "web", TYPE: "external", TARGET_TYPE: "instance"}), None, None),
+            (json!({NAME: "web"}), None, Some("the legacy provider handles it")),
+            (json!({NAME: "web", TYPE: "nlb"}), None, Some("the legacy provider handles it")),
+            (json!({NAME: "web", TYPE: "external"}), None, Some("nobody handles")),
+            (json!({NAME: "web", TYPE: "nlb-ip"}), Some("example.com/lb"), Some("does not handle loadBalancerClass")),
+            (json!({NAME: "web_1"}), ours, Some("only letters, digits and hyphens")),
+            (json!({NAME: "x".repeat(33)}), ours, Some("at most 32")),
+            (json!({NAME: "internal-web"}), ours, Some("may not start with \"internal-\"")),
+            (json!({MISSPELT_NAME: "web"}), ours, Some("write service.beta.kubernetes.io/")),
+        ] {
+            assert_warns(&service(&annotations, class), Stage::Create, words);
+        }
+        assert_warns(&service(&json!({NAME: "web"}), None), Stage::Manifest, Some("depends on the controller's"));
+        assert_warns(&json!({"metadata": {"annotations": {NAME: "web"}}}), Stage::Create, Some("spec.type"));
+    }
+
+    #[test]
+    fn a_rename_warns_once_the_load_balancer_exists() {
+        let named = |name| service(&json!({NAME: name}), Some("service.k8s.aws/nlb"));
+        let mut stored = named("old");
+        assert_warns(&named("new"), Stage::Update { stored: &stored }, None);
+        stored["status"] = json!({"loadBalancer": {"ingress": [{"hostname": "first-1a2b.elb.example"}]}});
+        for (name, words) in [("new", Some("cannot be renamed")), ("old", None), ("first", None)] {
+            assert_warns(&named(name), Stage::Update { stored: &stored }, words);
+        }
+    }
+}

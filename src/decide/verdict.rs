@@ -1,0 +1,99 @@
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation};
+
+use super::Denial;
+use crate::binding::{ARN_FIELD, Binding, Inferred};
+use crate::target_group::GroupArn;
+
+/// Clients may cut a warning of 256 characters or more.
+const MAX_WARNING_CHARS: usize = 255;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Outcome {
+    /// Allowed as it came.
+    #[default]
+    Untouched,
+    /// Allowed, with the stored ARN and whatever else was dropped put back.
+    Kept,
+    /// Allowed, with the group's ARN filled in.
+    Resolved,
+    Denied(Box<Denial>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PolicyVerdict {
+    Allowed,
+    Exempt,
+    Warned,
+    Denied,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    /// The ARN that the binding ends up with.
+    pub arn: Option<GroupArn>,
+    pub selector: Option<String>,
+    pub policy: Option<PolicyVerdict>,
+    warnings: Vec<String>,
+    /// Fields of `spec` to set.
+    edits: Vec<(&'static str, String)>,
+}
+
+impl Verdict {
+    pub fn deny(denial: impl Into<Denial>) -> Self {
+        let denial = denial.into();
+        let policy = matches!(denial, Denial::Policy { .. }).then_some(PolicyVerdict::Denied);
+        Self { outcome: Outcome::Denied(Box::new(denial)), policy, ..Self::default() }
+    }
+
+    pub(super) fn with_arn(outcome: Outcome, binding: &Binding<'_>, arn: &GroupArn) -> Self {
+        let mut verdict = Self { outcome, arn: Some(arn.clone()), ..Self::default() };
+        if binding.arn.as_ref() != Some(arn) {
+            verdict.set(ARN_FIELD, arn.as_str());
+        }
+        verdict
+    }
+
+    pub(super) fn keep(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> Self {
+        let mut verdict = Self::with_arn(Outcome::Kept, binding, stored_arn);
+        verdict.fill_gaps(binding, |field| stored.inferred(field));
+        verdict
+    }
+
+    pub(super) fn fill_gaps<'a>(&mut self, binding: &Binding<'_>, value: impl Fn(Inferred) -> Option<&'a str>) {
+        for &field in binding.flavor.inferred_fields() {
+            if let (None, Some(value)) = (binding.inferred(field), value(field)) {
+                self.set(field.field(), value);
+            }
+        }
+    }
+
+    pub(super) fn set(&mut self, field: &'static str, value: &str) {
+        self.edits.push((field, value.to_owned()));
+    }
+
+    pub fn warn(&mut self, warning: &str) {
+        self.warnings.push(crate::text::shorten(warning, MAX_WARNING_CHARS));
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    pub fn denial(&self) -> Option<&Denial> {
+        match &self.outcome {
+            Outcome::Denied(denial) => Some(denial),
+            _ => None,
+        }
+    }
+
+    pub fn patch(&self) -> Option<Patch> {
+        // `add` also replaces a value that is there.
+        let add = |(field, value): &(&str, String)| {
+            let path = PointerBuf::from_tokens(["spec", field]);
+            PatchOperation::Add(AddOperation { path, value: value.as_str().into() })
+        };
+        (!self.edits.is_empty()).then(|| Patch(self.edits.iter().map(add).collect()))
+    }
+}

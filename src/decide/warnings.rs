@@ -1,0 +1,74 @@
+//! What is worth saying about a binding without refusing it.
+
+use super::{Outcome, Request, Verdict};
+use crate::binding::annotations::{self, REBIND};
+use crate::binding::{ARN_FIELD, Flavor};
+use crate::target_group::Group;
+use crate::text::{Quoted, shorten};
+
+const AUTO_MODE_TAG: &str = "eks:eks-cluster-name";
+/// The API server passes on 4,096 characters of warnings in all.
+const MAX_UNKNOWN_ANNOTATIONS: usize = 5;
+
+pub(super) fn add(request: &Request<'_>, mut verdict: Verdict) -> Verdict {
+    let binding = &request.binding;
+    for (key, nearest) in annotations::unknown(binding).take(MAX_UNKNOWN_ANNOTATIONS) {
+        verdict.warn(&format!("unknown annotation {}; the nearest known one is {nearest}", Quoted(key)));
+    }
+    if verdict.denial().is_some() {
+        return verdict;
+    }
+    if let (Some(arn), Some(name)) = (&binding.arn, binding.name_field.map(str::trim))
+        && name != arn.name()
+        && (request.stored.is_none() || binding.user_sets(ARN_FIELD))
+    {
+        verdict.warn(&format!(
+            "spec.targetGroupName is {}, but spec.targetGroupARN is the ARN of {}; the ARN wins",
+            Quoted(&shorten(name, 64)),
+            Quoted(arn.name())
+        ));
+    }
+    if let Some(warning) = about_rebind(request) {
+        verdict.warn(&format!("{REBIND} {warning}"));
+    }
+    if binding.flavor == Flavor::AutoMode && request.stored.is_none() && !binding.is_controller_made() {
+        verdict.warn("on EKS Auto Mode, deleting this binding (or the cluster) also deletes the target group in AWS");
+    }
+    verdict
+}
+
+fn about_rebind(request: &Request<'_>) -> Option<&'static str> {
+    let binding = &request.binding;
+    match binding.annotation(REBIND)?.trim() {
+        "false" => None,
+        "true" if binding.flavor == Flavor::AutoMode => {
+            Some("has no effect on EKS Auto Mode, where deleting a binding deletes its target group")
+        }
+        "true" if !request.rebinding => {
+            Some("has no effect: arnhook runs without --rebind (the chart's value rebind.enabled)")
+        }
+        "true" if request.stored.is_none() && binding.arn.is_some() => Some(
+            "is set beside a real ARN: after a rebind the chart's ARN will disagree with the cluster's, and its \
+             next upgrade may be refused. Give the group's name instead",
+        ),
+        "true" => None,
+        _ => Some("has no effect: its value must be \"true\" or \"false\""),
+    }
+}
+
+pub(super) fn add_for_group(request: &Request<'_>, group: &Group, verdict: &mut Verdict) {
+    if request.binding.flavor != Flavor::AutoMode || verdict.outcome != Outcome::Resolved {
+        return;
+    }
+    let name = Quoted(group.name());
+    match &group.tags {
+        Some(tags) if tags.contains_key(AUTO_MODE_TAG) => {}
+        Some(_) => verdict.warn(&format!(
+            "target group {name} lacks the tag {AUTO_MODE_TAG}, which EKS Auto Mode needs to register targets; \
+             add it, with the cluster's name as its value"
+        )),
+        None => verdict.warn(&format!(
+            "could not read the tags of target group {name}; EKS Auto Mode needs it to carry {AUTO_MODE_TAG}"
+        )),
+    }
+}

@@ -1,0 +1,27 @@
+//! A Kubernetes admission webhook that lets a TargetGroupBinding give its target group's name or tags.
+//!
+//! The product's interface is the command line; `docs/code-map.md` says where things are.
+
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::unreachable))]
+
+mod admission;
+mod aws;
+mod binding;
+mod cli;
+mod cluster;
+mod commands;
+mod decide;
+mod metrics;
+mod policy;
+mod reload;
+mod server;
+mod sync;
+mod target_group;
+mod text;
+mod tls;
+mod watch;
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> std::process::ExitCode {
+    commands::run(<cli::Cli as clap::Parser>::parse().command)
+}

@@ -1,0 +1,124 @@
+//! The policy file's format.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{Mode, NAMESPACE_PLACEHOLDER, Policy, Rule};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct PolicyError(String);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct PolicyFile {
+    #[serde(default)]
+    mode: Mode,
+    #[serde(default)]
+    exempt_users: Vec<String>,
+    rules: Vec<RuleEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RuleEntry {
+    namespaces: Patterns,
+    #[serde(default)]
+    names: Patterns,
+    #[serde(default)]
+    tags: TagPatterns,
+    #[serde(default)]
+    roles: Patterns,
+}
+
+// A key with nothing under it is refused: read as left out, it would allow every group.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+struct Patterns(Vec<String>);
+
+#[derive(Default, Deserialize)]
+#[serde(try_from = "BTreeMap<String, String>")]
+struct TagPatterns(BTreeMap<String, String>);
+
+impl TryFrom<Vec<String>> for Patterns {
+    type Error = String;
+
+    fn try_from(patterns: Vec<String>) -> Result<Self, String> {
+        check_patterns(patterns.iter()).map(|()| Self(patterns))
+    }
+}
+
+impl TryFrom<BTreeMap<String, String>> for TagPatterns {
+    type Error = String;
+
+    fn try_from(patterns: BTreeMap<String, String>) -> Result<Self, String> {
+        check_patterns(patterns.values()).map(|()| Self(patterns))
+    }
+}
+
+fn check_patterns<'a>(mut patterns: impl ExactSizeIterator<Item = &'a String>) -> Result<(), String> {
+    if patterns.len() == 0 {
+        return Err("a key of this rule is empty: give it an entry or leave it out".to_owned());
+    }
+    match patterns.find(|pattern| pattern.replace(NAMESPACE_PLACEHOLDER, "").contains(['{', '}'])) {
+        Some(pattern) => {
+            Err(format!("{pattern:?} has an unknown placeholder: the only one is {NAMESPACE_PLACEHOLDER}"))
+        }
+        None => Ok(()),
+    }
+}
+
+impl Policy {
+    pub fn parse(bytes: &[u8]) -> Result<Self, PolicyError> {
+        let options = serde_saphyr::options! { with_snippet: false };
+        let file: PolicyFile = serde_saphyr::from_slice_with_options(bytes, options)
+            .map_err(|error| PolicyError(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?;
+        let rules = file.rules.into_iter().map(|rule| Rule {
+            namespaces: rule.namespaces.0,
+            names: rule.names.0,
+            tags: rule.tags.0,
+            roles: rule.roles.0,
+        });
+        Ok(Self { mode: file.mode, exempt_users: file.exempt_users, rules: rules.collect() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broken_file_names_the_cause_and_the_line() {
+        for (text, words, line) in [
+            ("mode: enforce\nrule: []\n", "unknown field `rule`", 2),
+            ("rules:\n  - namespaces: [a]\n    name: [b]\n", "unknown field `name`", 3),
+            ("rules: []\nmode: audit\n", "audit", 2),
+            ("rules:\n  - names: [b]\n", "missing field `namespaces`", 2),
+            ("rules:\n  - namespaces: [a]\n    names: []\n", "is empty", 3),
+            ("rules:\n  - namespaces: [a]\n    names:\n", "is empty", 3),
+            ("rules:\n  - namespaces: [a]\n    tags:\n", "is empty", 3),
+            ("rules:\n  - namespaces: [a]\n    names: ['{ns}-*']\n", "unknown placeholder", 3),
+            ("rules: []\nrules: []\n", "duplicate", 2),
+            ("rules:\n  - namespaces: [a\n", "bracket", 2),
+        ] {
+            let message = Policy::parse(text.as_bytes()).unwrap_err().to_string();
+            assert!(message.contains(words) && message.contains(&format!("line {line}")), "{text}: {message}");
+        }
+    }
+
+    #[test]
+    fn an_empty_file_is_not_a_policy() {
+        for text in ["", "# nothing yet\n", "{}"] {
+            assert!(Policy::parse(text.as_bytes()).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let clean = "mode: warn\nexemptUsers: [u]\nrules:\n  - namespaces: [a]\n";
+        let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        let read = |text: &str| format!("{:?}", Policy::parse(text.as_bytes()).unwrap());
+        assert_eq!(read(&saved), read(clean));
+    }
+}

@@ -1,0 +1,159 @@
+//! Which namespaces may bind which groups. No I/O.
+
+mod file;
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use crate::target_group::Tags;
+
+const NAMESPACE_PLACEHOLDER: &str = "{namespace}";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Enforce,
+    Warn,
+}
+
+#[derive(Debug)]
+pub struct Policy {
+    pub mode: Mode,
+    exempt_users: Vec<String>,
+    rules: Vec<Rule>,
+}
+
+/// An empty list is one that the file left out.
+#[derive(Debug)]
+struct Rule {
+    namespaces: Vec<String>,
+    names: Vec<String>,
+    tags: BTreeMap<String, String>,
+    roles: Vec<String>,
+}
+
+/// Who is asking for a group.
+#[derive(Clone, Copy, Debug)]
+pub struct Claimant<'a> {
+    pub namespace: &'a str,
+    pub role: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Judgement {
+    Allowed,
+    Refused,
+    /// Only a rule on tags could allow it, and the tags were not given.
+    NeedsTags,
+}
+
+impl Policy {
+    pub fn exempts(&self, user: &str) -> bool {
+        self.exempt_users.iter().any(|exempt| exempt == user)
+    }
+
+    /// Whether any group at all could be allowed to `claimant`.
+    pub fn has_rule_for(&self, claimant: Claimant<'_>) -> bool {
+        self.rules.iter().any(|rule| rule.covers(claimant))
+    }
+
+    pub fn judge(&self, claimant: Claimant<'_>, group_name: &str, tags: Option<&Tags>) -> Judgement {
+        let mut judgement = Judgement::Refused;
+        for rule in self.rules.iter().filter(|rule| rule.covers(claimant)) {
+            if !rule.names.is_empty() && !any_matches(&rule.names, claimant, group_name) {
+                continue;
+            }
+            match tags {
+                _ if rule.tags.is_empty() => return Judgement::Allowed,
+                Some(tags) if rule.allows_tags(claimant, tags) => return Judgement::Allowed,
+                Some(_) => {}
+                None => judgement = Judgement::NeedsTags,
+            }
+        }
+        judgement
+    }
+
+    /// What `claimant` may bind, a phrase for each rule.
+    pub fn allowances(&self, claimant: Claimant<'_>) -> Vec<String> {
+        let fill = |pattern: &String| pattern.replace(NAMESPACE_PLACEHOLDER, claimant.namespace);
+        let describe = |rule: &Rule| {
+            let names: Vec<String> = rule.names.iter().map(fill).collect();
+            let tags: Vec<String> = rule.tags.iter().map(|(key, value)| format!("{key}={}", fill(value))).collect();
+            let named = (!names.is_empty()).then(|| format!("named {}", names.join(" or ")));
+            let tagged = (!tags.is_empty()).then(|| format!("tagged {}", tags.join(",")));
+            format!("groups {}", named.into_iter().chain(tagged).collect::<Vec<_>>().join(" and "))
+        };
+        self.rules.iter().filter(|rule| rule.covers(claimant)).map(describe).collect()
+    }
+}
+
+impl Rule {
+    fn covers(&self, claimant: Claimant<'_>) -> bool {
+        let role_fits = match claimant.role {
+            Some(role) => any_matches(&self.roles, claimant, role),
+            None => self.roles.is_empty(),
+        };
+        role_fits && any_matches(&self.namespaces, claimant, claimant.namespace)
+    }
+
+    fn allows_tags(&self, claimant: Claimant<'_>, tags: &Tags) -> bool {
+        self.tags.iter().all(|(key, pattern)| tags.get(key).is_some_and(|value| matches(pattern, claimant, value)))
+    }
+}
+
+fn any_matches(patterns: &[String], claimant: Claimant<'_>, text: &str) -> bool {
+    patterns.iter().any(|pattern| matches(pattern, claimant, text))
+}
+
+fn matches(pattern: &str, claimant: Claimant<'_>, text: &str) -> bool {
+    // A real namespace holds no wildcard, but one in a manifest given to `check` could.
+    if pattern.contains(NAMESPACE_PLACEHOLDER) && claimant.namespace.contains(['*', '?']) {
+        return false;
+    }
+    WildMatch::new(&pattern.replace(NAMESPACE_PLACEHOLDER, claimant.namespace)).matches(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Judgement::{Allowed, NeedsTags, Refused};
+    use super::*;
+
+    #[test]
+    fn one_rule_must_hold_in_full() {
+        let policy = Policy::parse(
+            br#"
+rules:
+  - {namespaces: ["shop-*"], names: ["shop-*"]}
+  - {namespaces: ["team-*"], tags: {owner: "{namespace}"}}
+  - {namespaces: [both], names: ["{namespace}-*"], tags: {env: prod}}
+  - {namespaces: [edge], roles: ["arn:aws:iam::111122223333:role/edge-*"]}
+"#,
+        )
+        .unwrap();
+        let edge = Some("arn:aws:iam::111122223333:role/edge-1");
+        for (namespace, role, name, tag, expected) in [
+            ("shop-eu", None, "shop-web", None, Allowed),
+            ("shop-eu", None, "pay-web", None, Refused),
+            ("shop-eu", None, "Shop-web", None, Refused),
+            ("shop-eu", edge, "shop-web", None, Refused),
+            ("workshop-eu", None, "shop-web", None, Refused),
+            ("team-a", None, "x", None, NeedsTags),
+            ("team-a", None, "x", Some(("owner", "team-a")), Allowed),
+            ("team-a", None, "x", Some(("owner", "team-ab")), Refused),
+            ("team-*", None, "x", Some(("owner", "team-b")), Refused),
+            ("both", None, "both-1", Some(("env", "prod")), Allowed),
+            ("both", None, "both-1", Some(("env", "dev")), Refused),
+            ("both", None, "other", Some(("env", "prod")), Refused),
+            ("edge", edge, "anything", None, Allowed),
+            ("edge", None, "anything", None, Refused),
+            ("edge", Some("arn:aws:iam::111122223333:role/admin"), "anything", None, Refused),
+        ] {
+            let tags = tag.map(|(key, value)| Tags::from([(key.into(), value.into())]));
+            let judgement = policy.judge(Claimant { namespace, role }, name, tags.as_ref());
+            assert_eq!(judgement, expected, "{namespace} {role:?} {name} {tag:?}");
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Files that are picked up again when they change.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::metrics::Metrics;
+
+/// Contents are compared, which sees through the kubelet's symlink swap as change events would not.
+const POLL: Duration = Duration::from_millis(500);
+
+/// A file, and the flag that named it.
+pub struct Source {
+    pub flag: &'static str,
+    pub path: PathBuf,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FileError {
+    #[error("cannot read {}: {cause}; set {flag} to a readable file", path.display())]
+    Unreadable { flag: &'static str, path: PathBuf, cause: String },
+    #[error("cannot use {files}: {cause}")]
+    Unusable { files: String, cause: String },
+}
+
+impl Source {
+    pub async fn read(&self) -> Result<Vec<u8>, FileError> {
+        let unreadable = |error: std::io::Error| FileError::Unreadable {
+            flag: self.flag,
+            path: self.path.clone(),
+            cause: error.to_string(),
+        };
+        tokio::fs::read(&self.path).await.map_err(unreadable)
+    }
+}
+
+pub fn unusable(sources: &[Source], cause: impl Display) -> FileError {
+    let files: Vec<String> =
+        sources.iter().map(|source| format!("{} {}", source.flag, source.path.display())).collect();
+    FileError::Unusable { files: files.join(" and "), cause: cause.to_string() }
+}
+
+async fn read_all<const N: usize>(sources: &[Source; N]) -> Result<[Vec<u8>; N], FileError> {
+    let mut contents = std::array::from_fn(|_| Vec::new());
+    for (content, source) in contents.iter_mut().zip(sources) {
+        *content = source.read().await?;
+    }
+    Ok(contents)
+}
+
+/// Applies the files now, and again after each change. A change that `apply` refuses is logged and
+/// counted under `label`, and what it last accepted stays in force.
+pub async fn follow<const N: usize, E: Display>(
+    label: &'static str,
+    sources: [Source; N],
+    metrics: Arc<Metrics>,
+    apply: impl Fn(&[Vec<u8>; N]) -> Result<(), E> + Send + 'static,
+) -> Result<(), FileError> {
+    let first = read_all(&sources).await?;
+    apply(&first).map_err(|cause| unusable(&sources, cause))?;
+    metrics.file_broken(label, false);
+    tokio::spawn(async move {
+        let (mut seen, mut is_handled) = (Ok(first), true);
+        loop {
+            tokio::time::sleep(POLL).await;
+            let now = read_all(&sources).await;
+            if now != seen {
+                // Wait until it holds still: half a policy can be a valid and wider one.
+                (seen, is_handled) = (now, false);
+            } else if !std::mem::replace(&mut is_handled, true) {
+                let result = now.and_then(|contents| apply(&contents).map_err(|cause| unusable(&sources, cause)));
+                metrics.file_broken(label, result.is_err());
+                match result {
+                    Ok(()) => tracing::info!(file = label, "reloaded"),
+                    Err(error) => tracing::error!(file = label, error = error.to_string(), "keeping the last good one"),
+                }
+            }
+        }
+    });
+    Ok(())
+}

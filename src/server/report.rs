@@ -1,0 +1,61 @@
+//! The log line and the metrics of one decision.
+
+use std::time::Duration;
+
+use super::Route;
+use super::review::{Operation, Review};
+use crate::decide::{Denial, Outcome, PolicyVerdict, Verdict};
+use crate::metrics::Metrics;
+use crate::target_group::GroupArn;
+
+/// Longer than any name that Kubernetes accepts.
+const MAX_LOGGED_BYTES: usize = 512;
+
+pub fn decision(metrics: &Metrics, route: Route, review: &Review, verdict: &Verdict, took: Duration) {
+    let webhook = if let Route::Mutate = route { "mutate" } else { "validate" };
+    let operation = match review.operation() {
+        Operation::Create => "create",
+        Operation::Update => "update",
+        Operation::Other => "other",
+    };
+    let outcome = match verdict.outcome {
+        Outcome::Untouched => "untouched",
+        Outcome::Kept => "kept",
+        Outcome::Resolved => "resolved",
+        Outcome::Denied(_) => "denied",
+    };
+    let denial = verdict.denial();
+    metrics.admission(webhook, operation, outcome, took);
+    if let Some(denial) = denial {
+        metrics.denial(denial.cause());
+    }
+    if let Some(policy) = verdict.policy {
+        metrics.policy_verdict(match policy {
+            PolicyVerdict::Allowed => "allowed",
+            PolicyVerdict::Exempt => "exempt",
+            PolicyVerdict::Warned => "warned",
+            PolicyVerdict::Denied => "denied",
+        });
+    }
+    tracing::info!(
+        webhook,
+        operation,
+        outcome,
+        uid = review.uid(),
+        namespace = clip(review.namespace()),
+        name = clip(review.name()),
+        user = clip(review.user()),
+        dry_run = review.is_dry_run().then_some(true),
+        selector = verdict.selector.as_deref().map(clip),
+        arn = verdict.arn.as_ref().map(GroupArn::as_str),
+        code = denial.map(Denial::code),
+        denial = denial.map(Denial::message),
+        warnings = (!verdict.warnings().is_empty()).then(|| verdict.warnings().join("; ")),
+        duration_ms = u64::try_from(took.as_millis()).ok(),
+        "decision"
+    );
+}
+
+fn clip(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_LOGGED_BYTES)]
+}

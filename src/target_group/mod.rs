@@ -1,0 +1,68 @@
+//! Target groups, and the ways of saying which one is meant. No I/O.
+
+mod answer;
+mod arn;
+mod name;
+mod role;
+mod tags;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use answer::{Absence, Failure, Place};
+pub use arn::GroupArn;
+pub use name::{GroupName, NameError, near_names};
+pub use role::{Role, RoleError};
+pub use tags::{TagSelector, Tags, TagsError};
+
+use crate::text::Quoted;
+
+/// What AWS said about a group. A value that it did not give is `None`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Group {
+    pub arn: GroupArn,
+    pub target_type: Option<String>,
+    pub ip_address_type: Option<String>,
+    pub vpc_id: Option<String>,
+    pub protocol: Option<String>,
+    /// `None` until read: tags cost a call of their own.
+    pub tags: Option<Arc<Tags>>,
+}
+
+impl Group {
+    pub fn name(&self) -> &str {
+        self.arn.name()
+    }
+}
+
+/// What to ask AWS for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selector {
+    Name(GroupName),
+    Tags(TagSelector),
+}
+
+impl Selector {
+    /// The form for sentences: `target group "web"`.
+    pub fn in_words(&self) -> String {
+        match self {
+            Self::Name(name) => format!("target group {}", Quoted(name.as_str())),
+            Self::Tags(tags) => format!("the target group with tags {}", Quoted(&tags.to_string())),
+        }
+    }
+}
+
+/// The form for logs and tables: `name:web`, `tags:app=web`.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => write!(f, "name:{}", name.as_str()),
+            Self::Tags(tags) => write!(f, "tags:{tags}"),
+        }
+    }
+}
+
+/// Whether a template tool left its own syntax in `text`.
+fn is_unrendered(text: &str) -> bool {
+    ["{{", "${", "<no value>"].iter().any(|mark| text.contains(mark))
+}

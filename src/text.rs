@@ -1,0 +1,49 @@
+//! Putting other people's text into our messages.
+
+use std::error::Error;
+use std::fmt;
+
+use rapidfuzz::distance::osa;
+
+/// Long enough for an ARN.
+const MAX_QUOTED_CHARS: usize = 140;
+
+/// Shows text in quotes, on one line, and cut short if it is long.
+pub struct Quoted<'a>(pub &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", shorten(self.0, MAX_QUOTED_CHARS))
+    }
+}
+
+/// At most `max_chars` characters, the last three being dots if any were cut.
+pub fn shorten(text: &str, max_chars: usize) -> String {
+    if text.chars().nth(max_chars).is_none() {
+        return text.to_owned();
+    }
+    let kept: String = text.chars().take(max_chars.saturating_sub(3)).collect();
+    format!("{kept}...")
+}
+
+/// `"a"`, `"a" or "b"`, `"a", "b" or "c"`.
+pub fn quoted_list(items: &[impl AsRef<str>], conjunction: &str) -> String {
+    let quoted: Vec<String> = items.iter().map(|item| Quoted(item.as_ref()).to_string()).collect();
+    match quoted.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} {conjunction} {last}", rest.join(", ")),
+        _ => quoted.concat(),
+    }
+}
+
+/// Edits between two texts, a swap of neighbours counting as one.
+pub fn edit_distance(a: &str, b: &str) -> usize {
+    // Kubernetes keys are shorter than this; the bound keeps a huge one from costing time.
+    const MAX_BYTES: usize = 320;
+    osa::distance(a.bytes().take(MAX_BYTES), b.bytes().take(MAX_BYTES))
+}
+
+/// The innermost cause, which is the one that says what went wrong.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let innermost = std::iter::successors(Some(error), |&error| error.source()).last();
+    innermost.unwrap_or(error).to_string().replace('\n', " ")
+}

@@ -1,0 +1,107 @@
+//! The serving certificate: from files, or from a CA that the replicas share.
+
+mod authority;
+mod ca_secret;
+pub mod managed;
+mod registrations;
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use tokio_rustls::TlsAcceptor;
+
+use crate::metrics::Metrics;
+use crate::sync::lock;
+
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("there is no readable CERTIFICATE in PEM form")]
+    NoCertificate,
+    #[error("there is no private key in PEM form; give an unencrypted PKCS#1, PKCS#8 or SEC1 key")]
+    NoKey,
+    #[error("the key does not belong to the certificate")]
+    KeyMismatch,
+    #[error("the certificate expired at {}", humantime::format_rfc3339_seconds(*.0))]
+    Expired(SystemTime),
+    #[error("{0}")]
+    Rustls(#[from] rustls::Error),
+    #[error("could not make a certificate: {0}")]
+    Issue(#[from] rcgen::Error),
+}
+
+/// The certificate that new connections get.
+#[derive(Debug, Default)]
+pub struct ServingCert(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    current: Option<(Arc<CertifiedKey>, SystemTime)>,
+    is_distrusted: bool,
+}
+
+impl ServingCert {
+    pub fn acceptor(self: &Arc<Self>) -> Result<TlsAcceptor, TlsError> {
+        let builder = rustls::ServerConfig::builder_with_provider(Arc::new(default_provider()));
+        let mut config =
+            builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_cert_resolver(self.clone());
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok(TlsAcceptor::from(Arc::new(config)))
+    }
+
+    /// Swaps in a new pair, if it is usable, and returns when it expires.
+    pub fn install(&self, chain_pem: &[u8], key_pem: &[u8], metrics: &Metrics) -> Result<SystemTime, TlsError> {
+        let chain: Result<Vec<CertificateDer<'_>>, _> =
+            CertificateDer::pem_slice_iter(without_bom(chain_pem)).collect();
+        let chain = chain.map_err(|_| TlsError::NoCertificate)?;
+        let expires = chain.first().and_then(|leaf| expiry(leaf)).ok_or(TlsError::NoCertificate)?;
+        if expires < SystemTime::now() {
+            return Err(TlsError::Expired(expires));
+        }
+        let key = PrivateKeyDer::from_pem_slice(without_bom(key_pem)).map_err(|_| TlsError::NoKey)?;
+        let pair = CertifiedKey::from_der(chain, key, &default_provider()).map_err(|error| match error {
+            rustls::Error::InconsistentKeys(_) => TlsError::KeyMismatch,
+            other => other.into(),
+        })?;
+        lock(&self.0).current = Some((Arc::new(pair), expires));
+        metrics.certificate_expiry("serving", unix_seconds(expires));
+        Ok(expires)
+    }
+
+    fn set_trusted(&self, is_trusted: bool) {
+        lock(&self.0).is_distrusted = !is_trusted;
+    }
+
+    pub fn readiness(&self) -> Result<(), &'static str> {
+        let state = lock(&self.0);
+        match state.current {
+            None => Err("no serving certificate yet"),
+            Some((_, expires)) if expires < SystemTime::now() => Err("the serving certificate has expired"),
+            Some(_) if state.is_distrusted => Err("the registration's caBundle does not trust the serving certificate"),
+            Some(_) => Ok(()),
+        }
+    }
+}
+
+impl ResolvesServerCert for ServingCert {
+    fn resolve(&self, _hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        lock(&self.0).current.as_ref().map(|(pair, _)| pair.clone())
+    }
+}
+
+fn without_bom(pem: &[u8]) -> &[u8] {
+    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
+}
+
+fn expiry(der: &[u8]) -> Option<SystemTime> {
+    let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
+    Some(UNIX_EPOCH + Duration::from_secs(certificate.validity().not_after.timestamp().try_into().ok()?))
+}
+
+fn unix_seconds(time: SystemTime) -> i64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs().cast_signed())
+}

@@ -1,0 +1,124 @@
+//! The cluster's bindings, cut down to what a sweep needs.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::api::DynamicObject;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::binding::{Binding, Flavor};
+use crate::cluster;
+use crate::decide::state::stored_selector;
+use crate::target_group::{GroupArn, Role, RoleError, Selector};
+
+const LONGEST_RETRY: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub flavor: Flavor,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub bound: Option<GroupArn>,
+    pub selector: Option<Selector>,
+    pub role: Result<Option<Role>, RoleError>,
+    pub is_being_deleted: bool,
+    pub may_rebind: bool,
+}
+
+impl Stored {
+    pub fn read(flavor: Flavor, object: &DynamicObject) -> Self {
+        let value: Value = json!({"metadata": object.metadata, "spec": object.data["spec"]});
+        let binding = Binding::read(flavor, &value);
+        Self {
+            flavor,
+            namespace: object.namespace().unwrap_or_default(),
+            name: object.name_any(),
+            uid: object.uid().unwrap_or_default(),
+            bound: binding.arn.clone(),
+            selector: stored_selector(&binding),
+            role: binding.role(),
+            is_being_deleted: binding.is_being_deleted(),
+            may_rebind: flavor == Flavor::Upstream
+                && binding.wants_rebind()
+                && !binding.is_controller_made()
+                && !binding.is_being_deleted(),
+        }
+    }
+}
+
+/// By namespace and name. `None` until they have been listed.
+type Bindings = Option<BTreeMap<(String, String), Stored>>;
+
+pub struct Inventory {
+    kinds: [watch::Receiver<Bindings>; 2],
+    patience: Duration,
+    /// Dropping these ends the watches.
+    _watches: JoinSet<()>,
+}
+
+impl Inventory {
+    pub fn start(client: &Client, interval: Duration) -> Self {
+        let mut watches = JoinSet::new();
+        let kinds = Flavor::ALL.map(|flavor| {
+            let (sender, receiver) = watch::channel(None);
+            watches.spawn(follow(cluster::bindings(client, flavor, None), flavor, sender, interval.min(LONGEST_RETRY)));
+            receiver
+        });
+        Self { kinds, patience: interval, _watches: watches }
+    }
+
+    /// The bindings that are not on their way out, or `None` if they have not been listed yet.
+    pub async fn snapshot(&mut self) -> Option<Vec<Stored>> {
+        let mut all = Vec::new();
+        for kind in &mut self.kinds {
+            let listed = tokio::time::timeout(self.patience, kind.wait_for(Option::is_some)).await.ok()?.ok()?;
+            all.extend(listed.iter().flat_map(BTreeMap::values).filter(|binding| !binding.is_being_deleted).cloned());
+        }
+        Some(all)
+    }
+}
+
+async fn follow(api: Api<DynamicObject>, flavor: Flavor, bindings: watch::Sender<Bindings>, retry: Duration) {
+    let key = |object: &DynamicObject| (object.namespace().unwrap_or_default(), object.name_any());
+    loop {
+        let mut events = pin!(watcher::watcher(api.clone(), watcher::Config::default().page_size(100)));
+        let mut listing = BTreeMap::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Init) => listing.clear(),
+                Ok(Event::InitApply(object)) => drop(listing.insert(key(&object), Stored::read(flavor, &object))),
+                Ok(Event::InitDone) => drop(bindings.send_replace(Some(std::mem::take(&mut listing)))),
+                Ok(Event::Apply(object)) => bindings.send_modify(|known| {
+                    known.get_or_insert_default().insert(key(&object), Stored::read(flavor, &object));
+                }),
+                Ok(Event::Delete(object)) => bindings.send_modify(|known| {
+                    known.get_or_insert_default().remove(&key(&object));
+                }),
+                // The CRD is not installed. It may be later, and then it is listed afresh.
+                Err(
+                    watcher::Error::InitialListFailed(kube::Error::Api(status))
+                    | watcher::Error::WatchStartFailed(kube::Error::Api(status)),
+                ) if status.code == 404 => {
+                    bindings.send_replace(Some(BTreeMap::new()));
+                    break;
+                }
+                Err(error) => {
+                    tracing::warn!(
+                        group = flavor.group(),
+                        error = crate::text::root_cause(&error),
+                        "could not watch bindings"
+                    );
+                    tokio::time::sleep(retry).await;
+                }
+            }
+        }
+        tokio::time::sleep(retry).await;
+    }
+}

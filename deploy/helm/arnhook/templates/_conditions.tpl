@@ -1,0 +1,64 @@
+{{- /*
+The matchConditions, in CEL. They mirror src/decide/plan.rs. They run before the schema is checked,
+so `spec` may be absent or of any type; an error in one would fail the request.
+*/}}
+
+{{- /* The mapping `spec` of "object" or "oldObject", or an empty one. */}}
+{{- define "cel.spec" -}}
+(has({{ . }}.spec) && type({{ . }}.spec) == map ? {{ . }}.spec : {})
+{{- end }}
+
+{{- define "cel.annotations" -}}
+(has({{ . }}.metadata.annotations) ? {{ . }}.metadata.annotations : {})
+{{- end }}
+
+{{- /* Takes a list: the root, and "object" or "oldObject". */}}
+{{- define "cel.hasRealArn" -}}
+{{- $object := last . -}}
+(has({{ $object }}.spec) && type({{ $object }}.spec) == map && has({{ $object }}.spec.targetGroupARN)
+  && type({{ $object }}.spec.targetGroupARN) == string
+  && {{ $object }}.spec.targetGroupARN.matches('{{ (first .).Files.Get "arn-pattern.txt" | trim }}'))
+{{- end }}
+
+{{- define "cel.selectorAnnotations" -}}
+['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags']
+{{- end }}
+
+{{- /* False for the updates that arnhook leaves untouched whatever they hold. */}}
+{{- define "cel.isOurConcern" -}}
+request.operation == 'CREATE' || (
+  {{ include "cel.hasRealArn" (list . "oldObject") | indent 2 | trim }}
+  && !(has(oldObject.metadata.labels) && oldObject.metadata.labels.exists(key, key.matches(
+    '^(ingress[.]k8s[.]aws|service[.]k8s[.]aws|gateway[.]k8s[.]aws[.][an]lb|(ingress|service)[.]eks[.]amazonaws[.]com)/stack(-name)?$'))))
+{{- end }}
+
+{{- /* True for a request that cannot be right without arnhook. */}}
+{{- define "cel.needsUs" -}}
+!{{ include "cel.hasRealArn" (list . "object") }}
+|| [{{ include "cel.annotations" "object" }}].exists(annotations,
+  [{{ include "cel.selectorAnnotations" . }}.filter(key, key in annotations)].exists(selectors,
+    request.operation == 'CREATE' ? size(selectors) > 0 : (
+      !has(oldObject.metadata.deletionTimestamp)
+      && (size(selectors) > 0 || (has(object.spec.targetGroupName) && object.spec.targetGroupName != ''))
+      && (selectors.exists(key, !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)
+            || annotations[key] != oldObject.metadata.annotations[key])
+        || ['targetGroupARN', 'targetGroupName', 'targetType', 'ipAddressType', 'vpcID'].exists(field,
+            field in object.spec && (!(field in oldObject.spec) || object.spec[field] != oldObject.spec[field]))
+        || ['iamRoleArnToAssume', 'assumeRoleExternalId'].exists(field, {{ include "cel.fieldChanged" . }})))))
+{{- end }}
+
+{{- /* Whether the update changes the `field` of spec that the enclosing macro names. */}}
+{{- define "cel.fieldChanged" -}}
+(field in {{ include "cel.spec" "object" }} ? object.spec[field] : '') != (field in {{ include "cel.spec" "oldObject" }} ? oldObject.spec[field] : '')
+{{- end }}
+
+{{- /* True if there may be a warning to give, or an inferred field to put back. */}}
+{{- define "cel.canUseUs" -}}
+{{ include "cel.annotations" "object" }}.exists(key, key.startsWith('arnhook.dev/') && (
+  request.operation == 'CREATE' || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)
+  || object.metadata.annotations[key] != oldObject.metadata.annotations[key]))
+|| (request.operation == 'CREATE'
+  ? request.kind.group == 'eks.amazonaws.com' || (has(object.spec.targetGroupName) && object.spec.targetGroupName != '')
+  : ['targetType', 'ipAddressType', 'vpcID', 'targetGroupProtocol'].exists(field,
+      field in oldObject.spec && (!(field in object.spec) || object.spec[field] == '')))
+{{- end }}

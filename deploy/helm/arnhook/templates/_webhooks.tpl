@@ -1,0 +1,44 @@
+{{- define "arnhook.registrationMetadata" -}}
+name: {{ include "arnhook.registration" . }}
+labels:
+  {{- include "arnhook.labels" . | nindent 2 }}
+{{- if eq .Values.certificates.mode "cert-manager" }}
+annotations:
+  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "arnhook.name" . }}
+{{- end }}
+{{- end }}
+
+{{- /* What every entry has. Takes a list: the root and the path. */}}
+{{- define "arnhook.client" -}}
+{{- $root := first . -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+matchPolicy: Equivalent
+clientConfig:
+  service:
+    name: {{ include "arnhook.name" $root }}
+    namespace: {{ $root.Release.Namespace | quote }}
+    path: {{ last . }}
+    port: 443
+  {{- if eq $root.Values.certificates.mode "secret" }}
+  caBundle: {{ required "set certificates.caBundle to the CA's certificate in PEM (--set-file)" $root.Values.certificates.caBundle | b64enc }}
+  {{- end }}
+{{- with $root.Values.webhook.namespaceSelector }}
+namespaceSelector:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "arnhook.bindingRules" -}}
+rules:
+  - apiGroups: [elbv2.k8s.aws]
+    apiVersions: [v1beta1]
+    operations: [CREATE, UPDATE]
+    resources: [targetgroupbindings]
+    scope: Namespaced
+  - apiGroups: [eks.amazonaws.com]
+    apiVersions: [v1]
+    operations: [CREATE, UPDATE]
+    resources: [targetgroupbindings]
+    scope: Namespaced
+{{- end }}

@@ -1,0 +1,73 @@
+{{- $name := include "arnhook.name" . }}
+{{- $managed := eq .Values.certificates.mode "managed" }}
+{{- if or $managed .Values.watch.enabled -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "arnhook.labels" . | nindent 4 }}
+rules:
+  {{- if $managed }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ include "arnhook.registration" . }}]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+  {{- if .Values.watch.enabled }}
+  - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
+    resources: [targetgroupbindings]
+    verbs: [list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  {{- end }}
+  {{- if .Values.rebind.enabled }}
+  - apiGroups: [elbv2.k8s.aws]
+    resources: [targetgroupbindings]
+    verbs: [get, create, patch, delete]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "arnhook.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "arnhook.serviceAccount" . }}, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "arnhook.metadata" . | nindent 2 }}
+# arnhook creates its Secret and Lease by server-side apply, which lets `create` be tied to a name.
+rules:
+  {{- if $managed }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ $name }}-ca]
+    verbs: [get, list, watch, create, patch, update]
+  {{- end }}
+  {{- if .Values.watch.enabled }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get, create, patch, update]
+  {{- end }}
+  {{- if .Values.rebind.enabled }}
+  # A rebind record is named after a binding's UID, so these cannot be listed by name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, create, delete]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "arnhook.metadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "arnhook.serviceAccount" . }}, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}

@@ -1,0 +1,10 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "arnhook.metadata" . | nindent 2 }}
+spec:
+  selector:
+    {{- include "arnhook.selectorLabels" . | nindent 4 }}
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: admin, port: 8080, targetPort: admin}

@@ -1,0 +1,117 @@
+image:
+  # Required: no image is published. See docs/install.md.
+  repository: ""
+  # The chart's version, unless set.
+  tag: ""
+  # Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Name of the objects. By default the release's name, with "-arnhook" added unless it is in there.
+fullnameOverride: ""
+replicas: 2
+logFormat: json
+
+aws:
+  # IRSA and Pod Identity set this for the pod. Otherwise it is required.
+  region: ""
+  # For IRSA. With Pod Identity leave it empty and associate the role with the ServiceAccount.
+  roleArn: ""
+  # One endpoint for every service. For a single one, put AWS_ENDPOINT_URL_<SERVICE> in extraEnv.
+  endpoint: ""
+  # AWS calls a second for each account, divided among the replicas.
+  rate: 5
+  # Calls that each replica may make at once after a quiet time.
+  burst: 20
+
+proxy:
+  # For calls to AWS.
+  httpsProxy: ""
+  # Added to loopback, the API server and the credential endpoints.
+  noProxy: []
+
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+
+# The control plane must be able to reach this port on the pods.
+port: 8443
+adminPort: 8080
+# For overlay networks, whose pods the control plane cannot reach. It needs the privileged Pod Security level.
+hostNetwork: false
+# ClusterFirst, or ClusterFirstWithHostNet with hostNetwork, unless set.
+dnsPolicy: ""
+# Listen on IPv6 too, and use AWS's dual-stack endpoints.
+ipv6: false
+
+webhook:
+  timeoutSeconds: 10
+  # Bindings in namespaces that this leaves out get neither lookups nor policy.
+  namespaceSelector: {}
+
+certificates:
+  # managed: arnhook keeps its own CA. cert-manager: the chart asks for a Certificate. secret: you bring one.
+  mode: managed
+  # With mode secret: a Secret with tls.crt and tls.key, and the CA that signed it, in PEM.
+  secretName: ""
+  caBundle: ""
+  # With mode cert-manager: the issuer, which must fill in ca.crt. By default the chart makes a CA of its own.
+  issuerRef: {}
+
+# A policy is in force once `rules` is a list. See docs/policy.md.
+policy:
+  mode: enforce
+  exemptUsers:
+    - system:serviceaccount:kube-system:aws-load-balancer-controller
+  rules: null
+
+serviceWarnings:
+  # Warn when a Service's aws-load-balancer-name will be ignored.
+  enabled: true
+  # The loadBalancerClass values whose controller honours the name.
+  classes: [service.k8s.aws/nlb, eks.amazonaws.com/nlb]
+
+watch:
+  enabled: true
+  interval: 30s
+
+rebind:
+  # Lets arnhook delete, create and patch bindings. See docs/rebinding.md.
+  enabled: false
+  # The most rebinds in any ten minutes.
+  limit: 10
+
+# From the figures in docs/performance.md. There is no CPU limit, as throttling would slow every deploy.
+resources:
+  requests: {cpu: 25m, memory: 64Mi}
+  limits: {memory: 192Mi}
+
+podDisruptionBudget:
+  enabled: true
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Over nodes and zones, unless set.
+topologySpreadConstraints: []
+podLabels: {}
+podAnnotations: {}
+extraArgs: []
+extraEnv: []
+
+networkPolicy:
+  enabled: false
+  # Peers that may reach each port; empty means any. The control plane can only be named by an ipBlock.
+  webhookFrom: []
+  adminFrom: []
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}

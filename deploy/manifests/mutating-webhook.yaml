@@ -1,0 +1,116 @@
+# Generated from deploy/helm/arnhook by make generate. Change the chart, not this file.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: 00-arnhook
+  labels:
+    app.kubernetes.io/name: arnhook
+    app.kubernetes.io/instance: "arnhook"
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  # Warnings, and inferred fields to put back. It is first so that it never sees what the other has patched.
+  - name: assist.arnhook.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    matchPolicy: Equivalent
+    clientConfig:
+      service:
+        name: arnhook
+        namespace: "arnhook"
+        path: /mutate
+        port: 443
+    rules:
+      - apiGroups: [elbv2.k8s.aws]
+        apiVersions: [v1beta1]
+        operations: [CREATE, UPDATE]
+        resources: [targetgroupbindings]
+        scope: Namespaced
+      - apiGroups: [eks.amazonaws.com]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [targetgroupbindings]
+        scope: Namespaced
+    matchConditions:
+      - name: is-our-concern
+        expression: |-
+          request.operation == 'CREATE' || (
+            (has(oldObject.spec) && type(oldObject.spec) == map && has(oldObject.spec.targetGroupARN)
+              && type(oldObject.spec.targetGroupARN) == string
+              && oldObject.spec.targetGroupARN.matches('^arn:[a-z][a-z0-9-]*:elasticloadbalancing:[a-z0-9-]+:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,64}$'))
+            && !(has(oldObject.metadata.labels) && oldObject.metadata.labels.exists(key, key.matches(
+              '^(ingress[.]k8s[.]aws|service[.]k8s[.]aws|gateway[.]k8s[.]aws[.][an]lb|(ingress|service)[.]eks[.]amazonaws[.]com)/stack(-name)?$'))))
+      - name: is-right-without-us
+        expression: |-
+          !(!(has(object.spec) && type(object.spec) == map && has(object.spec.targetGroupARN)
+            && type(object.spec.targetGroupARN) == string
+            && object.spec.targetGroupARN.matches('^arn:[a-z][a-z0-9-]*:elasticloadbalancing:[a-z0-9-]+:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,64}$'))
+          || [(has(object.metadata.annotations) ? object.metadata.annotations : {})].exists(annotations,
+            [['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags'].filter(key, key in annotations)].exists(selectors,
+              request.operation == 'CREATE' ? size(selectors) > 0 : (
+                !has(oldObject.metadata.deletionTimestamp)
+                && (size(selectors) > 0 || (has(object.spec.targetGroupName) && object.spec.targetGroupName != ''))
+                && (selectors.exists(key, !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)
+                      || annotations[key] != oldObject.metadata.annotations[key])
+                  || ['targetGroupARN', 'targetGroupName', 'targetType', 'ipAddressType', 'vpcID'].exists(field,
+                      field in object.spec && (!(field in oldObject.spec) || object.spec[field] != oldObject.spec[field]))
+                  || ['iamRoleArnToAssume', 'assumeRoleExternalId'].exists(field, (field in (has(object.spec) && type(object.spec) == map ? object.spec : {}) ? object.spec[field] : '') != (field in (has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {}) ? oldObject.spec[field] : '')))))))
+      - name: can-use-us
+        expression: |-
+          (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/') && (
+            request.operation == 'CREATE' || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)
+            || object.metadata.annotations[key] != oldObject.metadata.annotations[key]))
+          || (request.operation == 'CREATE'
+            ? request.kind.group == 'eks.amazonaws.com' || (has(object.spec.targetGroupName) && object.spec.targetGroupName != '')
+            : ['targetType', 'ipAddressType', 'vpcID', 'targetGroupProtocol'].exists(field,
+                field in oldObject.spec && (!(field in object.spec) || object.spec[field] == '')))
+  # A name to resolve, an ARN to put back, or a change to what the binding asks for.
+  - name: resolve.arnhook.dev
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    matchPolicy: Equivalent
+    clientConfig:
+      service:
+        name: arnhook
+        namespace: "arnhook"
+        path: /mutate
+        port: 443
+    rules:
+      - apiGroups: [elbv2.k8s.aws]
+        apiVersions: [v1beta1]
+        operations: [CREATE, UPDATE]
+        resources: [targetgroupbindings]
+        scope: Namespaced
+      - apiGroups: [eks.amazonaws.com]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [targetgroupbindings]
+        scope: Namespaced
+    matchConditions:
+      - name: is-our-concern
+        expression: |-
+          request.operation == 'CREATE' || (
+            (has(oldObject.spec) && type(oldObject.spec) == map && has(oldObject.spec.targetGroupARN)
+              && type(oldObject.spec.targetGroupARN) == string
+              && oldObject.spec.targetGroupARN.matches('^arn:[a-z][a-z0-9-]*:elasticloadbalancing:[a-z0-9-]+:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,64}$'))
+            && !(has(oldObject.metadata.labels) && oldObject.metadata.labels.exists(key, key.matches(
+              '^(ingress[.]k8s[.]aws|service[.]k8s[.]aws|gateway[.]k8s[.]aws[.][an]lb|(ingress|service)[.]eks[.]amazonaws[.]com)/stack(-name)?$'))))
+      - name: needs-us
+        expression: |-
+          !(has(object.spec) && type(object.spec) == map && has(object.spec.targetGroupARN)
+            && type(object.spec.targetGroupARN) == string
+            && object.spec.targetGroupARN.matches('^arn:[a-z][a-z0-9-]*:elasticloadbalancing:[a-z0-9-]+:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,64}$'))
+          || [(has(object.metadata.annotations) ? object.metadata.annotations : {})].exists(annotations,
+            [['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags'].filter(key, key in annotations)].exists(selectors,
+              request.operation == 'CREATE' ? size(selectors) > 0 : (
+                !has(oldObject.metadata.deletionTimestamp)
+                && (size(selectors) > 0 || (has(object.spec.targetGroupName) && object.spec.targetGroupName != ''))
+                && (selectors.exists(key, !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)
+                      || annotations[key] != oldObject.metadata.annotations[key])
+                  || ['targetGroupARN', 'targetGroupName', 'targetType', 'ipAddressType', 'vpcID'].exists(field,
+                      field in object.spec && (!(field in oldObject.spec) || object.spec[field] != oldObject.spec[field]))
+                  || ['iamRoleArnToAssume', 'assumeRoleExternalId'].exists(field, (field in (has(object.spec) && type(object.spec) == map ? object.spec : {}) ? object.spec[field] : '') != (field in (has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {}) ? oldObject.spec[field] : ''))))))

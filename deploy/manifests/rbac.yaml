@@ -1,0 +1,66 @@
+# Generated from deploy/helm/arnhook by make generate. Change the chart, not this file.
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: arnhook
+  labels:
+    app.kubernetes.io/name: arnhook
+    app.kubernetes.io/instance: "arnhook"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [00-arnhook]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
+    resources: [targetgroupbindings]
+    verbs: [list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: arnhook
+  labels:
+    app.kubernetes.io/name: arnhook
+    app.kubernetes.io/instance: "arnhook"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: arnhook}
+subjects:
+  - {kind: ServiceAccount, name: arnhook, namespace: "arnhook"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: arnhook
+  namespace: "arnhook"
+  labels:
+    app.kubernetes.io/name: arnhook
+    app.kubernetes.io/instance: "arnhook"
+    app.kubernetes.io/version: "0.1.0"
+# arnhook creates its Secret and Lease by server-side apply, which lets `create` be tied to a name.
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [arnhook-ca]
+    verbs: [get, list, watch, create, patch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [arnhook]
+    verbs: [get, create, patch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: arnhook
+  namespace: "arnhook"
+  labels:
+    app.kubernetes.io/name: arnhook
+    app.kubernetes.io/instance: "arnhook"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: arnhook}
+subjects:
+  - {kind: ServiceAccount, name: arnhook, namespace: "arnhook"}

@@ -1,0 +1,18 @@
+# Generated from deploy/helm/arnhook by make generate. Change the chart, not this file.
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: arnhook
+  namespace: "arnhook"
+  labels:
+    app.kubernetes.io/name: arnhook
+    app.kubernetes.io/instance: "arnhook"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: arnhook
+    app.kubernetes.io/instance: "arnhook"
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: admin, port: 8080, targetPort: admin}

@@ -1,0 +1,35 @@
+# Generated from deploy/helm/arnhook by make generate. Change the chart, not this file.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: 00-arnhook
+  labels:
+    app.kubernetes.io/name: arnhook
+    app.kubernetes.io/instance: "arnhook"
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: load-balancer-name.arnhook.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    matchPolicy: Equivalent
+    clientConfig:
+      service:
+        name: arnhook
+        namespace: "arnhook"
+        path: /validate
+        port: 443
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [services]
+        scope: Namespaced
+    matchConditions:
+      - name: asks-for-a-name
+        expression: |-
+          has(object.metadata.annotations) && (
+            'service.beta.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations
+            || 'service.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations)

@@ -88,21 +88,22 @@ pub fn bindings(client: &Client, flavor: Flavor, namespace: Option<&str>) -> Api
     }
 }
 
-/// Every object, a page at a time. `None` if the CRD is not installed.
-pub async fn list<T>(
-    api: &Api<DynamicObject>,
-    read: impl Fn(&DynamicObject) -> T,
-) -> Result<Option<Vec<T>>, ClusterError> {
+pub async fn has_bindings(client: &Client, flavor: Flavor) -> Result<bool, ClusterError> {
+    match call(client.list_api_group_resources(&binding_resource(flavor).api_version)).await {
+        Err(error) if error.code() == Some(404) => Ok(false),
+        served => Ok(served?.resources.iter().any(|resource| resource.name == PLURAL)),
+    }
+}
+
+/// Every object, a page at a time.
+pub async fn list<T>(api: &Api<DynamicObject>, read: impl Fn(&DynamicObject) -> T) -> Result<Vec<T>, ClusterError> {
     let (mut params, mut items) = (ListParams::default().limit(250), Vec::new());
     loop {
-        let page = match call(api.list(&params)).await {
-            Err(error) if error.code() == Some(404) => return Ok(None),
-            page => page?,
-        };
+        let page = call(api.list(&params)).await?;
         items.extend(page.items.iter().map(&read));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
-            return Ok(Some(items));
+            return Ok(items);
         }
     }
 }

@@ -17,6 +17,7 @@ pub struct Metrics {
     registry: Registry,
     admissions: Family<Labels<3>, Counter>,
     admission_duration: Family<Labels<2>, Histogram>,
+    in_flight: Gauge,
     denials: Family<Labels<1>, Counter>,
     refused_requests: Family<Labels<1>, Counter>,
     aws_calls: Family<Labels<2>, Counter>,
@@ -26,6 +27,15 @@ pub struct Metrics {
     bindings: Family<Labels<1>, Gauge>,
     last_sweep: Family<Labels<0>, Gauge>,
     rebinds: Family<Labels<1>, Counter>,
+}
+
+/// Counts a review until it is answered or its client has gone.
+pub struct InFlight<'a>(&'a Gauge);
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
 }
 
 impl Default for Metrics {
@@ -45,6 +55,7 @@ impl Default for Metrics {
                 "Time to answer a review",
                 Family::new_with_constructor(histogram),
             ),
+            in_flight: add(r, "reviews_in_flight", "Reviews being decided", Gauge::default()),
             denials: add(r, "denials", "Denials by cause", Family::default()),
             refused_requests: add(
                 r,
@@ -85,6 +96,11 @@ impl Metrics {
         self.admission_duration
             .get_or_create(&[("webhook", webhook), ("operation", operation)])
             .observe(took.as_secs_f64());
+    }
+
+    pub fn review_begins(&self) -> InFlight<'_> {
+        self.in_flight.inc();
+        InFlight(&self.in_flight)
     }
 
     pub fn denial(&self, cause: &'static str) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sts::config::interceptors::AfterDeserializationInterceptorContextRef;
 use aws_sdk_sts::config::{ConfigBag, Intercept, RuntimeComponents};
-use aws_sdk_sts::error::{BoxError, ProvideErrorMetadata, SdkError};
+use aws_sdk_sts::error::{BoxError, ErrorMetadata, ProvideErrorMetadata, SdkError};
 
 use crate::metrics::Metrics;
 use crate::target_group::Failure;
@@ -59,6 +59,8 @@ where
     let answer = match tokio::time::timeout(ATTEMPT_TIMEOUT, Box::pin(call)).await {
         Ok(Ok(output)) => Ok(Some(output)),
         Ok(Err(error)) if error.code() == Some("TargetGroupNotFound") => Ok(None),
+        // A made-up ARN that fits our pattern but not AWS's.
+        Ok(Err(error)) if action == Action::DescribeTags && error.code() == Some("ValidationError") => Ok(None),
         Ok(Err(error)) => Err(classify(action, &error)),
         Err(_elapsed) => Err(Failure::TooSlow),
     };
@@ -91,7 +93,14 @@ impl Drop for Count<'_> {
 fn classify<E: ProvideErrorMetadata + Error + 'static>(action: Action, error: &SdkError<E>) -> Failure {
     let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
     if causes.any(<dyn Error>::is::<CredentialsError>) {
-        return Failure::NoCredentials(shorten(&root_cause(error), MAX_CAUSE_CHARS));
+        // With IRSA, what is left of the chain may hold STS's own answer.
+        return match causes.find_map(|cause| cause.downcast_ref::<ErrorMetadata>()?.code()) {
+            Some(code @ ("AccessDenied" | "InvalidIdentityToken" | "ExpiredTokenException")) => {
+                Failure::BadCredentials(format!("{code} on sts:AssumeRoleWithWebIdentity"))
+            }
+            Some(code) => Failure::NoCredentials(code.escape_debug().to_string()),
+            None => Failure::NoCredentials(shorten(&root_cause(error), MAX_CAUSE_CHARS)),
+        };
     }
     match (error.code(), error.raw_response().map(|response| response.status().as_u16())) {
         (Some("Throttling" | "ThrottlingException" | "ThrottledException" | "RequestLimitExceeded"), _)

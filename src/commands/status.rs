@@ -38,11 +38,12 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
     let namespace = (!args.all_namespaces).then(|| args.namespace.as_deref().unwrap_or(client.default_namespace()));
     let (mut bindings, mut has_crd) = (Vec::new(), false);
     for flavor in Flavor::ALL {
-        let listed =
-            cluster::list(&cluster::bindings(&client, flavor, namespace), |object| Stored::read(flavor, object))
-                .await?;
-        has_crd |= listed.is_some();
-        bindings.extend(listed.into_iter().flatten());
+        // Discovery is open to every user; a list would be refused before it could say that the CRD is absent.
+        if cluster::has_bindings(&client, flavor).await? {
+            has_crd = true;
+            let api = cluster::bindings(&client, flavor, namespace);
+            bindings.extend(cluster::list(&api, |object| Stored::read(flavor, object)).await?);
+        }
     }
     let findings = if bindings.is_empty() {
         Vec::new()

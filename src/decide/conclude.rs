@@ -60,7 +60,7 @@ fn judge(request: &Request<'_>, lookup: &Lookup, group: &Group) -> Result<Verdic
     };
     if *stored_arn == group.arn {
         Ok(Verdict::keep(binding, stored, stored_arn))
-    } else if watcher_will_retarget(request, lookup, stored) {
+    } else if stored_arn.place() == group.arn.place() && watcher_will_retarget(request, lookup, stored) {
         Ok(keep_until_rebound(binding, stored, stored_arn, group))
     } else {
         Err(Denial::Retarget {
@@ -81,7 +81,7 @@ fn check_selectors_agree(lookup: &Lookup, group: &Group) -> Result<(), Denial> {
     };
     let looked_up = match &lookup.selector {
         Selector::Tags(tags) => format!("annotation {} is {}", annotations::TAGS, Quoted(&tags.to_string())),
-        Selector::Name(name) => name_in_words(&(Source::Annotation, name.clone())),
+        Selector::Name(_) => given.names.first().map(name_in_words).unwrap_or_default(),
     };
     Err(Denial::Conflict(format!("{looked_up}, which is now {}", group.arn), other))
 }
@@ -110,8 +110,7 @@ fn watcher_will_retarget(request: &Request<'_>, lookup: &Lookup, stored: &Bindin
     request.rebinding
         && binding.wants_rebind()
         && binding.flavor == Flavor::Upstream
-        && selector_survives
-        && lookup.given.arn.is_none()
+        && !binding.is_controller_made() && selector_survives && lookup.given.arn.is_none()
         // Under another role the stored ARN is out of reach, for the watcher and for upstream.
         && binding.role_arn == stored.role_arn
 }

@@ -249,7 +249,9 @@ fn advice(failure: &Failure, place: &Place) -> String {
             }
         ),
         Failure::BadCredentials(_) => {
-            format!("Renew the credentials of {identity}, and check that they are for this region's partition.")
+            format!(
+                "Renew the credentials of {identity}. With IRSA, check that its role trusts arnhook's ServiceAccount."
+            )
         }
         Failure::NoCredentials(_) => {
             "Check arnhook's IRSA role, Pod Identity association or AWS profile. A retry is safe.".to_owned()

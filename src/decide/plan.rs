@@ -80,11 +80,15 @@ fn as_create(request: &Request<'_>) -> Result<Plan, Denial> {
         return Err(Denial::NoSpec);
     }
     let carried_over = request.is_carried_over(ARN_FIELD, |stored| stored.arn_text == binding.arn_text);
-    let given = Selectors::parse(binding, !carried_over)?;
+    let mut given = Selectors::parse(binding, !carried_over)?;
     if let Some(arn) = &given.arn {
         refuse_overruled_name(request, arn)?;
         if !binding.has_selector_annotation() {
-            return literal(request, arn).map(Plan::Done);
+            if let Some(verdict) = literal(request, arn) {
+                return Ok(Plan::Done(verdict));
+            }
+            // It may only be called a retarget once a lookup shows that a create would be admitted.
+            given.names.extend(GroupName::parse(arn.name()).map(|name| (Source::ArnField, name)));
         }
     }
     let Some(selector) = given.primary() else {
@@ -101,18 +105,14 @@ fn as_create(request: &Request<'_>) -> Result<Plan, Denial> {
     Ok(Plan::LookUp(Lookup { selector, role, given }))
 }
 
-/// A real ARN with none of our annotations beside it.
-fn literal(request: &Request<'_>, arn: &GroupArn) -> Result<Verdict, Denial> {
+/// A real ARN with none of our annotations beside it. `None` if it is not the stored one.
+fn literal(request: &Request<'_>, arn: &GroupArn) -> Option<Verdict> {
     let binding = &request.binding;
-    Ok(match request.stored_with_arn() {
-        Some((stored, stored_arn)) if stored_arn == arn => Verdict::keep(binding, stored, arn),
-        Some((_, stored_arn)) => {
-            let asked = format!("the ARN {arn}");
-            return Err(Denial::Retarget { flavor: binding.flavor, asked, from: stored_arn.clone(), to: arn.clone() });
-        }
-        None if binding.arn.is_some() => Verdict::with_arn(Outcome::Untouched, binding, arn),
-        None => Verdict::with_arn(Outcome::Resolved, binding, arn),
-    })
+    match request.stored_with_arn() {
+        Some((stored, stored_arn)) => (stored_arn == arn).then(|| Verdict::keep(binding, stored, arn)),
+        None if binding.arn.is_some() => Some(Verdict::with_arn(Outcome::Untouched, binding, arn)),
+        None => Some(Verdict::with_arn(Outcome::Resolved, binding, arn)),
+    }
 }
 
 /// A binding that may be rebound must not hold two ideas of its group.

@@ -52,7 +52,7 @@ impl Finding {
     pub fn if_elsewhere(bound: &GroupArn, own_arn: &str, region: &str) -> Option<Self> {
         let part = |index| own_arn.split(':').nth(index).unwrap_or_default();
         let (partition, account) = (part(1), part(4));
-        ((bound.partition(), bound.account(), bound.region()) != (partition, account, region)).then(|| {
+        (bound.place() != [partition, region, account]).then(|| {
             Self::unknown(format!(
                 "its ARN is not in partition {partition}, account {account}, region {region}, where arnhook looks"
             ))

@@ -1,1 +1,280 @@
+//! The rules as tables, and as properties of any JSON.
 
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::binding::annotations::{NAME, REBIND, TAGS};
+use crate::binding::{ARN_FIELD, Flavor, Inferred};
+use crate::target_group::{Absence, Group, Place, Selector, TagSelector};
+
+const WEB: &str = "arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/web/01";
+const DEAD_WEB: &str = "arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/web/00";
+const API: &str = "arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/api/02";
+const FAR_WEB: &str = "arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/web/03";
+const ROLE: &str = "arn:aws:iam::444455556666:role/edge";
+
+/// Two groups: `web`, of which AWS says all, and `api`, of which it says little.
+fn look_up(selector: &Selector) -> Option<Group> {
+    let group = |arn, target_type: &str, rest: [Option<&str>; 3]| {
+        let [ip_address_type, vpc_id, protocol] = rest.map(|value| value.map(String::from));
+        let arn = GroupArn::parse(arn).unwrap();
+        let tags = Tags::from([("app".into(), arn.name().into()), ("env".into(), "prod".into())]);
+        Group { arn, target_type: Some(target_type.into()), ip_address_type, vpc_id, protocol, tags: Some(tags.into()) }
+    };
+    let groups = [
+        group(WEB, "ip", [Some("ipv4"), Some("vpc-1"), Some("HTTP")]),
+        group(API, "instance", [None, None, Some("GENEVE")]),
+    ];
+    groups.into_iter().find(|group| match selector {
+        Selector::Name(name) => name.as_str() == group.name(),
+        Selector::Tags(tags) => tags.matches(group.tags.as_ref().unwrap()),
+    })
+}
+
+#[derive(Clone, Copy, Default)]
+struct Setting<'a> {
+    auto_mode: bool,
+    rebinding: bool,
+    policy: Option<&'a Policy>,
+}
+
+/// The verdict, whether it took a lookup, and the patched object.
+fn decide(setting: Setting<'_>, object: &Value, stored: Option<&Value>) -> (Verdict, bool, Value) {
+    let flavor = if setting.auto_mode { Flavor::AutoMode } else { Flavor::Upstream };
+    let request = Request {
+        binding: Binding::read(flavor, object),
+        stored: stored.map(|stored| Binding::read(flavor, stored)),
+        namespace: "shop",
+        user: "deployer",
+        policy: setting.policy,
+        rebinding: setting.rebinding,
+    };
+    let (verdict, looked_up) = match plan(&request) {
+        Plan::Done(verdict) => (verdict, false),
+        Plan::LookUp(lookup) => match look_up(&lookup.selector) {
+            Some(group) => (conclude(&request, &lookup, &group), true),
+            None => {
+                (explain_absence(&request, &lookup, Absence::NoSuchName { near: Vec::new() }, Place::default()), true)
+            }
+        },
+    };
+    let mut patched = object.clone();
+    json_patch::patch(&mut patched, &verdict.patch().unwrap_or_default()).unwrap();
+    (verdict, looked_up, patched)
+}
+
+fn binding(annotations: Value, spec: Value) -> Value {
+    json!({"metadata": {"annotations": annotations}, "spec": spec})
+}
+
+fn with(base: &Value, changes: Value) -> Value {
+    let mut value = base.clone();
+    json_patch::merge(&mut value, &changes);
+    value
+}
+
+/// `outcome` or `cause`, and `+lookup` if it took one.
+fn summary(setting: Setting<'_>, object: &Value, stored: Option<&Value>) -> String {
+    let (verdict, looked_up, _) = decide(setting, object, stored);
+    let word = verdict.denial().map_or(format!("{:?}", verdict.outcome).to_lowercase(), |denial| denial.cause().into());
+    if looked_up { word + "+lookup" } else { word }
+}
+
+#[test]
+fn a_create_fills_in_what_aws_gave_and_the_user_left_out() {
+    let all = json!({"targetGroupARN": WEB, "targetType": "ip", "ipAddressType": "ipv4", "vpcID": "vpc-1", "targetGroupProtocol": "HTTP"});
+    for (annotations, spec, filled) in [
+        (json!({NAME: " web\n"}), json!({}), all.clone()),
+        (json!({NAME: "web"}), json!({"targetGroupARN": "", "targetGroupName": "", "vpcID": ""}), all.clone()),
+        (
+            json!({NAME: "web", TAGS: "app=web"}),
+            json!({"targetGroupARN": "web", "targetGroupName": "web"}),
+            all.clone(),
+        ),
+        (json!({NAME: "web"}), json!({"targetGroupARN": WEB, "targetType": "ip"}), all.clone()),
+        (json!({}), json!({"targetGroupName": "api"}), json!({"targetGroupARN": API, "targetType": "instance"})),
+        (json!({}), json!({"targetGroupARN": DEAD_WEB, "targetGroupName": "not a name"}), json!({})),
+        (json!({}), json!({"targetGroupARN": format!("{API}\n")}), json!({"targetGroupARN": API})),
+    ] {
+        let object = binding(annotations, spec);
+        let (verdict, _, patched) = decide(Setting::default(), &object, None);
+        assert_eq!((verdict.denial(), patched), (None, with(&object, json!({"spec": filled}))));
+    }
+    let (_, _, patched) =
+        decide(Setting { auto_mode: true, ..Setting::default() }, &binding(json!({NAME: "web"}), json!({})), None);
+    assert_eq!(patched["spec"], json!({"targetGroupARN": WEB, "targetType": "ip"}));
+}
+
+#[test]
+fn a_denied_create_says_why() {
+    for (annotations, spec, words) in [
+        (json!({"arnhook.dev/tags": "a=b"}), json!({}), "misspelling of arnhook.dev/target-group-tags"),
+        (json!({"targetGroupName": "web"}), json!({}), "misspelling of arnhook.dev/target-group-name"),
+        (json!({NAME: ""}), json!({"targetGroupARN": WEB}), "it is empty"),
+        (json!({NAME: 80}), json!({}), "must be a string, but it is a number"),
+        (json!({NAME: "web"}), json!({"targetGroupName": "api"}), r#"is "web", but spec.targetGroupName is "api""#),
+        (json!({NAME: "web"}), json!({"targetGroupARN": DEAD_WEB}), "the selectors disagree"),
+        (json!({TAGS: "app=api"}), json!({"targetGroupARN": WEB}), "the selectors disagree"),
+        (json!({NAME: "web"}), json!({"vpcID": "vpc-2"}), r#"spec.vpcID is "vpc-2""#),
+        (json!({NAME: "web"}), json!({"targetGroupProtocol": "TCP"}), r#"has "HTTP""#),
+        (json!({NAME: "web"}), json!({"iamRoleArnToAssume": "edge"}), "role/NAME"),
+        (
+            json!({NAME: "web"}),
+            json!({"iamRoleArnToAssume": ROLE, "assumeRoleExternalId": "a secret"}),
+            "must be 2 to 1224",
+        ),
+    ] {
+        let (verdict, ..) = decide(Setting::default(), &binding(annotations, spec), None);
+        let (denial, message) = verdict.denial().map(|denial| (denial, denial.message())).expect(words);
+        assert!(denial.code() == 400 && message.contains(words) && !message.contains("a secret"), "{message}");
+    }
+}
+
+#[test]
+fn the_first_row_of_the_update_table_that_fits_decides() {
+    let stored = binding(json!({NAME: "web"}), json!({"targetGroupARN": WEB, "targetType": "ip"}));
+    let stale = with(&stored, json!({"spec": {"targetGroupARN": DEAD_WEB}}));
+    let tagged = binding(json!({TAGS: "app=web,env=prod"}), json!({"targetGroupARN": DEAD_WEB}));
+    let deleting = with(&stored, json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
+    let made = with(&stored, json!({"metadata": {"labels": {"gateway.k8s.aws.alb/stack-name": "x"}}}));
+    let named = |name: &str| binding(json!({NAME: name}), json!({}));
+    let in_arn = |text: &str| binding(json!({}), json!({"targetGroupARN": text}));
+    let owned = json!({"metadata": {"managedFields": [{"fieldsV1": {"f:spec": {"f:targetGroupARN": {}}}}]}});
+    for (was, update, expected) in [
+        (&named("web"), named("api"), "untouched"),
+        (&made, named("api"), "untouched"),
+        (&deleting, named("not a name"), "kept"),
+        (&stored, binding(json!({}), json!({})), "invalid"),
+        (&stored, in_arn(WEB), "kept"),
+        (&stored, in_arn(API), "untouched"),
+        (&stale, named("web"), "kept"),
+        (&stale, in_arn("web"), "kept"),
+        (&tagged, binding(json!({TAGS: r#"{"env": "prod", "app": "web"}"#}), json!({})), "kept"),
+        (&stored, named("absent"), "not_found+lookup"),
+        (&stored, with(&stored, json!({"spec": {"targetType": "instance"}})), "unusable+lookup"),
+        (&in_arn(WEB), named("web"), "kept+lookup"),
+        (&stored, with(&stored, json!({"spec": {"iamRoleArnToAssume": ROLE}})), "kept+lookup"),
+        (&stored, named("api"), "retarget+lookup"),
+        (&stored, in_arn("api"), "retarget+lookup"),
+        (&stale, with(&named("web"), json!({"spec": {"vpcID": "vpc-1"}})), "retarget+lookup"),
+        (&stored, with(&in_arn(API), json!({"spec": {"targetGroupName": "api"}})), "retarget+lookup"),
+        // The ARN and the type came with the merge, or else the user's manifest holds them.
+        (&stored, with(&stored, named("api")), "retarget+lookup"),
+        (&stored, with(&with(&stored, named("api")), owned), "invalid"),
+    ] {
+        assert_eq!(summary(Setting::default(), &update, Some(was)), expected, "{was} to {update}");
+    }
+}
+
+#[test]
+fn a_retarget_is_kept_only_if_the_watcher_will_carry_it_out() {
+    let stored = binding(json!({NAME: "web"}), json!({"targetGroupARN": WEB, "targetType": "ip"}));
+    let far = with(&stored, json!({"spec": {"targetGroupARN": FAR_WEB}}));
+    let on = Setting { rebinding: true, ..Setting::default() };
+    let asks =
+        |annotations, spec| with(&binding(annotations, spec), json!({"metadata": {"annotations": {REBIND: "true"}}}));
+    let to_api = asks(json!({NAME: "api"}), json!({"targetType": "instance"}));
+    assert_eq!(decide(on, &to_api, Some(&stored)).2["spec"], stored["spec"]);
+    for (setting, was, update, expected) in [
+        (on, &stored, asks(json!({}), json!({"targetGroupName": "api"})), "kept+lookup"),
+        (on, &stored, asks(json!({}), json!({"targetGroupARN": "api"})), "retarget+lookup"),
+        (on, &stored, asks(json!({NAME: "api"}), json!({"iamRoleArnToAssume": ROLE})), "retarget+lookup"),
+        (on, &stored, binding(json!({NAME: "api"}), json!({})), "retarget+lookup"),
+        (on, &far, to_api.clone(), "retarget+lookup"),
+        (Setting::default(), &stored, to_api.clone(), "retarget+lookup"),
+        (Setting { auto_mode: true, ..on }, &stored, to_api.clone(), "retarget+lookup"),
+    ] {
+        assert_eq!(summary(setting, &update, Some(was)), expected, "{update}");
+    }
+}
+
+#[test]
+fn policy_comes_before_a_retarget_and_spares_what_is_already_bound() {
+    let policy = Policy::parse(b"rules: [{namespaces: [shop], names: [web]}]").unwrap();
+    let setting = Setting { policy: Some(&policy), ..Setting::default() };
+    let [on_web, on_api] = [WEB, API].map(|arn| binding(json!({}), json!({"targetGroupARN": arn})));
+    let api = binding(json!({NAME: "api"}), json!({}));
+    for (was, update, expected) in [
+        (&on_web, api.clone(), "policy+lookup"),
+        (&on_web, with(&on_api, json!({"spec": {"targetGroupName": "api"}})), "policy+lookup"),
+        (&on_api, api.clone(), "kept+lookup"),
+        (&on_api, with(&api, json!({"spec": {"iamRoleArnToAssume": ROLE}})), "policy"),
+    ] {
+        assert_eq!(summary(setting, &update, Some(was)), expected, "{update}");
+    }
+}
+
+fn any_json() -> impl Strategy<Value = Value> {
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i32>().prop_map(Value::from),
+        ".{0,8}".prop_map(Value::from)
+    ];
+    leaf.prop_recursive(3, 12, 3, |inner| {
+        let key = prop::sample::select(vec!["metadata", "spec", "annotations", "labels", NAME, ARN_FIELD, "x"]);
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+            prop::collection::vec((key, inner), 0..3).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+/// Mostly plausible bindings, with any JSON in some places.
+fn any_binding() -> impl Strategy<Value = Value> {
+    let field = |key: &'static str, texts: &[&'static str]| {
+        let text = prop::sample::select([texts, &["", "it is immutable field"]].concat()).prop_map(Value::from);
+        prop::option::weighted(0.3, prop_oneof![9 => text, 1 => any_json()]).prop_map(move |value| Some((key, value?)))
+    };
+    let annotations = vec![
+        field(NAME, &["web", "web", "api", " web "]),
+        field(TAGS, &["app=web", "app=api", "is immutable=x"]),
+        field(REBIND, &["true"]),
+        field("arnhook.dev/immutable field\n", &["x"]),
+    ];
+    let spec = vec![
+        field(ARN_FIELD, &[WEB, WEB, WEB, API, DEAD_WEB, "web", "arn:"]),
+        field("targetGroupName", &["web", "api"]),
+        field("targetType", &["ip", "ip", "instance"]),
+        field("vpcID", &["vpc-1"]),
+        field("serviceRef", &["x"]),
+    ];
+    let object = |fields: Vec<Option<(&str, Value)>>| Value::from_iter(fields.into_iter().flatten());
+    prop_oneof![9 => (annotations, spec).prop_map(move |(a, s)| binding(object(a), object(s))), 1 => any_json()]
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn any_object_gets_a_safe_answer_and_a_patch_that_settles(
+        object in any_binding(),
+        stored in prop::option::of(any_binding()),
+        auto_mode in any::<bool>(),
+        rebinding in any::<bool>(),
+    ) {
+        let setting = Setting { auto_mode, rebinding, policy: None };
+        let (verdict, _, patched) = decide(setting, &object, stored.as_ref());
+        prop_assert!(verdict.warnings().iter().all(|warning| warning.chars().count() < 256 && !warning.contains('\n')));
+        if let Some(denial) = verdict.denial() {
+            let message = denial.message();
+            let deletes = message.contains("is immutable") || message.contains("immutable field");
+            prop_assert_eq!(deletes, denial.cause() == "retarget" && !auto_mode, "{}", message);
+            prop_assert!(denial.code() == 400 && patched == object);
+        } else {
+            prop_assert_eq!(&decide(setting, &patched, stored.as_ref()).2, &patched);
+            let promised = Value::from_iter(Inferred::ALL.map(Inferred::field).into_iter().chain([ARN_FIELD]).map(|key| (key, Value::Null)));
+            let rest = |object: &Value| with(object, json!({"spec": promised}));
+            prop_assert_eq!(rest(&patched), rest(&object));
+        }
+    }
+
+    #[test]
+    fn a_tag_selector_reads_back_from_its_own_spelling(tags in prop::collection::btree_map("[a-c,={}\"\\\\é$ ]{1,4}", "[a-c,={}\"\n $]{0,4}", 1..4)) {
+        if let Ok(selector) = TagSelector::parse(&json!(tags).to_string()) {
+            prop_assert_eq!(TagSelector::parse(&selector.to_string()), Ok(selector));
+        }
+    }
+}

@@ -34,25 +34,27 @@ struct RuleEntry {
 
 // A key with nothing under it is refused: read as left out, it would allow every group.
 #[derive(Default, Deserialize)]
-#[serde(try_from = "Vec<String>")]
+#[serde(try_from = "Option<Vec<String>>")]
 struct Patterns(Vec<String>);
 
 #[derive(Default, Deserialize)]
-#[serde(try_from = "BTreeMap<String, String>")]
+#[serde(try_from = "Option<BTreeMap<String, String>>")]
 struct TagPatterns(BTreeMap<String, String>);
 
-impl TryFrom<Vec<String>> for Patterns {
+impl TryFrom<Option<Vec<String>>> for Patterns {
     type Error = String;
 
-    fn try_from(patterns: Vec<String>) -> Result<Self, String> {
+    fn try_from(patterns: Option<Vec<String>>) -> Result<Self, String> {
+        let patterns = patterns.unwrap_or_default();
         check_patterns(patterns.iter()).map(|()| Self(patterns))
     }
 }
 
-impl TryFrom<BTreeMap<String, String>> for TagPatterns {
+impl TryFrom<Option<BTreeMap<String, String>>> for TagPatterns {
     type Error = String;
 
-    fn try_from(patterns: BTreeMap<String, String>) -> Result<Self, String> {
+    fn try_from(patterns: Option<BTreeMap<String, String>>) -> Result<Self, String> {
+        let patterns = patterns.unwrap_or_default();
         check_patterns(patterns.values()).map(|()| Self(patterns))
     }
 }

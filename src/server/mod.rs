@@ -4,6 +4,7 @@ pub mod admin;
 mod body;
 pub mod connections;
 mod limits;
+mod no_op;
 mod prune;
 mod report;
 mod review;
@@ -23,9 +24,9 @@ use self::connections::Connection;
 use self::review::{Operation, Review, Subject};
 use crate::admission;
 use crate::aws::Aws;
-use crate::binding::Binding;
+use crate::binding::{ARN_FIELD, Binding};
 use crate::decide::service::{self, Stage};
-use crate::decide::{self, Verdict};
+use crate::decide::{self, Outcome, Verdict};
 use crate::metrics::Metrics;
 use crate::policy::Policy;
 use crate::sync::lock;
@@ -105,10 +106,17 @@ async fn answer(app: &App, route: Route, request: Request<Body>) -> Result<Respo
         return review::echo(&bytes);
     }
     let review = Review::parse(&bytes)?;
-    drop(bytes);
+    let body = (bytes.len() <= no_op::MAX_BODY_BYTES).then_some(bytes);
+    let _in_flight = app.webhook.metrics.review_begins();
     let verdict = judge(&app.webhook, route, &review, deadline).await;
     report::decision(&app.webhook.metrics, route, &review, &verdict, arrived.elapsed());
-    Ok(review::respond(review.uid(), &verdict))
+    let mut patch = verdict.patch();
+    if let (Outcome::Kept, Some(patch), Some(body)) = (&verdict.outcome, &mut patch, body)
+        && review.object()["spec"][ARN_FIELD].as_str().is_some_and(|text| !text.starts_with("arn:"))
+    {
+        patch.0.extend(no_op::restore_times(&body, patch));
+    }
+    Ok(review::respond(review.uid(), &verdict, patch))
 }
 
 async fn judge(webhook: &Webhook, route: Route, review: &Review, deadline: Instant) -> Verdict {

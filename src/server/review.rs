@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use json_patch::Patch;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -191,8 +192,8 @@ struct Status {
     message: String,
 }
 
-pub fn respond(uid: &str, verdict: &Verdict) -> Response {
-    match encode(uid, verdict) {
+pub fn respond(uid: &str, verdict: &Verdict, patch: Option<Patch>) -> Response {
+    match encode(uid, verdict, patch) {
         Ok(body) => {
             ([(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"))], body).into_response()
         }
@@ -200,8 +201,8 @@ pub fn respond(uid: &str, verdict: &Verdict) -> Response {
     }
 }
 
-fn encode(uid: &str, verdict: &Verdict) -> serde_json::Result<Vec<u8>> {
-    let patch = verdict.patch().map(|patch| serde_json::to_vec(&patch)).transpose()?;
+fn encode(uid: &str, verdict: &Verdict, patch: Option<Patch>) -> serde_json::Result<Vec<u8>> {
+    let patch = patch.map(|patch| serde_json::to_vec(&patch)).transpose()?;
     let status = verdict.denial().map(|denial| {
         let reason = match denial.code() {
             403 => "Forbidden",
@@ -235,5 +236,5 @@ pub fn echo(bytes: &[u8]) -> Result<Response, Refusal> {
         uid: String,
     }
     let review: Outer = serde_json::from_slice(bytes).map_err(|error| Refusal::NotAReview(error.to_string()))?;
-    Ok(respond(&review.request.uid, &Verdict::default()))
+    Ok(respond(&review.request.uid, &Verdict::default(), None))
 }

@@ -35,6 +35,11 @@ impl GroupArn {
         self.part(':', 4)
     }
 
+    /// The partition, the region and the account.
+    pub fn place(&self) -> [&str; 3] {
+        [self.partition(), self.region(), self.account()]
+    }
+
     pub fn name(&self) -> &str {
         self.part('/', 1)
     }

@@ -63,7 +63,7 @@ async fn sweep_account(
     let groups = &groups;
     let findings = questions.iter().zip(answers).map(|(question, answer)| async move {
         let mut finding = Finding::from_answer(question.bound, answer);
-        if finding.state != State::Current {
+        if matches!(finding.state, State::Replaced | State::Missing) {
             if let Some(unknown) =
                 if_elsewhere(aws, role, question.bound, finding.current.as_ref().map(|group| &group.arn)).await
             {

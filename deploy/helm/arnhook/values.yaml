@@ -39,6 +39,7 @@ serviceAccount:
 # The control plane must be able to reach this port on the pods.
 port: 8443
 adminPort: 8080
+servicePort: 443
 # For overlay networks, whose pods the control plane cannot reach. It needs the privileged Pod Security level.
 hostNetwork: false
 # ClusterFirst, or ClusterFirstWithHostNet with hostNetwork, unless set.

@@ -72,23 +72,21 @@ impl TargetGroups {
 
     /// An answer for each selector from one listing, with calls that admissions can spare.
     pub async fn survey(&self, selectors: &[Selector], deadline: Instant) -> Result<Vec<Answer>, Failure> {
-        let survey = async {
-            let groups = self.list_all(Priority::Background).await?;
-            let by_name: HashMap<&str, &Group> = groups.iter().map(|group| (group.name(), group)).collect();
-            let searches: Vec<&TagSelector> = selectors
-                .iter()
-                .filter_map(|selector| if let Selector::Tags(tags) = selector { Some(tags) } else { None })
-                .collect();
-            let by_tags = self.search(&groups, &searches, Priority::Background).await?;
-            let answer = |selector: &Selector| match selector {
-                Selector::Name(name) => by_name.get(name.as_str()).map(|&group| group.clone()).ok_or_else(|| {
-                    lock(&self.name_hints).note_missing(name);
-                    Absence::NoSuchName { near: Vec::new() }
-                }),
-                Selector::Tags(tags) => by_tags.answer(tags),
-            };
-            Ok(selectors.iter().map(answer).collect())
+        let groups = self.account.within(deadline, self.list_all(Priority::Background)).await?;
+        let by_name: HashMap<&str, &Group> = groups.iter().map(|group| (group.name(), group)).collect();
+        let searches: Vec<&TagSelector> = selectors
+            .iter()
+            .filter_map(|selector| if let Selector::Tags(tags) = selector { Some(tags) } else { None })
+            .collect();
+        // If this fails, the listing still answers the names.
+        let by_tags = self.account.within(deadline, self.search(&groups, &searches, Priority::Background)).await;
+        let answer = |selector: &Selector| match selector {
+            Selector::Name(name) => by_name.get(name.as_str()).map(|&group| group.clone()).ok_or_else(|| {
+                lock(&self.name_hints).note_missing(name);
+                Absence::NoSuchName { near: Vec::new() }
+            }),
+            Selector::Tags(tags) => by_tags.as_ref().map_err(|failure| Absence::Failed(failure.clone()))?.answer(tags),
         };
-        self.account.within(deadline, survey).await
+        Ok(selectors.iter().map(answer).collect())
     }
 }

@@ -17,12 +17,14 @@ impl TargetGroups {
     async fn serve_tag_reads(self: Arc<Self>) {
         while let Some(waiters) = self.tag_reads.next(&self.account.budget).await {
             // AWS rejects an ARN from elsewhere outright, and that must not fail the others' batch.
-            let place = |arn: &GroupArn| [arn.partition(), arn.region(), arn.account()].join(":");
-            let first = waiters.first().map(|waiter| place(&waiter.question));
+            let first = waiters.first().map(|waiter| waiter.question.clone());
             let mut arns = HashSet::new();
             let (mut batch, rest): (Vec<_>, Vec<_>) = waiters.into_iter().partition(|waiter| {
                 let arn = &waiter.question;
-                arns.contains(arn) || (arns.len() < BATCH && Some(place(arn)) == first && arns.insert(arn.clone()))
+                arns.contains(arn)
+                    || (arns.len() < BATCH
+                        && Some(arn.place()) == first.as_ref().map(GroupArn::place)
+                        && arns.insert(arn.clone()))
             });
             self.tag_reads.put_back(rest);
             let arns = Vec::from_iter(arns);

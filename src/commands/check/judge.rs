@@ -33,6 +33,13 @@ impl Judge {
             entry.deny("invalid", refusal);
             return (entry, None);
         }
+        // The API server reads an annotation with no value as an empty one.
+        let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+        annotations
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| value.is_null())
+            .for_each(|(_, value)| *value = "".into());
         entry.is_shareable = object["spec"]["multiClusterTargetGroup"] == true;
         let namespace = entry.namespace.clone();
         let mutated = admission::mutate(&self.aws, &self.request(flavor, &object, &namespace), self.deadline).await;

@@ -7,7 +7,6 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;
 
@@ -15,6 +14,7 @@ use self::record::{Record, Records};
 use self::steps::{Start, Steps};
 use super::events::Events;
 use super::{Stored, Watcher};
+use crate::target_group::GroupArn;
 
 const LIMIT_WINDOW: Duration = Duration::from_mins(10);
 /// Sweeps before the same binding is rebound again, so that a group that flaps cannot churn it.
@@ -33,6 +33,8 @@ pub struct Rebinder {
     failures: HashMap<String, String>,
     /// By the old binding's UID. Dropping `tasks` stops them; the next leader goes on from their records.
     under_way: HashMap<String, AbortHandle>,
+    /// By the same UID, the group that each is moving to.
+    targets: HashMap<String, GroupArn>,
     tasks: JoinSet<()>,
 }
 
@@ -53,6 +55,7 @@ impl Rebinder {
             resting_until: HashMap::new(),
             failures: HashMap::new(),
             under_way: HashMap::new(),
+            targets: HashMap::new(),
             tasks: JoinSet::new(),
         }
     }
@@ -61,17 +64,20 @@ impl Rebinder {
     pub async fn resume(&mut self) {
         while self.tasks.try_join_next().is_some() {}
         self.under_way.retain(|_, task| !task.is_finished());
+        self.targets.retain(|uid, _| self.under_way.contains_key(uid));
         match self.steps.records.list().await {
             Ok(records) => records.into_iter().for_each(|record| self.finish(record, false)),
             Err(error) => tracing::warn!(error = error.to_string(), "could not list the rebind records"),
         }
     }
 
-    pub async fn start_all(&mut self, replaced: Vec<&Stored>) {
+    pub async fn start_all(&mut self, mut replaced: Vec<&Stored>) {
         let now = Instant::now();
         self.started.retain(|at| now - *at < LIMIT_WINDOW);
         self.resting_until.retain(|_, until| *until > now);
         self.failures.retain(|uid, _| replaced.iter().any(|binding| binding.uid == *uid));
+        // Those that keep failing must not use up every attempt.
+        replaced.sort_by_key(|binding| self.failures.contains_key(&binding.uid));
         let mut attempts = 0;
         for binding in replaced.into_iter().filter(|binding| binding.may_rebind) {
             let key = (binding.namespace.clone(), binding.name.clone());
@@ -83,9 +89,10 @@ impl Rebinder {
                 return self.steps.metrics.rebind("deferred");
             }
             attempts += 1;
-            let sweeps = match self.steps.start(binding).await {
+            let sweeps = match self.steps.start(binding, &self.targets).await {
                 Ok(Start::NotNeeded) => continue,
-                Ok(Start::Recorded(record)) => {
+                Ok(Start::Recorded(record, target)) => {
+                    self.targets.insert(record.uid.clone(), target);
                     self.started.push_back(now);
                     self.finish(*record, true);
                     SWEEPS_AFTER_REBIND
@@ -104,7 +111,7 @@ impl Rebinder {
     }
 
     fn finish(&mut self, record: Record, is_new: bool) {
-        let start = || self.tasks.spawn(self.steps.clone().finish(record.clone(), is_new).boxed());
+        let start = || self.tasks.spawn(self.steps.clone().finish(record.clone(), is_new));
         self.under_way.entry(record.uid.clone()).or_insert_with(start);
     }
 }

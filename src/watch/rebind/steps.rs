@@ -3,6 +3,7 @@
 //! After the record, each step is chosen from what is in the cluster, so it does not matter where
 //! an earlier process stopped.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,12 +19,16 @@ use crate::binding::{ARN_FIELD, Flavor};
 use crate::cluster::{self, ClusterError, call};
 use crate::decide::state::{Finding, State};
 use crate::metrics::Metrics;
+use crate::target_group::GroupArn;
 use crate::watch::Stored;
 use crate::watch::events::{Events, Subject};
 use crate::watch::sweep::if_elsewhere;
 
 /// Marks a binding that we created and whose managers are still to be restored.
 const MANAGER: &str = "arnhook-rebind";
+const UPSTREAM_FINALIZER: &str = "elbv2.k8s.aws/resources";
+/// Longer than the API server works on a request, so no earlier delete can still go through after it.
+const DELETE_MAY_LAND: Duration = Duration::from_mins(2);
 const LOOKUP_TIME: Duration = Duration::from_secs(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 /// The group is empty from the moment the old binding goes, so that moment is looked for often.
@@ -35,6 +40,8 @@ const FINALIZER_PATIENCE: Duration = Duration::from_mins(2);
 pub enum RebindError {
     #[error("a dry run shows that the new binding would be refused: {0}")]
     WouldBeRefused(ClusterError),
+    #[error("the finalizer {0} is not the controller's, and could leave the binding half deleted")]
+    ForeignFinalizer(String),
     #[error("the rebind record could not be stored: {0}")]
     NotRecorded(ClusterError),
     #[error("the old binding could not be deleted: {0}")]
@@ -48,9 +55,9 @@ pub enum RebindError {
 }
 
 pub enum Start {
-    /// Things have changed since the sweep.
+    /// Things have changed since the sweep, or it must wait its turn.
     NotNeeded,
-    Recorded(Box<Record>),
+    Recorded(Box<Record>, GroupArn),
 }
 
 enum Progress {
@@ -69,7 +76,7 @@ pub struct Steps {
 
 impl Steps {
     /// Makes sure again, on the object as it is now, and stores the record. Deletes nothing.
-    pub async fn start(&self, swept: &Stored) -> Result<Start, RebindError> {
+    pub async fn start(&self, swept: &Stored, targets: &HashMap<String, GroupArn>) -> Result<Start, RebindError> {
         let Some(object) = call(self.api(&swept.namespace).get_opt(&swept.name)).await? else {
             return Ok(Start::NotNeeded);
         };
@@ -86,10 +93,17 @@ impl Steps {
         if binding.uid != swept.uid || if_elsewhere(&self.aws, role.as_ref(), bound, Some(&group.arn)).await.is_some() {
             return Ok(Start::NotNeeded);
         }
+        // Both would pass their dry runs, and upstream would then admit only one.
+        if targets.values().any(|target| *target == group.arn) {
+            return Ok(Start::NotNeeded);
+        }
+        if let Some(other) = object.finalizers().iter().find(|finalizer| *finalizer != UPSTREAM_FINALIZER) {
+            return Err(RebindError::ForeignFinalizer(other.clone()));
+        }
         let record = Record::of(&object, selector);
         self.dry_run(&record).await?;
         self.records.store(&record).await.map_err(RebindError::NotRecorded)?;
-        Ok(Start::Recorded(Box::new(record)))
+        Ok(Start::Recorded(Box::new(record), group.arn))
     }
 
     /// Works until the record is gone. `is_new` says that no delete can have been sent for it yet.
@@ -97,7 +111,7 @@ impl Steps {
         let started = Instant::now();
         let (mut pause, mut reported) = (SHORTEST_PAUSE, None);
         loop {
-            let (problem, longest) = match self.step(&record, &mut is_new).await {
+            let (problem, longest) = match self.step(&record, std::mem::take(&mut is_new), started).await {
                 Ok(Progress::Advanced) => {
                     pause = SHORTEST_PAUSE;
                     continue;
@@ -118,8 +132,8 @@ impl Steps {
         }
     }
 
-    async fn step(&self, record: &Record, is_new: &mut bool) -> Result<Progress, RebindError> {
-        if std::mem::take(is_new) {
+    async fn step(&self, record: &Record, is_new: bool, started: Instant) -> Result<Progress, RebindError> {
+        if is_new {
             return self.delete(record, true).await;
         }
         match call(self.api(&record.namespace).get_opt(&record.name)).await? {
@@ -130,6 +144,7 @@ impl Steps {
             Some(live) if live.resource_version().as_ref() != Some(&record.resource_version) => Ok(Progress::Done),
             Some(_) => match self.dry_run(record).await {
                 Ok(()) => self.delete(record, false).await,
+                Err(error) if started.elapsed() < DELETE_MAY_LAND => Err(error),
                 Err(error) => self.give_up(record, &error).await,
             },
         }

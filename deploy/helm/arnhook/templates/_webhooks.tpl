@@ -19,7 +19,7 @@ clientConfig:
     name: {{ include "arnhook.name" $root }}
     namespace: {{ $root.Release.Namespace | quote }}
     path: {{ last . }}
-    port: 443
+    port: {{ $root.Values.servicePort }}
   {{- if eq $root.Values.certificates.mode "secret" }}
   caBundle: {{ required "set certificates.caBundle to the CA's certificate in PEM (--set-file)" $root.Values.certificates.caBundle | b64enc }}
   {{- end }}

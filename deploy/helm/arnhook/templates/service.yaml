@@ -6,5 +6,5 @@ spec:
   selector:
     {{- include "arnhook.selectorLabels" . | nindent 4 }}
   ports:
-    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: webhook, port: {{ .Values.servicePort }}, targetPort: webhook}
     - {name: admin, port: 8080, targetPort: admin}

@@ -1,0 +1,104 @@
+# The infrastructure's half of the workflow: a load balancer, a listener and target groups.
+# The application's half is the chart beside this file. No ARN passes between them.
+
+terraform {
+  required_version = ">= 1.6"
+  required_providers {
+    aws = { source = "hashicorp/aws", version = "~> 6.0" }
+  }
+}
+
+variable "vpc_id" {
+  description = "The cluster's VPC."
+  type        = string
+}
+
+variable "subnet_ids" {
+  description = "Subnets for the load balancer, in two zones or more."
+  type        = list(string)
+}
+
+variable "port" {
+  description = "Port of the target groups. Changing it replaces them."
+  type        = number
+  default     = 8080
+}
+
+resource "aws_lb" "shop" {
+  name     = "shop"
+  internal = true
+  subnets  = var.subnet_ids
+}
+
+resource "aws_lb_listener" "http" {
+  load_balancer_arn = aws_lb.shop.arn
+  port              = 80
+  protocol          = "HTTP"
+
+  default_action {
+    type = "fixed-response"
+    fixed_response {
+      content_type = "text/plain"
+      status_code  = "404"
+    }
+  }
+}
+
+# A fixed name, which a chart can give.
+resource "aws_lb_target_group" "web" {
+  name        = "web-prod"
+  port        = var.port
+  protocol    = "HTTP"
+  target_type = "ip"
+  vpc_id      = var.vpc_id
+}
+
+resource "aws_lb_listener_rule" "web" {
+  listener_arn = aws_lb_listener.http.arn
+  priority     = 20
+
+  condition {
+    path_pattern { values = ["/*"] }
+  }
+  action {
+    type             = "forward"
+    target_group_arn = aws_lb_target_group.web.arn
+  }
+
+  # A group in use cannot be deleted, and one with a fixed name must go before its successor comes.
+  lifecycle {
+    replace_triggered_by = [aws_lb_target_group.web.arn]
+  }
+}
+
+# A generated name, so the chart gives the tags.
+resource "aws_lb_target_group" "api" {
+  name_prefix = "api-"
+  port        = var.port
+  protocol    = "HTTP"
+  target_type = "ip"
+  vpc_id      = var.vpc_id
+  tags        = { app = "api", env = "prod" }
+
+  lifecycle {
+    create_before_destroy = true
+  }
+}
+
+resource "aws_lb_listener_rule" "api" {
+  listener_arn = aws_lb_listener.http.arn
+  priority     = 10
+
+  condition {
+    path_pattern { values = ["/api/*"] }
+  }
+  action {
+    type             = "forward"
+    target_group_arn = aws_lb_target_group.api.arn
+  }
+}
+
+output "target_group_arns" {
+  description = "For comparing with what arnhook fills in. The charts do not need them."
+  value       = { web = aws_lb_target_group.web.arn, api = aws_lb_target_group.api.arn }
+}

@@ -1,0 +1,92 @@
+data "aws_region" "current" {}
+
+locals {
+  service_account = "arnhook"
+  is_irsa         = var.identity == "irsa"
+  # Taken from the provider's own ARN, so no partition or domain is assumed.
+  oidc_issuer = try(regex(":oidc-provider/(.+)$", var.oidc_provider_arn)[0], "")
+
+  trust = {
+    irsa = {
+      Effect    = "Allow"
+      Action    = ["sts:AssumeRoleWithWebIdentity"]
+      Principal = { Federated = var.oidc_provider_arn }
+      Condition = {
+        StringEquals = {
+          "${local.oidc_issuer}:sub" = "system:serviceaccount:${var.namespace}:${local.service_account}"
+          "${local.oidc_issuer}:aud" = "sts.amazonaws.com"
+        }
+      }
+    }
+    pod-identity = {
+      Effect    = "Allow"
+      Action    = ["sts:AssumeRole", "sts:TagSession"]
+      Principal = { Service = "pods.eks.amazonaws.com" }
+      Condition = {
+        StringEquals = {
+          "aws:RequestTag/eks-cluster-name"           = var.cluster_name
+          "aws:RequestTag/kubernetes-namespace"       = var.namespace
+          "aws:RequestTag/kubernetes-service-account" = local.service_account
+        }
+      }
+    }
+  }
+}
+
+resource "aws_iam_role" "arnhook" {
+  name                 = coalesce(var.role_name, substr("arnhook-${var.cluster_name}", 0, 64))
+  assume_role_policy   = jsonencode({ Version = "2012-10-17", Statement = [local.trust[var.identity]] })
+  permissions_boundary = var.permissions_boundary
+  tags                 = var.tags
+
+  lifecycle {
+    precondition {
+      condition     = !local.is_irsa || local.oidc_issuer != ""
+      error_message = "With identity = \"irsa\", set oidc_provider_arn to arn:PARTITION:iam::ACCOUNT:oidc-provider/ISSUER."
+    }
+  }
+}
+
+resource "aws_iam_role_policy" "find_target_groups" {
+  name   = "find-target-groups"
+  role   = aws_iam_role.arnhook.name
+  policy = file("${path.module}/iam-policy.json")
+}
+
+resource "aws_iam_role_policy" "assume_roles" {
+  count = length(var.assumable_role_arns) > 0 ? 1 : 0
+  name  = "assume-roles"
+  role  = aws_iam_role.arnhook.name
+  policy = jsonencode({
+    Version = "2012-10-17"
+    # Pod Identity's session tags travel on to the next role, which takes sts:TagSession.
+    Statement = [{ Effect = "Allow", Action = ["sts:AssumeRole", "sts:TagSession"], Resource = var.assumable_role_arns }]
+  })
+}
+
+resource "aws_eks_pod_identity_association" "arnhook" {
+  count           = local.is_irsa ? 0 : 1
+  cluster_name    = var.cluster_name
+  namespace       = var.namespace
+  service_account = local.service_account
+  role_arn        = aws_iam_role.arnhook.arn
+  tags            = var.tags
+}
+
+resource "helm_release" "arnhook" {
+  name             = "arnhook"
+  chart            = "${path.module}/../helm/arnhook"
+  version          = yamldecode(file("${path.module}/../helm/arnhook/Chart.yaml")).version
+  namespace        = var.namespace
+  create_namespace = true
+  wait             = var.wait
+
+  values = concat([yamlencode({
+    image          = { repository = var.image_repository }
+    serviceAccount = { name = local.service_account }
+    aws            = { region = data.aws_region.current.region, roleArn = local.is_irsa ? aws_iam_role.arnhook.arn : "" }
+  })], var.values)
+
+  # A pod only gets credentials if the association is there when it starts.
+  depends_on = [aws_eks_pod_identity_association.arnhook, aws_iam_role_policy.find_target_groups]
+}

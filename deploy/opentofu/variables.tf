@@ -1,0 +1,68 @@
+variable "cluster_name" {
+  description = "Name of the EKS cluster."
+  type        = string
+}
+
+variable "image_repository" {
+  description = "Where you pushed the image. Its tag is the chart's version."
+  type        = string
+}
+
+variable "identity" {
+  description = "How the pods get their role: pod-identity or irsa."
+  type        = string
+  default     = "pod-identity"
+
+  validation {
+    condition     = contains(["pod-identity", "irsa"], var.identity)
+    error_message = "identity must be \"pod-identity\" or \"irsa\"."
+  }
+}
+
+variable "oidc_provider_arn" {
+  description = "With irsa: the ARN of the cluster's IAM OIDC provider."
+  type        = string
+  default     = ""
+}
+
+variable "assumable_role_arns" {
+  description = "Roles that bindings may name in spec.iamRoleArnToAssume. Wildcards work."
+  type        = list(string)
+  default     = []
+}
+
+variable "role_name" {
+  description = "Name of the IAM role. By default arnhook- and the cluster's name."
+  type        = string
+  default     = null
+}
+
+variable "permissions_boundary" {
+  description = "ARN of a permissions boundary for the role."
+  type        = string
+  default     = null
+}
+
+variable "namespace" {
+  description = "Namespace to install in. It is created if need be."
+  type        = string
+  default     = "arnhook"
+}
+
+variable "values" {
+  description = "More values for the chart, as YAML documents. Later ones win."
+  type        = list(string)
+  default     = []
+}
+
+variable "wait" {
+  description = "Whether to wait until the pods are ready."
+  type        = bool
+  default     = true
+}
+
+variable "tags" {
+  description = "Tags for what is made in AWS."
+  type        = map(string)
+  default     = {}
+}

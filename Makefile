@@ -1,0 +1,68 @@
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+IMAGE ?= arnhook
+BUILDER ?= $(shell command -v docker || command -v podman || command -v buildah || echo docker)
+FUZZ_SECONDS ?= 180
+
+INSTALL := tests/tools/install
+ISOLATED := $(if $(UPSTREAM_CONTROLLER),tests/tools/loopback-only)
+E2E := cargo test --locked --test e2e --
+SCRIPTS := .ci/run certs/generate deploy/render-manifests tests/tools/install tests/tools/loopback-only
+
+.PHONY: help demo sandbox test test-crds test-opentofu test-alerts lint bench fuzz image generate tools
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 16
+
+tools:
+	@$(INSTALL) cluster helm3
+	@cargo fetch --locked --quiet
+
+demo: tools ## Show arnhook at work on a throwaway cluster
+	@cargo build --locked --bin arnhook --example demo
+	@$(ISOLATED) target/debug/examples/demo
+
+sandbox: tools ## Leave that cluster up until Ctrl-C
+	@cargo build --locked --bin arnhook --example demo
+	@UPSTREAM_CONTROLLER= target/debug/examples/demo sandbox
+
+test: tools ## Run the tests, those on a cluster included
+	$(ISOLATED) cargo test --locked -- --include-ignored --skip opentofu:: $(if $(UPSTREAM_CONTROLLER),,--skip real_controller::)
+
+test-crds: tools ## Run the tests that depend on the CRD against those in the folder UPSTREAM_CRDS
+	@test -d "$(UPSTREAM_CRDS)" || { echo "error: set UPSTREAM_CRDS to a folder with upstream's CRDs" >&2; exit 1; }
+	$(ISOLATED) $(E2E) --ignored $(addprefix cluster::,admission rules selectors policy rebind doctor)
+
+test-opentofu: tools ## Apply the module and the example (the providers take 1 GB)
+	@$(INSTALL) tofu
+	$(ISOLATED) $(E2E) --ignored opentofu::
+
+test-alerts: ## Test the alert rules; needs promtool, which conda-forge lacks
+	promtool test rules tests/fixtures/alerts-test.yaml
+
+lint: tools ## Run every formatter's check and every linter
+	@$(INSTALL) lint tofu
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --features bench-echo -- -D warnings
+	.tools/lint/bin/cargo-deny --locked check --hide-inclusion-graph licenses sources bans
+	.tools/lint/bin/shellcheck $(SCRIPTS)
+	.tools/cluster/bin/helm lint --strict --quiet --kube-version 1.34.0 --set image.repository=x deploy/helm/arnhook deploy/example/chart
+	.tools/tofu/bin/tofu fmt -check -diff -recursive deploy
+	.tools/lint/bin/tflint --chdir deploy/opentofu
+	.tools/lint/bin/tflint --chdir deploy/example
+
+bench: tools ## Measure a release build; ONLY names sections
+	$(ISOLATED) cargo bench --locked --features bench-echo --bench bench -- $(ONLY)
+
+fuzz: ## Fuzz the parsers; needs nightly Rust and cargo-fuzz
+	for parser in selector arn policy; do \
+	  cargo +nightly fuzz run --fuzz-dir tests/fuzz --sanitizer none $$parser -- \
+	    -dict=tests/fuzz/words.txt -max_total_time=$(FUZZ_SECONDS) || exit 1; \
+	done
+
+image: ## Build the image IMAGE, tagged with the version
+	$(BUILDER) build $(BUILD_FLAGS) --file deploy/Dockerfile --tag $(IMAGE):$(VERSION) .
+
+generate: tools ## Rewrite deploy/manifests and docs/cli.md
+	PATH="$(CURDIR)/.tools/cluster/bin:$$PATH" deploy/render-manifests
+	WRITE_DOCS=1 $(E2E) the_command_reference_is_current

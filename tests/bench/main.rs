@@ -1,0 +1,47 @@
+//! `make bench`. `docs/performance.md` has the method and the figures.
+//!
+//! Words on the command line choose sections by name.
+
+#[path = "../rig/mod.rs"]
+mod rig;
+
+mod through_cluster;
+mod webhook_alone;
+
+use std::time::Duration;
+
+use rig::fake_aws::FakeAws;
+
+/// 3,000 groups, 50 ms a call, and AWS's read bucket.
+fn aws() -> FakeAws {
+    let aws = FakeAws::with_groups(3000);
+    aws.state().latency = Duration::from_millis(50);
+    aws.fill_bucket();
+    aws
+}
+
+fn report(work: &str, measured: String) {
+    println!("| {work} | {measured} |");
+}
+
+fn main() {
+    rlimit::increase_nofile_limit(8192).unwrap();
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let sections: [(&str, fn()); 9] = [
+        ("start", webhook_alone::start),
+        ("burst", webhook_alone::burst),
+        ("scale", webhook_alone::scale),
+        ("lone", webhook_alone::lone_lookup),
+        ("rate", webhook_alone::rate),
+        ("million", webhook_alone::million),
+        ("hostile", webhook_alone::hostile),
+        ("sweep", through_cluster::sweep),
+        ("upstream", through_cluster::beside_upstream),
+    ];
+    println!("| Work | Measured |\n|---|---|");
+    for (name, section) in sections {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            section();
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The chart, its plain rendering and its alerts.
+
+use serde_json::{Value, json};
+
+use crate::rig::cluster::{Helm, reference, registration};
+use crate::rig::fake_aws::FakeAws;
+use crate::rig::pod::Release;
+use crate::rig::process::{Output, clean_command, run, run_with_input, tool};
+use crate::rig::upstream;
+use crate::rig::world::World;
+use crate::rig::{assert_has, assert_lacks, by_name, merged, repo, until};
+
+fn template(release: &str, values: &Value) -> Output {
+    let mut helm = clean_command(tool("cluster", "helm"));
+    helm.args(["template", release, "--kube-version=1.34.0", "-n", "arnhook", "-f", "-"])
+        .arg(repo("deploy/helm/arnhook"));
+    let values = merged(&json!({"image": {"repository": "registry.example/arnhook"}}), values.clone());
+    run_with_input(&mut helm, values.to_string().as_bytes())
+}
+
+fn objects(yaml: &str) -> Vec<Value> {
+    serde_saphyr::from_multiple(yaml).unwrap()
+}
+
+fn everything() -> Value {
+    json!({
+        "replicas": 4, "port": 10250, "hostNetwork": true, "ipv6": true, "priorityClassName": "high",
+        "aws": {"region": "eu-west-1", "roleArn": "arn:aws:iam::111122223333:role/arnhook"},
+        "proxy": {"httpsProxy": "http://proxy.example:3128", "noProxy": [".internal"]},
+        "webhook": {"namespaceSelector": {"matchLabels": {"team": "shop"}}},
+        "nodeSelector": {"pool": "system"}, "tolerations": [{"operator": "Exists"}], "podLabels": {"a": "b"},
+        "policy": {"rules": [{"namespaces": ["*"], "tags": {"owner": "{namespace}"}}]},
+        "rebind": {"enabled": true}, "networkPolicy": {"enabled": true}, "certificates": {"mode": "cert-manager"},
+        "serviceMonitor": {"enabled": true, "labels": {"release": "metrics"}}, "prometheusRule": {"enabled": true},
+    })
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn renders_the_same_twice_and_follows_its_values() {
+    let yaml = template("arnhook", &everything()).ok();
+    assert_eq!(yaml, template("arnhook", &everything()).ok());
+    assert_lacks(&yaml, &["PRIVATE KEY", "caBundle:", "kind: Secret"]);
+    assert_has(
+        &yaml,
+        &[
+            "--listen=[::]:10250",
+            "--aws-rate=1.25",
+            "hostNetwork: true",
+            "dnsPolicy: ClusterFirstWithHostNet",
+            "team: shop",
+            "eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/arnhook",
+            "169.254.170.23",
+            "pool: system",
+            "cert-manager.io/inject-ca-from: arnhook/arnhook",
+            "--tls-cert=",
+            "release: metrics",
+            "ArnhookStaleBindings",
+        ],
+    );
+    let kinds: Vec<Value> = objects(&yaml).iter().map(|object| object["kind"].clone()).collect();
+    for kind in ["Certificate", "Issuer", "NetworkPolicy", "ServiceMonitor", "PrometheusRule", "PodDisruptionBudget"] {
+        assert!(kinds.contains(&json!(kind)), "{kind}");
+    }
+
+    for release in ["zebra", "9lives", &"z".repeat(53)] {
+        let all = objects(&template(release, &json!({})).ok());
+        let name = |kind: &str| {
+            all.iter().find(|object| object["kind"] == kind).unwrap()["metadata"]["name"].as_str().unwrap()
+        };
+        assert!(
+            name("MutatingWebhookConfiguration").starts_with("00-")
+                && name("MutatingWebhookConfiguration") < upstream::REGISTRATION
+        );
+        assert!(name("Service").len() <= 63 && name("Service").starts_with(char::is_alphabetic));
+    }
+    for (values, words) in [
+        (json!({"image": {"repository": ""}}), "set image.repository"),
+        (json!({"replica": 3}), "replica"),
+        (json!({"policy": {"rules": [{"namespaces": ["a"], "name": ["b"]}]}}), "'name' not allowed"),
+        (json!({"certificates": {"mode": "secret"}}), "set certificates."),
+        (json!({"rebind": {"enabled": true}, "watch": {"enabled": false}}), "needs watch.enabled"),
+    ] {
+        assert_has(&template("arnhook", &values).failed(), &[words]);
+    }
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn the_plain_manifests_are_the_charts() {
+    let fresh = tempfile::tempdir().unwrap();
+    run(clean_command(repo("deploy/render-manifests")).arg(fresh.path())).ok();
+    let difference = run(clean_command("diff").arg("-ru").arg(repo("deploy/manifests")).arg(fresh.path()));
+    assert_eq!(difference.code, 0, "run make generate\n{}", difference.stdout);
+}
+
+fn installs_upgrades_and_uninstalls(helm: Helm, force: &[&str]) {
+    let aws = FakeAws::with_groups(1);
+    let world = World::unregistered(&aws);
+    world.kubectl(&["label", "namespace", "arnhook", "pod-security.kubernetes.io/enforce=restricted"]).ok();
+    let release = Release::install(&world, helm, "zebra", &json!({"watch": {"interval": "200ms"}}));
+    let service = release.service();
+    let replicas = release.run(&service, 2);
+    let binding = by_name("web", "svc-0000");
+    assert_eq!(world.create(&binding).arn(), aws.arn("svc-0000"));
+    aws.add("svc-0000", &[]);
+    until("the watcher may send its Event", || !world.events("web", "TargetGroupReplaced").is_empty());
+
+    let template = &world.get(&release.object("apps/v1", "Deployment", ""))["spec"]["template"];
+    world.dry_run(&merged(&reference("v1", "Pod", "arnhook", "pod"), template.clone())).admitted();
+    for (verb, resource, namespace) in [
+        ("get", "secrets/other", "arnhook"),
+        ("create", "secrets", "arnhook"),
+        ("create", "configmaps", "arnhook"),
+        ("patch", "mutatingwebhookconfigurations/aws-load-balancer-webhook", "default"),
+        ("delete", "targetgroupbindings", "default"),
+        ("create", "targetgroupbindings", "default"),
+    ] {
+        let can = world.kubectl(&[
+            "auth",
+            "can-i",
+            verb,
+            resource,
+            "-n",
+            namespace,
+            "--as=system:serviceaccount:arnhook:zebra-arnhook",
+        ]);
+        assert_eq!(can.stdout.trim(), "no", "{verb} {resource}");
+    }
+
+    for args in [&["upgrade"][..], &[&["upgrade"], force].concat()] {
+        until("Helm meets no write of arnhook's", || {
+            let output = release.helm(args, &json!({"networkPolicy": {"enabled": true}}));
+            assert!(output.code == 0 || output.stderr.contains("has been modified"), "{output:?}");
+            output.code == 0
+        });
+        until("admissions work", || world.dry_run(&by_name("again", "svc-0000")).code == 200);
+    }
+    replicas.iter().for_each(|replica| assert_lacks(&replica.process.log(), &["forbidden"]));
+    drop(replicas);
+
+    let certs = &world.serving_certs;
+    let secret = [
+        "create",
+        "secret",
+        "tls",
+        "own",
+        "-n",
+        "arnhook",
+        "--cert",
+        &certs.path("tls.crt"),
+        "--key",
+        &certs.path("tls.key"),
+    ];
+    world.kubectl(&secret).ok();
+    world.helm(helm, &["uninstall", "zebra", "-n", "arnhook"]).ok();
+    for kind in ["Mutating", "Validating"] {
+        assert_eq!(world.find(&registration(kind, "00-zebra-arnhook")), None);
+    }
+    drop(service);
+
+    let own = json!({"certificates": {"mode": "secret", "secretName": "own", "caBundle": String::from_utf8_lossy(&certs.ca)}});
+    let release = Release::install(&world, helm, "arnhook", &own);
+    let service = release.service();
+    let _replicas = release.run(&service, 1);
+    assert_eq!(world.dry_run(&by_name("again", "svc-0000")).arn(), aws.arn("svc-0000"));
+
+    // The API server takes every value's output, as far as it knows the kind.
+    let all = objects(&self::template("full", &everything()).ok());
+    let built_in = all.iter().filter(|object| {
+        !["cert-manager", "monitoring"].iter().any(|group| object["apiVersion"].as_str().unwrap().starts_with(group))
+    });
+    world
+        .kubectl_on(
+            &["apply", "--dry-run=server"],
+            &json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(built_in)}),
+        )
+        .ok();
+    world.helm(helm, &["uninstall", "arnhook", "-n", "arnhook"]).ok();
+    world.kubectl(&["apply", "--dry-run=server", "-k", repo("deploy/manifests").to_str().unwrap()]).ok();
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn helm_3_installs_upgrades_and_uninstalls() {
+    installs_upgrades_and_uninstalls(Helm::V3, &["--force"]);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn helm_4_installs_upgrades_and_uninstalls() {
+    installs_upgrades_and_uninstalls(Helm::V4, &["--force-replace", "--server-side=false"]);
+}

@@ -1,0 +1,93 @@
+//! `arnhook doctor`, with each part of an installation broken in turn.
+
+use serde_json::json;
+
+use crate::rig::arnhook::Arnhook;
+use crate::rig::cluster::{Cluster, Crd, reference, registration};
+use crate::rig::fake_aws::{FakeAws, Fault};
+use crate::rig::process::run;
+use crate::rig::upstream::Upstream;
+use crate::rig::world::World;
+use crate::rig::{Certs, REGION, arnhook, assert_has, eventually, merged};
+
+/// The API server sees a change of registration a moment after it is made.
+#[track_caller]
+fn says(world: &World, args: &[&str], code: i32, words: &[&str]) {
+    eventually(&format!("doctor says {words:?}"), || {
+        let output = run(world.arnhook_command().arg("doctor").args(args));
+        if output.code == code && words.iter().all(|word| output.stdout.contains(word)) { Ok(()) } else { Err(output) }
+    });
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn names_the_cause_of_each_failure() {
+    let aws = FakeAws::with_groups(1);
+    let cluster = Cluster::start();
+    let without_crd = run(arnhook::command(&aws.url).env("KUBECONFIG", &cluster.kubeconfig).arg("doctor"));
+    assert_eq!(without_crd.code, 1);
+    assert_has(&without_crd.stdout, &["there is no TargetGroupBinding CRD"]);
+    cluster.install_crd(&Crd::Old.path());
+    let upstream = Upstream::stand_in(&cluster);
+    let world = World::new(cluster, upstream, &aws.url);
+    says(
+        &world,
+        &[],
+        1,
+        &["but not spec.targetGroupName", "no MutatingWebhookConfiguration", "install or upgrade the chart"],
+    );
+
+    world.kubectl(&["replace", "-f", Crd::New.path().to_str().unwrap()]).ok();
+    world.install_auto_mode();
+    let mut world = world.registered(&["--aws-rate=200"]);
+    let healthy = [
+        "and spec.targetGroupName",
+        "runs before aws-load-balancer-webhook",
+        "eks.amazonaws.com binding reaches arnhook",
+        "tags work",
+    ];
+    says(&world, &[], 0, &healthy);
+    says(&world, &["--target-group=svc-0000"], 0, &["\"svc-0000\" is admitted"]);
+    says(&world, &["--target-group=elsewhere"], 1, &["wrong region or account", "aws.region"]);
+    says(&world, &["-n", "absent"], 1, &["the namespace does not exist"]);
+
+    let node = |region: &str| {
+        merged(
+            &reference("v1", "Node", "", "node"),
+            json!({"metadata": {"labels": {"topology.kubernetes.io/region": region}}}),
+        )
+    };
+    world.create(&node("eu-west-1")).admitted();
+    says(&world, &[], 1, &["likely cause: wrong region", "(AWS_REGION) to eu-west-1"]);
+    world.replace(&node(REGION)).admitted();
+
+    for (action, words) in
+        [("DescribeTargetGroups", "elasticloadbalancing:DescribeTargetGroups"), ("GetResources", "tag:GetResources")]
+    {
+        aws.state().forbidden_actions = [action].into();
+        says(&world, &[], 1, &["no IAM permission", words, "iam-policy.json"]);
+    }
+    aws.state().forbidden_actions.clear();
+    aws.set_fault(Some(Fault::Reset));
+    says(&world, &[], 1, &["arnhook cannot reach it"]);
+    aws.set_fault(None);
+
+    let ours = world.get(&registration("Mutating", "00-arnhook"));
+    let late = merged(&ours, json!({"metadata": {"name": "zz-arnhook", "resourceVersion": null}}));
+    world.delete(&ours).admitted();
+    world.create(&late).admitted();
+    says(&world, &[], 1, &["zz-arnhook runs after aws-load-balancer-webhook", "starts with 00-"]);
+    world.delete(&late).admitted();
+    let mut narrow = merged(&late, json!({"metadata": {"name": "00-arnhook"}}));
+    narrow["webhooks"][1]["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": "arnhook"}});
+    world.create(&narrow).admitted();
+    says(&world, &[], 1, &["leaves out namespace default", "namespaceSelector"]);
+    says(&world, &["-n", "arnhook"], 0, &healthy);
+
+    world.stop();
+    says(&world, &["-n", "arnhook"], 1, &["the port is closed to the control plane", "security group"]);
+    let other_certs = Certs::new();
+    let _impostor = Arnhook::with_files(world.arnhook_command(), &other_certs, world.port, &[]);
+    says(&world, &["-n", "arnhook"], 1, &["untrusted certificate", "caBundle"]);
+    assert_eq!(world.list("/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings").len(), 0, "it wrote nothing");
+}

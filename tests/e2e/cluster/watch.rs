@@ -1,0 +1,149 @@
+//! `--watch` and `arnhook status`.
+
+use serde_json::{Value, json};
+
+use super::rules::store_unchecked;
+use crate::rig::arnhook::Arnhook;
+use crate::rig::cluster::{Cluster, Crd};
+use crate::rig::fake_aws::{FakeAws, Fault, group_name};
+use crate::rig::process::{free_port, run};
+use crate::rig::world::World;
+use crate::rig::{
+    ACCOUNT, REGION, arnhook, assert_has, auto_mode, binding, by_arn, by_name, by_tags, eventually, in_namespace,
+    merged, until,
+};
+
+const WATCH: &[&str] = &["--watch", "--watch-interval=200ms", "--aws-rate=200", "--shutdown-delay=0s"];
+
+/// Waits for the counts of Current, Replaced, Missing and Unknown.
+#[track_caller]
+fn counts_become(replica: &Arnhook, expected: [u32; 4]) {
+    eventually(&format!("the counts are {expected:?}"), || {
+        let counts = ["Current", "Replaced", "Missing", "Unknown"]
+            .map(|state| replica.metric("arnhook_bindings{", &[state]) as u32);
+        if counts == expected { Ok(()) } else { Err(counts) }
+    });
+}
+
+pub fn let_sweeps_pass(aws: &FakeAws, sweeps: usize) {
+    let before = aws.count("DescribeTargetGroups");
+    until("more sweeps have run", || aws.count("DescribeTargetGroups") >= before + sweeps);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_change_of_state_is_one_event_and_shows_in_status() {
+    let aws = FakeAws::start();
+    let mut world = World::on_fake(&aws, WATCH);
+    world.add_namespace("shop");
+    let [named, literal, _, _] = ["named", "literal", "gone", "auto"].map(|name| aws.add(name, &[]));
+    aws.add("tf-1", &[("app", "web")]);
+    for manifest in
+        [by_name("named", "named"), by_arn("literal", &literal), by_name("gone", "gone"), by_tags("tagged", "app=web")]
+    {
+        world.create(&manifest).admitted();
+    }
+    counts_become(world.server(), [4, 0, 0, 0]);
+    let status = |world: &World, args: &[&str]| run(world.arnhook_command().arg("status").args(args));
+    assert_has(&status(&world, &[]).ok(), &["named", "name:literal", "tags:app=web", "Current"]);
+    assert_has(&status(&world, &["-n", "shop"]).ok(), &["No TargetGroupBinding in namespace shop"]);
+
+    // A CRD that arrives later, and ARNs from elsewhere.
+    world.install_auto_mode();
+    world.create(&auto_mode(&by_name("auto", "auto"))).admitted();
+    for (name, from, to) in
+        [("region", REGION, "eu-west-1"), ("account", ACCOUNT, "111122223333"), ("partition", ":aws:", ":aws-cn:")]
+    {
+        world.create(&in_namespace(&by_arn(name, &named.replace(from, to)), "shop")).admitted();
+    }
+    counts_become(world.server(), [5, 0, 0, 3]);
+
+    // While both groups carry the tags, the bound one is still right.
+    let tagged = aws.add("tf-2", &[("app", "web")]);
+    let_sweeps_pass(&aws, 3);
+    counts_become(world.server(), [5, 0, 0, 3]);
+    let [new_named, _, _] = ["named", "literal", "auto"].map(|name| aws.add(name, &[]));
+    ["tf-1", "gone"].into_iter().for_each(|name| aws.delete(name));
+    counts_become(world.server(), [0, 4, 1, 3]);
+
+    aws.set_fault(Some(Fault::ServerError));
+    counts_become(world.server(), [0, 0, 0, 8]);
+    let during_outage = status(&world, &[]);
+    assert!(
+        during_outage.code == 1
+            && during_outage.stdout.contains("HTTP 500")
+            && !during_outage.stdout.contains("Missing")
+    );
+    aws.set_fault(None);
+    counts_become(world.server(), [0, 4, 1, 3]);
+    let_sweeps_pass(&aws, 3);
+    for (name, reason, words) in [
+        ("named", "TargetGroupReplaced", new_named.as_str()),
+        ("literal", "TargetGroupReplaced", &literal),
+        ("tagged", "TargetGroupReplaced", &tagged),
+        ("auto", "TargetGroupReplaced", "deleting this binding also deletes its target group"),
+        ("gone", "TargetGroupMissing", "no target group has that name"),
+    ] {
+        let events = world.events(name, reason);
+        assert!(events.len() == 1 && events[0].contains(words), "{name}: {events:?}");
+    }
+    assert_eq!(world.list("/apis/events.k8s.io/v1/namespaces/shop/events").len(), 0);
+
+    store_unchecked(&world, &binding("empty", json!({}), json!({"targetGroupName": "named"})));
+    let report = status(&world, &["-A", "-o", "json"]);
+    assert_eq!(report.code, 1);
+    let rows = report.json()["bindings"].as_array().unwrap().clone();
+    let row = |name: &str| rows.iter().find(|row| row["name"] == name).unwrap();
+    let expected = json!({
+        "apiGroup": "elbv2.k8s.aws", "namespace": "default", "name": "named", "selector": "name:named",
+        "state": "Replaced", "boundArn": named, "currentArn": new_named, "reason": null,
+    });
+    assert_eq!(row("named"), &expected);
+    assert_eq!(
+        [&row("empty")["state"], &row("gone")["state"], &row("region")["state"]],
+        ["Missing", "Missing", "Unknown"]
+    );
+
+    // One replica acts at a time, and the other takes over when it stops.
+    let args = [WATCH, &["--namespace=arnhook"]].concat();
+    let second = Arnhook::with_files(world.arnhook_command(), &world.serving_certs, free_port(), &args);
+    let_sweeps_pass(&aws, 10);
+    assert_eq!(second.metric("arnhook_bindings{", &[]), 0.0);
+    world.arnhook.as_mut().unwrap().process.terminate();
+    counts_become(&second, [0, 4, 2, 3]);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_sweep_of_a_thousand_bindings_is_one_listing() {
+    let aws = FakeAws::with_groups(3000);
+    let cluster = Cluster::start();
+    cluster.install_crd(&Crd::New.path());
+    let store = |manifest: Value, group: &str| {
+        cluster.create(&merged(&manifest, json!({"spec": {"targetGroupARN": aws.arn(group)}}))).admitted()
+    };
+    for name in (0..1000).map(|index| group_name(index * 3)) {
+        store(by_name(&name, &name), &name);
+    }
+    let calls_of_a_sweep = |current: u32| {
+        let mut command = arnhook::command(&aws.url);
+        command.env("KUBECONFIG", &cluster.kubeconfig);
+        let args = ["--watch", "--watch-interval=5s", "--aws-rate=200", "--lease", &format!("lease-{current}")];
+        let watcher = Arnhook::with_files(command, &cluster.certs, free_port(), &args);
+        counts_become(&watcher, [current, 0, 0, 0]);
+        let swept_at = || watcher.metric("arnhook_last_sweep_timestamp_seconds", &[]);
+        let mut calls = Vec::new();
+        // The second of these starts when a sweep has just ended.
+        for _ in 0..2 {
+            let last = swept_at();
+            until("it has swept again", || swept_at() > last);
+            calls = aws.take_calls();
+        }
+        calls.len()
+    };
+    assert_eq!(calls_of_a_sweep(1000), 8);
+    for name in (0..200).map(|index| group_name(index * 3 + 1)) {
+        store(by_tags(&name, &format!("app={name},env=prod")), &name);
+    }
+    assert_eq!(calls_of_a_sweep(1200), 8 + 200 / 20);
+}

@@ -1,0 +1,35 @@
+//! What a user does, with the real binary. One test program, as linking is slow.
+//!
+//! `standalone` needs nothing but Rust. The rest need the tools that `make` installs, so plain
+//! `cargo test` leaves them out.
+
+#[path = "../rig/mod.rs"]
+mod rig;
+
+mod standalone {
+    mod check;
+    mod faults;
+    mod limits;
+    mod lookups;
+    mod project;
+    mod reloading;
+    mod roles;
+    mod server;
+    mod tags;
+}
+
+mod cluster {
+    mod admission;
+    mod certificates;
+    mod chart;
+    mod doctor;
+    mod policy;
+    mod rebind;
+    mod rules;
+    mod selectors;
+    mod watch;
+    mod yaml;
+}
+
+mod opentofu;
+mod real_controller;

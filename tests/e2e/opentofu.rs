@@ -1,0 +1,180 @@
+//! The module and the worked example, applied to moto and the test API server. `make test-opentofu`.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::rig::cluster::{Cluster, Helm, reference, registration};
+use crate::rig::moto::{Moto, texts};
+use crate::rig::pod::Release;
+use crate::rig::process::{Output, run, tool};
+use crate::rig::upstream::{self, Upstream, add_workload};
+use crate::rig::world::{World, controllers_crd};
+use crate::rig::{ACCOUNT, arn_of, assert_has, by_name, repo, until};
+
+/// A root module that calls one of ours.
+struct Tofu<'a> {
+    world: &'a World,
+    region: &'a str,
+    folder: tempfile::TempDir,
+}
+
+impl<'a> Tofu<'a> {
+    fn new(world: &'a World, region: &'a str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink(repo("deploy"), folder.path().join("deploy")).unwrap();
+        // conda-forge files the providers under Terraform's registry, and OpenTofu looks under its own.
+        std::fs::create_dir(folder.path().join("plugins")).unwrap();
+        let providers: PathBuf = repo(".tools/tofu/plugins/registry.terraform.io");
+        std::os::unix::fs::symlink(providers, folder.path().join("plugins/registry.opentofu.org")).unwrap();
+        Self { world, region, folder }
+    }
+
+    fn tofu(&self, args: &[&str]) -> Output {
+        let mut command = self.world.command(tool("tofu", "tofu"));
+        command.envs([
+            ("AWS_ENDPOINT_URL", self.world.aws_url.as_str()),
+            ("AWS_REGION", self.region),
+            ("CHECKPOINT_DISABLE", "1"),
+        ]);
+        run(command
+            .env("KUBE_CONFIG_PATH", &self.world.kubeconfig)
+            .current_dir(self.folder.path())
+            .args(args)
+            .arg("-no-color"))
+    }
+
+    fn call(&self, module: Value) -> &Self {
+        let root = json!({"module": {"it": module}, "output": {"all": {"value": "${module.it}"}}});
+        std::fs::write(self.folder.path().join("main.tf.json"), root.to_string()).unwrap();
+        self.tofu(&["init", "-plugin-dir=plugins"]).ok();
+        self
+    }
+
+    /// The module's outputs.
+    fn apply(&self) -> Value {
+        self.tofu(&["apply", "-auto-approve"]).ok();
+        self.tofu(&["output", "-json"]).json()["all"]["value"].clone()
+    }
+}
+
+fn unregistered() -> (World, Moto) {
+    let mut moto = Moto::spawn();
+    let cluster = Cluster::start();
+    cluster.install_crd(&controllers_crd().path());
+    moto.wait();
+    moto.home().load_tagging_api();
+    let upstream = match upstream::controller() {
+        Some(_) => Upstream::real(&cluster, &moto.url, &moto.home().vpc()),
+        None => Upstream::stand_in(&cluster),
+    };
+    (World::new(cluster, upstream, &moto.url), moto)
+}
+
+fn irsa(partition: &str, values: &Value) -> Value {
+    json!({
+        "source": "./deploy/opentofu", "cluster_name": "test", "image_repository": "registry.example/arnhook", "wait": false,
+        "identity": "irsa", "oidc_provider_arn": format!("arn:{partition}:iam::{ACCOUNT}:oidc-provider/oidc.example/id/AB12"),
+        "assumable_role_arns": [format!("arn:{partition}:iam::111122223333:role/edge-*")], "values": [values.to_string()],
+    })
+}
+
+#[test]
+#[ignore = "needs make test-opentofu"]
+fn the_module_makes_the_role_and_the_release_in_any_partition() {
+    let (world, _moto) = unregistered();
+    let tofu = Tofu::new(&world, "cn-north-1");
+    let outputs = tofu.call(irsa("aws-cn", &json!({}))).apply();
+    assert_eq!(outputs["role_arn"], format!("arn:aws-cn:iam::{ACCOUNT}:role/arnhook-test"));
+    let account = world.get(&reference("v1", "ServiceAccount", "arnhook", "arnhook"));
+    assert_eq!(account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"], outputs["role_arn"]);
+    let pod = world.get(&reference("apps/v1", "Deployment", "arnhook", "arnhook"))["spec"].to_string();
+    assert_has(&pod, &[&format!("registry.example/arnhook:{}", env!("CARGO_PKG_VERSION")), "cn-north-1"]);
+
+    let state = tofu.tofu(&["show", "-json"]).json();
+    let resources = state["values"]["root_module"]["child_modules"][0]["resources"].as_array().unwrap();
+    let attribute = |address: &str, key: &str| {
+        resources.iter().find(|resource| resource["address"] == format!("module.it.{address}")).unwrap()["values"][key]
+            .as_str()
+            .unwrap()
+    };
+    let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+    let shared = std::fs::read_to_string(repo("deploy/opentofu/iam-policy.json")).unwrap();
+    assert_eq!(parse(attribute("aws_iam_role_policy.find_target_groups", "policy")), parse(&shared));
+    assert_has(
+        attribute("aws_iam_role.arnhook", "assume_role_policy"),
+        &["\"oidc.example/id/AB12:sub\":\"system:serviceaccount:arnhook:arnhook\""],
+    );
+    assert_has(attribute("aws_iam_role_policy.assume_roles[0]", "policy"), &["role/edge-*"]);
+    tofu.tofu(&["plan", "-detailed-exitcode"]).ok();
+    tofu.tofu(&["destroy", "-auto-approve"]).ok();
+    assert_eq!(world.find(&registration("Mutating", "00-arnhook")), None);
+
+    // moto has no Pod Identity associations, so this one is only planned.
+    let pod_identity =
+        json!({"source": "./deploy/opentofu", "cluster_name": "test", "image_repository": "registry.example/arnhook"});
+    assert_has(
+        &tofu.call(pod_identity.clone()).tofu(&["plan"]).ok(),
+        &["aws_eks_pod_identity_association.arnhook[0] will be created", "pods.eks.amazonaws.com"],
+    );
+    let forgetful = crate::rig::merged(&pod_identity, json!({"identity": "irsa"}));
+    assert_has(&tofu.call(forgetful).tofu(&["plan"]).failed(), &["oidc_provider_arn"]);
+}
+
+#[test]
+#[ignore = "needs make test-opentofu"]
+fn when_opentofu_replaces_the_groups_the_bindings_that_asked_follow() {
+    let (world, moto) = unregistered();
+    let values = json!({"servicePort": world.port, "rebind": {"enabled": true}, "watch": {"interval": "5s"}});
+    let platform = Tofu::new(&world, crate::rig::REGION);
+    platform.call(irsa("aws", &values)).apply();
+    let release = Release { world: &world, helm: Helm::V3, release: "arnhook", name: "arnhook".into() };
+    let service = release.service();
+    let replicas = release.run(&service, 2);
+
+    let subnets = texts(&moto.home().call("ec2", "DescribeSubnets", &[]), "subnetId");
+    let example = |port: u16| json!({"source": "./deploy/example", "vpc_id": moto.home().vpc(), "subnet_ids": subnets[..2], "port": port});
+    let infrastructure = Tofu::new(&world, crate::rig::REGION);
+    let before = infrastructure.call(example(8080)).apply()["target_group_arns"].clone();
+    let third = moto.home().add("third", &[]);
+    add_workload(&world, "172.31.0.10");
+    let chart = repo("deploy/example/chart");
+    for (helm, name, values) in [
+        (Helm::V3, "web", "targetGroup.name=web-prod,rebind=true"),
+        (Helm::V4, "api", "targetGroup.tags.app=api,targetGroup.tags.env=prod,rebind=true"),
+        (Helm::V4, "third", "targetGroup.name=third"),
+    ] {
+        world.helm(helm, &["install", name, chart.to_str().unwrap(), "--set", values, "--set", "service=web"]).ok();
+    }
+    let holds = |arns: &Value| {
+        ["web", "api"]
+            .iter()
+            .all(|name| world.find(&by_name(name, "")).is_some_and(|found| arns[name] == arn_of(&found)))
+    };
+    let has_targets = |arns: &Value| {
+        !world.has_real_controller()
+            || ["web", "api"].iter().all(|name| moto.home().targets(arns[name].as_str().unwrap()) == ["172.31.0.10"])
+    };
+    assert!(holds(&before));
+    until("the targets are registered", || has_targets(&before));
+    let untouched = world.get(&by_name("third", ""));
+
+    moto.home().delete(&third);
+    moto.home().add("third", &[("Port", "9090")]);
+    let after = infrastructure.call(example(9090)).apply()["target_group_arns"].clone();
+    assert!(after["web"] != before["web"] && after["api"] != before["api"]);
+    let last_sweep = || {
+        replicas.iter().map(|replica| replica.metric("arnhook_last_sweep_timestamp_seconds", &[]) as u64).sum::<u64>()
+    };
+    let mut sweeps = std::collections::HashSet::from([last_sweep()]);
+    until("both hold the new ARNs", || {
+        sweeps.insert(last_sweep());
+        holds(&after)
+    });
+    assert!(sweeps.len() <= 1 + 2, "it took more than two sweeps");
+    until("the targets are registered in the new groups", || has_targets(&after));
+
+    until("the third has its Event", || world.events("third", "TargetGroupReplaced").len() == 1);
+    let still = world.get(&by_name("third", ""));
+    assert_eq!((&still["metadata"]["uid"], &still["spec"]), (&untouched["metadata"]["uid"], &untouched["spec"]));
+}

@@ -1,0 +1,89 @@
+//! Claims about upstream, on its own binary. `make test` runs these when `UPSTREAM_CONTROLLER` is set.
+
+use serde_json::json;
+
+use crate::rig::cluster::{Crd, registration};
+use crate::rig::process::run;
+use crate::rig::upstream::{self, FINALIZER, add_workload};
+use crate::rig::world::{World, controllers_crd};
+use crate::rig::{arn_of, assert_has, binding, by_arn, by_name, merged, until};
+
+#[test]
+#[ignore = "needs UPSTREAM_CONTROLLER"]
+fn a_binding_made_by_name_gets_its_targets_registered() {
+    let (world, moto) = World::on_moto(controllers_crd(), &[]);
+    assert!(world.has_real_controller());
+    let arn = moto.home().add("web", &[]);
+    add_workload(&world, "172.31.0.10");
+    world.create(&by_name("web", "web")).admitted();
+    until("the pod is a target", || moto.home().targets(&arn) == ["172.31.0.10"]);
+}
+
+#[test]
+#[ignore = "needs UPSTREAM_CONTROLLER"]
+fn the_failures_that_upstream_shows_alone_are_gone() {
+    let crd = controllers_crd();
+    let (world, moto) = World::on_moto(crd, &[]);
+    assert!(world.has_real_controller());
+    let [with, alone, other] =
+        ["with", "alone", "other"].map(|name| [moto.home().add(name, &[]), moto.home().add(&format!("{name}-2"), &[])]);
+    let by_field = |name: &str, group: &str| binding(name, json!({}), json!({"targetGroupName": group}));
+    let apply = |manifest: &serde_json::Value| world.kubectl_on(&["apply"], manifest);
+    let settle = |manifest: &serde_json::Value| {
+        until("the controller has it", || world.get(manifest)["metadata"]["finalizers"][0] == FINALIZER)
+    };
+
+    let literal = by_arn("with", &with[0]);
+    apply(&literal).ok();
+    settle(&literal);
+    assert_eq!(world.replace(&literal).admitted()["spec"]["targetType"], "ip");
+    if crd == Crd::New {
+        apply(&by_field("with-2", "with-2")).ok();
+        assert_has(&apply(&by_field("with-2", "other")).failed(), &["is immutable", &other[0]]);
+        world.delete_and_wait(&literal);
+        apply(&literal).ok();
+        apply(&by_field("with", "with")).ok();
+        assert_eq!(arn_of(&world.get(&literal)), with[0]);
+    }
+    world.delete_and_wait(&literal);
+
+    let ours = world.get(&registration("Mutating", "00-arnhook"));
+    world.delete(&ours).admitted();
+    until("upstream is alone", || !world.dry_run(&by_name("probe", "")).message.contains("arnhook"));
+    let literal = by_arn("alone", &alone[0]);
+    apply(&literal).ok();
+    settle(&literal);
+    assert_has(&world.replace(&literal).message, &["must specify these fields: spec.targetType"]);
+    if crd == Crd::Old {
+        return;
+    }
+    apply(&by_field("alone-2", "alone-2")).ok();
+    apply(&by_field("alone-2", "other")).ok();
+    assert_eq!(arn_of(&world.get(&by_field("alone-2", ""))), alone[1], "the rename was ignored");
+    apply(&by_field("alone", "alone")).ok();
+    assert!(world.get(&literal)["spec"]["targetGroupARN"].is_null());
+    world.delete(&literal).admitted();
+    let no_finalizers = json!({"metadata": {"finalizers": null}});
+    assert_has(&world.patch(&literal, no_finalizers).message, &["immutable fields"]);
+
+    // The way out that docs/troubleshooting.md gives, with arnhook back in place.
+    world.create(&merged(&ours, json!({"metadata": {"resourceVersion": null}}))).admitted();
+    world.wait_for_webhook();
+    assert_has(
+        &run(world.arnhook_command().arg("status")).stdout,
+        &["default/alone: the binding is stored with no ARN"],
+    );
+    let page = std::fs::read_to_string(crate::rig::repo("docs/troubleshooting.md")).unwrap();
+    let section = page.split("## A binding with no ARN").nth(1).unwrap();
+    let script = section
+        .split("```")
+        .nth(1)
+        .unwrap()
+        .trim_start_matches("sh")
+        .replace("NAMESPACE", "default")
+        .replace("BINDING", "alone");
+    let validator = registration("Validating", upstream::REGISTRATION);
+    let before = world.get(&validator)["webhooks"].clone();
+    run(world.command("bash".into()).args(["-ec", &script])).ok();
+    assert_eq!((world.find(&literal), &world.get(&validator)["webhooks"]), (None, &before));
+}

@@ -1,0 +1,82 @@
+//! Another account, through `spec.iamRoleArnToAssume`.
+
+use serde_json::{Value, json};
+
+use crate::rig::arnhook::Direct;
+use crate::rig::fake_aws::{FakeAws, Fault};
+use crate::rig::{ACCOUNT, assert_lacks, by_name, by_tags, merged, until};
+
+const THEIRS: &str = "111122223333";
+
+fn through(role: &str, external_id: &str, binding: &Value) -> Value {
+    merged(binding, json!({"spec": {"iamRoleArnToAssume": role, "assumeRoleExternalId": external_id}}))
+}
+
+#[test]
+fn one_name_in_two_accounts_never_crosses_over_and_a_role_is_assumed_once() {
+    let aws = FakeAws::start();
+    let arns = [ACCOUNT, THEIRS].map(|account| aws.add_in(account, "web", &[("app", "web")]));
+    let roles = [String::new(), aws.trust(THEIRS, None)];
+    let webhook = Direct::start(&aws.url, &["--aws-rate=1000"]);
+    let selectors = [by_name("b", "web"), by_tags("b", "app=web")];
+    let objects: Vec<Value> = (0..100).map(|index| through(&roles[index % 2], "", &selectors[index / 2 % 2])).collect();
+    for _ in 0..2 {
+        webhook
+            .create_all(&objects)
+            .into_iter()
+            .enumerate()
+            .for_each(|(index, reply)| assert_eq!(reply.arn(), arns[index % 2]));
+    }
+    assert_eq!(aws.count("AssumeRole"), 1);
+
+    aws.state().expired_keys.insert(format!("ASIA{THEIRS}-1"));
+    assert_eq!(webhook.create(&objects[1]).arn(), arns[1], "an expired session is replaced");
+}
+
+#[test]
+fn a_refused_role_says_which_trust_policy_needs_which_principal() {
+    let aws = FakeAws::start();
+    let (arn, role) = (aws.add_in(THEIRS, "web", &[]), aws.trust(THEIRS, Some("right-id")));
+    let webhook = Direct::start(&aws.url, &[]);
+    let with_id = |id: &str| webhook.create(&through(&role, id, &by_name("b", "web")));
+    assert_eq!(with_id("right-id").arn(), arn);
+    let needs = format!("The trust policy of {role} must allow the principal arn:aws:iam::{ACCOUNT}:role/arnhook,");
+    with_id("").denied(403, &[&needs, "set spec.assumeRoleExternalId"]);
+    let message = with_id("wrong-id").denied(403, &[&needs, &format!("account {THEIRS}")]);
+    assert_lacks(&(message + &webhook.arnhook.process.log()), &["wrong-id", "right-id"]);
+
+    aws.state().forbidden_actions.insert("DescribeTargetGroups");
+    with_id("right-id").denied(403, &[&format!("DescribeTargetGroups on Resource \"*\" in the IAM policy of {role}")]);
+}
+
+#[test]
+fn a_slow_or_throttled_account_holds_up_no_other() {
+    let aws = FakeAws::start();
+    let (ours, role) = (aws.add("web", &[]), aws.trust(THEIRS, None));
+    aws.add_in(THEIRS, "web", &[]);
+    let webhook = Direct::start(&aws.url, &[]);
+    for fault in [Fault::Hang, Fault::Throttle] {
+        aws.take_calls();
+        aws.state().faults.insert(THEIRS.into(), fault);
+        std::thread::scope(|scope| {
+            let stuck = scope.spawn(|| webhook.create(&through(&role, "", &by_name("b", "web"))));
+            until("it is stuck", || aws.state().calls.iter().any(|call| call.account == THEIRS));
+            assert_eq!(webhook.create(&by_name("b", "web")).arn(), ours);
+            assert!(!stuck.is_finished());
+            aws.state().faults.clear();
+            stuck.join().unwrap().admitted();
+        });
+    }
+}
+
+#[test]
+fn only_so_many_sessions_are_kept() {
+    let aws = FakeAws::start();
+    let role = aws.trust(THEIRS, None);
+    aws.add_in(THEIRS, "web", &[]);
+    let webhook = Direct::start(&aws.url, &["--aws-rate=1000"]);
+    for id in (0..=128).chain([128, 0]) {
+        webhook.create(&through(&role, &format!("id-{id}"), &by_name("b", "web"))).admitted();
+    }
+    assert_eq!(aws.count("AssumeRole"), 129 + 1, "the newest was kept and the oldest was not");
+}

@@ -1,0 +1,101 @@
+//! Lookups by tags, where AWS pages, limits its batches and lags.
+
+use super::lookups::waiting_together;
+use crate::rig::arnhook::{Direct, review};
+use crate::rig::by_tags;
+use crate::rig::fake_aws::{FakeAws, group_name};
+
+/// arnhook after its first search, which is the one that learns every group's tags.
+fn warm(groups: usize) -> (FakeAws, Direct) {
+    let aws = FakeAws::with_groups(groups);
+    let webhook = Direct::start(&aws.url, &["--aws-rate=1000"]);
+    aws.take_calls();
+    assert_eq!(webhook.create(&by_tags("b", "app=svc-0000")).arn(), aws.arn("svc-0000"));
+    assert_eq!(aws.take_calls().len(), groups.div_ceil(400) + groups / 100 + 2);
+    (aws, webhook)
+}
+
+#[test]
+fn a_usual_lookup_and_a_typo_take_few_calls() {
+    for (groups, calls) in [(300, 3), (3000, 10)] {
+        let (aws, webhook) = warm(groups);
+        assert_eq!(webhook.create(&by_tags("b", "env=prod,app=svc-0299")).arn(), aws.arn("svc-0299"));
+        assert_eq!(aws.take_calls().len(), calls);
+        for _ in 0..2 {
+            webhook
+                .create(&by_tags("b", "app=svc-0299,env=prd"))
+                .denied(400, &["No group carries \"env=prd\"", "The closest: \"svc-0299\""]);
+            assert_eq!(aws.take_calls().len(), calls);
+        }
+        webhook.create(&by_tags("b", "env=prod")).denied(400, &[&format!("{groups} groups"), "\"svc-0000\""]);
+        assert!(aws.count("DescribeTags") == 1, "two confirmed matches are enough");
+    }
+}
+
+#[test]
+fn requests_that_wait_together_share_one_search() {
+    let (aws, webhook) = warm(300);
+    let objects: Vec<_> =
+        (0..20).map(|index| by_tags("b", &format!("app={},env=prod", group_name(index * 7)))).collect();
+    for (index, reply) in
+        waiting_together(&aws, &webhook, &by_tags("b", "app=svc-0001"), &objects).into_iter().enumerate()
+    {
+        assert_eq!(reply.arn(), aws.arn(&group_name(index * 7)));
+    }
+    assert_eq!(aws.take_calls().len(), 3 + 3);
+}
+
+#[test]
+fn the_tagging_apis_lag_never_decides() {
+    let (aws, webhook) = warm(300);
+    let web = by_tags("b", "app=web");
+    let old = aws.add("web-old", &[("app", "web")]);
+    assert_eq!(webhook.create(&web).arn(), old, "a group that it does not list yet");
+    aws.catch_up_tagging();
+    let new = aws.add("web-new", &[("app", "web")]);
+    for webhook in [&webhook, &Direct::start(&aws.url, &[])] {
+        webhook.create(&web).denied(400, &["2 groups", "\"web-new\" and \"web-old\""]);
+    }
+    aws.delete("web-old");
+    for webhook in [&webhook, &Direct::start(&aws.url, &[])] {
+        assert_eq!(webhook.create(&web).arn(), new, "a deleted group that it still lists");
+    }
+
+    aws.catch_up_tagging();
+    aws.change("web-new", |group| group.tags.clear());
+    webhook.create(&web).denied(400, &["was not found"]);
+    aws.change("svc-0200", |group| drop(group.tags.insert("app".into(), "web".into())));
+    aws.catch_up_tagging();
+    assert_eq!(webhook.create(&web).arn(), aws.arn("svc-0200"), "a retagged group, once it lists it");
+}
+
+#[test]
+fn retries_find_a_retagged_group_that_the_tagging_api_never_shows() {
+    let (aws, webhook) = warm(300);
+    aws.change("svc-0290", |group| group.tags = [("team".into(), "shop".into())].into());
+    let found = std::iter::repeat_with(|| webhook.create(&by_tags("b", "team=shop")))
+        .take(300 / 20)
+        .find(|reply| reply.code == 200);
+    assert_eq!(found.unwrap().arn(), aws.arn("svc-0290"));
+}
+
+#[test]
+fn a_group_deleted_in_the_middle_of_a_search_neither_wins_nor_fails_it() {
+    let (aws, webhook) = warm(300);
+    let [_, kept] = ["web-a", "web-b"].map(|name| aws.add(name, &[("app", "web")]));
+    aws.state().delete_after_listing = Some("web-a".into());
+    assert_eq!(webhook.create(&by_tags("b", "app=web")).arn(), kept);
+}
+
+#[test]
+fn a_search_that_cannot_finish_is_a_503_and_the_retry_gets_further() {
+    let aws = FakeAws::with_groups(300);
+    aws.state().tagging.clear();
+    let webhook = Direct::start(&aws.url, &["--aws-rate=50"]);
+    // Reading every group takes 15 calls, and AWS allows 12 in all for each try.
+    let request = review(&by_tags("b", "app=svc-0299"), None);
+    aws.state().calls_left = Some(12);
+    webhook.post("/mutate?timeout=4s", &request).denied(503, &["throttled", "a retry is safe"]);
+    aws.state().calls_left = Some(12);
+    assert_eq!(webhook.post("/mutate?timeout=30s", &request).arn(), aws.arn("svc-0299"));
+}

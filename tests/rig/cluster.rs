@@ -1,0 +1,254 @@
+//! etcd and kube-apiserver, with kubectl and Helm pointed at them.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::arnhook::Reply;
+use super::process::{Output, Process, clean_command, free_port, run, run_with_input, tool};
+use super::{Certs, RUNTIME, https, merged, repo, send, until};
+
+/// The upstream release whose CRD is installed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Crd {
+    /// Requires the ARN, and has no name, role, VPC or protocol.
+    Old,
+    New,
+}
+
+impl Crd {
+    /// Our own small one, or upstream's from the folder `UPSTREAM_CRDS`.
+    pub fn path(self) -> PathBuf {
+        let file = format!("targetgroupbindings-{}.yaml", if self == Self::Old { "v2.7.2" } else { "v3.5.0" });
+        let folder = std::env::var_os("UPSTREAM_CRDS").filter(|folder| !folder.is_empty());
+        folder.map_or(repo("tests/fixtures/crds"), PathBuf::from).join(file)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Helm {
+    V3,
+    V4,
+}
+
+pub struct Cluster {
+    pub url: String,
+    pub client: reqwest::Client,
+    pub kubeconfig: PathBuf,
+    /// Random, since every user of the machine can reach loopback.
+    pub token: String,
+    apiserver: Process,
+    etcd: Process,
+    pub certs: Certs,
+}
+
+impl Cluster {
+    pub fn start() -> Self {
+        let certs = Certs::new();
+        let token = format!("{:032x}", fastrand::u128(..));
+        std::fs::write(certs.path("tokens.csv"), format!("{token},admin,admin,system:masters\n")).unwrap();
+        let [store, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+        let mut etcd = clean_command(tool("cluster", "etcd"));
+        etcd.args([
+            "--data-dir",
+            &certs.path("etcd"),
+            "--unsafe-no-fsync",
+            "--initial-cluster",
+            &format!("default={peer}"),
+        ]);
+        etcd.args(["--listen-client-urls", &store, "--advertise-client-urls", &store]);
+        etcd.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
+        let mut etcd = Process::start("etcd", &mut etcd);
+        etcd.wait_until(|| super::get(&format!("{store}/version")).is_ok());
+
+        let port = free_port().to_string();
+        let (cert, key) = (certs.path("tls.crt"), certs.path("tls.key"));
+        let mut apiserver = clean_command(tool("cluster", "kube-apiserver"));
+        apiserver.args([
+            "--etcd-servers",
+            &store,
+            "--secure-port",
+            &port,
+            "--token-auth-file",
+            &certs.path("tokens.csv"),
+        ]);
+        apiserver.args(["--tls-cert-file", &cert, "--tls-private-key-file", &key]);
+        apiserver.args(["--service-account-key-file", &cert, "--service-account-signing-key-file", &key]);
+        apiserver.args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+        ]);
+        apiserver.args(["--service-account-issuer=https://localhost", "--authorization-mode=RBAC"]);
+        // A range that is on loopback, so that a webhook's Service can never lead off the machine.
+        apiserver.args(["--service-cluster-ip-range=127.99.0.0/24", "--disable-admission-plugins=ServiceAccount"]);
+        let apiserver = Process::start("kube-apiserver", &mut apiserver);
+
+        let (url, client) = (format!("https://127.0.0.1:{port}"), https(&certs.ca).build().unwrap());
+        let mut cluster = Self { url, client, kubeconfig: PathBuf::new(), token, apiserver, etcd, certs };
+        cluster.kubeconfig = cluster.kubeconfig_for(&cluster.url, &cluster.token, "default");
+        let [ready, default] = ["/readyz", "/api/v1/namespaces/default"].map(|path| cluster.request(Method::GET, path));
+        let answers = |request: &reqwest::RequestBuilder| matches!(send(request.try_clone().unwrap()), Ok((200, _)));
+        cluster.apiserver.wait_until(|| answers(&ready) && answers(&default));
+        cluster
+    }
+
+    pub fn kubeconfig_for(&self, url: &str, token: &str, namespace: &str) -> PathBuf {
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "sandbox",
+            "clusters": [{"name": "sandbox", "cluster": {"server": url, "certificate-authority": self.certs.path("ca.crt")}}],
+            "users": [{"name": "user", "user": {"token": token}}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "user", "namespace": namespace}}],
+        });
+        self.write(&format!("kubeconfig-{:08x}", fastrand::u32(..)), &config.to_string())
+    }
+
+    /// A file that lasts as long as the cluster.
+    pub fn write(&self, name: &str, text: &str) -> PathBuf {
+        let path = self.certs.dir.path().join(name);
+        std::fs::write(&path, text).unwrap();
+        path
+    }
+
+    pub fn command(&self, program: PathBuf) -> Command {
+        let mut command = clean_command(program);
+        command.env("KUBECONFIG", &self.kubeconfig).env("HOME", self.certs.dir.path());
+        command
+    }
+
+    pub fn kubectl(&self, args: &[&str]) -> Output {
+        run(self.command(tool("cluster", "kubectl")).args(args))
+    }
+
+    /// `kubectl ARGS -f -`, with `object` as the file.
+    pub fn kubectl_on(&self, args: &[&str], object: &Value) -> Output {
+        run_with_input(
+            self.command(tool("cluster", "kubectl")).args(args).args(["-f", "-"]),
+            object.to_string().as_bytes(),
+        )
+    }
+
+    pub fn helm(&self, version: Helm, args: &[&str]) -> Output {
+        run(self.command(tool(if version == Helm::V3 { "helm3" } else { "cluster" }, "helm")).args(args))
+    }
+
+    pub fn install_crd(&self, path: &std::path::Path) {
+        let path = path.to_str().unwrap();
+        self.kubectl(&["create", "-f", path]).ok();
+        until("the CRD is served", || self.kubectl(&["wait", "--for=condition=Established", "-f", path]).code == 0);
+    }
+
+    pub fn install_auto_mode(&self) {
+        self.install_crd(&repo("tests/fixtures/crds/auto-mode.yaml"));
+    }
+
+    pub fn add_namespace(&self, name: &str) {
+        self.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).admitted();
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
+        self.client.request(method, format!("{}{path}", self.url)).bearer_auth(&self.token)
+    }
+
+    pub fn send(&self, request: reqwest::RequestBuilder) -> Reply {
+        RUNTIME.block_on(reply(request))
+    }
+
+    pub fn create(&self, object: &Value) -> Reply {
+        self.send(self.request(Method::POST, &collection(object)).json(object))
+    }
+
+    pub fn dry_run(&self, object: &Value) -> Reply {
+        self.send(self.dry_run_request(object))
+    }
+
+    pub fn dry_run_request(&self, object: &Value) -> reqwest::RequestBuilder {
+        self.request(Method::POST, &format!("{}?dryRun=All", collection(object))).json(object)
+    }
+
+    /// The stored object that has the kind and name of `object`.
+    pub fn find(&self, object: &Value) -> Option<Value> {
+        Some(self.send(self.request(Method::GET, &path(object)))).filter(|reply| reply.code != 404).map(Reply::admitted)
+    }
+
+    #[track_caller]
+    pub fn get(&self, object: &Value) -> Value {
+        self.find(object).unwrap_or_else(|| panic!("not stored: {}", path(object)))
+    }
+
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        self.send(self.request(Method::GET, path)).admitted()["items"].as_array().unwrap().clone()
+    }
+
+    /// As `kubectl replace` does it. It tries again if the controller wrote meanwhile.
+    pub fn replace(&self, object: &Value) -> Reply {
+        let attempt = || {
+            let version = &self.get(object)["metadata"]["resourceVersion"];
+            let object = merged(object, json!({"metadata": {"resourceVersion": version}}));
+            self.send(self.request(Method::PUT, &path(&object)).json(&object))
+        };
+        std::iter::repeat_with(attempt).take(10).find(|reply| !reply.message.contains("has been modified")).unwrap()
+    }
+
+    pub fn patch(&self, object: &Value, changes: Value) -> Reply {
+        let request = self.request(Method::PATCH, &path(object)).header("content-type", "application/merge-patch+json");
+        self.send(request.body(changes.to_string()))
+    }
+
+    pub fn delete(&self, object: &Value) -> Reply {
+        self.send(self.request(Method::DELETE, &path(object)))
+    }
+
+    pub fn delete_and_wait(&self, object: &Value) {
+        self.delete(object).admitted();
+        until("it is gone", || self.find(object).is_none());
+    }
+
+    /// The notes of the Events with `reason` on the binding `name`.
+    pub fn events(&self, name: &str, reason: &str) -> Vec<String> {
+        let events = self.list("/apis/events.k8s.io/v1/events").into_iter();
+        let matching = events.filter(|event| event["regarding"]["name"] == name && event["reason"] == reason);
+        matching.map(|event| event["note"].as_str().unwrap().to_owned()).collect()
+    }
+}
+
+pub async fn reply(request: reqwest::RequestBuilder) -> Reply {
+    let response = request.send().await.unwrap();
+    let code = if response.status().is_success() { 200 } else { response.status().as_u16() };
+    let warnings = response
+        .headers()
+        .get_all("warning")
+        .iter()
+        .map(|value| String::from_utf8_lossy(value.as_bytes()).replace("\\\"", "\""))
+        .collect();
+    let object: Value = response.json().await.unwrap_or_default();
+    Reply { code, message: object["message"].as_str().unwrap_or_default().to_owned(), warnings, object }
+}
+
+/// Enough of an object to name it.
+pub fn reference(api_version: &str, kind: &str, namespace: &str, name: &str) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}})
+}
+
+pub fn registration(kind: &str, name: &str) -> Value {
+    reference("admissionregistration.k8s.io/v1", &format!("{kind}WebhookConfiguration"), "", name)
+}
+
+pub fn collection(object: &Value) -> String {
+    let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+    let root = if api_version == "v1" { "api" } else { "apis" };
+    let plural = format!("{}s", kind.to_lowercase().trim_end_matches('s'));
+    if kind.ends_with("Configuration") || ["Namespace", "Node"].contains(&kind) {
+        return format!("/{root}/{api_version}/{plural}");
+    }
+    format!(
+        "/{root}/{api_version}/namespaces/{}/{plural}",
+        object["metadata"]["namespace"].as_str().unwrap_or("default")
+    )
+}
+
+pub fn path(object: &Value) -> String {
+    format!("{}/{}", collection(object), object["metadata"]["name"].as_str().unwrap())
+}

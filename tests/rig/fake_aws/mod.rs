@@ -1,0 +1,174 @@
+//! ELBv2, STS and the tagging API with what moto lacks: the read bucket, batch limits, paging,
+//! tagging lag, external IDs and faults.
+
+mod api;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+
+use super::{ACCOUNT, REGION, RUNTIME};
+
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub account: String,
+    pub name: String,
+    pub arn: String,
+    pub target_type: &'static str,
+    pub protocol: &'static str,
+    pub tags: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Hang,
+    Reset,
+    Throttle,
+    ServerError,
+    /// A 200 whose XML stops inside an ARN.
+    CutOff,
+    /// Every page is empty and has a marker.
+    EndlessEmptyPages,
+    /// The first page is empty, and the rest follow.
+    EmptyFirstPage,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub action: String,
+    pub account: String,
+    pub was_throttled: bool,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub groups: Vec<Group>,
+    /// What the tagging API lists. It only changes on [`FakeAws::catch_up_tagging`].
+    pub tagging: Vec<Group>,
+    pub calls: Vec<Call>,
+    /// The answer is made when a call arrives, and sent this much later.
+    pub latency: Duration,
+    /// By account. STS is spared.
+    pub faults: HashMap<String, Fault>,
+    /// Calls that are answered before every later one is throttled.
+    pub calls_left: Option<usize>,
+    pub forbidden_actions: HashSet<&'static str>,
+    pub expired_keys: HashSet<String>,
+    /// The roles that may be assumed, each with the external ID that it asks for.
+    pub roles: HashMap<String, Option<String>>,
+    pub ignores_case: bool,
+    /// While set, answers are held back.
+    pub is_paused: bool,
+    /// Deleted right after the next listing, as if between two calls.
+    pub delete_after_listing: Option<String>,
+    /// AWS's read bucket: its tokens, and when they were counted.
+    bucket: Option<(f64, Instant)>,
+    serial: u64,
+}
+
+pub struct FakeAws {
+    pub url: String,
+    state: Arc<Mutex<State>>,
+    server: JoinHandle<()>,
+}
+
+impl FakeAws {
+    pub fn start() -> Self {
+        let state = Arc::new(Mutex::new(State::default()));
+        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        Self { url, server: RUNTIME.spawn(api::serve(listener, state.clone())), state }
+    }
+
+    /// With the groups `svc-0000` and so on, each tagged `app` with its name, and `env=prod`.
+    pub fn with_groups(count: usize) -> Self {
+        let aws = Self::start();
+        for name in (0..count).map(group_name) {
+            aws.add(&name, &[("app", &name), ("env", "prod")]);
+        }
+        aws.catch_up_tagging();
+        aws
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    pub fn add(&self, name: &str, tags: &[(&str, &str)]) -> String {
+        self.add_in(ACCOUNT, name, tags)
+    }
+
+    /// Makes a group, in place of any with its name, and returns its ARN.
+    pub fn add_in(&self, account: &str, name: &str, tags: &[(&str, &str)]) -> String {
+        let mut state = self.state();
+        state.serial += 1;
+        let arn = format!("arn:aws:elasticloadbalancing:{REGION}:{account}:targetgroup/{name}/{:016x}", state.serial);
+        let tags = tags.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+        state.groups.retain(|group| group.name != name || group.account != account);
+        let group = Group {
+            account: account.into(),
+            name: name.into(),
+            arn: arn.clone(),
+            target_type: "ip",
+            protocol: "HTTP",
+            tags,
+        };
+        state.groups.push(group);
+        arn
+    }
+
+    pub fn change(&self, name: &str, change: impl FnOnce(&mut Group)) {
+        change(self.state().groups.iter_mut().find(|group| group.name == name).unwrap());
+    }
+
+    pub fn arn(&self, name: &str) -> String {
+        self.state().groups.iter().find(|group| group.name == name).unwrap().arn.clone()
+    }
+
+    pub fn delete(&self, name: &str) {
+        self.state().groups.retain(|group| group.name != name);
+    }
+
+    pub fn catch_up_tagging(&self) {
+        let mut state = self.state();
+        state.tagging = state.groups.iter().filter(|group| !group.tags.is_empty()).cloned().collect();
+    }
+
+    pub fn set_fault(&self, fault: Option<Fault>) {
+        self.state().faults = fault.map(|fault| (ACCOUNT.to_owned(), fault)).into_iter().collect();
+    }
+
+    /// Lets a role in `account` be assumed, and returns its ARN.
+    pub fn trust(&self, account: &str, external_id: Option<&str>) -> String {
+        let role = format!("arn:aws:iam::{account}:role/edge");
+        self.state().roles.insert(role.clone(), external_id.map(String::from));
+        role
+    }
+
+    /// Turns on the read bucket, full: 40 tokens, and 10 more each second.
+    pub fn fill_bucket(&self) {
+        self.state().bucket = Some((40.0, Instant::now()));
+    }
+
+    /// The calls since this was last asked.
+    pub fn take_calls(&self) -> Vec<Call> {
+        std::mem::take(&mut self.state().calls)
+    }
+
+    pub fn count(&self, action: &str) -> usize {
+        self.state().calls.iter().filter(|call| call.action == action).count()
+    }
+}
+
+impl Drop for FakeAws {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+pub fn group_name(index: usize) -> String {
+    format!("svc-{index:04}")
+}

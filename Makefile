@@ -55,6 +55,7 @@ bench: tools ## Measure a release build; ONLY names sections
 	$(ISOLATED) cargo bench --locked --features bench-echo --bench bench -- $(ONLY)
 
 fuzz: ## Fuzz the parsers; needs nightly Rust and cargo-fuzz
+	cp tests/fuzz/manifest.toml tests/fuzz/Cargo.toml
 	for parser in selector arn policy; do \
 	  cargo +nightly fuzz run --fuzz-dir tests/fuzz --sanitizer none $$parser -- \
 	    -dict=tests/fuzz/words.txt -max_total_time=$(FUZZ_SECONDS) || exit 1; \

@@ -6,7 +6,6 @@ RUN apk add --no-cache build-base ca-certificates
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY src src
-COPY tests tests
 COPY deploy/helm/arnhook/arn-pattern.txt deploy/helm/arnhook/
 RUN cargo install --locked --path . --root /out
 

@@ -1,7 +1,8 @@
 //! Keeping a repeated apply from counting as a change.
 //!
 //! A name in `targetGroupARN` differs from the stored ARN, so the API server stamps the applier's
-//! `managedFields` entry with a new time before we put the ARN back. That alone would be a write.
+//! `managedFields` entry with a new time before we put the ARN back. It would overlook the time alone,
+//! but not that the entry now sorts after the controller's.
 
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{Patch, PatchOperation, ReplaceOperation};

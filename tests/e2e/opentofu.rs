@@ -1,7 +1,5 @@
 //! The module and the worked example, applied to moto and the test API server. `make test-opentofu`.
 
-use std::path::PathBuf;
-
 use serde_json::{Value, json};
 
 use crate::rig::cluster::{Cluster, Helm, reference, registration};
@@ -24,9 +22,15 @@ impl<'a> Tofu<'a> {
         let folder = tempfile::tempdir().unwrap();
         std::os::unix::fs::symlink(repo("deploy"), folder.path().join("deploy")).unwrap();
         // conda-forge files the providers under Terraform's registry, and OpenTofu looks under its own.
-        std::fs::create_dir(folder.path().join("plugins")).unwrap();
-        let providers: PathBuf = repo(".tools/tofu/plugins/registry.terraform.io");
-        std::os::unix::fs::symlink(providers, folder.path().join("plugins/registry.opentofu.org")).unwrap();
+        let providers = repo(".tools/tofu/plugins/registry.terraform.io");
+        for entry in walkdir::WalkDir::new(&providers).min_depth(4).max_depth(4) {
+            let package = entry.unwrap().into_path();
+            let link =
+                folder.path().join("plugins/registry.opentofu.org").join(package.strip_prefix(&providers).unwrap());
+            std::fs::create_dir_all(link.parent().unwrap())
+                .and_then(|()| std::os::unix::fs::symlink(package, link))
+                .unwrap();
+        }
         Self { world, region, folder }
     }
 

@@ -78,7 +78,7 @@ pub fn binding(name: &str, annotations: Value, spec: Value) -> Value {
     json!({
         "apiVersion": "elbv2.k8s.aws/v1beta1",
         "kind": "TargetGroupBinding",
-        "metadata": {"name": name, "annotations": annotations},
+        "metadata": merged(&json!({"name": name}), json!({"annotations": (annotations != json!({})).then_some(annotations)})),
         "spec": merged(&json!({"serviceRef": {"name": "web", "port": 80}}), spec),
     })
 }

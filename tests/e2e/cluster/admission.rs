@@ -43,6 +43,9 @@ fn kubectl_works_with_every_selector(world: &World, moto: &Moto, crd: Crd) {
 
             world.kubectl_on(verb, &manifest).ok();
             assert_eq!(world.get(&manifest)["spec"], dry_run["spec"]);
+            // As upstream does at once. On the old CRD this write also drops the two inferred fields that
+            // the CRD lacks: no client can read them, but the create put them in etcd.
+            world.patch(&manifest, json!({"metadata": {"finalizers": [FINALIZER]}})).admitted();
             // The real controller writes a status of its own accord, so it may take a second try.
             eventually("a second apply changes nothing", || {
                 let before = settled(world, &manifest);
@@ -73,7 +76,11 @@ fn kubectl_works_with_every_selector(world: &World, moto: &Moto, crd: Crd) {
                 assert!(output.code == 0 || output.stderr.contains("has been modified"), "{output:?}");
                 output.code == 0
             });
-            assert_eq!(world.get(&manifest)["spec"], with_port(&created, 81)["spec"]);
+            // A write through v1alpha1 loses what that version lacks, before any webhook sees it.
+            let lost = json!({"ipAddressType": null, "vpcID": null, "targetGroupProtocol": null});
+            let expected =
+                merged(&with_port(&created, 81)["spec"], if version == "v1alpha1" { lost } else { json!({}) });
+            assert_eq!(world.get(&manifest)["spec"], expected);
         }
     }
 }

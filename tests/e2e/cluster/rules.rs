@@ -68,6 +68,8 @@ fn updates(crd: Crd) {
     let ways_out = ["spec.targetGroupARN is immutable", &web, &other, "rename the binding", "delete it", "rebinding"];
     world.replace(&by_name("web", "other")).denied(400, &ways_out);
     world.replace(&by_arn("web", "other")).denied(400, &ways_out);
+    world.delete_and_wait(&manifest);
+    world.create(&manifest).admitted();
     world.patch(&manifest, json!({"metadata": {"annotations": {NAME: "other"}}})).denied(400, &ways_out);
     // But not if the manifest itself would then be refused: a tool that deleted could not create it again.
     for verb in [&["apply"][..], &["apply", "--server-side", "--force-conflicts"]] {

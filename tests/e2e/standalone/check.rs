@@ -100,7 +100,7 @@ fn reports_every_binding_and_prints_no_yaml_on_a_failure() {
     assert!(yaml.code == 1 && yaml.stdout.is_empty() && yaml.stderr.contains("Did you mean"), "{yaml:?}");
 
     let unset = stream(&[by_arn("unset", &aws.arn("svc-0000"))])
-        .replace("annotations: {}", "annotations: {arnhook.dev/target-group-name: }");
+        .replace("metadata:", "metadata:\n  annotations: {arnhook.dev/target-group-name: }");
     assert_has(&check(&aws, &[], unset).stdout, &["it is empty"]);
 }
 

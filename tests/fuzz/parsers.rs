@@ -1,0 +1,8 @@
+//! The parsers, compiled from the product's own files, since the crate does not export them.
+
+#[path = "../../src/policy/mod.rs"]
+pub mod policy;
+#[path = "../../src/target_group/mod.rs"]
+pub mod target_group;
+#[path = "../../src/text.rs"]
+pub mod text;

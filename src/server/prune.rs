@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
 /// How many list items, and how many unwanted keys of a [`Shape::Keys`], are kept.
@@ -36,7 +36,10 @@ impl<'de> DeserializeSeed<'de> for Shape {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        deserializer.deserialize_any(self)
+        match self {
+            Self::Skip => Skipped::deserialize(deserializer).map(|Skipped| Value::Null),
+            _ => deserializer.deserialize_any(self),
+        }
     }
 }
 
@@ -72,7 +75,7 @@ impl<'de> Visitor<'de> for Shape {
     }
 
     fn visit_str<E: Error>(self, value: &str) -> Result<Value, E> {
-        Ok(if let Self::Skip = self { Value::Null } else { value.into() })
+        Ok(value.into())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Value, A::Error> {
@@ -91,7 +94,8 @@ impl<'de> Visitor<'de> for Shape {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        let mut fields = Map::new();
+        // Room for the usual fields, so that it need not grow.
+        let mut fields = Map::with_capacity(if let Self::Leaf = self { 0 } else { 7 });
         while let Some(Key(key)) = map.next_key()? {
             let shape = match self {
                 Self::Fields(shape_of) => shape_of(&key),
@@ -106,5 +110,40 @@ impl<'de> Visitor<'de> for Shape {
             };
         }
         Ok(Value::Object(fields))
+    }
+}
+
+/// Any value, thrown away. Unlike serde's `IgnoredAny`, it counts towards the depth limit.
+struct Skipped;
+
+impl<'de> Deserialize<'de> for Skipped {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self)
+    }
+}
+
+macro_rules! skip_scalars {
+    ($($visit:ident($($type:ty)?)),*) => {
+        $(fn $visit<E: Error>(self $(, _: $type)?) -> Result<Self, E> { Ok(self) })*
+    };
+}
+
+impl<'de> Visitor<'de> for Skipped {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any JSON")
+    }
+
+    skip_scalars!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Self, A::Error> {
+        while seq.next_element::<Self>()?.is_some() {}
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
+        while map.next_entry::<Self, Self>()?.is_some() {}
+        Ok(self)
     }
 }

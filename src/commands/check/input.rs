@@ -109,7 +109,7 @@ fn files(input: &Path) -> Vec<(String, io::Result<Vec<u8>>)> {
 
 fn decode(bytes: &[u8]) -> io::Result<String> {
     match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => Ok(text.replace("\r\n", "\n")),
+        (text, _, false) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         _ => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
     }
 }

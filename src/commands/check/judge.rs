@@ -29,7 +29,7 @@ impl Judge {
         mut object: Value,
         mut entry: Entry,
     ) -> (Entry, Option<Value>) {
-        if let Some(refusal) = refusal_of_metadata(&object) {
+        if let Some(refusal) = refusal_of_name(&object).or_else(|| refusal_of_metadata(&object)) {
             entry.deny("invalid", refusal);
             return (entry, None);
         }
@@ -71,6 +71,21 @@ pub fn service(object: &Value, mut entry: Entry, classes: &[String]) -> Option<E
         None => entry.note(&service::review(object, Stage::Manifest, classes)),
     }
     (entry.result != Grade::Pass || !entry.warnings.is_empty()).then_some(entry)
+}
+
+fn refusal_of_name(object: &Value) -> Option<String> {
+    const MAX_LENGTH: usize = 253;
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label.trim_matches('-') == label
+            && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    let is_fine = match object["metadata"]["name"].as_str() {
+        Some(name) => name.len() <= MAX_LENGTH && name.split('.').all(is_label),
+        None => object["metadata"]["generateName"].is_string(),
+    };
+    let rule = "metadata.name must be a string of lower-case letters, digits, hyphens and dots";
+    (!is_fine).then(|| format!("the API server would refuse it: {rule}."))
 }
 
 /// The API server refuses these before any webhook sees the object.

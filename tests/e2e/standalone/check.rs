@@ -36,6 +36,7 @@ fn a_file_as_people_save_it_gives_the_same_result() {
         assert_lacks(&expected, &["\u{1b}"]);
         assert_eq!(check(&aws, &["-o", format], &windows).ok(), expected);
         assert_eq!(check(&aws, &["-o", format], &powershell).ok(), expected);
+        assert_eq!(check(&aws, &["-o", format], clean.replace('\n', "\r")).ok(), expected);
     }
     let filled = check(&aws, &["-o", "yaml"], &clean).ok();
     assert_has(&filled, &["# Other kinds pass by as they are.", "enabled: \"on\""]);
@@ -88,13 +89,14 @@ fn reports_every_binding_and_prints_no_yaml_on_a_failure() {
             "<stdin>:1: binding default/typo",
             "Did you mean",
             "\"default/two\" claims the same",
-            "7 bindings: 3 passed, 4 denied",
+            "7 bindings: 2 passed, 5 denied",
         ],
     );
     assert_has(
         &table,
         &["the API server would refuse it: the value of \"port\" in metadata.annotations must be a string"],
     );
+    assert_has(&table, &["metadata.name must be a string of lower-case letters"]);
     assert_lacks(&table, &["\u{1b}"]);
     let yaml = check(&aws, &["-o", "yaml"], &input);
     assert!(yaml.code == 1 && yaml.stdout.is_empty() && yaml.stderr.contains("Did you mean"), "{yaml:?}");

@@ -52,6 +52,10 @@ impl TagSelector {
         let mut tags = Tags::new();
         for (key, value) in &pairs {
             let (key, value) = (key.trim(), value.trim());
+            // JSON's escapes can hide it from the check above.
+            if super::is_unrendered(key) || super::is_unrendered(value) {
+                return Err(TagsError::Unrendered);
+            }
             if key.is_empty() {
                 return Err(TagsError::EmptyKey(value.to_owned()));
             }
@@ -167,6 +171,7 @@ mod tests {
             (r#"{"a":"b"} x"#, "trailing characters"),
             ("{{ .Values.tags }}", "unrendered template"),
             ("app=${APP}", "unrendered template"),
+            (r#"{"app": "$\u007bAPP}"}"#, "unrendered template"),
             (&format!("app={}", "x".repeat(257)), "longer than AWS allows"),
             (&many.join(","), "more than the 50 tags"),
         ] {

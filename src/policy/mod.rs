@@ -3,11 +3,15 @@
 mod file;
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use crate::target_group::Tags;
+
+/// The policy in force, which a reload swaps.
+pub type CurrentPolicy = Arc<Mutex<Option<Arc<Policy>>>>;
 
 const NAMESPACE_PLACEHOLDER: &str = "{namespace}";
 

@@ -9,7 +9,7 @@ mod prune;
 mod report;
 mod review;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Request, State};
@@ -28,11 +28,8 @@ use crate::binding::{ARN_FIELD, Binding};
 use crate::decide::service::{self, Stage};
 use crate::decide::{self, Outcome, Verdict};
 use crate::metrics::Metrics;
-use crate::policy::Policy;
+use crate::policy::CurrentPolicy;
 use crate::sync::lock;
-
-/// The policy in force, which a reload swaps.
-pub type CurrentPolicy = Arc<Mutex<Option<Arc<Policy>>>>;
 
 pub struct Webhook {
     pub aws: Arc<Aws>,

@@ -8,8 +8,8 @@ use super::Stored;
 use crate::binding::{Flavor, KIND, annotations};
 use crate::cluster::call;
 use crate::decide::state::{Finding, State};
-use crate::policy::{Claimant, Judgement, Mode};
-use crate::server::CurrentPolicy;
+use crate::policy::{Claimant, CurrentPolicy, Judgement, Mode};
+
 use crate::sync::lock;
 use crate::target_group::{Group, GroupArn, Role};
 

@@ -26,7 +26,7 @@ use crate::aws::Aws;
 use crate::cli::WatchArgs;
 use crate::decide::state::{Finding, State};
 use crate::metrics::Metrics;
-use crate::server::CurrentPolicy;
+use crate::policy::CurrentPolicy;
 use crate::target_group::GroupArn;
 
 /// What a sweep may take even when the interval is shorter, as it only gets the calls that admissions leave.

@@ -23,6 +23,8 @@ struct PolicyFile {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RuleEntry {
+    // Without this, serde would read a missing key as an empty one.
+    #[serde(deserialize_with = "Patterns::deserialize")]
     namespaces: Patterns,
     #[serde(default)]
     names: Patterns,

@@ -162,6 +162,11 @@ impl<'a> Binding<'a> {
         self.annotation(annotations::REBIND).map(str::trim) == Some("true")
     }
 
+    /// Whether it asks to be rebound, and is of a kind that ever is.
+    pub fn may_rebind(&self) -> bool {
+        self.flavor == Flavor::Upstream && self.wants_rebind() && !self.is_controller_made() && !self.is_being_deleted()
+    }
+
     /// Whether a controller made it for an Ingress, a Service or a Gateway.
     pub fn is_controller_made(&self) -> bool {
         self.keys("labels").any(is_stack_label)

@@ -60,7 +60,7 @@ fn judge(request: &Request<'_>, lookup: &Lookup, group: &Group) -> Result<Verdic
     };
     if *stored_arn == group.arn {
         Ok(Verdict::keep(binding, stored, stored_arn))
-    } else if stored_arn.place() == group.arn.place() && watcher_will_retarget(request, lookup, stored) {
+    } else if watcher_will_retarget(request, lookup, stored, group) {
         Ok(keep_until_rebound(binding, stored, stored_arn, group))
     } else {
         Err(Denial::Retarget {
@@ -103,16 +103,14 @@ fn check_group_fits(request: &Request<'_>, group: &Group) -> Result<(), Denial> 
 }
 
 /// Whether the watcher can see the new selector in the stored object, and will act on it.
-fn watcher_will_retarget(request: &Request<'_>, lookup: &Lookup, stored: &Binding<'_>) -> bool {
+fn watcher_will_retarget(request: &Request<'_>, lookup: &Lookup, stored: &Binding<'_>, group: &Group) -> bool {
     let binding = &request.binding;
     let selector_survives =
         binding.has_selector_annotation() || lookup.given.names.iter().all(|(source, _)| *source == Source::NameField);
-    request.rebinding
-        && binding.wants_rebind()
-        && binding.flavor == Flavor::Upstream
-        && !binding.is_controller_made() && selector_survives && lookup.given.arn.is_none()
-        // Under another role the stored ARN is out of reach, for the watcher and for upstream.
-        && binding.role_arn == stored.role_arn
+    // Elsewhere, or under another role, the stored ARN is out of reach, for the watcher and for upstream.
+    let is_within_reach =
+        stored.arn.as_ref().map(GroupArn::place) == Some(group.arn.place()) && binding.role_arn == stored.role_arn;
+    request.rebinding && binding.may_rebind() && selector_survives && lookup.given.arn.is_none() && is_within_reach
 }
 
 fn keep_until_rebound(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn, group: &Group) -> Verdict {

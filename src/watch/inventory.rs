@@ -45,10 +45,7 @@ impl Stored {
             selector: stored_selector(&binding),
             role: binding.role(),
             is_being_deleted: binding.is_being_deleted(),
-            may_rebind: flavor == Flavor::Upstream
-                && binding.wants_rebind()
-                && !binding.is_controller_made()
-                && !binding.is_being_deleted(),
+            may_rebind: binding.may_rebind(),
         }
     }
 }

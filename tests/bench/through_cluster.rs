@@ -25,7 +25,7 @@ pub fn sweep() {
     let mut command = arnhook::command(&aws.url);
     command.env("KUBECONFIG", &cluster.kubeconfig);
     let watcher = Arnhook::with_files(command, &cluster.certs, free_port(), &["--watch"]);
-    until("it has swept", || watcher.metric("arnhook_bindings{", &["Current"]) == 1000.0);
+    until("it has swept", || watcher.metric("arnhook_bindings", &["Current"]) == 1000.0);
     let (calls, peak) = (aws.count("DescribeTargetGroups"), watcher.process.megabytes("VmHWM"));
     report("a sweep of 1,000 named bindings", format!("{calls} ELBv2 calls, peak {peak:.0} MB"));
 }

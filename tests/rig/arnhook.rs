@@ -59,13 +59,21 @@ impl Arnhook {
         format!("https://127.0.0.1:{}{path}", self.port)
     }
 
-    /// The sum of the samples of `name` that have every one of `labels`.
+    /// The sum of the samples of `name` that have every one of `labels`. A name that arnhook lacks fails the test.
+    #[track_caller]
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        assert!(is_metric(name), "arnhook has no metric called {name}");
         let (_, text) = get(&self.admin("/metrics")).unwrap();
-        let samples =
-            text.lines().filter(|line| line.starts_with(name) && labels.iter().all(|label| line.contains(label)));
+        let is_sample = |line: &&str| line.split(['{', ' ']).next() == Some(name);
+        let samples = text.lines().filter(is_sample).filter(|line| labels.iter().all(|label| line.contains(label)));
         samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
     }
+}
+
+/// A metric with no samples is absent from a scrape, so this asks the docs, which a test holds to the code.
+fn is_metric(name: &str) -> bool {
+    let documented = |name: &str| include_str!("../../docs/monitoring.md").contains(&format!("| `{name}` |"));
+    documented(name) || name.strip_suffix("_count").is_some_and(documented)
 }
 
 /// What came of a create or an update, from arnhook itself or from the API server.

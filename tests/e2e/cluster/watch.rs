@@ -20,7 +20,7 @@ const WATCH: &[&str] = &["--watch", "--watch-interval=200ms", "--aws-rate=200", 
 fn counts_become(replica: &Arnhook, expected: [u32; 4]) {
     eventually(&format!("the counts are {expected:?}"), || {
         let counts = ["Current", "Replaced", "Missing", "Unknown"]
-            .map(|state| replica.metric("arnhook_bindings{", &[state]) as u32);
+            .map(|state| replica.metric("arnhook_bindings", &[state]) as u32);
         if counts == expected { Ok(()) } else { Err(counts) }
     });
 }
@@ -108,7 +108,7 @@ fn a_change_of_state_is_one_event_and_shows_in_status() {
     let args = [WATCH, &["--namespace=arnhook"]].concat();
     let second = Arnhook::with_files(world.arnhook_command(), &world.serving_certs, free_port(), &args);
     let_sweeps_pass(&aws, 10);
-    assert_eq!(second.metric("arnhook_bindings{", &[]), 0.0);
+    assert_eq!(second.metric("arnhook_bindings", &[]), 0.0);
     world.arnhook.as_mut().unwrap().process.terminate();
     counts_become(&second, [0, 4, 2, 3]);
 }

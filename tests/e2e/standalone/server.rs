@@ -77,6 +77,13 @@ fn answers_over_both_http_versions_and_reports_each_decision() {
 }
 
 #[test]
+#[should_panic(expected = "no metric called arnhook_admission_total")]
+fn a_test_that_misspells_a_metric_fails() {
+    let aws = FakeAws::start();
+    Direct::start(&aws.url, &[]).arnhook.metric("arnhook_admission_total", &[]);
+}
+
+#[test]
 fn a_text_log_keeps_a_decision_on_one_line() {
     let aws = FakeAws::start();
     let webhook = Direct::start(&aws.url, &["--log-format=text"]);

@@ -12,8 +12,8 @@ use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use super::{Call, Fault, Group, State};
-use crate::rig::ACCOUNT;
+use super::{Call, Fault, Group, State, Target};
+use crate::rig::{ACCOUNT, REGION};
 
 const BATCH: usize = 20;
 
@@ -55,6 +55,8 @@ async fn handle(state: Arc<Mutex<State>>, request: Request<Incoming>) -> Result<
             (_, Some(Fault::ServerError)) => Err((500, "InternalFailure")),
             ("DescribeTargetGroups", _) => state.describe_target_groups(account, &params, fault),
             ("DescribeTags", _) => state.describe_tags(account, &params),
+            ("DescribeTargetHealth", _) => state.describe_target_health(account, &params),
+            ("RegisterTargets", _) => state.register_targets(account, &params),
             ("GetResources", _) => state.get_resources(account, &serde_json::from_slice(&body).unwrap()),
             ("AssumeRole", _) => state.assume_role(&params),
             ("GetCallerIdentity", _) => Ok(format!("<Arn>arn:aws:sts::{account}:assumed-role/arnhook/pod</Arn>")),
@@ -141,16 +143,26 @@ impl State {
             return Err((400, "ValidationError"));
         }
         let mut xml = String::from("<TargetGroups>");
-        for Group { name, arn, target_type, protocol, .. } in all.iter().skip(start).take(size) {
+        for Group { name, arn, target_type, protocol, vpc, ip_family, in_service, .. } in
+            all.iter().skip(start).take(size)
+        {
             write!(xml, "<member><TargetGroupArn>{arn}</TargetGroupArn><TargetGroupName>{name}</TargetGroupName>")
                 .unwrap();
             write!(xml, "<TargetType>{target_type}</TargetType><Protocol>{protocol}</Protocol><Port>80</Port>")
                 .unwrap();
-            xml += "<VpcId>vpc-0a1b2c3d</VpcId><IpAddressType>ipv4</IpAddressType><ProtocolVersion>HTTP1</ProtocolVersion>\
+            write!(xml, "<VpcId>{vpc}</VpcId><IpAddressType>{ip_family}</IpAddressType><LoadBalancerArns>").unwrap();
+            if *in_service {
+                write!(
+                    xml,
+                    "<member>arn:aws:elasticloadbalancing:{REGION}:{account}:loadbalancer/app/shop/01</member>"
+                )
+                .unwrap();
+            }
+            xml += "</LoadBalancerArns><ProtocolVersion>HTTP1</ProtocolVersion>\
                     <HealthCheckEnabled>true</HealthCheckEnabled><HealthCheckProtocol>HTTP</HealthCheckProtocol>\
                     <HealthCheckPort>traffic-port</HealthCheckPort><HealthCheckPath>/</HealthCheckPath>\
                     <HealthCheckIntervalSeconds>30</HealthCheckIntervalSeconds><HealthyThresholdCount>5</HealthyThresholdCount>\
-                    <Matcher><HttpCode>200</HttpCode></Matcher><LoadBalancerArns/></member>";
+                    <Matcher><HttpCode>200</HttpCode></Matcher></member>";
         }
         xml += "</TargetGroups>";
         if start + size < all.len() {
@@ -171,6 +183,41 @@ impl State {
             xml += "</Tags></member>";
         }
         Ok(xml + "</TagDescriptions>")
+    }
+
+    fn describe_target_health(&mut self, account: &str, params: &Params) -> Answer {
+        let mut targets = self.find_all(account, &[&params["TargetGroupArn"]])?[0].targets.clone();
+        if self.target_reads_behind > 0 && targets.iter().any(|target| target.state == "initial") {
+            self.target_reads_behind -= 1;
+            targets.retain(|target| target.state != "initial");
+        }
+        let mut xml = String::from("<TargetHealthDescriptions>");
+        for Target { id, port, zone, state } in targets {
+            let zone = zone.map(|zone| format!("<AvailabilityZone>{zone}</AvailabilityZone>")).unwrap_or_default();
+            write!(xml, "<member><Target><Id>{id}</Id><Port>{port}</Port>{zone}</Target>").unwrap();
+            xml += &match state {
+                "stopped" => "<TargetHealth><State>unused</State><Reason>Target.InvalidState</Reason>".to_owned(),
+                _ => format!("<TargetHealth><State>{state}</State>"),
+            };
+            xml += "</TargetHealth></member>";
+        }
+        Ok(xml + "</TargetHealthDescriptions>")
+    }
+
+    fn register_targets(&mut self, account: &str, params: &Params) -> Answer {
+        let arn = self.find_all(account, &[&params["TargetGroupArn"]])?[0].arn.clone();
+        let group = self.groups.iter_mut().find(|group| group.arn == arn).unwrap();
+        for number in 1.. {
+            let field = |name: &str| params.get(&format!("Targets.member.{number}.{name}")).cloned();
+            let Some(id) = field("Id") else { break };
+            let (port, zone) = (field("Port").unwrap().parse().unwrap(), field("AvailabilityZone"));
+            if zone.is_some() && group.target_type == "instance" {
+                return Err((400, "ValidationError"));
+            }
+            group.targets.retain(|target| (&target.id, target.port) != (&id, port));
+            group.targets.push(Target { id, port, zone, state: "initial" });
+        }
+        Ok(String::new())
     }
 
     fn get_resources(&self, account: &str, query: &Value) -> Answer {

@@ -1,5 +1,5 @@
 //! ELBv2, STS and the tagging API with what moto lacks: the read bucket, batch limits, paging,
-//! tagging lag, external IDs and faults.
+//! tagging lag, external IDs, faults, and listeners that move.
 
 mod api;
 
@@ -19,7 +19,26 @@ pub struct Group {
     pub arn: String,
     pub target_type: &'static str,
     pub protocol: &'static str,
+    pub vpc: &'static str,
+    pub ip_family: &'static str,
     pub tags: BTreeMap<String, String>,
+    /// Whether a load balancer forwards to it.
+    pub in_service: bool,
+    pub targets: Vec<Target>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub id: String,
+    pub port: u16,
+    pub zone: Option<String>,
+    pub state: &'static str,
+}
+
+impl Target {
+    pub fn healthy(id: &str) -> Self {
+        Self { id: id.into(), port: 8080, zone: Some(format!("{REGION}a")), state: "healthy" }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +83,8 @@ pub struct State {
     pub is_paused: bool,
     /// Deleted right after the next listing, as if between two calls.
     pub delete_after_listing: Option<String>,
+    /// For this many reads of a group's targets, those just registered are not listed yet.
+    pub target_reads_behind: usize,
     /// AWS's read bucket: its tokens, and when they were counted.
     bucket: Option<(f64, Instant)>,
     serial: u64,
@@ -114,10 +135,32 @@ impl FakeAws {
             arn: arn.clone(),
             target_type: "ip",
             protocol: "HTTP",
+            vpc: "vpc-0a1b2c3d",
+            ip_family: "ipv4",
             tags,
+            in_service: false,
+            targets: Vec::new(),
         };
         state.groups.push(group);
         arn
+    }
+
+    /// Makes a group that a load balancer forwards to.
+    pub fn add_in_service(&self, name: &str, tags: &[(&str, &str)]) -> String {
+        let arn = self.add(name, tags);
+        self.change(name, |group| group.in_service = true);
+        arn
+    }
+
+    /// In one step, as `ModifyListener` does it.
+    pub fn move_listener(&self, from: &str, to: &str) {
+        for group in self.state().groups.iter_mut().filter(|group| group.name == from || group.name == to) {
+            group.in_service = group.name == to;
+        }
+    }
+
+    pub fn targets(&self, name: &str) -> Vec<Target> {
+        self.state().groups.iter().find(|group| group.name == name).unwrap().targets.clone()
     }
 
     pub fn change(&self, name: &str, change: impl FnOnce(&mut Group)) {

@@ -31,7 +31,12 @@ pub enum Upstream {
 
 impl Upstream {
     pub fn stand_in(cluster: &Cluster) -> Self {
-        let server = stand_in::start(&cluster.certs);
+        Self::stand_in_on(cluster, None)
+    }
+
+    /// With `aws_url`, the stand-in takes upstream's share of the read bucket there.
+    pub fn stand_in_on(cluster: &Cluster, aws_url: Option<&str>) -> Self {
+        let server = stand_in::start(cluster, aws_url);
         register(cluster, &cluster.certs, server.port);
         Self::StandIn(server)
     }

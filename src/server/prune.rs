@@ -5,11 +5,12 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-/// How many list items, and how many unwanted keys of a [`Shape::Keys`], are kept.
+/// How many list items, and how many digests in a mapping, are kept.
 const MAX_ENTRIES: usize = 128;
 
 #[derive(Clone, Copy)]
@@ -17,9 +18,11 @@ pub enum Shape {
     Skip,
     /// A scalar, or an empty list or mapping in place of a full one.
     Leaf,
+    /// A number that stands for the value, so that two can be compared.
+    Digest,
     /// A mapping, with the shape of each key's value.
     Fields(fn(&str) -> Shape),
-    /// A mapping, with the values of wanted keys. Of the others, only the first keys are kept.
+    /// A mapping, with the values of wanted keys. Of the others, only the first are kept, as digests.
     Keys {
         wanted: fn(&str) -> bool,
     },
@@ -37,7 +40,8 @@ impl<'de> DeserializeSeed<'de> for Shape {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         match self {
-            Self::Skip => Skipped::deserialize(deserializer).map(|Skipped| Value::Null),
+            Self::Skip => Digest::deserialize(deserializer).map(|_| Value::Null),
+            Self::Digest => Digest::deserialize(deserializer).map(|Digest(digest)| digest.into()),
             _ => deserializer.deserialize_any(self),
         }
     }
@@ -100,12 +104,13 @@ impl<'de> Visitor<'de> for Shape {
             let shape = match self {
                 Self::Fields(shape_of) => shape_of(&key),
                 Self::Keys { wanted } if wanted(&key) => Self::Leaf,
+                Self::Keys { .. } => Self::Digest,
                 _ => Self::Skip,
             };
             let value = map.next_value_seed(shape)?;
-            match (self, shape) {
-                (Self::Keys { .. }, Self::Skip) if fields.len() < MAX_ENTRIES => fields.insert(key.into(), Value::Null),
-                (_, Self::Skip) => None,
+            match shape {
+                Self::Digest if fields.len() >= MAX_ENTRIES => None,
+                Self::Skip => None,
                 _ => fields.insert(key.into(), value),
             };
         }
@@ -113,37 +118,59 @@ impl<'de> Visitor<'de> for Shape {
     }
 }
 
-/// Any value, thrown away. Unlike serde's `IgnoredAny`, it counts towards the depth limit.
-struct Skipped;
+/// Any value, of which only a hash is kept. Unlike serde's `IgnoredAny`, it counts towards the depth limit.
+#[derive(Hash)]
+struct Digest(u64);
 
-impl<'de> Deserialize<'de> for Skipped {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self)
+impl Digest {
+    fn of(value: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        value.hash(&mut hasher);
+        Self(hasher.finish())
     }
 }
 
-macro_rules! skip_scalars {
-    ($($visit:ident($($type:ty)?)),*) => {
-        $(fn $visit<E: Error>(self $(, _: $type)?) -> Result<Self, E> { Ok(self) })*
+impl<'de> Deserialize<'de> for Digest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self(0))
+    }
+}
+
+macro_rules! hash_scalars {
+    ($($visit:ident($type:ty)),*) => {
+        $(fn $visit<E: Error>(self, value: $type) -> Result<Self, E> { Ok(Self::of(value)) })*
     };
 }
 
-impl<'de> Visitor<'de> for Skipped {
+impl<'de> Visitor<'de> for Digest {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("any JSON")
     }
 
-    skip_scalars!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    hash_scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_str(&str));
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Self, A::Error> {
-        while seq.next_element::<Self>()?.is_some() {}
+    fn visit_unit<E: Error>(self) -> Result<Self, E> {
         Ok(self)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
-        while map.next_entry::<Self, Self>()?.is_some() {}
+    fn visit_f64<E: Error>(self, value: f64) -> Result<Self, E> {
+        Ok(Self::of(value.to_bits()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut seq: A) -> Result<Self, A::Error> {
+        while let Some(item) = seq.next_element::<Self>()? {
+            self = Self::of((self, item));
+        }
+        Ok(self)
+    }
+
+    /// A sum, as the order of keys means nothing.
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(entry) = map.next_entry::<Self, Self>()? {
+            self.0 = self.0.wrapping_add(Self::of(entry).0);
+        }
         Ok(self)
     }
 }

@@ -22,7 +22,7 @@ pub async fn mutate(aws: &Aws, request: &Request<'_>, deadline: Instant) -> Verd
 
 async fn resolve(aws: &Aws, request: &Request<'_>, lookup: &Lookup, deadline: Instant) -> Verdict {
     match look_up(aws, request, lookup, deadline).await {
-        Ok(group) => decide::conclude(request, lookup, &group),
+        Ok((group, other_is_gone)) => decide::conclude(request, lookup, &group, other_is_gone),
         Err(absence) => {
             let failure = if let Absence::Failed(failure) = &absence { Some(failure) } else { None };
             let place = aws.place(lookup.role.as_ref(), failure, deadline).await;
@@ -31,9 +31,22 @@ async fn resolve(aws: &Aws, request: &Request<'_>, lookup: &Lookup, deadline: In
     }
 }
 
-async fn look_up(aws: &Aws, request: &Request<'_>, lookup: &Lookup, deadline: Instant) -> Result<Group, Absence> {
+/// The group, and the answer to [`decide::existence_needed`].
+async fn look_up(
+    aws: &Aws,
+    request: &Request<'_>,
+    lookup: &Lookup,
+    deadline: Instant,
+) -> Result<(Group, bool), Absence> {
     let groups = aws.target_groups(lookup.role.as_ref());
-    let mut group = groups.find(&lookup.selector, deadline).await?;
+    let preferred = match lookup.preferred() {
+        Some((arn, tags)) => groups.if_carrying(arn, tags, deadline).await.map_err(Absence::Failed)?,
+        None => None,
+    };
+    let mut group = match preferred {
+        Some(group) => group,
+        None => groups.find(&lookup.selector, deadline).await?,
+    };
     match decide::tags_needed(request, &group) {
         TagsNeeded::No => {}
         TagsNeeded::ForWarning => {
@@ -41,7 +54,11 @@ async fn look_up(aws: &Aws, request: &Request<'_>, lookup: &Lookup, deadline: In
         }
         TagsNeeded::ForPolicy => group.tags = Some(groups.tags(&group.arn, deadline).await.map_err(Absence::Failed)?),
     }
-    Ok(group)
+    let other_is_gone = match decide::existence_needed(request, &group) {
+        Some(arn) => groups.get(arn, deadline).await.map_err(Absence::Failed)?.is_none(),
+        None => false,
+    };
+    Ok((group, other_is_gone))
 }
 
 pub async fn validate(aws: &Aws, request: &Request<'_>, deadline: Instant) -> Verdict {

@@ -56,7 +56,15 @@ webhooks:
                       || annotations[key] != oldObject.metadata.annotations[key])
                   || ['targetGroupARN', 'targetGroupName', 'targetType', 'ipAddressType', 'vpcID'].exists(field,
                       field in object.spec && (!(field in oldObject.spec) || object.spec[field] != oldObject.spec[field]))
-                  || ['iamRoleArnToAssume', 'assumeRoleExternalId'].exists(field, (field in (has(object.spec) && type(object.spec) == map ? object.spec : {}) ? object.spec[field] : '') != (field in (has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {}) ? oldObject.spec[field] : '')))))))
+                  || ['iamRoleArnToAssume', 'assumeRoleExternalId'].exists(field, (field in (has(object.spec) && type(object.spec) == map ? object.spec : {}) ? object.spec[field] : '') != (field in (has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {}) ? oldObject.spec[field] : ''))))))
+          || (request.operation == 'UPDATE' && has(oldObject.metadata.deletionTimestamp) && has(oldObject.metadata.annotations)
+            && [oldObject.metadata.annotations].exists(was, 'arnhook.dev/rebind' in was && was['arnhook.dev/rebind'].trim() == 'true'
+              && [(has(object.metadata.annotations) ? object.metadata.annotations : {})].exists(now,
+                object.spec != oldObject.spec
+                || ['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags'].exists(key,
+                  (key in now) != (key in was) || (key in now && now[key] != was[key]))
+                || ((!has(object.metadata.finalizers) || size(object.metadata.finalizers) == 0)
+                  && (now != was || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})))))))
       - name: can-use-us
         expression: |-
           (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/') && (
@@ -114,3 +122,11 @@ webhooks:
                   || ['targetGroupARN', 'targetGroupName', 'targetType', 'ipAddressType', 'vpcID'].exists(field,
                       field in object.spec && (!(field in oldObject.spec) || object.spec[field] != oldObject.spec[field]))
                   || ['iamRoleArnToAssume', 'assumeRoleExternalId'].exists(field, (field in (has(object.spec) && type(object.spec) == map ? object.spec : {}) ? object.spec[field] : '') != (field in (has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {}) ? oldObject.spec[field] : ''))))))
+          || (request.operation == 'UPDATE' && has(oldObject.metadata.deletionTimestamp) && has(oldObject.metadata.annotations)
+            && [oldObject.metadata.annotations].exists(was, 'arnhook.dev/rebind' in was && was['arnhook.dev/rebind'].trim() == 'true'
+              && [(has(object.metadata.annotations) ? object.metadata.annotations : {})].exists(now,
+                object.spec != oldObject.spec
+                || ['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags'].exists(key,
+                  (key in now) != (key in was) || (key in now && now[key] != was[key]))
+                || ((!has(object.metadata.finalizers) || size(object.metadata.finalizers) == 0)
+                  && (now != was || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}))))))

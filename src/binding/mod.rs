@@ -1,10 +1,14 @@
 //! Reading a TargetGroupBinding out of JSON that no schema has checked yet. No I/O.
 
 pub mod annotations;
+mod eligibility;
+mod retarget;
 mod selectors;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+pub use eligibility::{Eligibility, Ineligible};
+pub use retarget::Retarget;
 pub use selectors::{SelectorError, Selectors, Source};
 
 use crate::target_group::{Group, GroupArn, Role, RoleError};
@@ -15,6 +19,9 @@ pub const ARN_FIELD: &str = "targetGroupARN";
 pub const NAME_FIELD: &str = "targetGroupName";
 pub const ROLE_FIELD: &str = "iamRoleArnToAssume";
 pub const EXTERNAL_ID_FIELD: &str = "assumeRoleExternalId";
+pub const SHARED_FIELD: &str = "multiClusterTargetGroup";
+/// The field manager of a binding that a rebind has created, until the old managers are restored.
+pub const REBIND_MANAGER: &str = "arnhook-rebind";
 
 /// Who defines the binding's CRD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -103,6 +110,7 @@ pub struct Binding<'a> {
     pub wrong_type: Option<SelectorError>,
     inferred: [Option<&'a str>; 4],
     metadata: &'a Value,
+    spec: &'a Value,
 }
 
 impl<'a> Binding<'a> {
@@ -139,6 +147,7 @@ impl<'a> Binding<'a> {
             wrong_type,
             inferred,
             metadata,
+            spec,
         }
     }
 
@@ -154,6 +163,11 @@ impl<'a> Binding<'a> {
         self.name_annotation.is_some() || self.tags_annotation.is_some()
     }
 
+    /// Whether it says which group it means anywhere but in `spec.targetGroupARN`.
+    pub fn has_selector(&self) -> bool {
+        self.has_selector_annotation() || self.name_field.is_some()
+    }
+
     pub fn is_being_deleted(&self) -> bool {
         !self.metadata["deletionTimestamp"].is_null()
     }
@@ -162,9 +176,24 @@ impl<'a> Binding<'a> {
         self.annotation(annotations::REBIND).map(str::trim) == Some("true")
     }
 
-    /// Whether it asks to be rebound, and is of a kind that ever is.
-    pub fn may_rebind(&self) -> bool {
-        self.flavor == Flavor::Upstream && self.wants_rebind() && !self.is_controller_made() && !self.is_being_deleted()
+    pub fn finalizers(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.metadata["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    /// Whether it says that other bindings, here or in other clusters, use its group too.
+    pub fn is_shared(&self) -> bool {
+        self.spec[SHARED_FIELD] == true
+    }
+
+    /// Whether the fields of `spec` that arnhook never fills in are the same in both.
+    pub fn has_same_own_fields(&self, other: &Self) -> bool {
+        let is_filled_in = |key: &str| key == ARN_FIELD || Inferred::ALL.iter().any(|field| field.field() == key);
+        let keys = [self, other].into_iter().filter_map(|binding| binding.spec.as_object()).flat_map(Map::keys);
+        keys.filter(|key| !is_filled_in(key)).all(|key| self.spec[key] == other.spec[key])
+    }
+
+    pub fn has_same_labels_and_annotations(&self, other: &Self) -> bool {
+        ["labels", "annotations"].iter().all(|map| self.metadata[map] == other.metadata[map])
     }
 
     /// Whether a controller made it for an Ingress, a Service or a Gateway.
@@ -181,11 +210,20 @@ impl<'a> Binding<'a> {
         self.metadata[map].as_object().into_iter().flat_map(|map| map.keys().map(String::as_str))
     }
 
+    fn managers(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
+        self.metadata["managedFields"].as_array().into_iter().flatten()
+    }
+
+    pub fn is_made_by_rebind(&self) -> bool {
+        self.managers().any(|manager| manager["manager"] == REBIND_MANAGER)
+    }
+
     /// Whether the user's manifest sets `spec.<field>`, rather than a webhook having filled it in.
     /// The API server records field managers before admission, so what webhooks add has none.
     pub fn user_sets(&self, field: &str) -> bool {
         let key = format!("f:{field}");
-        let mut managers = self.metadata["managedFields"].as_array().into_iter().flatten();
+        // A rebind passes on the user's fields, but the ARN is its own choice.
+        let mut managers = self.managers().filter(|manager| field != ARN_FIELD || manager["manager"] != REBIND_MANAGER);
         managers.any(|manager| manager["fieldsV1"]["f:spec"].get(&key).is_some())
             || self.annotation(annotations::LAST_APPLIED).is_some_and(|manifest| sets_field(manifest, field))
     }

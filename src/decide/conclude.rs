@@ -3,7 +3,7 @@
 use super::denial::Names;
 use super::plan::{arn_in_words, name_in_words};
 use super::{Denial, Lookup, Outcome, Request, Verdict, warnings};
-use crate::binding::{Binding, Flavor, Inferred, Source, annotations};
+use crate::binding::{Binding, Eligibility, Flavor, Inferred, Retarget, Selectors, Source, annotations};
 use crate::policy::Judgement;
 use crate::target_group::{Absence, Group, GroupArn, Place, Selector, Tags};
 use crate::text::Quoted;
@@ -32,14 +32,26 @@ pub fn tags_needed(request: &Request<'_>, group: &Group) -> TagsNeeded {
     }
 }
 
-pub fn conclude(request: &Request<'_>, lookup: &Lookup, group: &Group) -> Verdict {
-    let mut verdict = judge(request, lookup, group).unwrap_or_else(Verdict::deny);
+/// An ARN whose group's existence [`conclude`] must know: the one that a migration would leave.
+pub fn existence_needed<'a>(request: &'a Request<'_>, group: &Group) -> Option<&'a GroupArn> {
+    let (stored, stored_arn) = request.stored_with_arn()?;
+    let is_elsewhere = stored_arn.place() != group.arn.place();
+    (is_migration(request, stored) && *stored_arn != group.arn && !is_elsewhere).then_some(stored_arn)
+}
+
+fn is_migration(request: &Request<'_>, stored: &Binding<'_>) -> bool {
+    request.binding.has_selector() && !stored.has_selector()
+}
+
+/// `other_is_gone` answers [`existence_needed`], and is false if that asked for nothing.
+pub fn conclude(request: &Request<'_>, lookup: &Lookup, group: &Group, other_is_gone: bool) -> Verdict {
+    let mut verdict = judge(request, lookup, group, other_is_gone).unwrap_or_else(Verdict::deny);
     verdict.selector = Some(lookup.selector.to_string());
     warnings::add_for_group(request, group, &mut verdict);
     warnings::add(request, verdict)
 }
 
-fn judge(request: &Request<'_>, lookup: &Lookup, group: &Group) -> Result<Verdict, Denial> {
+fn judge(request: &Request<'_>, lookup: &Lookup, group: &Group, other_is_gone: bool) -> Result<Verdict, Denial> {
     // Policy goes first, since every later denial names the group.
     if let Some(policy) = request.enforced_policy()
         && !request.already_holds(&group.arn)
@@ -56,19 +68,24 @@ fn judge(request: &Request<'_>, lookup: &Lookup, group: &Group) -> Result<Verdic
         verdict.fill_gaps(binding, |field| {
             field.of(group).filter(|value| field != Inferred::Protocol || CRD_PROTOCOLS.contains(value))
         });
+        verdict.set_retarget(binding, None);
         return Ok(verdict);
     };
     if *stored_arn == group.arn {
-        Ok(Verdict::keep(binding, stored, stored_arn))
-    } else if watcher_will_retarget(request, lookup, stored, group) {
-        Ok(keep_until_rebound(binding, stored, stored_arn, group))
-    } else {
-        Err(Denial::Retarget {
-            flavor: binding.flavor,
-            asked: lookup.selector.in_words(),
-            from: stored_arn.clone(),
-            to: group.arn.clone(),
-        })
+        let mut verdict = Verdict::keep(binding, stored, stored_arn);
+        verdict.set_retarget(binding, None);
+        return Ok(verdict);
+    }
+    let (flavor, asked) = (binding.flavor, lookup.selector.in_words());
+    let (from, to) = (stored_arn.clone(), group.arn.clone());
+    if is_migration(request, stored) && !other_is_gone {
+        return Err(Denial::Migration { asked, from, to });
+    }
+    match Eligibility::of(binding).check(request.rebinding) {
+        Ok(()) if watcher_can_follow(request, lookup, stored, group) => {
+            Ok(keep_until_rebound(binding, stored, stored_arn, lookup, group))
+        }
+        eligible => Err(Denial::Retarget { flavor, asked, from, to, ineligible: eligible.err() }),
     }
 }
 
@@ -102,29 +119,46 @@ fn check_group_fits(request: &Request<'_>, group: &Group) -> Result<(), Denial> 
     Ok(())
 }
 
-/// Whether the watcher can see the new selector in the stored object, and will act on it.
-fn watcher_will_retarget(request: &Request<'_>, lookup: &Lookup, stored: &Binding<'_>, group: &Group) -> bool {
+/// Whether the watcher can see the new selector in the stored object, and reach both groups.
+fn watcher_can_follow(request: &Request<'_>, lookup: &Lookup, stored: &Binding<'_>, group: &Group) -> bool {
     let binding = &request.binding;
     let selector_survives =
         binding.has_selector_annotation() || lookup.given.names.iter().all(|(source, _)| *source == Source::NameField);
     // Elsewhere, or under another role, the stored ARN is out of reach, for the watcher and for upstream.
     let is_within_reach =
         stored.arn.as_ref().map(GroupArn::place) == Some(group.arn.place()) && binding.role_arn == stored.role_arn;
-    request.rebinding && binding.may_rebind() && selector_survives && lookup.given.arn.is_none() && is_within_reach
+    selector_survives && lookup.given.arn.is_none() && is_within_reach
 }
 
-fn keep_until_rebound(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn, group: &Group) -> Verdict {
+fn keep_until_rebound(
+    binding: &Binding<'_>,
+    stored: &Binding<'_>,
+    stored_arn: &GroupArn,
+    lookup: &Lookup,
+    group: &Group,
+) -> Verdict {
     let mut verdict = Verdict::keep(binding, stored, stored_arn);
-    // Upstream would refuse a change to these. The new binding takes them from the new group.
+    let stored_selector = Selectors::parse(stored, false).ok().and_then(|given| given.primary());
+    let is_users_choice =
+        stored_selector.as_ref() != Some(&lookup.selector) || Retarget::of(stored).is_to(&lookup.selector);
+    let mut retarget = Retarget { to: is_users_choice.then(|| lookup.selector.to_string()), ..Retarget::default() };
+    // Upstream would refuse a change to these, so they wait for the new binding.
     for field in Inferred::FIXED {
         if let (Some(given), Some(was)) = (binding.inferred(field), stored.inferred(field))
             && given != was
         {
             verdict.set(field.field(), was);
+            retarget.spec.insert(field.field().to_owned(), given.to_owned());
         }
     }
+    verdict.set_retarget(binding, retarget.to_annotation().as_deref());
+    let when = match (is_users_choice, group.in_service) {
+        (true, true) => "",
+        (true, false) => ", once that group is in service or the bound one is not",
+        (false, _) => ", once the bound group is not in service",
+    };
     let name = Quoted(group.name());
-    verdict.warn(&format!("the binding keeps its ARN for now; arnhook will recreate it on target group {name}"));
+    verdict.warn(&format!("the binding keeps its ARN for now; arnhook will recreate it on target group {name}{when}"));
     verdict
 }
 
@@ -140,7 +174,11 @@ pub fn explain_absence(request: &Request<'_>, lookup: &Lookup, absence: Absence,
         Absence::NoTagMatch { unmatched, closest } => {
             Denial::NotFound { asked, place, near: groups(&closest), unmatched }
         }
-        Absence::Ambiguous(matches) => Denial::Ambiguous { asked, place, matches: groups(&matches) },
+        Absence::Ambiguous(mut matches) => {
+            let all = groups(&matches);
+            matches.retain(|group| group.in_service);
+            Denial::Ambiguous { asked, place, matches: all, in_service: groups(&matches) }
+        }
         Absence::Failed(failure) => Denial::Aws { asked: asked.in_words(), place, failure },
     });
     verdict.selector = Some(lookup.selector.to_string());

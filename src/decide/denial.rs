@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::binding::{Flavor, SelectorError, annotations};
+use crate::binding::{Flavor, Ineligible, SelectorError, annotations};
 use crate::target_group::{Failure, GroupArn, Place, Selector};
 use crate::text::{Quoted, quoted_list};
 
@@ -20,6 +20,23 @@ static WORDS_THAT_DELETE: LazyLock<Option<Regex>> =
 pub struct Names {
     pub shown: Vec<String>,
     pub hidden: usize,
+}
+
+impl Names {
+    fn count(&self) -> usize {
+        self.shown.len() + self.hidden
+    }
+
+    fn in_words(&self) -> String {
+        let shown = &self.shown[..self.shown.len().min(MAX_AMBIGUOUS_NAMES)];
+        let unlisted = self.shown.len() - shown.len();
+        let parts = [
+            (!shown.is_empty()).then(|| quoted_list(shown, "and")),
+            (unlisted > 0).then(|| format!("{unlisted} more")),
+            (self.hidden > 0).then(|| format!("{} that policy keeps from being named here", self.hidden)),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", plus ")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,12 +69,23 @@ pub enum Denial {
         asked: Selector,
         place: Box<Place>,
         matches: Names,
+        in_service: Names,
     },
+    /// A binding's first selector means another group than the live one that it holds.
+    Migration {
+        asked: String,
+        from: GroupArn,
+        to: GroupArn,
+    },
+    /// A change to a terminating binding that a rebind would not carry over.
+    BeingRebound,
     Retarget {
         flavor: Flavor,
         asked: String,
         from: GroupArn,
         to: GroupArn,
+        /// Why it is not rebound instead, if the reason is in the binding or the installation.
+        ineligible: Option<Ineligible>,
     },
     Policy {
         namespace: String,
@@ -87,6 +115,7 @@ impl Denial {
                 Failure::Forbidden { .. } | Failure::RoleRefused { .. } | Failure::BadCredentials(_) => 403,
                 _ => 503,
             },
+            Self::BeingRebound => 503,
             _ => 400,
         }
     }
@@ -99,6 +128,8 @@ impl Denial {
             Self::NotFound { .. } => "not_found",
             Self::Ambiguous { .. } => "ambiguous",
             Self::Retarget { .. } => "retarget",
+            Self::Migration { .. } => "migration",
+            Self::BeingRebound => "rebinding",
             Self::Policy { .. } => "policy",
             Self::Aws { .. } if self.code() == 403 => "aws_refused",
             Self::Aws { .. } => "aws_unavailable",
@@ -142,8 +173,19 @@ impl Denial {
                 Quoted(actual)
             ),
             Self::NotFound { asked, place, near, unmatched } => not_found(asked, place, near, unmatched),
-            Self::Ambiguous { asked, place, matches } => ambiguous(asked, place, matches),
-            Self::Retarget { flavor, asked, from, to } => retarget(*flavor, asked, from, to),
+            Self::Ambiguous { asked, place, matches, in_service } => ambiguous(asked, place, matches, in_service),
+            Self::Migration { asked, from, to } => format!(
+                "the binding holds {from}, but its first selector asks for {asked}, which in {} is {to}. Give a \
+                 selector that means the group it holds. To move it to another group, do that in a later change.",
+                Place::of(to)
+            ),
+            Self::BeingRebound => "the binding is being deleted, perhaps for arnhook to recreate it on a new target \
+                 group, and this change would be lost. Nothing was changed; retry once the old binding is gone, \
+                 which usually takes seconds."
+                .to_owned(),
+            Self::Retarget { flavor, asked, from, to, ineligible } => {
+                retarget(*flavor, asked, from, to, ineligible.as_ref())
+            }
             Self::Policy { namespace, group, role, allowances } => {
                 let through = role.as_deref().map(|role| format!(" through role {}", Quoted(role))).unwrap_or_default();
                 let next = match (allowances.is_empty(), role) {
@@ -199,31 +241,28 @@ fn not_found(asked: &Selector, place: &Place, near: &Names, unmatched: &[String]
     sentences.join(" ")
 }
 
-fn ambiguous(asked: &Selector, place: &Place, matches: &Names) -> String {
-    let shown = &matches.shown[..matches.shown.len().min(MAX_AMBIGUOUS_NAMES)];
-    let unlisted = matches.shown.len() - shown.len();
-    let parts = [
-        (!shown.is_empty()).then(|| quoted_list(shown, "and")),
-        (unlisted > 0).then(|| format!("{unlisted} more")),
-        (matches.hidden > 0).then(|| format!("{} that policy keeps from being named here", matches.hidden)),
-    ];
+fn ambiguous(asked: &Selector, place: &Place, matches: &Names, in_service: &Names) -> String {
+    let in_service = if in_service.count() == 0 { "none of them".to_owned() } else { in_service.in_words() };
     format!(
-        "{} is ambiguous: {} groups in {place} carry those tags: {}. Add a tag that tells them apart, or, if one is \
-         replacing another, retry once the old one is gone.",
+        "{} is ambiguous: {} groups in {place} carry those tags: {}. In service: {in_service}. Add a tag that tells \
+         them apart, or, if one is replacing another, retry once the old one is gone.",
         asked.in_words(),
-        matches.shown.len() + matches.hidden,
-        parts.into_iter().flatten().collect::<Vec<_>>().join(", plus ")
+        matches.count(),
+        matches.in_words()
     )
 }
 
-fn retarget(flavor: Flavor, asked: &str, from: &GroupArn, to: &GroupArn) -> String {
-    let ways_out = match flavor {
-        Flavor::Upstream => format!(
+fn retarget(flavor: Flavor, asked: &str, from: &GroupArn, to: &GroupArn, ineligible: Option<&Ineligible>) -> String {
+    let ways_out = match (flavor, ineligible) {
+        (Flavor::Upstream, Some(why @ (Ineligible::ForeignFinalizer(_) | Ineligible::ControllerMade))) => {
+            format!("arnhook cannot rebind it: {why}. To move it, rename the binding, or delete it and apply again.")
+        }
+        (Flavor::Upstream, _) => format!(
             "To move it, rename the binding, or delete it and apply again, or turn on rebinding \
              (annotation {}: \"true\", a selector annotation, and arnhook's --rebind).",
             annotations::REBIND
         ),
-        Flavor::AutoMode => format!(
+        (Flavor::AutoMode, _) => format!(
             "A binding cannot move, so add a second binding for the new group. Take care: on EKS Auto Mode, deleting \
              or renaming this binding also deletes target group {} in AWS.",
             Quoted(from.name())

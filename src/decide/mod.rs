@@ -13,7 +13,7 @@ mod warnings;
 #[cfg(test)]
 mod tests;
 
-pub use conclude::{TagsNeeded, conclude, explain_absence, tags_needed};
+pub use conclude::{TagsNeeded, conclude, existence_needed, explain_absence, tags_needed};
 pub use denial::Denial;
 pub use plan::{Lookup, Plan, plan};
 pub use verdict::{Outcome, PolicyVerdict, Verdict};

@@ -1,7 +1,7 @@
 //! Everything that can be decided without AWS.
 
 use super::{Denial, Outcome, Request, Verdict, warnings};
-use crate::binding::{ARN_FIELD, Binding, Inferred, SelectorError, Selectors, Source, annotations};
+use crate::binding::{ARN_FIELD, Binding, Eligibility, Inferred, SelectorError, Selectors, Source, annotations};
 use crate::target_group::{GroupArn, GroupName, Role, Selector, TagSelector};
 use crate::text::Quoted;
 
@@ -17,6 +17,13 @@ pub struct Lookup {
     pub(super) given: Selectors,
 }
 
+impl Lookup {
+    /// A real ARN beside tags. If its group carries them, it is admitted whichever others do.
+    pub fn preferred(&self) -> Option<(&GroupArn, &TagSelector)> {
+        self.given.arn.as_ref().zip(self.given.tags.as_ref())
+    }
+}
+
 pub fn plan(request: &Request<'_>) -> Plan {
     let binding = &request.binding;
     if let Some(stored) = &request.stored {
@@ -24,7 +31,10 @@ pub fn plan(request: &Request<'_>) -> Plan {
             return Plan::Done(Verdict::default());
         };
         if stored.is_being_deleted() || binding.is_being_deleted() {
-            let kept = binding.has_spec.then(|| Verdict::keep(binding, stored, stored_arn));
+            if Eligibility::of(stored).check(request.rebinding).is_ok() && would_be_lost(binding, stored, stored_arn) {
+                return Plan::Done(Verdict::deny(Denial::BeingRebound));
+            }
+            let kept = binding.has_spec.then(|| keep_as_stored(binding, stored, stored_arn));
             return Plan::Done(kept.unwrap_or_default());
         }
         if let Some(verdict) = update_without_lookup(binding, stored, stored_arn) {
@@ -38,11 +48,30 @@ pub fn plan(request: &Request<'_>) -> Plan {
     }
 }
 
+/// Whether a rebind could not carry this update of a terminating binding over to the new one.
+fn would_be_lost(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> bool {
+    let protocol = binding.inferred(Inferred::Protocol);
+    let asks_as_before = asks_for_the_same(binding, stored, stored_arn)
+        && (binding.name_annotation, binding.tags_annotation) == (stored.name_annotation, stored.tags_annotation)
+        && (protocol.is_none() || protocol == stored.inferred(Inferred::Protocol))
+        && binding.has_same_own_fields(stored);
+    // An update that drops the last finalizer ends the object without ever being stored.
+    let is_stored = binding.finalizers().next().is_some();
+    !(asks_as_before && (is_stored || binding.has_same_labels_and_annotations(stored)))
+}
+
+/// Keeps the ARN, and a retarget that is still to be carried out.
+fn keep_as_stored(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> Verdict {
+    let mut verdict = Verdict::keep(binding, stored, stored_arn);
+    verdict.set_retarget(binding, stored.annotation(annotations::RETARGET));
+    verdict
+}
+
 fn update_without_lookup(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> Option<Verdict> {
     if binding.wrong_type.is_some() {
         return None;
     }
-    if !binding.has_selector_annotation() && binding.name_field.is_none() {
+    if !binding.has_selector() {
         let text = binding.arn_text?.trim();
         if text == stored_arn.as_str() {
             return Some(Verdict::keep(binding, stored, stored_arn));
@@ -52,7 +81,7 @@ fn update_without_lookup(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn
         }
     }
     (binding.has_spec && asks_for_the_same(binding, stored, stored_arn)).then(|| {
-        let mut verdict = Verdict::keep(binding, stored, stored_arn);
+        let mut verdict = keep_as_stored(binding, stored, stored_arn);
         verdict.selector =
             Selectors::parse(binding, false).ok().and_then(|given| given.primary()).map(|s| s.to_string());
         verdict

@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::binding::annotations::{NAME, REBIND, TAGS};
+use crate::binding::annotations::{NAME, REBIND, RETARGET, TAGS};
 use crate::binding::{ARN_FIELD, Flavor, Inferred};
 use crate::target_group::{Absence, Group, Place, Selector, TagSelector};
 
@@ -21,7 +21,8 @@ fn look_up(selector: &Selector) -> Option<Group> {
         let [ip_address_type, vpc_id, protocol] = rest.map(|value| value.map(String::from));
         let arn = GroupArn::parse(arn).unwrap();
         let tags = Tags::from([("app".into(), arn.name().into()), ("env".into(), "prod".into())]);
-        Group { arn, target_type: Some(target_type.into()), ip_address_type, vpc_id, protocol, tags: Some(tags.into()) }
+        let (target_type, tags) = (Some(target_type.into()), Some(tags.into()));
+        Group { arn, target_type, ip_address_type, vpc_id, protocol, in_service: true, tags }
     };
     let groups = [
         group(WEB, "ip", [Some("ipv4"), Some("vpc-1"), Some("HTTP")]),
@@ -54,7 +55,10 @@ fn decide(setting: Setting<'_>, object: &Value, stored: Option<&Value>) -> (Verd
     let (verdict, looked_up) = match plan(&request) {
         Plan::Done(verdict) => (verdict, false),
         Plan::LookUp(lookup) => match look_up(&lookup.selector) {
-            Some(group) => (conclude(&request, &lookup, &group), true),
+            Some(group) => {
+                let other_is_gone = existence_needed(&request, &group).is_some_and(|arn| arn.as_str() == DEAD_WEB);
+                (conclude(&request, &lookup, &group, other_is_gone), true)
+            }
             None => {
                 (explain_absence(&request, &lookup, Absence::NoSuchName { near: Vec::new() }, Place::default()), true)
             }
@@ -190,6 +194,77 @@ fn a_retarget_is_kept_only_if_the_watcher_will_carry_it_out() {
     }
 }
 
+fn opted_in(binding: &Value) -> Value {
+    with(binding, json!({"metadata": {"annotations": {REBIND: "true"}}}))
+}
+
+const REBINDING: Setting<'_> = Setting { auto_mode: false, rebinding: true, policy: None };
+
+#[test]
+fn a_retarget_of_a_binding_with_a_foreign_finalizer_is_denied_and_names_it() {
+    let held = json!({"metadata": {"finalizers": ["elbv2.k8s.aws/resources", "example.com/hold"]}});
+    let stored = with(&opted_in(&binding(json!({NAME: "web"}), json!({"targetGroupARN": WEB}))), held);
+    let update = with(&stored, json!({"metadata": {"annotations": {NAME: "api"}}}));
+    let message = decide(REBINDING, &update, Some(&stored)).0.denial().unwrap().message();
+    assert!(message.contains(r#"cannot rebind it: the finalizer "example.com/hold""#), "{message}");
+}
+
+#[test]
+fn a_retarget_leaves_a_note_for_the_watcher_until_it_is_taken_back() {
+    let by_tags = |tags: &str, spec| opted_in(&binding(json!({TAGS: tags}), spec));
+    let note =
+        |update: &Value, stored| decide(REBINDING, update, stored).2["metadata"]["annotations"][RETARGET].clone();
+    let stored = by_tags("app=web", json!({"targetGroupARN": WEB, "targetType": "ip"}));
+    let waiting = decide(REBINDING, &by_tags("app=api", json!({"targetType": "instance"})), Some(&stored)).2;
+    let expected = json!(r#"{"to":"tags:app=api","spec":{"targetType":"instance"}}"#);
+    assert_eq!(waiting["metadata"]["annotations"][RETARGET], expected);
+    assert_eq!(note(&by_tags("app=api", json!({})), Some(&waiting)), expected, "a replace does not lose it");
+    let taken_back = with(&waiting, json!({"metadata": {"annotations": {TAGS: "app=web"}}}));
+    assert_eq!(note(&taken_back, Some(&waiting)), Value::Null);
+    assert_eq!(note(&with(&waiting, json!({"spec": {"targetGroupARN": null, "targetType": null}})), None), Value::Null);
+}
+
+#[test]
+fn a_first_selector_must_mean_the_bound_group_while_that_exists() {
+    let holding = |arn| binding(json!({}), json!({"targetGroupARN": arn}));
+    let api = binding(json!({NAME: "api"}), json!({}));
+    for (setting, was, update, expected) in [
+        (Setting::default(), WEB, api.clone(), "migration+lookup"),
+        (Setting::default(), WEB, binding(json!({}), json!({"targetGroupName": "api"})), "migration+lookup"),
+        (REBINDING, WEB, opted_in(&binding(json!({TAGS: "app=api"}), json!({}))), "migration+lookup"),
+        (Setting::default(), FAR_WEB, api.clone(), "migration+lookup"),
+        (Setting::default(), DEAD_WEB, api.clone(), "retarget+lookup"),
+        (REBINDING, DEAD_WEB, opted_in(&api), "kept+lookup"),
+    ] {
+        assert_eq!(summary(setting, &update, Some(&holding(was))), expected, "{was} to {update}");
+    }
+}
+
+#[test]
+fn a_terminating_binding_that_opted_in_refuses_only_what_a_rebind_would_lose() {
+    let terminating =
+        json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": ["elbv2.k8s.aws/resources"]}});
+    let spec = json!({"targetGroupARN": WEB, "targetType": "ip", "serviceRef": {"port": 80}});
+    let plain = with(&binding(json!({NAME: "web"}), spec), terminating);
+    let stored = opted_in(&plain);
+    for (changes, expected) in [
+        (json!({"spec": {"serviceRef": {"port": 81}}}), "rebinding"),
+        (json!({"spec": {"serviceRef": null}}), "rebinding"),
+        (json!({"spec": {"nodeSelector": {}}}), "rebinding"),
+        (json!({"spec": {"targetGroupProtocol": "TCP"}}), "rebinding"),
+        (json!({"metadata": {"annotations": {NAME: "api"}}}), "rebinding"),
+        (json!({"metadata": {"finalizers": null, "labels": {"a": "b"}}}), "rebinding"),
+        (json!({"metadata": {"finalizers": null}}), "kept"),
+        (json!({"metadata": {"labels": {"a": "b"}}}), "kept"),
+        (json!({"spec": {"targetGroupARN": null, "targetType": null}}), "kept"),
+        (json!({"spec": {"targetGroupARN": "web"}}), "kept"),
+    ] {
+        assert_eq!(summary(REBINDING, &with(&stored, changes.clone()), Some(&stored)), expected, "{changes}");
+        assert_eq!(summary(REBINDING, &with(&plain, changes.clone()), Some(&plain)), "kept", "{changes}");
+        assert_eq!(summary(Setting::default(), &with(&stored, changes.clone()), Some(&stored)), "kept", "{changes}");
+    }
+}
+
 #[test]
 fn policy_comes_before_a_retarget_and_spares_what_is_already_bound() {
     let policy = Policy::parse(b"rules: [{namespaces: [shop], names: [web]}]").unwrap();
@@ -232,6 +307,7 @@ fn any_binding() -> impl Strategy<Value = Value> {
         field(NAME, &["web", "web", "api", " web "]),
         field(TAGS, &["app=web", "app=api", "is immutable=x"]),
         field(REBIND, &["true"]),
+        field(RETARGET, &["{}", r#"{"to":"name:api"}"#]),
         field("arnhook.dev/immutable field\n", &["x"]),
     ];
     let spec = vec![
@@ -266,7 +342,7 @@ proptest! {
         } else {
             prop_assert_eq!(&decide(setting, &patched, stored.as_ref()).2, &patched);
             let promised = Value::from_iter(Inferred::ALL.map(Inferred::field).into_iter().chain([ARN_FIELD]).map(|key| (key, Value::Null)));
-            let rest = |object: &Value| with(object, json!({"spec": promised}));
+            let rest = |object: &Value| with(object, json!({"spec": promised, "metadata": {"annotations": {RETARGET: null}}}));
             prop_assert_eq!(rest(&patched), rest(&object));
         }
     }

@@ -1,8 +1,8 @@
 use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, Patch, PatchOperation};
+use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
 
 use super::Denial;
-use crate::binding::{ARN_FIELD, Binding, Inferred};
+use crate::binding::{ARN_FIELD, Binding, Inferred, annotations};
 use crate::target_group::GroupArn;
 
 /// Clients may cut a warning of 256 characters or more.
@@ -36,8 +36,7 @@ pub struct Verdict {
     pub selector: Option<String>,
     pub policy: Option<PolicyVerdict>,
     warnings: Vec<String>,
-    /// Fields of `spec` to set.
-    edits: Vec<(&'static str, String)>,
+    edits: Vec<PatchOperation>,
 }
 
 impl Verdict {
@@ -70,7 +69,22 @@ impl Verdict {
     }
 
     pub(super) fn set(&mut self, field: &'static str, value: &str) {
-        self.edits.push((field, value.to_owned()));
+        // `add` also replaces a value that is there.
+        let path = PointerBuf::from_tokens(["spec", field]);
+        self.edits.push(PatchOperation::Add(AddOperation { path, value: value.into() }));
+    }
+
+    /// Sets or removes the note for the watcher. Only a binding that opted in has a use for one.
+    pub(super) fn set_retarget(&mut self, binding: &Binding<'_>, note: Option<&str>) {
+        let note = note.filter(|_| binding.wants_rebind());
+        if binding.annotation(annotations::RETARGET) == note {
+            return;
+        }
+        let path = PointerBuf::from_tokens(["metadata", "annotations", annotations::RETARGET]);
+        self.edits.push(match note {
+            Some(note) => PatchOperation::Add(AddOperation { path, value: note.into() }),
+            None => PatchOperation::Remove(RemoveOperation { path }),
+        });
     }
 
     pub fn warn(&mut self, warning: &str) {
@@ -89,11 +103,6 @@ impl Verdict {
     }
 
     pub fn patch(&self) -> Option<Patch> {
-        // `add` also replaces a value that is there.
-        let add = |(field, value): &(&str, String)| {
-            let path = PointerBuf::from_tokens(["spec", field]);
-            PatchOperation::Add(AddOperation { path, value: value.as_str().into() })
-        };
-        (!self.edits.is_empty()).then(|| Patch(self.edits.iter().map(add).collect()))
+        (!self.edits.is_empty()).then(|| Patch(self.edits.clone()))
     }
 }

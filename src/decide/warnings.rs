@@ -2,7 +2,7 @@
 
 use super::{Outcome, Request, Verdict};
 use crate::binding::annotations::{self, REBIND};
-use crate::binding::{ARN_FIELD, Flavor};
+use crate::binding::{ARN_FIELD, Eligibility, Flavor, Ineligible};
 use crate::target_group::Group;
 use crate::text::{Quoted, shorten};
 
@@ -37,22 +37,21 @@ pub(super) fn add(request: &Request<'_>, mut verdict: Verdict) -> Verdict {
     verdict
 }
 
-fn about_rebind(request: &Request<'_>) -> Option<&'static str> {
+fn about_rebind(request: &Request<'_>) -> Option<String> {
     let binding = &request.binding;
-    match binding.annotation(REBIND)?.trim() {
-        "false" => None,
-        "true" if binding.flavor == Flavor::AutoMode => {
-            Some("has no effect on EKS Auto Mode, where deleting a binding deletes its target group")
+    match (binding.annotation(REBIND)?.trim(), Eligibility::of(binding).check(request.rebinding)) {
+        ("false", _) => None,
+        ("true", Err(Ineligible::AutoMode)) => {
+            Some("has no effect on EKS Auto Mode, where deleting a binding deletes its target group".to_owned())
         }
-        "true" if !request.rebinding => {
-            Some("has no effect: arnhook runs without --rebind (the chart's value rebind.enabled)")
-        }
-        "true" if request.stored.is_none() && binding.arn.is_some() => Some(
+        ("true", Err(why)) => Some(format!("has no effect: {why}")),
+        ("true", Ok(())) if request.stored.is_none() && binding.arn.is_some() && !binding.is_made_by_rebind() => Some(
             "is set beside a real ARN: after a rebind the chart's ARN will disagree with the cluster's, and its \
-             next upgrade may be refused. Give the group's name instead",
+             next upgrade may be refused. Give the group's name instead"
+                .to_owned(),
         ),
-        "true" => None,
-        _ => Some("has no effect: its value must be \"true\" or \"false\""),
+        ("true", Ok(())) => None,
+        _ => Some("has no effect: its value must be \"true\" or \"false\"".to_owned()),
     }
 }
 

@@ -43,8 +43,9 @@ const OLD_OBJECT: Shape = Fields(|key| match key {
     "status" => Fields(|key| if key == "loadBalancer" { LOAD_BALANCER } else { Skip }),
     _ => Skip,
 });
-const SPEC: Shape = Fields(|key| leaf_if(is_binding_field(key) || matches!(key, "type" | "loadBalancerClass")));
+const SPEC: Shape = Keys { wanted: |key| is_binding_field(key) || matches!(key, "type" | "loadBalancerClass") };
 const MANAGER: Shape = Fields(|key| match key {
+    "manager" => Leaf,
     "fieldsV1" => Fields(|key| match key {
         "f:spec" => Fields(|key| leaf_if(key.strip_prefix("f:").is_some_and(is_binding_field))),
         _ => Skip,
@@ -57,10 +58,12 @@ const INGRESS: Shape = Fields(|key| leaf_if(key == "hostname"));
 fn metadata(key: &str) -> Shape {
     match key {
         "deletionTimestamp" => Leaf,
+        "finalizers" => Items(&Leaf),
         "labels" => Keys { wanted: binding::is_stack_label },
         "annotations" => Keys {
             wanted: |key| {
                 annotations::KNOWN.contains(&key)
+                    || key == annotations::RETARGET
                     || key == annotations::LAST_APPLIED
                     || service::ANNOTATIONS.contains(&key)
             },

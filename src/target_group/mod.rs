@@ -25,6 +25,8 @@ pub struct Group {
     pub ip_address_type: Option<String>,
     pub vpc_id: Option<String>,
     pub protocol: Option<String>,
+    /// Whether AWS lists a load balancer for it.
+    pub in_service: bool,
     /// `None` until read: tags cost a call of their own.
     pub tags: Option<Arc<Tags>>,
 }
@@ -32,6 +34,29 @@ pub struct Group {
 impl Group {
     pub fn name(&self) -> &str {
         self.arn.name()
+    }
+
+    /// The only one of `groups` that is in service.
+    pub fn sole_in_service(groups: &[Self]) -> Option<&Self> {
+        let mut in_service = groups.iter().filter(|group| group.in_service);
+        in_service.next().filter(|_| in_service.next().is_none())
+    }
+}
+
+#[cfg(test)]
+impl Group {
+    /// An `ip` group that is not in service.
+    pub fn example(name: &str, tags: &[(&str, &str)]) -> Self {
+        let arn = format!("arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/{name}/01");
+        Self {
+            arn: GroupArn::parse(&arn).unwrap(),
+            target_type: Some("ip".into()),
+            ip_address_type: Some("ipv4".into()),
+            vpc_id: Some("vpc-1".into()),
+            protocol: Some("HTTP".into()),
+            in_service: false,
+            tags: Some(Arc::new(tags.iter().map(|&(key, value)| (key.into(), value.into())).collect())),
+        }
     }
 }
 

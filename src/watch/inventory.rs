@@ -45,7 +45,7 @@ impl Stored {
             selector: stored_selector(&binding),
             role: binding.role(),
             is_being_deleted: binding.is_being_deleted(),
-            may_rebind: binding.may_rebind(),
+            may_rebind: crate::binding::Eligibility::of(&binding).check(true).is_ok() && !binding.is_being_deleted(),
         }
     }
 }

@@ -64,6 +64,7 @@ fn read_group(group: TargetGroup) -> Option<Group> {
         ip_address_type: given(group.ip_address_type.as_ref().map(AsRef::as_ref)),
         vpc_id: given(group.vpc_id.as_deref()),
         protocol: given(group.protocol.as_ref().map(AsRef::as_ref)),
+        in_service: group.load_balancer_arns.is_some_and(|arns| !arns.is_empty()),
         tags: None,
     })
 }

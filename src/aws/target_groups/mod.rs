@@ -18,7 +18,7 @@ use super::account::Account;
 use super::budget::Priority;
 use super::line::Line;
 use crate::sync::lock;
-use crate::target_group::{Absence, Failure, Group, GroupArn, Selector, TagSelector, Tags};
+use crate::target_group::{Absence, Failure, Group, GroupArn, GroupName, Selector, TagSelector, Tags};
 
 pub type Answer = Result<Group, Absence>;
 
@@ -63,6 +63,26 @@ impl TargetGroups {
             }
         };
         self.account.within(deadline, lookup).await.map_err(Absence::Failed)?
+    }
+
+    /// The group with that very ARN, or `None` if it is gone or is not of this account and region.
+    pub async fn get(self: &Arc<Self>, arn: &GroupArn, deadline: Instant) -> Result<Option<Group>, Failure> {
+        // By name, so that it shares its call with other lookups.
+        let Ok(name) = GroupName::parse(arn.name()) else { return Ok(None) };
+        let group = self.account.within(deadline, self.named(&name)).await?;
+        Ok(group.filter(|group| group.arn == *arn))
+    }
+
+    /// That group, if it carries the tags. This takes no search.
+    pub async fn if_carrying(
+        self: &Arc<Self>,
+        arn: &GroupArn,
+        selector: &TagSelector,
+        deadline: Instant,
+    ) -> Result<Option<Group>, Failure> {
+        let Some(group) = self.get(arn, deadline).await? else { return Ok(None) };
+        let tags = self.tags(arn, deadline).await?;
+        Ok(selector.matches(&tags).then(|| Group { tags: Some(tags), ..group }))
     }
 
     /// A group's tags now. One that does not exist has none.

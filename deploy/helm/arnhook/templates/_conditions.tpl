@@ -12,6 +12,10 @@ so `spec` may be absent or of any type; an error in one would fail the request.
 (has({{ . }}.metadata.annotations) ? {{ . }}.metadata.annotations : {})
 {{- end }}
 
+{{- define "cel.labels" -}}
+(has({{ . }}.metadata.labels) ? {{ . }}.metadata.labels : {})
+{{- end }}
+
 {{- /* Takes a list: the root, and "object" or "oldObject". */}}
 {{- define "cel.hasRealArn" -}}
 {{- $object := last . -}}
@@ -45,6 +49,19 @@ request.operation == 'CREATE' || (
         || ['targetGroupARN', 'targetGroupName', 'targetType', 'ipAddressType', 'vpcID'].exists(field,
             field in object.spec && (!(field in oldObject.spec) || object.spec[field] != oldObject.spec[field]))
         || ['iamRoleArnToAssume', 'assumeRoleExternalId'].exists(field, {{ include "cel.fieldChanged" . }})))))
+|| {{ include "cel.wouldBeLost" . }}
+{{- end }}
+
+{{- /* True for a change to a terminating binding that a rebind could not carry over to the new one. */}}
+{{- define "cel.wouldBeLost" -}}
+(request.operation == 'UPDATE' && has(oldObject.metadata.deletionTimestamp) && has(oldObject.metadata.annotations)
+  && [oldObject.metadata.annotations].exists(was, 'arnhook.dev/rebind' in was && was['arnhook.dev/rebind'].trim() == 'true'
+    && [{{ include "cel.annotations" "object" }}].exists(now,
+      object.spec != oldObject.spec
+      || {{ include "cel.selectorAnnotations" . }}.exists(key,
+        (key in now) != (key in was) || (key in now && now[key] != was[key]))
+      || ((!has(object.metadata.finalizers) || size(object.metadata.finalizers) == 0)
+        && (now != was || {{ include "cel.labels" "object" }} != {{ include "cel.labels" "oldObject" }})))))
 {{- end }}
 
 {{- /* Whether the update changes the `field` of spec that the enclosing macro names. */}}

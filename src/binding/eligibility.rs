@@ -1,0 +1,58 @@
+//! Whether a binding can be rebound: the one rule that admission, the watcher and the Events share.
+
+use super::{Binding, Flavor, annotations};
+use crate::text::{Quoted, shorten};
+
+const UPSTREAM_FINALIZER: &str = "elbv2.k8s.aws/resources";
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Ineligible {
+    #[error("on EKS Auto Mode, deleting a binding deletes its target group")]
+    AutoMode,
+    #[error("the controller made this binding, and replaces it itself")]
+    ControllerMade,
+    #[error("arnhook runs without --rebind (the chart's value rebind.enabled)")]
+    TurnedOff,
+    #[error("the finalizer {} is not the controller's, and could leave the binding half deleted", Quoted(.0))]
+    ForeignFinalizer(String),
+    /// This comes last, so it also says that opting in would be enough.
+    #[error("the binding lacks the annotation {}: \"true\"", annotations::REBIND)]
+    NotOptedIn,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Eligibility {
+    pub has_opted_in: bool,
+    flavor: Flavor,
+    is_controller_made: bool,
+    foreign_finalizer: Option<String>,
+}
+
+impl Eligibility {
+    pub fn of(binding: &Binding<'_>) -> Self {
+        let foreign = binding.finalizers().find(|finalizer| *finalizer != UPSTREAM_FINALIZER);
+        Self {
+            has_opted_in: binding.wants_rebind(),
+            flavor: binding.flavor,
+            is_controller_made: binding.is_controller_made(),
+            foreign_finalizer: foreign.map(|finalizer| shorten(finalizer, 80)),
+        }
+    }
+
+    /// `rebinding` says whether `--rebind` is on.
+    pub fn check(&self, rebinding: bool) -> Result<(), Ineligible> {
+        if self.flavor == Flavor::AutoMode {
+            Err(Ineligible::AutoMode)
+        } else if self.is_controller_made {
+            Err(Ineligible::ControllerMade)
+        } else if !rebinding {
+            Err(Ineligible::TurnedOff)
+        } else if let Some(finalizer) = &self.foreign_finalizer {
+            Err(Ineligible::ForeignFinalizer(finalizer.clone()))
+        } else if !self.has_opted_in {
+            Err(Ineligible::NotOptedIn)
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -34,7 +34,8 @@ fn a_namespace_cannot_reach_anothers_group() {
     assert_eq!(world.find(&validating), None);
     let service = release.service();
     let replicas = release.run(&service, 1);
-    let older = shop(&by_arn("older", &secret));
+    let ledger = aws.add("ledger", &[]);
+    let older = shop(&by_arn("older", &ledger));
     world.create(&older).admitted();
     drop(replicas);
 
@@ -97,7 +98,8 @@ fn a_namespace_cannot_reach_anothers_group() {
     }
 
     // Nor by an update, also of a binding that passes for upstream's or of the other kind.
-    let (mine, disguised) = (shop(&by_name("mine", "shop-web")), shop(&merged(&by_arn("disguised", &own), labels)));
+    let spare = aws.add("shop-spare", &[]);
+    let (mine, disguised) = (shop(&by_name("mine", "shop-web")), shop(&merged(&by_arn("disguised", &spare), labels)));
     let auto = shop(&merged(&auto_mode(&by_arn("auto", &own)), json!({"spec": {"targetType": "ip"}})));
     [&mine, &disguised, &auto].into_iter().for_each(|binding| drop(world.create(binding).admitted()));
     world.patch(&mine, json!({"metadata": {"annotations": {NAME: "payments"}}})).denied(403, &["policy does not let"]);
@@ -107,7 +109,7 @@ fn a_namespace_cannot_reach_anothers_group() {
     }
     assert!(replicas[0].metric("arnhook_policy_verdicts_total", &["denied"]) >= 10.0);
     // A binding from before the policy lives on.
-    assert_eq!(world.replace(&shop(&by_name("older", "payments"))).arn(), secret);
+    assert_eq!(world.replace(&shop(&by_name("older", "ledger"))).arn(), ledger);
 
     drop(replicas);
     assert_has(&world.create(&shop(&by_arn("b", &own))).message, &["failed calling webhook \"policy.arnhook.dev\""]);

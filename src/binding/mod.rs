@@ -4,12 +4,14 @@ pub mod annotations;
 mod eligibility;
 mod retarget;
 mod selectors;
+mod stored;
 
 use serde_json::{Map, Value};
 
 pub use eligibility::{Eligibility, Ineligible};
 pub use retarget::Retarget;
 pub use selectors::{SelectorError, Selectors, Source};
+pub use stored::Stored;
 
 use crate::target_group::{Group, GroupArn, Role, RoleError};
 

@@ -64,6 +64,11 @@ impl Policy {
         self.rules.iter().any(|rule| rule.covers(claimant))
     }
 
+    /// Whether arnhook must not assume the role that `claimant` gives.
+    pub fn refuses_role(&self, claimant: Claimant<'_>) -> bool {
+        self.mode == Mode::Enforce && claimant.role.is_some() && !self.has_rule_for(claimant)
+    }
+
     pub fn judge(&self, claimant: Claimant<'_>, group_name: &str, tags: Option<&Tags>) -> Judgement {
         let mut judgement = Judgement::Refused;
         for rule in self.rules.iter().filter(|rule| rule.covers(claimant)) {

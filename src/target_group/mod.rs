@@ -3,8 +3,10 @@
 mod answer;
 mod arn;
 mod name;
+mod observation;
 mod role;
 mod tags;
+mod target;
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,8 +14,10 @@ use std::sync::Arc;
 pub use answer::{Absence, Failure, Place};
 pub use arn::GroupArn;
 pub use name::{GroupName, NameError, near_names};
+pub use observation::{GroupIndex, Observation};
 pub use role::{Role, RoleError};
 pub use tags::{TagSelector, Tags, TagsError};
+pub use target::Target;
 
 use crate::text::Quoted;
 

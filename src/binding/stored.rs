@@ -1,0 +1,69 @@
+//! A binding in the cluster, cut down to what the watcher and `status` need.
+
+use serde_json::Value;
+
+use super::{ARN_FIELD, Binding, Eligibility, Flavor, Inferred, Retarget, Selectors};
+use crate::target_group::{GroupArn, GroupName, Role, RoleError, Selector};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stored {
+    pub flavor: Flavor,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub bound: Option<GroupArn>,
+    /// With no selector that counts, it is the name inside its ARN.
+    pub selector: Option<Selector>,
+    pub role: Result<Option<Role>, RoleError>,
+    pub eligibility: Eligibility,
+    pub is_being_deleted: bool,
+    pub is_shared: bool,
+    /// Whether the user changed the selector to mean another group than the bound one.
+    pub is_retargeted: bool,
+    /// Whether the manifest has a value in `spec.targetGroupARN`, which may be a name.
+    pub manifest_sets_arn: bool,
+    /// The inferred fields that the manifest sets, with its values.
+    pub manifest_fields: Vec<(Inferred, String)>,
+}
+
+impl Stored {
+    pub fn read(flavor: Flavor, object: &Value) -> Self {
+        let binding = Binding::read(flavor, object);
+        let text = |key: &str| object["metadata"][key].as_str().unwrap_or_default().to_owned();
+        let manifest_sets_arn = binding.user_sets(ARN_FIELD);
+        let given = Selectors::parse(&binding, manifest_sets_arn).unwrap_or_default();
+        let name_in_arn = || GroupName::parse(binding.arn.as_ref()?.name()).ok();
+        let selector = given.primary().or_else(|| name_in_arn().map(Selector::Name));
+        let retarget = Retarget::of(&binding);
+        let is_retargeted = match &selector {
+            // A group is never renamed, so only the user can have made the two differ.
+            Some(Selector::Name(name)) => name_in_arn().as_ref() != Some(name),
+            Some(tags) => retarget.is_to(tags),
+            None => false,
+        };
+        let manifest_field = |field: Inferred| {
+            let stored = || binding.inferred(field).filter(|_| binding.user_sets(field.field()));
+            let value = retarget.spec.get(field.field()).map(String::as_str).or_else(stored)?;
+            Some((field, value.to_owned()))
+        };
+        Self {
+            flavor,
+            namespace: text("namespace"),
+            name: text("name"),
+            uid: text("uid"),
+            bound: binding.arn.clone(),
+            selector,
+            role: binding.role(),
+            eligibility: Eligibility::of(&binding),
+            is_being_deleted: binding.is_being_deleted(),
+            is_shared: binding.is_shared(),
+            is_retargeted,
+            manifest_sets_arn,
+            manifest_fields: Inferred::ALL.into_iter().filter_map(manifest_field).collect(),
+        }
+    }
+
+    pub fn role(&self) -> Option<&Role> {
+        self.role.as_ref().ok()?.as_ref()
+    }
+}

@@ -1,0 +1,194 @@
+//! What to do about a `Replaced` binding, and what to tell its owner.
+
+use super::state::{BoundGroup, Replacement};
+use crate::binding::{Ineligible, Stored, annotations};
+use crate::text::Quoted;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// The binding or the installation has not asked for rebinding.
+    Leave,
+    /// It has asked, and it cannot be done.
+    Refuse(String),
+    Wait(Hold),
+    /// The outage has begun.
+    RebindAtOnce,
+    /// This takes traffic from a live group.
+    RebindWithinLimit,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Hold {
+    #[error(
+        "the tags have moved to another group while the bound one is still in service, so it waits until the bound \
+         group leaves service"
+    )]
+    TagsMoved,
+    #[error(
+        "the bound group is in service and the new one is not, so it waits until a load balancer uses the new group \
+         or none uses the bound one"
+    )]
+    SuccessorNotInService,
+    #[error(
+        "{limit} bindings were moved off groups in service within ten minutes, which is the limit (the chart's value \
+         rebind.limit), so it waits until {until} or until the bound group leaves service"
+    )]
+    Limit { limit: usize, until: String },
+    #[error("it was rebound a short time ago, so it waits until {until} or until the bound group leaves service")]
+    Cooldown { until: String },
+}
+
+/// `rebinding` says whether `--rebind` is on.
+pub fn action(binding: &Stored, replacement: &Replacement, rebinding: bool) -> Action {
+    match binding.eligibility.check(rebinding) {
+        Ok(()) => {}
+        Err(why @ Ineligible::ForeignFinalizer(_)) if binding.eligibility.has_opted_in => {
+            return Action::Refuse(why.to_string());
+        }
+        Err(_) => return Action::Leave,
+    }
+    if let Some(contradiction) = contradiction(binding, replacement) {
+        return Action::Refuse(contradiction);
+    }
+    match (replacement.bound, binding.is_retargeted, replacement.successor.in_service) {
+        (BoundGroup::Gone | BoundGroup::NotInService, ..) => Action::RebindAtOnce,
+        (BoundGroup::InService, false, _) => Action::Wait(Hold::TagsMoved),
+        (BoundGroup::InService, true, false) => Action::Wait(Hold::SuccessorNotInService),
+        (BoundGroup::InService, true, true) => Action::RebindWithinLimit,
+    }
+}
+
+fn contradiction(binding: &Stored, replacement: &Replacement) -> Option<String> {
+    binding.manifest_fields.iter().find_map(|(field, given)| {
+        let actual = field.of(&replacement.successor).filter(|actual| actual != given)?;
+        Some(format!(
+            "the manifest sets spec.{} to {}, but the new group has {}; change that field or leave it out",
+            field.field(),
+            Quoted(given),
+            Quoted(actual)
+        ))
+    })
+}
+
+/// What will happen to the binding, or what its owner can do.
+pub fn advice(binding: &Stored, replacement: &Replacement, rebinding: bool) -> String {
+    let by_hand = by_hand(binding, replacement);
+    match (binding.eligibility.check(rebinding), action(binding, replacement, rebinding)) {
+        (Err(Ineligible::AutoMode), _) => "Add a binding for the new group. On EKS Auto Mode, deleting this binding \
+             also deletes its target group, if that still exists."
+            .to_owned(),
+        (Err(Ineligible::ControllerMade), _) => {
+            "The controller made this binding; look at the Ingress, Service or Gateway that it is for.".to_owned()
+        }
+        (_, Action::RebindAtOnce) => "arnhook is recreating it.".to_owned(),
+        (_, Action::Wait(_) | Action::RebindWithinLimit) => {
+            "arnhook will recreate it; if that must wait, a RebindDeferred Event says until when.".to_owned()
+        }
+        (_, Action::Refuse(why)) => format!("arnhook cannot rebind it: {why}. To move it by hand, {by_hand}."),
+        (Err(Ineligible::NotOptedIn), _) if contradiction(binding, replacement).is_none() => {
+            format!("To move it, {by_hand}; or annotate it {}: \"true\".", annotations::REBIND)
+        }
+        (Err(why), _) if binding.eligibility.has_opted_in => {
+            format!("It is not rebound, because {why}. To move it, {by_hand}.")
+        }
+        _ => format!("To move it, {by_hand}."),
+    }
+}
+
+/// Why a binding waits, until when, and how to go on by hand.
+pub fn deferral(binding: &Stored, replacement: &Replacement, hold: &Hold) -> String {
+    format!("Not rebound yet: {hold}. To move it now, {}.", by_hand(binding, replacement))
+}
+
+/// The steps after which a create of the user's own manifest would be admitted on the new group.
+fn by_hand(binding: &Stored, replacement: &Replacement) -> String {
+    let contradicts = contradiction(binding, replacement).is_some();
+    let first = [
+        (replacement.has_other_matches, "delete or retag the other groups that carry the tags, "),
+        (binding.manifest_sets_arn, "see that the manifest no longer holds the old ARN, "),
+        (contradicts, "remove from the manifest what the new group contradicts, "),
+    ];
+    let first: String = first.into_iter().filter_map(|(applies, step)| applies.then_some(step)).collect();
+    let then = if first.is_empty() { "" } else { "then " };
+    format!("{first}{then}delete the binding and apply it again")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::binding::Flavor;
+    use crate::binding::annotations::{NAME, REBIND, RETARGET, TAGS};
+    use crate::target_group::Group;
+
+    fn stored(changes: &Value) -> Stored {
+        let arn = Group::example("old", &[]).arn;
+        let mut object = json!({
+            "metadata": {"annotations": {TAGS: "app=web", REBIND: "true"}},
+            "spec": {"targetGroupARN": arn.as_str(), "targetType": "instance"},
+        });
+        json_patch::merge(&mut object, changes);
+        Stored::read(Flavor::Upstream, &object)
+    }
+
+    fn replacement(bound: BoundGroup, in_service: bool) -> Replacement {
+        Replacement { successor: Group { in_service, ..Group::example("new", &[]) }, bound, has_other_matches: false }
+    }
+
+    fn annotated(annotations: Value) -> Value {
+        json!({"metadata": {"annotations": annotations}})
+    }
+
+    fn manifest_sets(field: &str) -> Value {
+        json!({"metadata": {"managedFields": [{"fieldsV1": {"f:spec": {format!("f:{field}"): {}}}}]}})
+    }
+
+    #[test]
+    fn only_a_retarget_takes_a_binding_off_a_group_in_service() {
+        use BoundGroup::{Gone, InService, NotInService};
+        let retargeted = annotated(json!({RETARGET: r#"{"to":"tags:app=web"}"#}));
+        for (changes, bound, in_service, expected) in [
+            (json!({}), Gone, false, Action::RebindAtOnce),
+            (json!({}), NotInService, false, Action::RebindAtOnce),
+            (json!({}), InService, true, Action::Wait(Hold::TagsMoved)),
+            (annotated(json!({RETARGET: r#"{"to":"tags:app=api"}"#})), InService, true, Action::Wait(Hold::TagsMoved)),
+            (retargeted.clone(), InService, false, Action::Wait(Hold::SuccessorNotInService)),
+            (retargeted, InService, true, Action::RebindWithinLimit),
+            (annotated(json!({TAGS: null, NAME: "new"})), InService, true, Action::RebindWithinLimit),
+            (annotated(json!({REBIND: null})), Gone, true, Action::Leave),
+        ] {
+            assert_eq!(action(&stored(&changes), &replacement(bound, in_service), true), expected, "{changes}");
+        }
+    }
+
+    #[test]
+    fn a_field_of_the_manifest_that_the_new_group_contradicts_stops_a_rebind() {
+        let (mut changes, gone) = (manifest_sets("targetType"), replacement(BoundGroup::Gone, true));
+        let refused = action(&stored(&changes), &gone, true);
+        assert!(matches!(&refused, Action::Refuse(why) if why.contains(r#"targetType to "instance""#)), "{refused:?}");
+        changes["metadata"]["annotations"] = json!({RETARGET: r#"{"spec":{"targetType":"ip"}}"#});
+        assert_eq!(action(&stored(&changes), &gone, true), Action::RebindAtOnce);
+    }
+
+    #[test]
+    fn advice_fits_the_binding_and_the_installation() {
+        let gone = replacement(BoundGroup::Gone, true);
+        let lingering = Replacement { has_other_matches: true, ..replacement(BoundGroup::NotInService, true) };
+        let plain = annotated(json!({REBIND: null}));
+        let held = json!({"metadata": {"finalizers": ["example.com/hold"], "annotations": {REBIND: null}}});
+        for (changes, replacement, rebinding, says, lacks) in [
+            (&json!({}), &gone, true, "arnhook is recreating it", "--rebind"),
+            (&json!({}), &gone, false, "runs without --rebind", "annotate"),
+            (&plain, &gone, true, "or annotate it", "--rebind"),
+            (&plain, &gone, false, "To move it, delete the binding", "annotate"),
+            (&held, &gone, true, "To move it, delete the binding", "annotate"),
+            (&plain, &lingering, false, "delete or retag the other groups", "annotate"),
+            (&manifest_sets("targetGroupARN"), &gone, false, "no longer holds the old ARN", "annotate"),
+            (&manifest_sets("targetType"), &gone, true, "what the new group contradicts", "recreat"),
+        ] {
+            let advice = advice(&stored(changes), replacement, rebinding);
+            assert!(advice.contains(says) && !advice.contains(lacks), "{changes}: {advice}");
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What a listing of groups says about a selector and the group that is bound to it.
+
+use std::collections::HashMap;
+
+use super::{Group, GroupArn, Selector, TagSelector};
+
+/// A binding's state turns on whether none, one or several groups match or are in service, so a few will do.
+const MAX_MATCHES: usize = 10;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Observation {
+    /// `None` if it is gone.
+    pub bound: Option<Group>,
+    /// Some of the groups that the selector matches: first the bound one, then those in service.
+    pub matches: Vec<Group>,
+    pub match_count: usize,
+}
+
+impl Observation {
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.bound.iter().chain(&self.matches)
+    }
+}
+
+/// Finds groups without a pass over all of them for each selector.
+pub struct GroupIndex<'a> {
+    by_name: HashMap<&'a str, &'a Group>,
+    by_tag: HashMap<(&'a str, &'a str), Vec<&'a Group>>,
+}
+
+impl<'a> GroupIndex<'a> {
+    pub fn new(groups: &'a [Group]) -> Self {
+        let mut by_tag: HashMap<(&str, &str), Vec<&Group>> = HashMap::new();
+        for group in groups {
+            for (key, value) in group.tags.as_deref().into_iter().flatten() {
+                by_tag.entry((key, value)).or_default().push(group);
+            }
+        }
+        Self { by_name: groups.iter().map(|group| (group.name(), group)).collect(), by_tag }
+    }
+
+    pub fn get(&self, arn: &GroupArn) -> Option<&'a Group> {
+        self.by_name.get(arn.name()).copied().filter(|group| group.arn == *arn)
+    }
+
+    pub fn carrying<'s>(&'s self, key: &'s str, value: &'s str) -> &'s [&'s Group] {
+        self.by_tag.get(&(key, value)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn matching<'s>(&'s self, selector: &'s TagSelector) -> Vec<&'s Group> {
+        let carriers = selector.tags().iter().map(|(key, value)| self.carrying(key, value));
+        let fewest = carriers.min_by_key(|groups| groups.len()).unwrap_or_default();
+        let matches = |group: &&Group| group.tags.as_deref().is_some_and(|tags| selector.matches(tags));
+        fewest.iter().copied().filter(matches).collect()
+    }
+
+    pub fn observe(&self, bound: &GroupArn, selector: &Selector) -> Observation {
+        let mut matches = match selector {
+            Selector::Name(name) => Vec::from_iter(self.by_name.get(name.as_str()).copied()),
+            Selector::Tags(tags) => self.matching(tags),
+        };
+        matches.sort_by_key(|group| (group.arn != *bound, !group.in_service));
+        Observation {
+            bound: self.get(bound).cloned(),
+            match_count: matches.len(),
+            matches: matches.into_iter().take(MAX_MATCHES).cloned().collect(),
+        }
+    }
+}

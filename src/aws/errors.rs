@@ -21,6 +21,7 @@ const MAX_CAUSE_CHARS: usize = 160;
 pub enum Action {
     DescribeTargetGroups,
     DescribeTags,
+    DescribeTargetHealth,
     GetResources,
     AssumeRole,
     GetCallerIdentity,
@@ -31,6 +32,7 @@ impl Action {
         match self {
             Self::DescribeTargetGroups => "elasticloadbalancing:DescribeTargetGroups",
             Self::DescribeTags => "elasticloadbalancing:DescribeTags",
+            Self::DescribeTargetHealth => "elasticloadbalancing:DescribeTargetHealth",
             Self::GetResources => "tag:GetResources",
             Self::AssumeRole => "sts:AssumeRole",
             Self::GetCallerIdentity => "sts:GetCallerIdentity",

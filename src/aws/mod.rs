@@ -18,7 +18,7 @@ use lru::LruCache;
 use tokio::time::Instant;
 
 pub use budget::Allowance;
-pub use target_groups::TargetGroups;
+pub use target_groups::{Query, Survey, TargetGroups};
 
 use self::account::Account;
 use self::budget::Budget;

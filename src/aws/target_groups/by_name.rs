@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::TargetGroups;
-use super::calls::{BATCH, Cursor};
+use super::calls::{BATCH, Cursor, Wanted};
 use crate::aws::budget::Priority;
 use crate::aws::line::{self, fail_all, while_wanted};
 use crate::sync::lock;
@@ -91,7 +91,7 @@ impl TargetGroups {
             .into_iter()
             .partition(|waiter| waiter.question.name().is_some_and(|name| names.iter().any(|n| n == name.as_str())));
         self.names.put_back(rest);
-        match while_wanted(&mut batch, self.describe(&names)).await {
+        match while_wanted(&mut batch, self.describe(Wanted::Names(&names), Priority::Admission)).await {
             Ok(None) if names.len() > 1 => {
                 for waiter in &mut batch {
                     if let Question::Name { doubtful, .. } = &mut waiter.question {

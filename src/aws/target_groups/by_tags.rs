@@ -66,7 +66,7 @@ impl TargetGroups {
     }
 
     /// Reads enough tags that the findings answer each of `selectors` from reads made during this call.
-    pub(super) async fn search(
+    async fn search(
         &self,
         live: &[Group],
         selectors: &[&TagSelector],
@@ -87,9 +87,10 @@ impl TargetGroups {
         while !to_read.is_empty() {
             for batch in Vec::from_iter(to_read).chunks(BATCH) {
                 let arns: Vec<GroupArn> = batch.iter().map(|&index| live[index].arn.clone()).collect();
+                let began = tokio::time::Instant::now();
                 let found = self.describe_tags(&arns, priority).await?;
                 let mut hints = lock(&self.tag_hints);
-                found.iter().for_each(|(arn, tags)| hints.note_read(arn, tags));
+                found.iter().for_each(|(arn, tags)| hints.note_read(arn, tags, began));
                 read.extend(batch.iter().zip(&arns).map(|(&index, arn)| (index, found.get(arn).cloned())));
             }
             to_read = still_to_read(selectors, &candidates, &read);
@@ -103,7 +104,7 @@ impl TargetGroups {
     }
 
     /// A hint for each live group. The first search gets them from the tagging API, five times as many to a call.
-    async fn hints_for(&self, live: &[Group], priority: Priority) -> Result<Vec<Option<Hint>>, Failure> {
+    pub(super) async fn hints_for(&self, live: &[Group], priority: Priority) -> Result<Vec<Option<Hint>>, Failure> {
         let hints = lock(&self.tag_hints).for_live(live);
         let unknown = hints.iter().filter(|hint| hint.is_none()).count();
         if unknown.div_ceil(BATCH) <= live.len().div_ceil(TAGGED_PER_PAGE.into()) {
@@ -135,10 +136,10 @@ impl TargetGroups {
         let mut candidates: Vec<BTreeSet<usize>> = selectors.iter().map(remembered).collect();
 
         // The tagging API knows of groups retagged since we read them. Selectors with the same keys share
-        // a query. A sweep does without it where it has a candidate, as it confirms any change anyway.
+        // a query.
         let mut filters: BTreeMap<Vec<&String>, Filter<'_>> = BTreeMap::new();
-        for (selector, known) in selectors.iter().zip(&candidates) {
-            if priority == Priority::Admission || known.is_empty() {
+        for selector in selectors {
+            {
                 let filter = filters.entry(selector.tags().keys().collect()).or_default();
                 for (key, value) in selector.tags() {
                     filter.entry(key).or_default().insert(value);

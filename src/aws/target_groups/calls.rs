@@ -25,6 +25,17 @@ const MAX_PAGES: usize = 200;
 /// For each key, the values that it may have. With none, any will do.
 pub type Filter<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
+/// Up to [`BATCH`] groups to describe.
+#[derive(Clone, Copy)]
+pub enum Wanted<'a> {
+    Names(&'a [String]),
+    Arns(&'a [GroupArn]),
+}
+
+fn texts(arns: &[GroupArn]) -> Vec<String> {
+    arns.iter().map(ToString::to_string).collect()
+}
+
 /// A position in a paged answer, which refuses to go round in circles.
 #[derive(Clone, Default)]
 pub struct Cursor {
@@ -70,15 +81,18 @@ fn read_group(group: TargetGroup) -> Option<Group> {
 }
 
 impl TargetGroups {
-    /// `None` if any of `names` does not exist. `names` must not be empty: that would list every group.
-    pub(super) async fn describe(&self, names: &[String]) -> Result<Option<Vec<Group>>, Failure> {
+    /// `None` if any of them does not exist. There must be one at least: none would list every group.
+    pub(super) async fn describe(&self, wanted: Wanted<'_>, priority: Priority) -> Result<Option<Vec<Group>>, Failure> {
         let (mut cursor, mut groups) = (Cursor::default(), Vec::new());
         while !cursor.is_done() {
             let send = |session: &Session| {
-                let call = session.elbv2.describe_target_groups().set_names(Some(names.to_vec()));
-                call.set_marker(cursor.marker.clone()).send()
+                let call = session.elbv2.describe_target_groups().set_marker(cursor.marker.clone());
+                match wanted {
+                    Wanted::Names(names) => call.set_names(Some(names.to_vec())).send(),
+                    Wanted::Arns(arns) => call.set_target_group_arns(Some(texts(arns))).send(),
+                }
             };
-            let Some(output) = self.account.call(Action::DescribeTargetGroups, Priority::Admission, send).await? else {
+            let Some(output) = self.account.call(Action::DescribeTargetGroups, priority, send).await? else {
                 return Ok(None);
             };
             groups.extend(cursor.take_groups(output)?);
@@ -118,10 +132,7 @@ impl TargetGroups {
         let mut found = HashMap::new();
         let mut batches = vec![arns];
         while let Some(batch) = batches.pop() {
-            let send = |session: &Session| {
-                let arns = batch.iter().map(ToString::to_string).collect();
-                session.elbv2.describe_tags().set_resource_arns(Some(arns)).send()
-            };
+            let send = |session: &Session| session.elbv2.describe_tags().set_resource_arns(Some(texts(batch))).send();
             match self.account.call_patiently(Action::DescribeTags, priority, send).await? {
                 Some(output) => {
                     for described in output.tag_descriptions.ok_or(Action::DescribeTags.garbled())? {

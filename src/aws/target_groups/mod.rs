@@ -4,20 +4,21 @@ mod by_name;
 mod by_tags;
 mod calls;
 mod name_hints;
+mod survey;
 mod tag_hints;
 mod tag_reads;
+mod targets;
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use tokio::time::Instant;
 
+pub use survey::{Query, Survey};
+
 use self::name_hints::NameHints;
 use self::tag_hints::TagHints;
 use super::account::Account;
-use super::budget::Priority;
 use super::line::Line;
-use crate::sync::lock;
 use crate::target_group::{Absence, Failure, Group, GroupArn, GroupName, Selector, TagSelector, Tags};
 
 pub type Answer = Result<Group, Absence>;
@@ -88,25 +89,5 @@ impl TargetGroups {
     /// A group's tags now. One that does not exist has none.
     pub async fn tags(self: &Arc<Self>, arn: &GroupArn, deadline: Instant) -> Result<Arc<Tags>, Failure> {
         self.account.within(deadline, self.tags_in_turn(arn)).await
-    }
-
-    /// An answer for each selector from one listing, with calls that admissions can spare.
-    pub async fn survey(&self, selectors: &[Selector], deadline: Instant) -> Result<Vec<Answer>, Failure> {
-        let groups = self.account.within(deadline, self.list_all(Priority::Background)).await?;
-        let by_name: HashMap<&str, &Group> = groups.iter().map(|group| (group.name(), group)).collect();
-        let searches: Vec<&TagSelector> = selectors
-            .iter()
-            .filter_map(|selector| if let Selector::Tags(tags) = selector { Some(tags) } else { None })
-            .collect();
-        // If this fails, the listing still answers the names.
-        let by_tags = self.account.within(deadline, self.search(&groups, &searches, Priority::Background)).await;
-        let answer = |selector: &Selector| match selector {
-            Selector::Name(name) => by_name.get(name.as_str()).map(|&group| group.clone()).ok_or_else(|| {
-                lock(&self.name_hints).note_missing(name);
-                Absence::NoSuchName { near: Vec::new() }
-            }),
-            Selector::Tags(tags) => by_tags.as_ref().map_err(|failure| Absence::Failed(failure.clone()))?.answer(tags),
-        };
-        Ok(selectors.iter().map(answer).collect())
     }
 }

@@ -1,0 +1,38 @@
+//! The targets of a group.
+
+use aws_sdk_elasticloadbalancingv2::types::{TargetHealthDescription, TargetHealthReasonEnum, TargetHealthStateEnum};
+use tokio::time::Instant;
+
+use super::TargetGroups;
+use crate::aws::account::Session;
+use crate::aws::budget::Priority;
+use crate::aws::errors::Action;
+use crate::target_group::{Failure, GroupArn, Target};
+
+impl TargetGroups {
+    /// `None` if the group is gone.
+    pub async fn targets(&self, arn: &GroupArn, deadline: Instant) -> Result<Option<Vec<Target>>, Failure> {
+        const ACTION: Action = Action::DescribeTargetHealth;
+        let send = |session: &Session| session.elbv2.describe_target_health().target_group_arn(arn.as_str()).send();
+        let call = self.account.call_patiently(ACTION, Priority::Background, send);
+        let Some(output) = self.account.within(deadline, call).await? else { return Ok(None) };
+        let described = output.target_health_descriptions.ok_or(ACTION.garbled())?;
+        described.into_iter().map(read_target).collect::<Option<_>>().ok_or(ACTION.garbled()).map(Some)
+    }
+}
+
+fn read_target(described: TargetHealthDescription) -> Option<Target> {
+    use TargetHealthStateEnum::{Draining, UnhealthyDraining};
+    let is_leaving = described.target_health.is_some_and(|health| {
+        matches!(health.state, Some(Draining | UnhealthyDraining))
+            || health.reason == Some(TargetHealthReasonEnum::InvalidState)
+    });
+    let target = described.target?;
+    Some(Target {
+        id: target.id?,
+        port: target.port,
+        zone: target.availability_zone.filter(|zone| !zone.is_empty()),
+        quic_server_id: target.quic_server_id,
+        is_leaving,
+    })
+}

@@ -8,9 +8,10 @@ use kube::{Api, Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::binding::{ARN_FIELD, Inferred, NAME_FIELD, annotations};
+use crate::binding::{ARN_FIELD, Flavor, Inferred, NAME_FIELD, Stored, annotations};
 use crate::cluster::{ClusterError, call};
-use crate::target_group::Selector;
+use crate::target_group::{GroupArn, Selector};
+use crate::watch::inventory;
 
 const VERSION: u32 = 1;
 const LABEL: &str = "arnhook.dev/rebind-record";
@@ -28,20 +29,25 @@ pub struct Record {
     pub uid: String,
     pub resource_version: String,
     pub old_arn: String,
+    /// The group that it is moving to. Older records have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    new_arn: Option<String>,
     pub replacement: DynamicObject,
     pub managed_fields: Vec<ManagedFieldsEntry>,
 }
 
 impl Record {
-    /// The replacement has a selector and no ARN. The webhook fills in the group as it is at the
-    /// create, so a record is still good if the group is replaced once more meanwhile.
-    pub fn of(old: &DynamicObject, selector: &Selector) -> Self {
+    /// The replacement has a selector, no ARN, and only those inferred fields that the manifest sets.
+    /// The webhook fills in the rest as the group is at the create.
+    pub fn of(old: &DynamicObject, new_arn: Option<&GroupArn>) -> Self {
+        let binding = inventory::read(Flavor::Upstream, old);
         let mut spec = old.data["spec"].as_object().cloned().unwrap_or_default();
         let old_arn = spec.shift_remove(ARN_FIELD).as_ref().and_then(Value::as_str).unwrap_or_default().to_owned();
         spec.retain(|key, _| !Inferred::ALL.iter().any(|inferred| inferred.field() == key));
+        spec.extend(binding.manifest_fields.into_iter().map(|(field, value)| (field.field().to_owned(), value.into())));
         let mut kept = old.annotations().clone();
-        kept.retain(|key, _| !key.starts_with(CHECKPOINT_PREFIX));
-        if let Selector::Name(name) = selector
+        kept.retain(|key, _| !key.starts_with(CHECKPOINT_PREFIX) && key != annotations::RETARGET);
+        if let Some(Selector::Name(name)) = &binding.selector
             && !kept.contains_key(annotations::NAME)
             && spec.get(NAME_FIELD).and_then(Value::as_str).map(str::trim) != Some(name.as_str())
         {
@@ -62,9 +68,32 @@ impl Record {
             uid: old.uid().unwrap_or_default(),
             resource_version: old.resource_version().unwrap_or_default(),
             old_arn,
+            new_arn: new_arn.map(ToString::to_string),
             replacement: DynamicObject { types: old.types.clone(), metadata, data: serde_json::json!({"spec": spec}) },
             managed_fields: old.managed_fields().iter().filter(|entry| entry.subresource.is_none()).cloned().collect(),
         }
+    }
+
+    pub fn new_arn(&self) -> Option<GroupArn> {
+        GroupArn::parse(self.new_arn.as_deref()?)
+    }
+
+    pub fn set_new_arn(&mut self, arn: &GroupArn) {
+        self.new_arn = Some(arn.to_string());
+    }
+
+    pub fn binding(&self) -> Stored {
+        inventory::read(Flavor::Upstream, &self.replacement)
+    }
+
+    /// Tags get the ARN beside them, as the old group may still carry them too.
+    pub fn to_create(&self) -> DynamicObject {
+        let mut object = self.replacement.clone();
+        let spec = object.data.get_mut("spec").and_then(Value::as_object_mut);
+        if let (Some(Selector::Tags(_)), Some(spec), Some(arn)) = (self.binding().selector, spec, &self.new_arn) {
+            spec.insert(ARN_FIELD.to_owned(), arn.as_str().into());
+        }
+        object
     }
 
     fn parse(text: &str) -> Result<Self, String> {
@@ -75,9 +104,19 @@ impl Record {
         serde_json::from_value(value).map_err(|error| error.to_string())
     }
 
-    fn config_map_name(&self) -> String {
+    pub fn config_map_name(&self) -> String {
         format!("arnhook-rebind-{}", self.uid)
     }
+}
+
+fn config_map(record: &Record) -> kube::Result<ConfigMap> {
+    let metadata = ObjectMeta {
+        name: Some(record.config_map_name()),
+        labels: Some([(LABEL.to_owned(), "true".to_owned())].into()),
+        ..ObjectMeta::default()
+    };
+    let text = serde_json::to_string(record).map_err(kube::Error::SerdeError)?;
+    Ok(ConfigMap { metadata, data: Some([(KEY.to_owned(), text)].into()), ..ConfigMap::default() })
 }
 
 pub struct Records(Api<ConfigMap>);
@@ -88,31 +127,32 @@ impl Records {
     }
 
     pub async fn store(&self, record: &Record) -> Result<(), ClusterError> {
-        let metadata = ObjectMeta {
-            name: Some(record.config_map_name()),
-            labels: Some([(LABEL.to_owned(), "true".to_owned())].into()),
-            ..ObjectMeta::default()
-        };
-        let create = async {
-            let text = serde_json::to_string(record).map_err(kube::Error::SerdeError)?;
-            let config_map =
-                ConfigMap { metadata, data: Some([(KEY.to_owned(), text)].into()), ..ConfigMap::default() };
-            self.0.create(&PostParams::default(), &config_map).await
-        };
-        call(create).await.map(drop)
+        call(async { self.0.create(&PostParams::default(), &config_map(record)?).await }).await.map(drop)
     }
 
-    /// One that cannot be read is logged and left where it is: it may be all that remains of a binding.
-    pub async fn list(&self) -> Result<Vec<Record>, ClusterError> {
-        let read = |config_map: &ConfigMap| {
+    /// Fails if the record has been deleted, which cancels the rebind.
+    pub async fn update(&self, record: &Record) -> Result<(), ClusterError> {
+        let name = record.config_map_name();
+        call(async { self.0.replace(&name, &PostParams::default(), &config_map(record)?).await }).await.map(drop)
+    }
+
+    pub async fn has(&self, record: &Record) -> Result<bool, ClusterError> {
+        let only = ListParams::default().fields(&format!("metadata.name={}", record.config_map_name()));
+        Ok(!call(self.0.list_metadata(&only)).await?.items.is_empty())
+    }
+
+    /// The records, and the name and fault of each that cannot be read. Such a one is left where it
+    /// is: it may be all that remains of a binding.
+    pub async fn list(&self) -> Result<(Vec<Record>, Vec<(String, String)>), ClusterError> {
+        let (mut records, mut unreadable) = (Vec::new(), Vec::new());
+        for config_map in call(self.0.list(&ListParams::default().labels(LABEL))).await? {
             let text = config_map.data.as_ref().and_then(|data| data.get(KEY));
-            Record::parse(text.map_or("", String::as_str))
-                .inspect_err(|error| {
-                    tracing::error!(config_map = config_map.name_any(), error, "cannot read a rebind record")
-                })
-                .ok()
-        };
-        Ok(call(self.0.list(&ListParams::default().labels(LABEL))).await?.iter().filter_map(read).collect())
+            match Record::parse(text.map_or("", String::as_str)) {
+                Ok(record) => records.push(record),
+                Err(error) => unreadable.push((config_map.name_any(), error)),
+            }
+        }
+        Ok((records, unreadable))
     }
 
     pub async fn remove(&self, record: &Record) -> Result<(), ClusterError> {
@@ -128,7 +168,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::target_group::GroupName;
 
     /// As released versions store it.
     fn format_1() -> Value {
@@ -151,6 +190,9 @@ mod tests {
 
     #[test]
     fn the_replacement_keeps_what_the_user_wrote_and_drops_what_was_about_the_old_group() {
+        let arn = "arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/web-prod/01";
+        let mut expected = format_1();
+        expected["oldArn"] = arn.into();
         let old = json!({
             "apiVersion": "elbv2.k8s.aws/v1beta1", "kind": "TargetGroupBinding",
             "metadata": {
@@ -159,10 +201,9 @@ mod tests {
                 "finalizers": ["elbv2.k8s.aws/resources"],
                 "managedFields": [{"manager": "helm", "operation": "Apply"}, {"manager": "c", "subresource": "status"}],
             },
-            "spec": {"serviceRef": {"name": "web", "port": 80}, "targetGroupARN": "arn:old", "vpcID": "vpc-1", "targetType": "ip"},
+            "spec": {"serviceRef": {"name": "web", "port": 80}, "targetGroupARN": arn, "vpcID": "vpc-1", "targetType": "ip"},
             "status": {"observedGeneration": 1},
         });
-        let selector = Selector::Name(GroupName::parse("web-prod").unwrap());
-        assert_eq!(json!(Record::of(&serde_json::from_value(old).unwrap(), &selector)), format_1());
+        assert_eq!(json!(Record::of(&serde_json::from_value(old).unwrap(), None)), expected);
     }
 }

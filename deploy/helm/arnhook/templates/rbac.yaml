@@ -60,7 +60,7 @@ rules:
   # A rebind record is named after a binding's UID, so these cannot be listed by name.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [list, create, delete]
+    verbs: [list, create, update, delete]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,17 +1,31 @@
-//! Every metric. Label values are fixed words, never a user's text.
+//! Every metric. Label values are fixed words, or names that the API server has held to letters, digits, `-` and `.`.
 
+use std::collections::HashSet;
+use std::sync::Mutex;
 use std::time::Duration;
 
+use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
+use crate::sync::lock;
+
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const DURATION_BUCKETS: [f64; 12] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+const MAX_STALE_SERIES: usize = 500;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct StaleBinding {
+    pub namespace: String,
+    pub name: String,
+    pub state: &'static str,
+}
 
 pub struct Metrics {
     registry: Registry,
@@ -27,6 +41,10 @@ pub struct Metrics {
     bindings: Family<Labels<1>, Gauge>,
     last_sweep: Family<Labels<0>, Gauge>,
     rebinds: Family<Labels<1>, Counter>,
+    rebinds_pending: Family<Labels<0>, Gauge>,
+    stale_bindings: Family<StaleBinding, Gauge>,
+    /// The series that `stale_bindings` holds.
+    stale_series: Mutex<HashSet<StaleBinding>>,
 }
 
 /// Counts a review until it is answered or its client has gone.
@@ -85,6 +103,14 @@ impl Default for Metrics {
                 Family::default(),
             ),
             rebinds: add(r, "rebinds", "Rebinds by result", Family::default()),
+            rebinds_pending: add(
+                r,
+                "rebinds_pending",
+                "Rebinds that have a record and are unfinished",
+                Family::default(),
+            ),
+            stale_bindings: add(r, "stale_binding", "1 for a binding that is not Current", Family::default()),
+            stale_series: Mutex::default(),
             registry,
         }
     }
@@ -127,17 +153,37 @@ impl Metrics {
         self.certificate_expiry.get_or_create(&[("certificate", certificate)]).set(unix_seconds);
     }
 
-    pub fn sweep(&self, counts: impl Iterator<Item = (&'static str, usize)>, unix_seconds: i64) {
-        for (state, count) in counts {
-            self.bindings.get_or_create(&[("state", state)]).set(i64::try_from(count).unwrap_or(i64::MAX));
-        }
+    pub fn bindings(&self, state: &'static str, count: usize) {
+        self.bindings.get_or_create(&[("state", state)]).set(i64::try_from(count).unwrap_or(i64::MAX));
+    }
+
+    pub fn last_sweep(&self, unix_seconds: i64) {
         self.last_sweep.get_or_create(&[]).set(unix_seconds);
     }
 
-    /// Withdraws the sweep's figures, so that a sum over replicas counts each binding once.
+    /// Replaces the series with the first of `stale`. Those that stay are never absent from a scrape.
+    pub fn stale_bindings(&self, stale: impl Iterator<Item = StaleBinding>) {
+        let now: HashSet<StaleBinding> = stale.take(MAX_STALE_SERIES).collect();
+        let mut series = lock(&self.stale_series);
+        for ended in series.difference(&now) {
+            self.stale_bindings.remove(ended);
+        }
+        for begun in now.difference(&series) {
+            self.stale_bindings.get_or_create(begun).set(1);
+        }
+        *series = now;
+    }
+
+    pub fn rebinds_pending(&self, count: usize) {
+        self.rebinds_pending.get_or_create(&[]).set(i64::try_from(count).unwrap_or(i64::MAX));
+    }
+
+    /// Withdraws the watcher's figures, so that a sum over replicas counts each binding once.
     pub fn stopped_watching(&self) {
         self.bindings.clear();
         self.last_sweep.clear();
+        self.rebinds_pending.clear();
+        self.stale_bindings(std::iter::empty());
     }
 
     pub fn rebind(&self, result: &'static str) {
@@ -147,5 +193,23 @@ impl Metrics {
     pub fn encode(&self) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn at_most_500_bindings_are_named_and_one_that_recovers_no_longer_is() {
+        let metrics = Metrics::default();
+        let stale =
+            |index: usize| StaleBinding { namespace: "shop".into(), name: format!("b{index}"), state: "Missing" };
+        metrics.stale_bindings((0..600).map(stale));
+        assert_eq!(metrics.encode().unwrap().matches("arnhook_stale_binding{").count(), 500);
+        metrics.stale_bindings((599..600).map(stale));
+        let text = metrics.encode().unwrap();
+        let series: Vec<&str> = text.lines().filter(|line| line.starts_with("arnhook_stale_binding{")).collect();
+        assert_eq!(series, [r#"arnhook_stale_binding{namespace="shop",name="b599",state="Missing"} 1"#]);
     }
 }

@@ -2,56 +2,28 @@
 
 use std::collections::BTreeMap;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use kube::api::DynamicObject;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, ResourceExt};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::binding::{Binding, Flavor};
+use crate::binding::{Flavor, Stored};
 use crate::cluster;
-use crate::decide::state::stored_selector;
-use crate::target_group::{GroupArn, Role, RoleError, Selector};
 
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Debug)]
-pub struct Stored {
-    pub flavor: Flavor,
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
-    pub bound: Option<GroupArn>,
-    pub selector: Option<Selector>,
-    pub role: Result<Option<Role>, RoleError>,
-    pub is_being_deleted: bool,
-    pub may_rebind: bool,
-}
-
-impl Stored {
-    pub fn read(flavor: Flavor, object: &DynamicObject) -> Self {
-        let value: Value = json!({"metadata": object.metadata, "spec": object.data["spec"]});
-        let binding = Binding::read(flavor, &value);
-        Self {
-            flavor,
-            namespace: object.namespace().unwrap_or_default(),
-            name: object.name_any(),
-            uid: object.uid().unwrap_or_default(),
-            bound: binding.arn.clone(),
-            selector: stored_selector(&binding),
-            role: binding.role(),
-            is_being_deleted: binding.is_being_deleted(),
-            may_rebind: crate::binding::Eligibility::of(&binding).check(true).is_ok() && !binding.is_being_deleted(),
-        }
-    }
+pub fn read(flavor: Flavor, object: &DynamicObject) -> Stored {
+    Stored::read(flavor, &json!({"metadata": object.metadata, "spec": object.data["spec"]}))
 }
 
 /// By namespace and name. `None` until they have been listed.
-type Bindings = Option<BTreeMap<(String, String), Stored>>;
+type Bindings = Option<BTreeMap<(String, String), Arc<Stored>>>;
 
 pub struct Inventory {
     kinds: [watch::Receiver<Bindings>; 2],
@@ -72,7 +44,7 @@ impl Inventory {
     }
 
     /// The bindings that are not on their way out, or `None` if they have not been listed yet.
-    pub async fn snapshot(&mut self) -> Option<Vec<Stored>> {
+    pub async fn snapshot(&mut self) -> Option<Vec<Arc<Stored>>> {
         let mut all = Vec::new();
         for kind in &mut self.kinds {
             let listed = tokio::time::timeout(self.patience, kind.wait_for(Option::is_some)).await.ok()?.ok()?;
@@ -90,10 +62,10 @@ async fn follow(api: Api<DynamicObject>, flavor: Flavor, bindings: watch::Sender
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => listing.clear(),
-                Ok(Event::InitApply(object)) => drop(listing.insert(key(&object), Stored::read(flavor, &object))),
+                Ok(Event::InitApply(object)) => drop(listing.insert(key(&object), Arc::new(read(flavor, &object)))),
                 Ok(Event::InitDone) => drop(bindings.send_replace(Some(std::mem::take(&mut listing)))),
                 Ok(Event::Apply(object)) => bindings.send_modify(|known| {
-                    known.get_or_insert_default().insert(key(&object), Stored::read(flavor, &object));
+                    known.get_or_insert_default().insert(key(&object), Arc::new(read(flavor, &object)));
                 }),
                 Ok(Event::Delete(object)) => bindings.send_modify(|known| {
                     known.get_or_insert_default().remove(&key(&object));

@@ -1,9 +1,12 @@
 //! After admission: noticing that a binding's group was replaced, and healing it for those who ask.
 
+mod account;
 mod events;
 mod inventory;
 mod lease;
+mod pace;
 mod rebind;
+mod report;
 mod sweep;
 
 use std::collections::HashMap;
@@ -12,25 +15,33 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::Client;
-use tokio::time::{Instant, MissedTickBehavior};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
-pub use inventory::Stored;
-pub use sweep::sweep;
+pub use events::Reason;
+pub use inventory::read;
+pub use rebind::Records;
+pub use sweep::sweep_once;
 
+use self::account::{AccountWatcher, Assignment};
 use self::events::Events;
 use self::inventory::Inventory;
 use self::lease::Leadership;
 use self::rebind::Rebinder;
+use self::report::Reporter;
+use self::sweep::Watched;
 use crate::aws::Aws;
+use crate::binding::Stored;
 use crate::cli::WatchArgs;
-use crate::decide::state::{Finding, State};
+use crate::decide::state::Finding;
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
-use crate::target_group::GroupArn;
+use crate::sync::lock;
+use crate::target_group::Role;
 
-/// What a sweep may take even when the interval is shorter, as it only gets the calls that admissions leave.
-const MIN_SWEEP_TIME: Duration = Duration::from_secs(60);
+/// How soon a changed binding reaches its account's watcher, and a finding the metrics.
+const LONGEST_TICK: Duration = Duration::from_millis(500);
 
 pub struct Watcher {
     pub client: Client,
@@ -41,11 +52,48 @@ pub struct Watcher {
     pub settings: WatchArgs,
 }
 
-/// By UID, the last state that AWS could tell us, and the group that the selector meant.
-type Reported = HashMap<String, (State, Option<GroupArn>)>;
+/// What the tasks of the replica that holds the Lease share.
+struct Leader {
+    aws: Arc<Aws>,
+    policy: CurrentPolicy,
+    interval: Duration,
+    reporter: Arc<Reporter>,
+    rebinder: Option<Arc<Rebinder>>,
+}
 
-fn essence(finding: &Finding) -> (State, Option<GroupArn>) {
-    (finding.state, finding.current.as_ref().map(|group| group.arn.clone()))
+impl Leader {
+    fn rebinds(&self, binding: &Stored) -> bool {
+        binding.eligibility.check(self.rebinder.is_some()).is_ok()
+    }
+
+    /// Whether a rebind would start if `finding` were confirmed now.
+    fn is_rebind_due(&self, binding: &Stored, finding: &Finding) -> bool {
+        matches!((&self.rebinder, finding), (Some(rebinder), Finding::Replaced(new)) if rebinder.is_due(binding, new))
+    }
+
+    /// Only a finding that `is_fresh` can start a rebind.
+    fn note(&self, binding: &Arc<Stored>, finding: &Finding, is_fresh: bool) {
+        self.reporter.finding(binding, finding);
+        if let (Some(rebinder), Finding::Replaced(replacement)) = (&self.rebinder, finding) {
+            rebinder.consider(binding, replacement, is_fresh);
+        }
+    }
+}
+
+/// The task that watches one role's bindings.
+struct AccountTask {
+    assignment: watch::Sender<Assignment>,
+    swept: watch::Receiver<Option<Timestamp>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl AccountTask {
+    fn start(leader: &Arc<Leader>, role: Option<Role>) -> Self {
+        let ((assignment, assigned), (has_swept, swept)) =
+            (watch::channel(Assignment::default()), watch::channel(None));
+        let task = tokio::spawn(AccountWatcher::new(leader.clone(), role).run(assigned, has_swept));
+        Self { assignment, swept, _task: AbortOnDropHandle::new(task) }
+    }
 }
 
 impl Watcher {
@@ -56,7 +104,7 @@ impl Watcher {
             loop {
                 leadership.acquire().await;
                 tracing::info!("this replica now watches the bindings");
-                let events = Events::new(&self.client, leadership.identity(), self.policy.clone());
+                let events = Events::new(&self.client, leadership.identity());
                 tokio::select! {
                     () = leadership.hold() => tracing::warn!("lost the Lease; another replica will watch"),
                     () = self.lead(events) => {}
@@ -69,51 +117,62 @@ impl Watcher {
         leadership.release().await;
     }
 
+    /// Dropping this stops all that it started; the next leader goes on from the rebind records.
     async fn lead(&self, events: Events) {
-        let interval = self.settings.watch_interval;
-        let mut rebinder = self.settings.rebind.then(|| Rebinder::new(self, events.clone()));
-        let mut inventory = Inventory::start(&self.client, interval);
-        let mut reported = Reported::new();
-        let mut ticks = tokio::time::interval(interval);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (reporter, notices) = Reporter::new(self.policy.clone(), self.settings.rebind);
+        let (reporter, deposed) = (Arc::new(reporter), CancellationToken::new());
+        let _depose = deposed.clone().drop_guard();
+        let leader = Arc::new(Leader {
+            aws: self.aws.clone(),
+            policy: self.policy.clone(),
+            interval: self.settings.watch_interval,
+            rebinder: self.settings.rebind.then(|| Rebinder::new(self, events.clone(), reporter.clone(), deposed)),
+            reporter,
+        });
+        let resume_rebinds = async {
+            if let Some(rebinder) = &leader.rebinder {
+                rebinder.follow_records().await;
+            }
+        };
+        tokio::join!(self.supervise(&leader), leader.reporter.deliver(&events, notices), resume_rebinds);
+    }
+
+    /// Hands each binding to its role's task, so that a slow account holds up no other, and sets the gauges.
+    async fn supervise(&self, leader: &Arc<Leader>) {
+        let mut inventory = Inventory::start(&self.client, leader.interval);
+        let mut tasks: HashMap<Option<Role>, AccountTask> = HashMap::new();
         loop {
-            ticks.tick().await;
-            if let Some(rebinder) = &mut rebinder {
-                rebinder.resume().await;
+            if let Some(bindings) = inventory.snapshot().await {
+                assign(leader, &bindings, &mut tasks);
+                let pending = leader.rebinder.as_ref().map(|rebinder| rebinder.publish_pending());
+                leader.reporter.publish(&bindings, pending.unwrap_or_default(), &self.metrics);
+                // A sweep has ended once every account's has.
+                let swept = tasks.values().map(|task| *task.swept.borrow()).min().unwrap_or(Some(Timestamp::now()));
+                swept.inspect(|at| self.metrics.last_sweep(at.as_second()));
             }
-            let Some(bindings) = inventory.snapshot().await else { continue };
-            let is_known = |binding: &Stored, finding: &Finding| reported.get(&binding.uid) == Some(&essence(finding));
-            let findings = sweep(&self.aws, &bindings, is_known, Instant::now() + interval.max(MIN_SWEEP_TIME)).await;
-            let count = |state: State| findings.iter().filter(|finding| finding.state == state).count();
-            self.metrics.sweep(
-                State::ALL.into_iter().map(|state| (state.as_str(), count(state))),
-                Timestamp::now().as_second(),
-            );
-            reported = report_changes(&events, reported, &bindings, &findings).await;
-            if let Some(rebinder) = &mut rebinder {
-                let replaced = bindings.iter().zip(&findings).filter(|(_, finding)| finding.state == State::Replaced);
-                rebinder.start_all(replaced.map(|(binding, _)| binding).collect()).await;
-            }
+            tokio::time::sleep((leader.interval / 2).min(LONGEST_TICK)).await;
         }
     }
 }
 
-async fn report_changes(events: &Events, mut before: Reported, bindings: &[Stored], findings: &[Finding]) -> Reported {
-    let mut after = Reported::new();
-    for (binding, finding) in bindings.iter().zip(findings) {
-        let (was, now) = (before.remove(&binding.uid), essence(finding));
-        // An outage at AWS is no news about the binding, and an Event that was not sent is tried again.
-        let is_settled =
-            finding.state != State::Unknown && (was.as_ref() == Some(&now) || events.state(binding, finding).await);
-        after.extend(if is_settled { Some(now) } else { was }.map(|state| (binding.uid.clone(), state)));
+fn assign(leader: &Arc<Leader>, bindings: &[Arc<Stored>], tasks: &mut HashMap<Option<Role>, AccountTask>) {
+    let policy = lock(&leader.policy).clone();
+    let mut by_role: HashMap<Option<&Role>, Vec<Arc<Stored>>> = HashMap::new();
+    for binding in bindings {
+        match Watched::new(binding, policy.as_deref()) {
+            Ok(_) => by_role.entry(binding.role()).or_default().push(binding.clone()),
+            Err(finding) => leader.reporter.finding(binding, &finding),
+        }
     }
-    let mut unknown = findings.iter().filter(|finding| finding.state == State::Unknown);
-    if let Some(first) = unknown.next() {
-        tracing::warn!(
-            bindings = unknown.count() + 1,
-            first_reason = first.reason,
-            "the state of some bindings is unknown"
-        );
+    let mut roles_by_account: HashMap<Option<&str>, usize> = HashMap::new();
+    for (role, bindings) in &by_role {
+        let looks = bindings.iter().any(|binding| leader.rebinds(binding));
+        *roles_by_account.entry(role.map(Role::account)).or_default() += usize::from(looks);
     }
-    after
+    tasks.retain(|role, _| by_role.contains_key(&role.as_ref()));
+    for (role, bindings) in by_role {
+        let task = tasks.entry(role.cloned()).or_insert_with(|| AccountTask::start(leader, role.cloned()));
+        let roles = roles_by_account.get(&role.map(Role::account)).copied().unwrap_or_default();
+        task.assignment.send_replace(Assignment { bindings: bindings.into(), roles });
+    }
 }

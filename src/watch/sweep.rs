@@ -1,99 +1,173 @@
-//! Holding every binding against AWS: one listing for each role, and a direct lookup for each change.
+//! From one listing of an account's groups to a finding for each of its bindings.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use futures::future::join_all;
 use tokio::time::Instant;
 
-use super::Stored;
-use crate::aws::Aws;
-use crate::decide::state::{Finding, State};
-use crate::target_group::{GroupArn, Role, Selector};
+use crate::aws::{Aws, Query, Survey};
+use crate::binding::Stored;
+use crate::decide::state::{self, Finding, Occupancy};
+use crate::policy::{Claimant, Policy};
+use crate::target_group::{Failure, GroupArn, Observation, Role};
+use crate::text::Quoted;
 
-/// A binding's position, with the parts of it that can be looked up.
-struct Question<'a> {
-    index: usize,
-    bound: &'a GroupArn,
-    selector: &'a Selector,
+/// A binding that has all that it takes to look it up.
+#[derive(Clone, Copy)]
+pub struct Watched<'a> {
+    pub binding: &'a Arc<Stored>,
+    pub query: Query<'a>,
 }
 
-/// A finding for each binding. `is_known` says which findings are old news and need no confirming.
-pub async fn sweep(
+impl<'a> Watched<'a> {
+    /// Or the finding that needs no AWS.
+    pub fn new(binding: &'a Arc<Stored>, policy: Option<&Policy>) -> Result<Self, Finding> {
+        let bound = binding.bound.as_ref().ok_or_else(Finding::without_arn)?;
+        if let Err(error) = &binding.role {
+            return Err(Finding::Unknown(error.to_string()));
+        }
+        if let Some(refusal) = refused_role(binding, policy) {
+            return Err(Finding::Unknown(refusal));
+        }
+        let unnamed = || Finding::Unknown("the name inside its ARN is not one that AWS allows".to_owned());
+        Ok(Self { binding, query: Query { bound, selector: binding.selector.as_ref().ok_or_else(unnamed)? } })
+    }
+}
+
+/// Why the binding's role must not be assumed, if the policy says so.
+pub fn refused_role(binding: &Stored, policy: Option<&Policy>) -> Option<String> {
+    let (namespace, role) = (binding.namespace.as_str(), binding.role()?.arn());
+    policy?.refuses_role(Claimant { namespace, role: Some(role) }).then(|| {
+        format!(
+            "policy does not let namespace {} use role {}, so arnhook does not assume it",
+            Quoted(namespace),
+            Quoted(role)
+        )
+    })
+}
+
+pub struct Sweep<'a> {
+    aws: &'a Aws,
+    role: Option<&'a Role>,
+    survey: Survey,
+    deadline: Instant,
+}
+
+impl<'a> Sweep<'a> {
+    pub async fn begin(aws: &'a Aws, role: Option<&'a Role>, deadline: Instant) -> Result<Self, Failure> {
+        Ok(Self { aws, role, survey: aws.target_groups(role).survey(deadline).await?, deadline })
+    }
+
+    pub fn groups_in_service(&self) -> HashSet<&GroupArn> {
+        self.survey.groups().iter().filter(|group| group.in_service).map(|group| &group.arn).collect()
+    }
+
+    /// See [`Survey::refresh_tags`].
+    pub async fn refresh_tags(&self, bindings: &[Watched<'_>], share: f64) -> Result<usize, Failure> {
+        self.survey.refresh_tags(&queries(bindings), share).await
+    }
+
+    /// What the listing and the remembered tags show of each binding, or why they show nothing.
+    pub async fn recall(&self, bindings: &[Watched<'_>]) -> Vec<Result<Observation, Finding>> {
+        let mut recalled = Vec::with_capacity(bindings.len());
+        for (watched, seen) in bindings.iter().zip(self.survey.recall(&queries(bindings)).await) {
+            recalled.push(match seen {
+                Ok(seen) if seen.bound.is_none() => self.if_elsewhere(watched.query.bound).await.map_or(Ok(seen), Err),
+                seen => seen.map_err(|failure| Finding::Unknown(failure.to_string())),
+            });
+        }
+        recalled
+    }
+
+    /// A finding for each binding that rests on a second read, with what that read showed.
+    pub async fn confirm(&self, bindings: &[Watched<'_>]) -> Vec<(Finding, Option<Observation>)> {
+        if bindings.is_empty() {
+            return Vec::new();
+        }
+        let confirmed = self.survey.confirm(&queries(bindings)).await;
+        let findings = bindings.iter().zip(confirmed).map(async |(watched, seen)| match seen {
+            Ok(seen) => {
+                (state::judge(watched.query.selector, &seen, &self.occupancy(watched, &seen).await), Some(seen))
+            }
+            Err(failure) => (Finding::Unknown(failure.to_string()), None),
+        });
+        join_all(findings).await
+    }
+
+    async fn occupancy(&self, watched: &Watched<'_>, seen: &Observation) -> Occupancy {
+        let Some(contender) = state::contender(seen).filter(|_| !watched.binding.is_shared) else {
+            return Occupancy::Free;
+        };
+        let groups = self.aws.target_groups(self.role);
+        let read = async {
+            let theirs = groups.targets(&contender.arn, self.deadline).await?.unwrap_or_default();
+            if Occupancy::of(&theirs, &[]) == Occupancy::Free {
+                return Ok(Occupancy::Free);
+            }
+            // If the bound group has gone meanwhile, there is nothing left to choose between.
+            let ours = groups.targets(watched.query.bound, self.deadline).await?;
+            Ok(ours.map_or(Occupancy::Free, |ours| Occupancy::of(&theirs, &ours)))
+        };
+        read.await.unwrap_or_else(Occupancy::Unreadable)
+    }
+
+    /// `Unknown`, unless `bound` is known to be in the account and region where we looked. Any group
+    /// there shows which account that is, without STS.
+    async fn if_elsewhere(&self, bound: &GroupArn) -> Option<Finding> {
+        let in_that_account = match (self.survey.groups().first(), self.role) {
+            (Some(group), _) => group.arn.as_str(),
+            (None, Some(role)) => role.arn(),
+            (None, None) => match self.aws.identity().await {
+                Ok(identity) => identity,
+                Err(failure) => {
+                    return Some(Finding::Unknown(format!("could not tell which account arnhook looks in: {failure}")));
+                }
+            },
+        };
+        Finding::if_elsewhere(bound, in_that_account, self.aws.region())
+    }
+
+    async fn judge_all(&self, bindings: &[Watched<'_>]) -> Vec<Finding> {
+        let recalled = self.recall(bindings).await;
+        let is_doubtful =
+            |seen: &Result<Observation, Finding>| seen.as_ref().is_ok_and(|seen| !state::is_current(seen));
+        let doubtful = bindings.iter().zip(&recalled).filter(|(_, seen)| is_doubtful(seen));
+        let doubtful: Vec<Watched<'_>> = doubtful.map(|(watched, _)| *watched).collect();
+        let mut confirmed = self.confirm(&doubtful).await.into_iter().map(|(finding, _)| finding);
+        let finding =
+            |seen| if is_doubtful(&seen) { confirmed.next() } else { Some(seen.err().unwrap_or(Finding::Current)) };
+        recalled.into_iter().filter_map(finding).collect()
+    }
+}
+
+fn queries<'a>(bindings: &[Watched<'a>]) -> Vec<Query<'a>> {
+    bindings.iter().map(|watched| watched.query).collect()
+}
+
+/// A finding for each binding, from one sweep of each account.
+pub async fn sweep_once(
     aws: &Aws,
-    bindings: &[Stored],
-    is_known: impl Fn(&Stored, &Finding) -> bool,
+    bindings: &[Arc<Stored>],
+    policy: Option<&Policy>,
     deadline: Instant,
 ) -> Vec<Finding> {
-    let mut findings = vec![Finding::without_arn(); bindings.len()];
-    let mut by_role: HashMap<Option<&Role>, Vec<Question<'_>>> = HashMap::new();
-    for (index, binding) in bindings.iter().enumerate() {
-        match (&binding.bound, &binding.selector, &binding.role) {
-            (None, ..) => {}
-            (_, _, Err(error)) => findings[index] = Finding::unknown(error.to_string()),
-            (_, None, _) => findings[index] = Finding::unknown("the name inside its ARN is not one that AWS allows"),
-            (Some(bound), Some(selector), Ok(role)) => {
-                by_role.entry(role.as_ref()).or_default().push(Question { index, bound, selector });
-            }
+    let mut findings: Vec<(usize, Finding)> = Vec::new();
+    let mut by_role: HashMap<Option<&Role>, (Vec<usize>, Vec<Watched<'_>>)> = HashMap::new();
+    for (position, binding) in bindings.iter().enumerate() {
+        match Watched::new(binding, policy) {
+            Ok(watched) => by_role.entry(binding.role()).or_default().extend([(position, watched)]),
+            Err(finding) => findings.push((position, finding)),
         }
     }
-    let is_known = |index: usize, finding: &Finding| is_known(&bindings[index], finding);
-    let accounts =
-        by_role.into_iter().map(|(role, questions)| sweep_account(aws, role, questions, &is_known, deadline));
-    for (index, finding) in join_all(accounts).await.into_iter().flatten() {
-        findings[index] = finding;
-    }
-    findings
-}
-
-async fn sweep_account(
-    aws: &Aws,
-    role: Option<&Role>,
-    questions: Vec<Question<'_>>,
-    is_known: &impl Fn(usize, &Finding) -> bool,
-    deadline: Instant,
-) -> Vec<(usize, Finding)> {
-    let groups = aws.target_groups(role);
-    let selectors: Vec<Selector> = questions.iter().map(|question| question.selector.clone()).collect();
-    let answers = match groups.survey(&selectors, deadline).await {
-        Ok(answers) => answers,
-        Err(failure) => {
-            return questions.iter().map(|question| (question.index, Finding::unknown(failure.to_string()))).collect();
-        }
-    };
-    let groups = &groups;
-    let findings = questions.iter().zip(answers).map(|(question, answer)| async move {
-        let mut finding = Finding::from_answer(question.bound, answer);
-        if matches!(finding.state, State::Replaced | State::Missing) {
-            if let Some(unknown) =
-                if_elsewhere(aws, role, question.bound, finding.current.as_ref().map(|group| &group.arn)).await
-            {
-                finding = unknown;
-            } else if !is_known(question.index, &finding) {
-                finding = Finding::from_answer(question.bound, groups.confirm(question.selector, deadline).await);
-            }
-        }
-        (question.index, finding)
+    let accounts = by_role.into_iter().map(async |(role, (positions, watched))| {
+        let found = match Sweep::begin(aws, role, deadline).await {
+            Ok(sweep) => sweep.judge_all(&watched).await,
+            Err(failure) => vec![Finding::Unknown(failure.to_string()); watched.len()],
+        };
+        positions.into_iter().zip(found)
     });
-    join_all(findings).await
-}
-
-/// `Unknown`, unless `bound` is known to be in the account and region where we looked. A group `found`
-/// there shows which account that is, without STS.
-pub(super) async fn if_elsewhere(
-    aws: &Aws,
-    role: Option<&Role>,
-    bound: &GroupArn,
-    found: Option<&GroupArn>,
-) -> Option<Finding> {
-    let in_that_account = match (found, role) {
-        (Some(found), _) => found.as_str(),
-        (None, Some(role)) => role.arn(),
-        (None, None) => match aws.identity().await {
-            Ok(identity) => identity,
-            Err(failure) => {
-                return Some(Finding::unknown(format!("could not tell which account arnhook looks in: {failure}")));
-            }
-        },
-    };
-    Finding::if_elsewhere(bound, in_that_account, aws.region())
+    findings.extend(join_all(accounts).await.into_iter().flatten());
+    findings.sort_by_key(|(position, _)| *position);
+    findings.into_iter().map(|(_, finding)| finding).collect()
 }

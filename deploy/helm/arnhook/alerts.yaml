@@ -2,7 +2,7 @@ groups:
   - name: arnhook
     rules:
       - alert: ArnhookStaleBindings
-        expr: max by (namespace, state) (arnhook_bindings{state=~"Replaced|Missing"}) > 0
+        expr: max by (namespace, state) (arnhook_bindings{state=~"Replaced|Missing|Ambiguous"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -81,7 +81,7 @@ watch:
 rebind:
   # Lets arnhook delete, create and patch bindings. See docs/rebinding.md.
   enabled: false
-  # The most rebinds in any ten minutes.
+  # The most retargets off a group in service in any ten minutes. Other rebinds never wait.
   limit: 10
 
 # From the figures in docs/performance.md. There is no CPU limit, as throttling would slow every deploy.

@@ -1,117 +1,288 @@
 //! Rebinding: the one place where arnhook deletes something. This file decides when; `steps` does it.
 
+mod managers;
 mod record;
 mod steps;
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::Instant;
+use k8s_openapi::jiff::Timestamp;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
-use self::record::{Record, Records};
-use self::steps::{Start, Steps};
-use super::events::Events;
-use super::{Stored, Watcher};
+pub use record::Records;
+
+use self::record::Record;
+use self::steps::Steps;
+use super::Watcher;
+use super::events::{Events, Reason};
+use super::report::Reporter;
+use crate::binding::Stored;
+use crate::decide::rebind::{self, Action, Hold};
+use crate::decide::state::Replacement;
+use crate::sync::lock;
 use crate::target_group::GroupArn;
 
 const LIMIT_WINDOW: Duration = Duration::from_mins(10);
-/// Sweeps before the same binding is rebound again, so that a group that flaps cannot churn it.
+/// Sweeps before a binding that was rebound is moved off a group in service again.
 const SWEEPS_AFTER_REBIND: u32 = 10;
-/// Sweeps before another dry run, each of which costs AWS calls.
-const SWEEPS_AFTER_FAILURE: u32 = 4;
+/// The pause after a failure doubles up to this many sweeps, as each dry run costs AWS calls.
+const MAX_SWEEPS_AFTER_FAILURE: u32 = 4;
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+/// Upstream checks its rule of one binding to a group on a cache, which takes a moment to show a new binding.
+const CLAIM_LINGERS: Duration = Duration::from_secs(2);
+const WARN_AFTER: Duration = Duration::from_secs(10);
+
+/// A namespace and a name, which outlive a rebind.
+type Key = (String, String);
 
 pub struct Rebinder {
-    steps: Arc<Steps>,
+    steps: Steps,
+    reporter: Arc<Reporter>,
     limit: usize,
     interval: Duration,
-    started: VecDeque<Instant>,
-    /// By namespace and name, which outlive a rebind.
-    resting_until: HashMap<(String, String), Instant>,
-    /// By UID, the failure last reported.
-    failures: HashMap<String, String>,
-    /// By the old binding's UID. Dropping `tasks` stops them; the next leader goes on from their records.
-    under_way: HashMap<String, AbortHandle>,
-    /// By the same UID, the group that each is moving to.
-    targets: HashMap<String, GroupArn>,
-    tasks: JoinSet<()>,
+    ledger: Mutex<Ledger>,
+    deposed: CancellationToken,
+}
+
+#[derive(Default)]
+struct Ledger {
+    rebinds: HashMap<Key, Rebind>,
+    /// When each rebind that counts towards the limit began.
+    limited: Vec<Timestamp>,
+    unreadable_records: usize,
+    /// Until the records have been listed, a new rebind could cross an old one.
+    has_resumed: bool,
+}
+
+#[derive(Default)]
+struct Rebind {
+    phase: Phase,
+    /// The group that it is moving to, and whether it would share it.
+    claim: Option<(GroupArn, bool)>,
+    cooldown_until: Option<Timestamp>,
+}
+
+#[derive(Default)]
+enum Phase {
+    #[default]
+    Idle,
+    Starting,
+    Recorded(Instant),
+    Finished(Instant),
+    /// It is tried again at once if the binding or its new group changes.
+    Failed {
+        binding: Arc<Stored>,
+        at: Instant,
+        pause: Duration,
+    },
+}
+
+enum Decision {
+    NotNow,
+    Refuse(String),
+    Defer(Hold),
+    Start { is_limited: bool },
+}
+
+impl Rebind {
+    fn is_under_way(&self) -> bool {
+        matches!(self.phase, Phase::Starting | Phase::Recorded(_))
+    }
+
+    fn holds_claim(&self) -> bool {
+        self.is_under_way() || matches!(self.phase, Phase::Finished(at) if at.elapsed() < CLAIM_LINGERS)
+    }
+
+    /// When this same attempt last failed, and the pause that it was given.
+    fn last_failure(&self, binding: &Stored, successor: &GroupArn) -> Option<(Instant, Duration)> {
+        let Phase::Failed { binding: failed, at, pause } = &self.phase else { return None };
+        let is_same = **failed == *binding && self.claim.as_ref().is_some_and(|(arn, _)| arn == successor);
+        is_same.then_some((*at, *pause))
+    }
+}
+
+fn key(binding: &Stored) -> Key {
+    (binding.namespace.clone(), binding.name.clone())
 }
 
 impl Rebinder {
-    pub fn new(watcher: &Watcher, events: Events) -> Self {
-        let steps = Steps {
-            client: watcher.client.clone(),
-            records: Records::new(&watcher.client, &watcher.namespace),
-            aws: watcher.aws.clone(),
-            metrics: watcher.metrics.clone(),
-            events,
-        };
-        Self {
-            steps: Arc::new(steps),
+    pub fn new(watcher: &Watcher, events: Events, reporter: Arc<Reporter>, deposed: CancellationToken) -> Arc<Self> {
+        Arc::new(Self {
+            steps: Steps::new(watcher, events),
+            reporter,
             limit: watcher.settings.rebind_limit.into(),
             interval: watcher.settings.watch_interval,
-            started: VecDeque::new(),
-            resting_until: HashMap::new(),
-            failures: HashMap::new(),
-            under_way: HashMap::new(),
-            targets: HashMap::new(),
-            tasks: JoinSet::new(),
-        }
+            ledger: Mutex::default(),
+            deposed,
+        })
     }
 
-    /// Takes up the records that nobody is working on.
-    pub async fn resume(&mut self) {
-        while self.tasks.try_join_next().is_some() {}
-        self.under_way.retain(|_, task| !task.is_finished());
-        self.targets.retain(|uid, _| self.under_way.contains_key(uid));
-        match self.steps.records.list().await {
-            Ok(records) => records.into_iter().for_each(|record| self.finish(record, false)),
-            Err(error) => tracing::warn!(error = error.to_string(), "could not list the rebind records"),
-        }
+    pub fn is_due(&self, binding: &Stored, replacement: &Replacement) -> bool {
+        matches!(self.decide(&lock(&self.ledger), binding, replacement), Decision::Start { .. })
     }
 
-    pub async fn start_all(&mut self, mut replaced: Vec<&Stored>) {
-        let now = Instant::now();
-        self.started.retain(|at| now - *at < LIMIT_WINDOW);
-        self.resting_until.retain(|_, until| *until > now);
-        self.failures.retain(|uid, _| replaced.iter().any(|binding| binding.uid == *uid));
-        // Those that keep failing must not use up every attempt.
-        replaced.sort_by_key(|binding| self.failures.contains_key(&binding.uid));
-        let mut attempts = 0;
-        for binding in replaced.into_iter().filter(|binding| binding.may_rebind) {
-            let key = (binding.namespace.clone(), binding.name.clone());
-            if self.resting_until.contains_key(&key) || self.under_way.contains_key(&binding.uid) {
-                continue;
-            }
-            if self.started.len().max(self.under_way.len()).max(attempts) >= self.limit {
-                tracing::warn!(limit = self.limit, "at the limit on rebinds; the rest must wait");
-                return self.steps.metrics.rebind("deferred");
-            }
-            attempts += 1;
-            let sweeps = match self.steps.start(binding, &self.targets).await {
-                Ok(Start::NotNeeded) => continue,
-                Ok(Start::Recorded(record, target)) => {
-                    self.targets.insert(record.uid.clone(), target);
-                    self.started.push_back(now);
-                    self.finish(*record, true);
-                    SWEEPS_AFTER_REBIND
-                }
-                Err(error) => {
-                    let note = format!("Nothing was deleted: {error}");
+    /// Starts a rebind if it is due and the finding `is_fresh`, or says why there is none.
+    pub fn consider(self: &Arc<Self>, binding: &Arc<Stored>, replacement: &Replacement, is_fresh: bool) {
+        let mut ledger = lock(&self.ledger);
+        match self.decide(&ledger, binding, replacement) {
+            Decision::Refuse(why) => {
+                if self.reporter.event(binding, Reason::RebindFailed, format!("Nothing was deleted: {why}")) {
                     self.steps.metrics.rebind("failed");
-                    if self.failures.insert(binding.uid.clone(), note.clone()).as_ref() != Some(&note) {
-                        self.steps.events.rebind_failed(binding.into(), &note).await;
-                    }
-                    SWEEPS_AFTER_FAILURE
                 }
-            };
-            self.resting_until.insert(key, now + self.interval * sweeps);
+            }
+            Decision::Defer(hold) => {
+                self.steps.metrics.rebind("deferred");
+                self.reporter.event(binding, Reason::RebindDeferred, rebind::deferral(binding, replacement, &hold));
+            }
+            Decision::Start { is_limited } if is_fresh => {
+                let counted = is_limited.then(Timestamp::now);
+                ledger.limited.extend(counted);
+                let rebind = ledger.rebinds.entry(key(binding)).or_default();
+                let successor = &replacement.successor.arn;
+                let pause = rebind.last_failure(binding, successor).map_or(FIRST_RETRY, |(_, pause)| pause * 2);
+                (rebind.phase, rebind.claim) = (Phase::Starting, Some((successor.clone(), binding.is_shared)));
+                self.spawn(self.clone().start(binding.clone(), replacement.clone(), counted, pause));
+            }
+            Decision::Start { .. } | Decision::NotNow => {}
         }
     }
 
-    fn finish(&mut self, record: Record, is_new: bool) {
-        let start = || self.tasks.spawn(self.steps.clone().finish(record.clone(), is_new));
-        self.under_way.entry(record.uid.clone()).or_insert_with(start);
+    fn decide(&self, ledger: &Ledger, binding: &Stored, replacement: &Replacement) -> Decision {
+        let (own, successor) = (ledger.rebinds.get(&key(binding)), &replacement.successor.arn);
+        if !ledger.has_resumed || own.is_some_and(Rebind::is_under_way) {
+            return Decision::NotNow;
+        }
+        let is_limited = match rebind::action(binding, replacement, true) {
+            Action::Leave => return Decision::NotNow,
+            Action::Refuse(why) => return Decision::Refuse(why),
+            Action::Wait(hold) => return Decision::Defer(hold),
+            Action::RebindAtOnce => false,
+            Action::RebindWithinLimit => true,
+        };
+        if is_limited && let Some(hold) = self.limit_on(ledger, own) {
+            return Decision::Defer(hold);
+        }
+        let failure = own.and_then(|own| own.last_failure(binding, successor));
+        // Both would pass their dry runs, and upstream would then admit only one.
+        let is_rival = |other: &Rebind| {
+            let contests = |(arn, is_shared): &(GroupArn, bool)| arn == successor && !(*is_shared && binding.is_shared);
+            other.claim.as_ref().is_some_and(contests) && other.holds_claim()
+        };
+        if failure.is_some_and(|(at, pause)| at.elapsed() < pause) || ledger.rebinds.values().any(is_rival) {
+            return Decision::NotNow;
+        }
+        Decision::Start { is_limited }
     }
+
+    fn limit_on(&self, ledger: &Ledger, own: Option<&Rebind>) -> Option<Hold> {
+        let now = Timestamp::now();
+        let in_words = |at: Timestamp| format!("{at:.0}");
+        if let Some(until) = own.and_then(|own| own.cooldown_until).filter(|until| *until > now) {
+            return Some(Hold::Cooldown { until: in_words(until) });
+        }
+        let until = after(*ledger.limited.iter().rev().nth(self.limit.saturating_sub(1))?, LIMIT_WINDOW);
+        (until > now).then(|| Hold::Limit { limit: self.limit, until: in_words(until) })
+    }
+
+    async fn start(
+        self: Arc<Self>,
+        binding: Arc<Stored>,
+        replacement: Replacement,
+        counted: Option<Timestamp>,
+        pause: Duration,
+    ) {
+        let key = key(&binding);
+        let started = self.steps.start(&binding, &replacement).await;
+        if let Err(error) = &started {
+            self.steps.metrics.rebind("failed");
+            self.reporter.event(&binding, Reason::RebindFailed, format!("Nothing was deleted: {error}"));
+        }
+        let is_rebound = match started {
+            Ok(Some(record)) => self.finish(record, true).await,
+            Ok(None) | Err(_) => false,
+        };
+        if !is_rebound {
+            let mut ledger = lock(&self.ledger);
+            ledger.limited.retain(|at| Some(*at) != counted);
+            let pause = pause.min(self.interval * MAX_SWEEPS_AFTER_FAILURE);
+            ledger.rebinds.entry(key).or_default().phase = Phase::Failed { binding, at: Instant::now(), pause };
+        }
+    }
+
+    /// Whether it ended with a new binding.
+    async fn finish(&self, record: Record, is_new: bool) -> bool {
+        let key = (record.namespace.clone(), record.name.clone());
+        lock(&self.ledger).rebinds.entry(key.clone()).or_default().phase = Phase::Recorded(Instant::now());
+        let is_rebound = self.steps.finish(record, is_new).await;
+        let mut ledger = lock(&self.ledger);
+        let rebind = ledger.rebinds.entry(key).or_default();
+        rebind.phase = Phase::Finished(Instant::now());
+        if is_rebound {
+            rebind.cooldown_until = Some(after(Timestamp::now(), self.interval * SWEEPS_AFTER_REBIND));
+        }
+        is_rebound
+    }
+
+    /// Takes up the records that nobody is working on, now and at each interval.
+    pub async fn follow_records(self: &Arc<Self>) {
+        loop {
+            match self.steps.records.list().await {
+                Ok((records, unreadable)) => {
+                    for (config_map, error) in &unreadable {
+                        tracing::error!(config_map, error, "cannot read a rebind record");
+                    }
+                    self.resume(records, unreadable.len());
+                }
+                Err(error) => tracing::warn!(error = error.to_string(), "could not list the rebind records"),
+            }
+            let patience = if lock(&self.ledger).has_resumed { self.interval } else { FIRST_RETRY * 4 };
+            sleep(patience).await;
+        }
+    }
+
+    fn resume(self: &Arc<Self>, records: Vec<Record>, unreadable: usize) {
+        let (mut ledger, now) = (lock(&self.ledger), Timestamp::now());
+        (ledger.unreadable_records, ledger.has_resumed) = (unreadable, true);
+        ledger.limited.retain(|at| after(*at, LIMIT_WINDOW) > now);
+        ledger.rebinds.retain(|_, rebind| {
+            let has_failed = matches!(rebind.phase, Phase::Failed { at, .. } if at.elapsed() < LIMIT_WINDOW);
+            rebind.holds_claim() || has_failed || rebind.cooldown_until > Some(now)
+        });
+        for record in records {
+            let rebind = ledger.rebinds.entry((record.namespace.clone(), record.name.clone())).or_default();
+            match rebind.phase {
+                Phase::Recorded(at) if at.elapsed() >= WARN_AFTER.min(self.interval) => {
+                    let (namespace, name, seconds) = (&record.namespace, &record.name, at.elapsed().as_secs());
+                    tracing::warn!(namespace, name, seconds, "a rebind is unfinished");
+                }
+                _ if rebind.is_under_way() => {}
+                _ => {
+                    rebind.phase = Phase::Recorded(Instant::now());
+                    rebind.claim = record.new_arn().map(|arn| (arn, record.binding().is_shared));
+                    let rebinder = self.clone();
+                    self.spawn(async move { rebinder.finish(record, false).await });
+                }
+            }
+        }
+    }
+
+    /// Sets the gauge, and returns the namespace and name of each unfinished rebind.
+    pub fn publish_pending(&self) -> Vec<Key> {
+        let ledger = lock(&self.ledger);
+        let recorded = ledger.rebinds.iter().filter(|(_, rebind)| matches!(rebind.phase, Phase::Recorded(_)));
+        let pending: Vec<Key> = recorded.map(|(key, _)| key.clone()).collect();
+        self.steps.metrics.rebinds_pending(pending.len() + ledger.unreadable_records);
+        pending
+    }
+
+    fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) {
+        tokio::spawn(self.deposed.clone().run_until_cancelled_owned(work));
+    }
+}
+
+fn after(time: Timestamp, duration: Duration) -> Timestamp {
+    time.checked_add(duration).unwrap_or(Timestamp::MAX)
 }

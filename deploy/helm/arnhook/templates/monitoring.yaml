@@ -10,7 +10,8 @@ spec:
     matchLabels:
       {{- include "arnhook.selectorLabels" . | nindent 6 }}
   endpoints:
-    - {port: admin, interval: {{ .Values.serviceMonitor.interval }}}
+    # honorLabels keeps a stale binding's own namespace as its label.
+    - {port: admin, interval: {{ .Values.serviceMonitor.interval }}, honorLabels: true}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---

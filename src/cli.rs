@@ -116,7 +116,7 @@ pub struct WatchArgs {
     /// Recreate bindings annotated arnhook.dev/rebind on their new group; implies --watch
     #[arg(long, env = "ARNHOOK_REBIND", value_parser = BoolishValueParser::new())]
     pub rebind: bool,
-    /// Most rebinds in any ten minutes, and most unfinished at once
+    /// Most retargets off a group in service in any ten minutes; other rebinds never wait
     #[arg(long, env = "ARNHOOK_REBIND_LIMIT", default_value_t = 10, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     pub rebind_limit: u16,
 }
@@ -184,6 +184,12 @@ pub struct StatusArgs {
     /// Context of the kubeconfig [default: the current one]
     #[arg(long, env = "ARNHOOK_CONTEXT")]
     pub context: Option<String>,
+    /// Namespace that arnhook runs in, which holds its rebind records [default: its registration's, or arnhook]
+    #[arg(long, env = "ARNHOOK_INSTALL_NAMESPACE", value_name = "NAMESPACE")]
+    pub install_namespace: Option<String>,
+    /// Policy whose rules on roles to keep to, as the watcher does
+    #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
+    pub policy: Option<PathBuf>,
     #[command(flatten)]
     pub budget: BudgetArgs,
 }

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
 use kube::config::KubeConfigOptions;
 use kube::core::Status;
@@ -93,6 +94,18 @@ pub async fn has_bindings(client: &Client, flavor: Flavor) -> Result<bool, Clust
         Err(error) if error.code() == Some(404) => Ok(false),
         served => Ok(served?.resources.iter().any(|resource| resource.name == PLURAL)),
     }
+}
+
+/// The entry that resolves names. Its name is the same in every installation.
+pub const WEBHOOK: &str = "resolve.arnhook.dev";
+
+/// The namespace that arnhook runs in, as its registration gives it. For a user who may not read that, the usual one.
+pub async fn install_namespace(client: &Client) -> String {
+    let api: Api<MutatingWebhookConfiguration> = Api::all(client.clone());
+    let configurations = call(api.list(&ListParams::default())).await.map(|list| list.items).unwrap_or_default();
+    let mut webhooks = configurations.into_iter().flat_map(|configuration| configuration.webhooks.unwrap_or_default());
+    let service = webhooks.find(|webhook| webhook.name == WEBHOOK).and_then(|webhook| webhook.client_config.service);
+    service.map_or_else(|| "arnhook".to_owned(), |service| service.namespace)
 }
 
 /// Every object, a page at a time.

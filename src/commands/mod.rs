@@ -8,11 +8,14 @@ mod table;
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
 
 use crate::cli::{Cli, Command};
+use crate::policy::Policy;
+use crate::reload;
 
 /// What stops a command from doing its job.
 #[derive(Debug, thiserror::Error)]
@@ -82,6 +85,12 @@ fn execute(command: Command) -> Result<Exit, Error> {
     // A DNS lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     exit
+}
+
+async fn read_policy(path: Option<PathBuf>) -> Result<Option<Policy>, Error> {
+    let Some(path) = path else { return Ok(None) };
+    let source = reload::Source { flag: "--policy", path };
+    Ok(Some(Policy::parse(&source.read().await?).map_err(|cause| reload::unusable(&[source], cause))?))
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no error.

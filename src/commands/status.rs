@@ -1,39 +1,50 @@
 //! `arnhook status`: one sweep, with the user's own kubeconfig and credentials.
 
+use std::collections::HashMap;
+use std::io::Write;
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::Event;
+use kube::api::ListParams;
+use kube::{Api, Client};
 use serde::Serialize;
 use tokio::time::Instant;
 
 use super::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
-use super::{Error, Exit, print_json, print_styled};
+use super::{Error, Exit, print_json, print_styled, read_policy};
 use crate::aws::Aws;
-use crate::binding::Flavor;
+use crate::binding::{Flavor, KIND, Stored};
 use crate::cli::{StatusArgs, StatusOutput};
-use crate::cluster;
+use crate::cluster::{self, call};
+use crate::decide::rebind::{self, Action};
 use crate::decide::state::{Finding, State};
-use crate::target_group::GroupArn;
-use crate::watch::{Stored, sweep};
+use crate::watch::{self, Reason, Records};
+
+const REBINDING: &str = "Rebinding";
 
 #[derive(Serialize)]
-struct Report<'a> {
-    bindings: Vec<Row<'a>>,
+struct Report {
+    bindings: Vec<Row>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Row<'a> {
+struct Row {
     api_group: &'static str,
-    namespace: &'a str,
-    name: &'a str,
+    namespace: String,
+    name: String,
     selector: Option<String>,
-    state: State,
-    bound_arn: Option<&'a str>,
-    current_arn: Option<&'a str>,
-    reason: Option<&'a str>,
+    state: &'static str,
+    bound_arn: Option<String>,
+    current_arn: Option<String>,
+    reason: Option<String>,
 }
 
+/// By a binding's UID, the note of the watcher's last Event on why it has not been rebound.
+type Notes = HashMap<String, String>;
+
 pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
+    let policy = read_policy(args.policy).await?;
     let client = cluster::connect(args.context.as_deref()).await?;
     let namespace = (!args.all_namespaces).then(|| args.namespace.as_deref().unwrap_or(client.default_namespace()));
     let (mut bindings, mut has_crd) = (Vec::new(), false);
@@ -42,63 +53,129 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
         if cluster::has_bindings(&client, flavor).await? {
             has_crd = true;
             let api = cluster::bindings(&client, flavor, namespace);
-            bindings.extend(cluster::list(&api, |object| Stored::read(flavor, object)).await?);
+            bindings.extend(cluster::list(&api, |object| Arc::new(watch::read(flavor, object))).await?);
         }
     }
-    let findings = if bindings.is_empty() {
-        Vec::new()
-    } else {
+    let notes = rebind_notes(&client, namespace).await;
+    let mut rows = unfinished_rebinds(&client, args.install_namespace, &notes).await;
+    rows.retain(|row| namespace.is_none_or(|namespace| row.namespace == namespace));
+    bindings.retain(|binding| !rows.iter().any(|row| row.is_about(binding)));
+    if !bindings.is_empty() {
         let aws = Aws::load(args.budget.allowance(), Arc::default()).await?;
-        sweep(&aws, &bindings, |_, _| false, Instant::now() + args.timeout).await
-    };
+        let findings = watch::sweep_once(&aws, &bindings, policy.as_ref(), Instant::now() + args.timeout).await;
+        rows.extend(bindings.iter().zip(&findings).map(|(binding, finding)| Row::new(binding, finding, &notes)));
+    }
 
-    let rows: Vec<Row<'_>> = bindings.iter().zip(&findings).map(|(binding, finding)| row(binding, finding)).collect();
+    let exit = if rows.iter().all(|row| row.state == State::Current.as_str()) { Exit::Passed } else { Exit::Failed };
     match (args.output, namespace) {
         (StatusOutput::Json, _) => print_json(&Report { bindings: rows })?,
+        _ if !rows.is_empty() => print_styled(&for_people(&rows)?)?,
         _ if !has_crd => print_styled("The cluster has no TargetGroupBinding CRD.\n")?,
-        (_, Some(namespace)) if rows.is_empty() => {
+        (_, Some(namespace)) => {
             print_styled(&format!("No TargetGroupBinding in namespace {}; -A looks in all.\n", plain(namespace)))?;
         }
-        _ if rows.is_empty() => print_styled("No TargetGroupBinding in any namespace.\n")?,
-        _ => print_styled(&for_people(&rows)?)?,
+        (_, None) => print_styled("No TargetGroupBinding in any namespace.\n")?,
     }
-    Ok(if findings.iter().all(|finding| finding.state == State::Current) { Exit::Passed } else { Exit::Failed })
+    Ok(exit)
 }
 
-fn row<'a>(binding: &'a Stored, finding: &'a Finding) -> Row<'a> {
-    Row {
-        api_group: binding.flavor.group(),
-        namespace: &binding.namespace,
-        name: &binding.name,
-        selector: binding.selector.as_ref().map(ToString::to_string),
-        state: finding.state,
-        bound_arn: binding.bound.as_ref().map(GroupArn::as_str),
-        current_arn: finding.current.as_ref().map(|group| group.arn.as_str()),
-        reason: finding.reason.as_deref(),
+impl Row {
+    fn new(binding: &Stored, finding: &Finding, notes: &Notes) -> Self {
+        let (current, reason) = match finding {
+            Finding::Current => (binding.bound.as_ref(), None),
+            Finding::Replaced(replacement) => {
+                // Only the watcher knows of its limit and its failures, and whether it rebinds at all.
+                let reason = match rebind::action(binding, replacement, true) {
+                    Action::Leave => None,
+                    Action::Refuse(why) => Some(format!("It cannot be rebound: {why}.")),
+                    Action::Wait(hold) => Some(rebind::deferral(binding, replacement, &hold)),
+                    Action::RebindAtOnce | Action::RebindWithinLimit => notes.get(&binding.uid).cloned(),
+                };
+                (Some(&replacement.successor.arn), reason)
+            }
+            other => (None, other.reason().map(str::to_owned)),
+        };
+        Self {
+            api_group: binding.flavor.group(),
+            namespace: binding.namespace.clone(),
+            name: binding.name.clone(),
+            selector: binding.selector.as_ref().map(ToString::to_string),
+            state: finding.state().as_str(),
+            bound_arn: binding.bound.as_ref().map(ToString::to_string),
+            current_arn: current.map(ToString::to_string),
+            reason,
+        }
+    }
+
+    fn is_about(&self, binding: &Stored) -> bool {
+        (self.api_group, &self.namespace, &self.name) == (binding.flavor.group(), &binding.namespace, &binding.name)
     }
 }
 
-fn for_people(rows: &[Row<'_>]) -> std::io::Result<String> {
+/// A user who may not read the records still gets the rest, and is told.
+async fn unfinished_rebinds(client: &Client, install_namespace: Option<String>, notes: &Notes) -> Vec<Row> {
+    let install_namespace = match install_namespace {
+        Some(given) => given,
+        None => cluster::install_namespace(client).await,
+    };
+    let warn = |text: String| drop(writeln!(std::io::stderr(), "warning: {}", plain(&text)));
+    let (records, unreadable) = Records::new(client, &install_namespace).list().await.unwrap_or_else(|error| {
+        warn(format!("unfinished rebinds are not shown, as their records could not be listed: {error}"));
+        Default::default()
+    });
+    for (config_map, error) in unreadable {
+        warn(format!("the rebind record {install_namespace}/{config_map} cannot be read: {error}"));
+    }
+    let rows = records.into_iter().map(|record| {
+        let cancel = format!("Deleting the ConfigMap {install_namespace}/{} cancels it.", record.config_map_name());
+        Row {
+            api_group: Flavor::Upstream.group(),
+            selector: record.binding().selector.map(|selector| selector.to_string()),
+            state: REBINDING,
+            current_arn: record.new_arn().map(|arn| arn.to_string()),
+            reason: Some(notes.get(&record.uid).cloned().unwrap_or_else(|| format!("A rebind is under way. {cancel}"))),
+            bound_arn: Some(record.old_arn),
+            namespace: record.namespace,
+            name: record.name,
+        }
+    });
+    rows.collect()
+}
+
+/// Events only add to a row, so a user who may not list them does without.
+async fn rebind_notes(client: &Client, namespace: Option<&str>) -> Notes {
+    let api: Api<Event> =
+        namespace.map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name));
+    let mut events = Vec::new();
+    for reason in [Reason::RebindDeferred, Reason::RebindFailed] {
+        let only = ListParams::default().fields(&format!("involvedObject.kind={KIND},reason={}", reason.name()));
+        events.extend(call(api.list(&only)).await.into_iter().flatten());
+    }
+    events.sort_by_key(|event| event.event_time.as_ref().map(|time| time.0));
+    events.into_iter().filter_map(|event| event.involved_object.uid.zip(event.message)).collect()
+}
+
+fn for_people(rows: &[Row]) -> std::io::Result<String> {
     // NAME/ID tells a group from the one that replaced it, and leaves room on the line.
     let short = |arn: Option<&str>| cell(arn.and_then(|arn| arn.split_once('/')).map(|(_, rest)| rest));
     let cells = rows.iter().map(|row| {
         let style = match row.state {
-            State::Current => GOOD,
-            State::Unknown => DOUBTFUL,
-            State::Replaced | State::Missing => BAD,
+            "Current" => GOOD,
+            "Replaced" | "Missing" => BAD,
+            _ => DOUBTFUL,
         };
-        let state = paint(style, row.state.as_str());
+        let state = paint(style, row.state);
         [
-            plain(row.namespace),
-            plain(row.name),
+            plain(&row.namespace),
+            plain(&row.name),
             cell(row.selector.as_deref()),
             state,
-            short(row.bound_arn),
-            short(row.current_arn),
+            short(row.bound_arn.as_deref()),
+            short(row.current_arn.as_deref()),
         ]
     });
     let text = table(["NAMESPACE", "BINDING", "SELECTOR", "STATE", "BOUND", "CURRENT"], cells)?;
-    let reason = |row: &Row<'_>| Some(plain(&format!("{}/{}: {}", row.namespace, row.name, row.reason?)) + "\n");
+    let reason = |row: &Row| Some(plain(&format!("{}/{}: {}", row.namespace, row.name, row.reason.as_ref()?)) + "\n");
     let reasons: String = rows.iter().filter_map(reason).collect();
     Ok(if reasons.is_empty() { text } else { format!("{text}\n{reasons}") })
 }

@@ -12,22 +12,16 @@ use tokio::time::Instant;
 use self::input::Document;
 use self::judge::Judge;
 use self::report::Report;
-use super::{Error, Exit, print, print_json, print_styled};
+use super::{Error, Exit, print, print_json, print_styled, read_policy};
 use crate::aws::Aws;
 use crate::binding::{Flavor, KIND};
 use crate::cli::{CheckArgs, CheckOutput};
-use crate::policy::Policy;
-use crate::reload::{self, Source};
 
 /// Well within what the line for AWS holds.
 const BINDINGS_AT_ONCE: usize = 5000;
 
 pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
-    let mut policy = None;
-    if let Some(path) = args.policy {
-        let source = Source { flag: "--policy", path };
-        policy = Some(Policy::parse(&source.read().await?).map_err(|cause| reload::unusable(&[source], cause))?);
-    }
+    let policy = read_policy(args.policy).await?;
     let (mut documents, errors) = input::read_all(&args.inputs);
     let mut report = Report { errors, ..Report::default() };
 

@@ -7,11 +7,10 @@ use kube::{Api, Client, ResourceExt};
 
 use super::Check;
 use crate::binding::{ARN_FIELD, Flavor, NAME_FIELD, PLURAL};
-use crate::cluster::{self, call};
+use crate::cluster::{self, WEBHOOK, call};
 use crate::target_group::GroupArn;
+use crate::watch::Records;
 
-/// The entry that resolves names. Its name is the same in every installation.
-pub const WEBHOOK: &str = "resolve.arnhook.dev";
 const OLDEST_MINOR: u32 = 28;
 
 pub async fn version(client: &Client) -> Check {
@@ -97,6 +96,35 @@ pub async fn registration(client: &Client) -> (bool, Check) {
         None => Check::Ok(format!("registration {ours} is the only one that mutates bindings")),
     };
     (true, check)
+}
+
+pub async fn rebinds(client: &Client) -> Vec<Check> {
+    let namespace = cluster::install_namespace(client).await;
+    let (records, unreadable) = match Records::new(client, &namespace).list().await {
+        Ok(listed) => listed,
+        Err(error) => return vec![Check::Note(format!("could not look for unfinished rebinds: {error}"))],
+    };
+    let delete = |config_map: &str| format!("kubectl -n {namespace} delete configmap {config_map}");
+    let unfinished = records.iter().map(|record| {
+        Check::failed(
+            format!("the rebind of {}/{} is unfinished", record.namespace, record.name),
+            "it began moments ago, a finalizer holds the old binding, the new one is refused, or no replica rebinds",
+            format!(
+                "if it is still there in a minute, read the RebindFailed Events in namespace {}; to cancel it, run {}",
+                record.namespace,
+                delete(&record.config_map_name())
+            ),
+        )
+    });
+    let unreadable = unreadable.iter().map(|(config_map, error)| {
+        Check::failed(
+            format!("the rebind record {config_map} cannot be read: {error}"),
+            "a later release wrote it, or someone changed it",
+            format!("see that the binding in it exists, and then run {}", delete(config_map)),
+        )
+    });
+    let checks: Vec<Check> = unfinished.chain(unreadable).collect();
+    if checks.is_empty() { vec![Check::Ok("no rebind is unfinished".to_owned())] } else { checks }
 }
 
 /// The cluster's region and what shows it, if anything that we may read does.

@@ -65,6 +65,7 @@ pub async fn run(args: DoctorArgs) -> Result<Exit, Error> {
         checks.into_iter().try_for_each(|check| findings.add(check))?;
         let (is_registered, check) = installation::registration(&client).await;
         findings.add(check)?;
+        installation::rebinds(&client).await.into_iter().try_for_each(|check| findings.add(check))?;
         let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
         for flavor in flavors.into_iter().filter(|_| is_registered) {
             let probe = probe::Probe { client: &client, flavor, namespace };

@@ -4,10 +4,10 @@ use kube::Client;
 use kube::api::{DynamicObject, PostParams};
 use serde_json::json;
 
-use super::installation::{self, WEBHOOK};
+use super::installation;
 use super::{Check, Findings};
 use crate::binding::{Flavor, annotations};
-use crate::cluster::{self, ClusterError, call};
+use crate::cluster::{self, ClusterError, WEBHOOK, call};
 use crate::commands::Error;
 use crate::text::Quoted;
 

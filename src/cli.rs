@@ -9,6 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::aws::Allowance;
 use crate::decide::service::DEFAULT_CLASSES;
+use crate::target_group::{GroupArn, Role, TagSelector};
 
 /// Lets a TargetGroupBinding give its target group's name or tags, and fills in the ARN.
 #[derive(Parser)]
@@ -28,6 +29,9 @@ pub enum Command {
     /// Compare each binding in the cluster with AWS now
     #[command(after_help = "Exits 0 if every binding is Current, 1 if any is not, 2 if the cluster could not be read.")]
     Status(StatusArgs),
+    /// Copy a target group's targets into its replacement, before the listener moves
+    #[command(after_help = PREFILL_HELP)]
+    Prefill(PrefillArgs),
     /// Find what is wrong with an installation
     #[command(after_help = "Writes nothing: its bindings are dry runs. Exits 1 on any failure.")]
     Doctor(DoctorArgs),
@@ -44,6 +48,13 @@ Examples:
   arnhook check -o yaml manifests/ | kubectl apply -f -
 
 Exits 0 when all pass, 1 on a denial, 2 when it could not tell (bad input, AWS unreachable).";
+
+const PREFILL_HELP: &str = "\
+Example, in an aws_lb_target_group with create_before_destroy:
+  provisioner \"local-exec\" { command = \"arnhook prefill --tags app=web,env=prod ${self.arn}\" }
+
+It only adds targets, and can be run twice. Exits 0 when the new group has them or replaces none, 1 when
+it cannot be filled (nothing is written), 2 when AWS failed.";
 
 #[derive(Args)]
 pub struct ServeArgs {
@@ -195,6 +206,27 @@ pub struct StatusArgs {
 }
 
 #[derive(Args)]
+pub struct PrefillArgs {
+    /// ARN of the new target group, which also gives the region
+    #[arg(value_parser = group_arn)]
+    pub arn: GroupArn,
+    /// The tags that the binding selects by, such as app=web,env=prod
+    #[arg(long, env = "ARNHOOK_TAGS", value_name = "SELECTOR", value_parser = TagSelector::parse)]
+    pub tags: TagSelector,
+    /// Say what would be registered, and write nothing
+    #[arg(long, env = "ARNHOOK_DRY_RUN", value_parser = BoolishValueParser::new())]
+    pub dry_run: bool,
+    /// Role to assume first, as the provider's assume_role does
+    #[arg(long, env = "ARNHOOK_ROLE_ARN", value_name = "ARN", value_parser = role)]
+    pub role_arn: Option<Role>,
+    /// How long to wait for AWS
+    #[arg(long, env = "ARNHOOK_TIMEOUT", default_value = "2m", value_name = "TIME", value_parser = period)]
+    pub timeout: Duration,
+    #[command(flatten)]
+    pub budget: BudgetArgs,
+}
+
+#[derive(Args)]
 pub struct DoctorArgs {
     /// Namespace for the dry-run bindings [default: the kubeconfig's]
     #[arg(short, long, env = "ARNHOOK_NAMESPACE")]
@@ -224,6 +256,15 @@ pub enum CheckOutput {
 pub enum StatusOutput {
     Table,
     Json,
+}
+
+fn group_arn(text: &str) -> Result<GroupArn, &'static str> {
+    GroupArn::parse(text.trim())
+        .ok_or("it must be arn:PARTITION:elasticloadbalancing:REGION:ACCOUNT:targetgroup/NAME/ID")
+}
+
+fn role(text: &str) -> Result<Role, &'static str> {
+    Role::parse(text.trim(), None).map_err(|_| "it must be arn:PARTITION:iam::ACCOUNT:role/NAME")
 }
 
 fn period(text: &str) -> Result<Duration, String> {

@@ -83,6 +83,11 @@ resource "aws_lb_target_group" "api" {
   lifecycle {
     create_before_destroy = true
   }
+
+  # Copies the old group's targets before the listener moves, so that it never points at an empty group.
+  provisioner "local-exec" {
+    command = "arnhook prefill --tags app=api,env=prod ${self.arn}"
+  }
 }
 
 resource "aws_lb_listener_rule" "api" {

@@ -22,6 +22,8 @@ pub enum Action {
     DescribeTargetGroups,
     DescribeTags,
     DescribeTargetHealth,
+    /// Only `prefill` makes this one.
+    RegisterTargets,
     GetResources,
     AssumeRole,
     GetCallerIdentity,
@@ -33,6 +35,7 @@ impl Action {
             Self::DescribeTargetGroups => "elasticloadbalancing:DescribeTargetGroups",
             Self::DescribeTags => "elasticloadbalancing:DescribeTags",
             Self::DescribeTargetHealth => "elasticloadbalancing:DescribeTargetHealth",
+            Self::RegisterTargets => "elasticloadbalancing:RegisterTargets",
             Self::GetResources => "tag:GetResources",
             Self::AssumeRole => "sts:AssumeRole",
             Self::GetCallerIdentity => "sts:GetCallerIdentity",

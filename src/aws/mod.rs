@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
-use aws_config::{BehaviorVersion, SdkConfig};
+use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig};
 use lru::LruCache;
 use tokio::time::Instant;
 
@@ -51,7 +51,17 @@ pub struct Aws {
 impl Aws {
     /// Reads the SDK's standard chain. Calls nothing yet.
     pub async fn load(allowance: Allowance, metrics: Arc<Metrics>) -> Result<Self, NoRegion> {
-        let config = aws_config::defaults(BehaviorVersion::latest()).load().await;
+        Self::load_with(aws_config::defaults(BehaviorVersion::latest()), allowance, metrics).await
+    }
+
+    /// The same in `region`, whichever the environment names.
+    pub async fn load_in(region: &str, allowance: Allowance) -> Result<Self, NoRegion> {
+        let loader = aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned()));
+        Self::load_with(loader, allowance, Arc::default()).await
+    }
+
+    async fn load_with(loader: ConfigLoader, allowance: Allowance, metrics: Arc<Metrics>) -> Result<Self, NoRegion> {
+        let config = loader.load().await;
         let region = config.region().map(ToString::to_string).filter(|region| !region.is_empty()).ok_or(NoRegion)?;
         // We retry ourselves, so that every attempt is paid for from the budget.
         let config = config.into_builder().retry_config(RetryConfig::disabled()).build();

@@ -2,6 +2,7 @@
 
 mod check;
 mod doctor;
+mod prefill;
 mod serve;
 mod status;
 mod table;
@@ -28,6 +29,8 @@ enum Error {
     Tls(#[from] crate::tls::TlsError),
     #[error(transparent)]
     Cluster(#[from] crate::cluster::ClusterError),
+    #[error(transparent)]
+    Prefill(#[from] prefill::PrefillError),
     #[error("{0}, or set --tls-cert and --tls-key to serve without a cluster")]
     NoCertificate(crate::cluster::ClusterError),
     #[error("cannot listen on {address}: {cause}; set {flag}")]
@@ -49,11 +52,14 @@ enum Exit {
 pub fn run(command: Command) -> ExitCode {
     // Already installed is as good.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
-    let on_error =
-        if matches!(command, Command::Check(_) | Command::Status(_)) { Exit::CouldNotTell } else { Exit::Failed };
+    let on_error = if matches!(command, Command::Check(_) | Command::Status(_) | Command::Prefill(_)) {
+        Exit::CouldNotTell
+    } else {
+        Exit::Failed
+    };
     let exit = execute(command).unwrap_or_else(|error| {
         drop(writeln!(io::stderr(), "error: {error}"));
-        on_error
+        if matches!(error, Error::Prefill(prefill::PrefillError::Refused(_))) { Exit::Failed } else { on_error }
     });
     ExitCode::from(exit as u8)
 }
@@ -74,6 +80,7 @@ fn execute(command: Command) -> Result<Exit, Error> {
             Command::Serve(args) => serve::run(*args).await,
             Command::Check(args) => check::run(args).await,
             Command::Status(args) => status::run(args).await,
+            Command::Prefill(args) => prefill::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

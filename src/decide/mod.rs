@@ -4,6 +4,7 @@
 mod conclude;
 mod denial;
 mod plan;
+pub mod prefill;
 pub mod rebind;
 pub mod service;
 pub mod state;

@@ -28,6 +28,8 @@ fn the_iam_policy_holds_exactly_the_actions_that_the_code_calls() {
     let mut allowed: BTreeSet<String> = serde_json::from_value(policy["Statement"][0]["Action"].clone()).unwrap();
     // The first needs no permission, and the second is granted on the roles that a user names.
     allowed.extend(["sts:GetCallerIdentity", "sts:AssumeRole"].map(String::from));
+    assert!(allowed.insert("elasticloadbalancing:RegisterTargets".into()), "the server's role only reads");
+    assert_has(&read("docs/replace-a-target-group.md"), &["`elasticloadbalancing:RegisterTargets`"]);
     let code = sources("src/aws");
     assert_eq!(captures(r#"Self::\w+ => "(\w+:\w+)""#, &code), allowed);
     let called = captures(r"(?:elbv2|tagging|sts|Client::new\(own\))\s*\.(\w+)\(\)", &code);
@@ -67,7 +69,7 @@ fn every_metric_is_in_the_docs() {
 #[test]
 fn the_command_reference_is_current() {
     let mut page = "# Commands\n\nThe output of `--help`, written here by `make generate`.\n".to_owned();
-    for command in ["serve", "check", "status", "doctor", "completions"] {
+    for command in ["serve", "check", "status", "prefill", "doctor", "completions"] {
         let help = run(arnhook::command("http://127.0.0.1:9").args([command, "-h"])).ok();
         page += &format!(
             "\n## arnhook {command}\n\n```\n{}\n```\n",

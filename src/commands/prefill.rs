@@ -1,0 +1,138 @@
+//! `arnhook prefill`: copies a group's targets into its replacement, before the listener moves.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::table::plain;
+use super::{Error, Exit, print};
+use crate::aws::{Aws, Query, TargetGroups};
+use crate::cli::PrefillArgs;
+use crate::decide::prefill::{self, PrefillRefusal};
+use crate::target_group::{Failure, Group, GroupArn, Place, Selector, TagSelector, Target};
+use crate::text::Quoted;
+
+const POLL: Duration = Duration::from_millis(500);
+/// AWS may not show a group in the first seconds after it has made it.
+const NEW_GROUP_WAIT: Duration = Duration::from_secs(15);
+
+#[derive(Debug, thiserror::Error)]
+pub enum PrefillError {
+    #[error("{0}. Nothing was written.")]
+    Refused(#[from] PrefillRefusal),
+    #[error("{failure} in {place}. {}", advice(.failure, .place))]
+    Aws { failure: Failure, place: Box<Place> },
+    #[error(
+        "{arn} was not found in {place}. A provisioner does not get the provider's profile or role: pass them in its \
+         environment, or with --role-arn."
+    )]
+    NotFound { arn: GroupArn, place: Box<Place> },
+    #[error("AWS accepted the targets, but still does not list {0} of them. It is safe to run this again.")]
+    NotListed(usize),
+}
+
+fn advice(failure: &Failure, place: &Place) -> String {
+    let identity = place.identity.as_deref().unwrap_or("the identity that runs this");
+    match failure {
+        Failure::Forbidden { action } => format!("Allow {action} in the IAM policy of {identity}."),
+        _ => "It is safe to run this again.".to_owned(),
+    }
+}
+
+pub async fn run(args: PrefillArgs) -> Result<Exit, Error> {
+    // A provisioner is not told the provider's region, but the ARN has it.
+    let aws = Aws::load_in(args.arn.region(), args.budget.allowance()).await?;
+    let groups = aws.target_groups(args.role_arn.as_ref());
+    let job = Prefill { aws, groups, deadline: Instant::now() + args.timeout, args };
+    Ok(job.run().await.map(|lines| print(&lines).map(|()| Exit::Passed))??)
+}
+
+struct Prefill {
+    args: PrefillArgs,
+    aws: Aws,
+    groups: Arc<TargetGroups>,
+    deadline: Instant,
+}
+
+impl Prefill {
+    /// What it did, in words.
+    async fn run(&self) -> Result<String, PrefillError> {
+        let new = self.new_group().await?;
+        let matches = self.explained(self.matches(&self.args.tags)).await?;
+        let Some(old) = prefill::predecessor(&new, &self.args.tags, &matches)? else {
+            let tags = self.args.tags.to_string();
+            return Ok(format!("No other target group carries {}, so there is nothing to copy.\n", Quoted(&tags)));
+        };
+        let wanted = self.targets(&old.arn).await?;
+        let missing = prefill::missing_targets(&wanted, &self.targets(&new.arn).await?);
+        let (from, to) = (Quoted(old.name()), Quoted(new.name()));
+        if missing.is_empty() {
+            return Ok(format!("{to} lacks none of the targets of {from}, so there is nothing to copy.\n"));
+        }
+        if !self.args.dry_run {
+            self.explained(self.groups.register(&new, &missing, self.deadline)).await?;
+            self.wait_until_listed(&missing).await?;
+        }
+        let verb = if self.args.dry_run { "Would register" } else { "Registered" };
+        let noun = if missing.len() == 1 { "target" } else { "targets" };
+        let lines: String = missing.iter().map(line).collect();
+        Ok(format!("{verb} {} {noun} of {from} in {to}:\n{lines}", missing.len()))
+    }
+
+    async fn new_group(&self) -> Result<Group, PrefillError> {
+        let (arn, give_up) = (&self.args.arn, Instant::now() + NEW_GROUP_WAIT.min(self.args.timeout / 2));
+        loop {
+            if let Some(group) = self.explained(self.groups.get(arn, self.deadline)).await? {
+                let tags = self.explained(self.groups.tags(arn, self.deadline)).await?;
+                if self.args.tags.matches(&tags) || Instant::now() >= give_up {
+                    return Ok(Group { tags: Some(tags), ..group });
+                }
+            } else if Instant::now() >= give_up {
+                return Err(PrefillError::NotFound { arn: arn.clone(), place: self.place(None).await });
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// Found as the watcher finds them, since it must come to the same predecessor.
+    async fn matches(&self, tags: &TagSelector) -> Result<Vec<Group>, Failure> {
+        let selector = Selector::Tags(tags.clone());
+        let queries = [Query { bound: &self.args.arn, selector: &selector }];
+        let seen = self.groups.survey(self.deadline).await?.confirm(&queries).await;
+        Ok(seen.into_iter().next().transpose()?.map(|seen| seen.matches).unwrap_or_default())
+    }
+
+    async fn targets(&self, arn: &GroupArn) -> Result<Vec<Target>, PrefillError> {
+        Ok(self.explained(self.groups.targets(arn, self.deadline)).await?.unwrap_or_default())
+    }
+
+    async fn wait_until_listed(&self, targets: &[Target]) -> Result<(), PrefillError> {
+        loop {
+            match prefill::missing_targets(targets, &self.targets(&self.args.arn).await?).len() {
+                0 => return Ok(()),
+                unlisted if Instant::now() + POLL * 2 >= self.deadline => {
+                    return Err(PrefillError::NotListed(unlisted));
+                }
+                _ => sleep(POLL).await,
+            }
+        }
+    }
+
+    async fn explained<T>(&self, call: impl Future<Output = Result<T, Failure>>) -> Result<T, PrefillError> {
+        match call.await {
+            Ok(answer) => Ok(answer),
+            Err(failure) => Err(PrefillError::Aws { place: self.place(Some(&failure)).await, failure }),
+        }
+    }
+
+    async fn place(&self, failure: Option<&Failure>) -> Box<Place> {
+        Box::new(self.aws.place(self.args.role_arn.as_ref(), failure, Instant::now() + POLL * 2).await)
+    }
+}
+
+fn line(target: &Target) -> String {
+    let port = target.port.map(|port| format!(" port {port}")).unwrap_or_default();
+    let zone = target.zone.as_ref().map(|zone| format!(" in {zone}")).unwrap_or_default();
+    plain(&format!("  {}{port}{zone}", target.id)) + "\n"
+}

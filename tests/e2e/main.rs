@@ -11,6 +11,7 @@ mod standalone {
     mod faults;
     mod limits;
     mod lookups;
+    mod prefill;
     mod project;
     mod reloading;
     mod roles;
@@ -25,8 +26,11 @@ mod cluster {
     mod doctor;
     mod policy;
     mod rebind;
+    mod rebind_faults;
+    mod replacement;
     mod rules;
     mod selectors;
+    mod simulation;
     mod watch;
     mod yaml;
 }

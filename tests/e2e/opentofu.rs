@@ -1,14 +1,20 @@
 //! The module and the worked example, applied to moto and the test API server. `make test-opentofu`.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
 use crate::rig::cluster::{Cluster, Helm, reference, registration};
+use crate::rig::load::Stop;
 use crate::rig::moto::{Moto, texts};
 use crate::rig::pod::Release;
 use crate::rig::process::{Output, run, tool};
 use crate::rig::upstream::{self, Upstream, add_workload};
 use crate::rig::world::{World, controllers_crd};
-use crate::rig::{ACCOUNT, arn_of, assert_has, by_name, repo, until};
+use crate::rig::{ACCOUNT, arn_of, arnhook, assert_has, by_name, repo, until};
 
 /// A root module that calls one of ours.
 struct Tofu<'a> {
@@ -36,7 +42,10 @@ impl<'a> Tofu<'a> {
 
     fn tofu(&self, args: &[&str]) -> Output {
         let mut command = self.world.command(tool("tofu", "tofu"));
+        let arnhook = PathBuf::from(arnhook::command(&self.world.aws_url).get_program());
+        let path = format!("{}:{}", arnhook.parent().unwrap().display(), std::env::var("PATH").unwrap());
         command.envs([
+            ("PATH", path.as_str()),
             ("AWS_ENDPOINT_URL", self.world.aws_url.as_str()),
             ("AWS_REGION", self.region),
             ("CHECKPOINT_DISABLE", "1"),
@@ -73,6 +82,11 @@ fn unregistered() -> (World, Moto) {
         None => Upstream::stand_in(&cluster),
     };
     (World::new(cluster, upstream, &moto.url), moto)
+}
+
+fn example(moto: &Moto, port: u16) -> Value {
+    let subnets = texts(&moto.home().call("ec2", "DescribeSubnets", &[]), "subnetId");
+    json!({"source": "./deploy/example", "vpc_id": moto.home().vpc(), "subnet_ids": subnets[..2], "port": port})
 }
 
 fn irsa(partition: &str, values: &Value) -> Value {
@@ -136,10 +150,8 @@ fn when_opentofu_replaces_the_groups_the_bindings_that_asked_follow() {
     let service = release.service();
     let replicas = release.run(&service, 2);
 
-    let subnets = texts(&moto.home().call("ec2", "DescribeSubnets", &[]), "subnetId");
-    let example = |port: u16| json!({"source": "./deploy/example", "vpc_id": moto.home().vpc(), "subnet_ids": subnets[..2], "port": port});
     let infrastructure = Tofu::new(&world, crate::rig::REGION);
-    let before = infrastructure.call(example(8080)).apply()["target_group_arns"].clone();
+    let before = infrastructure.call(example(&moto, 8080)).apply()["target_group_arns"].clone();
     let third = moto.home().add("third", &[]);
     add_workload(&world, "172.31.0.10");
     let chart = repo("deploy/example/chart");
@@ -165,12 +177,12 @@ fn when_opentofu_replaces_the_groups_the_bindings_that_asked_follow() {
 
     moto.home().delete(&third);
     moto.home().add("third", &[("Port", "9090")]);
-    let after = infrastructure.call(example(9090)).apply()["target_group_arns"].clone();
+    let after = infrastructure.call(example(&moto, 9090)).apply()["target_group_arns"].clone();
     assert!(after["web"] != before["web"] && after["api"] != before["api"]);
     let last_sweep = || {
         replicas.iter().map(|replica| replica.metric("arnhook_last_sweep_timestamp_seconds", &[]) as u64).sum::<u64>()
     };
-    let mut sweeps = std::collections::HashSet::from([last_sweep()]);
+    let mut sweeps = HashSet::from([last_sweep()]);
     until("both hold the new ARNs", || {
         sweeps.insert(last_sweep());
         holds(&after)
@@ -181,4 +193,75 @@ fn when_opentofu_replaces_the_groups_the_bindings_that_asked_follow() {
     until("the third has its Event", || world.events("third", "TargetGroupReplaced").len() == 1);
     let still = world.get(&by_name("third", ""));
     assert_eq!((&still["metadata"]["uid"], &still["spec"]), (&untouched["metadata"]["uid"], &untouched["spec"]));
+}
+
+/// The group that the example's rule for `/api` forwards to, and its targets.
+fn behind_the_listener(moto: &Moto, listener: &str) -> (String, Vec<String>) {
+    let group = || {
+        let rules = moto.home().call("elasticloadbalancing", "DescribeRules", &[("ListenerArn", listener)]);
+        texts(&rules, "TargetGroupArn").into_iter().find(|arn| arn.contains("/api-")).unwrap()
+    };
+    loop {
+        let before = group();
+        let targets = moto.home().try_targets(&before);
+        // Else the listener moved between the two calls, and the targets are of a group that it has left.
+        if group() == before {
+            return (before, targets.unwrap());
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs make test-opentofu"]
+fn with_prefill_the_group_behind_the_listener_is_never_empty() {
+    const POD: &str = "172.31.0.10";
+    let (world, moto) = unregistered();
+    let release = Release::install(&world, Helm::V4, "arnhook", &json!({"rebind": {"enabled": true}}));
+    let service = release.service();
+    let _replicas = release.run(&service, 2);
+    let infrastructure = Tofu::new(&world, crate::rig::REGION);
+    let api_arn = |port: u16| {
+        let outputs = infrastructure.call(example(&moto, port)).apply();
+        outputs["target_group_arns"]["api"].as_str().unwrap().to_owned()
+    };
+    let old = api_arn(8080);
+    add_workload(&world, POD);
+    let values = "targetGroup.tags.app=api,targetGroup.tags.env=prod,rebind=true,service=web";
+    world.helm(Helm::V4, &["install", "api", repo("deploy/example/chart").to_str().unwrap(), "--set", values]).ok();
+    let elbv2 = |action: &str, params: &[(&str, &str)]| moto.home().call("elasticloadbalancing", action, params);
+    if !world.has_real_controller() {
+        elbv2(
+            "RegisterTargets",
+            &[("TargetGroupArn", &old), ("Targets.member.1.Id", POD), ("Targets.member.1.Port", "8080")],
+        );
+    }
+    until("the pod is a target", || moto.home().targets(&old) == [POD]);
+    let balancer = texts(&elbv2("DescribeLoadBalancers", &[]), "LoadBalancerArn").remove(0);
+    let listener = texts(&elbv2("DescribeListeners", &[("LoadBalancerArn", &balancer)]), "ListenerArn").remove(0);
+
+    let (stopped, give_up) = (AtomicBool::new(false), Instant::now() + Duration::from_secs(300));
+    let sample = || {
+        let (mut samples, began) = (Vec::new(), Instant::now());
+        while !stopped.load(Ordering::Relaxed) && Instant::now() < give_up {
+            samples.push(behind_the_listener(&moto, &listener));
+            let next = began + Duration::from_millis(100) * samples.len() as u32;
+            std::thread::sleep(next.saturating_duration_since(Instant::now()));
+        }
+        samples
+    };
+    let (new, samples) = std::thread::scope(|scope| {
+        let (stop, sampler) = (Stop(&stopped), scope.spawn(sample));
+        let new = api_arn(9090);
+        // The controller notes the generation once it has made the group match the Service.
+        let is_taken_on =
+            |binding: &Value| !world.has_real_controller() || binding["status"]["observedGeneration"] == 1;
+        until("the binding holds the new ARN", || {
+            world.find(&by_name("api", "")).is_some_and(|binding| arn_of(&binding) == new && is_taken_on(&binding))
+        });
+        drop(stop);
+        (new, sampler.join().unwrap())
+    });
+    let seen: HashSet<_> = samples.iter().cloned().chain([behind_the_listener(&moto, &listener)]).collect();
+    assert_eq!(seen, [old, new].map(|arn| (arn, vec![POD.to_owned()])).into(), "in {} samples", samples.len());
+    println!("{} samples, none empty", samples.len());
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
+use futures::StreamExt;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -160,6 +161,14 @@ impl Cluster {
         self.send(self.request(Method::POST, &collection(object)).json(object))
     }
 
+    /// Sixteen at a time. All must be admitted.
+    pub fn create_all(&self, objects: impl Iterator<Item = Value>) {
+        let create = async |object: Value| {
+            reply(self.request(Method::POST, &collection(&object)).json(&object)).await.admitted();
+        };
+        RUNTIME.block_on(futures::stream::iter(objects).for_each_concurrent(16, &create));
+    }
+
     pub fn dry_run(&self, object: &Value) -> Reply {
         self.send(self.dry_run_request(object))
     }
@@ -204,6 +213,15 @@ impl Cluster {
     pub fn delete_and_wait(&self, object: &Value) {
         self.delete(object).admitted();
         until("it is gone", || self.find(object).is_none());
+    }
+
+    /// How many requests with `verb` for `resource` the API server has answered.
+    pub fn requests_for(&self, resource: &str, verb: &str) -> f64 {
+        let (_, text) = send(self.request(Method::GET, "/metrics")).unwrap();
+        let labels =
+            ["apiserver_request_total{".to_owned(), format!("resource=\"{resource}\""), format!("verb=\"{verb}\"")];
+        let samples = text.lines().filter(|line| labels.iter().all(|label| line.contains(label)));
+        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
     }
 
     /// The notes of the Events with `reason` on the binding `name`.

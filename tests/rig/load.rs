@@ -7,14 +7,16 @@ use serde_json::Value;
 
 use super::cluster::Cluster;
 
+/// Sets its flag when dropped, so that a thread that waits for it ends even if the test fails.
+pub struct Stop<'a>(pub &'a AtomicBool);
+impl Drop for Stop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
 /// Runs `action` under load, fails if any admission did, and returns how many there were.
 pub fn without_losing_any(cluster: &Cluster, binding: &Value, action: impl FnOnce()) -> usize {
-    struct Stop<'a>(&'a AtomicBool);
-    impl Drop for Stop<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
     let (stopped, give_up) = (AtomicBool::new(false), Instant::now() + Duration::from_secs(300));
     let stream = || {
         let going = || !stopped.load(Ordering::Relaxed) && Instant::now() < give_up;

@@ -11,6 +11,7 @@ pub mod load;
 pub mod moto;
 pub mod pod;
 pub mod process;
+pub mod rebinding;
 pub mod stand_in;
 pub mod upstream;
 pub mod world;
@@ -29,6 +30,8 @@ pub const NAME: &str = "arnhook.dev/target-group-name";
 pub const TAGS: &str = "arnhook.dev/target-group-tags";
 pub const REBIND: &str = "arnhook.dev/rebind";
 
+const PATIENCE: Duration = Duration::from_secs(90);
+
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
 pub fn repo(path: &str) -> PathBuf {
@@ -37,8 +40,13 @@ pub fn repo(path: &str) -> PathBuf {
 
 /// Polls until `check` gives a value, and fails with its last complaint if it never does.
 #[track_caller]
-pub fn eventually<T, E: Debug>(what: &str, mut check: impl FnMut() -> Result<T, E>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(90);
+pub fn eventually<T, E: Debug>(what: &str, check: impl FnMut() -> Result<T, E>) -> T {
+    eventually_within(PATIENCE, what, check)
+}
+
+#[track_caller]
+fn eventually_within<T, E: Debug>(patience: Duration, what: &str, mut check: impl FnMut() -> Result<T, E>) -> T {
+    let deadline = Instant::now() + patience;
     loop {
         match check() {
             Ok(value) => return value,
@@ -49,8 +57,13 @@ pub fn eventually<T, E: Debug>(what: &str, mut check: impl FnMut() -> Result<T, 
 }
 
 #[track_caller]
-pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    eventually(what, || holds().then_some(()).ok_or("it never held"));
+pub fn until(what: &str, holds: impl FnMut() -> bool) {
+    until_within(PATIENCE, what, holds);
+}
+
+#[track_caller]
+pub fn until_within(patience: Duration, what: &str, mut holds: impl FnMut() -> bool) {
+    eventually_within(patience, what, || holds().then_some(()).ok_or("it never held"));
 }
 
 #[track_caller]

@@ -48,6 +48,10 @@ impl Scope<'_> {
     }
 
     pub fn call(&self, service: &str, action: &str, params: &[(&str, &str)]) -> String {
+        self.try_call(service, action, params).unwrap_or_else(|body| panic!("{action}: {body}"))
+    }
+
+    fn try_call(&self, service: &str, action: &str, params: &[(&str, &str)]) -> Result<String, String> {
         let version = match service {
             "ec2" => "2016-11-15",
             "sts" => "2011-06-15",
@@ -58,8 +62,7 @@ impl Scope<'_> {
         form.extend_pairs([("Action", action), ("Version", version)]).extend_pairs(params);
         let request = self.request(service).header("content-type", "application/x-www-form-urlencoded");
         let (status, body) = send(request.body(form.finish())).unwrap();
-        assert_eq!(status, 200, "{action}: {body}");
-        body
+        if status == 200 { Ok(body) } else { Err(body) }
     }
 
     pub fn load_tagging_api(&self) {
@@ -104,7 +107,12 @@ impl Scope<'_> {
     }
 
     pub fn targets(&self, arn: &str) -> Vec<String> {
-        texts(&self.call("elasticloadbalancing", "DescribeTargetHealth", &[("TargetGroupArn", arn)]), "Id")
+        self.try_targets(arn).unwrap()
+    }
+
+    pub fn try_targets(&self, arn: &str) -> Result<Vec<String>, String> {
+        self.try_call("elasticloadbalancing", "DescribeTargetHealth", &[("TargetGroupArn", arn)])
+            .map(|xml| texts(&xml, "Id"))
     }
 }
 

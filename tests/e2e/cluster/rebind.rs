@@ -1,45 +1,15 @@
-//! Rebinding: when it happens, what the new binding holds, and that a crash never loses one.
+//! Rebinding: what the new binding holds, and which bindings are left alone.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-
-use axum::body::Body;
-use axum::extract::Request;
-use axum::response::Response;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::watch::let_sweeps_pass;
-use crate::rig::arnhook::Arnhook;
-use crate::rig::cluster::{Helm, reference};
+use crate::rig::cluster::Helm;
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;
-use crate::rig::process::free_port;
-use crate::rig::stand_in::TlsServer;
+use crate::rig::rebinding::*;
 use crate::rig::upstream::FINALIZER;
 use crate::rig::world::World;
-use crate::rig::{NAME, REBIND, arn_of, assert_has, auto_mode, binding, by_arn, by_name, by_tags, merged, until};
-
-const REBINDING: &[&str] = &["--rebind", "--watch-interval=200ms", "--aws-rate=200"];
-
-fn opted_in(manifest: &Value) -> Value {
-    merged(manifest, json!({"metadata": {"annotations": {REBIND: "true"}}}))
-}
-
-fn records(world: &World) -> Vec<Value> {
-    world.list("/api/v1/namespaces/arnhook/configmaps?labelSelector=arnhook.dev/rebind-record")
-}
-
-#[track_caller]
-fn wait_for_rebind(world: &World, manifest: &Value, arn: &str) -> Value {
-    until("it is rebound", || {
-        world.find(manifest).is_some_and(|found| arn_of(&found) == arn) && records(world).is_empty()
-    });
-    world.get(manifest)
-}
-
-fn is_being_deleted(world: &World, manifest: &Value) -> bool {
-    !world.get(manifest)["metadata"]["deletionTimestamp"].is_null()
-}
+use crate::rig::{NAME, REBIND, assert_has, auto_mode, binding, by_arn, by_name, by_tags, merged, until};
 
 #[test]
 #[ignore = "needs make test"]
@@ -170,7 +140,7 @@ fn nothing_is_deleted_unless_it_is_asked_for_and_safe() {
     }
     aws.change("unusable", |group| group.target_type = "lambda");
     let policy = world.write("policy.yaml", "rules: [{namespaces: [default], names: [unusable, 'many-*']}]");
-    world.start(&[REBINDING, &["--rebind-limit=2", "--policy", policy.to_str().unwrap()]].concat());
+    world.start(&[REBINDING, &["--policy", policy.to_str().unwrap()]].concat());
     until("each has failed", || {
         ["unusable", "forbidden", "held"].iter().all(|name| !world.events(name, "RebindFailed").is_empty())
     });
@@ -188,135 +158,111 @@ fn nothing_is_deleted_unless_it_is_asked_for_and_safe() {
         );
     }
     assert_has(&world.events("forbidden", "TargetGroupReplaced").concat(), &["now means another group"]);
-
-    // Only so many at a time.
-    let many = ["many-1", "many-2", "many-3", "many-4"];
-    for name in many {
-        aws.add(name, &[]);
-        world.create(&opted_in(&by_name(name, name))).admitted();
-    }
-    many.into_iter().for_each(|name| drop(aws.add(name, &[])));
-    let rebinds = |result| world.server().metric("arnhook_rebinds_total", &[result]);
-    until("two are done", || rebinds("rebound") == 2.0);
-    let deferred = rebinds("deferred");
-    until("the others are put off again and again", || rebinds("deferred") > deferred + 5.0);
-    assert_eq!(many.iter().filter(|name| arn_of(&world.get(&by_name(name, name))) == aws.arn(name)).count(), 2);
-}
-
-/// Stands between a watcher and the API server, and stops the watcher dead at one of a rebind's writes.
-struct Tripwire {
-    server: TlsServer,
-    has_tripped: Arc<AtomicBool>,
-    released: Arc<AtomicBool>,
-}
-
-impl Tripwire {
-    fn new(world: &World, at_write: usize, lets_it_through: bool) -> Self {
-        let (has_tripped, released) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
-        let state = (
-            world.client.clone(),
-            world.url.clone(),
-            Arc::new(AtomicUsize::new(0)),
-            has_tripped.clone(),
-            released.clone(),
-        );
-        let proxy = async move |request: Request| {
-            let (client, url, writes, has_tripped, released) = state;
-            let (head, body) = request.into_parts();
-            let is_write = head.method != "GET"
-                && ["targetgroupbindings", "configmaps"].iter().any(|kind| head.uri.path().contains(kind));
-            let is_the_one = is_write && writes.fetch_add(1, SeqCst) == at_write;
-            let hold = async || {
-                has_tripped.store(true, SeqCst);
-                while !released.load(SeqCst) {
-                    tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-                }
-            };
-            if is_the_one && !lets_it_through {
-                hold().await;
-            }
-            let body = axum::body::to_bytes(body, 1 << 20).await.unwrap();
-            let request = client
-                .request(head.method, format!("{url}{}", head.uri.path_and_query().unwrap()))
-                .headers(head.headers);
-            let response = request.body(body).send().await.unwrap();
-            if is_the_one && lets_it_through {
-                hold().await;
-            }
-            Response::builder().status(response.status()).body(Body::from_stream(response.bytes_stream())).unwrap()
-        };
-        Self { server: TlsServer::start(&world.certs, axum::Router::new().fallback(proxy)), has_tripped, released }
-    }
-
-    /// A watcher that has run into the wire.
-    fn catch_watcher(&self, world: &World) -> Arnhook {
-        let watcher = start_watcher(world, &format!("https://127.0.0.1:{}", self.server.port));
-        until("it has reached that write", || self.has_tripped.load(SeqCst));
-        watcher
-    }
-}
-
-fn start_watcher(world: &World, api_url: &str) -> Arnhook {
-    // Else each successor would wait for the dead one's Lease to run out.
-    world.delete(&reference("coordination.k8s.io/v1", "Lease", "arnhook", "arnhook"));
-    let mut command = world.arnhook_command();
-    command.env("KUBECONFIG", world.kubeconfig_for(api_url, &world.token, "arnhook"));
-    Arnhook::with_files(command, &world.serving_certs, free_port(), REBINDING)
 }
 
 #[test]
 #[ignore = "needs make test"]
-fn a_crash_at_any_step_loses_nothing() {
-    const WRITES: [&str; 6] = ["dry run", "record", "delete", "create", "restore managers", "remove record"];
+fn an_upgrade_while_the_old_binding_terminates_is_refused_or_ends_up_in_the_new_one() {
     let aws = FakeAws::start();
-    let world = World::on_fake(&aws, &["--aws-rate=200"]);
-    let manifest = opted_in(&by_name("web", "web"));
-    let set_up = || {
-        aws.add("web", &[]);
-        world.delete(&manifest);
-        world.kubectl_on(&["apply", "--server-side"], &manifest).ok();
-        (world.get(&manifest), aws.add("web", &[]))
-    };
-    for (write, step) in WRITES.iter().enumerate() {
-        for went_through in [false, true] {
-            let (old, arn) = set_up();
-            let tripwire = Tripwire::new(&world, write, went_through);
-            drop(tripwire.catch_watcher(&world));
-            let done = write + usize::from(went_through);
-            let expected = (done != 3, usize::from((2..6).contains(&done)));
-            assert_eq!((world.find(&manifest).is_some(), records(&world).len()), expected, "{step}, {went_through}");
+    let world = World::on_fake(&aws, REBINDING);
+    for (helm, name) in [(Helm::V3, "three"), (Helm::V4, "four")] {
+        aws.add(name, &[]);
+        let (manifest, values) = (by_name(name, name), json!({"annotations": {NAME: name, REBIND: "true"}}));
+        world.helm_app(helm, &["install"], name, &values).ok();
+        world.patch(&manifest, json!({"metadata": {"finalizers": [FINALIZER]}})).admitted();
+        let arn = aws.add(name, &[]);
+        until("it is being deleted", || is_being_deleted(&world, &manifest));
 
-            let _successor = start_watcher(&world, &world.url);
-            let new = wait_for_rebind(&world, &manifest, &arn);
-            assert_eq!(new["metadata"]["managedFields"], old["metadata"]["managedFields"], "{step}, {went_through}");
-            assert_eq!(world.list("/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings").len(), 1);
-        }
+        let upgrade = || world.helm_app(helm, &["upgrade"], name, &merged(&values, json!({"port": 81})));
+        assert_has(&upgrade().failed(), &["this change would be lost"]);
+        world.patch(&manifest, json!({"spec": {"serviceRef": {"port": 82}}})).denied(503, &["retry once the old"]);
+        world.patch(&manifest, json!({"metadata": {"annotations": {NAME: "other"}}})).denied(503, &["would be lost"]);
+        world.patch(&manifest, json!({"metadata": {"labels": {"a": "b"}, "finalizers": null}})).denied(503, &["lost"]);
+        world.patch(&manifest, json!({"metadata": {"labels": {"late": "change"}}})).admitted();
+        finalize(&world, &manifest);
+        assert_eq!(wait_for_rebind(&world, &manifest, &arn)["metadata"]["labels"]["late"], "change");
+        upgrade().ok();
+        assert_eq!(world.get(&manifest)["spec"]["serviceRef"]["port"], 81);
     }
+}
 
-    // A GitOps tool is first: that is success, and its binding is left as it is.
-    let (_, arn) = set_up();
-    let tripwire = Tripwire::new(&world, 3, false);
-    let watcher = tripwire.catch_watcher(&world);
-    let theirs = world.create(&manifest).admitted();
-    tripwire.released.store(true, SeqCst);
-    assert_eq!(wait_for_rebind(&world, &manifest, &arn), theirs);
-    drop(watcher);
+#[test]
+#[ignore = "needs make test"]
+fn a_field_of_the_manifest_is_never_rewritten() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    aws.add("old", &[("app", "web")]);
+    let manifest = |kind: &str| merged(&opted_in(&by_tags("web", "app=web")), json!({"spec": {"targetType": kind}}));
+    world.kubectl_on(&["apply"], &manifest("ip")).ok();
+    let stored = world.get(&manifest("ip"));
+    let new = aws.add("new", &[("app", "web")]);
+    aws.change("new", |group| group.target_type = "instance");
+    aws.delete("old");
+    wait_for_event(&world, "web", "RebindFailed", &["Nothing was deleted", "sets spec.targetType to \"ip\""]);
+    assert_eq!(world.get(&stored), stored);
 
-    // Someone deletes it just before we do: it stays deleted.
-    set_up();
-    let tripwire = Tripwire::new(&world, 2, false);
-    let watcher = tripwire.catch_watcher(&world);
-    world.delete_and_wait(&manifest);
-    tripwire.released.store(true, SeqCst);
-    until("the record is gone", || records(&world).is_empty());
-    assert_eq!(world.find(&manifest), None);
-    drop(watcher);
+    // Doing what the Event says is enough.
+    world.kubectl_on(&["apply"], &manifest("instance")).ok();
+    assert_eq!(wait_for_rebind(&world, &stored, &new)["spec"]["targetType"], "instance");
+    assert_has(&world.kubectl_on(&["apply"], &manifest("instance")).ok(), &["unchanged"]);
+}
 
-    // Someone changes it just before we delete it: the change is not lost.
-    let (_, arn) = set_up();
-    let tripwire = Tripwire::new(&world, 2, false);
-    let _watcher = tripwire.catch_watcher(&world);
-    world.patch(&manifest, json!({"metadata": {"labels": {"late": "change"}}})).admitted();
-    tripwire.released.store(true, SeqCst);
-    assert_eq!(wait_for_rebind(&world, &manifest, &arn)["metadata"]["labels"]["late"], "change");
+#[test]
+#[ignore = "needs make test"]
+fn a_retarget_that_a_foreign_finalizer_would_block_is_denied() {
+    let aws = FakeAws::with_groups(2);
+    let world = World::on_fake(&aws, REBINDING);
+    let held =
+        merged(&opted_in(&by_name("web", "svc-0000")), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    assert_has(&world.create(&held).warnings.concat(), &["has no effect: the finalizer \"example.com/hold\""]);
+    world
+        .patch(&held, json!({"metadata": {"annotations": {NAME: "svc-0001"}}}))
+        .denied(400, &["is immutable", "cannot rebind it: the finalizer \"example.com/hold\""]);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_first_selector_that_means_another_live_group_is_denied_without_the_words_that_delete() {
+    let aws = FakeAws::with_groups(2);
+    let world = World::on_fake(&aws, REBINDING);
+    world.kubectl_on(&["apply"], &by_arn("web", &aws.arn("svc-0000"))).ok();
+    for slip in [by_name("web", "svc-0001"), opted_in(&by_tags("web", "app=svc-0001"))] {
+        world.replace(&slip).denied(400, &["its first selector", &aws.arn("svc-0000"), &aws.arn("svc-0001")]);
+    }
+    aws.delete("svc-0000");
+    world.replace(&by_name("web", "svc-0001")).denied(400, &["is immutable"]);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn two_bindings_that_share_a_group_both_follow_it() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    aws.add_in_service("old", &[("app", "web")]);
+    let shared =
+        |name| merged(&opted_in(&by_tags(name, "app=web")), json!({"spec": {"multiClusterTargetGroup": true}}));
+    ["one", "two"].into_iter().for_each(|name| drop(world.create(&shared(name)).admitted()));
+    let new = aws.add("new", &[("app", "web")]);
+    aws.change("new", |group| group.targets = vec![crate::rig::fake_aws::Target::healthy("10.9.9.9")]);
+    aws.move_listener("old", "new");
+    ["one", "two"].into_iter().for_each(|name| drop(wait_for_rebind(&world, &shared(name), &new)));
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn of_two_bindings_that_come_to_mean_one_group_the_second_is_not_deleted() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    let stored = ["one", "two"].map(|name| {
+        aws.add(name, &[(name, "x")]);
+        world.create(&opted_in(&by_tags(name, &format!("{name}=x")))).admitted()
+    });
+    let merged_group = aws.add("both", &[("one", "x"), ("two", "x")]);
+    aws.state().groups.retain(|group| group.name == "both");
+    let failures = || ["one", "two"].map(|name| world.events(name, "RebindFailed")).concat();
+    until("one is refused", || !failures().is_empty());
+    assert_has(&failures()[0], &["Nothing was deleted", "already bound to"]);
+    let now = stored.each_ref().map(|binding| world.get(binding));
+    assert_eq!(now.iter().filter(|binding| binding["spec"]["targetGroupARN"] == merged_group).count(), 1);
+    assert_eq!(now.iter().filter(|binding| stored.contains(binding)).count(), 1);
 }

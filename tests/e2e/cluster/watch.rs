@@ -145,5 +145,6 @@ fn a_sweep_of_a_thousand_bindings_is_one_listing() {
     for name in (0..200).map(|index| group_name(index * 3 + 1)) {
         store(by_tags(&name, &format!("app={name},env=prod")), &name);
     }
-    assert_eq!(calls_of_a_sweep(1200), 8 + 200 / 20);
+    // One call reads the stalest tags again, and one is a page of the tagging API.
+    assert_eq!(calls_of_a_sweep(1200), 8 + 1 + 1);
 }

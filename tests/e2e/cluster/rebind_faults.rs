@@ -1,0 +1,258 @@
+//! A rebind that is interrupted, or that cannot finish.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use serde_json::{Value, json};
+
+use super::watch::let_sweeps_pass;
+use crate::rig::cluster::{reference, registration};
+use crate::rig::fake_aws::{FakeAws, group_name};
+use crate::rig::process::run;
+use crate::rig::rebinding::*;
+use crate::rig::world::World;
+use crate::rig::{assert_has, by_name, by_tags, in_namespace, merged, until};
+
+const WEB: &[(&str, &str)] = &[("app", "web")];
+
+#[test]
+#[ignore = "needs make test"]
+fn a_crash_at_any_step_loses_nothing() {
+    const WRITES: [&str; 6] = ["dry run", "record", "delete", "create", "restore managers", "remove record"];
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, &["--aws-rate=200"]);
+    let manifest = opted_in(&by_name("web", "web"));
+    let set_up = || {
+        aws.add("web", &[]);
+        world.delete(&manifest);
+        world.kubectl_on(&["apply", "--server-side"], &manifest).ok();
+        (world.get(&manifest), aws.add("web", &[]))
+    };
+    for (write, step) in WRITES.iter().enumerate() {
+        for went_through in [false, true] {
+            let (old, arn) = set_up();
+            let tripwire = Tripwire::new(&world, write, went_through);
+            drop(tripwire.catch_watcher(&world));
+            let done = write + usize::from(went_through);
+            let expected = (done != 3, usize::from((2..6).contains(&done)));
+            assert_eq!((world.find(&manifest).is_some(), records(&world).len()), expected, "{step}, {went_through}");
+
+            let _successor = start_watcher(&world, &world.url);
+            let new = wait_for_rebind(&world, &manifest, &arn);
+            assert_eq!(new["metadata"]["managedFields"], old["metadata"]["managedFields"], "{step}, {went_through}");
+            assert_eq!(world.list("/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings").len(), 1);
+        }
+    }
+
+    // A GitOps tool is first: that is success, and its binding is left as it is.
+    let (_, arn) = set_up();
+    let tripwire = Tripwire::new(&world, 3, false);
+    let watcher = tripwire.catch_watcher(&world);
+    let theirs = world.create(&manifest).admitted();
+    tripwire.released.store(true, SeqCst);
+    assert_eq!(wait_for_rebind(&world, &manifest, &arn), theirs);
+    drop(watcher);
+
+    // Someone deletes it just before we do: it stays deleted.
+    set_up();
+    let tripwire = Tripwire::new(&world, 2, false);
+    let watcher = tripwire.catch_watcher(&world);
+    world.delete_and_wait(&manifest);
+    tripwire.released.store(true, SeqCst);
+    until("the record is gone", || records(&world).is_empty());
+    assert_eq!(world.find(&manifest), None);
+    drop(watcher);
+
+    // Someone changes it just before we delete it: the change is not lost.
+    let (_, arn) = set_up();
+    let tripwire = Tripwire::new(&world, 2, false);
+    let _watcher = tripwire.catch_watcher(&world);
+    world.patch(&manifest, json!({"metadata": {"labels": {"late": "change"}}})).admitted();
+    tripwire.released.store(true, SeqCst);
+    assert_eq!(wait_for_rebind(&world, &manifest, &arn)["metadata"]["labels"]["late"], "change");
+}
+
+/// A binding on `old` that upstream's finalizer holds, whose listener has moved to `new`. No watcher runs yet.
+fn replaced(aws: &FakeAws) -> (World, Value, String) {
+    let world = World::on_fake(aws, &["--aws-rate=200"]);
+    aws.add_in_service("old", WEB);
+    let manifest = with_finalizer(&opted_in(&by_tags("web", "app=web")));
+    world.create(&manifest).admitted();
+    let new = aws.add("new", WEB);
+    aws.move_listener("old", "new");
+    (world, manifest, new)
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn after_a_crash_while_the_finalizer_holds_the_lease_runs_out_and_another_replica_loses_no_change() {
+    let aws = FakeAws::start();
+    let (world, manifest, new) = replaced(&aws);
+    let first = start_watcher(&world, &world.url);
+    until("it is being deleted", || is_being_deleted(&world, &manifest));
+    let _second = start_standby(&world, &world.url);
+    let holder = || world.get(&lease())["spec"]["holderIdentity"].clone();
+    let crashed = holder();
+    drop(first);
+
+    world.patch(&manifest, json!({"metadata": {"labels": {"late": "change"}}})).admitted();
+    finalize(&world, &manifest);
+    assert_eq!((world.find(&manifest), holder()), (None, crashed.clone()), "nobody acts under another's Lease");
+    assert_eq!(wait_for_rebind(&world, &manifest, &new)["metadata"]["labels"]["late"], "change");
+    assert_ne!(holder(), crashed);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_replica_that_loses_the_lease_leaves_its_rebind_to_the_next() {
+    let aws = FakeAws::start();
+    let (world, manifest, new) = replaced(&aws);
+    let first = start_watcher(&world, &world.url);
+    until("it counts the rebind", || first.metric("arnhook_rebinds_pending", &[]) == 1.0);
+    world.patch(&lease(), json!({"spec": {"holderIdentity": "another"}})).admitted();
+    until("it has noticed", || first.process.log().contains("lost the Lease"));
+
+    finalize(&world, &manifest);
+    // The Lease stays another's, so only the count of its own tries can show that it has had time to act.
+    let tries = || world.requests_for("leases", "GET");
+    let before = tries();
+    until("it has asked for the Lease again", || tries() >= before + 2.0);
+    assert_eq!((world.find(&manifest), records(&world).len()), (None, 1));
+    assert_eq!(first.metric("arnhook_rebinds_pending", &[]), 0.0);
+    drop(first);
+    let _second = start_watcher(&world, &world.url);
+    wait_for_rebind(&world, &manifest, &new);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_successor_does_not_delete_a_binding_whose_listener_has_moved_back() {
+    let aws = FakeAws::start();
+    let (world, manifest, _) = replaced(&aws);
+    let stored = world.get(&manifest);
+    drop(Tripwire::new(&world, 1, true).catch_watcher(&world));
+    aws.move_listener("new", "old");
+    let _successor = start_watcher(&world, &world.url);
+    wait_for_event(&world, "web", "RebindFailed", &["the bound group is in service"]);
+    assert_eq!(world.get(&manifest), stored);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_group_that_is_replaced_again_during_the_rebind_is_followed() {
+    let aws = FakeAws::start();
+    let (world, manifest, _) = replaced(&aws);
+    let _watcher = start_watcher(&world, &world.url);
+    until("it is being deleted", || is_being_deleted(&world, &manifest));
+    let newer = aws.add("newer", WEB);
+    aws.move_listener("new", "newer");
+    aws.delete("new");
+    finalize(&world, &manifest);
+    wait_for_rebind(&world, &manifest, &newer);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_namespace_that_is_deleted_ends_the_rebind() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::on_fake(&aws, REBINDING);
+    world.add_namespace("shop");
+    let manifest = in_namespace(&with_finalizer(&opted_in(&by_name("web", "svc-0000"))), "shop");
+    world.create(&manifest).admitted();
+    aws.add("svc-0000", &[]);
+    until("it is being deleted", || is_being_deleted(&world, &manifest));
+    world.delete(&reference("v1", "Namespace", "", "shop")).admitted();
+    let probe = in_namespace(&by_name("probe", "svc-0000"), "shop");
+    until("it takes nothing new", || world.dry_run(&probe).message.contains("being terminated"));
+    finalize(&world, &manifest);
+    until("the record is gone", || records(&world).is_empty());
+    assert_eq!(world.find(&manifest), None);
+}
+
+/// A webhook that refuses to create the bindings labelled `stuck`, and lets dry runs through.
+fn refuse_creates(world: &World) -> Value {
+    let webhook = json!({
+        "name": "refuse.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"url": "https://127.0.0.1:9/"},
+        "objectSelector": {"matchLabels": {"stuck": "true"}},
+        "matchConditions": [{"name": "for-real", "expression": "!request.dryRun"}],
+        "rules": [{"apiGroups": ["elbv2.k8s.aws"], "apiVersions": ["v1beta1"], "operations": ["CREATE"], "resources": ["*"]}],
+    });
+    let configuration =
+        world.create(&merged(&registration("Validating", "refuse"), json!({"webhooks": [webhook]}))).admitted();
+    let probe = merged(&stuck(0), json!({"metadata": {"name": "probe"}, "spec": {"multiClusterTargetGroup": true}}));
+    until("it refuses", || world.create(&probe).message.contains("refuse.example.com"));
+    configuration
+}
+
+fn stuck(index: usize) -> Value {
+    let name = group_name(index);
+    merged(&opted_in(&by_name(&name, &name)), json!({"metadata": {"labels": {"stuck": "true"}}}))
+}
+
+/// `count` rebinds whose old binding is gone and whose create keeps failing, and the webhook that fails them.
+fn stuck_rebinds(aws: &FakeAws, count: usize) -> (World, Value) {
+    let world = World::on_fake(aws, REBINDING);
+    (0..count).for_each(|index| drop(world.create(&stuck(index)).admitted()));
+    let webhook = refuse_creates(&world);
+    (0..count).for_each(|index| drop(aws.add(&group_name(index), &[])));
+    (0..count)
+        .for_each(|index| drop(wait_for_event(&world, &group_name(index), "RebindFailed", &["could not be created"])));
+    (world, webhook)
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_rebind_whose_create_keeps_failing_shows_everywhere() {
+    let aws = FakeAws::with_groups(1);
+    let (world, _) = stuck_rebinds(&aws, 1);
+    let server = world.server();
+    until("it is counted", || server.metric("arnhook_rebinds_pending", &[]) == 1.0);
+    until("it is named", || server.metric("arnhook_stale_binding", &["svc-0000", "Rebinding"]) == 1.0);
+    let is_warning = |line: &str| ["WARN", "a rebind is unfinished", "svc-0000"].iter().all(|word| line.contains(word));
+    until("it is in the log", || server.process.log().lines().any(is_warning));
+
+    let record = records(&world)[0]["metadata"]["name"].as_str().unwrap().to_owned();
+    let (code, row) = status_of(&world, "svc-0000");
+    assert_eq!((code, &row["state"], &row["currentArn"]), (1, &json!("Rebinding"), &json!(aws.arn("svc-0000"))));
+    assert_has(row["reason"].as_str().unwrap(), &["refuse.example.com", &record]);
+    let doctor = run(world.arnhook_command().arg("doctor"));
+    assert_eq!(doctor.code, 1);
+    assert_has(
+        &doctor.stdout,
+        &["the rebind of default/svc-0000 is unfinished", &format!("delete configmap {record}")],
+    );
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn stuck_rebinds_hold_up_no_other_and_deleting_a_record_cancels_its_rebind() {
+    let aws = FakeAws::with_groups(12);
+    let (world, webhook) = stuck_rebinds(&aws, 11);
+    let healthy = opted_in(&by_name("healthy", "svc-0011"));
+    world.create(&healthy).admitted();
+    aws.add("svc-0011", &[]);
+    wait_for_event(&world, "healthy", "Rebound", &[]);
+
+    let is_first = |record: &Value| record["data"]["record.json"].as_str().unwrap().contains("svc-0000");
+    let record = records(&world).into_iter().find(is_first).unwrap();
+    world.delete(&merged(&record, json!({"apiVersion": "v1", "kind": "ConfigMap"}))).admitted();
+    world.delete(&webhook).admitted();
+    until("none is pending", || world.server().metric("arnhook_rebinds_pending", &[]) == 0.0);
+    let_sweeps_pass(&aws, 3);
+    assert_eq!((0..11).filter(|&index| world.find(&stuck(index)).is_none()).collect::<Vec<_>>(), [0]);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_record_of_the_first_release_is_finished() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::on_fake(&aws, REBINDING);
+    let manifest = in_namespace(&opted_in(&by_tags("web", "app=svc-0000")), "default");
+    let record = json!({
+        "version": 1, "namespace": "default", "name": "web", "uid": "u-1", "resourceVersion": "1", "oldArn": "arn:old",
+        "replacement": manifest, "managedFields": [],
+    });
+    let stored = json!({"metadata": {"labels": {"arnhook.dev/rebind-record": "true"}}, "data": {"record.json": record.to_string()}});
+    world.create(&merged(&reference("v1", "ConfigMap", "arnhook", "arnhook-rebind-u-1"), stored)).admitted();
+    wait_for_rebind(&world, &manifest, &aws.arn("svc-0000"));
+}

@@ -5,6 +5,8 @@
 #[path = "../rig/mod.rs"]
 mod rig;
 
+mod installed;
+mod replacement;
 mod through_cluster;
 mod webhook_alone;
 
@@ -12,9 +14,14 @@ use std::time::Duration;
 
 use rig::fake_aws::FakeAws;
 
-/// 3,000 groups, 50 ms a call, and AWS's read bucket.
 fn aws() -> FakeAws {
-    let aws = FakeAws::with_groups(3000);
+    aws_with(3000)
+}
+
+/// Groups in service, 50 ms a call, and AWS's read bucket.
+fn aws_with(groups: usize) -> FakeAws {
+    let aws = FakeAws::with_groups(groups);
+    aws.state().groups.iter_mut().for_each(|group| group.in_service = true);
     aws.state().latency = Duration::from_millis(50);
     aws.fill_bucket();
     aws
@@ -27,7 +34,7 @@ fn report(work: &str, measured: String) {
 fn main() {
     rlimit::increase_nofile_limit(8192).unwrap();
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let sections: [(&str, fn()); 9] = [
+    let sections: [(&str, fn()); _] = [
         ("start", webhook_alone::start),
         ("burst", webhook_alone::burst),
         ("scale", webhook_alone::scale),
@@ -36,6 +43,8 @@ fn main() {
         ("million", webhook_alone::million),
         ("hostile", webhook_alone::hostile),
         ("sweep", through_cluster::sweep),
+        ("notice", replacement::notice),
+        ("mass", replacement::mass),
         ("upstream", through_cluster::beside_upstream),
     ];
     println!("| Work | Measured |\n|---|---|");

@@ -1,0 +1,60 @@
+//! The chart as it is installed, with its two replicas, over a fake AWS that has the read bucket.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::rig::arnhook::Arnhook;
+use crate::rig::balancer::Balancer;
+use crate::rig::cluster::{Cluster, Crd, Helm};
+use crate::rig::fake_aws::FakeAws;
+use crate::rig::pod::Release;
+use crate::rig::upstream::Upstream;
+use crate::rig::world::World;
+use crate::rig::{merged, until_within};
+
+pub struct Installed {
+    pub replicas: Vec<Arnhook>,
+    _service: Balancer,
+    pub world: World,
+}
+
+impl Installed {
+    /// `bindings` are stored before any webhook is there, so they must hold their ARNs.
+    pub fn new(aws: &FakeAws, values: &Value, bindings: impl Iterator<Item = Value>) -> Self {
+        let cluster = Cluster::start();
+        cluster.install_crd(&Crd::New.path());
+        cluster.create_all(bindings);
+        let upstream = Upstream::stand_in_on(&cluster, Some(&aws.url));
+        Self::on(World::new(cluster, upstream, &aws.url), values)
+    }
+
+    pub fn on(world: World, values: &Value) -> Self {
+        let release = Release::install(&world, Helm::V4, "arnhook", values);
+        let service = release.service();
+        Self { replicas: release.run(&service, 2), _service: service, world }
+    }
+
+    pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        self.replicas.iter().map(|replica| replica.metric(name, labels)).sum()
+    }
+
+    /// How long it took.
+    pub fn wait_until_current(&self, count: usize) -> Duration {
+        let (began, is_done) = (Instant::now(), || self.metric("arnhook_bindings", &["Current"]) == count as f64);
+        until_within(Duration::from_secs(600), "all are Current", is_done);
+        began.elapsed()
+    }
+}
+
+/// `manifest` as the webhook would have stored it on `group`.
+pub fn bound(aws: &FakeAws, manifest: &Value, group: &str) -> Value {
+    merged(manifest, json!({"spec": {"targetGroupARN": aws.arn(group)}}))
+}
+
+/// AWS calls a second over `window`.
+pub fn call_rate(aws: &FakeAws, window: Duration) -> f64 {
+    aws.take_calls();
+    std::thread::sleep(window);
+    aws.take_calls().len() as f64 / window.as_secs_f64()
+}

@@ -43,7 +43,6 @@ lint: tools ## Run every formatter's check and every linter
 	@$(INSTALL) lint tofu
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	cargo clippy --locked --features bench-echo -- -D warnings
 	.tools/lint/bin/cargo-deny --locked check --hide-inclusion-graph licenses sources bans
 	.tools/lint/bin/shellcheck $(SCRIPTS)
 	.tools/cluster/bin/helm lint --strict --quiet --kube-version 1.34.0 --set image.repository=x deploy/helm/arnhook deploy/example/chart
@@ -52,7 +51,7 @@ lint: tools ## Run every formatter's check and every linter
 	.tools/lint/bin/tflint --chdir deploy/example
 
 bench: tools ## Measure a release build; ONLY names sections
-	$(ISOLATED) cargo bench --locked --features bench-echo --bench bench -- $(ONLY)
+	$(ISOLATED) cargo bench --locked --bench bench -- $(ONLY)
 
 fuzz: ## Fuzz the parsers; needs nightly Rust and cargo-fuzz
 	cp tests/fuzz/manifest.toml tests/fuzz/Cargo.toml

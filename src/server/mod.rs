@@ -48,8 +48,6 @@ struct App {
 enum Route {
     Mutate,
     Validate,
-    #[cfg(feature = "bench-echo")]
-    Echo,
 }
 
 /// Why a request did not get as far as a review.
@@ -79,8 +77,6 @@ impl Refusal {
 pub fn router(webhook: Webhook) -> Router {
     let route = |route: Route| post(move |State(app): State<Arc<App>>, request| handle(app, route, request));
     let router = Router::new().route("/mutate", route(Route::Mutate)).route("/validate", route(Route::Validate));
-    #[cfg(feature = "bench-echo")]
-    let router = router.route("/echo", route(Route::Echo));
     router.with_state(Arc::new(App { webhook, memory: BodyMemory::default() }))
 }
 
@@ -98,10 +94,6 @@ async fn answer(app: &App, route: Route, request: Request<Body>) -> Result<Respo
     let (head, body) = request.into_parts();
     let (bytes, _reserved) = app.memory.read(body, deadline).await?;
     let _busy = head.extensions.get::<Arc<Connection>>().map(|connection| connection.busy());
-    #[cfg(feature = "bench-echo")]
-    if let Route::Echo = route {
-        return review::echo(&bytes);
-    }
     let review = Review::parse(&bytes)?;
     let body = (bytes.len() <= no_op::MAX_BODY_BYTES).then_some(bytes);
     let _in_flight = app.webhook.metrics.review_begins();
@@ -135,7 +127,7 @@ async fn judge(webhook: &Webhook, route: Route, review: &Review, deadline: Insta
             };
             match route {
                 Route::Mutate => admission::mutate(&webhook.aws, &request, deadline).await,
-                _ => admission::validate(&webhook.aws, &request, deadline).await,
+                Route::Validate => admission::validate(&webhook.aws, &request, deadline).await,
             }
         }
         (Subject::Service, Route::Validate) => {

@@ -226,18 +226,3 @@ fn encode(uid: &str, verdict: &Verdict, patch: Option<Patch>) -> serde_json::Res
     };
     serde_json::to_vec(&Envelope { api_version: API_VERSION, kind: KIND, response })
 }
-
-/// The least that a webhook can do: the benchmark's baseline.
-#[cfg(feature = "bench-echo")]
-pub fn echo(bytes: &[u8]) -> Result<Response, Refusal> {
-    #[derive(serde::Deserialize)]
-    struct Outer {
-        request: Inner,
-    }
-    #[derive(serde::Deserialize)]
-    struct Inner {
-        uid: String,
-    }
-    let review: Outer = serde_json::from_slice(bytes).map_err(|error| Refusal::NotAReview(error.to_string()))?;
-    Ok(respond(&review.request.uid, &Verdict::default(), None))
-}

@@ -168,14 +168,10 @@ pub fn rate() {
     let aws = aws();
     let webhook = Direct::start(&aws.url, &[]);
     let body = update(&webhook);
-    let round = || ["/echo?timeout=10s", "/mutate?timeout=10s"].map(|path| hammer(&webhook, path, &body, 64_000));
-    let mut rounds: Vec<[f64; 2]> = std::iter::repeat_with(round).take(5).collect();
-    rounds.sort_by(|a, b| (a[1] / a[0]).total_cmp(&(b[1] / b[0])));
-    let [echo, real] = rounds[2];
-    report(
-        "an update that needs no AWS, 32 connections",
-        format!("{real:.0} a second, {:.2} of the echo handler's {echo:.0} (median of 5)", real / echo),
-    );
+    let round = || hammer(&webhook, "/mutate?timeout=10s", &body, 64_000);
+    let mut rates: Vec<f64> = std::iter::repeat_with(round).take(5).collect();
+    rates.sort_by(f64::total_cmp);
+    report("an update that needs no AWS, 32 connections", format!("{:.0} a second (median of 5)", rates[2]));
 }
 
 pub fn million() {

@@ -134,11 +134,11 @@ pub struct WatchArgs {
 
 #[derive(Args)]
 pub struct BudgetArgs {
-    /// AWS calls a second, for each account
+    /// ELBv2 calls a second, for each account; the tagging API gets twice as many
     #[arg(long, env = "ARNHOOK_AWS_RATE", default_value_t = 5.0, value_name = "CALLS", value_parser = rate)]
     aws_rate: f64,
-    /// AWS calls that may be made at once after a quiet time
-    #[arg(long, env = "ARNHOOK_AWS_BURST", default_value_t = 20, value_name = "CALLS", value_parser = clap::value_parser!(u32).range(1..))]
+    /// ELBv2 calls that may be made at once after a quiet time
+    #[arg(long, env = "ARNHOOK_AWS_BURST", default_value_t = 15, value_name = "CALLS", value_parser = clap::value_parser!(u32).range(1..))]
     aws_burst: u32,
 }
 

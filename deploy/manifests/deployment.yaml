@@ -64,7 +64,7 @@ spec:
             - --admin-listen=0.0.0.0:8080
             - --log-format=json
             - --aws-rate=2.5
-            - --aws-burst=20
+            - --aws-burst=15
             - --load-balancer-classes=service.k8s.aws/nlb,eks.amazonaws.com/nlb
             - --service=arnhook
             - --ca-secret=arnhook-ca

@@ -13,7 +13,7 @@ use aws_sdk_resourcegroupstagging as tagging;
 use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 use tokio::time::Instant;
 
-use super::budget::{Budget, Priority};
+use super::budget::{Budget, Budgets, Priority};
 use super::errors::{Action, WholeXml, attempt};
 use crate::metrics::Metrics;
 use crate::sync::lock;
@@ -31,7 +31,7 @@ pub struct Session {
 }
 
 pub struct Account {
-    pub budget: Arc<Budget>,
+    budgets: Arc<Budgets>,
     config: SdkConfig,
     role: Option<Role>,
     metrics: Arc<Metrics>,
@@ -40,8 +40,13 @@ pub struct Account {
 }
 
 impl Account {
-    pub fn new(config: SdkConfig, role: Option<Role>, budget: Arc<Budget>, metrics: Arc<Metrics>) -> Self {
-        Self { budget, config, role, metrics, session: tokio::sync::Mutex::default(), last_failure: Mutex::default() }
+    pub fn new(config: SdkConfig, role: Option<Role>, budgets: Arc<Budgets>, metrics: Arc<Metrics>) -> Self {
+        Self { budgets, config, role, metrics, session: tokio::sync::Mutex::default(), last_failure: Mutex::default() }
+    }
+
+    /// ELBv2's.
+    pub fn budget(&self) -> &Budget {
+        &self.budgets.elbv2
     }
 
     /// Makes a call, trying again after a fault. Throttling is returned, so that the caller can
@@ -56,9 +61,11 @@ impl Account {
         E: ProvideErrorMetadata + Error + 'static,
         F: Future<Output = Result<T, SdkError<E>>>,
     {
+        let is_hint = action == Action::GetResources;
+        let budget = if is_hint { &self.budgets.tagging } else { &self.budgets.elbv2 };
         let mut attempts = 0;
         loop {
-            self.budget.spend(priority).await;
+            budget.spend(priority).await;
             attempts += 1;
             let answer = match self.session().await {
                 Ok(session) => attempt(&self.metrics, action, send(&session)).await,
@@ -68,10 +75,13 @@ impl Account {
                 Ok(output) => return Ok(output),
                 Err(failure) => failure,
             };
-            *lock(&self.last_failure) = Some((Instant::now(), failure.clone()));
+            // No lookup waits for a hint, so a hint that fails is never why one ran out of time.
+            if !is_hint {
+                *lock(&self.last_failure) = Some((Instant::now(), failure.clone()));
+            }
             match failure {
                 Failure::Throttled { .. } => {
-                    self.budget.note_throttled();
+                    budget.note_throttled();
                     return Err(failure);
                 }
                 // The SDK would go on using them until the time at which it thinks they expire.
@@ -109,15 +119,17 @@ impl Account {
     pub async fn within<T>(
         &self,
         deadline: Instant,
+        priority: Priority,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
         let start = Instant::now();
-        if self.budget.wait_for(1) > deadline.saturating_duration_since(start) {
+        if self.budget().wait_for(1) > deadline.saturating_duration_since(start) {
             return Err(Failure::Overloaded);
         }
         tokio::time::timeout_at(deadline, work).await.unwrap_or_else(|_elapsed| {
             let recent = lock(&self.last_failure).clone().filter(|(at, _)| *at >= start);
-            Err(recent.map_or(Failure::TooSlow, |(_, failure)| failure))
+            let cause = if self.budget().is_short(priority) { Failure::Overloaded } else { Failure::TooSlow };
+            Err(recent.map_or(cause, |(_, failure)| failure))
         })
     }
 

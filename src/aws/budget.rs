@@ -10,6 +10,9 @@ use crate::sync::lock;
 /// Each throttled call halves our share of the allowance, down to this.
 const MIN_SHARE: f64 = 0.2;
 const SHARE_REGAINED_PER_SECOND: f64 = 0.05;
+/// Time for an admission that has waited to wake up and take its tokens.
+const HANDOVER: Duration = Duration::from_millis(20);
+const RECENTLY: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Allowance {
@@ -21,8 +24,22 @@ pub struct Allowance {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
     Admission,
-    /// Leaves half of the burst untouched, so that it never makes an admission wait.
+    /// Leaves half of the burst untouched, and all of it while an admission waits.
     Background,
+}
+
+/// AWS throttles each service apart, so one that is throttled must not slow the other.
+pub struct Budgets {
+    pub elbv2: Budget,
+    pub tagging: Budget,
+}
+
+impl Budgets {
+    pub fn new(allowance: Allowance) -> Self {
+        // The tagging API allows 15 calls a second, and upstream does not need it to register targets.
+        let doubled = Allowance { rate: allowance.rate * 2.0, burst: allowance.burst.saturating_mul(2) };
+        Self { elbv2: Budget::new(allowance), tagging: Budget::new(doubled) }
+    }
 }
 
 pub struct Budget {
@@ -34,23 +51,27 @@ struct Bucket {
     tokens: f64,
     share: f64,
     at: Instant,
+    /// Until when an admission is waiting for tokens.
+    wanted_until: Option<Instant>,
 }
 
 impl Budget {
     pub fn new(allowance: Allowance) -> Self {
-        let bucket = Bucket { tokens: allowance.burst.into(), share: 1.0, at: Instant::now() };
+        let bucket = Bucket { tokens: allowance.burst.into(), share: 1.0, at: Instant::now(), wanted_until: None };
         Self { allowance, bucket: Mutex::new(bucket) }
     }
 
     /// Waits for a token and spends it.
     pub async fn spend(&self, priority: Priority) {
-        let needed = match priority {
-            Priority::Admission => 1.0,
-            Priority::Background => 1.0 + f64::from(self.allowance.burst / 2),
-        };
         loop {
             let wait = self.with_bucket(|bucket| {
-                let wait = self.time_until(bucket, needed);
+                let wait = match priority {
+                    Priority::Admission => self.claim(bucket, 1),
+                    Priority::Background => {
+                        let wanted = bucket.wanted_until.map(|until| until.saturating_duration_since(bucket.at));
+                        self.time_until(bucket, f64::from(1 + self.allowance.burst / 2)).max(wanted.unwrap_or_default())
+                    }
+                };
                 if wait.is_zero() {
                     bucket.tokens -= 1.0;
                 }
@@ -68,11 +89,42 @@ impl Budget {
         self.with_bucket(|bucket| self.time_until(bucket, calls.into()))
     }
 
+    /// The same for an admission that is going to wait, so that background work leaves those tokens alone.
+    pub fn reserve(&self, calls: u32) -> Duration {
+        self.with_bucket(|bucket| self.claim(bucket, calls.min(self.allowance.burst)))
+    }
+
+    /// Whether it is the budget, and not AWS, that work is waiting for.
+    pub fn is_short(&self, priority: Priority) -> bool {
+        self.with_bucket(|bucket| {
+            let is_wanted = bucket.wanted_until.is_some_and(|until| until + RECENTLY > bucket.at);
+            is_wanted || (priority == Priority::Background && bucket.tokens < f64::from(2 + self.allowance.burst / 2))
+        })
+    }
+
+    /// Whether AWS has throttled us so lately that the rate has not recovered.
+    pub fn is_throttled(&self) -> bool {
+        self.with_bucket(|bucket| bucket.share < 1.0)
+    }
+
+    /// How long the full rate takes to earn `calls`.
+    pub fn time_to_earn(&self, calls: u32) -> Duration {
+        Duration::try_from_secs_f64(f64::from(calls) / self.allowance.rate).unwrap_or(Duration::MAX)
+    }
+
     pub fn note_throttled(&self) {
         self.with_bucket(|bucket| {
             bucket.share = (bucket.share / 2.0).max(MIN_SHARE);
             bucket.tokens = 0.0;
         });
+    }
+
+    fn claim(&self, bucket: &mut Bucket, calls: u32) -> Duration {
+        let wait = self.time_until(bucket, calls.into());
+        if !wait.is_zero() {
+            bucket.wanted_until = bucket.wanted_until.max(bucket.at.checked_add(wait + HANDOVER));
+        }
+        wait
     }
 
     fn time_until(&self, bucket: &Bucket, tokens: f64) -> Duration {
@@ -86,7 +138,8 @@ impl Budget {
         let elapsed = (now - bucket.at).as_secs_f64();
         let share = (bucket.share + elapsed * SHARE_REGAINED_PER_SECOND).min(1.0);
         let earned = elapsed * self.allowance.rate * f64::midpoint(bucket.share, share);
-        *bucket = Bucket { tokens: (bucket.tokens + earned).min(self.allowance.burst.into()), share, at: now };
+        *bucket =
+            Bucket { tokens: (bucket.tokens + earned).min(self.allowance.burst.into()), share, at: now, ..*bucket };
         action(&mut bucket)
     }
 }
@@ -124,6 +177,15 @@ mod tests {
         assert!((5..=15).contains(&calls_within(10.0, &budget, Priority::Admission, true).await));
         tokio::time::advance(Duration::from_secs(30)).await;
         assert_eq!(calls_within(10.1, &budget, Priority::Admission, false).await, 70);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn background_work_takes_nothing_while_an_admission_saves_up() {
+        let budget = Budget::new(DEFAULT);
+        calls_within(0.01, &budget, Priority::Background, false).await;
+        assert!(!budget.reserve(15).is_zero());
+        assert_eq!(calls_within(1.0, &budget, Priority::Background, false).await, 0);
+        assert_eq!(calls_within(0.01, &budget, Priority::Admission, false).await, 15);
     }
 
     #[tokio::test(start_paused = true)]

@@ -21,7 +21,7 @@ pub use budget::Allowance;
 pub use target_groups::{Query, Survey, TargetGroups};
 
 use self::account::Account;
-use self::budget::Budget;
+use self::budget::Budgets;
 use self::identity::Identity;
 use crate::metrics::Metrics;
 use crate::sync::lock;
@@ -42,10 +42,12 @@ pub struct Aws {
     metrics: Arc<Metrics>,
     identity: Identity,
     own: Arc<TargetGroups>,
-    own_budget: Arc<Budget>,
-    by_role: Mutex<LruCache<Role, Arc<TargetGroups>>>,
+    own_budget: Arc<Budgets>,
+    /// Every role that something holds: the watcher, a lookup under way, or `recent_roles`.
+    by_role: Mutex<HashMap<Role, Weak<TargetGroups>>>,
+    recent_roles: Mutex<LruCache<Role, Arc<TargetGroups>>>,
     /// AWS throttles by account, so roles in one account share a budget.
-    budgets: Mutex<HashMap<String, Weak<Budget>>>,
+    budgets: Mutex<HashMap<String, Weak<Budgets>>>,
 }
 
 impl Aws {
@@ -65,13 +67,14 @@ impl Aws {
         let region = config.region().map(ToString::to_string).filter(|region| !region.is_empty()).ok_or(NoRegion)?;
         // We retry ourselves, so that every attempt is paid for from the budget.
         let config = config.into_builder().retry_config(RetryConfig::disabled()).build();
-        let own_budget = Arc::new(Budget::new(allowance));
+        let own_budget = Arc::new(Budgets::new(allowance));
         let account = Account::new(config.clone(), None, own_budget.clone(), metrics.clone());
         Ok(Self {
             identity: Identity::new(config.clone(), metrics.clone()),
             own: TargetGroups::new(account),
             own_budget,
-            by_role: Mutex::new(LruCache::new(MAX_ROLES)),
+            by_role: Mutex::default(),
+            recent_roles: Mutex::new(LruCache::new(MAX_ROLES)),
             budgets: Mutex::default(),
             config,
             region,
@@ -88,20 +91,27 @@ impl Aws {
     pub fn target_groups(&self, role: Option<&Role>) -> Arc<TargetGroups> {
         let Some(role) = role else { return self.own.clone() };
         let open = || {
-            let budget = self.budget_of(role.account());
-            TargetGroups::new(Account::new(self.config.clone(), Some(role.clone()), budget, self.metrics.clone()))
+            let mut by_role = lock(&self.by_role);
+            by_role.retain(|_, groups| groups.strong_count() > 0);
+            by_role.get(role).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let budgets = self.budget_of(role.account());
+                let account = Account::new(self.config.clone(), Some(role.clone()), budgets, self.metrics.clone());
+                let groups = TargetGroups::new(account);
+                by_role.insert(role.clone(), Arc::downgrade(&groups));
+                groups
+            })
         };
-        lock(&self.by_role).get_or_insert(role.clone(), open).clone()
+        lock(&self.recent_roles).get_or_insert(role.clone(), open).clone()
     }
 
-    fn budget_of(&self, account: &str) -> Arc<Budget> {
+    fn budget_of(&self, account: &str) -> Arc<Budgets> {
         if self.identity.known().is_some_and(|arn| identity::account(arn) == account) {
             return self.own_budget.clone();
         }
         let mut budgets = lock(&self.budgets);
         budgets.retain(|_, budget| budget.strong_count() > 0);
         budgets.get(account).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let budget = Arc::new(Budget::new(self.allowance));
+            let budget = Arc::new(Budgets::new(self.allowance));
             budgets.insert(account.to_owned(), Arc::downgrade(&budget));
             budget
         })

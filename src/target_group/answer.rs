@@ -36,7 +36,7 @@ pub enum Failure {
     Fault { action: &'static str, cause: String },
     #[error("AWS was too slow: the lookup did not finish in time")]
     TooSlow,
-    #[error("arnhook has more lookups waiting than its budget of AWS calls can serve in time")]
+    #[error("arnhook's own budget of AWS calls (the chart's value aws.rate) does not cover this lookup in time")]
     Overloaded,
 }
 

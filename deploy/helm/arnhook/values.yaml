@@ -20,10 +20,11 @@ aws:
   roleArn: ""
   # One endpoint for every service. For a single one, put AWS_ENDPOINT_URL_<SERVICE> in extraEnv.
   endpoint: ""
-  # AWS calls a second for each account, divided among the replicas.
+  # ELBv2 calls a second for each account, divided among the replicas.
   rate: 5
-  # Calls that each replica may make at once after a quiet time.
-  burst: 20
+  # Calls that each replica may make at once after a quiet time. Unless set, the replicas divide 30 among them,
+  # which leaves a quarter of AWS's bucket to the controller.
+  burst: null
 
 proxy:
   # For calls to AWS.

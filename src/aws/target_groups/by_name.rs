@@ -65,7 +65,7 @@ impl TargetGroups {
             let hints = lock(&self.name_hints);
             (hints.are_recent(arrived), hints.pages())
         };
-        if !recent && self.account.budget.wait_for(pages).is_zero() {
+        if !recent && self.account.budget().wait_for(pages).is_zero() {
             let listing = self.names.ask(Question::AllNames, || self.clone().serve_names());
             // The name is missing whether or not this succeeds.
             drop(tokio::time::timeout_at(deadline.min(Instant::now() + SUGGESTIONS_WAIT), listing).await);
@@ -75,7 +75,7 @@ impl TargetGroups {
     }
 
     async fn serve_names(self: Arc<Self>) {
-        while let Some(waiters) = self.names.next(&self.account.budget).await {
+        while let Some(waiters) = self.names.next(self.account.budget()).await {
             let pages = lock(&self.name_hints).pages() as usize;
             if listing_is_cheaper(&waiters, pages) {
                 self.answer_by_listing(waiters).await;

@@ -47,7 +47,7 @@ impl TargetGroups {
     }
 
     async fn serve_searches(self: Arc<Self>) {
-        while let Some(mut waiters) = self.searches.next(&self.account.budget).await {
+        while let Some(mut waiters) = self.searches.next(self.account.budget()).await {
             let selectors: HashSet<TagSelector> = waiters.iter().map(|waiter| waiter.question.clone()).collect();
             let search = async {
                 let live = self.list_all(Priority::Admission).await?;

@@ -18,6 +18,7 @@ pub use survey::{Query, Survey};
 use self::name_hints::NameHints;
 use self::tag_hints::TagHints;
 use super::account::Account;
+use super::budget::Priority;
 use super::line::Line;
 use crate::target_group::{Absence, Failure, Group, GroupArn, GroupName, Selector, TagSelector, Tags};
 
@@ -63,14 +64,14 @@ impl TargetGroups {
                 Selector::Tags(tags) => self.tagged(tags).await,
             }
         };
-        self.account.within(deadline, lookup).await.map_err(Absence::Failed)?
+        self.account.within(deadline, Priority::Admission, lookup).await.map_err(Absence::Failed)?
     }
 
     /// The group with that very ARN, or `None` if it is gone or is not of this account and region.
     pub async fn get(self: &Arc<Self>, arn: &GroupArn, deadline: Instant) -> Result<Option<Group>, Failure> {
         // By name, so that it shares its call with other lookups.
         let Ok(name) = GroupName::parse(arn.name()) else { return Ok(None) };
-        let group = self.account.within(deadline, self.named(&name)).await?;
+        let group = self.account.within(deadline, Priority::Admission, self.named(&name)).await?;
         Ok(group.filter(|group| group.arn == *arn))
     }
 
@@ -88,6 +89,6 @@ impl TargetGroups {
 
     /// A group's tags now. One that does not exist has none.
     pub async fn tags(self: &Arc<Self>, arn: &GroupArn, deadline: Instant) -> Result<Arc<Tags>, Failure> {
-        self.account.within(deadline, self.tags_in_turn(arn)).await
+        self.account.within(deadline, Priority::Admission, self.tags_in_turn(arn)).await
     }
 }

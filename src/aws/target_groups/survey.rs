@@ -37,14 +37,15 @@ pub struct Survey {
 impl TargetGroups {
     pub async fn survey(self: &Arc<Self>, deadline: Instant) -> Result<Survey, Failure> {
         let began = Instant::now();
-        let groups = self.account.within(deadline, self.list_all(Background)).await?;
+        let groups = self.account.within(deadline, Background, self.list_all(Background)).await?;
         Ok(Survey { source: self.clone(), groups, began, deadline })
     }
 
     /// Whether all of them exist and are in service. This takes [`Self::calls_to_describe`].
     pub async fn are_in_service(&self, arns: &[GroupArn], deadline: Instant) -> Result<bool, Failure> {
         for batch in arns.chunks(BATCH) {
-            let groups = self.account.within(deadline, self.describe(Wanted::Arns(batch), Background)).await?;
+            let groups =
+                self.account.within(deadline, Background, self.describe(Wanted::Arns(batch), Background)).await?;
             if !groups.is_some_and(|groups| groups.iter().all(|group| group.in_service)) {
                 return Ok(false);
             }
@@ -137,7 +138,7 @@ impl Survey {
     }
 
     async fn within<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        self.source.account.within(self.deadline, work).await
+        self.source.account.within(self.deadline, Background, work).await
     }
 
     fn with_tags(&self, groups: &[Group]) -> Vec<Group> {

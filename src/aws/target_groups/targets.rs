@@ -20,7 +20,7 @@ impl TargetGroups {
         const ACTION: Action = Action::DescribeTargetHealth;
         let send = |session: &Session| session.elbv2.describe_target_health().target_group_arn(arn.as_str()).send();
         let call = self.account.call_patiently(ACTION, Priority::Background, send);
-        let Some(output) = self.account.within(deadline, call).await? else { return Ok(None) };
+        let Some(output) = self.account.within(deadline, Priority::Background, call).await? else { return Ok(None) };
         let described = output.target_health_descriptions.ok_or(ACTION.garbled())?;
         described.into_iter().map(read_target).collect::<Option<_>>().ok_or(ACTION.garbled()).map(Some)
     }
@@ -44,7 +44,10 @@ impl TargetGroups {
                 call.set_targets(Some(batch.iter().map(describe).collect())).send()
             };
             let call = self.account.call_patiently(ACTION, Priority::Admission, send);
-            self.account.within(deadline, call).await?.ok_or(ACTION.fault("the group is gone"))?;
+            self.account
+                .within(deadline, Priority::Background, call)
+                .await?
+                .ok_or(ACTION.fault("the group is gone"))?;
         }
         Ok(())
     }

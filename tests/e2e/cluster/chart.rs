@@ -46,6 +46,7 @@ fn renders_the_same_twice_and_follows_its_values() {
         &[
             "--listen=[::]:10250",
             "--aws-rate=1.25",
+            "--aws-burst=7",
             "hostNetwork: true",
             "dnsPolicy: ClusterFirstWithHostNet",
             "team: shop",

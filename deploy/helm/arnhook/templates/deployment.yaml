@@ -73,7 +73,7 @@ spec:
             - --admin-listen={{ $host }}:{{ .Values.adminPort }}
             - --log-format={{ .Values.logFormat }}
             - --aws-rate={{ divf .Values.aws.rate .Values.replicas }}
-            - --aws-burst={{ int .Values.aws.burst }}
+            - --aws-burst={{ .Values.aws.burst | default (max 1 (div 30 .Values.replicas)) | int }}
             - --load-balancer-classes={{ join "," .Values.serviceWarnings.classes }}
             {{- if $managed }}
             - --service={{ $name }}

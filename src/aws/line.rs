@@ -4,20 +4,47 @@
 //! request. The worker is a task of its own, so a caller that gives up takes no call away with it.
 
 use std::sync::Mutex;
+use std::time::Duration;
 
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::budget::Budget;
 use crate::sync::lock;
 use crate::target_group::Failure;
 
 const MAX_WAITING: usize = 8192;
+/// Others spend from the same budget, so saving up may never end.
+const LONGEST_SAVING: Duration = Duration::from_secs(3);
+const LONGEST_SLEEP: Duration = Duration::from_millis(50);
+/// This many at once mean a fleet-wide deploy, in which every call of ours is one that upstream cannot make.
+const CROWD: usize = 4;
+/// In a crowd, batches are this many times further apart than the rate alone would have them.
+const CROWD_SPACING: u32 = 2;
+const LONGEST_SPACING: Duration = Duration::from_millis(1500);
+/// For each call after the first, how long a batch waits for requests that were sent along with its first.
+const LINGER_PER_CALL: Duration = Duration::from_millis(10);
 
 pub struct Line<Q, A>(Mutex<State<Q, A>>);
 
 struct State<Q, A> {
     waiting: Vec<Waiter<Q, A>>,
     has_worker: bool,
+    /// When the last batch was taken, and its size.
+    taken_at: Option<Instant>,
+    taken: usize,
+}
+
+impl<Q, A> State<Q, A> {
+    /// How much longer to let requests gather. A lone request for one call waits for nothing.
+    fn gathering(&self, budget: &Budget, calls: u32, full_batch: usize, began: Instant) -> Duration {
+        let mut until = began + LINGER_PER_CALL * calls.saturating_sub(1);
+        let is_crowded = self.taken.max(self.waiting.len()) >= CROWD || (self.taken > 1 && budget.is_throttled());
+        if let Some(at) = self.taken_at.filter(|_| is_crowded && self.waiting.len() < full_batch) {
+            until = until.max(at + budget.time_to_earn(calls * CROWD_SPACING).min(LONGEST_SPACING));
+        }
+        until.saturating_duration_since(Instant::now())
+    }
 }
 
 pub struct Waiter<Q, A> {
@@ -27,7 +54,7 @@ pub struct Waiter<Q, A> {
 
 impl<Q, A> Default for Line<Q, A> {
     fn default() -> Self {
-        Self(Mutex::new(State { waiting: Vec::new(), has_worker: false }))
+        Self(Mutex::new(State { waiting: Vec::new(), has_worker: false, taken_at: None, taken: 0 }))
     }
 }
 
@@ -54,22 +81,28 @@ impl<Q, A> Line<Q, A> {
         answer.await.unwrap_or(Err(Failure::TooSlow))
     }
 
-    /// Everyone waiting, oldest first, once the budget has a call for them. `None` ends the worker.
-    pub async fn next(&self, budget: &Budget) -> Option<Vec<Waiter<Q, A>>> {
+    /// Everyone waiting, oldest first, once it is time for the next `calls`. `None` ends the worker.
+    pub async fn next(&self, budget: &Budget, calls: u32, full_batch: usize) -> Option<Vec<Waiter<Q, A>>> {
+        let began = Instant::now();
         loop {
-            let wait = budget.wait_for(1);
-            {
+            let wait = {
                 let mut state = lock(&self.0);
                 state.waiting.retain(Waiter::is_waiting);
                 if state.waiting.is_empty() {
                     state.has_worker = false;
                     return None;
                 }
+                // Paying as it goes would end no sooner, and whoever came meanwhile would need calls of their own.
+                let saving_up = if began.elapsed() < LONGEST_SAVING { calls.saturating_sub(1) } else { 0 };
+                let gathering = state.gathering(budget, calls, full_batch, began);
+                let wait = budget.reserve(saving_up.max(1)).max(gathering);
                 if wait.is_zero() {
+                    (state.taken_at, state.taken) = (Some(Instant::now()), state.waiting.len());
                     return Some(std::mem::take(&mut state.waiting));
                 }
-            }
-            tokio::time::sleep(wait).await;
+                wait
+            };
+            tokio::time::sleep(wait.min(LONGEST_SLEEP)).await;
         }
     }
 

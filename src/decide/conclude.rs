@@ -169,10 +169,10 @@ pub fn explain_absence(request: &Request<'_>, lookup: &Lookup, absence: Absence,
     let mut verdict = Verdict::deny(match absence {
         Absence::NoSuchName { near } => {
             let near = visible(request, near.iter().map(|name| (name.as_str(), None)));
-            Denial::NotFound { asked, place, near, unmatched: Vec::new() }
+            Denial::NotFound { asked, place, near, unmatched: Vec::new(), without_hints: None }
         }
-        Absence::NoTagMatch { unmatched, closest } => {
-            Denial::NotFound { asked, place, near: groups(&closest), unmatched }
+        Absence::NoTagMatch { unmatched, closest, without_hints } => {
+            Denial::NotFound { asked, place, near: groups(&closest), unmatched, without_hints }
         }
         Absence::Ambiguous(mut matches) => {
             let all = groups(&matches);

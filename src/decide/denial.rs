@@ -64,6 +64,7 @@ pub enum Denial {
         place: Box<Place>,
         near: Names,
         unmatched: Vec<String>,
+        without_hints: Option<Failure>,
     },
     Ambiguous {
         asked: Selector,
@@ -172,7 +173,14 @@ impl Denial {
                 Place::of(arn),
                 Quoted(actual)
             ),
-            Self::NotFound { asked, place, near, unmatched } => not_found(asked, place, near, unmatched),
+            Self::NotFound { asked, place, near, unmatched, without_hints } => {
+                let caveat = without_hints.as_ref().map(|failure| {
+                    format!(
+                        " The tagging API gave no hints ({failure}), so a retagged group may take a few tries to find."
+                    )
+                });
+                not_found(asked, place, near, unmatched) + &caveat.unwrap_or_default()
+            }
             Self::Ambiguous { asked, place, matches, in_service } => ambiguous(asked, place, matches, in_service),
             Self::Migration { asked, from, to } => format!(
                 "the binding holds {from}, but its first selector asks for {asked}, which in {} is {to}. Give a \

@@ -14,6 +14,8 @@ pub enum Absence {
         unmatched: Vec<String>,
         /// The groups that carry the most of the wanted tags.
         closest: Vec<Group>,
+        /// Why the tagging API could not be asked, if so. A retagged group may then have been missed.
+        without_hints: Option<Failure>,
     },
     Ambiguous(Vec<Group>),
     Failed(Failure),

@@ -22,6 +22,8 @@ pub enum Question {
         name: GroupName,
         /// It may well be missing, and one missing name fails a whole batch.
         doubtful: bool,
+        /// A listing of several pages lacked it. A deletion between two pages can hide a live group.
+        missed_once: bool,
     },
     /// Asks only that the remembered names be refreshed.
     AllNames,
@@ -45,7 +47,7 @@ impl Question {
 impl TargetGroups {
     pub(super) async fn named(self: &Arc<Self>, name: &GroupName) -> Result<Option<Group>, Failure> {
         let doubtful = lock(&self.name_hints).was_missing(name);
-        let question = Question::Name { name: name.clone(), doubtful };
+        let question = Question::Name { name: name.clone(), doubtful, missed_once: false };
         let group = self.names.ask(question, || self.clone().serve_names()).await?;
         match group {
             Some(_) => lock(&self.name_hints).note_found(name),
@@ -75,7 +77,7 @@ impl TargetGroups {
     }
 
     async fn serve_names(self: Arc<Self>) {
-        while let Some(waiters) = self.names.next(self.account.budget()).await {
+        while let Some(waiters) = self.names.next(self.account.budget(), 1, BATCH).await {
             let pages = lock(&self.name_hints).pages() as usize;
             if listing_is_cheaper(&waiters, pages) {
                 self.answer_by_listing(waiters).await;
@@ -126,9 +128,17 @@ impl TargetGroups {
             }
         }
         lock(&self.name_hints).note_listing(started, names.into());
-        for waiter in waiters {
-            waiter.answer(Ok(None));
+        let mut unsure = Vec::new();
+        for mut waiter in waiters {
+            match &mut waiter.question {
+                Question::Name { doubtful, missed_once, .. } if cursor.has_several_pages() && !*missed_once => {
+                    (*doubtful, *missed_once) = (true, true);
+                    unsure.push(waiter);
+                }
+                _ => waiter.answer(Ok(None)),
+            }
         }
+        self.names.put_back(unsure);
     }
 }
 

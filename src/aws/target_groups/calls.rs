@@ -1,6 +1,6 @@
 //! The calls themselves, with their paging and batch limits.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use aws_sdk_elasticloadbalancingv2::operation::describe_target_groups::DescribeTargetGroupsOutput;
@@ -9,6 +9,7 @@ use aws_sdk_resourcegroupstagging::types::TagFilter;
 use tokio::time::Instant;
 
 use super::TargetGroups;
+use super::planner::Filter;
 use crate::aws::account::Session;
 use crate::aws::budget::Priority;
 use crate::aws::errors::Action;
@@ -22,8 +23,11 @@ pub const TAGGED_PER_PAGE: u16 = 100;
 /// Far more than AWS's quota of groups can fill.
 const MAX_PAGES: usize = 200;
 
-/// For each key, the values that it may have. With none, any will do.
-pub type Filter<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+pub struct Listing {
+    pub groups: Vec<Group>,
+    /// If so, a deletion between two pages may have hidden a live group.
+    pub has_several_pages: bool,
+}
 
 /// Up to [`BATCH`] groups to describe.
 #[derive(Clone, Copy)]
@@ -47,6 +51,10 @@ pub struct Cursor {
 impl Cursor {
     pub fn is_done(&self) -> bool {
         self.done
+    }
+
+    pub fn has_several_pages(&self) -> bool {
+        !self.seen.is_empty()
     }
 
     fn advance(&mut self, action: Action, next: Option<String>) -> Result<(), Failure> {
@@ -110,7 +118,7 @@ impl TargetGroups {
         cursor.take_groups(output.ok_or(ACTION.garbled())?)
     }
 
-    pub(super) async fn list_all(&self, priority: Priority) -> Result<Vec<Group>, Failure> {
+    pub(super) async fn list_all(&self, priority: Priority) -> Result<Listing, Failure> {
         let started = Instant::now();
         let (mut cursor, mut groups) = (Cursor::default(), Vec::new());
         while !cursor.is_done() {
@@ -120,7 +128,7 @@ impl TargetGroups {
         groups.sort_unstable_by(|a, b| a.arn.cmp(&b.arn));
         groups.dedup_by(|a, b| a.arn == b.arn);
         lock(&self.name_hints).note_listing(started, groups.iter().map(|group| group.name().into()).collect());
-        Ok(groups)
+        Ok(Listing { groups, has_several_pages: cursor.has_several_pages() })
     }
 
     /// The tags of up to [`BATCH`] groups. A group that no longer exists is left out.
@@ -148,6 +156,20 @@ impl TargetGroups {
             }
         }
         Ok(found)
+    }
+
+    /// Reads and remembers the tags of `arns`. What it has read is kept if it fails or is dropped.
+    pub(super) async fn read_tags(&self, arns: &[GroupArn], priority: Priority) -> Result<(), Failure> {
+        for batch in arns.chunks(BATCH) {
+            let began = Instant::now().into_std();
+            let found = self.describe_tags(batch, priority).await?;
+            let mut memory = lock(&self.tag_memory);
+            for arn in batch {
+                // One that has gone since the listing carries no tags.
+                memory.note_read(arn, found.get(arn).cloned().unwrap_or_default(), began);
+            }
+        }
+        Ok(())
     }
 
     /// One page from the tagging API, which lags both ways: what it says is only ever a hint.

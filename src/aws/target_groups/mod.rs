@@ -3,9 +3,11 @@
 mod by_name;
 mod by_tags;
 mod calls;
+mod hints;
 mod name_hints;
+mod planner;
 mod survey;
-mod tag_hints;
+mod tag_memory;
 mod tag_reads;
 mod targets;
 
@@ -15,8 +17,9 @@ use tokio::time::Instant;
 
 pub use survey::{Query, Survey};
 
+use self::hints::Hints;
 use self::name_hints::NameHints;
-use self::tag_hints::TagHints;
+use self::tag_memory::TagMemory;
 use super::account::Account;
 use super::budget::Priority;
 use super::line::Line;
@@ -27,10 +30,11 @@ pub type Answer = Result<Group, Absence>;
 pub struct TargetGroups {
     account: Account,
     names: Line<by_name::Question, Option<Group>>,
-    searches: Line<TagSelector, Answer>,
+    searches: Line<by_tags::Search, Answer>,
     tag_reads: Line<GroupArn, Arc<Tags>>,
     name_hints: Mutex<NameHints>,
-    tag_hints: Mutex<TagHints>,
+    tag_memory: Mutex<TagMemory>,
+    hints: Hints,
 }
 
 impl TargetGroups {
@@ -41,7 +45,8 @@ impl TargetGroups {
             searches: Line::default(),
             tag_reads: Line::default(),
             name_hints: Mutex::default(),
-            tag_hints: Mutex::default(),
+            tag_memory: Mutex::default(),
+            hints: Hints::default(),
         })
     }
 

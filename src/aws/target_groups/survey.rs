@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::TargetGroups;
-use super::calls::{BATCH, Cursor, Filter, GROUPS_PER_PAGE, TAGGED_PER_PAGE, Wanted};
+use super::calls::{BATCH, Listing, Wanted};
 use crate::aws::budget::Priority::Background;
 use crate::sync::lock;
 use crate::target_group::{Failure, Group, GroupArn, GroupIndex, Observation, Selector};
@@ -30,6 +30,7 @@ pub type Observations = Vec<Result<Observation, Failure>>;
 pub struct Survey {
     source: Arc<TargetGroups>,
     groups: Vec<Group>,
+    has_several_pages: bool,
     began: Instant,
     deadline: Instant,
 }
@@ -37,8 +38,10 @@ pub struct Survey {
 impl TargetGroups {
     pub async fn survey(self: &Arc<Self>, deadline: Instant) -> Result<Survey, Failure> {
         let began = Instant::now();
-        let groups = self.account.within(deadline, Background, self.list_all(Background)).await?;
-        Ok(Survey { source: self.clone(), groups, began, deadline })
+        let Listing { groups, has_several_pages } =
+            self.account.within(deadline, Background, self.list_all(Background)).await?;
+        lock(&self.tag_memory).note_listing(&groups, has_several_pages);
+        Ok(Survey { source: self.clone(), groups, has_several_pages, began, deadline })
     }
 
     /// Whether all of them exist and are in service. This takes [`Self::calls_to_describe`].
@@ -60,20 +63,6 @@ impl TargetGroups {
     /// How many calls a listing is expected to take.
     pub fn calls_to_list(&self) -> usize {
         lock(&self.name_hints).pages() as usize
-    }
-
-    /// Reads and remembers the tags of `arns`. What it has read is kept if it fails or is dropped.
-    async fn read_tags(&self, arns: &[GroupArn]) -> Result<(), Failure> {
-        for batch in arns.chunks(BATCH) {
-            let began = Instant::now();
-            let found = self.describe_tags(batch, Background).await?;
-            let mut hints = lock(&self.tag_hints);
-            for arn in batch {
-                // One that has gone since the listing carries no tags.
-                hints.note_read(arn, &found.get(arn).cloned().unwrap_or_default(), began);
-            }
-        }
-        Ok(())
     }
 }
 
@@ -107,49 +96,30 @@ impl Survey {
         let part_of = |calls: usize| (calls as f64 * share.min(1.0)).ceil() as usize;
         let mut stalest: Vec<&GroupArn> = self.groups.iter().map(|group| &group.arn).collect();
         {
-            let hints = lock(&self.source.tag_hints);
-            stalest.sort_by_cached_key(|arn| hints.get(arn).and_then(|hint| hint.read_at));
+            let memory = lock(&self.source.tag_memory);
+            stalest.sort_by_cached_key(|arn| memory.get(arn).and_then(|group| group.read_at));
         }
         let (own, others): (Vec<&GroupArn>, Vec<&GroupArn>) = stalest.into_iter().partition(|arn| bound.contains(arn));
         // Other groups get the room that is left in the last call, and at least one place in it.
         let own = &own[..part_of(own.len())];
         let calls = (own.len() + usize::from(!others.is_empty())).div_ceil(BATCH);
         let arns: Vec<GroupArn> = own.iter().chain(&others).take(calls * BATCH).map(|&arn| arn.clone()).collect();
-        self.within(self.source.read_tags(&arns)).await?;
+        self.within(self.source.read_tags(&arns, Background)).await?;
 
         if own.len() + others.len() <= arns.len() {
             return Ok(calls);
         }
         // The tagging API shows a retag of the others in a fifth of the calls, though it may be late.
-        let pages = part_of(self.groups.len().div_ceil(TAGGED_PER_PAGE.into()));
-        for _ in 0..pages {
-            let mut cursor = std::mem::take(&mut lock(&self.source.tag_hints).slow_pass);
-            let Ok(page) = self.within(self.source.tagged_page(&Filter::new(), &mut cursor, Background)).await else {
-                break;
-            };
-            let mut hints = lock(&self.source.tag_hints);
-            hints.slow_pass = if cursor.is_done() { Cursor::default() } else { cursor };
-            for (arn, tags) in page {
-                // A group that it lists wrongly is forgotten again at the next listing.
-                hints.note_hearsay(arn, tags);
-            }
-        }
-        Ok(calls + pages)
+        Ok(calls + self.source.hint_some(self.groups.len(), share.min(1.0)).await)
     }
 
     async fn within<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         self.source.account.within(self.deadline, Background, work).await
     }
 
-    fn with_tags(&self, groups: &[Group]) -> Vec<Group> {
-        let hints = lock(&self.source.tag_hints);
-        let tags = |group: &Group| hints.get(&group.arn).map(|hint| hint.tags.clone());
-        groups.iter().map(|group| Group { tags: tags(group), ..group.clone() }).collect()
-    }
-
     /// If the tags could not be read, the listing still answers the names.
     fn observe(&self, groups: &[Group], queries: &[Query<'_>], tags_read: &Result<(), Failure>) -> Observations {
-        let groups = self.with_tags(groups);
+        let groups = lock(&self.source.tag_memory).with_tags(groups);
         let index = GroupIndex::new(&groups);
         let observe = |query: &Query<'_>| match tags_read {
             Err(failure) if query.is_by_tags() => Err(failure.clone()),
@@ -164,11 +134,19 @@ impl Survey {
         if bound.is_empty() {
             return Ok(());
         }
-        let hints = self.source.hints_for(groups, Background).await?;
-        let unknown = groups.iter().zip(hints).filter(|(group, hint)| {
-            hint.as_ref().is_none_or(|hint| hint.is_doubtful || (hint.read_at.is_none() && bound.contains(&group.arn)))
-        });
-        self.source.read_tags(&unknown.map(|(group, _)| group.arn.clone()).collect::<Vec<_>>()).await
+        self.source.hint_unknown(groups).await;
+        let unknown: Vec<GroupArn> = {
+            let memory = lock(&self.source.tag_memory);
+            let is_unknown = |arn: &&GroupArn| {
+                memory.get(arn).is_none_or(|group| {
+                    group.hinted.is_some()
+                        || group.has_entered_service
+                        || (group.read_at.is_none() && bound.contains(arn))
+                })
+            };
+            groups.iter().map(|group| &group.arn).filter(is_unknown).cloned().collect()
+        };
+        self.source.read_tags(&unknown, Background).await
     }
 
     async fn read_tags_of_matches(&self, groups: &[Group], queries: &[Query<'_>]) -> Result<(), Failure> {
@@ -179,15 +157,16 @@ impl Survey {
         loop {
             let seen = self.observe(groups, &by_tags, &Ok(()));
             let stale: Vec<GroupArn> = {
-                let hints = lock(&self.source.tag_hints);
-                let is_stale = |arn: &&GroupArn| hints.get(arn).and_then(|hint| hint.read_at) < Some(self.began);
+                let memory = lock(&self.source.tag_memory);
+                let is_stale =
+                    |arn: &&GroupArn| memory.get(arn).and_then(|group| group.read_at) < Some(self.began.into_std());
                 let involved = seen.iter().flatten().flat_map(Observation::groups).map(|group| &group.arn);
                 involved.filter(is_stale).filter(|&arn| read.insert(arn.clone())).cloned().collect()
             };
             if stale.is_empty() {
                 return Ok(());
             }
-            self.source.read_tags(&stale).await?;
+            self.source.read_tags(&stale, Background).await?;
         }
     }
 
@@ -197,18 +176,25 @@ impl Survey {
             groups.iter().map(|group| (group.name().to_owned(), group.clone())).collect()
         };
         let mut groups = by_name(&self.groups);
-        let mut names = BTreeSet::new();
+        let (mut names, mut unmatched) = (BTreeSet::new(), Vec::new());
         for (query, seen) in queries.iter().zip(self.observe(&self.groups, queries, &Ok(()))) {
             names.extend(seen.iter().flat_map(Observation::groups).map(|group| group.name().to_owned()));
             names.insert(query.bound.name().to_owned());
-            if let Selector::Name(name) = query.selector {
-                names.insert(name.as_str().to_owned());
+            match query.selector {
+                Selector::Name(name) => names.extend([name.as_str().to_owned()]),
+                Selector::Tags(tags) => unmatched.extend(seen.is_ok_and(|seen| seen.match_count == 0).then_some(tags)),
             }
+        }
+        if !unmatched.is_empty() {
+            // The tags may have been put on a group that was there already.
+            drop(self.source.ask_for_hints(&unmatched).await);
         }
         // One missing name fails a whole batch, so each that the listing lacks takes a call of its own.
         let (listed, unlisted): (Vec<String>, Vec<String>) = names.into_iter().partition(|n| groups.contains_key(n));
         let batches: Vec<&[String]> = listed.chunks(BATCH).chain(unlisted.chunks(1)).collect();
-        let mut needs_listing = batches.len() > self.source.calls_to_list();
+        // What no group matches has no name to ask for.
+        let has_miss = self.has_several_pages && !unmatched.is_empty();
+        let mut needs_listing = has_miss || batches.len() > self.source.calls_to_list();
         for batch in batches {
             if needs_listing {
                 break;
@@ -222,10 +208,10 @@ impl Survey {
         if needs_listing {
             let second = self.source.list_all(Background).await?;
             // A deletion between pages can hide a live group, so one miss in several pages is not enough.
-            if second.len() < GROUPS_PER_PAGE.into() && self.groups.len() <= GROUPS_PER_PAGE.into() {
+            if !second.has_several_pages {
                 groups.clear();
             }
-            groups.extend(by_name(&second));
+            groups.extend(by_name(&second.groups));
         }
         Ok(groups.into_values().collect())
     }

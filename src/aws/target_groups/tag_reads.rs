@@ -15,7 +15,7 @@ impl TargetGroups {
     }
 
     async fn serve_tag_reads(self: Arc<Self>) {
-        while let Some(waiters) = self.tag_reads.next(self.account.budget()).await {
+        while let Some(waiters) = self.tag_reads.next(self.account.budget(), 1, BATCH).await {
             // AWS rejects an ARN from elsewhere outright, and that must not fail the others' batch.
             let first = waiters.first().map(|waiter| waiter.question.clone());
             let mut arns = HashSet::new();

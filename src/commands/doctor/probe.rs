@@ -21,6 +21,8 @@ enum Reply {
     /// arnhook asked AWS, and there is no such group in this account and region.
     NotFound {
         place: String,
+        /// Why the tagging API gave no hints, if it gave none.
+        without_hints: Option<String>,
     },
     /// arnhook let it through; a later webhook may have refused it.
     Passed(Option<String>),
@@ -34,13 +36,18 @@ impl Probe<'_> {
         // A group that cannot exist: only arnhook, having heard from AWS, answers "not found".
         let absent = format!("arnhook-doctor-{:08x}", fastrand::u32(..));
         let place = match self.dry_run(annotations::NAME, &absent).await {
-            Reply::NotFound { place } => place,
+            Reply::NotFound { place, .. } => place,
             other => return findings.add(self.unexpected(other)),
         };
         findings
             .add(Check::Ok(format!("a dry-run {} binding reaches arnhook, and AWS in {place}", self.flavor.group())))?;
         findings.add(match self.dry_run(annotations::TAGS, &format!("arnhook-doctor={absent}")).await {
-            Reply::NotFound { .. } => Check::Ok("lookups by tags work".to_owned()),
+            Reply::NotFound { without_hints: None, .. } => Check::Ok("lookups by tags work".to_owned()),
+            Reply::NotFound { without_hints: Some(why), .. } => Check::failed(
+                format!("lookups by tags work, but are slow to start and to see a retag: {why}"),
+                "no IAM permission for the tagging API, or no route to it",
+                "attach the policy in deploy/opentofu/iam-policy.json to arnhook's role, and check the VPC endpoints",
+            ),
             other => self.unexpected(other),
         })?;
         findings.add(self.region(&place).await)?;
@@ -50,7 +57,7 @@ impl Probe<'_> {
             Reply::Passed(Some(refusal)) => {
                 Check::Ok(format!("arnhook finds {}; a later step says: {refusal}", Quoted(name)))
             }
-            Reply::NotFound { place } => Check::failed(
+            Reply::NotFound { place, .. } => Check::failed(
                 format!("arnhook does not find {} in {place}", Quoted(name)),
                 "wrong region or account",
                 "set the chart's aws.region, and check which account arnhook's role is in",
@@ -86,7 +93,7 @@ impl Probe<'_> {
             Reply::Denied(message) => {
                 Check::failed(message, "arnhook is of another release than this doctor", "use the same release")
             }
-            Reply::NotFound { place } => Check::Note(format!("nothing was found in {place}")),
+            Reply::NotFound { place, .. } => Check::Note(format!("nothing was found in {place}")),
             Reply::Passed(later) => Check::failed(
                 format!(
                     "a dry-run binding was not resolved by arnhook: {}",
@@ -130,7 +137,8 @@ fn read_refusal(error: &ClusterError) -> Reply {
 
 fn read_denial(code: Option<u16>, denial: &str) -> Reply {
     if let Some((place, _)) = denial.split_once(" was not found in ").and_then(|(_, rest)| rest.split_once('.')) {
-        return Reply::NotFound { place: place.to_owned() };
+        let why = denial.split_once("gave no hints (").and_then(|(_, rest)| rest.rsplit_once("), so"));
+        return Reply::NotFound { place: place.to_owned(), without_hints: why.map(|(why, _)| why.to_owned()) };
     }
     let (cause, fix) = match code {
         _ if !denial.starts_with("could not look up") => return Reply::Denied(denial.to_owned()),

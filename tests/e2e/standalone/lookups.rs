@@ -15,7 +15,7 @@ pub fn waiting_together(aws: &FakeAws, webhook: &Direct, first: &Value, objects:
     aws.state().is_paused = true;
     std::thread::scope(|scope| {
         let first = scope.spawn(|| webhook.create(first));
-        until("the first is at AWS", || !aws.state().calls.is_empty());
+        until("the first is at AWS", || aws.count_elbv2() > 0);
         let rest = scope.spawn(|| webhook.create_all(objects));
         until("the rest are in line", || under_way() == objects.len() + 1);
         aws.state().is_paused = false;
@@ -56,7 +56,8 @@ fn a_missing_name_fails_only_its_own_request_and_typos_stay_cheap() {
             assert_eq!(reply.arn(), aws.arn(&group_name(index)));
         }
     }
-    assert_eq!(aws.take_calls().len(), 1 + 1 + 3);
+    // The first request, the batch that fails, a listing, and another that confirms its misses.
+    assert_eq!(aws.take_calls().len(), 1 + 1 + 3 + 3);
 
     for index in 100..105 {
         webhook.create(&by_name("b", &format!("svc-{index:04}x"))).denied(400, &["Did you mean"]);

@@ -46,6 +46,9 @@ fn the_deciding_code_does_no_io_and_sdk_types_stay_in_their_folder() {
     for folder in ["src/binding", "src/decide", "src/policy", "src/target_group"] {
         assert_lacks(&sources(folder), &["tokio", "axum", "aws_sdk", "kube::", "crate::aws", "std::fs"]);
     }
+    for file in ["planner", "tag_memory"] {
+        assert_lacks(&read(&format!("src/aws/target_groups/{file}.rs")), &["tokio", "aws_sdk", "async"]);
+    }
     assert_eq!(sources("src").matches("aws_sdk").count(), sources("src/aws").matches("aws_sdk").count());
 }
 

@@ -2,8 +2,8 @@
 
 use super::lookups::waiting_together;
 use crate::rig::arnhook::{Direct, review};
-use crate::rig::by_tags;
-use crate::rig::fake_aws::{FakeAws, group_name};
+use crate::rig::fake_aws::{FakeAws, Fault, group_name};
+use crate::rig::{assert_lacks, by_name, by_tags};
 
 /// arnhook after its first search, which is the one that learns every group's tags.
 fn warm(groups: usize) -> (FakeAws, Direct) {
@@ -11,13 +11,14 @@ fn warm(groups: usize) -> (FakeAws, Direct) {
     let webhook = Direct::start(&aws.url, &["--aws-rate=1000"]);
     aws.take_calls();
     assert_eq!(webhook.create(&by_tags("b", "app=svc-0000")).arn(), aws.arn("svc-0000"));
-    assert_eq!(aws.take_calls().len(), groups.div_ceil(400) + groups / 100 + 2);
+    assert_eq!(aws.take_calls().len(), groups.div_ceil(400) + groups / 100 + 1);
     (aws, webhook)
 }
 
 #[test]
 fn a_usual_lookup_and_a_typo_take_few_calls() {
-    for (groups, calls) in [(300, 3), (3000, 10)] {
+    // A miss in several pages is confirmed by a second search.
+    for (groups, calls, calls_for_typo) in [(300, 3, 3), (3000, 10, 20)] {
         let (aws, webhook) = warm(groups);
         assert_eq!(webhook.create(&by_tags("b", "env=prod,app=svc-0299")).arn(), aws.arn("svc-0299"));
         assert_eq!(aws.take_calls().len(), calls);
@@ -25,7 +26,7 @@ fn a_usual_lookup_and_a_typo_take_few_calls() {
             webhook
                 .create(&by_tags("b", "app=svc-0299,env=prd"))
                 .denied(400, &["No group carries \"env=prd\"", "The closest: \"svc-0299\""]);
-            assert_eq!(aws.take_calls().len(), calls);
+            assert_eq!(aws.take_calls().len(), calls_for_typo);
         }
         webhook.create(&by_tags("b", "env=prod")).denied(400, &[&format!("{groups} groups"), "\"svc-0000\""]);
         assert!(aws.count("DescribeTags") == 1, "two confirmed matches are enough");
@@ -98,4 +99,70 @@ fn a_search_that_cannot_finish_is_a_503_and_the_retry_gets_further() {
     webhook.post("/mutate?timeout=4s", &request).denied(503, &["throttled", "a retry is safe"]);
     aws.state().calls_left = Some(12);
     assert_eq!(webhook.post("/mutate?timeout=30s", &request).arn(), aws.arn("svc-0299"));
+}
+
+#[test]
+fn two_hundred_different_selectors_share_one_search() {
+    let (aws, webhook) = warm(3000);
+    let name = |index: usize| group_name(index * 15);
+    let objects: Vec<_> = (0..200).map(|index| by_tags("b", &format!("app={},env=prod", name(index)))).collect();
+    let replies = waiting_together(&aws, &webhook, &by_tags("b", "app=svc-0001"), &objects);
+    replies.into_iter().enumerate().for_each(|(index, reply)| assert_eq!(reply.arn(), aws.arn(&name(index))));
+    assert_eq!((aws.count_elbv2(), aws.count("GetResources")), (9 + 8 + 10, 1 + 10));
+}
+
+#[test]
+fn a_lookup_does_without_a_tagging_api_that_is_denied_or_down() {
+    for fault in [None, Some(Fault::Hang), Some(Fault::ServerError), Some(Fault::Throttle)] {
+        let (aws, warm) = warm(300);
+        aws.state().tagging_fault = fault;
+        aws.state().forbidden_actions.extend(fault.is_none().then_some("GetResources"));
+        for webhook in [warm, Direct::start(&aws.url, &["--aws-rate=1000"])] {
+            assert_eq!(webhook.create(&by_tags("b", "app=svc-0299")).arn(), aws.arn("svc-0299"), "{fault:?}");
+            webhook
+                .create(&by_tags("b", "app=absent"))
+                .denied(400, &["was not found", "gave no hints", "tag:GetResources"]);
+        }
+    }
+}
+
+#[test]
+fn a_throttled_tagging_api_leaves_elbv2s_budget_alone() {
+    let aws = FakeAws::with_groups(3);
+    aws.state().tagging_fault = Some(Fault::Throttle);
+    let webhook = Direct::start(&aws.url, &["--aws-rate=0.001", "--aws-burst=3"]);
+    webhook.create(&by_tags("b", "app=svc-0001")).admitted();
+    webhook.create(&by_name("b", "svc-0001")).admitted();
+}
+
+#[test]
+fn a_search_that_our_own_budget_cuts_short_does_not_blame_aws() {
+    let aws = FakeAws::with_groups(300);
+    aws.state().tagging.clear();
+    let webhook = Direct::start(&aws.url, &["--aws-rate=1", "--aws-burst=5"]);
+    let reply = webhook.post("/mutate?timeout=2s", &review(&by_tags("b", "app=svc-0299"), None));
+    assert_lacks(&reply.denied(503, &["arnhook's own budget", "aws.rate"]), &["too slow"]);
+}
+
+#[test]
+fn a_group_that_a_deletion_between_pages_hides_is_still_found() {
+    let (aws, webhook) = warm(500);
+    let hide_the_head_of_page_two = || {
+        let mut state = aws.state();
+        state.delete_after_first_page = Some(state.groups[1].name.clone());
+        state.groups[400].clone()
+    };
+    let hidden = hide_the_head_of_page_two();
+    assert_eq!(webhook.create(&by_tags("b", &format!("app={}", hidden.name))).arn(), hidden.arn);
+
+    let hidden = hide_the_head_of_page_two();
+    aws.add("twin", &[("app", &hidden.name)]);
+    webhook.create(&by_tags("b", &format!("app={}", hidden.name))).denied(400, &["2 groups"]);
+
+    // So many names take a listing.
+    let hidden = hide_the_head_of_page_two();
+    let objects: Vec<_> = (380..450).map(|index| by_name("b", &group_name(index))).collect();
+    let replies = waiting_together(&aws, &webhook, &by_name("b", "svc-0000"), &objects);
+    assert!(replies.into_iter().map(|reply| reply.arn()).collect::<Vec<_>>().contains(&hidden.arn));
+    assert_eq!(aws.state().delete_after_first_page, None);
 }

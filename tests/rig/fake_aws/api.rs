@@ -45,7 +45,7 @@ async fn handle(state: Arc<Mutex<State>>, request: Request<Incoming>) -> Result<
     let (answer, fault, latency) = {
         let mut state = state.lock().unwrap();
         let is_sts = ["AssumeRole", "AssumeRoleWithWebIdentity", "GetCallerIdentity"].contains(&action);
-        let fault = state.faults.get(account).copied().filter(|_| !is_sts);
+        let fault = state.faults.get(account).copied().filter(|_| !is_sts).or(state.tagging_fault.filter(|_| is_json));
         let was_throttled = fault == Some(Fault::Throttle) || (!is_sts && !state.take_token(is_json));
         state.calls.push(Call { action: action.into(), account: account.into(), was_throttled });
         let answer = match (action, fault) {
@@ -104,7 +104,7 @@ fn escape(text: &str) -> String {
 
 impl State {
     fn take_token(&mut self, is_tagging: bool) -> bool {
-        if let Some(left) = &mut self.calls_left {
+        if let Some(left) = self.calls_left.as_mut().filter(|_| !is_tagging) {
             return left.checked_sub(1).map(|fewer| *left = fewer).is_some();
         }
         let Some((tokens, at)) = self.bucket.as_mut().filter(|_| !is_tagging) else { return true };
@@ -167,6 +167,9 @@ impl State {
         xml += "</TargetGroups>";
         if start + size < all.len() {
             write!(xml, "<NextMarker>{}</NextMarker>", start + size).unwrap();
+            if let Some(name) = self.delete_after_first_page.take() {
+                self.groups.retain(|group| group.name != name);
+            }
         } else if let Some(name) = self.delete_after_listing.take_if(|_| wanted.is_empty()) {
             self.groups.retain(|group| group.name != name);
         }

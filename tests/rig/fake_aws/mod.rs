@@ -72,7 +72,11 @@ pub struct State {
     pub latency: Duration,
     /// By account. STS is spared.
     pub faults: HashMap<String, Fault>,
-    /// Calls that are answered before every later one is throttled.
+    /// For the tagging API alone.
+    pub tagging_fault: Option<Fault>,
+    /// Deleted right after the next first page, which moves the head of the second page onto it.
+    pub delete_after_first_page: Option<String>,
+    /// ELBv2 calls that are answered before every later one is throttled.
     pub calls_left: Option<usize>,
     pub forbidden_actions: HashSet<&'static str>,
     pub expired_keys: HashSet<String>,
@@ -199,6 +203,10 @@ impl FakeAws {
     /// The calls since this was last asked.
     pub fn take_calls(&self) -> Vec<Call> {
         std::mem::take(&mut self.state().calls)
+    }
+
+    pub fn count_elbv2(&self) -> usize {
+        self.state().calls.iter().filter(|call| call.action.starts_with("Describe")).count()
     }
 
     pub fn count(&self, action: &str) -> usize {

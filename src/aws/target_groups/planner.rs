@@ -1,0 +1,270 @@
+//! Which calls a search by tags makes, and what it may conclude from them. No I/O.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::Instant;
+
+use super::Answer;
+use super::calls::BATCH;
+use super::tag_memory::TagMemory;
+use crate::target_group::{Absence, Group, GroupArn, GroupIndex, TagSelector, Tags};
+
+const MAX_CLOSEST: usize = 10;
+/// A denial names ten, and counts the rest.
+const ENOUGH_TO_BE_AMBIGUOUS: usize = 2;
+
+/// For each key, the values that it may have.
+pub type Filter<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+
+/// Queries of the tagging API that between them cover every selector. Those with the same keys share one.
+pub fn hint_filters<'a>(selectors: &[&'a TagSelector]) -> Vec<Filter<'a>> {
+    let mut by_keys: BTreeMap<Vec<&String>, Vec<&TagSelector>> = BTreeMap::new();
+    for &selector in selectors {
+        by_keys.entry(selector.tags().keys().collect()).or_default().push(selector);
+    }
+    let filter = |selectors: &[&'a TagSelector]| {
+        let mut filter = Filter::new();
+        for (key, value) in selectors.iter().flat_map(|selector| selector.tags()) {
+            filter.entry(key).or_default().insert(value);
+        }
+        filter
+    };
+    by_keys.values().flat_map(|selectors| selectors.chunks(BATCH)).map(filter).collect()
+}
+
+/// A search's view of the groups in its listing. It is made anew after each read.
+pub struct Planner<'a> {
+    memory: &'a TagMemory,
+    /// With the tags that are remembered.
+    groups: &'a [Group],
+    index: GroupIndex<'a>,
+    /// Only a read that began after this may decide.
+    since: Instant,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(memory: &'a TagMemory, groups: &'a [Group], since: Instant) -> Self {
+        Self { memory, groups, index: GroupIndex::new(groups), since }
+    }
+
+    fn read_at(&self, group: &Group) -> Option<Instant> {
+        self.memory.get(&group.arn)?.read_at
+    }
+
+    fn is_fresh(&self, group: &Group) -> bool {
+        self.read_at(group) >= Some(self.since)
+    }
+
+    /// The groups whose tags must still be read before every selector can be answered. With
+    /// `fills_up`, spare places in the last call go to those that may have been retagged unseen.
+    pub fn next_reads(&self, selectors: &[&TagSelector], fills_up: bool) -> Vec<GroupArn> {
+        let mut wanted: Vec<&Group> = self.groups.iter().filter(|group| group.tags.is_none()).collect();
+        let hinted: Vec<(&Group, &Tags)> = (self.groups.iter().filter(|group| !self.is_fresh(group)))
+            .filter_map(|group| Some((group, self.memory.get(&group.arn)?.hinted.as_deref()?)))
+            .collect();
+        let mut unmatched = None;
+        for &selector in selectors {
+            let (confirmed, mut candidates): (Vec<&Group>, Vec<&Group>) =
+                self.index.matching(selector).into_iter().partition(|group| self.is_fresh(group));
+            candidates.extend(hinted.iter().filter(|(_, tags)| selector.matches(tags)).map(|(group, _)| group));
+            if confirmed.is_empty() && candidates.is_empty() {
+                unmatched.get_or_insert(selector);
+            }
+            if confirmed.len() < ENOUGH_TO_BE_AMBIGUOUS {
+                wanted.extend(candidates.into_iter().take(BATCH));
+            }
+        }
+        let mut chosen = HashSet::new();
+        wanted.retain(|group| chosen.insert(&group.arn));
+        if fills_up {
+            let room = wanted.len().max(1).next_multiple_of(BATCH) - wanted.len();
+            let mut spare: Vec<&Group> = self.groups.iter().collect();
+            let has_entered_service =
+                |group: &Group| self.memory.get(&group.arn).is_some_and(|g| g.has_entered_service);
+            spare.sort_by_cached_key(|group| (!has_entered_service(group), self.read_at(group)));
+            let spare = unmatched.map(|selector| self.closest(selector)).into_iter().flatten().chain(spare);
+            wanted.extend(spare.filter(|group| !self.is_fresh(group) && chosen.insert(&group.arn)).take(room));
+        }
+        wanted.into_iter().map(|group| group.arn.clone()).collect()
+    }
+
+    /// Whether a group that a deletion between two pages hid could change the answer.
+    pub fn turns_on_a_miss(&self, selector: &TagSelector) -> bool {
+        let could_match = || self.memory.missed().any(|group| group.versions().any(|tags| selector.matches(tags)));
+        match self.index.matching(selector).len() {
+            0 => true,
+            1 => could_match(),
+            _ => false,
+        }
+    }
+
+    /// Once [`Self::next_reads`] asks for nothing more.
+    pub fn answer(&self, selector: &TagSelector) -> Answer {
+        match self.index.matching(selector)[..] {
+            [only] => Ok(only.clone()),
+            [] => {
+                let lacking = selector.tags().iter().filter(|(key, value)| self.index.carrying(key, value).is_empty());
+                Err(Absence::NoTagMatch {
+                    unmatched: lacking.map(|(key, value)| format!("{key}={value}")).collect(),
+                    closest: self.closest(selector).into_iter().cloned().collect(),
+                    without_hints: None,
+                })
+            }
+            ref several => Err(Absence::Ambiguous(several.iter().copied().cloned().collect())),
+        }
+    }
+
+    /// The groups that share the best score for `selector`, if it is above nothing.
+    fn closest(&self, selector: &TagSelector) -> Vec<&'a Group> {
+        let score = |group: &'a Group| Some((selector.closeness(group.tags.as_deref()?), group));
+        let mut scored: Vec<(usize, &Group)> = self.groups.iter().filter_map(score).collect();
+        scored.sort_by_key(|(score, _)| Reverse(*score));
+        let best = scored.first().map_or(0, |(score, _)| *score);
+        let closest = scored.into_iter().take_while(|(score, _)| *score == best && best > 0);
+        closest.take(MAX_CLOSEST).map(|(_, group)| group).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// What AWS has, and what a replica remembers of it.
+    struct Account {
+        groups: Vec<Group>,
+        memory: TagMemory,
+        now: Instant,
+    }
+
+    fn selector(text: &str) -> TagSelector {
+        TagSelector::parse(text).unwrap()
+    }
+
+    fn group(name: &str, app: &str) -> Group {
+        Group::example(name, &[("app", app), ("env", "prod")])
+    }
+
+    impl Account {
+        /// The groups `g0` and so on, each tagged with its name, all known from the tagging API.
+        fn warm(count: usize) -> Self {
+            let groups = (0..count).map(|index| format!("g{index}")).map(|name| group(&name, &name)).collect();
+            let mut account = Self { groups, memory: TagMemory::default(), now: Instant::now() };
+            (0..count).for_each(|index| account.hint(index));
+            account
+        }
+
+        fn hint(&mut self, index: usize) {
+            let group = &self.groups[index];
+            self.memory.note_hint(group.arn.clone(), Tags::clone(group.tags.as_ref().unwrap()));
+        }
+
+        /// The calls to `DescribeTags`, and each answer as a name, `none` or `several`, with `?` if it is unsure.
+        fn search(&mut self, selectors: &[TagSelector]) -> (usize, Vec<String>) {
+            self.now += Duration::from_secs(1);
+            self.memory.note_listing(&self.groups, true);
+            let (selectors, mut calls) = (Vec::from_iter(selectors), 0);
+            loop {
+                let known = self.memory.with_tags(&self.groups);
+                let planner = Planner::new(&self.memory, &known, self.now);
+                let reads = planner.next_reads(&selectors, calls == 0);
+                let describe = |selector: &&TagSelector| {
+                    let word = match planner.answer(selector) {
+                        Ok(group) => group.name().to_owned(),
+                        Err(Absence::Ambiguous(_)) => "several".to_owned(),
+                        Err(_) => "none".to_owned(),
+                    };
+                    if planner.turns_on_a_miss(selector) { word + "?" } else { word }
+                };
+                if reads.is_empty() {
+                    return (calls, selectors.iter().map(describe).collect());
+                }
+                calls += reads.len().div_ceil(BATCH);
+                for group in self.groups.iter().filter(|group| reads.contains(&group.arn)) {
+                    self.memory.note_read(&group.arn, group.tags.clone().unwrap(), self.now);
+                }
+            }
+        }
+
+        fn find(&mut self, text: &str) -> (usize, String) {
+            let (calls, mut answers) = self.search(&[selector(text)]);
+            (calls, answers.remove(0))
+        }
+    }
+
+    #[test]
+    fn no_filter_has_more_values_than_the_tagging_api_takes() {
+        let texts = (0..45).map(|index| format!("app=g{index},env=prod")).chain(["team=shop".into()]);
+        let selectors: Vec<TagSelector> = texts.map(|text| selector(&text)).collect();
+        let filters = hint_filters(&Vec::from_iter(&selectors));
+        let sizes: Vec<Vec<usize>> =
+            filters.iter().map(|filter| filter.values().map(BTreeSet::len).collect()).collect();
+        assert_eq!(sizes, [vec![20, 1], vec![20, 1], vec![5, 1], vec![1]]);
+    }
+
+    #[test]
+    fn two_hundred_selectors_take_ten_reads() {
+        let names: Vec<String> = (0..200).map(|index| format!("g{}", index * 5)).collect();
+        let selectors: Vec<TagSelector> = names.iter().map(|name| selector(&format!("app={name}"))).collect();
+        assert_eq!(Account::warm(1000).search(&selectors), (10, names));
+    }
+
+    #[test]
+    fn tags_that_every_group_carries_take_one_read() {
+        assert_eq!(Account::warm(1000).find("env=prod"), (1, "several".into()));
+    }
+
+    #[test]
+    fn a_group_that_nothing_has_spoken_of_is_always_read() {
+        let mut account = Account::warm(100);
+        account.groups.push(group("new", "g7"));
+        assert_eq!(account.find("app=g7"), (1, "several".into()));
+    }
+
+    #[test]
+    fn a_hint_is_followed_up_only_if_it_matches_and_never_decides() {
+        let mut account = Account::warm(200);
+        (0..10).for_each(|_| drop(account.find("app=g0")));
+        for index in 0..200 {
+            account.groups[index] = group(&format!("g{index}"), &format!("moved{index}"));
+            account.hint(index);
+        }
+        account.groups[150] = group("g150", "again");
+        assert_eq!(account.find("app=moved199"), (1, "g199".into()));
+        assert_eq!(account.find("app=moved150").1, "none?");
+    }
+
+    #[test]
+    fn a_remembered_match_that_a_listing_lacks_is_unsure_only_once() {
+        let mut account = Account::warm(100);
+        let old = std::mem::replace(&mut account.groups[7], group("new", "g7"));
+        assert_eq!(account.find("app=g7").1, "new?");
+        assert_eq!(account.find("app=g7").1, "new");
+        account.memory.note_hint(old.arn, Tags::clone(&old.tags.unwrap()));
+        assert_eq!(account.find("app=g7").1, "new", "the tagging API still lists it");
+    }
+
+    #[test]
+    fn whatever_is_remembered_a_group_is_only_given_if_it_carries_the_tags_now() {
+        for seed in 0..50 {
+            let (mut random, mut account) = (fastrand::Rng::with_seed(seed), Account::warm(60));
+            for _ in 0..40 {
+                let (index, app) = (random.usize(..60), format!("g{}", random.usize(..60)));
+                account.groups[index] = group(&format!("g{index}"), &app);
+                if random.bool() {
+                    account.hint(index);
+                }
+                let wanted = format!("app=g{}", random.usize(..60));
+                let (_, answer) = account.find(&wanted);
+                let carries = |group: &&Group| selector(&wanted).matches(group.tags.as_ref().unwrap());
+                let carriers: Vec<&str> = account.groups.iter().filter(carries).map(Group::name).collect();
+                match answer.trim_end_matches('?') {
+                    "none" => {}
+                    "several" => assert!(carriers.len() > 1, "seed {seed}"),
+                    name => assert!(carriers.contains(&name), "seed {seed}"),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The tags last seen on each group. For a lookup they only say which groups are worth reading. No I/O.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::target_group::{Group, GroupArn, Tags};
+
+/// The tagging API goes on listing deleted groups, and each would otherwise be confirmed as gone again.
+const MAX_GONE: usize = 4096;
+
+#[derive(Default)]
+pub struct TagMemory {
+    by_group: HashMap<GroupArn, Remembered>,
+    gone: HashSet<GroupArn>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Remembered {
+    pub tags: Arc<Tags>,
+    /// When the call began in which ELBv2 itself said so. `None` if only the tagging API has.
+    pub read_at: Option<Instant>,
+    /// Other tags that the tagging API has given since.
+    pub hinted: Option<Arc<Tags>>,
+    /// It has entered service since, and whoever did that may well have retagged it first.
+    pub has_entered_service: bool,
+    was_in_service: Option<bool>,
+    /// The last listing lacked it, but had several pages.
+    is_missed: bool,
+}
+
+impl Remembered {
+    pub fn versions(&self) -> impl Iterator<Item = &Tags> {
+        [&self.tags].into_iter().chain(&self.hinted).map(|tags| &**tags)
+    }
+}
+
+impl TagMemory {
+    pub fn get(&self, arn: &GroupArn) -> Option<&Remembered> {
+        self.by_group.get(arn)
+    }
+
+    /// The groups that one listing has lacked, and no second one yet.
+    pub fn missed(&self) -> impl Iterator<Item = &Remembered> {
+        self.by_group.values().filter(|group| group.is_missed)
+    }
+
+    /// Each group with the tags that are remembered for it.
+    pub fn with_tags(&self, groups: &[Group]) -> Vec<Group> {
+        let tags = |group: &Group| self.get(&group.arn).map(|remembered| remembered.tags.clone());
+        groups.iter().map(|group| Group { tags: tags(group), ..group.clone() }).collect()
+    }
+
+    pub fn count_unknown(&self, groups: &[Group]) -> usize {
+        groups.iter().filter(|group| self.get(&group.arn).is_none()).count()
+    }
+
+    /// Forgets the groups that a listing of one page lacks, or that two in a row have lacked.
+    pub fn note_listing(&mut self, groups: &[Group], has_several_pages: bool) {
+        let in_service: HashMap<&GroupArn, bool> = groups.iter().map(|group| (&group.arn, group.in_service)).collect();
+        if self.gone.len() > MAX_GONE {
+            self.gone.clear();
+        }
+        self.gone.retain(|arn| !in_service.contains_key(arn));
+        self.by_group.retain(|arn, group| match in_service.get(arn) {
+            Some(&now) => {
+                group.has_entered_service |= group.was_in_service.replace(now) == Some(false) && now;
+                group.is_missed = false;
+                true
+            }
+            None if has_several_pages && !std::mem::replace(&mut group.is_missed, true) => true,
+            None => {
+                self.gone.insert(arn.clone());
+                false
+            }
+        });
+    }
+
+    pub fn note_read(&mut self, arn: &GroupArn, tags: Arc<Tags>, began: Instant) {
+        let group = self.by_group.entry(arn.clone()).or_default();
+        if group.read_at <= Some(began) {
+            (group.tags, group.read_at, group.hinted, group.has_entered_service) = (tags, Some(began), None, false);
+        }
+    }
+
+    pub fn note_hint(&mut self, arn: GroupArn, tags: Tags) {
+        if self.gone.contains(&arn) {
+            return;
+        }
+        let group = self.by_group.entry(arn).or_default();
+        if group.read_at.is_none() {
+            group.tags = Arc::new(tags);
+        } else if *group.tags != tags {
+            group.hinted = Some(Arc::new(tags));
+        }
+    }
+}

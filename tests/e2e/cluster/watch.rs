@@ -148,3 +148,52 @@ fn a_sweep_of_a_thousand_bindings_is_one_listing() {
     // One call reads the stalest tags again, and one is a page of the tagging API.
     assert_eq!(calls_of_a_sweep(1200), 8 + 1 + 1);
 }
+
+/// A cluster that holds `bindings` as they are, and a watcher over it.
+fn watching(aws: &FakeAws, bindings: impl Iterator<Item = Value>, args: &[&str]) -> (Cluster, Arnhook) {
+    let cluster = Cluster::start();
+    cluster.install_crd(&Crd::New.path());
+    cluster.create_all(bindings);
+    let mut command = arnhook::command(&aws.url);
+    command.env("KUBECONFIG", &cluster.kubeconfig);
+    let watcher = Arnhook::with_files(command, &cluster.certs, free_port(), &[&["--watch"], args].concat());
+    (cluster, watcher)
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn each_of_two_hundred_roles_is_assumed_once() {
+    let aws = FakeAws::start();
+    let binding = |index: usize| {
+        let account = format!("{:012}", 111_100_000_000 + index);
+        let spec = json!({"targetGroupARN": aws.add_in(&account, "web", &[]), "iamRoleArnToAssume": aws.trust(&account, None)});
+        binding(&group_name(index), json!({}), spec)
+    };
+    let (_cluster, watcher) = watching(&aws, (0..200).map(binding), &["--watch-interval=3s"]);
+    counts_become(&watcher, [200, 0, 0, 0]);
+    let_sweeps_pass(&aws, 400);
+    assert_eq!(aws.count("AssumeRole"), 200);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn more_changes_than_admissions_could_queue_are_all_confirmed() {
+    let aws = FakeAws::with_groups(1);
+    let dead = |index| by_arn(&group_name(index), &aws.arn("svc-0000").replace("svc-0000", &format!("gone-{index}")));
+    let (_cluster, watcher) = watching(&aws, (0..8300).map(dead), &[]);
+    counts_become(&watcher, [0, 0, 8300, 0]);
+    assert_eq!(aws.count("DescribeTargetGroups"), 2);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_retag_is_noticed_though_a_sweep_reads_only_some_tags_and_the_tagging_api_never_shows_it() {
+    let aws = FakeAws::with_groups(200);
+    let binding = |name: String| {
+        merged(&by_tags(&name, &format!("app={name}")), json!({"spec": {"targetGroupARN": aws.arn(&name)}}))
+    };
+    let (_cluster, watcher) = watching(&aws, (0..200).map(group_name).map(binding), &WATCH[1..]);
+    counts_become(&watcher, [200, 0, 0, 0]);
+    aws.change("svc-0199", |group| group.tags.clear());
+    counts_become(&watcher, [199, 0, 1, 0]);
+}

@@ -2,16 +2,17 @@
 
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::rig::arnhook::Arnhook;
+use crate::rig::arnhook::{Arnhook, post, review};
 use crate::rig::balancer::Balancer;
-use crate::rig::cluster::{Cluster, Crd, Helm};
+use crate::rig::cluster::{Cluster, Crd, Helm, reference};
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;
 use crate::rig::upstream::Upstream;
 use crate::rig::world::World;
-use crate::rig::{merged, until_within};
+use crate::rig::{RUNTIME, https, merged, until_within};
 
 pub struct Installed {
     pub replicas: Vec<Arnhook>,
@@ -37,6 +38,15 @@ impl Installed {
 
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
         self.replicas.iter().map(|replica| replica.metric(name, labels)).sum()
+    }
+
+    /// Sends `binding` straight to one replica, which must admit it.
+    pub fn admit(&self, replica: &Arnhook, binding: &Value) {
+        let secret = self.world.get(&reference("v1", "Secret", "arnhook", "arnhook-ca"));
+        let ca = BASE64_STANDARD.decode(secret["data"]["ca.crt"].as_str().unwrap()).unwrap();
+        let client = https(&ca).resolve("arnhook.arnhook.svc", ([127, 0, 0, 1], 0).into()).build().unwrap();
+        let url = format!("https://arnhook.arnhook.svc:{}/mutate?timeout=10s", replica.port);
+        RUNTIME.block_on(post(&client, &url, &review(binding, None))).admitted();
     }
 
     /// How long it took.

@@ -7,6 +7,7 @@ mod rig;
 
 mod installed;
 mod replacement;
+mod tags;
 mod through_cluster;
 mod webhook_alone;
 
@@ -42,7 +43,8 @@ fn main() {
         ("rate", webhook_alone::rate),
         ("million", webhook_alone::million),
         ("hostile", webhook_alone::hostile),
-        ("sweep", through_cluster::sweep),
+        ("tags", tags::lookups),
+        ("watch", tags::watching),
         ("notice", replacement::notice),
         ("mass", replacement::mass),
         ("upstream", through_cluster::beside_upstream),

@@ -1,53 +1,54 @@
-//! With a real API server, and with the real controller beside arnhook.
+//! A fleet-wide deploy through a real API server and the real controller, with and without arnhook.
 
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use serde_json::{Value, json};
 
-use crate::rig::arnhook::{self, Arnhook};
+use crate::installed::Installed;
 use crate::rig::cluster::{Cluster, Crd, reply};
 use crate::rig::fake_aws::{FakeAws, group_name};
-use crate::rig::process::free_port;
 use crate::rig::upstream::{self, Upstream};
 use crate::rig::world::{World, controllers_crd};
-use crate::rig::{RUNTIME, binding, by_name, merged, until};
-use crate::{aws, report};
+use crate::rig::{RUNTIME, binding, by_tags};
+use crate::{aws_with, report};
 
 const WINDOW: Duration = Duration::from_secs(10);
 
-pub fn sweep() {
-    let (aws, cluster) = (aws(), Cluster::start());
-    cluster.install_crd(&Crd::New.path());
-    for name in (0..1000).map(|index| group_name(index * 3)) {
-        cluster.create(&merged(&by_name(&name, &name), json!({"spec": {"targetGroupARN": aws.arn(&name)}}))).admitted();
-    }
-    let mut command = arnhook::command(&aws.url);
-    command.env("KUBECONFIG", &cluster.kubeconfig);
-    let watcher = Arnhook::with_files(command, &cluster.certs, free_port(), &["--watch"]);
-    until("it has swept", || watcher.metric("arnhook_bindings", &["Current"]) == 1000.0);
-    let (calls, peak) = (aws.count("DescribeTargetGroups"), watcher.process.megabytes("VmHWM"));
-    report("a sweep of 1,000 named bindings", format!("{calls} ELBv2 calls, peak {peak:.0} MB"));
+fn by_field(name: &str) -> Value {
+    binding(name, json!({}), json!({"targetGroupName": name}))
+}
+
+fn tagged(name: &str) -> Value {
+    by_tags(name, &format!("app={name},env=prod"))
 }
 
 /// A new cluster and controller each time, as the controller's SDK remembers being throttled.
-fn measure(with_arnhook: bool, manifest: impl Fn(&str) -> Value) -> (usize, usize) {
-    let (aws, cluster) = (aws(), Cluster::start());
+fn world(aws: &FakeAws) -> World {
+    let cluster = Cluster::start();
     cluster.install_crd(&Crd::New.path());
     let upstream = Upstream::real(&cluster, &aws.url, "vpc-0a1b2c3d");
-    let world = World::new(cluster, upstream, &aws.url);
-    let world = if with_arnhook { world.registered(&[]) } else { world };
-    until("it has asked who it is", || !with_arnhook || aws.count("GetCallerIdentity") > 0);
-    aws.take_calls();
-    world.dry_run(&manifest("svc-2999")).admitted();
-    let calls_for_one = aws.take_calls().len();
-    (calls_for_one, admitted_in_window(&aws, &world, manifest))
+    World::new(cluster, upstream, &aws.url)
 }
 
-fn admitted_in_window(aws: &FakeAws, world: &World, manifest: impl Fn(&str) -> Value) -> usize {
+fn alone() -> usize {
+    let aws = aws_with(3000);
+    admitted_in_window(&aws, &world(&aws), by_field)
+}
+
+fn with_arnhook(groups: usize, manifest: fn(&str) -> Value) -> usize {
+    let aws = aws_with(groups);
+    let installed = Installed::on(world(&aws), &json!({}));
+    installed.replicas.iter().for_each(|replica| installed.admit(replica, &manifest("svc-0399")));
+    // Until their bursts are back.
+    std::thread::sleep(Duration::from_secs(6));
+    admitted_in_window(&aws, &installed.world, manifest)
+}
+
+fn admitted_in_window(aws: &FakeAws, world: &World, manifest: fn(&str) -> Value) -> usize {
     aws.fill_bucket();
     let began = Instant::now();
-    let requests = (0..300).map(|index| reply(world.dry_run_request(&manifest(&group_name(index * 10)))));
+    let requests = (0..300).map(|index| reply(world.dry_run_request(&manifest(&group_name(index)))));
     RUNTIME.block_on(async {
         let replies = futures::stream::iter(requests)
             .buffer_unordered(20)
@@ -60,18 +61,20 @@ pub fn beside_upstream() {
     if upstream::controller().is_none() || controllers_crd() == Crd::Old {
         return report("beside upstream", "not measured: set UPSTREAM_CONTROLLER to v2.11 or later".into());
     }
-    let by_field = |name: &str| binding(name, json!({}), json!({"targetGroupName": name}));
-    let runs: Vec<_> = (0..3).map(|_| (measure(true, by_field), measure(false, by_field))).collect();
-    let ((ours, _), (theirs, _)) = runs[0];
-    report(
-        "one binding by name, through the API server and the controller",
-        format!("{ours} AWS calls, against {theirs} for upstream alone"),
-    );
-    let describe = |((_, ours), (_, theirs)): &((usize, usize), (usize, usize))| {
-        format!("{ours} against {theirs} ({:.1} times)", *ours as f64 / *theirs as f64)
+    let three_runs = |run: &dyn Fn() -> usize| {
+        let mut counts = [run(), run(), run()];
+        counts.sort_unstable();
+        counts
     };
-    report(
-        "300 dry runs, 20 at a time: admitted in 10 s, in three runs",
-        runs.iter().map(describe).collect::<Vec<_>>().join(", "),
-    );
+    let theirs = three_runs(&alone);
+    report("300 dry runs, 20 at a time: admitted in 10 s by the controller alone", format!("{theirs:?}"));
+    for (work, groups, manifest) in [
+        ("by name among 3000", 3000, by_field as fn(&str) -> Value),
+        ("by tags among 3000", 3000, tagged),
+        ("by tags among 400", 400, tagged),
+    ] {
+        let ours = three_runs(&|| with_arnhook(groups, manifest));
+        let ratio = ours[1] as f64 / theirs[1] as f64;
+        report(&format!("the same with arnhook, {work}"), format!("{ours:?}: {ratio:.1} times, by the medians"));
+    }
 }

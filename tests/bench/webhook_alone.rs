@@ -13,8 +13,11 @@ use crate::rig::process::free_port;
 use crate::rig::{Certs, NAME, REGION, RUNTIME, by_name, http, https, merged};
 use crate::{aws, report};
 
+/// What the chart gives each of its two replicas.
+pub const ONE_REPLICA: &[&str] = &["--aws-rate=2.5", "--aws-burst=15"];
+
 /// As the API server speaks through a Service: HTTP/1.1, a connection for each review under way.
-fn http1(webhook: &Direct) -> reqwest::Client {
+pub fn http1(webhook: &Direct) -> reqwest::Client {
     https(&webhook.certs.ca).http1_only().build().unwrap()
 }
 
@@ -43,14 +46,14 @@ pub fn start() {
     let times: Vec<Duration> = std::iter::repeat_with(one_start).take(20).collect();
     let (median, worst) = (percentile(times.clone(), 50), percentile(times, 100));
     report("start to ready, certificate from files", format!("{median:.0} ms median, {worst:.0} ms worst of 20"));
-    let webhook = Direct::start(&aws.url, &[]);
+    let webhook = Direct::start(&aws.url, ONE_REPLICA);
     webhook.create(&by_name("b", "svc-0000")).admitted();
     report("resident when idle, after one lookup", format!("{:.1} MB", webhook.arnhook.process.megabytes("VmRSS")));
 }
 
-fn at_once(aws: &FakeAws, webhook: &Direct, clients: &[reqwest::Client], names: &[String]) -> String {
+pub fn at_once(aws: &FakeAws, webhook: &Direct, clients: &[reqwest::Client], bindings: &[Value]) -> String {
     let url = webhook.arnhook.url("/mutate?timeout=10s");
-    let reviews: Vec<Value> = names.iter().map(|name| review(&by_name(name, name), None)).collect();
+    let reviews: Vec<Value> = bindings.iter().map(|binding| review(binding, None)).collect();
     aws.take_calls();
     let began = Instant::now();
     let send = |(review, client): (Value, &reqwest::Client)| {
@@ -59,9 +62,9 @@ fn at_once(aws: &FakeAws, webhook: &Direct, clients: &[reqwest::Client], names: 
     };
     let codes = RUNTIME.block_on(join_all(reviews.into_iter().zip(clients.iter().cycle()).map(send)));
     let (took, count) = (began.elapsed(), |code| codes.iter().filter(|got| *got.as_ref().unwrap() == code).count());
-    let calls = aws.take_calls().len();
+    let (calls, hints) = (aws.count_elbv2(), aws.count("GetResources"));
     format!(
-        "{} admitted, {} not found, {calls} AWS calls, {:.2} s, peak {:.0} MB",
+        "{} admitted, {} not found, {calls} ELBv2 and {hints} tagging calls, {:.2} s, peak {:.0} MB",
         count(200),
         count(400),
         took.as_secs_f64(),
@@ -74,9 +77,17 @@ pub fn burst() {
         [("500 different names at once", usize::MAX), ("the same with one name in ten wrong", 10)]
     {
         let aws = aws();
-        let webhook = Direct::start(&aws.url, &[]);
+        let webhook = Direct::start(&aws.url, ONE_REPLICA);
         let name = |index: usize| group_name(index * 6 - 1) + if index.is_multiple_of(wrong_every) { "x" } else { "" };
-        report(work, at_once(&aws, &webhook, &[http1(&webhook)], &(1..=500).map(name).collect::<Vec<_>>()));
+        report(
+            work,
+            at_once(
+                &aws,
+                &webhook,
+                &[http1(&webhook)],
+                &(1..=500).map(|index| by_name("b", &name(index))).collect::<Vec<_>>(),
+            ),
+        );
     }
 }
 
@@ -84,10 +95,10 @@ pub fn burst() {
 pub fn scale() {
     for count in [500, 2500, 5000] {
         let aws = aws();
-        let webhook = Direct::start(&aws.url, &[]);
+        let webhook = Direct::start(&aws.url, ONE_REPLICA);
         let clients: Vec<_> =
             (0..count / 100).map(|_| https(&webhook.certs.ca).http2_prior_knowledge().build().unwrap()).collect();
-        let names: Vec<String> = (0..count).map(|index| group_name(index * 5000 / count)).collect();
+        let names: Vec<Value> = (0..count).map(|index| by_name("b", &group_name(index * 5000 / count))).collect();
         report(
             &format!("{count} different names at once, two in five missing"),
             at_once(&aws, &webhook, &clients, &names),
@@ -95,6 +106,7 @@ pub fn scale() {
     }
 }
 
+/// With a rate that its lookups never reach, so that none waits for the budget.
 pub fn lone_lookup() {
     let aws = aws();
     let webhook = Direct::start(&aws.url, &[]);
@@ -166,7 +178,7 @@ fn hammer(webhook: &Direct, path: &str, body: &Bytes, reviews: usize) -> f64 {
 
 pub fn rate() {
     let aws = aws();
-    let webhook = Direct::start(&aws.url, &[]);
+    let webhook = Direct::start(&aws.url, ONE_REPLICA);
     let body = update(&webhook);
     let round = || hammer(&webhook, "/mutate?timeout=10s", &body, 64_000);
     let mut rates: Vec<f64> = std::iter::repeat_with(round).take(5).collect();
@@ -176,7 +188,7 @@ pub fn rate() {
 
 pub fn million() {
     let aws = aws();
-    let webhook = Direct::start(&aws.url, &[]);
+    let webhook = Direct::start(&aws.url, ONE_REPLICA);
     let body = update(&webhook);
     let resident_after = |reviews| {
         hammer(&webhook, "/mutate?timeout=10s", &body, reviews);
@@ -188,7 +200,7 @@ pub fn million() {
 
 pub fn hostile() {
     let aws = aws();
-    let webhook = Direct::start(&aws.url, &[]);
+    let webhook = Direct::start(&aws.url, ONE_REPLICA);
     let (client, url, size) = (http1(&webhook), webhook.arnhook.url("/mutate"), (8 << 20) - 1000);
     // The costliest to keep, and the costliest to build a tree of.
     let long_name = review(&by_name("b", &"x".repeat(size)), None).to_string();

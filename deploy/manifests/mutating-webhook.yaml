@@ -40,8 +40,16 @@ webhooks:
             (has(oldObject.spec) && type(oldObject.spec) == map && has(oldObject.spec.targetGroupARN)
               && type(oldObject.spec.targetGroupARN) == string
               && oldObject.spec.targetGroupARN.matches('^arn:[a-z][a-z0-9-]*:elasticloadbalancing:[a-z0-9-]+:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,64}$'))
-            && !(has(oldObject.metadata.labels) && oldObject.metadata.labels.exists(key, key.matches(
-              '^(ingress[.]k8s[.]aws|service[.]k8s[.]aws|gateway[.]k8s[.]aws[.][an]lb|(ingress|service)[.]eks[.]amazonaws[.]com)/stack(-name)?$'))))
+            && (!(has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(key, key.matches(
+                '^((ingress|service)[.](k8s[.]aws|eks[.]amazonaws[.]com)|gateway[.](k8s[.]aws|eks[.]amazonaws[.]com)[.][an]lb)/stack(-name)?$'))
+              || ((has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/'))
+                || [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].exists(spec, 'targetGroupName' in spec && spec.targetGroupName != ''))
+              || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/'))
+                || [(has(object.spec) && type(object.spec) == map ? object.spec : {})].exists(spec, 'targetGroupName' in spec && spec.targetGroupName != ''))
+              || ([(has(object.spec) && type(object.spec) == map ? object.spec : {})].exists(spec, 'targetGroupARN' in spec && spec.targetGroupARN != '')
+                && !(has(object.spec) && type(object.spec) == map && has(object.spec.targetGroupARN)
+                  && type(object.spec.targetGroupARN) == string
+                  && object.spec.targetGroupARN.matches('^arn:[a-z][a-z0-9-]*:elasticloadbalancing:[a-z0-9-]+:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,64}$')))))
       - name: is-right-without-us
         expression: |-
           !(!(has(object.spec) && type(object.spec) == map && has(object.spec.targetGroupARN)
@@ -105,8 +113,16 @@ webhooks:
             (has(oldObject.spec) && type(oldObject.spec) == map && has(oldObject.spec.targetGroupARN)
               && type(oldObject.spec.targetGroupARN) == string
               && oldObject.spec.targetGroupARN.matches('^arn:[a-z][a-z0-9-]*:elasticloadbalancing:[a-z0-9-]+:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,64}$'))
-            && !(has(oldObject.metadata.labels) && oldObject.metadata.labels.exists(key, key.matches(
-              '^(ingress[.]k8s[.]aws|service[.]k8s[.]aws|gateway[.]k8s[.]aws[.][an]lb|(ingress|service)[.]eks[.]amazonaws[.]com)/stack(-name)?$'))))
+            && (!(has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(key, key.matches(
+                '^((ingress|service)[.](k8s[.]aws|eks[.]amazonaws[.]com)|gateway[.](k8s[.]aws|eks[.]amazonaws[.]com)[.][an]lb)/stack(-name)?$'))
+              || ((has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/'))
+                || [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].exists(spec, 'targetGroupName' in spec && spec.targetGroupName != ''))
+              || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/'))
+                || [(has(object.spec) && type(object.spec) == map ? object.spec : {})].exists(spec, 'targetGroupName' in spec && spec.targetGroupName != ''))
+              || ([(has(object.spec) && type(object.spec) == map ? object.spec : {})].exists(spec, 'targetGroupARN' in spec && spec.targetGroupARN != '')
+                && !(has(object.spec) && type(object.spec) == map && has(object.spec.targetGroupARN)
+                  && type(object.spec.targetGroupARN) == string
+                  && object.spec.targetGroupARN.matches('^arn:[a-z][a-z0-9-]*:elasticloadbalancing:[a-z0-9-]+:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,64}$')))))
       - name: needs-us
         expression: |-
           !(has(object.spec) && type(object.spec) == map && has(object.spec.targetGroupARN)

@@ -198,9 +198,21 @@ impl<'a> Binding<'a> {
         ["labels", "annotations"].iter().all(|map| self.metadata[map] == other.metadata[map])
     }
 
-    /// Whether a controller made it for an Ingress, a Service or a Gateway.
+    /// The label with which a controller marks what it made for an Ingress, a Service or a Gateway.
+    pub fn stack_label(&self) -> Option<&'a str> {
+        self.keys("labels").find(|key| is_stack_label(key))
+    }
+
+    /// Whether it holds something that no controller writes: a selector, or an annotation of ours.
+    pub fn addresses_arnhook(&self) -> bool {
+        self.name_field.is_some()
+            || (self.arn_text.is_some() && self.arn.is_none())
+            || self.keys("annotations").any(|key| key.starts_with(annotations::PREFIX))
+    }
+
+    /// The label alone does not say so, as people copy it onto bindings of their own.
     pub fn is_controller_made(&self) -> bool {
-        self.keys("labels").any(is_stack_label)
+        self.stack_label().is_some() && !self.addresses_arnhook()
     }
 
     pub fn annotation(&self, key: &str) -> Option<&'a str> {
@@ -239,13 +251,15 @@ fn sets_field(manifest: &str, field: &str) -> bool {
 }
 
 pub fn is_stack_label(key: &str) -> bool {
-    const OWNERS: [&str; 6] = [
+    const OWNERS: [&str; 8] = [
         "ingress.k8s.aws",
         "service.k8s.aws",
         "gateway.k8s.aws.alb",
         "gateway.k8s.aws.nlb",
         "ingress.eks.amazonaws.com",
         "service.eks.amazonaws.com",
+        "gateway.eks.amazonaws.com.alb",
+        "gateway.eks.amazonaws.com.nlb",
     ];
     matches!(key.split_once('/'), Some((owner, "stack" | "stack-name")) if OWNERS.contains(&owner))
 }

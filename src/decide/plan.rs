@@ -27,7 +27,8 @@ impl Lookup {
 pub fn plan(request: &Request<'_>) -> Plan {
     let binding = &request.binding;
     if let Some(stored) = &request.stored {
-        let Some(stored_arn) = stored.arn.as_ref().filter(|_| !stored.is_controller_made()) else {
+        let is_upstreams = stored.is_controller_made() && !binding.addresses_arnhook();
+        let Some(stored_arn) = stored.arn.as_ref().filter(|_| !is_upstreams) else {
             return Plan::Done(Verdict::default());
         };
         if stored.is_being_deleted() || binding.is_being_deleted() {
@@ -63,7 +64,10 @@ fn would_be_lost(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &Group
 /// Keeps the ARN, and a retarget that is still to be carried out.
 fn keep_as_stored(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> Verdict {
     let mut verdict = Verdict::keep(binding, stored, stored_arn);
-    verdict.set_retarget(binding, stored.annotation(annotations::RETARGET));
+    // An update that holds the ARN may not be sent to us at all, so the note is its own to keep or drop.
+    if binding.arn.is_none() {
+        verdict.set_retarget(binding, stored.annotation(annotations::RETARGET));
+    }
     verdict
 }
 

@@ -142,13 +142,11 @@ fn the_first_row_of_the_update_table_that_fits_decides() {
     let stale = with(&stored, json!({"spec": {"targetGroupARN": DEAD_WEB}}));
     let tagged = binding(json!({TAGS: "app=web,env=prod"}), json!({"targetGroupARN": DEAD_WEB}));
     let deleting = with(&stored, json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
-    let made = with(&stored, json!({"metadata": {"labels": {"gateway.k8s.aws.alb/stack-name": "x"}}}));
     let named = |name: &str| binding(json!({NAME: name}), json!({}));
     let in_arn = |text: &str| binding(json!({}), json!({"targetGroupARN": text}));
     let owned = json!({"metadata": {"managedFields": [{"fieldsV1": {"f:spec": {"f:targetGroupARN": {}}}}]}});
     for (was, update, expected) in [
         (&named("web"), named("api"), "untouched"),
-        (&made, named("api"), "untouched"),
         (&deleting, named("not a name"), "kept"),
         (&stored, binding(json!({}), json!({})), "invalid"),
         (&stored, in_arn(WEB), "kept"),
@@ -169,6 +167,33 @@ fn the_first_row_of_the_update_table_that_fits_decides() {
         (&stored, with(&with(&stored, named("api")), owned), "invalid"),
     ] {
         assert_eq!(summary(Setting::default(), &update, Some(was)), expected, "{was} to {update}");
+    }
+}
+
+#[test]
+fn a_stack_label_makes_a_binding_upstreams_only_if_nothing_in_it_speaks_to_arnhook() {
+    let in_arn = |text: &str| binding(json!({}), json!({"targetGroupARN": text}));
+    let named = |name: &str| binding(json!({NAME: name}), json!({}));
+    for owner in ["ingress.k8s.aws", "gateway.k8s.aws.alb", "gateway.eks.amazonaws.com.nlb"] {
+        let label = format!("{owner}/stack");
+        let labelled = |binding: &Value| with(binding, json!({"metadata": {"labels": {&label: "mine"}}}));
+        let (made, own) = (labelled(&in_arn(WEB)), labelled(&with(&named("web"), in_arn(WEB))));
+        for (was, update, expected) in [
+            (&made, in_arn(WEB), "untouched"),
+            (&made, in_arn(""), "untouched"),
+            (&made, in_arn("web"), "kept"),
+            (&made, in_arn("api"), "retarget+lookup"),
+            (&made, named("web"), "kept+lookup"),
+            (&made, binding(json!({}), json!({"targetGroupName": "web"})), "kept+lookup"),
+            (&own, named("web"), "kept"),
+            (&own, named("api"), "retarget+lookup"),
+            (&own, in_arn(""), "invalid"),
+        ] {
+            assert_eq!(summary(Setting::default(), &labelled(&update), Some(was)), expected, "{was} to {update}");
+        }
+        let warnings = |binding: &Value| decide(Setting::default(), binding, None).0.warnings().concat();
+        assert!(warnings(&own).contains(&format!("the label {label} marks a binding as the controller's own")));
+        assert_eq!(warnings(&made), "");
     }
 }
 

@@ -31,6 +31,12 @@ pub(super) fn add(request: &Request<'_>, mut verdict: Verdict) -> Verdict {
     if let Some(warning) = about_rebind(request) {
         verdict.warn(&format!("{REBIND} {warning}"));
     }
+    if let Some(label) = binding.stack_label().filter(|_| request.stored.is_none() && binding.addresses_arnhook()) {
+        verdict.warn(&format!(
+            "the label {label} marks a binding as the controller's own, and the controller may delete one that it \
+             did not make; remove the label"
+        ));
+    }
     if binding.flavor == Flavor::AutoMode && request.stored.is_none() && !binding.is_controller_made() {
         verdict.warn("on EKS Auto Mode, deleting this binding (or the cluster) also deletes the target group in AWS");
     }

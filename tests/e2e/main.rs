@@ -23,6 +23,7 @@ mod cluster {
     mod admission;
     mod certificates;
     mod chart;
+    mod conditions;
     mod doctor;
     mod policy;
     mod rebind;

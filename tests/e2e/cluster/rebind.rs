@@ -112,7 +112,7 @@ fn nothing_is_deleted_unless_it_is_asked_for_and_safe() {
     let manifests = [
         by_name("plain", "plain"),
         auto_mode(&opted_in(&by_name("auto", "auto"))),
-        merged(&opted_in(&by_name("made", "made")), labelled),
+        merged(&by_arn("made", &aws.arn("made")), labelled),
         opted_in(&by_name("missing", "missing")),
         merged(&opted_in(&by_name("held", "held")), json!({"metadata": {"finalizers": ["example.com/hold"]}})),
         opted_in(&by_name("unusable", "unusable")),

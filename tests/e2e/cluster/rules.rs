@@ -98,7 +98,10 @@ fn updates(crd: Crd) {
     let made = merged(&by_arn("made", &other), json!({"metadata": {"labels": {"ingress.k8s.aws/stack": "shop"}}}));
     world.create(&made).admitted();
     let before = world.server().metric("arnhook_admissions_total", &[]);
-    assert_eq!(world.patch(&made, json!({"metadata": {"annotations": {NAME: "no such"}}})).arn(), other);
+    assert_eq!(
+        world.patch(&made, json!({"metadata": {"labels": {"a": "b"}}, "spec": {"targetGroupProtocol": null}})).arn(),
+        other
+    );
     if crd == Crd::New {
         // Nor does a binding that was stored with no ARN.
         let empty = binding("empty", json!({}), json!({"targetGroupName": "web"}));

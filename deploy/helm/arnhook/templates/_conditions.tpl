@@ -28,12 +28,22 @@ so `spec` may be absent or of any type; an error in one would fail the request.
 ['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags']
 {{- end }}
 
+{{- /* Whether "object" or "oldObject" has an annotation of ours, or a name in spec.targetGroupName. */}}
+{{- define "cel.addressesArnhook" -}}
+({{ include "cel.annotations" . }}.exists(key, key.startsWith('arnhook.dev/'))
+  || [{{ include "cel.spec" . }}].exists(spec, 'targetGroupName' in spec && spec.targetGroupName != ''))
+{{- end }}
+
 {{- /* False for the updates that arnhook leaves untouched whatever they hold. */}}
 {{- define "cel.isOurConcern" -}}
 request.operation == 'CREATE' || (
   {{ include "cel.hasRealArn" (list . "oldObject") | indent 2 | trim }}
-  && !(has(oldObject.metadata.labels) && oldObject.metadata.labels.exists(key, key.matches(
-    '^(ingress[.]k8s[.]aws|service[.]k8s[.]aws|gateway[.]k8s[.]aws[.][an]lb|(ingress|service)[.]eks[.]amazonaws[.]com)/stack(-name)?$'))))
+  && (!{{ include "cel.labels" "oldObject" }}.exists(key, key.matches(
+      '^((ingress|service)[.](k8s[.]aws|eks[.]amazonaws[.]com)|gateway[.](k8s[.]aws|eks[.]amazonaws[.]com)[.][an]lb)/stack(-name)?$'))
+    || {{ include "cel.addressesArnhook" "oldObject" | indent 4 | trim }}
+    || {{ include "cel.addressesArnhook" "object" | indent 4 | trim }}
+    || ([{{ include "cel.spec" "object" }}].exists(spec, 'targetGroupARN' in spec && spec.targetGroupARN != '')
+      && !{{ include "cel.hasRealArn" (list . "object") | indent 6 | trim }})))
 {{- end }}
 
 {{- /* True for a request that cannot be right without arnhook. */}}

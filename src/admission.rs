@@ -54,7 +54,7 @@ async fn look_up(
         }
         TagsNeeded::ForPolicy => group.tags = Some(groups.tags(&group.arn, deadline).await.map_err(Absence::Failed)?),
     }
-    let other_is_gone = match decide::existence_needed(request, &group) {
+    let other_is_gone = match decide::existence_needed(request, lookup, &group) {
         Some(arn) => groups.get(arn, deadline).await.map_err(Absence::Failed)?.is_none(),
         None => false,
     };

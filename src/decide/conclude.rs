@@ -32,11 +32,17 @@ pub fn tags_needed(request: &Request<'_>, group: &Group) -> TagsNeeded {
     }
 }
 
-/// An ARN whose group's existence [`conclude`] must know: the one that a migration would leave.
-pub fn existence_needed<'a>(request: &'a Request<'_>, group: &Group) -> Option<&'a GroupArn> {
-    let (stored, stored_arn) = request.stored_with_arn()?;
-    let is_elsewhere = stored_arn.place() != group.arn.place();
-    (is_migration(request, stored) && *stored_arn != group.arn && !is_elsewhere).then_some(stored_arn)
+/// An ARN whose group's existence [`conclude`] must know: the one in a backup, or that a migration would leave.
+pub fn existence_needed<'a>(request: &'a Request<'_>, lookup: &'a Lookup, group: &Group) -> Option<&'a GroupArn> {
+    let other = match request.stored_with_arn() {
+        Some((stored, stored_arn)) => is_migration(request, stored).then_some(stored_arn),
+        None => restored_arn(request, lookup),
+    };
+    other.filter(|other| **other != group.arn && other.place() == group.arn.place())
+}
+
+fn restored_arn<'a>(request: &Request<'_>, lookup: &'a Lookup) -> Option<&'a GroupArn> {
+    lookup.given.arn.as_ref().filter(|_| request.may_be_restore())
 }
 
 fn is_migration(request: &Request<'_>, stored: &Binding<'_>) -> bool {
@@ -59,15 +65,18 @@ fn judge(request: &Request<'_>, lookup: &Lookup, group: &Group, other_is_gone: b
     {
         return Err(request.policy_denial(policy, lookup.selector.in_words()));
     }
-    check_selectors_agree(lookup, group)?;
-    check_group_fits(request, group)?;
-
     let binding = &request.binding;
+    let dead_arn = restored_arn(request, lookup).filter(|arn| other_is_gone || arn.place() != group.arn.place());
+    check_selectors_agree(lookup, lookup.given.arn.as_ref().filter(|_| dead_arn.is_none()), group)?;
+    check_group_is_usable(group)?;
+    if let Some(dead_arn) = dead_arn {
+        return Ok(restore(binding, dead_arn, group));
+    }
+    check_fields_fit(request, group)?;
+
     let Some((stored, stored_arn)) = request.stored_with_arn() else {
         let mut verdict = Verdict::with_arn(Outcome::Resolved, binding, &group.arn);
-        verdict.fill_gaps(binding, |field| {
-            field.of(group).filter(|value| field != Inferred::Protocol || CRD_PROTOCOLS.contains(value))
-        });
+        verdict.fill_gaps(binding, |field| storable_value(field, group));
         verdict.set_retarget(binding, None);
         return Ok(verdict);
     };
@@ -89,9 +98,34 @@ fn judge(request: &Request<'_>, lookup: &Lookup, group: &Group, other_is_gone: b
     }
 }
 
-fn check_selectors_agree(lookup: &Lookup, group: &Group) -> Result<(), Denial> {
+fn storable_value(field: Inferred, group: &Group) -> Option<&str> {
+    field.of(group).filter(|value| field != Inferred::Protocol || CRD_PROTOCOLS.contains(value))
+}
+
+/// The selector wins, and all that was filled in for the old group is replaced.
+fn restore(binding: &Binding<'_>, dead_arn: &GroupArn, group: &Group) -> Verdict {
+    let mut verdict = Verdict::with_arn(Outcome::Resolved, binding, &group.arn);
+    for &field in binding.flavor.inferred_fields() {
+        match (binding.inferred(field), storable_value(field, group)) {
+            (given, Some(actual)) if given != Some(actual) => verdict.set(field.field(), actual),
+            (Some(_), None) => verdict.remove(field.field()),
+            _ => {}
+        }
+    }
+    verdict.set_retarget(binding, None);
+    let why =
+        if dead_arn.place() == group.arn.place() { "no longer exists" } else { "is in another account or region" };
+    verdict.warn(&format!(
+        "the target group in spec.targetGroupARN {why}, so the annotation wins: the ARN and the fields that repeat \
+         facts about the group are now those of {}",
+        Quoted(group.name())
+    ));
+    verdict
+}
+
+fn check_selectors_agree(lookup: &Lookup, arn: Option<&GroupArn>, group: &Group) -> Result<(), Denial> {
     let given = &lookup.given;
-    let other = match (given.names.first(), &given.arn) {
+    let other = match (given.names.first(), arn) {
         (Some(name), _) if name.1.as_str() != group.name() => name_in_words(name),
         (_, Some(arn)) if *arn != group.arn => arn_in_words(arn),
         _ => return Ok(()),
@@ -103,10 +137,14 @@ fn check_selectors_agree(lookup: &Lookup, group: &Group) -> Result<(), Denial> {
     Err(Denial::Conflict(format!("{looked_up}, which is now {}", group.arn), other))
 }
 
-fn check_group_fits(request: &Request<'_>, group: &Group) -> Result<(), Denial> {
+fn check_group_is_usable(group: &Group) -> Result<(), Denial> {
     if let Some(kind) = group.target_type.as_deref().filter(|kind| !["ip", "instance"].contains(kind)) {
         return Err(Denial::Unusable { arn: group.arn.clone(), target_type: kind.to_owned() });
     }
+    Ok(())
+}
+
+fn check_fields_fit(request: &Request<'_>, group: &Group) -> Result<(), Denial> {
     for field in Inferred::ALL {
         if let (Some(given), Some(actual)) = (request.binding.inferred(field), field.of(group))
             && given != actual

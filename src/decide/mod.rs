@@ -59,6 +59,11 @@ impl<'a> Request<'a> {
         self.stored.as_ref().is_some_and(holds)
     }
 
+    /// Whether it could come from a backup, which holds a selector and the ARN that we once filled in for it.
+    fn may_be_restore(&self) -> bool {
+        self.stored.is_none() && self.binding.has_selector_annotation() && !self.binding.is_made_by_rebind()
+    }
+
     /// Whether a field's value is only there because the update was merged into the stored object.
     fn is_carried_over(&self, field: &str, same_as_stored: impl Fn(&Binding<'_>) -> bool) -> bool {
         self.stored.as_ref().is_some_and(same_as_stored) && !self.binding.user_sets(field)

@@ -127,7 +127,7 @@ fn as_create(request: &Request<'_>) -> Result<Plan, Denial> {
     let Some(selector) = given.primary() else {
         return Err(Denial::NoSelector { flavor: binding.flavor, slip: annotations::slip(binding) });
     };
-    check_names_agree(&given)?;
+    check_names_agree(request, &given)?;
     let role = binding.role().map_err(SelectorError::from)?;
     if let Some(policy) = request.enforced_policy()
         && role.is_some()
@@ -158,12 +158,13 @@ fn refuse_overruled_name(request: &Request<'_>, arn: &GroupArn) -> Result<(), De
     }
 }
 
-fn check_names_agree(given: &Selectors) -> Result<(), Denial> {
+fn check_names_agree(request: &Request<'_>, given: &Selectors) -> Result<(), Denial> {
     let Some(first) = given.names.first() else { return Ok(()) };
     if let Some(other) = given.names.iter().find(|(_, name)| *name != first.1) {
         return Err(Denial::Conflict(name_in_words(first), name_in_words(other)));
     }
-    match &given.arn {
+    // Whether the ARN in a backup still counts takes a lookup to tell.
+    match given.arn.as_ref().filter(|_| !request.may_be_restore()) {
         Some(arn) if arn.name() != first.1.as_str() => Err(Denial::Conflict(name_in_words(first), arn_in_words(arn))),
         _ => Ok(()),
     }

@@ -56,7 +56,8 @@ fn decide(setting: Setting<'_>, object: &Value, stored: Option<&Value>) -> (Verd
         Plan::Done(verdict) => (verdict, false),
         Plan::LookUp(lookup) => match look_up(&lookup.selector) {
             Some(group) => {
-                let other_is_gone = existence_needed(&request, &group).is_some_and(|arn| arn.as_str() == DEAD_WEB);
+                let other_is_gone =
+                    existence_needed(&request, &lookup, &group).is_some_and(|arn| arn.as_str() == DEAD_WEB);
                 (conclude(&request, &lookup, &group, other_is_gone), true)
             }
             None => {
@@ -119,7 +120,7 @@ fn a_denied_create_says_why() {
         (json!({NAME: ""}), json!({"targetGroupARN": WEB}), "it is empty"),
         (json!({NAME: 80}), json!({}), "must be a string, but it is a number"),
         (json!({NAME: "web"}), json!({"targetGroupName": "api"}), r#"is "web", but spec.targetGroupName is "api""#),
-        (json!({NAME: "web"}), json!({"targetGroupARN": DEAD_WEB}), "the selectors disagree"),
+        (json!({NAME: "web"}), json!({"targetGroupARN": API}), "the selectors disagree"),
         (json!({TAGS: "app=api"}), json!({"targetGroupARN": WEB}), "the selectors disagree"),
         (json!({NAME: "web"}), json!({"vpcID": "vpc-2"}), r#"spec.vpcID is "vpc-2""#),
         (json!({NAME: "web"}), json!({"targetGroupProtocol": "TCP"}), r#"has "HTTP""#),
@@ -133,6 +134,27 @@ fn a_denied_create_says_why() {
         let (verdict, ..) = decide(Setting::default(), &binding(annotations, spec), None);
         let (denial, message) = verdict.denial().map(|denial| (denial, denial.message())).expect(words);
         assert!(denial.code() == 400 && message.contains(words) && !message.contains("a secret"), "{message}");
+    }
+}
+
+#[test]
+fn a_restored_arn_that_is_no_live_group_here_gives_way_to_the_annotation() {
+    let old_fields =
+        json!({"targetType": "ip", "ipAddressType": "ipv6", "vpcID": "vpc-0", "targetGroupProtocol": "TCP"});
+    let web = json!({"targetGroupARN": WEB, "targetType": "ip", "ipAddressType": "ipv4", "vpcID": "vpc-1", "targetGroupProtocol": "HTTP"});
+    let api = json!({"targetGroupARN": API, "targetType": "instance"});
+    for (annotations, arn, spec, why) in [
+        (json!({NAME: "web"}), DEAD_WEB, &web, "no longer exists"),
+        (json!({TAGS: "app=web", REBIND: "true"}), DEAD_WEB, &web, "no longer exists"),
+        (json!({NAME: "web"}), FAR_WEB, &web, "is in another account or region"),
+        (json!({NAME: "api"}), DEAD_WEB, &api, "no longer exists"),
+    ] {
+        let backup = binding(annotations, with(&old_fields, json!({"targetGroupARN": arn})));
+        let (verdict, _, patched) = decide(REBINDING, &backup, None);
+        assert_eq!(&patched["spec"], spec, "{backup}");
+        assert!(matches!(verdict.warnings(), [only] if only.contains(why) && !only.ends_with("...")), "{verdict:?}");
+        let by_rebind = with(&backup, json!({"metadata": {"managedFields": [{"manager": "arnhook-rebind"}]}}));
+        assert!(summary(REBINDING, &by_rebind, None).starts_with("invalid"), "a rebind keeps the manifest's fields");
     }
 }
 

@@ -74,6 +74,10 @@ impl Verdict {
         self.edits.push(PatchOperation::Add(AddOperation { path, value: value.into() }));
     }
 
+    pub(super) fn remove(&mut self, field: &'static str) {
+        self.edits.push(PatchOperation::Remove(RemoveOperation { path: PointerBuf::from_tokens(["spec", field]) }));
+    }
+
     /// Sets or removes the note for the watcher. Only a binding that opted in has a use for one.
     pub(super) fn set_retarget(&mut self, binding: &Binding<'_>, note: Option<&str>) {
         let note = note.filter(|_| binding.wants_rebind());

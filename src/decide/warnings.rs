@@ -18,7 +18,10 @@ pub(super) fn add(request: &Request<'_>, mut verdict: Verdict) -> Verdict {
     if verdict.denial().is_some() {
         return verdict;
     }
-    if let (Some(arn), Some(name)) = (&binding.arn, binding.name_field.map(str::trim))
+    // Not one from a backup, which has been replaced.
+    let given_arn = binding.arn.as_ref().filter(|&given| verdict.arn.as_ref().is_none_or(|arn| arn == given));
+    let has_own_arn = given_arn.is_some() && request.stored.is_none() && !binding.is_made_by_rebind();
+    if let (Some(arn), Some(name)) = (given_arn, binding.name_field.map(str::trim))
         && name != arn.name()
         && (request.stored.is_none() || binding.user_sets(ARN_FIELD))
     {
@@ -28,7 +31,7 @@ pub(super) fn add(request: &Request<'_>, mut verdict: Verdict) -> Verdict {
             Quoted(arn.name())
         ));
     }
-    if let Some(warning) = about_rebind(request) {
+    if let Some(warning) = about_rebind(request, has_own_arn) {
         verdict.warn(&format!("{REBIND} {warning}"));
     }
     if let Some(label) = binding.stack_label().filter(|_| request.stored.is_none() && binding.addresses_arnhook()) {
@@ -43,7 +46,7 @@ pub(super) fn add(request: &Request<'_>, mut verdict: Verdict) -> Verdict {
     verdict
 }
 
-fn about_rebind(request: &Request<'_>) -> Option<String> {
+fn about_rebind(request: &Request<'_>, has_own_arn: bool) -> Option<String> {
     let binding = &request.binding;
     match (binding.annotation(REBIND)?.trim(), Eligibility::of(binding).check(request.rebinding)) {
         ("false", _) => None,
@@ -51,7 +54,7 @@ fn about_rebind(request: &Request<'_>) -> Option<String> {
             Some("has no effect on EKS Auto Mode, where deleting a binding deletes its target group".to_owned())
         }
         ("true", Err(why)) => Some(format!("has no effect: {why}")),
-        ("true", Ok(())) if request.stored.is_none() && binding.arn.is_some() && !binding.is_made_by_rebind() => Some(
+        ("true", Ok(())) if has_own_arn => Some(
             "is set beside a real ARN: after a rebind the chart's ARN will disagree with the cluster's, and its \
              next upgrade may be refused. Give the group's name instead"
                 .to_owned(),

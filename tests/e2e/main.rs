@@ -29,6 +29,7 @@ mod cluster {
     mod rebind;
     mod rebind_faults;
     mod replacement;
+    mod restore;
     mod rules;
     mod selectors;
     mod simulation;

@@ -40,11 +40,12 @@ async fn look_up(
 ) -> Result<(Group, bool), Absence> {
     let groups = aws.target_groups(lookup.role.as_ref());
     let preferred = match lookup.preferred() {
-        Some((arn, tags)) => groups.if_carrying(arn, tags, deadline).await.map_err(Absence::Failed)?,
+        Some(arn) => groups.if_matching(arn, &lookup.selector, deadline).await.map_err(Absence::Failed)?,
         None => None,
     };
     let mut group = match preferred {
         Some(group) => group,
+        None if lookup.confined_to.is_some() => return Err(Absence::OutOfBounds),
         None => groups.find(&lookup.selector, deadline).await?,
     };
     match decide::tags_needed(request, &group) {

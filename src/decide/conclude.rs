@@ -59,11 +59,8 @@ pub fn conclude(request: &Request<'_>, lookup: &Lookup, group: &Group, other_is_
 
 fn judge(request: &Request<'_>, lookup: &Lookup, group: &Group, other_is_gone: bool) -> Result<Verdict, Denial> {
     // Policy goes first, since every later denial names the group.
-    if let Some(policy) = request.enforced_policy()
-        && !request.already_holds(&group.arn)
-        && request.judge(group.name(), group.tags.as_deref()) != Judgement::Allowed
-    {
-        return Err(request.policy_denial(policy, lookup.selector.in_words()));
+    if !request.already_holds(&group.arn) && request.judge(group.name(), group.tags.as_deref()) != Judgement::Allowed {
+        return Err(request.policy_denial(lookup.selector.in_words()));
     }
     let binding = &request.binding;
     let dead_arn = restored_arn(request, lookup).filter(|arn| other_is_gone || arn.place() != group.arn.place());
@@ -217,6 +214,7 @@ pub fn explain_absence(request: &Request<'_>, lookup: &Lookup, absence: Absence,
             matches.retain(|group| group.in_service);
             Denial::Ambiguous { asked, place, matches: all, in_service: groups(&matches) }
         }
+        Absence::OutOfBounds => request.policy_denial(asked.in_words()),
         Absence::Failed(failure) => Denial::Aws { asked: asked.in_words(), place, failure },
     });
     verdict.selector = Some(lookup.selector.to_string());

@@ -69,12 +69,12 @@ impl<'a> Request<'a> {
         self.stored.as_ref().is_some_and(same_as_stored) && !self.binding.user_sets(field)
     }
 
-    fn policy_denial(&self, policy: &Policy, group: String) -> Denial {
+    fn policy_denial(&self, group: String) -> Denial {
         Denial::Policy {
             namespace: self.namespace.to_owned(),
             group,
             role: self.binding.role_arn.map(str::to_owned),
-            allowances: policy.allowances(self.claimant()),
+            allowances: self.policy.map(|policy| policy.allowances(self.claimant())).unwrap_or_default(),
         }
     }
 }

@@ -13,14 +13,16 @@ pub enum Plan {
 pub struct Lookup {
     pub selector: Selector,
     pub role: Option<Role>,
+    /// The only group that may be read: the policy refuses the role, but the binding already holds this through it.
+    pub confined_to: Option<GroupArn>,
     /// All that the binding gives, for the answer to be held against.
     pub(super) given: Selectors,
 }
 
 impl Lookup {
-    /// A real ARN beside tags. If its group carries them, it is admitted whichever others do.
-    pub fn preferred(&self) -> Option<(&GroupArn, &TagSelector)> {
-        self.given.arn.as_ref().zip(self.given.tags.as_ref())
+    /// The group to try first, such as a real ARN's beside tags. If it matches, it is taken whichever others do.
+    pub fn preferred(&self) -> Option<&GroupArn> {
+        self.confined_to.as_ref().or(self.given.arn.as_ref().filter(|_| self.given.tags.is_some()))
     }
 }
 
@@ -129,13 +131,16 @@ fn as_create(request: &Request<'_>) -> Result<Plan, Denial> {
     };
     check_names_agree(request, &given)?;
     let role = binding.role().map_err(SelectorError::from)?;
+    let mut confined_to = None;
     if let Some(policy) = request.enforced_policy()
         && role.is_some()
         && !policy.has_rule_for(request.claimant())
     {
-        return Err(request.policy_denial(policy, selector.in_words()));
+        let held = request.stored_with_arn().filter(|(stored, _)| stored.role().as_ref() == Ok(&role));
+        let (_, held) = held.ok_or_else(|| request.policy_denial(selector.in_words()))?;
+        confined_to = Some(held.clone());
     }
-    Ok(Plan::LookUp(Lookup { selector, role, given }))
+    Ok(Plan::LookUp(Lookup { selector, role, confined_to, given }))
 }
 
 /// A real ARN with none of our annotations beside it. `None` if it is not the stored one.

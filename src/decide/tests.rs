@@ -318,7 +318,11 @@ fn policy_comes_before_a_retarget_and_spares_what_is_already_bound() {
     let setting = Setting { policy: Some(&policy), ..Setting::default() };
     let [on_web, on_api] = [WEB, API].map(|arn| binding(json!({}), json!({"targetGroupARN": arn})));
     let api = binding(json!({NAME: "api"}), json!({}));
+    let through_role = |binding: &Value| with(binding, json!({"spec": {"iamRoleArnToAssume": ROLE}}));
     for (was, update, expected) in [
+        (&through_role(&on_api), through_role(&api), "kept+lookup"),
+        (&through_role(&on_web), through_role(&api), "policy+lookup"),
+        (&through_role(&on_api), with(&through_role(&api), json!({"spec": {"assumeRoleExternalId": "id"}})), "policy"),
         (&on_web, api.clone(), "policy+lookup"),
         (&on_web, with(&on_api, json!({"spec": {"targetGroupName": "api"}})), "policy+lookup"),
         (&on_api, api.clone(), "kept+lookup"),
@@ -363,6 +367,7 @@ fn any_binding() -> impl Strategy<Value = Value> {
         field("targetType", &["ip", "ip", "instance"]),
         field("vpcID", &["vpc-1"]),
         field("serviceRef", &["x"]),
+        field("iamRoleArnToAssume", &[ROLE, ROLE, ROLE]),
     ];
     let object = |fields: Vec<Option<(&str, Value)>>| Value::from_iter(fields.into_iter().flatten());
     prop_oneof![9 => (annotations, spec).prop_map(move |(a, s)| binding(object(a), object(s))), 1 => any_json()]
@@ -377,16 +382,27 @@ proptest! {
         stored in prop::option::of(any_binding()),
         auto_mode in any::<bool>(),
         rebinding in any::<bool>(),
+        has_policy in any::<bool>(),
     ) {
-        let setting = Setting { auto_mode, rebinding, policy: None };
-        let (verdict, _, patched) = decide(setting, &object, stored.as_ref());
+        let policy = has_policy.then(|| Policy::parse(b"rules: [{namespaces: [shop], names: [web]}]").unwrap());
+        let setting = Setting { auto_mode, rebinding, policy: policy.as_ref() };
+        let (verdict, looked_up, patched) = decide(setting, &object, stored.as_ref());
         prop_assert!(verdict.warnings().iter().all(|warning| warning.chars().count() < 256 && !warning.contains('\n')));
         if let Some(denial) = verdict.denial() {
             let message = denial.message();
             let deletes = message.contains("is immutable") || message.contains("immutable field");
             prop_assert_eq!(deletes, denial.cause() == "retarget" && !auto_mode, "{}", message);
-            prop_assert!(denial.code() == 400 && patched == object);
+            prop_assert_eq!(denial.code(), if has_policy && denial.cause() == "policy" { 403 } else { 400 });
+            prop_assert_eq!(&patched, &object);
         } else {
+            if has_policy && looked_up {
+                let claim = |object: &Value| {
+                    let binding = Binding::read(if auto_mode { Flavor::AutoMode } else { Flavor::Upstream }, object);
+                    (binding.arn, binding.role_arn.map(str::to_owned))
+                };
+                let is_allowed = claim(&patched) == (GroupArn::parse(WEB), None);
+                prop_assert!(is_allowed || stored.as_ref().map(claim) == Some(claim(&patched)));
+            }
             prop_assert_eq!(&decide(setting, &patched, stored.as_ref()).2, &patched);
             let promised = Value::from_iter(Inferred::ALL.map(Inferred::field).into_iter().chain([ARN_FIELD]).map(|key| (key, Value::Null)));
             let rest = |object: &Value| with(object, json!({"spec": promised, "metadata": {"annotations": {RETARGET: null}}}));

@@ -58,7 +58,7 @@ fn allowed(request: &Request<'_>, policy: PolicyVerdict) -> Verdict {
 fn refused(request: &Request<'_>, policy: &Policy) -> Verdict {
     let group = group_in_words(request);
     if policy.mode == Mode::Enforce {
-        return Verdict::deny(request.policy_denial(policy, group));
+        return Verdict::deny(request.policy_denial(group));
     }
     let mut verdict = allowed(request, PolicyVerdict::Warned);
     let through = if request.binding.role_arn.is_some() { " through its role" } else { "" };

@@ -18,6 +18,8 @@ pub enum Absence {
         without_hints: Option<Failure>,
     },
     Ambiguous(Vec<Group>),
+    /// It is not the one group that the policy lets us read.
+    OutOfBounds,
     Failed(Failure),
 }
 

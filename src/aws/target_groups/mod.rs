@@ -23,7 +23,7 @@ use self::tag_memory::TagMemory;
 use super::account::Account;
 use super::budget::Priority;
 use super::line::Line;
-use crate::target_group::{Absence, Failure, Group, GroupArn, GroupName, Selector, TagSelector, Tags};
+use crate::target_group::{Absence, Failure, Group, GroupArn, GroupName, Selector, Tags};
 
 pub type Answer = Result<Group, Absence>;
 
@@ -80,16 +80,21 @@ impl TargetGroups {
         Ok(group.filter(|group| group.arn == *arn))
     }
 
-    /// That group, if it carries the tags. This takes no search.
-    pub async fn if_carrying(
+    /// That group, if `selector` matches it. No other group is read.
+    pub async fn if_matching(
         self: &Arc<Self>,
         arn: &GroupArn,
-        selector: &TagSelector,
+        selector: &Selector,
         deadline: Instant,
     ) -> Result<Option<Group>, Failure> {
         let Some(group) = self.get(arn, deadline).await? else { return Ok(None) };
-        let tags = self.tags(arn, deadline).await?;
-        Ok(selector.matches(&tags).then(|| Group { tags: Some(tags), ..group }))
+        Ok(match selector {
+            Selector::Name(name) => (name.as_str() == group.name()).then_some(group),
+            Selector::Tags(wanted) => {
+                let tags = self.tags(arn, deadline).await?;
+                wanted.matches(&tags).then(|| Group { tags: Some(tags), ..group })
+            }
+        })
     }
 
     /// A group's tags now. One that does not exist has none.

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::arnhook::Direct;
+use crate::rig::arnhook::{Direct, review};
 use crate::rig::fake_aws::{FakeAws, Fault};
-use crate::rig::{ACCOUNT, assert_lacks, by_name, by_tags, merged, until};
+use crate::rig::{ACCOUNT, assert_lacks, by_arn, by_name, by_tags, merged, until};
 
 const THEIRS: &str = "111122223333";
 
@@ -79,4 +79,24 @@ fn only_so_many_sessions_are_kept() {
         webhook.create(&through(&role, &format!("id-{id}"), &by_name("b", "web"))).admitted();
     }
     assert_eq!(aws.count("AssumeRole"), 129 + 1, "the newest was kept and the oldest was not");
+}
+
+#[test]
+fn a_binding_from_before_the_policy_moves_to_a_selector_and_its_role_reads_no_other_group() {
+    let aws = FakeAws::start();
+    let (arn, role) = (aws.add_in(THEIRS, "web", &[("app", "web")]), aws.trust(THEIRS, None));
+    aws.add_in(THEIRS, "other", &[("app", "other")]);
+    let policy = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(policy.path(), "rules: []").unwrap();
+    let webhook = Direct::start(&aws.url, &["--policy", policy.path().to_str().unwrap()]);
+    let stored = through(&role, "", &by_arn("b", &arn));
+    let update = |binding| webhook.post("/mutate", &review(&through(&role, "", &binding), Some(&stored)));
+    for own in [by_name("b", "web"), by_tags("b", "app=web")] {
+        assert_eq!(update(own).arn(), arn);
+    }
+    for other in [by_name("b", "other"), by_name("b", "absent"), by_tags("b", "app=other"), by_tags("b", "app=absent")]
+    {
+        update(other).denied(403, &["No rule lets it use that role"]);
+    }
+    assert_eq!(aws.count("GetResources"), 0);
 }

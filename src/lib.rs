@@ -11,6 +11,7 @@ mod cli;
 mod cluster;
 mod commands;
 mod decide;
+mod logging;
 mod metrics;
 mod policy;
 mod reload;

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use prometheus_client::encoding::EncodeLabelSet;
@@ -34,6 +35,7 @@ pub struct Metrics {
     in_flight: Gauge,
     denials: Family<Labels<1>, Counter>,
     refused_requests: Family<Labels<1>, Counter>,
+    log_lines_dropped: Counter,
     aws_calls: Family<Labels<2>, Counter>,
     policy_verdicts: Family<Labels<1>, Counter>,
     file_broken: Family<Labels<1>, Gauge>,
@@ -81,6 +83,7 @@ impl Default for Metrics {
                 "Requests and connections refused before a review",
                 Family::default(),
             ),
+            log_lines_dropped: add(r, "log_lines_dropped", "Log lines that nobody read in time", Counter::default()),
             aws_calls: add(r, "aws_calls", "Calls to AWS, each attempt counted", Family::default()),
             policy_verdicts: add(r, "policy_verdicts", "Bindings judged by the policy", Family::default()),
             file_broken: add(
@@ -135,6 +138,10 @@ impl Metrics {
 
     pub fn refused_request(&self, reason: &'static str) {
         self.refused_requests.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub fn log_lines_dropped(&self, total: usize) {
+        self.log_lines_dropped.inner().fetch_max(total as u64, Ordering::Relaxed);
     }
 
     pub fn aws_call(&self, action: &'static str, result: &'static str) {

@@ -8,13 +8,10 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use super::{Error, Exit};
 use crate::aws::Aws;
-use crate::cli::{LogFormat, ServeArgs};
+use crate::cli::ServeArgs;
 use crate::metrics::Metrics;
 use crate::policy::{CurrentPolicy, Policy};
 use crate::reload::{self, Source};
@@ -22,10 +19,10 @@ use crate::server::connections::Server;
 use crate::server::{self, Webhook};
 use crate::sync::lock;
 use crate::tls::{ServingCert, managed};
-use crate::{cluster, watch};
+use crate::{cluster, logging, watch};
 
 pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
-    start_logging(args.log_format);
+    let log = logging::start(args.log_format);
     // Some container runtimes start a process with fewer descriptors than we allow connections.
     drop(rlimit::increase_nofile_limit(8192));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -51,7 +48,7 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
 
     let server =
         |router, tls, draining| Server { router, tls, metrics: metrics.clone(), stopping: stopping.clone(), draining };
-    let admin = server::admin::router(metrics.clone(), cert.clone(), stopping.clone());
+    let admin = server::admin::router(metrics.clone(), log.dropped_lines.clone(), cert.clone(), stopping.clone());
     tokio::spawn(server(admin, None, CancellationToken::new()).run(admin_listener));
     let webhook = Webhook {
         aws: aws.clone(),
@@ -82,18 +79,6 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
     draining.cancel();
     while draining_tasks.join_next().await.is_some() {}
     Ok(Exit::Passed)
-}
-
-fn start_logging(format: LogFormat) {
-    // Only our own lines: the SDK's can hold what was sent to AWS.
-    let logs = tracing_subscriber::registry().with(Targets::new().with_target("arnhook", Level::INFO));
-    let layer = tracing_subscriber::fmt::layer().with_target(false).with_ansi(false);
-    match format {
-        LogFormat::Json => {
-            logs.with(layer.json().flatten_event(true).with_current_span(false).with_span_list(false)).init()
-        }
-        LogFormat::Text => logs.with(layer).init(),
-    }
 }
 
 async fn follow_policy(path: Option<PathBuf>, metrics: &Arc<Metrics>) -> Result<CurrentPolicy, Error> {

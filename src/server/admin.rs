@@ -6,18 +6,25 @@ use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 use tokio_util::sync::CancellationToken;
+use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::metrics::{self, Metrics};
 use crate::tls::ServingCert;
 
 /// Readiness never depends on AWS: an outage there would also take away the answers that need no AWS.
-pub fn router(metrics: Arc<Metrics>, cert: Arc<ServingCert>, stopping: CancellationToken) -> Router {
+pub fn router(
+    metrics: Arc<Metrics>,
+    dropped_lines: ErrorCounter,
+    cert: Arc<ServingCert>,
+    stopping: CancellationToken,
+) -> Router {
     let ready = async move || match cert.readiness() {
         _ if stopping.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n".to_owned()),
         Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
         Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
     };
     let scrape = async move || {
+        metrics.log_lines_dropped(dropped_lines.dropped_lines());
         let text = metrics.encode().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
         text.map(|text| ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text))
     };

@@ -30,9 +30,13 @@ pub struct Arnhook {
 impl Arnhook {
     /// Adds the addresses to a `serve` command and starts it, without waiting.
     pub fn spawn(command: &mut Command, port: u16) -> Self {
+        Self::spawn_by(Process::start, command, port)
+    }
+
+    pub fn spawn_by(start: fn(&'static str, &mut Command) -> Process, command: &mut Command, port: u16) -> Self {
         let admin_port = free_port();
         command.args([format!("--listen=127.0.0.1:{port}"), format!("--admin-listen=127.0.0.1:{admin_port}")]);
-        Self { process: Process::start("arnhook", command), port, admin_port }
+        Self { process: start("arnhook", command), port, admin_port }
     }
 
     pub fn with_files(mut command: Command, certs: &Certs, port: u16, args: &[&str]) -> Self {
@@ -176,7 +180,7 @@ impl Direct {
         let certs = Arc::new(Certs::new());
         let arnhook = Arnhook::with_files(command, &certs, free_port(), args);
         // Tests count AWS calls, so the one made at start must be over.
-        super::until("it has asked who it is", || arnhook.process.log().contains("AWS identity"));
+        arnhook.process.log_with(1, "AWS identity");
         Self { client: https(&certs.ca).build().unwrap(), arnhook, certs }
     }
 

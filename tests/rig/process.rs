@@ -97,6 +97,20 @@ impl Process {
         Self { name, child, log }
     }
 
+    /// With its standard output in a pipe that nobody reads.
+    pub fn start_unread(name: &'static str, command: &mut Command) -> Self {
+        let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
+        Self { name, child, log: NamedTempFile::new().unwrap() }
+    }
+
+    /// The log, once it has `count` whole lines with `words`.
+    #[track_caller]
+    pub fn log_with(&self, count: usize, words: &str) -> String {
+        let is_there =
+            |log: &str| log.ends_with('\n') && log.lines().filter(|line| line.contains(words)).count() >= count;
+        eventually(&format!("the log has {words}"), || Some(self.log()).filter(|log| is_there(log)).ok_or(self.name))
+    }
+
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap()).into_owned()
     }

@@ -79,7 +79,7 @@ fn credentials_expire_and_renewed_ones_are_picked_up() {
     aws.state().expired_keys.insert("FIRST".into());
     let message =
         webhook.create(&object).denied(403, &["ExpiredToken", "Renew the credentials of", "assumed-role/arnhook"]);
-    assert_lacks(&(message + &webhook.arnhook.process.log()), &["FIRST", "hush"]);
+    assert_lacks(&(message + &webhook.arnhook.process.log_with(2, "decision")), &["FIRST", "hush"]);
     std::fs::remove_file(&keys).unwrap();
     webhook.create(&object).denied(503, &["could not get AWS credentials"]);
     issue("SECOND");

@@ -43,7 +43,7 @@ fn a_refused_role_says_which_trust_policy_needs_which_principal() {
     let needs = format!("The trust policy of {role} must allow the principal arn:aws:iam::{ACCOUNT}:role/arnhook,");
     with_id("").denied(403, &[&needs, "set spec.assumeRoleExternalId"]);
     let message = with_id("wrong-id").denied(403, &[&needs, &format!("account {THEIRS}")]);
-    assert_lacks(&(message + &webhook.arnhook.process.log()), &["wrong-id", "right-id"]);
+    assert_lacks(&(message + &webhook.arnhook.process.log_with(3, "decision")), &["wrong-id", "right-id"]);
 
     aws.state().forbidden_actions.insert("DescribeTargetGroups");
     with_id("right-id").denied(403, &[&format!("DescribeTargetGroups on Resource \"*\" in the IAM policy of {role}")]);

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::arnhook::{self, Direct, post, review};
+use crate::rig::arnhook::{self, Arnhook, Direct, post, review};
 use crate::rig::fake_aws::{FakeAws, Fault};
-use crate::rig::process::run;
-use crate::rig::{Certs, RUNTIME, assert_has, assert_lacks, by_name, by_tags, get, https, merged, send, until};
+use crate::rig::process::{Process, free_port, run};
+use crate::rig::{Certs, RUNTIME, assert_has, assert_lacks, by_arn, by_name, by_tags, get, https, merged, send, until};
 
 #[test]
 fn what_stops_it_at_start_is_one_line_that_says_what_to_set() {
@@ -59,8 +59,13 @@ fn answers_over_both_http_versions_and_reports_each_decision() {
     let hostile = "a\"}\n{\"level\":\"ERROR";
     webhook.create(&by_tags(hostile, &json!({"k": hostile}).to_string())).denied(400, &["was not found"]);
 
-    let lines: Vec<Value> =
-        webhook.arnhook.process.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let lines: Vec<Value> = webhook
+        .arnhook
+        .process
+        .log_with(3, "decision")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     let decisions: Vec<&Value> = lines.iter().filter(|line| line["message"] == "decision").collect();
     assert_eq!(decisions.len(), 3);
     assert_eq!((&decisions[0]["outcome"], &decisions[0]["arn"]), (&json!("resolved"), &json!(aws.arn("svc-0000"))));
@@ -89,8 +94,26 @@ fn a_text_log_keeps_a_decision_on_one_line() {
     let webhook = Direct::start(&aws.url, &["--log-format=text"]);
     let before = webhook.arnhook.process.log().lines().count();
     webhook.create(&by_name("a\nb\u{1b}[2J", "c\nd")).denied(400, &["not a target group name"]);
-    let log = webhook.arnhook.process.log();
+    let log = webhook.arnhook.process.log_with(1, "decision");
     assert!(log.lines().count() == before + 1 && !log.contains('\u{1b}'), "{log}");
+}
+
+#[test]
+fn a_log_that_nobody_reads_stops_neither_admissions_nor_probes_nor_the_exit() {
+    let (aws, certs) = (FakeAws::start(), Certs::new());
+    let mut command = arnhook::command(&aws.url);
+    command.args(["serve", "--tls-cert", &certs.path("tls.crt"), "--tls-key", &certs.path("tls.key")]);
+    let mut server = Arnhook::spawn_by(Process::start_unread, command.arg("--shutdown-delay=0s"), free_port()).ready();
+    let (url, request) = (server.url("/mutate"), review(&by_arn("web", &aws.add("web", &[])), None));
+    let client = https(&certs.ca).build().unwrap();
+    for _ in 0..90 {
+        let replies = futures::future::join_all((0..100).map(|_| post(&client, &url, &request)));
+        assert!(RUNTIME.block_on(replies).iter().all(|reply| reply.code == 200));
+    }
+    RUNTIME.block_on(post(&https(&certs.ca).build().unwrap(), &url, &request)).admitted();
+    assert!(server.is_ready() && server.metric("arnhook_log_lines_dropped_total", &[]) > 0.0);
+    server.process.terminate();
+    assert!(server.process.wait().success());
 }
 
 #[test]

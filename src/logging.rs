@@ -1,0 +1,47 @@
+//! The server's log. A thread of its own writes it, so that a reader that has stopped holds up no admission.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use tracing::Level;
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::cli::LogFormat;
+
+/// More than the reviews of the largest burst. Further lines are dropped, and counted.
+const MAX_WAITING_LINES: usize = 8192;
+const FLUSH_TIME: Duration = Duration::from_secs(2);
+
+/// Dropping this writes the lines that still wait.
+pub struct Log {
+    pub dropped_lines: ErrorCounter,
+    writer: Option<WorkerGuard>,
+}
+
+pub fn start(format: LogFormat) -> Log {
+    let (lines, writer) =
+        NonBlockingBuilder::default().buffered_lines_limit(MAX_WAITING_LINES).finish(std::io::stdout());
+    let log = Log { dropped_lines: lines.error_counter(), writer: Some(writer) };
+    // Only our own lines: the SDK's can hold what was sent to AWS.
+    let logs = tracing_subscriber::registry().with(Targets::new().with_target("arnhook", Level::INFO));
+    let layer = tracing_subscriber::fmt::layer().with_target(false).with_ansi(false).with_writer(lines);
+    match format {
+        LogFormat::Json => {
+            logs.with(layer.json().flatten_event(true).with_current_span(false).with_span_list(false)).init();
+        }
+        LogFormat::Text => logs.with(layer).init(),
+    }
+    log
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        // A guard that cannot flush says so on standard output, where it would wait for ever.
+        let ((flushing, flushed), writer) = (mpsc::channel::<()>(), self.writer.take());
+        if std::thread::Builder::new().spawn(move || drop((writer, flushing))).is_ok() {
+            let _: Result<(), _> = flushed.recv_timeout(FLUSH_TIME);
+        }
+    }
+}

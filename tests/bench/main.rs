@@ -5,6 +5,7 @@
 #[path = "../rig/mod.rs"]
 mod rig;
 
+mod check;
 mod installed;
 mod replacement;
 mod tags;
@@ -43,6 +44,7 @@ fn main() {
         ("rate", webhook_alone::rate),
         ("million", webhook_alone::million),
         ("hostile", webhook_alone::hostile),
+        ("check", check::limits),
         ("tags", tags::lookups),
         ("watch", tags::watching),
         ("notice", replacement::notice),

@@ -138,10 +138,15 @@ impl Process {
 
     /// `VmRSS` (now) or `VmHWM` (peak) in MB. Linux only.
     pub fn megabytes(&self, field: &str) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+        megabytes(self.child.id(), field).unwrap()
     }
+}
+
+/// `None` once the process has ended.
+pub fn megabytes(pid: u32, field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let line = status.lines().find(|line| line.starts_with(field))?;
+    Some(line.split_whitespace().nth(1)?.parse::<f64>().ok()? * 1024.0 / 1e6)
 }
 
 impl Drop for Process {

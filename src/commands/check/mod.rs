@@ -7,11 +7,12 @@ mod report;
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use serde_json::Value;
 use tokio::time::Instant;
 
 use self::input::Document;
 use self::judge::Judge;
-use self::report::Report;
+use self::report::{Entry, Report};
 use super::{Error, Exit, print, print_json, print_styled, read_policy};
 use crate::aws::Aws;
 use crate::binding::{Flavor, KIND};
@@ -20,28 +21,33 @@ use crate::cli::{CheckArgs, CheckOutput};
 /// Well within what the line for AWS holds.
 const BINDINGS_AT_ONCE: usize = 5000;
 
-pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
-    let policy = read_policy(args.policy).await?;
-    let (mut documents, errors) = input::read_all(&args.inputs);
-    let mut report = Report { errors, ..Report::default() };
+/// A document that `-o yaml` will print.
+enum Output {
+    Finished(io::Result<String>),
+    /// It holds a binding, which may yet be patched.
+    Open(Document),
+}
 
-    let mut bindings = Vec::new();
-    for (index, document) in documents.iter().enumerate() {
-        for (pointer, object) in document.objects() {
-            let api_version = object["apiVersion"].as_str().unwrap_or_default();
-            let kind = object["kind"].as_str().unwrap_or_default();
-            let entry = || report::Entry::new(document, object, &args.namespace);
-            if let Some(flavor) = Flavor::of(api_version.split('/').next().unwrap_or_default(), kind) {
-                bindings.push(((index, pointer), flavor, object.clone(), entry()));
-            } else if (api_version, kind) == ("v1", "Service") {
-                report.services.extend(judge::service(object, entry(), &args.classes.load_balancer_classes));
-            } else if kind == KIND {
-                report.errors.push(document.error(format!(
-                    "a {KIND} has apiVersion {api_version:?}; it must be elbv2.k8s.aws/v1beta1 or eks.amazonaws.com/v1"
-                )));
-            }
+/// A binding that is still to be judged.
+struct Found {
+    /// Its document's place in the output, and its own place in that document.
+    place: (usize, String),
+    flavor: Flavor,
+    object: Value,
+    entry: Entry,
+}
+
+pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
+    let policy = read_policy(args.policy.clone()).await?;
+    let (mut report, mut bindings, mut outputs) = (Report::default(), Vec::new(), Vec::new());
+    let unread = input::read_all(&args.inputs, |document| {
+        let found = scan(&document, outputs.len(), &args, &mut report);
+        if args.output == CheckOutput::Yaml {
+            outputs.push(if found.is_empty() { Output::Finished(document.to_yaml()) } else { Output::Open(document) });
         }
-    }
+        bindings.extend(found);
+    });
+    report.errors.splice(..0, unread);
 
     if !bindings.is_empty() {
         let aws = Aws::load(args.budget.allowance(), Arc::default()).await?;
@@ -49,26 +55,45 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
         let mut bindings = bindings.into_iter().peekable();
         while bindings.peek().is_some() {
             // All are spawned before any runs, so they are in line together and share their calls.
-            let tasks: Vec<_> = (bindings.by_ref().take(BINDINGS_AT_ONCE))
-                .map(|(place, flavor, object, entry)| {
-                    (place, tokio::spawn(judge.clone().binding(flavor, object, entry)))
-                })
-                .collect();
+            let spawn = |Found { place, flavor, object, entry }| {
+                (place, tokio::spawn(judge.clone().binding(flavor, object, entry)))
+            };
+            let tasks: Vec<_> = bindings.by_ref().take(BINDINGS_AT_ONCE).map(spawn).collect();
             for ((index, pointer), task) in tasks {
                 let (entry, patched) = task.await.map_err(io::Error::other)?;
                 report.bindings.push(entry);
-                if let Some(patched) = patched {
-                    documents[index].replace(&pointer, patched);
+                if let (Some(patched), Some(Output::Open(document))) = (patched, outputs.get_mut(index)) {
+                    document.replace(&pointer, patched);
                 }
             }
         }
         judge::refuse_double_claims(&mut report.bindings);
     }
-    show(&report, &documents, args.output).map(|()| report.exit())
+    show(&report, outputs, args.output).map(|()| report.exit())
 }
 
-fn show(report: &Report, documents: &[Document], output: CheckOutput) -> Result<(), Error> {
-    match output {
+/// Reports what needs no AWS, and returns the document's bindings.
+fn scan(document: &Document, index: usize, args: &CheckArgs, report: &mut Report) -> Vec<Found> {
+    let mut bindings = Vec::new();
+    for (pointer, object) in document.objects() {
+        let api_version = object["apiVersion"].as_str().unwrap_or_default();
+        let kind = object["kind"].as_str().unwrap_or_default();
+        let entry = || Entry::new(document, object, &args.namespace);
+        if let Some(flavor) = Flavor::of(api_version.split('/').next().unwrap_or_default(), kind) {
+            bindings.push(Found { place: (index, pointer), flavor, object: object.clone(), entry: entry() });
+        } else if (api_version, kind) == ("v1", "Service") {
+            report.services.extend(judge::service(object, entry(), &args.classes.load_balancer_classes));
+        } else if kind == KIND {
+            report.errors.push(document.error(format!(
+                "a {KIND} has apiVersion {api_version:?}; it must be elbv2.k8s.aws/v1beta1 or eks.amazonaws.com/v1"
+            )));
+        }
+    }
+    bindings
+}
+
+fn show(report: &Report, outputs: Vec<Output>, format: CheckOutput) -> Result<(), Error> {
+    match format {
         CheckOutput::Table => {
             print_styled(&report.table()?)?;
             print_styled(&report.details())
@@ -79,8 +104,11 @@ fn show(report: &Report, documents: &[Document], output: CheckOutput) -> Result<
             if report.exit() != Exit::Passed {
                 return Ok(());
             }
-            let yaml: Result<String, _> = documents.iter().map(Document::to_yaml).collect();
-            print(&yaml.map_err(io::Error::other)?)
+            let yaml = outputs.into_iter().map(|output| match output {
+                Output::Finished(yaml) => yaml,
+                Output::Open(document) => document.to_yaml(),
+            });
+            print(&yaml.collect::<io::Result<String>>()?)
         }
     }
 }

@@ -111,9 +111,10 @@ fn exits_2_when_it_cannot_tell() {
     let aws = FakeAws::with_groups(3);
     let broken = format!("{}---\nkind: Pod\nspec:\n\ta: b\n", sample());
     let line = format!("<stdin>:{}:", broken.lines().count());
+    let position = format!("at line {}, column", broken.lines().count());
     let misnamed = stream(&[merged(&by_name("b", "web"), json!({"apiVersion": "elb.k8s.aws/v1"}))]);
     for (args, input, words) in [
-        (vec!["-"], broken.as_bytes(), vec![line.as_str(), "3 passed"]),
+        (vec!["-"], broken.as_bytes(), vec![line.as_str(), &position, "3 passed"]),
         (vec!["-"], b"a: {{ .Values.a }\n", vec!["<stdin>:1:", "render it first"]),
         (vec!["-"], b"a: caf\xe9\n", vec!["not UTF-8"]),
         (vec!["-"], misnamed.as_bytes(), vec!["it must be elbv2.k8s.aws/v1beta1"]),
@@ -128,6 +129,30 @@ fn exits_2_when_it_cannot_tell() {
     aws.set_fault(Some(Fault::Reset));
     let output = check(&aws, &[], sample());
     assert!(output.code == 2 && output.stdout.contains("3 unknown"), "{output:?}");
+}
+
+#[test]
+fn input_past_a_limit_is_refused_once_and_what_came_before_is_still_judged() {
+    let aws = FakeAws::with_groups(1);
+    let list = |item: &str, count: usize| format!("[{}]", vec![item; count].join(","));
+    let nested = format!("a: &a {}\nb: &b {}\nc: {}\n", list("0", 100), list("*a", 90), list("*b", 90));
+    let long_text = format!("a: &a {}\nb: {}\n", "x".repeat(1 << 20), list("*a", 20));
+    for (what, rest) in [
+        ("aliases that are each within a document's limit", format!("---\n{nested}").repeat(100)),
+        ("the same in documents that turn out to be broken", format!("---\n{nested}\td\n").repeat(100)),
+        ("aliases of a long text", format!("---\n{long_text}").repeat(10)),
+        ("one JSON document", format!("---\n{{\"a\": {}}}", list("0", 2_000_001))),
+    ] {
+        let output = check(&aws, &["-o", "json"], stream(&[by_name("first", "svc-0000")]) + &rest);
+        assert_eq!((output.code, results(&output)), (2, vec!["first pass".to_owned()]), "{what}");
+        let errors = output.json()["errors"].take();
+        let last = errors.as_array().unwrap().last().unwrap()["message"].as_str().unwrap();
+        assert_has(last, &["the input is too large", "64 MiB and 5 million", "Check it in parts"]);
+        assert_eq!(errors.to_string().matches("too large").count(), 1, "{what}");
+    }
+    let endless = check(&aws, &["/dev/zero", "absent.yaml"], "");
+    assert!(endless.code == 2 && endless.stdout.contains("/dev/zero: the input is too large"), "{endless:?}");
+    assert_lacks(&endless.stdout, &["absent.yaml"]);
 }
 
 #[test]

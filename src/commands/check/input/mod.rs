@@ -1,0 +1,93 @@
+//! Reading manifests as kubectl does, and writing them back.
+
+mod files;
+mod limits;
+mod parse;
+
+use std::io;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use self::limits::Room;
+
+#[derive(Debug, Serialize)]
+pub struct InputError {
+    pub file: String,
+    pub line: Option<u64>,
+    pub message: String,
+}
+
+pub struct Document {
+    pub file: String,
+    /// The line on which its content starts.
+    pub line: u64,
+    value: Value,
+    /// The YAML as it was written, while that still says the same as `value`.
+    text: Option<String>,
+}
+
+impl Document {
+    /// Each object in it, `List`s opened, with the JSON pointer to it.
+    pub fn objects(&self) -> Vec<(String, &Value)> {
+        fn walk<'a>(pointer: String, value: &'a Value, found: &mut Vec<(String, &'a Value)>) {
+            let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+            match (value, &value["items"]) {
+                (Value::Array(items), _) => {
+                    items.iter().enumerate().for_each(|(index, item)| walk(format!("{pointer}/{index}"), item, found));
+                }
+                (_, items @ Value::Array(_)) if is_list => walk(format!("{pointer}/items"), items, found),
+                (Value::Object(_), _) => found.push((pointer, value)),
+                _ => {}
+            }
+        }
+        let mut found = Vec::new();
+        walk(String::new(), &self.value, &mut found);
+        found
+    }
+
+    pub fn replace(&mut self, pointer: &str, object: Value) {
+        if let Some(slot) = self.value.pointer_mut(pointer) {
+            (*slot, self.text) = (object, None);
+        }
+    }
+
+    pub fn error(&self, message: String) -> InputError {
+        InputError { file: self.file.clone(), line: Some(self.line), message }
+    }
+
+    pub fn to_yaml(&self) -> io::Result<String> {
+        // Quoted, a string stays one in every YAML version.
+        let options = serde_saphyr::ser_options! { quote_all: true, prefer_block_scalars: false };
+        let text = match &self.text {
+            Some(text) if text.ends_with('\n') => text.clone(),
+            // A newline added to the text would end up inside a block scalar.
+            _ => serde_saphyr::to_string_with_options(&self.value, options).map_err(io::Error::other)?,
+        };
+        Ok(format!("---\n{text}"))
+    }
+}
+
+/// Hands over each document that can be read, one at a time, and returns what was wrong with the rest.
+pub fn read_all(inputs: &[PathBuf], mut take: impl FnMut(Document)) -> Vec<InputError> {
+    let (mut room, mut errors) = (Room::default(), Vec::new());
+    for (file, opened) in inputs.iter().flat_map(|input| files::open(input)) {
+        let text = match opened.and_then(|reader| files::read(reader, &mut room)) {
+            Ok(text) => text,
+            Err(error) => {
+                errors.push(InputError { file: file.clone(), line: None, message: error.to_string() });
+                String::new()
+            }
+        };
+        for part in parse::split(&text) {
+            if !room.is_exceeded() {
+                errors.extend(parse::documents(&file, &part, &mut room, &mut take).err());
+            }
+        }
+        if room.is_exceeded() {
+            break;
+        }
+    }
+    errors
+}

@@ -3,6 +3,7 @@
 mod account;
 mod budget;
 mod errors;
+mod http;
 mod identity;
 mod line;
 mod target_groups;
@@ -66,7 +67,7 @@ impl Aws {
         let config = loader.load().await;
         let region = config.region().map(ToString::to_string).filter(|region| !region.is_empty()).ok_or(NoRegion)?;
         // We retry ourselves, so that every attempt is paid for from the budget.
-        let config = config.into_builder().retry_config(RetryConfig::disabled()).build();
+        let config = config.into_builder().retry_config(RetryConfig::disabled()).http_client(http::client()).build();
         let own_budget = Arc::new(Budgets::new(allowance));
         let account = Account::new(config.clone(), None, own_budget.clone(), metrics.clone());
         Ok(Self {

@@ -98,3 +98,11 @@ fn an_irsa_role_that_does_not_trust_us_is_a_403() {
     let words = ["AccessDenied on sts:AssumeRoleWithWebIdentity", "trusts arnhook's ServiceAccount"];
     Direct::with(command, &[]).create(&by_name("b", "svc-0000")).denied(403, &words);
 }
+
+#[test]
+fn aws_is_reached_through_the_proxy_in_the_environment() {
+    let aws = FakeAws::with_groups(1);
+    let mut command = arnhook::command("http://127.0.0.1:9");
+    command.env("HTTP_PROXY", &aws.url);
+    assert_eq!(Direct::with(command, &[]).create(&by_name("b", "svc-0000")).arn(), aws.arn("svc-0000"));
+}

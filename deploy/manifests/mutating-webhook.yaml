@@ -57,9 +57,9 @@ webhooks:
             && object.spec.targetGroupARN.matches('^arn:[a-z][a-z0-9-]*:elasticloadbalancing:[a-z0-9-]+:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,64}$'))
           || [(has(object.metadata.annotations) ? object.metadata.annotations : {})].exists(annotations,
             [['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags'].filter(key, key in annotations)].exists(selectors,
-              request.operation == 'CREATE' ? size(selectors) > 0 : (
-                !has(oldObject.metadata.deletionTimestamp)
-                && (size(selectors) > 0 || (has(object.spec.targetGroupName) && object.spec.targetGroupName != ''))
+              request.operation == 'CREATE' ? size(selectors) > 0
+              : has(oldObject.metadata.deletionTimestamp) ? object.spec.targetGroupARN != oldObject.spec.targetGroupARN : (
+                (size(selectors) > 0 || (has(object.spec.targetGroupName) && object.spec.targetGroupName != ''))
                 && (selectors.exists(key, !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)
                       || annotations[key] != oldObject.metadata.annotations[key])
                   || ['targetGroupARN', 'targetGroupName', 'targetType', 'ipAddressType', 'vpcID'].exists(field,
@@ -130,9 +130,9 @@ webhooks:
             && object.spec.targetGroupARN.matches('^arn:[a-z][a-z0-9-]*:elasticloadbalancing:[a-z0-9-]+:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,64}$'))
           || [(has(object.metadata.annotations) ? object.metadata.annotations : {})].exists(annotations,
             [['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags'].filter(key, key in annotations)].exists(selectors,
-              request.operation == 'CREATE' ? size(selectors) > 0 : (
-                !has(oldObject.metadata.deletionTimestamp)
-                && (size(selectors) > 0 || (has(object.spec.targetGroupName) && object.spec.targetGroupName != ''))
+              request.operation == 'CREATE' ? size(selectors) > 0
+              : has(oldObject.metadata.deletionTimestamp) ? object.spec.targetGroupARN != oldObject.spec.targetGroupARN : (
+                (size(selectors) > 0 || (has(object.spec.targetGroupName) && object.spec.targetGroupName != ''))
                 && (selectors.exists(key, !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)
                       || annotations[key] != oldObject.metadata.annotations[key])
                   || ['targetGroupARN', 'targetGroupName', 'targetType', 'ipAddressType', 'vpcID'].exists(field,

@@ -113,7 +113,7 @@ fn dry_run(world: &World, object: &Value) -> Reply {
 
 /// All that arnhook ever patches.
 fn patched_parts(object: &Value) -> [Value; 2] {
-    [&object["spec"], &object["metadata"]["annotations"]].map(|part| merged(&json!({}), part.clone()))
+    [&object["spec"], &object["metadata"]["annotations"]].map(|part| part.as_object().cloned().unwrap_or_default().into())
 }
 
 #[test]
@@ -135,7 +135,8 @@ fn the_api_server_with_the_conditions_gives_the_answer_of_the_code_without_them(
         let real = dry_run(&world, &object);
         let review = tap.last.lock().unwrap().take();
         let direct = RUNTIME.block_on(post(&client, &world.server().url("/mutate"), &review));
-        let story = format!("from {} to {object}: {real:?}, but {direct:?}", review["request"]["oldObject"]);
+        let brief = |object: &Value| merged(object, json!({"metadata": {"managedFields": null}}));
+        let story = format!("from {} to {}: {} but {}", brief(base), brief(&object), real.message, direct.message);
         if direct.code != 200 {
             assert!(real.code == direct.code && real.message.ends_with(&direct.message), "{story}");
         } else if real.code != 422 {

@@ -51,9 +51,9 @@ request.operation == 'CREATE' || (
 !{{ include "cel.hasRealArn" (list . "object") }}
 || [{{ include "cel.annotations" "object" }}].exists(annotations,
   [{{ include "cel.selectorAnnotations" . }}.filter(key, key in annotations)].exists(selectors,
-    request.operation == 'CREATE' ? size(selectors) > 0 : (
-      !has(oldObject.metadata.deletionTimestamp)
-      && (size(selectors) > 0 || (has(object.spec.targetGroupName) && object.spec.targetGroupName != ''))
+    request.operation == 'CREATE' ? size(selectors) > 0
+    : has(oldObject.metadata.deletionTimestamp) ? object.spec.targetGroupARN != oldObject.spec.targetGroupARN : (
+      (size(selectors) > 0 || (has(object.spec.targetGroupName) && object.spec.targetGroupName != ''))
       && (selectors.exists(key, !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)
             || annotations[key] != oldObject.metadata.annotations[key])
         || ['targetGroupARN', 'targetGroupName', 'targetType', 'ipAddressType', 'vpcID'].exists(field,

@@ -47,3 +47,8 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     let innermost = std::iter::successors(Some(error), |&error| error.source()).last();
     innermost.unwrap_or(error).to_string().replace('\n', " ")
 }
+
+/// Whether a template tool left its own syntax in `text`.
+pub fn is_unrendered(text: &str) -> bool {
+    ["{{", "${", "<no value>"].iter().any(|mark| text.contains(mark))
+}

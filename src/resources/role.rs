@@ -1,5 +1,7 @@
 use std::fmt;
 
+use crate::text::{Quoted, is_unrendered};
+
 /// The IAM role through which another account is read.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Role {
@@ -28,9 +30,9 @@ impl Role {
         if !is_role
             || arn.len() > MAX_ARN_BYTES
             || !arn.bytes().all(|byte| byte.is_ascii_graphic())
-            || super::is_unrendered(arn)
+            || is_unrendered(arn)
         {
-            return Err(RoleError::Arn(crate::text::Quoted(arn).to_string()));
+            return Err(RoleError::Arn(Quoted(arn).to_string()));
         }
         let is_external_id = |id: &str| {
             (2..=1224).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || "_+=,.@:/-".contains(c))

@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde::de::{Deserializer as _, MapAccess, Visitor};
 
-use crate::text::{Quoted, edit_distance, shorten};
+use crate::text::{Quoted, edit_distance, is_unrendered, shorten};
 
 // AWS's limits for the tags of one resource.
 const MAX_TAGS: usize = 50;
@@ -45,7 +45,7 @@ impl TagSelector {
         if text.len() > MAX_TEXT_BYTES {
             return Err(TagsError::TooMany);
         }
-        if super::is_unrendered(text) {
+        if is_unrendered(text) {
             return Err(TagsError::Unrendered);
         }
         let pairs = if text.starts_with('{') { json_pairs(text)? } else { comma_pairs(text)? };
@@ -53,7 +53,7 @@ impl TagSelector {
         for (key, value) in &pairs {
             let (key, value) = (key.trim(), value.trim());
             // JSON's escapes can hide it from the check above.
-            if super::is_unrendered(key) || super::is_unrendered(value) {
+            if is_unrendered(key) || is_unrendered(value) {
                 return Err(TagsError::Unrendered);
             }
             if key.is_empty() {

@@ -3,8 +3,10 @@ use std::sync::{Arc, LazyLock};
 
 use regex::bytes::{Regex, RegexBuilder};
 
+use crate::resources::AwsScope;
+
 /// The chart puts the same pattern in the registration, so both agree on what a real ARN is.
-const PATTERN: &str = include_str!("../../deploy/helm/arnhook/arn-pattern.txt");
+const PATTERN: &str = include_str!("../../../deploy/helm/arnhook/arn-pattern.txt");
 
 static REAL_ARN: LazyLock<Option<Regex>> =
     LazyLock::new(|| RegexBuilder::new(PATTERN.trim()).unicode(false).build().ok());
@@ -36,8 +38,13 @@ impl GroupArn {
     }
 
     /// The partition, the region and the account.
-    pub fn place(&self) -> [&str; 3] {
+    pub fn scope(&self) -> [&str; 3] {
         [self.partition(), self.region(), self.account()]
+    }
+
+    /// The account and the region, for a sentence.
+    pub fn whereabouts(&self) -> AwsScope {
+        AwsScope::new(self.account(), self.region())
     }
 
     pub fn name(&self) -> &str {

@@ -1,24 +1,21 @@
 //! Target groups, and the ways of saying which one is meant. No I/O.
 
-mod answer;
 mod arn;
+mod lookup_error;
 mod name;
 mod observation;
-mod role;
-mod tags;
 mod target;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub use answer::{Absence, Failure, Place};
 pub use arn::GroupArn;
+pub use lookup_error::LookupError;
 pub use name::{GroupName, NameError, near_names};
 pub use observation::{GroupIndex, Observation};
-pub use role::{Role, RoleError};
-pub use tags::{TagSelector, Tags, TagsError};
 pub use target::Target;
 
+use super::{TagSelector, Tags};
 use crate::text::Quoted;
 
 /// What AWS said about a group. A value that it did not give is `None`.
@@ -89,9 +86,4 @@ impl fmt::Display for Selector {
             Self::Tags(tags) => write!(f, "tags:{tags}"),
         }
     }
-}
-
-/// Whether a template tool left its own syntax in `text`.
-fn is_unrendered(text: &str) -> bool {
-    ["{{", "${", "<no value>"].iter().any(|mark| text.contains(mark))
 }

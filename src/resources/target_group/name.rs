@@ -1,5 +1,7 @@
 use rapidfuzz::distance::osa;
 
+use crate::text::is_unrendered;
+
 const MAX_LENGTH: usize = 32;
 
 /// A name that AWS would accept for a group.
@@ -32,7 +34,7 @@ impl GroupName {
     /// ELBv2's rule for names, which load balancers share.
     pub fn check(name: &str) -> Result<(), NameError> {
         if let Some(odd) = name.chars().find(|c| !c.is_ascii_alphanumeric() && *c != '-') {
-            Err(if super::is_unrendered(name) {
+            Err(if is_unrendered(name) {
                 NameError::Unrendered
             } else if name.starts_with("arn:") {
                 NameError::IsArn

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Group, GroupArn, Selector, TagSelector};
+use super::{Group, GroupArn, Selector};
+use crate::resources::TagSelector;
 
 /// A binding's state turns on whether none, one or several groups match or are in service, so a few will do.
 const MAX_MATCHES: usize = 10;

@@ -1,0 +1,47 @@
+/// Why AWS could not tell us.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AwsError {
+    #[error("AWS refused {action}")]
+    Forbidden { action: &'static str },
+    #[error("AWS refused sts:AssumeRole on {role}")]
+    RoleRefused { role: String, has_external_id: bool },
+    #[error("AWS did not accept arnhook's credentials ({0})")]
+    BadCredentials(String),
+    #[error("arnhook could not get AWS credentials ({0})")]
+    NoCredentials(String),
+    #[error("AWS throttled {action}")]
+    Throttled { action: &'static str },
+    #[error("the call to {action} failed ({cause})")]
+    Fault { action: &'static str, cause: String },
+    #[error("AWS was too slow: the lookup did not finish in time")]
+    TooSlow,
+    #[error("arnhook's own budget of AWS calls (the chart's value aws.rate) does not cover this lookup in time")]
+    Overloaded,
+}
+/// What kind of fix an [`AwsError`] calls for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorClass {
+    Permission,
+    Credentials,
+    Availability,
+}
+
+impl ErrorClass {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Permission => "permission",
+            Self::Credentials => "credentials",
+            Self::Availability => "availability",
+        }
+    }
+}
+
+impl AwsError {
+    pub fn class(&self) -> ErrorClass {
+        match self {
+            Self::Forbidden { .. } | Self::RoleRefused { .. } => ErrorClass::Permission,
+            Self::BadCredentials(_) | Self::NoCredentials(_) => ErrorClass::Credentials,
+            Self::Throttled { .. } | Self::Fault { .. } | Self::TooSlow | Self::Overloaded => ErrorClass::Availability,
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! What AWS has said during one admission.
+//!
+//! The rules ask here for what they need. What is not known yet is noted, and the rules stop with
+//! [`Pending`]. All that was noted is then looked up together, and the rules run again from the top.
+
+use std::sync::Arc;
+
+use super::target_group::{Group, GroupArn, LookupError, Selector};
+use super::{AwsError, AwsScope, Role, Tags};
+
+/// The rules have asked for something that is not known yet.
+#[derive(Debug)]
+pub struct Pending(());
+
+/// A table for each kind of lookup.
+#[derive(Default)]
+pub struct Facts {
+    pub groups: Table<Selector, Result<Group, LookupError>>,
+    /// `None` for a group that is gone, or is not in the account and region where we look.
+    pub groups_by_arn: Table<GroupArn, Result<Option<Group>, AwsError>>,
+    pub group_tags: Table<(GroupArn, Need), Result<Arc<Tags>, AwsError>>,
+    /// Where lookups go, and whose permissions the error is about.
+    pub scopes: Table<Option<AwsError>, AwsScope>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    ForVerdict,
+    /// The verdict stands without it, so it is not waited for long.
+    ForWarning,
+}
+
+pub struct Table<Q, A>(Vec<Entry<Q, A>>);
+
+pub struct Entry<Q, A> {
+    /// `None` for arnhook's own account.
+    pub role: Option<Role>,
+    pub query: Q,
+    pub answer: Option<A>,
+}
+
+impl<Q, A> Default for Table<Q, A> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<Q: PartialEq, A: Clone> Table<Q, A> {
+    pub fn get(&mut self, role: Option<&Role>, query: Q) -> Result<A, Pending> {
+        if let Some(entry) = self.0.iter().find(|entry| entry.role.as_ref() == role && entry.query == query) {
+            return entry.answer.clone().ok_or(Pending(()));
+        }
+        // Most tables only ever hold one entry, and thousands of admissions can wait at once.
+        self.0.reserve_exact(1);
+        self.0.push(Entry { role: role.cloned(), query, answer: None });
+        Err(Pending(()))
+    }
+
+    pub fn unanswered(&mut self) -> impl Iterator<Item = &mut Entry<Q, A>> {
+        self.0.iter_mut().filter(|entry| entry.answer.is_none())
+    }
+
+    /// Answers what was asked, and says how many questions that was.
+    #[cfg(test)]
+    pub fn answer_with(&mut self, answer: impl Fn(&Q) -> A) -> usize {
+        self.unanswered().map(|entry| entry.answer = Some(answer(&entry.query))).count()
+    }
+}

@@ -1,0 +1,14 @@
+//! What AWS has, and the ways of saying which one is meant. No I/O.
+
+mod error;
+mod facts;
+mod role;
+mod scope;
+mod tags;
+pub mod target_group;
+
+pub use error::{AwsError, ErrorClass};
+pub use facts::{Facts, Need, Pending, Table};
+pub use role::{Role, RoleError};
+pub use scope::AwsScope;
+pub use tags::{TagSelector, Tags, TagsError};

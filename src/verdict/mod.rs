@@ -1,9 +1,14 @@
+//! What arnhook answers, for any kind of object. No I/O.
+
+mod denial;
+mod stop;
+
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
+use serde_json::Value;
 
-use super::Denial;
-use crate::binding::{ARN_FIELD, Binding, Inferred, annotations};
-use crate::target_group::GroupArn;
+pub use denial::{Cause, Denial, Detail};
+pub use stop::Stop;
 
 /// Clients may cut a warning of 256 characters or more.
 const MAX_WARNING_CHARS: usize = 255;
@@ -13,11 +18,11 @@ pub enum Outcome {
     /// Allowed as it came.
     #[default]
     Untouched,
-    /// Allowed, with the stored ARN and whatever else was dropped put back.
+    /// Allowed, with the stored values kept, and put back if they were dropped.
     Kept,
-    /// Allowed, with the group's ARN filled in.
+    /// Allowed, with what was looked up filled in.
     Resolved,
-    Denied(Box<Denial>),
+    Denied(Denial),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +36,8 @@ pub enum PolicyVerdict {
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
     pub outcome: Outcome,
-    /// The ARN that the binding ends up with.
-    pub arn: Option<GroupArn>,
+    /// The ARN that the object ends up with, for the logs.
+    pub arn: Option<String>,
     pub selector: Option<String>,
     pub policy: Option<PolicyVerdict>,
     warnings: Vec<String>,
@@ -42,53 +47,23 @@ pub struct Verdict {
 impl Verdict {
     pub fn deny(denial: impl Into<Denial>) -> Self {
         let denial = denial.into();
-        let policy = matches!(denial, Denial::Policy { .. }).then_some(PolicyVerdict::Denied);
-        Self { outcome: Outcome::Denied(Box::new(denial)), policy, ..Self::default() }
+        let policy = (denial.cause() == Cause::Policy).then_some(PolicyVerdict::Denied);
+        Self { outcome: Outcome::Denied(denial), policy, ..Self::default() }
     }
 
-    pub(super) fn with_arn(outcome: Outcome, binding: &Binding<'_>, arn: &GroupArn) -> Self {
-        let mut verdict = Self { outcome, arn: Some(arn.clone()), ..Self::default() };
-        if binding.arn.as_ref() != Some(arn) {
-            verdict.set(ARN_FIELD, arn.as_str());
-        }
-        verdict
+    pub fn allow(outcome: Outcome) -> Self {
+        Self { outcome, ..Self::default() }
     }
 
-    pub(super) fn keep(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> Self {
-        let mut verdict = Self::with_arn(Outcome::Kept, binding, stored_arn);
-        verdict.fill_gaps(binding, |field| stored.inferred(field));
-        verdict
-    }
-
-    pub(super) fn fill_gaps<'a>(&mut self, binding: &Binding<'_>, value: impl Fn(Inferred) -> Option<&'a str>) {
-        for &field in binding.flavor.inferred_fields() {
-            if let (None, Some(value)) = (binding.inferred(field), value(field)) {
-                self.set(field.field(), value);
-            }
-        }
-    }
-
-    pub(super) fn set(&mut self, field: &'static str, value: &str) {
-        // `add` also replaces a value that is there.
-        let path = PointerBuf::from_tokens(["spec", field]);
+    /// Adds or replaces the value at `path`, whose parent must exist.
+    pub fn set(&mut self, path: &[&str], value: impl Into<Value>) {
+        let path = PointerBuf::from_tokens(path.iter().copied());
         self.edits.push(PatchOperation::Add(AddOperation { path, value: value.into() }));
     }
 
-    pub(super) fn remove(&mut self, field: &'static str) {
-        self.edits.push(PatchOperation::Remove(RemoveOperation { path: PointerBuf::from_tokens(["spec", field]) }));
-    }
-
-    /// Sets or removes the note for the watcher. Only a binding that opted in has a use for one.
-    pub(super) fn set_retarget(&mut self, binding: &Binding<'_>, note: Option<&str>) {
-        let note = note.filter(|_| binding.wants_rebind());
-        if binding.annotation(annotations::RETARGET) == note {
-            return;
-        }
-        let path = PointerBuf::from_tokens(["metadata", "annotations", annotations::RETARGET]);
-        self.edits.push(match note {
-            Some(note) => PatchOperation::Add(AddOperation { path, value: note.into() }),
-            None => PatchOperation::Remove(RemoveOperation { path }),
-        });
+    pub fn remove(&mut self, path: &[&str]) {
+        let path = PointerBuf::from_tokens(path.iter().copied());
+        self.edits.push(PatchOperation::Remove(RemoveOperation { path }));
     }
 
     pub fn warn(&mut self, warning: &str) {

@@ -1,4 +1,4 @@
-//! Our annotations, and slips in spelling them.
+//! Our annotations, and misspellings of them.
 
 use super::Binding;
 use crate::text::{Quoted, edit_distance};
@@ -8,23 +8,22 @@ pub const NAME: &str = "arnhook.dev/target-group-name";
 pub const TAGS: &str = "arnhook.dev/target-group-tags";
 pub const REBIND: &str = "arnhook.dev/rebind";
 /// Those that users write.
-pub const KNOWN: [&str; 3] = [NAME, TAGS, REBIND];
+const KNOWN: [&str; 3] = [NAME, TAGS, REBIND];
 /// The one that the webhook writes; see [`super::Retarget`].
 pub const RETARGET: &str = "arnhook.dev/retarget";
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Each unknown annotation under our prefix, with the known one nearest to it.
 pub fn unknown<'a>(binding: &Binding<'a>) -> impl Iterator<Item = (&'a str, &'static str)> {
-    let ours = binding.keys("annotations").filter(|key| key.starts_with(PREFIX));
+    let ours = binding.metadata.annotation_keys().filter(|key| key.starts_with(PREFIX));
     ours.filter(|key| !KNOWN.contains(key) && *key != RETARGET).map(|key| (key, nearest(key)))
 }
 
 /// A sentence on what looks like an attempt at a selector, if the binding has one.
-pub fn slip(binding: &Binding<'_>) -> Option<String> {
-    if let Some(key) = binding.keys("labels").find(|key| [NAME, TAGS].contains(key)) {
+pub fn misspelling(binding: &Binding<'_>) -> Option<String> {
+    if let Some(key) = binding.metadata.label_keys().find(|key| [NAME, TAGS].contains(key)) {
         return Some(format!("{key} is set as a label; it must be an annotation."));
     }
-    let key = binding.keys("annotations").find(|key| *key != RETARGET && resembles_selector(key))?;
+    let key = binding.metadata.annotation_keys().find(|key| *key != RETARGET && resembles_selector(key))?;
     Some(format!("The annotation {} looks like a misspelling of {}.", Quoted(key), nearest(key)))
 }
 

@@ -1,6 +1,6 @@
 //! Whether a binding can be rebound: the one rule that admission, the watcher and the Events share.
 
-use super::{Binding, Flavor, annotations};
+use super::{Binding, BindingApi, annotations};
 use crate::text::{Quoted, shorten};
 
 const UPSTREAM_FINALIZER: &str = "elbv2.k8s.aws/resources";
@@ -23,17 +23,17 @@ pub enum Ineligible {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Eligibility {
     pub has_opted_in: bool,
-    flavor: Flavor,
+    binding_api: BindingApi,
     is_controller_made: bool,
     foreign_finalizer: Option<String>,
 }
 
 impl Eligibility {
     pub fn of(binding: &Binding<'_>) -> Self {
-        let foreign = binding.finalizers().find(|finalizer| *finalizer != UPSTREAM_FINALIZER);
+        let foreign = binding.metadata.finalizers().find(|finalizer| *finalizer != UPSTREAM_FINALIZER);
         Self {
             has_opted_in: binding.wants_rebind(),
-            flavor: binding.flavor,
+            binding_api: binding.binding_api,
             is_controller_made: binding.is_controller_made(),
             foreign_finalizer: foreign.map(|finalizer| shorten(finalizer, 80)),
         }
@@ -41,7 +41,7 @@ impl Eligibility {
 
     /// `rebinding` says whether `--rebind` is on.
     pub fn check(&self, rebinding: bool) -> Result<(), Ineligible> {
-        if self.flavor == Flavor::AutoMode {
+        if self.binding_api == BindingApi::AutoMode {
             Err(Ineligible::AutoMode)
         } else if self.is_controller_made {
             Err(Ineligible::ControllerMade)

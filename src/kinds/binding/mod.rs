@@ -1,42 +1,46 @@
-//! Reading a TargetGroupBinding out of JSON that no schema has checked yet. No I/O.
+//! TargetGroupBindings: what one says, the rules for admitting it, and how a stored one stands.
 
 pub mod annotations;
 mod eligibility;
+pub mod prefill;
+pub mod rebind;
 mod retarget;
+pub mod rules;
 mod selectors;
+pub mod state;
 mod stored;
-
-use serde_json::{Map, Value};
+mod view;
 
 pub use eligibility::{Eligibility, Ineligible};
 pub use retarget::Retarget;
-pub use selectors::{SelectorError, Selectors, Source};
+pub use selectors::{NameSource, SelectorError, Selectors};
 pub use stored::Stored;
+pub use view::View;
 
-use crate::target_group::{Group, GroupArn, Role, RoleError};
+use self::view::Spec;
+use crate::kinds::view::{Entries, Field, Metadata};
+use crate::resources::target_group::{Group, GroupArn};
+use crate::resources::{Role, RoleError};
 
 pub const KIND: &str = "TargetGroupBinding";
 pub const PLURAL: &str = "targetgroupbindings";
 pub const ARN_FIELD: &str = "targetGroupARN";
 pub const NAME_FIELD: &str = "targetGroupName";
-pub const ROLE_FIELD: &str = "iamRoleArnToAssume";
-pub const EXTERNAL_ID_FIELD: &str = "assumeRoleExternalId";
-pub const SHARED_FIELD: &str = "multiClusterTargetGroup";
 /// The field manager of a binding that a rebind has created, until the old managers are restored.
 pub const REBIND_MANAGER: &str = "arnhook-rebind";
 
 /// Who defines the binding's CRD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Flavor {
+pub enum BindingApi {
     Upstream,
     AutoMode,
 }
 
-impl Flavor {
+impl BindingApi {
     pub const ALL: [Self; 2] = [Self::Upstream, Self::AutoMode];
 
     pub fn of(group: &str, kind: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|flavor| kind == KIND && flavor.group() == group)
+        Self::ALL.into_iter().find(|binding_api| kind == KIND && binding_api.group() == group)
     }
 
     pub fn group(self) -> &'static str {
@@ -84,6 +88,15 @@ impl Inferred {
         }
     }
 
+    fn in_spec<'a>(self, spec: &'a Spec<'a>) -> &'a Field<'a, String> {
+        match self {
+            Self::TargetType => &spec.target_type,
+            Self::IpAddressType => &spec.ip_address_type,
+            Self::VpcId => &spec.vpc_id,
+            Self::Protocol => &spec.target_group_protocol,
+        }
+    }
+
     pub fn of(self, group: &Group) -> Option<&str> {
         match self {
             Self::TargetType => group.target_type.as_deref(),
@@ -97,7 +110,7 @@ impl Inferred {
 /// The fields that matter to us. An empty string in `spec` reads as absent, as templates leave them.
 #[derive(Clone, Debug)]
 pub struct Binding<'a> {
-    pub flavor: Flavor,
+    pub binding_api: BindingApi,
     pub has_spec: bool,
     /// `spec.targetGroupARN` as written, which may be a name.
     pub arn_text: Option<&'a str>,
@@ -111,45 +124,45 @@ pub struct Binding<'a> {
     /// The first of these fields that is not a string. It reads as absent.
     pub wrong_type: Option<SelectorError>,
     inferred: [Option<&'a str>; 4],
-    metadata: &'a Value,
-    spec: &'a Value,
+    pub metadata: &'a Metadata<'a>,
+    view: &'a View<'a>,
 }
 
 impl<'a> Binding<'a> {
-    pub fn read(flavor: Flavor, object: &'a Value) -> Self {
-        let (metadata, spec) = (&object["metadata"], &object["spec"]);
+    pub fn read(binding_api: BindingApi, view: &'a View<'a>) -> Self {
+        let (metadata, spec) = (&view.metadata, &view.spec);
         let mut wrong_type = None;
-        let mut text = |parent: &'a Value, place: &'static str, key: &'static str| match &parent[key] {
-            Value::Null => None,
-            Value::String(text) => Some(text.as_str()),
-            other => {
-                wrong_type.get_or_insert(SelectorError::WrongType { place, key, found: type_name(other) });
-                None
+        let mut text = |parent: &'static str, key: &'static str, field: &'a Field<'a, String>| {
+            if let Some(found) = field.wrong_type() {
+                wrong_type.get_or_insert(SelectorError::WrongType { parent, key, found });
             }
+            field.text()
         };
-        let name_annotation = text(&metadata["annotations"], "annotation ", annotations::NAME);
-        let tags_annotation = text(&metadata["annotations"], "annotation ", annotations::TAGS);
-        let mut field = |key| text(spec, "spec.", key).filter(|text| !text.trim().is_empty());
-        let arn_text = field(ARN_FIELD);
-        let inferred = Inferred::ALL
-            .map(|inferred| flavor.inferred_fields().contains(&inferred).then(|| field(inferred.field())).flatten());
+        let mut annotation = |key| text("annotation ", key, metadata.annotation_field(key)?);
+        let name_annotation = annotation(annotations::NAME);
+        let tags_annotation = annotation(annotations::TAGS);
+        let mut field = |key, field| text("spec.", key, field).filter(|text| !text.trim().is_empty());
+        let arn_text = field(ARN_FIELD, &spec.target_group_arn);
+        let inferred = Inferred::ALL.map(|inferred| {
+            let is_in_crd = binding_api.inferred_fields().contains(&inferred);
+            is_in_crd.then(|| field(inferred.field(), inferred.in_spec(spec))).flatten()
+        });
         // Auto Mode's CRD drops these before a webhook sees them; `check` must not see them either.
-        let [name_field, role_arn, external_id] = [NAME_FIELD, ROLE_FIELD, EXTERNAL_ID_FIELD]
-            .map(|key| (flavor == Flavor::Upstream).then(|| field(key)).flatten());
+        let mut upstreams = |key, value| (binding_api == BindingApi::Upstream).then(|| field(key, value)).flatten();
         Self {
-            flavor,
-            has_spec: spec.is_object(),
+            binding_api,
+            has_spec: view.spec_json.is_some(),
             arn_text,
             arn: arn_text.and_then(GroupArn::parse),
-            name_field,
+            name_field: upstreams(NAME_FIELD, &spec.target_group_name),
             name_annotation,
             tags_annotation,
-            role_arn,
-            external_id,
+            role_arn: upstreams("iamRoleArnToAssume", &spec.iam_role_arn_to_assume),
+            external_id: upstreams("assumeRoleExternalId", &spec.assume_role_external_id),
             wrong_type,
             inferred,
             metadata,
-            spec,
+            view,
         }
     }
 
@@ -170,44 +183,35 @@ impl<'a> Binding<'a> {
         self.has_selector_annotation() || self.name_field.is_some()
     }
 
-    pub fn is_being_deleted(&self) -> bool {
-        !self.metadata["deletionTimestamp"].is_null()
-    }
-
     pub fn wants_rebind(&self) -> bool {
-        self.annotation(annotations::REBIND).map(str::trim) == Some("true")
-    }
-
-    pub fn finalizers(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.metadata["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str)
+        self.metadata.annotation(annotations::REBIND).map(str::trim) == Some("true")
     }
 
     /// Whether it says that other bindings, here or in other clusters, use its group too.
     pub fn is_shared(&self) -> bool {
-        self.spec[SHARED_FIELD] == true
+        self.view.spec.multi_cluster_target_group.get() == Some(&true)
     }
 
     /// Whether the fields of `spec` that arnhook never fills in are the same in both.
     pub fn has_same_own_fields(&self, other: &Self) -> bool {
         let is_filled_in = |key: &str| key == ARN_FIELD || Inferred::ALL.iter().any(|field| field.field() == key);
-        let keys = [self, other].into_iter().filter_map(|binding| binding.spec.as_object()).flat_map(Map::keys);
-        keys.filter(|key| !is_filled_in(key)).all(|key| self.spec[key] == other.spec[key])
-    }
-
-    pub fn has_same_labels_and_annotations(&self, other: &Self) -> bool {
-        ["labels", "annotations"].iter().all(|map| self.metadata[map] == other.metadata[map])
+        let specs = [self, other].map(|binding| binding.view.spec_json.map(Entries::read).unwrap_or_default());
+        let [ours, theirs] =
+            specs.each_ref().map(|spec| spec.sorted().into_iter().filter(|(key, _)| !is_filled_in(key)));
+        // The API server writes both in one canonical form.
+        ours.eq(theirs)
     }
 
     /// The label with which a controller marks what it made for an Ingress, a Service or a Gateway.
     pub fn stack_label(&self) -> Option<&'a str> {
-        self.keys("labels").find(|key| is_stack_label(key))
+        self.metadata.label_keys().find(|key| is_stack_label(key))
     }
 
     /// Whether it holds something that no controller writes: a selector, or an annotation of ours.
     pub fn addresses_arnhook(&self) -> bool {
         self.name_field.is_some()
             || (self.arn_text.is_some() && self.arn.is_none())
-            || self.keys("annotations").any(|key| key.starts_with(annotations::PREFIX))
+            || self.metadata.annotation_keys().any(|key| key.starts_with(annotations::PREFIX))
     }
 
     /// The label alone does not say so, as people copy it onto bindings of their own.
@@ -215,42 +219,18 @@ impl<'a> Binding<'a> {
         self.stack_label().is_some() && !self.addresses_arnhook()
     }
 
-    pub fn annotation(&self, key: &str) -> Option<&'a str> {
-        self.metadata["annotations"][key].as_str()
-    }
-
-    /// The keys of `metadata.annotations` or `metadata.labels`.
-    pub fn keys(&self, map: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.metadata[map].as_object().into_iter().flat_map(|map| map.keys().map(String::as_str))
-    }
-
-    fn managers(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
-        self.metadata["managedFields"].as_array().into_iter().flatten()
-    }
-
     pub fn is_made_by_rebind(&self) -> bool {
-        self.managers().any(|manager| manager["manager"] == REBIND_MANAGER)
+        self.metadata.has_manager(REBIND_MANAGER)
     }
 
-    /// Whether the user's manifest sets `spec.<field>`, rather than a webhook having filled it in.
-    /// The API server records field managers before admission, so what webhooks add has none.
+    /// Whether the user's manifest sets `spec.<field>`.
     pub fn user_sets(&self, field: &str) -> bool {
-        let key = format!("f:{field}");
         // A rebind passes on the user's fields, but the ARN is its own choice.
-        let mut managers = self.managers().filter(|manager| field != ARN_FIELD || manager["manager"] != REBIND_MANAGER);
-        managers.any(|manager| manager["fieldsV1"]["f:spec"].get(&key).is_some())
-            || self.annotation(annotations::LAST_APPLIED).is_some_and(|manifest| sets_field(manifest, field))
+        self.metadata.manifest_sets(&["spec", field], (field == ARN_FIELD).then_some(REBIND_MANAGER))
     }
 }
 
-fn sets_field(manifest: &str, field: &str) -> bool {
-    const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
-    manifest.len() <= MAX_ANNOTATION_BYTES
-        && serde_json::from_str::<Value>(manifest)
-            .is_ok_and(|manifest| manifest["spec"][field].as_str().is_some_and(|text| !text.is_empty()))
-}
-
-pub fn is_stack_label(key: &str) -> bool {
+fn is_stack_label(key: &str) -> bool {
     const OWNERS: [&str; 8] = [
         "ingress.k8s.aws",
         "service.k8s.aws",
@@ -262,15 +242,4 @@ pub fn is_stack_label(key: &str) -> bool {
         "gateway.eks.amazonaws.com.nlb",
     ];
     matches!(key.split_once('/'), Some((owner, "stack" | "stack-name")) if OWNERS.contains(&owner))
-}
-
-pub fn type_name(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "a boolean",
-        Value::Number(_) => "a number",
-        Value::String(_) => "a string",
-        Value::Array(_) => "a list",
-        Value::Object(_) => "a mapping",
-    }
 }

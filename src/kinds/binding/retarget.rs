@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Binding, annotations};
-use crate::target_group::Selector;
+use crate::resources::target_group::Selector;
 
 const MAX_BYTES: usize = 64 * 1024;
 
@@ -23,7 +23,7 @@ pub struct Retarget {
 
 impl Retarget {
     pub fn of(binding: &Binding<'_>) -> Self {
-        let text = binding.annotation(annotations::RETARGET).filter(|text| text.len() <= MAX_BYTES);
+        let text = binding.metadata.annotation(annotations::RETARGET).filter(|text| text.len() <= MAX_BYTES);
         text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 

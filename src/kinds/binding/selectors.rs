@@ -3,18 +3,19 @@
 use std::fmt;
 
 use super::{Binding, annotations};
-use crate::target_group::{GroupArn, GroupName, NameError, RoleError, Selector, TagSelector, TagsError};
+use crate::resources::target_group::{GroupArn, GroupName, NameError, Selector};
+use crate::resources::{RoleError, TagSelector, TagsError};
 use crate::text::Quoted;
 
 /// Where a name was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum NameSource {
     Annotation,
     NameField,
     ArnField,
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for NameSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Annotation => write!(f, "annotation {}", annotations::NAME),
@@ -26,10 +27,10 @@ impl fmt::Display for Source {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SelectorError {
-    #[error("{place}{key} must be a string, but it is {found}; put the value in quotes")]
-    WrongType { place: &'static str, key: &'static str, found: &'static str },
+    #[error("{parent}{key} must be a string, but it is {found}; put the value in quotes")]
+    WrongType { parent: &'static str, key: &'static str, found: &'static str },
     #[error("{0} is {text}, which is not a target group name: {2}", text = Quoted(.1))]
-    Name(Source, String, NameError),
+    Name(NameSource, String, NameError),
     #[error("annotation {key} is {text}, which is not a tag selector: {1}", key = annotations::TAGS, text = Quoted(.0))]
     Tags(String, TagsError),
     #[error(
@@ -59,7 +60,7 @@ fn arn_hint(text: &str) -> &'static str {
 pub struct Selectors {
     /// A real ARN, once the space around it is dropped.
     pub arn: Option<GroupArn>,
-    pub names: Vec<(Source, GroupName)>,
+    pub names: Vec<(NameSource, GroupName)>,
     pub tags: Option<TagSelector>,
 }
 
@@ -80,10 +81,10 @@ impl Selectors {
             other => other,
         };
         for (source, text) in [
-            (Source::Annotation, binding.name_annotation),
+            (NameSource::Annotation, binding.name_annotation),
             // Upstream documents that the ARN wins over its name field.
-            (Source::NameField, binding.name_field.filter(|_| selectors.arn.is_none())),
-            (Source::ArnField, name_in_arn_field),
+            (NameSource::NameField, binding.name_field.filter(|_| selectors.arn.is_none())),
+            (NameSource::ArnField, name_in_arn_field),
         ] {
             let Some(text) = text else { continue };
             let name = GroupName::parse(text).map_err(|error| SelectorError::Name(source, text.to_owned(), error))?;

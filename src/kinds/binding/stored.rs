@@ -1,13 +1,15 @@
 //! A binding in the cluster, cut down to what the watcher and `status` need.
 
-use serde_json::Value;
+use serde::Serialize;
 
-use super::{ARN_FIELD, Binding, Eligibility, Flavor, Inferred, Retarget, Selectors};
-use crate::target_group::{GroupArn, GroupName, Role, RoleError, Selector};
+use super::{ARN_FIELD, Binding, BindingApi, Eligibility, Inferred, Retarget, Selectors, View};
+use crate::kinds::view::{Field, to_json};
+use crate::resources::target_group::{GroupArn, GroupName, Selector};
+use crate::resources::{Role, RoleError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stored {
-    pub flavor: Flavor,
+    pub binding_api: BindingApi,
     pub namespace: String,
     pub name: String,
     pub uid: String,
@@ -27,9 +29,11 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub fn read(flavor: Flavor, object: &Value) -> Self {
-        let binding = Binding::read(flavor, object);
-        let text = |key: &str| object["metadata"][key].as_str().unwrap_or_default().to_owned();
+    pub fn read(binding_api: BindingApi, object: &impl Serialize) -> Self {
+        let json = to_json(object);
+        let view = View::read(&json);
+        let binding = Binding::read(binding_api, &view);
+        let text = |field: &Field<'_, String>| field.get().cloned().unwrap_or_default();
         let manifest_sets_arn = binding.user_sets(ARN_FIELD);
         let given = Selectors::parse(&binding, manifest_sets_arn).unwrap_or_default();
         let name_in_arn = || GroupName::parse(binding.arn.as_ref()?.name()).ok();
@@ -47,15 +51,15 @@ impl Stored {
             Some((field, value.to_owned()))
         };
         Self {
-            flavor,
-            namespace: text("namespace"),
-            name: text("name"),
-            uid: text("uid"),
+            binding_api,
+            namespace: text(&view.metadata.namespace),
+            name: text(&view.metadata.name),
+            uid: text(&view.metadata.uid),
             bound: binding.arn.clone(),
             selector,
             role: binding.role(),
             eligibility: Eligibility::of(&binding),
-            is_being_deleted: binding.is_being_deleted(),
+            is_being_deleted: binding.metadata.is_being_deleted(),
             is_shared: binding.is_shared(),
             is_retargeted,
             manifest_sets_arn,

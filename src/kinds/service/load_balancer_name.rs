@@ -1,10 +1,9 @@
 //! Warnings for a Service whose load balancer will not get the name that it asks for.
 
-use serde_json::Value;
-
-use super::Verdict;
-use crate::target_group::{GroupName, NameError};
+use super::view::View;
+use crate::resources::target_group::{GroupName, NameError};
 use crate::text::{Quoted, shorten};
+use crate::verdict::Verdict;
 
 const NAME: &str = "service.beta.kubernetes.io/aws-load-balancer-name";
 const MISSPELT_NAME: &str = "service.kubernetes.io/aws-load-balancer-name";
@@ -21,17 +20,17 @@ pub enum Stage<'a> {
     Manifest,
     Create,
     Update {
-        stored: &'a Value,
+        stored: &'a View<'a>,
     },
 }
 
-pub fn review(service: &Value, stage: Stage<'_>, classes: &[String]) -> Verdict {
+pub fn review(service: &View<'_>, stage: Stage<'_>, classes: &[String]) -> Verdict {
     let mut verdict = Verdict::default();
-    if !service["metadata"]["deletionTimestamp"].is_null() {
+    if service.metadata.is_being_deleted() {
         return verdict;
     }
-    let Some(name) = annotation(service, NAME) else {
-        if annotation(service, MISSPELT_NAME).is_some() {
+    let Some(name) = service.metadata.annotation(NAME) else {
+        if service.metadata.annotation(MISSPELT_NAME).is_some() {
             verdict.warn(&format!("nothing reads the annotation {MISSPELT_NAME}; write {NAME}"));
         }
         return verdict;
@@ -52,12 +51,8 @@ pub fn review(service: &Value, stage: Stage<'_>, classes: &[String]) -> Verdict 
     verdict
 }
 
-fn annotation<'a>(service: &'a Value, key: &str) -> Option<&'a str> {
-    service["metadata"]["annotations"][key].as_str()
-}
-
-fn unhandled(service: &Value, stage: Stage<'_>, classes: &[String]) -> Option<String> {
-    if let Some(class) = service["spec"]["loadBalancerClass"].as_str() {
+fn unhandled(service: &View<'_>, stage: Stage<'_>, classes: &[String]) -> Option<String> {
+    if let Some(class) = service.spec.load_balancer_class.text() {
         return (!classes.iter().any(|known| known == class)).then(|| {
             format!(
                 "will be ignored: the AWS Load Balancer Controller does not handle loadBalancerClass {}. \
@@ -67,9 +62,9 @@ fn unhandled(service: &Value, stage: Stage<'_>, classes: &[String]) -> Option<St
             )
         });
     }
-    let cause = match (annotation(service, TYPE), annotation(service, TARGET_TYPE), stage) {
+    let cause = match (service.metadata.annotation(TYPE), service.metadata.annotation(TARGET_TYPE), stage) {
         (Some("nlb-ip"), ..) | (Some("external"), Some("ip" | "instance"), _) => return None,
-        _ if service["spec"]["type"] != "LoadBalancer" => {
+        _ if service.spec.r#type.text() != Some("LoadBalancer") => {
             "will be ignored: nobody makes a load balancer for a Service of this type. Set spec.type: LoadBalancer"
         }
         (Some("external"), _, Stage::Manifest) => {
@@ -92,12 +87,12 @@ fn unhandled(service: &Value, stage: Stage<'_>, classes: &[String]) -> Option<St
     Some(cause.to_owned())
 }
 
-fn is_rename(name: &str, stored: &Value) -> bool {
-    let Some(ingress) = stored["status"]["loadBalancer"]["ingress"].get(0) else { return false };
+fn is_rename(name: &str, stored: &View<'_>) -> bool {
+    let Some(ingress) = stored.load_balancer.ingress.iter().next() else { return false };
     // The host name is NAME-ID.elb…, so going back to the real name is no rename.
-    let label = ingress["hostname"].as_str().and_then(|host| host.split('.').next());
+    let label = ingress.hostname.text().and_then(|host| host.split('.').next());
     let actual = label.and_then(|label| label.rsplit_once('-')).map(|(name, _id)| name);
-    annotation(stored, NAME) != Some(name) && !actual.is_some_and(|actual| actual.eq_ignore_ascii_case(name))
+    stored.metadata.annotation(NAME) != Some(name) && !actual.is_some_and(|actual| actual.eq_ignore_ascii_case(name))
 }
 
 fn broken_rule(name: &str) -> Option<String> {
@@ -110,16 +105,17 @@ fn broken_rule(name: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
+    use crate::kinds::view::to_json;
 
     fn service(annotations: &Value, class: Option<&str>) -> Value {
         json!({"metadata": {"annotations": annotations}, "spec": {"type": "LoadBalancer", "loadBalancerClass": class}})
     }
 
     fn assert_warns(service: &Value, stage: Stage<'_>, words: Option<&str>) {
-        let verdict = review(service, stage, &DEFAULT_CLASSES.map(String::from));
+        let verdict = review(&View::read(&to_json(service)), stage, &DEFAULT_CLASSES.map(String::from));
         assert_eq!(verdict.denial(), None);
         match (verdict.warnings(), words) {
             ([], None) => {}
@@ -156,10 +152,10 @@ mod tests {
     fn a_rename_warns_once_the_load_balancer_exists() {
         let named = |name| service(&json!({NAME: name}), Some("service.k8s.aws/nlb"));
         let mut stored = named("old");
-        assert_warns(&named("new"), Stage::Update { stored: &stored }, None);
+        assert_warns(&named("new"), Stage::Update { stored: &View::read(&to_json(&stored)) }, None);
         stored["status"] = json!({"loadBalancer": {"ingress": [{"hostname": "first-1a2b.elb.example"}]}});
         for (name, words) in [("new", Some("cannot be renamed")), ("old", None), ("first", None)] {
-            assert_warns(&named(name), Stage::Update { stored: &stored }, words);
+            assert_warns(&named(name), Stage::Update { stored: &View::read(&to_json(&stored)) }, words);
         }
     }
 }

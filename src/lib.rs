@@ -6,20 +6,20 @@
 
 mod admission;
 mod aws;
-mod binding;
 mod cli;
 mod cluster;
 mod commands;
-mod decide;
+mod kinds;
 mod logging;
 mod metrics;
 mod policy;
 mod reload;
+mod resources;
 mod server;
 mod sync;
-mod target_group;
 mod text;
 mod tls;
+mod verdict;
 mod watch;
 
 /// Runs the command that the process's arguments name.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use crate::target_group::Tags;
+use crate::resources::Tags;
 
 /// The policy in force, which a reload swaps.
 pub type CurrentPolicy = Arc<Mutex<Option<Arc<Policy>>>>;
@@ -86,7 +86,7 @@ impl Policy {
     }
 
     /// What `claimant` may bind, a phrase for each rule.
-    pub fn allowances(&self, claimant: Claimant<'_>) -> Vec<String> {
+    pub fn allowed_groups(&self, claimant: Claimant<'_>) -> Vec<String> {
         let fill = |pattern: &String| pattern.replace(NAMESPACE_PLACEHOLDER, claimant.namespace);
         let describe = |rule: &Rule| {
             let names: Vec<String> = rule.names.iter().map(fill).collect();

@@ -1,7 +1,8 @@
 //! Which group a new one replaces, and which of its targets to copy.
 
-use crate::binding::Inferred;
-use crate::target_group::{Group, TagSelector, Target};
+use crate::kinds::binding::Inferred;
+use crate::resources::TagSelector;
+use crate::resources::target_group::{Group, Target};
 use crate::text::{Quoted, quoted_list};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

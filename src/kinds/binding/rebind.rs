@@ -1,7 +1,7 @@
 //! What to do about a `Replaced` binding, and what to tell its owner.
 
 use super::state::{BoundGroup, Replacement};
-use crate::binding::{Ineligible, Stored, annotations};
+use crate::kinds::binding::{Ineligible, Stored, annotations};
 use crate::text::Quoted;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -118,9 +118,9 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::binding::Flavor;
-    use crate::binding::annotations::{NAME, REBIND, RETARGET, TAGS};
-    use crate::target_group::Group;
+    use crate::kinds::binding::BindingApi;
+    use crate::kinds::binding::annotations::{NAME, REBIND, RETARGET, TAGS};
+    use crate::resources::target_group::Group;
 
     fn stored(changes: &Value) -> Stored {
         let arn = Group::example("old", &[]).arn;
@@ -129,7 +129,7 @@ mod tests {
             "spec": {"targetGroupARN": arn.as_str(), "targetType": "instance"},
         });
         json_patch::merge(&mut object, changes);
-        Stored::read(Flavor::Upstream, &object)
+        Stored::read(BindingApi::Upstream, &object)
     }
 
     fn replacement(bound: BoundGroup, in_service: bool) -> Replacement {

@@ -1,6 +1,7 @@
 //! How a stored binding stands against AWS now. `docs/watching.md` has the same table.
 
-use crate::target_group::{Failure, Group, GroupArn, Observation, Selector, Target};
+use crate::resources::AwsError;
+use crate::resources::target_group::{Group, GroupArn, Observation, Selector, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum State {
@@ -66,7 +67,7 @@ pub struct Replacement {
 pub enum Occupancy {
     Free,
     Taken,
-    Unreadable(Failure),
+    Unreadable(AwsError),
 }
 
 impl Occupancy {
@@ -87,7 +88,7 @@ impl Finding {
     pub fn if_elsewhere(bound: &GroupArn, own_arn: &str, region: &str) -> Option<Self> {
         let part = |index| own_arn.split(':').nth(index).unwrap_or_default();
         let (partition, account) = (part(1), part(4));
-        (bound.place() != [partition, region, account]).then(|| {
+        (bound.scope() != [partition, region, account]).then(|| {
             Self::Unknown(format!(
                 "its ARN is not in partition {partition}, account {account}, region {region}, where arnhook looks"
             ))
@@ -162,7 +163,8 @@ pub fn judge(selector: &Selector, seen: &Observation, contender_is: &Occupancy) 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::target_group::{GroupIndex, TagSelector};
+    use crate::resources::TagSelector;
+    use crate::resources::target_group::GroupIndex;
 
     /// Each word is a group: `+` if it is in service, `-` if it lacks the tags. The binding holds `old`.
     fn judged(groups: &str, occupancy: &Occupancy) -> String {
@@ -208,7 +210,7 @@ mod tests {
 
     #[test]
     fn a_group_that_may_be_another_clusters_does_not_replace_one_that_lingers() {
-        for occupancy in [Occupancy::Taken, Occupancy::Unreadable(Failure::TooSlow)] {
+        for occupancy in [Occupancy::Taken, Occupancy::Unreadable(AwsError::TooSlow)] {
             assert_eq!(judged("old new+", &occupancy), "Ambiguous");
             assert_eq!(judged("new+", &occupancy), "new from Gone");
         }

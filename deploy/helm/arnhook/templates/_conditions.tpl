@@ -1,5 +1,5 @@
 {{- /*
-The matchConditions, in CEL. They mirror src/decide/plan.rs. They run before the schema is checked,
+The matchConditions, in CEL. They mirror src/kinds/binding/rules/plan.rs. They run before the schema is checked,
 so `spec` may be absent or of any type; an error in one would fail the request.
 */}}
 

@@ -1,41 +1,68 @@
-//! What to answer. Pure: a request goes to [`plan`], which may ask for a lookup, whose answer goes to
-//! [`conclude`]. `serve`, `check` and the watcher all decide here.
+//! What to answer about a binding. `plan` decides all that it can without AWS, `gather` says what else is
+//! needed, and `conclude` decides the rest.
 
 mod conclude;
 mod denial;
+mod edits;
+mod gather;
+mod no_op;
 mod plan;
-pub mod prefill;
-pub mod rebind;
-pub mod service;
-pub mod state;
-pub mod validate;
-mod verdict;
+mod validate;
 mod warnings;
 
 #[cfg(test)]
 mod tests;
 
-pub use conclude::{TagsNeeded, conclude, existence_needed, explain_absence, tags_needed};
-pub use denial::Denial;
-pub use plan::{Lookup, Plan, plan};
-pub use verdict::{Outcome, PolicyVerdict, Verdict};
-
-use crate::binding::Binding;
+use self::denial::BindingDenial;
+use self::plan::{Lookup, Plan};
+use crate::kinds::Request;
+use crate::kinds::binding::{Binding, BindingApi, View};
 use crate::policy::{Claimant, Judgement, Mode, Policy};
-use crate::target_group::{GroupArn, Tags};
+use crate::resources::target_group::GroupArn;
+use crate::resources::{Facts, Pending, Tags};
+use crate::verdict::{Denial, Verdict};
 
-/// A create, or an update if there is a `stored` binding.
-pub struct Request<'a> {
-    pub binding: Binding<'a>,
-    pub stored: Option<Binding<'a>>,
-    pub namespace: &'a str,
-    pub user: &'a str,
-    pub policy: Option<&'a Policy>,
-    /// Whether `--rebind` is on.
-    pub rebinding: bool,
+pub fn mutate(binding_api: BindingApi, request: &Request<'_>, facts: &mut Facts) -> Result<Verdict, Pending> {
+    let (view, stored) = (View::read(request.object), request.stored.map(View::read));
+    let read = BindingRequest::new(binding_api, request, &view, stored.as_ref());
+    let mut verdict = match plan::plan(&read) {
+        Plan::Done(verdict) => verdict,
+        Plan::LookUp(lookup) => conclude::conclude(&read, &lookup, facts)?,
+    };
+    if read.binding.arn_text.is_some_and(|text| !text.starts_with("arn:")) {
+        no_op::restore_times(request, &mut verdict);
+    }
+    Ok(verdict)
 }
 
-impl<'a> Request<'a> {
+pub fn validate(binding_api: BindingApi, request: &Request<'_>, facts: &mut Facts) -> Result<Verdict, Pending> {
+    let (view, stored) = (View::read(request.object), request.stored.map(View::read));
+    validate::validate(&BindingRequest::new(binding_api, request, &view, stored.as_ref()), facts)
+}
+
+/// A [`Request`] whose objects have been read as bindings.
+struct BindingRequest<'a> {
+    binding: Binding<'a>,
+    stored: Option<Binding<'a>>,
+    namespace: &'a str,
+    user: &'a str,
+    policy: Option<&'a Policy>,
+    /// Whether `--rebind` is on.
+    rebinding: bool,
+}
+
+impl<'a> BindingRequest<'a> {
+    fn new(binding_api: BindingApi, request: &Request<'a>, view: &'a View<'a>, stored: Option<&'a View<'a>>) -> Self {
+        Self {
+            binding: Binding::read(binding_api, view),
+            stored: stored.map(|stored| Binding::read(binding_api, stored)),
+            namespace: request.namespace,
+            user: request.user,
+            policy: request.policy,
+            rebinding: request.settings.rebinding,
+        }
+    }
+
     fn stored_with_arn(&self) -> Option<(&Binding<'a>, &GroupArn)> {
         self.stored.as_ref().and_then(|stored| Some((stored, stored.arn.as_ref()?)))
     }
@@ -59,6 +86,11 @@ impl<'a> Request<'a> {
         self.stored.as_ref().is_some_and(holds)
     }
 
+    /// Whether it adds the binding's first selector.
+    fn is_migration(&self) -> bool {
+        self.binding.has_selector() && self.stored.as_ref().is_some_and(|stored| !stored.has_selector())
+    }
+
     /// Whether it could come from a backup, which holds a selector and the ARN that we once filled in for it.
     fn may_be_restore(&self) -> bool {
         self.stored.is_none() && self.binding.has_selector_annotation() && !self.binding.is_made_by_rebind()
@@ -70,11 +102,12 @@ impl<'a> Request<'a> {
     }
 
     fn policy_denial(&self, group: String) -> Denial {
-        Denial::Policy {
+        BindingDenial::Policy {
             namespace: self.namespace.to_owned(),
             group,
             role: self.binding.role_arn.map(str::to_owned),
-            allowances: self.policy.map(|policy| policy.allowances(self.claimant())).unwrap_or_default(),
+            allowed_groups: self.policy.map(|policy| policy.allowed_groups(self.claimant())).unwrap_or_default(),
         }
+        .into()
     }
 }

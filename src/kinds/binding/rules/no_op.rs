@@ -4,24 +4,35 @@
 //! `managedFields` entry with a new time before we put the ARN back. It would overlook the time alone,
 //! but not that the entry now sorts after the controller's.
 
-use json_patch::jsonptr::PointerBuf;
-use json_patch::{Patch, PatchOperation, ReplaceOperation};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-/// This takes the whole review as a tree, so a huge one does without.
-pub const MAX_BODY_BYTES: usize = 256 << 10;
-const MANAGERS: [&str; 2] = ["metadata", "managedFields"];
+use crate::kinds::Request;
+use crate::verdict::{Outcome, Verdict};
 
-/// Puts the stored times back, if after `patch` nothing else differs from the stored object.
-pub fn restore_times(body: &[u8], patch: &Patch) -> Option<PatchOperation> {
-    let mut review: Value = serde_json::from_slice(body).ok()?;
-    let [mut new, mut old] =
-        ["/request/object", "/request/oldObject"].map(|at| review.pointer_mut(at).map(Value::take).unwrap_or_default());
-    json_patch::patch(&mut new, patch).ok()?;
-    let path = PointerBuf::from_tokens(MANAGERS);
-    let (stamped, stored) = (new.pointer_mut(path.as_str())?.take(), old.pointer_mut(path.as_str())?.take());
+/// This compares the two objects as whole trees, so huge ones do without.
+const MAX_OBJECT_BYTES: usize = 128 << 10;
+const MANAGERS: &str = "/metadata/managedFields";
+
+/// Puts the stored times back, if after the verdict's edits nothing else differs from the stored object.
+pub fn restore_times(request: &Request<'_>, verdict: &mut Verdict) {
+    if verdict.outcome == Outcome::Kept
+        && let Some(managers) = stored_managers_if_unchanged(request, verdict)
+    {
+        verdict.set(&["metadata", "managedFields"], managers);
+    }
+}
+
+fn stored_managers_if_unchanged(request: &Request<'_>, verdict: &Verdict) -> Option<Value> {
+    let (mut new, mut old) = (tree(request.object)?, tree(request.stored?)?);
+    json_patch::patch(&mut new, &verdict.patch()?).ok()?;
+    let (stamped, stored) = (new.pointer_mut(MANAGERS)?.take(), old.pointer_mut(MANAGERS)?.take());
     let only_times_differ = new == old && stamped != stored && without_times(&stamped)? == without_times(&stored)?;
-    only_times_differ.then_some(PatchOperation::Replace(ReplaceOperation { path, value: stored }))
+    only_times_differ.then_some(stored)
+}
+
+fn tree(json: &RawValue) -> Option<Value> {
+    serde_json::from_str(Some(json.get()).filter(|text| text.len() <= MAX_OBJECT_BYTES)?).ok()
 }
 
 /// Sorted, since the API server orders them by time.

@@ -1,9 +1,14 @@
 //! Everything that can be decided without AWS.
 
-use super::{Denial, Outcome, Request, Verdict, warnings};
-use crate::binding::{ARN_FIELD, Binding, Eligibility, Inferred, SelectorError, Selectors, Source, annotations};
-use crate::target_group::{GroupArn, GroupName, Role, Selector, TagSelector};
+use super::denial::BindingDenial;
+use super::{BindingRequest, edits, warnings};
+use crate::kinds::binding::{
+    ARN_FIELD, Binding, Eligibility, Inferred, NameSource, SelectorError, Selectors, annotations,
+};
+use crate::resources::target_group::{GroupArn, GroupName, Selector};
+use crate::resources::{Role, TagSelector};
 use crate::text::Quoted;
+use crate::verdict::{Denial, Outcome, Verdict};
 
 pub enum Plan {
     Done(Verdict),
@@ -24,18 +29,23 @@ impl Lookup {
     pub fn preferred(&self) -> Option<&GroupArn> {
         self.confined_to.as_ref().or(self.given.arn.as_ref().filter(|_| self.given.tags.is_some()))
     }
+
+    /// The ARN beside the selector, if the two could come from a backup.
+    pub fn restored_arn(&self, request: &BindingRequest<'_>) -> Option<&GroupArn> {
+        self.given.arn.as_ref().filter(|_| request.may_be_restore())
+    }
 }
 
-pub fn plan(request: &Request<'_>) -> Plan {
+pub fn plan(request: &BindingRequest<'_>) -> Plan {
     let binding = &request.binding;
     if let Some(stored) = &request.stored {
         let is_upstreams = stored.is_controller_made() && !binding.addresses_arnhook();
         let Some(stored_arn) = stored.arn.as_ref().filter(|_| !is_upstreams) else {
             return Plan::Done(Verdict::default());
         };
-        if stored.is_being_deleted() || binding.is_being_deleted() {
+        if stored.metadata.is_being_deleted() || binding.metadata.is_being_deleted() {
             if Eligibility::of(stored).check(request.rebinding).is_ok() && would_be_lost(binding, stored, stored_arn) {
-                return Plan::Done(Verdict::deny(Denial::BeingRebound));
+                return Plan::Done(Verdict::deny(BindingDenial::BeingRebound));
             }
             let kept = binding.has_spec.then(|| keep_as_stored(binding, stored, stored_arn));
             return Plan::Done(kept.unwrap_or_default());
@@ -59,16 +69,16 @@ fn would_be_lost(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &Group
         && (protocol.is_none() || protocol == stored.inferred(Inferred::Protocol))
         && binding.has_same_own_fields(stored);
     // An update that drops the last finalizer ends the object without ever being stored.
-    let is_stored = binding.finalizers().next().is_some();
-    !(asks_as_before && (is_stored || binding.has_same_labels_and_annotations(stored)))
+    let is_stored = binding.metadata.finalizers().next().is_some();
+    !(asks_as_before && (is_stored || binding.metadata.has_same_labels_and_annotations(stored.metadata)))
 }
 
 /// Keeps the ARN, and a retarget that is still to be carried out.
 fn keep_as_stored(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> Verdict {
-    let mut verdict = Verdict::keep(binding, stored, stored_arn);
+    let mut verdict = edits::keep(binding, stored, stored_arn);
     // An update that holds the ARN may not be sent to us at all, so the note is its own to keep or drop.
     if binding.arn.is_none() {
-        verdict.set_retarget(binding, stored.annotation(annotations::RETARGET));
+        edits::set_retarget(&mut verdict, binding, stored.metadata.annotation(annotations::RETARGET));
     }
     verdict
 }
@@ -80,7 +90,7 @@ fn update_without_lookup(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn
     if !binding.has_selector() {
         let text = binding.arn_text?.trim();
         if text == stored_arn.as_str() {
-            return Some(Verdict::keep(binding, stored, stored_arn));
+            return Some(edits::keep(binding, stored, stored_arn));
         }
         if GroupArn::parse(text).is_some() {
             return Some(Verdict::default());
@@ -109,10 +119,10 @@ fn asks_for_the_same(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &G
         && Inferred::FIXED.iter().all(|&field| same(binding.inferred(field), stored.inferred(field)))
 }
 
-fn as_create(request: &Request<'_>) -> Result<Plan, Denial> {
+fn as_create(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
     let binding = &request.binding;
     if !binding.has_spec {
-        return Err(Denial::NoSpec);
+        return Err(BindingDenial::NoSpec.into());
     }
     let carried_over = request.is_carried_over(ARN_FIELD, |stored| stored.arn_text == binding.arn_text);
     let mut given = Selectors::parse(binding, !carried_over)?;
@@ -123,11 +133,15 @@ fn as_create(request: &Request<'_>) -> Result<Plan, Denial> {
                 return Ok(Plan::Done(verdict));
             }
             // It may only be called a retarget once a lookup shows that a create would be admitted.
-            given.names.extend(GroupName::parse(arn.name()).map(|name| (Source::ArnField, name)));
+            given.names.extend(GroupName::parse(arn.name()).map(|name| (NameSource::ArnField, name)));
         }
     }
     let Some(selector) = given.primary() else {
-        return Err(Denial::NoSelector { flavor: binding.flavor, slip: annotations::slip(binding) });
+        return Err(BindingDenial::NoSelector {
+            binding_api: binding.binding_api,
+            misspelling: annotations::misspelling(binding),
+        }
+        .into());
     };
     check_names_agree(request, &given)?;
     let role = binding.role().map_err(SelectorError::from)?;
@@ -144,38 +158,41 @@ fn as_create(request: &Request<'_>) -> Result<Plan, Denial> {
 }
 
 /// A real ARN with none of our annotations beside it. `None` if it is not the stored one.
-fn literal(request: &Request<'_>, arn: &GroupArn) -> Option<Verdict> {
+fn literal(request: &BindingRequest<'_>, arn: &GroupArn) -> Option<Verdict> {
     let binding = &request.binding;
     match request.stored_with_arn() {
-        Some((stored, stored_arn)) => (stored_arn == arn).then(|| Verdict::keep(binding, stored, arn)),
-        None if binding.arn.is_some() => Some(Verdict::with_arn(Outcome::Untouched, binding, arn)),
-        None => Some(Verdict::with_arn(Outcome::Resolved, binding, arn)),
+        Some((stored, stored_arn)) => (stored_arn == arn).then(|| edits::keep(binding, stored, arn)),
+        None if binding.arn.is_some() => Some(edits::with_arn(Outcome::Untouched, binding, arn)),
+        None => Some(edits::with_arn(Outcome::Resolved, binding, arn)),
     }
 }
 
 /// A binding that may be rebound must not hold two ideas of its group.
-fn refuse_overruled_name(request: &Request<'_>, arn: &GroupArn) -> Result<(), Denial> {
+fn refuse_overruled_name(request: &BindingRequest<'_>, arn: &GroupArn) -> Result<(), Denial> {
     match request.binding.name_field.map(str::trim) {
         Some(name) if name != arn.name() && request.rebinding && request.binding.wants_rebind() => {
-            Err(Denial::Conflict(format!("{} is {}", Source::NameField, Quoted(name)), arn_in_words(arn)))
+            Err(BindingDenial::Conflict(format!("{} is {}", NameSource::NameField, Quoted(name)), arn_in_words(arn))
+                .into())
         }
         _ => Ok(()),
     }
 }
 
-fn check_names_agree(request: &Request<'_>, given: &Selectors) -> Result<(), Denial> {
+fn check_names_agree(request: &BindingRequest<'_>, given: &Selectors) -> Result<(), Denial> {
     let Some(first) = given.names.first() else { return Ok(()) };
     if let Some(other) = given.names.iter().find(|(_, name)| *name != first.1) {
-        return Err(Denial::Conflict(name_in_words(first), name_in_words(other)));
+        return Err(BindingDenial::Conflict(name_in_words(first), name_in_words(other)).into());
     }
     // Whether the ARN in a backup still counts takes a lookup to tell.
     match given.arn.as_ref().filter(|_| !request.may_be_restore()) {
-        Some(arn) if arn.name() != first.1.as_str() => Err(Denial::Conflict(name_in_words(first), arn_in_words(arn))),
+        Some(arn) if arn.name() != first.1.as_str() => {
+            Err(BindingDenial::Conflict(name_in_words(first), arn_in_words(arn)).into())
+        }
         _ => Ok(()),
     }
 }
 
-pub(super) fn name_in_words((source, name): &(Source, GroupName)) -> String {
+pub(super) fn name_in_words((source, name): &(NameSource, GroupName)) -> String {
     format!("{source} is {}", Quoted(name.as_str()))
 }
 

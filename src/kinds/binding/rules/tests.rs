@@ -5,9 +5,12 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::binding::annotations::{NAME, REBIND, RETARGET, TAGS};
-use crate::binding::{ARN_FIELD, Flavor, Inferred};
-use crate::target_group::{Absence, Group, Place, Selector, TagSelector};
+use crate::kinds::Settings;
+use crate::kinds::binding::annotations::{NAME, REBIND, RETARGET, TAGS};
+use crate::kinds::binding::{ARN_FIELD, BindingApi, Inferred, Stored};
+use crate::kinds::view::to_json;
+use crate::resources::target_group::{Group, GroupName, LookupError, Selector};
+use crate::resources::{AwsScope, TagSelector};
 
 const WEB: &str = "arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/web/01";
 const DEAD_WEB: &str = "arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/web/00";
@@ -41,29 +44,40 @@ struct Setting<'a> {
     policy: Option<&'a Policy>,
 }
 
-/// The verdict, whether it took a lookup, and the patched object.
-fn decide(setting: Setting<'_>, object: &Value, stored: Option<&Value>) -> (Verdict, bool, Value) {
-    let flavor = if setting.auto_mode { Flavor::AutoMode } else { Flavor::Upstream };
+fn run_rules(
+    setting: Setting<'_>,
+    object: &Value,
+    stored: Option<&Value>,
+    facts: &mut Facts,
+) -> Result<Verdict, Pending> {
+    let binding_api = if setting.auto_mode { BindingApi::AutoMode } else { BindingApi::Upstream };
+    let (object, stored) = (to_json(object), stored.map(to_json));
     let request = Request {
-        binding: Binding::read(flavor, object),
-        stored: stored.map(|stored| Binding::read(flavor, stored)),
+        object: &object,
+        stored: stored.as_deref(),
         namespace: "shop",
         user: "deployer",
         policy: setting.policy,
-        rebinding: setting.rebinding,
+        settings: &Settings { rebinding: setting.rebinding, ..Settings::default() },
     };
-    let (verdict, looked_up) = match plan(&request) {
-        Plan::Done(verdict) => (verdict, false),
-        Plan::LookUp(lookup) => match look_up(&lookup.selector) {
-            Some(group) => {
-                let other_is_gone =
-                    existence_needed(&request, &lookup, &group).is_some_and(|arn| arn.as_str() == DEAD_WEB);
-                (conclude(&request, &lookup, &group, other_is_gone), true)
-            }
-            None => {
-                (explain_absence(&request, &lookup, Absence::NoSuchName { near: Vec::new() }, Place::default()), true)
-            }
-        },
+    mutate(binding_api, &request, facts)
+}
+
+/// The verdict, whether it took a lookup, and the patched object.
+fn decide(setting: Setting<'_>, object: &Value, stored: Option<&Value>) -> (Verdict, bool, Value) {
+    let (mut facts, mut looked_up) = (Facts::default(), false);
+    let verdict = loop {
+        if let Ok(verdict) = run_rules(setting, object, stored, &mut facts) {
+            break verdict;
+        }
+        let by_arn = |arn: &GroupArn| {
+            look_up(&Selector::Name(GroupName::parse(arn.name()).unwrap())).filter(|group| group.arn == *arn)
+        };
+        facts.groups.answer_with(|selector| look_up(selector).ok_or(LookupError::NoSuchName { near: Vec::new() }));
+        facts.groups_by_arn.answer_with(|arn| Ok(by_arn(arn)));
+        facts.group_tags.answer_with(|(arn, _)| Ok(by_arn(arn).and_then(|group| group.tags).unwrap_or_default()));
+        facts.scopes.answer_with(|_| AwsScope::default());
+        looked_up = true;
     };
     let mut patched = object.clone();
     json_patch::patch(&mut patched, &verdict.patch().unwrap_or_default()).unwrap();
@@ -83,7 +97,9 @@ fn with(base: &Value, changes: Value) -> Value {
 /// `outcome` or `cause`, and `+lookup` if it took one.
 fn summary(setting: Setting<'_>, object: &Value, stored: Option<&Value>) -> String {
     let (verdict, looked_up, _) = decide(setting, object, stored);
-    let word = verdict.denial().map_or(format!("{:?}", verdict.outcome).to_lowercase(), |denial| denial.cause().into());
+    let word = verdict
+        .denial()
+        .map_or(format!("{:?}", verdict.outcome).to_lowercase(), |denial| denial.cause().as_str().into());
     if looked_up { word + "+lookup" } else { word }
 }
 
@@ -110,6 +126,19 @@ fn a_create_fills_in_what_aws_gave_and_the_user_left_out() {
     let (_, _, patched) =
         decide(Setting { auto_mode: true, ..Setting::default() }, &binding(json!({NAME: "web"}), json!({})), None);
     assert_eq!(patched["spec"], json!({"targetGroupARN": WEB, "targetType": "ip"}));
+}
+
+#[test]
+fn lookups_that_do_not_depend_on_each_other_are_asked_for_together() {
+    let backup = binding(json!({NAME: "web"}), json!({"targetGroupARN": DEAD_WEB}));
+    let mut facts = Facts::default();
+    let auto_mode = Setting { auto_mode: true, ..Setting::default() };
+    assert!(run_rules(auto_mode, &backup, None, &mut facts).is_err());
+    facts.groups.answer_with(|selector| Ok(Group { tags: None, ..look_up(selector).unwrap() }));
+    assert!(run_rules(auto_mode, &backup, None, &mut facts).is_err());
+    assert_eq!(facts.groups_by_arn.answer_with(|_| Ok(None)), 1);
+    assert_eq!(facts.group_tags.answer_with(|_| Ok(Tags::new().into())), 1);
+    assert_eq!(run_rules(auto_mode, &backup, None, &mut facts).unwrap().arn.unwrap(), WEB);
 }
 
 #[test]
@@ -252,7 +281,7 @@ fn a_retarget_of_a_binding_with_a_foreign_finalizer_is_denied_and_names_it() {
     let held = json!({"metadata": {"finalizers": ["elbv2.k8s.aws/resources", "example.com/hold"]}});
     let stored = with(&opted_in(&binding(json!({NAME: "web"}), json!({"targetGroupARN": WEB}))), held);
     let update = with(&stored, json!({"metadata": {"annotations": {NAME: "api"}}}));
-    let message = decide(REBINDING, &update, Some(&stored)).0.denial().unwrap().message();
+    let message = decide(REBINDING, &update, Some(&stored)).0.denial().unwrap().message().to_owned();
     assert!(message.contains(r#"cannot rebind it: the finalizer "example.com/hold""#), "{message}");
 }
 
@@ -391,16 +420,16 @@ proptest! {
         if let Some(denial) = verdict.denial() {
             let message = denial.message();
             let deletes = message.contains("is immutable") || message.contains("immutable field");
-            prop_assert_eq!(deletes, denial.cause() == "retarget" && !auto_mode, "{}", message);
-            prop_assert_eq!(denial.code(), if has_policy && denial.cause() == "policy" { 403 } else { 400 });
+            prop_assert_eq!(deletes, denial.cause().as_str() == "retarget" && !auto_mode, "{}", message);
+            prop_assert_eq!(denial.code(), if has_policy && denial.cause().as_str() == "policy" { 403 } else { 400 });
             prop_assert_eq!(&patched, &object);
         } else {
             if has_policy && looked_up {
                 let claim = |object: &Value| {
-                    let binding = Binding::read(if auto_mode { Flavor::AutoMode } else { Flavor::Upstream }, object);
-                    (binding.arn, binding.role_arn.map(str::to_owned))
+                    let stored = Stored::read(if auto_mode { BindingApi::AutoMode } else { BindingApi::Upstream }, object);
+                    (stored.bound, stored.role)
                 };
-                let is_allowed = claim(&patched) == (GroupArn::parse(WEB), None);
+                let is_allowed = claim(&patched) == (GroupArn::parse(WEB), Ok(None));
                 prop_assert!(is_allowed || stored.as_ref().map(claim) == Some(claim(&patched)));
             }
             prop_assert_eq!(&decide(setting, &patched, stored.as_ref()).2, &patched);

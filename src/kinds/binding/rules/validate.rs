@@ -1,61 +1,51 @@
 //! The policy's verdict on the final object.
 
-use super::{Denial, PolicyVerdict, Request, Verdict};
-use crate::binding::SelectorError;
+use super::BindingRequest;
+use crate::kinds::binding::SelectorError;
 use crate::policy::{Judgement, Mode, Policy};
-use crate::target_group::{Failure, GroupArn, Place, Role, Selector, TagSelector, Tags};
+use crate::resources::target_group::Selector;
+use crate::resources::{Facts, Need, Pending, TagSelector};
 use crate::text::{Quoted, shorten};
+use crate::verdict::{Denial, PolicyVerdict, Stop, Verdict};
 
-pub enum Step {
-    Done(Verdict),
-    ReadTags(GroupArn, Option<Role>),
-}
-
-pub fn plan(request: &Request<'_>) -> Step {
+pub fn validate(request: &BindingRequest<'_>, facts: &mut Facts) -> Result<Verdict, Pending> {
     let binding = &request.binding;
-    let Some(policy) = request.policy else { return Step::Done(Verdict::default()) };
+    let Some(policy) = request.policy else { return Ok(Verdict::default()) };
     if policy.exempts(request.user) {
-        return Step::Done(allowed(request, PolicyVerdict::Exempt));
+        return Ok(allowed(request, PolicyVerdict::Exempt));
     }
     if request.stored.as_ref().is_some_and(|was| (was.arn_text, was.role_arn) == (binding.arn_text, binding.role_arn)) {
-        return Step::Done(Verdict::default());
+        return Ok(Verdict::default());
     }
-    let Some(arn) = &binding.arn else { return Step::Done(refused(request, policy)) };
-    Step::Done(match policy.judge(request.claimant(), arn.name(), None) {
-        Judgement::Allowed => allowed(request, PolicyVerdict::Allowed),
-        Judgement::Refused => refused(request, policy),
-        Judgement::NeedsTags => match binding.role() {
-            Ok(role) => return Step::ReadTags(arn.clone(), role),
-            Err(error) => undecided(request, SelectorError::from(error).into()),
-        },
-    })
-}
-
-pub fn conclude(request: &Request<'_>, arn: &GroupArn, tags: &Tags) -> Verdict {
-    match request.policy {
-        Some(policy) if policy.judge(request.claimant(), arn.name(), Some(tags)) != Judgement::Allowed => {
-            refused(request, policy)
-        }
-        _ => allowed(request, PolicyVerdict::Allowed),
+    match judge(request, policy, facts) {
+        Ok(Judgement::Allowed) => Ok(allowed(request, PolicyVerdict::Allowed)),
+        Ok(_) => Ok(refused(request, policy)),
+        Err(Stop::Denied(denial)) => Ok(undecided(request, denial)),
+        Err(Stop::Pending(pending)) => Err(pending),
     }
 }
 
-/// The verdict when the tags that [`plan`] asked for could not be read.
-pub fn without_tags(request: &Request<'_>, failure: Failure, place: Place) -> Verdict {
-    undecided(
-        request,
-        Denial::Aws { asked: format!("the tags of {}", group_in_words(request)), place: Box::new(place), failure },
-    )
+fn judge(request: &BindingRequest<'_>, policy: &Policy, facts: &mut Facts) -> Result<Judgement, Stop> {
+    let Some(arn) = &request.binding.arn else { return Ok(Judgement::Refused) };
+    let by_name = policy.judge(request.claimant(), arn.name(), None);
+    if by_name != Judgement::NeedsTags {
+        return Ok(by_name);
+    }
+    let role = request.binding.role().map_err(SelectorError::from)?;
+    let tags = facts.group_tags.get(role.as_ref(), (arn.clone(), Need::ForVerdict))?.map_err(|failure| {
+        Stop::aws(facts, role.as_ref(), &format!("the tags of {}", group_in_words(request)), &failure)
+    })?;
+    Ok(policy.judge(request.claimant(), arn.name(), Some(&tags)))
 }
 
-fn allowed(request: &Request<'_>, policy: PolicyVerdict) -> Verdict {
+fn allowed(request: &BindingRequest<'_>, policy: PolicyVerdict) -> Verdict {
     let mut verdict = Verdict::default();
     verdict.policy = Some(policy);
-    verdict.arn.clone_from(&request.binding.arn);
+    verdict.arn = request.binding.arn.as_ref().map(ToString::to_string);
     verdict
 }
 
-fn refused(request: &Request<'_>, policy: &Policy) -> Verdict {
+fn refused(request: &BindingRequest<'_>, policy: &Policy) -> Verdict {
     let group = group_in_words(request);
     if policy.mode == Mode::Enforce {
         return Verdict::deny(request.policy_denial(group));
@@ -70,7 +60,7 @@ fn refused(request: &Request<'_>, policy: &Policy) -> Verdict {
     verdict
 }
 
-fn undecided(request: &Request<'_>, denial: Denial) -> Verdict {
+fn undecided(request: &BindingRequest<'_>, denial: Denial) -> Verdict {
     if request.enforced_policy().is_some() {
         return Verdict::deny(denial);
     }
@@ -80,7 +70,7 @@ fn undecided(request: &Request<'_>, denial: Denial) -> Verdict {
 }
 
 /// The group as the user spoke of it. Who asked by tags has not seen its name, and must not learn it here.
-fn group_in_words(request: &Request<'_>) -> String {
+fn group_in_words(request: &BindingRequest<'_>) -> String {
     let binding = &request.binding;
     match (binding.tags_annotation.and_then(|text| TagSelector::parse(text).ok()), &binding.arn) {
         (Some(tags), _) => Selector::Tags(tags).in_words(),

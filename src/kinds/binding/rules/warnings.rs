@@ -1,16 +1,17 @@
 //! What is worth saying about a binding without refusing it.
 
-use super::{Outcome, Request, Verdict};
-use crate::binding::annotations::{self, REBIND};
-use crate::binding::{ARN_FIELD, Eligibility, Flavor, Ineligible};
-use crate::target_group::Group;
+use super::BindingRequest;
+use crate::kinds::binding::annotations::{self, REBIND};
+use crate::kinds::binding::{ARN_FIELD, BindingApi, Eligibility, Ineligible};
+use crate::resources::target_group::Group;
 use crate::text::{Quoted, shorten};
+use crate::verdict::{Outcome, Verdict};
 
 const AUTO_MODE_TAG: &str = "eks:eks-cluster-name";
 /// The API server passes on 4,096 characters of warnings in all.
 const MAX_UNKNOWN_ANNOTATIONS: usize = 5;
 
-pub(super) fn add(request: &Request<'_>, mut verdict: Verdict) -> Verdict {
+pub(super) fn add(request: &BindingRequest<'_>, mut verdict: Verdict) -> Verdict {
     let binding = &request.binding;
     for (key, nearest) in annotations::unknown(binding).take(MAX_UNKNOWN_ANNOTATIONS) {
         verdict.warn(&format!("unknown annotation {}; the nearest known one is {nearest}", Quoted(key)));
@@ -19,7 +20,7 @@ pub(super) fn add(request: &Request<'_>, mut verdict: Verdict) -> Verdict {
         return verdict;
     }
     // Not one from a backup, which has been replaced.
-    let given_arn = binding.arn.as_ref().filter(|&given| verdict.arn.as_ref().is_none_or(|arn| arn == given));
+    let given_arn = binding.arn.as_ref().filter(|&given| verdict.arn.as_ref().is_none_or(|arn| arn == given.as_str()));
     let has_own_arn = given_arn.is_some() && request.stored.is_none() && !binding.is_made_by_rebind();
     if let (Some(arn), Some(name)) = (given_arn, binding.name_field.map(str::trim))
         && name != arn.name()
@@ -40,15 +41,15 @@ pub(super) fn add(request: &Request<'_>, mut verdict: Verdict) -> Verdict {
              did not make; remove the label"
         ));
     }
-    if binding.flavor == Flavor::AutoMode && request.stored.is_none() && !binding.is_controller_made() {
+    if binding.binding_api == BindingApi::AutoMode && request.stored.is_none() && !binding.is_controller_made() {
         verdict.warn("on EKS Auto Mode, deleting this binding (or the cluster) also deletes the target group in AWS");
     }
     verdict
 }
 
-fn about_rebind(request: &Request<'_>, has_own_arn: bool) -> Option<String> {
+fn about_rebind(request: &BindingRequest<'_>, has_own_arn: bool) -> Option<String> {
     let binding = &request.binding;
-    match (binding.annotation(REBIND)?.trim(), Eligibility::of(binding).check(request.rebinding)) {
+    match (binding.metadata.annotation(REBIND)?.trim(), Eligibility::of(binding).check(request.rebinding)) {
         ("false", _) => None,
         ("true", Err(Ineligible::AutoMode)) => {
             Some("has no effect on EKS Auto Mode, where deleting a binding deletes its target group".to_owned())
@@ -64,8 +65,8 @@ fn about_rebind(request: &Request<'_>, has_own_arn: bool) -> Option<String> {
     }
 }
 
-pub(super) fn add_for_group(request: &Request<'_>, group: &Group, verdict: &mut Verdict) {
-    if request.binding.flavor != Flavor::AutoMode || verdict.outcome != Outcome::Resolved {
+pub(super) fn add_for_group(request: &BindingRequest<'_>, group: &Group, verdict: &mut Verdict) {
+    if request.binding.binding_api != BindingApi::AutoMode || verdict.outcome != Outcome::Resolved {
         return;
     }
     let name = Quoted(group.name());

@@ -1,0 +1,39 @@
+//! The changes that arnhook makes to a binding.
+
+use crate::kinds::binding::{ARN_FIELD, Binding, Inferred, annotations};
+use crate::resources::target_group::GroupArn;
+use crate::verdict::{Outcome, Verdict};
+
+pub fn with_arn(outcome: Outcome, binding: &Binding<'_>, arn: &GroupArn) -> Verdict {
+    let mut verdict = Verdict::allow(outcome);
+    verdict.arn = Some(arn.to_string());
+    if binding.arn.as_ref() != Some(arn) {
+        verdict.set(&["spec", ARN_FIELD], arn.as_str());
+    }
+    verdict
+}
+
+/// Puts back the stored ARN, and any inferred field that the update dropped.
+pub fn keep(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> Verdict {
+    let mut verdict = with_arn(Outcome::Kept, binding, stored_arn);
+    fill_gaps(&mut verdict, binding, |field| stored.inferred(field));
+    verdict
+}
+
+pub fn fill_gaps<'a>(verdict: &mut Verdict, binding: &Binding<'_>, value: impl Fn(Inferred) -> Option<&'a str>) {
+    for &field in binding.binding_api.inferred_fields() {
+        if let (None, Some(value)) = (binding.inferred(field), value(field)) {
+            verdict.set(&["spec", field.field()], value);
+        }
+    }
+}
+
+/// Sets or removes the note for the watcher. Only a binding that opted in has a use for one.
+pub fn set_retarget(verdict: &mut Verdict, binding: &Binding<'_>, note: Option<&str>) {
+    let path = ["metadata", "annotations", annotations::RETARGET];
+    match note.filter(|_| binding.wants_rebind()) {
+        note if note == binding.metadata.annotation(annotations::RETARGET) => {}
+        Some(note) => verdict.set(&path, note),
+        None => verdict.remove(&path),
+    }
+}

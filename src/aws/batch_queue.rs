@@ -1,6 +1,6 @@
 //! Where requests wait to share a call.
 //!
-//! A worker takes waiters out of the line and only then calls AWS, so no answer is older than its
+//! A worker takes waiters out of the queue and only then calls AWS, so no answer is older than its
 //! request. The worker is a task of its own, so a caller that gives up takes no call away with it.
 
 use std::sync::Mutex;
@@ -10,8 +10,8 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::budget::Budget;
+use crate::resources::AwsError;
 use crate::sync::lock;
-use crate::target_group::Failure;
 
 const MAX_WAITING: usize = 8192;
 /// Others spend from the same budget, so saving up may never end.
@@ -25,7 +25,7 @@ const LONGEST_SPACING: Duration = Duration::from_millis(1500);
 /// For each call after the first, how long a batch waits for requests that were sent along with its first.
 const LINGER_PER_CALL: Duration = Duration::from_millis(10);
 
-pub struct Line<Q, A>(Mutex<State<Q, A>>);
+pub struct BatchQueue<Q, A>(Mutex<State<Q, A>>);
 
 struct State<Q, A> {
     waiting: Vec<Waiter<Q, A>>,
@@ -48,19 +48,19 @@ impl<Q, A> State<Q, A> {
 }
 
 pub struct Waiter<Q, A> {
-    pub question: Q,
-    reply: oneshot::Sender<Result<A, Failure>>,
+    pub query: Q,
+    reply: oneshot::Sender<Result<A, AwsError>>,
 }
 
-impl<Q, A> Default for Line<Q, A> {
+impl<Q, A> Default for BatchQueue<Q, A> {
     fn default() -> Self {
         Self(Mutex::new(State { waiting: Vec::new(), has_worker: false, taken_at: None, taken: 0 }))
     }
 }
 
-impl<Q, A> Line<Q, A> {
-    /// Joins the line. `worker` is started unless one is at work; it must run until [`Self::next`] ends it.
-    pub async fn ask<W>(&self, question: Q, worker: impl FnOnce() -> W) -> Result<A, Failure>
+impl<Q, A> BatchQueue<Q, A> {
+    /// Joins the queue. `worker` is started unless one is at work; it must run until [`Self::next`] ends it.
+    pub async fn ask<W>(&self, query: Q, worker: impl FnOnce() -> W) -> Result<A, AwsError>
     where
         W: Future<Output = ()> + Send + 'static,
     {
@@ -71,14 +71,14 @@ impl<Q, A> Line<Q, A> {
                 state.waiting.retain(Waiter::is_waiting);
             }
             if state.waiting.len() >= MAX_WAITING {
-                return Err(Failure::Overloaded);
+                return Err(AwsError::Overloaded);
             }
-            state.waiting.push(Waiter { question, reply });
+            state.waiting.push(Waiter { query, reply });
             if !std::mem::replace(&mut state.has_worker, true) {
                 tokio::spawn(worker());
             }
         }
-        answer.await.unwrap_or(Err(Failure::TooSlow))
+        answer.await.unwrap_or(Err(AwsError::TooSlow))
     }
 
     /// Everyone waiting, oldest first, once it is time for the next `calls`. `None` ends the worker.
@@ -106,7 +106,7 @@ impl<Q, A> Line<Q, A> {
         }
     }
 
-    /// Returns waiters to the head of the line.
+    /// Returns waiters to the head of the queue.
     pub fn put_back(&self, waiters: Vec<Waiter<Q, A>>) {
         lock(&self.0).waiting.splice(0..0, waiters);
     }
@@ -117,7 +117,7 @@ impl<Q, A> Waiter<Q, A> {
         !self.reply.is_closed()
     }
 
-    pub fn answer(self, answer: Result<A, Failure>) {
+    pub fn answer(self, answer: Result<A, AwsError>) {
         // The caller may have given up.
         drop(self.reply.send(answer));
     }
@@ -126,8 +126,8 @@ impl<Q, A> Waiter<Q, A> {
 /// Runs `work` for as long as any of `waiters` still wants it.
 pub async fn while_wanted<Q, A, T>(
     waiters: &mut [Waiter<Q, A>],
-    work: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
+    work: impl Future<Output = Result<T, AwsError>>,
+) -> Result<T, AwsError> {
     let all_gone = async {
         for waiter in waiters {
             waiter.reply.closed().await;
@@ -135,11 +135,11 @@ pub async fn while_wanted<Q, A, T>(
     };
     tokio::select! {
         answer = work => answer,
-        () = all_gone => Err(Failure::TooSlow),
+        () = all_gone => Err(AwsError::TooSlow),
     }
 }
 
-pub fn fail_all<Q, A>(waiters: Vec<Waiter<Q, A>>, failure: &Failure) {
+pub fn fail_all<Q, A>(waiters: Vec<Waiter<Q, A>>, failure: &AwsError) {
     for waiter in waiters {
         waiter.answer(Err(failure.clone()));
     }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::sync::lock;
 
-/// Each throttled call halves our share of the allowance, down to this.
+/// Each throttled call halves our share of the rate, down to this.
 const MIN_SHARE: f64 = 0.2;
 const SHARE_REGAINED_PER_SECOND: f64 = 0.05;
 /// Time for an admission that has waited to wake up and take its tokens.
@@ -15,7 +15,7 @@ const HANDOVER: Duration = Duration::from_millis(20);
 const RECENTLY: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Allowance {
+pub struct RateLimit {
     /// Calls a second.
     pub rate: f64,
     pub burst: u32,
@@ -28,22 +28,8 @@ pub enum Priority {
     Background,
 }
 
-/// AWS throttles each service apart, so one that is throttled must not slow the other.
-pub struct Budgets {
-    pub elbv2: Budget,
-    pub tagging: Budget,
-}
-
-impl Budgets {
-    pub fn new(allowance: Allowance) -> Self {
-        // The tagging API allows 15 calls a second, and upstream does not need it to register targets.
-        let doubled = Allowance { rate: allowance.rate * 2.0, burst: allowance.burst.saturating_mul(2) };
-        Self { elbv2: Budget::new(allowance), tagging: Budget::new(doubled) }
-    }
-}
-
 pub struct Budget {
-    allowance: Allowance,
+    rate_limit: RateLimit,
     bucket: Mutex<Bucket>,
 }
 
@@ -56,9 +42,9 @@ struct Bucket {
 }
 
 impl Budget {
-    pub fn new(allowance: Allowance) -> Self {
-        let bucket = Bucket { tokens: allowance.burst.into(), share: 1.0, at: Instant::now(), wanted_until: None };
-        Self { allowance, bucket: Mutex::new(bucket) }
+    pub fn new(rate_limit: RateLimit) -> Self {
+        let bucket = Bucket { tokens: rate_limit.burst.into(), share: 1.0, at: Instant::now(), wanted_until: None };
+        Self { rate_limit, bucket: Mutex::new(bucket) }
     }
 
     /// Waits for a token and spends it.
@@ -69,7 +55,8 @@ impl Budget {
                     Priority::Admission => self.claim(bucket, 1),
                     Priority::Background => {
                         let wanted = bucket.wanted_until.map(|until| until.saturating_duration_since(bucket.at));
-                        self.time_until(bucket, f64::from(1 + self.allowance.burst / 2)).max(wanted.unwrap_or_default())
+                        self.time_until(bucket, f64::from(1 + self.rate_limit.burst / 2))
+                            .max(wanted.unwrap_or_default())
                     }
                 };
                 if wait.is_zero() {
@@ -91,14 +78,14 @@ impl Budget {
 
     /// The same for an admission that is going to wait, so that background work leaves those tokens alone.
     pub fn reserve(&self, calls: u32) -> Duration {
-        self.with_bucket(|bucket| self.claim(bucket, calls.min(self.allowance.burst)))
+        self.with_bucket(|bucket| self.claim(bucket, calls.min(self.rate_limit.burst)))
     }
 
     /// Whether it is the budget, and not AWS, that work is waiting for.
     pub fn is_short(&self, priority: Priority) -> bool {
         self.with_bucket(|bucket| {
             let is_wanted = bucket.wanted_until.is_some_and(|until| until + RECENTLY > bucket.at);
-            is_wanted || (priority == Priority::Background && bucket.tokens < f64::from(2 + self.allowance.burst / 2))
+            is_wanted || (priority == Priority::Background && bucket.tokens < f64::from(2 + self.rate_limit.burst / 2))
         })
     }
 
@@ -109,7 +96,7 @@ impl Budget {
 
     /// How long the full rate takes to earn `calls`.
     pub fn time_to_earn(&self, calls: u32) -> Duration {
-        Duration::try_from_secs_f64(f64::from(calls) / self.allowance.rate).unwrap_or(Duration::MAX)
+        Duration::try_from_secs_f64(f64::from(calls) / self.rate_limit.rate).unwrap_or(Duration::MAX)
     }
 
     pub fn note_throttled(&self) {
@@ -128,7 +115,7 @@ impl Budget {
     }
 
     fn time_until(&self, bucket: &Bucket, tokens: f64) -> Duration {
-        let seconds = (tokens - bucket.tokens).max(0.0) / (self.allowance.rate * bucket.share);
+        let seconds = (tokens - bucket.tokens).max(0.0) / (self.rate_limit.rate * bucket.share);
         Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
     }
 
@@ -137,9 +124,9 @@ impl Budget {
         let now = Instant::now();
         let elapsed = (now - bucket.at).as_secs_f64();
         let share = (bucket.share + elapsed * SHARE_REGAINED_PER_SECOND).min(1.0);
-        let earned = elapsed * self.allowance.rate * f64::midpoint(bucket.share, share);
+        let earned = elapsed * self.rate_limit.rate * f64::midpoint(bucket.share, share);
         *bucket =
-            Bucket { tokens: (bucket.tokens + earned).min(self.allowance.burst.into()), share, at: now, ..*bucket };
+            Bucket { tokens: (bucket.tokens + earned).min(self.rate_limit.burst.into()), share, at: now, ..*bucket };
         action(&mut bucket)
     }
 }
@@ -148,7 +135,7 @@ impl Budget {
 mod tests {
     use super::*;
 
-    const DEFAULT: Allowance = Allowance { rate: 5.0, burst: 20 };
+    const DEFAULT: RateLimit = RateLimit { rate: 5.0, burst: 20 };
 
     /// Runs on tokio's paused clock, so no time really passes.
     async fn calls_within(seconds: f64, budget: &Budget, priority: Priority, throttled: bool) -> u32 {

@@ -6,11 +6,14 @@ use std::time::Duration;
 use aws_config::SdkConfig;
 use tokio::time::Instant;
 
-use super::errors::{Action, WholeXml, attempt};
+use super::action::Action;
+use super::attempt::attempt;
+use super::whole_xml::WholeXml;
 use crate::metrics::Metrics;
+use crate::resources::AwsError;
 use crate::sync::lock;
-use crate::target_group::Failure;
 
+const GET_CALLER_IDENTITY: Action = Action::new("sts:GetCallerIdentity", &[]);
 /// A cluster with no route to STS must not ask it again for every denial.
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
@@ -19,7 +22,7 @@ pub struct Identity {
     metrics: Arc<Metrics>,
     arn: OnceLock<String>,
     asking: tokio::sync::Mutex<()>,
-    last_try: Mutex<Option<(Instant, Failure)>>,
+    last_try: Mutex<Option<(Instant, AwsError)>>,
 }
 
 impl Identity {
@@ -37,7 +40,7 @@ impl Identity {
         self.arn.get().map(String::as_str)
     }
 
-    pub async fn get(&self) -> Result<&str, Failure> {
+    pub async fn get(&self) -> Result<&str, AwsError> {
         let _turn = self.asking.lock().await;
         if let Some(arn) = self.known() {
             return Ok(arn);
@@ -46,12 +49,11 @@ impl Identity {
             return Err(failure.clone());
         }
         // Stands if the caller gives up first.
-        *lock(&self.last_try) = Some((Instant::now(), Failure::TooSlow));
+        *lock(&self.last_try) = Some((Instant::now(), AwsError::TooSlow));
         let sts = aws_sdk_sts::Client::new(&self.config);
         let call = sts.get_caller_identity().customize().interceptor(WholeXml).send();
-        let answer = attempt(&self.metrics, Action::GetCallerIdentity, call).await;
-        match answer.and_then(|output| output.and_then(|output| output.arn).ok_or(Action::GetCallerIdentity.garbled()))
-        {
+        let answer = attempt(&self.metrics, GET_CALLER_IDENTITY, call).await;
+        match answer.and_then(|output| output.and_then(|output| output.arn).ok_or(GET_CALLER_IDENTITY.garbled())) {
             Ok(arn) => Ok(self.arn.get_or_init(|| arn)),
             Err(failure) => {
                 *lock(&self.last_try) = Some((Instant::now(), failure.clone()));

@@ -1,12 +1,18 @@
 //! Everything that speaks to AWS. No SDK type leaves this folder.
 
 mod account;
+mod action;
+mod attempt;
+mod batch_queue;
 mod budget;
 mod errors;
+mod facts;
 mod http;
 mod identity;
-mod line;
+mod service;
+mod sessions;
 mod target_groups;
+mod whole_xml;
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
@@ -18,15 +24,16 @@ use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig};
 use lru::LruCache;
 use tokio::time::Instant;
 
-pub use budget::Allowance;
-pub use target_groups::{Query, Survey, TargetGroups};
+pub use account::Account;
+pub use budget::RateLimit;
+pub use target_groups::{BindingQuery, Survey, TargetGroups};
 
-use self::account::Account;
-use self::budget::Budgets;
+use self::account::Budgets;
 use self::identity::Identity;
+use self::sessions::Sessions;
 use crate::metrics::Metrics;
+use crate::resources::{AwsError, AwsScope, Role};
 use crate::sync::lock;
-use crate::target_group::{Failure, Place, Role};
 
 const MAX_ROLES: NonZeroUsize = NonZeroUsize::MIN.saturating_add(127);
 /// How long a denial waits to learn which account it is about.
@@ -39,47 +46,47 @@ pub struct NoRegion;
 pub struct Aws {
     config: SdkConfig,
     region: String,
-    allowance: Allowance,
+    rate_limit: RateLimit,
     metrics: Arc<Metrics>,
     identity: Identity,
-    own: Arc<TargetGroups>,
+    own: Arc<Account>,
     own_budget: Arc<Budgets>,
     /// Every role that something holds: the watcher, a lookup under way, or `recent_roles`.
-    by_role: Mutex<HashMap<Role, Weak<TargetGroups>>>,
-    recent_roles: Mutex<LruCache<Role, Arc<TargetGroups>>>,
+    by_role: Mutex<HashMap<Role, Weak<Account>>>,
+    recent_roles: Mutex<LruCache<Role, Arc<Account>>>,
     /// AWS throttles by account, so roles in one account share a budget.
     budgets: Mutex<HashMap<String, Weak<Budgets>>>,
 }
 
 impl Aws {
     /// Reads the SDK's standard chain. Calls nothing yet.
-    pub async fn load(allowance: Allowance, metrics: Arc<Metrics>) -> Result<Self, NoRegion> {
-        Self::load_with(aws_config::defaults(BehaviorVersion::latest()), allowance, metrics).await
+    pub async fn load(rate_limit: RateLimit, metrics: Arc<Metrics>) -> Result<Self, NoRegion> {
+        Self::load_with(aws_config::defaults(BehaviorVersion::latest()), rate_limit, metrics).await
     }
 
     /// The same in `region`, whichever the environment names.
-    pub async fn load_in(region: &str, allowance: Allowance) -> Result<Self, NoRegion> {
+    pub async fn load_in(region: &str, rate_limit: RateLimit) -> Result<Self, NoRegion> {
         let loader = aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned()));
-        Self::load_with(loader, allowance, Arc::default()).await
+        Self::load_with(loader, rate_limit, Arc::default()).await
     }
 
-    async fn load_with(loader: ConfigLoader, allowance: Allowance, metrics: Arc<Metrics>) -> Result<Self, NoRegion> {
+    async fn load_with(loader: ConfigLoader, rate_limit: RateLimit, metrics: Arc<Metrics>) -> Result<Self, NoRegion> {
         let config = loader.load().await;
         let region = config.region().map(ToString::to_string).filter(|region| !region.is_empty()).ok_or(NoRegion)?;
         // We retry ourselves, so that every attempt is paid for from the budget.
         let config = config.into_builder().retry_config(RetryConfig::disabled()).http_client(http::client()).build();
-        let own_budget = Arc::new(Budgets::new(allowance));
-        let account = Account::new(config.clone(), None, own_budget.clone(), metrics.clone());
+        let own_budget = Arc::new(Budgets::new(rate_limit));
+        let sessions = Sessions::new(config.clone(), None, metrics.clone());
         Ok(Self {
             identity: Identity::new(config.clone(), metrics.clone()),
-            own: TargetGroups::new(account),
+            own: Arc::new(Account::new(sessions, own_budget.clone())),
             own_budget,
             by_role: Mutex::default(),
             recent_roles: Mutex::new(LruCache::new(MAX_ROLES)),
             budgets: Mutex::default(),
             config,
             region,
-            allowance,
+            rate_limit,
             metrics,
         })
     }
@@ -88,18 +95,18 @@ impl Aws {
         &self.region
     }
 
-    /// The groups of our own account, or of the role's.
-    pub fn target_groups(&self, role: Option<&Role>) -> Arc<TargetGroups> {
+    /// Our own account, or the role's.
+    pub fn account(&self, role: Option<&Role>) -> Arc<Account> {
         let Some(role) = role else { return self.own.clone() };
         let open = || {
             let mut by_role = lock(&self.by_role);
-            by_role.retain(|_, groups| groups.strong_count() > 0);
+            by_role.retain(|_, account| account.strong_count() > 0);
             by_role.get(role).and_then(Weak::upgrade).unwrap_or_else(|| {
                 let budgets = self.budget_of(role.account());
-                let account = Account::new(self.config.clone(), Some(role.clone()), budgets, self.metrics.clone());
-                let groups = TargetGroups::new(account);
-                by_role.insert(role.clone(), Arc::downgrade(&groups));
-                groups
+                let sessions = Sessions::new(self.config.clone(), Some(role.clone()), self.metrics.clone());
+                let account = Arc::new(Account::new(sessions, budgets));
+                by_role.insert(role.clone(), Arc::downgrade(&account));
+                account
             })
         };
         lock(&self.recent_roles).get_or_insert(role.clone(), open).clone()
@@ -112,25 +119,25 @@ impl Aws {
         let mut budgets = lock(&self.budgets);
         budgets.retain(|_, budget| budget.strong_count() > 0);
         budgets.get(account).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let budget = Arc::new(Budgets::new(self.allowance));
+            let budget = Arc::new(Budgets::new(self.rate_limit));
             budgets.insert(account.to_owned(), Arc::downgrade(&budget));
             budget
         })
     }
 
     /// The ARN of our own identity. STS is asked until it has answered once.
-    pub async fn identity(&self) -> Result<&str, Failure> {
+    pub async fn identity(&self) -> Result<&str, AwsError> {
         self.identity.get().await
     }
 
     /// Where a lookup through `role` looks, and whose permissions `failure` is about.
-    pub async fn place(&self, role: Option<&Role>, failure: Option<&Failure>, deadline: Instant) -> Place {
+    pub async fn scope(&self, role: Option<&Role>, failure: Option<&AwsError>, deadline: Instant) -> AwsScope {
         let own = async || {
             let asked = tokio::time::timeout_at(deadline.min(Instant::now() + IDENTITY_WAIT), self.identity());
             asked.await.ok().and_then(Result::ok)
         };
         let (account, identity) = match (role, failure) {
-            (Some(role), Some(Failure::RoleRefused { .. })) => {
+            (Some(role), Some(AwsError::RoleRefused { .. })) => {
                 (Some(role.account()), own().await.map(identity::principal))
             }
             (Some(role), _) => (Some(role.account()), Some(role.arn().to_owned())),
@@ -139,6 +146,6 @@ impl Aws {
                 (arn.map(identity::account), arn.map(str::to_owned))
             }
         };
-        Place { region: self.region.clone(), account: account.map(str::to_owned), identity }
+        AwsScope { region: self.region.clone(), account: account.map(str::to_owned), identity }
     }
 }

@@ -8,16 +8,17 @@ use tokio::time::Instant;
 
 use super::TargetGroups;
 use super::calls::{BATCH, Cursor, Wanted};
+use crate::aws::batch_queue::{self, fail_all, while_wanted};
 use crate::aws::budget::Priority;
-use crate::aws::line::{self, fail_all, while_wanted};
+use crate::resources::AwsError;
+use crate::resources::target_group::{Group, GroupName, near_names};
 use crate::sync::lock;
-use crate::target_group::{Failure, Group, GroupName, near_names};
 
-/// A longer line means that more are coming, and they can gather while a listing runs.
+/// A longer queue means that more are coming, and they can gather while a listing runs.
 const MAX_NAMES_BY_BATCH: usize = 2 * BATCH;
 const SUGGESTIONS_WAIT: Duration = Duration::from_secs(3);
 
-pub enum Question {
+pub enum NameQuery {
     Name {
         name: GroupName,
         /// It may well be missing, and one missing name fails a whole batch.
@@ -29,9 +30,9 @@ pub enum Question {
     AllNames,
 }
 
-type Waiter = line::Waiter<Question, Option<Group>>;
+type Waiter = batch_queue::Waiter<NameQuery, Option<Group>>;
 
-impl Question {
+impl NameQuery {
     fn name(&self) -> Option<&GroupName> {
         match self {
             Self::Name { name, .. } => Some(name),
@@ -45,10 +46,10 @@ impl Question {
 }
 
 impl TargetGroups {
-    pub(super) async fn named(self: &Arc<Self>, name: &GroupName) -> Result<Option<Group>, Failure> {
+    pub(super) async fn named(self: &Arc<Self>, name: &GroupName) -> Result<Option<Group>, AwsError> {
         let doubtful = lock(&self.name_hints).was_missing(name);
-        let question = Question::Name { name: name.clone(), doubtful, missed_once: false };
-        let group = self.names.ask(question, || self.clone().serve_names()).await?;
+        let query = NameQuery::Name { name: name.clone(), doubtful, missed_once: false };
+        let group = self.names.ask(query, || self.clone().serve_names()).await?;
         match group {
             Some(_) => lock(&self.name_hints).note_found(name),
             None => lock(&self.name_hints).note_missing(name),
@@ -67,8 +68,8 @@ impl TargetGroups {
             let hints = lock(&self.name_hints);
             (hints.are_recent(arrived), hints.pages())
         };
-        if !recent && self.account.budget().wait_for(pages).is_zero() {
-            let listing = self.names.ask(Question::AllNames, || self.clone().serve_names());
+        if !recent && self.elbv2.budget().wait_for(pages).is_zero() {
+            let listing = self.names.ask(NameQuery::AllNames, || self.clone().serve_names());
             // The name is missing whether or not this succeeds.
             drop(tokio::time::timeout_at(deadline.min(Instant::now() + SUGGESTIONS_WAIT), listing).await);
         }
@@ -77,7 +78,7 @@ impl TargetGroups {
     }
 
     async fn serve_names(self: Arc<Self>) {
-        while let Some(waiters) = self.names.next(self.account.budget(), 1, BATCH).await {
+        while let Some(waiters) = self.names.next(self.elbv2.budget(), 1, BATCH).await {
             let pages = lock(&self.name_hints).pages() as usize;
             if listing_is_cheaper(&waiters, pages) {
                 self.answer_by_listing(waiters).await;
@@ -91,12 +92,12 @@ impl TargetGroups {
         let names = first_batch(&waiters);
         let (mut batch, rest): (Vec<Waiter>, Vec<Waiter>) = waiters
             .into_iter()
-            .partition(|waiter| waiter.question.name().is_some_and(|name| names.iter().any(|n| n == name.as_str())));
+            .partition(|waiter| waiter.query.name().is_some_and(|name| names.iter().any(|n| n == name.as_str())));
         self.names.put_back(rest);
         match while_wanted(&mut batch, self.describe(Wanted::Names(&names), Priority::Admission)).await {
             Ok(None) if names.len() > 1 => {
                 for waiter in &mut batch {
-                    if let Question::Name { doubtful, .. } = &mut waiter.question {
+                    if let NameQuery::Name { doubtful, .. } = &mut waiter.query {
                         *doubtful = true;
                     }
                 }
@@ -107,7 +108,7 @@ impl TargetGroups {
                     waiter.answer(Ok(None));
                 }
             }
-            Err(Failure::Throttled { .. }) => self.names.put_back(batch),
+            Err(AwsError::Throttled { .. }) => self.names.put_back(batch),
             Err(failure) => fail_all(batch, &failure),
         }
     }
@@ -130,8 +131,8 @@ impl TargetGroups {
         lock(&self.name_hints).note_listing(started, names.into());
         let mut unsure = Vec::new();
         for mut waiter in waiters {
-            match &mut waiter.question {
-                Question::Name { doubtful, missed_once, .. } if cursor.has_several_pages() && !*missed_once => {
+            match &mut waiter.query {
+                NameQuery::Name { doubtful, missed_once, .. } if cursor.has_several_pages() && !*missed_once => {
                     (*doubtful, *missed_once) = (true, true);
                     unsure.push(waiter);
                 }
@@ -144,9 +145,9 @@ impl TargetGroups {
 
 fn listing_is_cheaper(waiters: &[Waiter], pages: usize) -> bool {
     let (mut doubtful, mut likely) = (HashSet::new(), HashSet::new());
-    for Waiter { question, .. } in waiters {
-        let Some(name) = question.name() else { return true };
-        if question.is_doubtful() { &mut doubtful } else { &mut likely }.insert(name);
+    for Waiter { query, .. } in waiters {
+        let Some(name) = query.name() else { return true };
+        if query.is_doubtful() { &mut doubtful } else { &mut likely }.insert(name);
     }
     let calls = doubtful.len() + likely.len().div_ceil(BATCH);
     // On a tie a listing wins if a name may be missing, as it brings the suggestions along.
@@ -155,10 +156,10 @@ fn listing_is_cheaper(waiters: &[Waiter], pages: usize) -> bool {
 
 /// The oldest waiter's name, with as many others as can safely share its call.
 fn first_batch(waiters: &[Waiter]) -> Vec<String> {
-    let alone = waiters.first().is_some_and(|waiter| waiter.question.is_doubtful());
-    let questions = waiters.iter().map(|waiter| &waiter.question).filter(|question| question.is_doubtful() == alone);
+    let alone = waiters.first().is_some_and(|waiter| waiter.query.is_doubtful());
+    let queries = waiters.iter().map(|waiter| &waiter.query).filter(|query| query.is_doubtful() == alone);
     let mut seen = HashSet::new();
-    let names = questions.filter_map(Question::name).filter(|name| seen.insert(*name));
+    let names = queries.filter_map(NameQuery::name).filter(|name| seen.insert(*name));
     names.take(if alone { 1 } else { BATCH }).map(|name| name.as_str().to_owned()).collect()
 }
 
@@ -168,7 +169,7 @@ fn answer_from(groups: &[Group], waiters: Vec<Waiter>) -> Vec<Waiter> {
     let by_name: HashMap<&str, &Group> = groups.iter().map(|group| (group.name(), group)).collect();
     let mut unanswered = Vec::new();
     for waiter in waiters {
-        match waiter.question.name().and_then(|name| by_name.get(name.as_str())) {
+        match waiter.query.name().and_then(|name| by_name.get(name.as_str())) {
             Some(&group) => waiter.answer(Ok(Some(group.clone()))),
             None => unanswered.push(waiter),
         }

@@ -9,11 +9,12 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::planner::Planner;
-use super::{Answer, TargetGroups};
+use super::{LookupResult, TargetGroups};
+use crate::aws::batch_queue::{fail_all, while_wanted};
 use crate::aws::budget::Priority;
-use crate::aws::line::{fail_all, while_wanted};
+use crate::resources::target_group::LookupError;
+use crate::resources::{AwsError, TagSelector};
 use crate::sync::lock;
-use crate::target_group::{Absence, Failure, TagSelector};
 
 pub struct Search {
     selector: TagSelector,
@@ -22,19 +23,18 @@ pub struct Search {
 }
 
 /// An answer, and whether a second search must bear it out.
-type Outcomes = HashMap<TagSelector, (Answer, bool)>;
+type Outcomes = HashMap<TagSelector, (LookupResult, bool)>;
 
 impl TargetGroups {
-    pub(super) async fn tagged(self: &Arc<Self>, selector: &TagSelector) -> Result<Answer, Failure> {
+    pub(super) async fn tagged(self: &Arc<Self>, selector: &TagSelector) -> Result<LookupResult, AwsError> {
         let search = Search { selector: selector.clone(), is_second_try: false };
         self.searches.ask(search, || self.clone().serve_searches()).await
     }
 
     async fn serve_searches(self: Arc<Self>) {
         let calls = || lock(&self.name_hints).pages() + 1;
-        while let Some(mut waiters) = self.searches.next(self.account.budget(), calls(), usize::MAX).await {
-            let selectors: HashSet<TagSelector> =
-                waiters.iter().map(|waiter| waiter.question.selector.clone()).collect();
+        while let Some(mut waiters) = self.searches.next(self.elbv2.budget(), calls(), usize::MAX).await {
+            let selectors: HashSet<TagSelector> = waiters.iter().map(|waiter| waiter.query.selector.clone()).collect();
             let outcomes = match while_wanted(&mut waiters, self.search(&Vec::from_iter(&selectors))).await {
                 Ok(outcomes) => outcomes,
                 Err(failure) => {
@@ -44,12 +44,12 @@ impl TargetGroups {
             };
             let mut unsure = Vec::new();
             for mut waiter in waiters {
-                match outcomes.get(&waiter.question.selector) {
-                    Some((answer, is_unsure)) if !is_unsure || waiter.question.is_second_try => {
+                match outcomes.get(&waiter.query.selector) {
+                    Some((answer, is_unsure)) if !is_unsure || waiter.query.is_second_try => {
                         waiter.answer(Ok(answer.clone()));
                     }
                     _ => {
-                        waiter.question.is_second_try = true;
+                        waiter.query.is_second_try = true;
                         unsure.push(waiter);
                     }
                 }
@@ -59,7 +59,7 @@ impl TargetGroups {
     }
 
     /// Answers each of `selectors` from calls that begin after this does.
-    async fn search(&self, selectors: &[&TagSelector]) -> Result<Outcomes, Failure> {
+    async fn search(&self, selectors: &[&TagSelector]) -> Result<Outcomes, AwsError> {
         let since = Instant::now().into_std();
         let hints = async { Ok(self.ask_for_hints(selectors).await.err()) };
         let (listing, hint_failure) = tokio::try_join!(self.list_all(Priority::Admission), hints)?;
@@ -77,7 +77,7 @@ impl TargetGroups {
                 let reads = planner.next_reads(selectors, std::mem::take(&mut is_first_read));
                 let outcome = |&selector: &&TagSelector| {
                     let mut answer = planner.answer(selector);
-                    if let Err(Absence::NoTagMatch { without_hints, .. }) = &mut answer {
+                    if let Err(LookupError::NoTagMatch { without_hints, .. }) = &mut answer {
                         without_hints.clone_from(&hint_failure);
                     }
                     (selector.clone(), (answer, listing.has_several_pages && planner.turns_on_a_miss(selector)))

@@ -3,18 +3,27 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use aws_sdk_elasticloadbalancingv2 as elbv2;
 use aws_sdk_elasticloadbalancingv2::operation::describe_target_groups::DescribeTargetGroupsOutput;
 use aws_sdk_elasticloadbalancingv2::types::TargetGroup;
+use aws_sdk_resourcegroupstagging as tagging;
 use aws_sdk_resourcegroupstagging::types::TagFilter;
 use tokio::time::Instant;
 
 use super::TargetGroups;
 use super::planner::Filter;
-use crate::aws::account::Session;
+use crate::aws::action::Action;
 use crate::aws::budget::Priority;
-use crate::aws::errors::Action;
+use crate::resources::target_group::{Group, GroupArn};
+use crate::resources::{AwsError, Tags};
 use crate::sync::lock;
-use crate::target_group::{Failure, Group, GroupArn, Tags};
+
+const DESCRIBE_TARGET_GROUPS: Action =
+    Action::new("elasticloadbalancing:DescribeTargetGroups", &["TargetGroupNotFound"]);
+/// A made-up ARN that fits our pattern but not AWS's is a `ValidationError`.
+const DESCRIBE_TAGS: Action =
+    Action::new("elasticloadbalancing:DescribeTags", &["TargetGroupNotFound", "ValidationError"]);
+pub const GET_RESOURCES: Action = Action::new("tag:GetResources", &[]);
 
 /// The most names or ARNs in one call, and the most values in one tag filter.
 pub const BATCH: usize = 20;
@@ -57,7 +66,7 @@ impl Cursor {
         !self.seen.is_empty()
     }
 
-    fn advance(&mut self, action: Action, next: Option<String>) -> Result<(), Failure> {
+    fn advance(&mut self, action: Action, next: Option<String>) -> Result<(), AwsError> {
         self.marker = next.filter(|marker| !marker.is_empty());
         match &self.marker {
             None => self.done = true,
@@ -67,11 +76,10 @@ impl Cursor {
         Ok(())
     }
 
-    fn take_groups(&mut self, output: DescribeTargetGroupsOutput) -> Result<Vec<Group>, Failure> {
-        const ACTION: Action = Action::DescribeTargetGroups;
-        self.advance(ACTION, output.next_marker)?;
-        let groups = output.target_groups.ok_or(ACTION.garbled())?;
-        groups.into_iter().map(|group| read_group(group).ok_or(ACTION.garbled())).collect()
+    fn take_groups(&mut self, output: DescribeTargetGroupsOutput) -> Result<Vec<Group>, AwsError> {
+        self.advance(DESCRIBE_TARGET_GROUPS, output.next_marker)?;
+        let groups = output.target_groups.ok_or(DESCRIBE_TARGET_GROUPS.garbled())?;
+        groups.into_iter().map(|group| read_group(group).ok_or(DESCRIBE_TARGET_GROUPS.garbled())).collect()
     }
 }
 
@@ -90,17 +98,21 @@ fn read_group(group: TargetGroup) -> Option<Group> {
 
 impl TargetGroups {
     /// `None` if any of them does not exist. There must be one at least: none would list every group.
-    pub(super) async fn describe(&self, wanted: Wanted<'_>, priority: Priority) -> Result<Option<Vec<Group>>, Failure> {
+    pub(super) async fn describe(
+        &self,
+        wanted: Wanted<'_>,
+        priority: Priority,
+    ) -> Result<Option<Vec<Group>>, AwsError> {
         let (mut cursor, mut groups) = (Cursor::default(), Vec::new());
         while !cursor.is_done() {
-            let send = |session: &Session| {
-                let call = session.elbv2.describe_target_groups().set_marker(cursor.marker.clone());
+            let send = |elbv2: &elbv2::Client| {
+                let call = elbv2.describe_target_groups().set_marker(cursor.marker.clone());
                 match wanted {
                     Wanted::Names(names) => call.set_names(Some(names.to_vec())).send(),
                     Wanted::Arns(arns) => call.set_target_group_arns(Some(texts(arns))).send(),
                 }
             };
-            let Some(output) = self.account.call(Action::DescribeTargetGroups, priority, send).await? else {
+            let Some(output) = self.elbv2.call(DESCRIBE_TARGET_GROUPS, priority, send).await? else {
                 return Ok(None);
             };
             groups.extend(cursor.take_groups(output)?);
@@ -108,17 +120,16 @@ impl TargetGroups {
         Ok(Some(groups))
     }
 
-    pub(super) async fn list_page(&self, cursor: &mut Cursor, priority: Priority) -> Result<Vec<Group>, Failure> {
-        const ACTION: Action = Action::DescribeTargetGroups;
-        let send = |session: &Session| {
-            let call = session.elbv2.describe_target_groups().page_size(GROUPS_PER_PAGE.into());
+    pub(super) async fn list_page(&self, cursor: &mut Cursor, priority: Priority) -> Result<Vec<Group>, AwsError> {
+        let send = |elbv2: &elbv2::Client| {
+            let call = elbv2.describe_target_groups().page_size(GROUPS_PER_PAGE.into());
             call.set_marker(cursor.marker.clone()).send()
         };
-        let output = self.account.call_patiently(ACTION, priority, send).await?;
-        cursor.take_groups(output.ok_or(ACTION.garbled())?)
+        let output = self.elbv2.call_patiently(DESCRIBE_TARGET_GROUPS, priority, send).await?;
+        cursor.take_groups(output.ok_or(DESCRIBE_TARGET_GROUPS.garbled())?)
     }
 
-    pub(super) async fn list_all(&self, priority: Priority) -> Result<Listing, Failure> {
+    pub(super) async fn list_all(&self, priority: Priority) -> Result<Listing, AwsError> {
         let started = Instant::now();
         let (mut cursor, mut groups) = (Cursor::default(), Vec::new());
         while !cursor.is_done() {
@@ -136,14 +147,14 @@ impl TargetGroups {
         &self,
         arns: &[GroupArn],
         priority: Priority,
-    ) -> Result<HashMap<GroupArn, Arc<Tags>>, Failure> {
+    ) -> Result<HashMap<GroupArn, Arc<Tags>>, AwsError> {
         let mut found = HashMap::new();
         let mut batches = vec![arns];
         while let Some(batch) = batches.pop() {
-            let send = |session: &Session| session.elbv2.describe_tags().set_resource_arns(Some(texts(batch))).send();
-            match self.account.call_patiently(Action::DescribeTags, priority, send).await? {
+            let send = |elbv2: &elbv2::Client| elbv2.describe_tags().set_resource_arns(Some(texts(batch))).send();
+            match self.elbv2.call_patiently(DESCRIBE_TAGS, priority, send).await? {
                 Some(output) => {
-                    for described in output.tag_descriptions.ok_or(Action::DescribeTags.garbled())? {
+                    for described in output.tag_descriptions.ok_or(DESCRIBE_TAGS.garbled())? {
                         let Some(arn) = described.resource_arn().and_then(GroupArn::parse) else { continue };
                         let tags = described.tags.into_iter().flatten();
                         let tags = tags.filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())));
@@ -159,7 +170,7 @@ impl TargetGroups {
     }
 
     /// Reads and remembers the tags of `arns`. What it has read is kept if it fails or is dropped.
-    pub(super) async fn read_tags(&self, arns: &[GroupArn], priority: Priority) -> Result<(), Failure> {
+    pub(super) async fn read_tags(&self, arns: &[GroupArn], priority: Priority) -> Result<(), AwsError> {
         for batch in arns.chunks(BATCH) {
             let began = Instant::now().into_std();
             let found = self.describe_tags(batch, priority).await?;
@@ -178,23 +189,23 @@ impl TargetGroups {
         filter: &Filter<'_>,
         cursor: &mut Cursor,
         priority: Priority,
-    ) -> Result<Vec<(GroupArn, Tags)>, Failure> {
-        const ACTION: Action = Action::GetResources;
+    ) -> Result<Vec<(GroupArn, Tags)>, AwsError> {
         let tag_filter = |(key, values): (&&str, &BTreeSet<&str>)| {
             let listed = (1..=BATCH).contains(&values.len()) && !values.contains("");
             let values = listed.then(|| values.iter().map(ToString::to_string).collect());
             TagFilter::builder().key(*key).set_values(values).build()
         };
         let filters: Vec<TagFilter> = filter.iter().map(tag_filter).collect();
-        let send = |session: &Session| {
-            let call = session.tagging.get_resources().resource_type_filters("elasticloadbalancing:targetgroup");
+        let send = |tagging: &tagging::Client| {
+            let call = tagging.get_resources().resource_type_filters("elasticloadbalancing:targetgroup");
             call.set_tag_filters((!filters.is_empty()).then(|| filters.clone()))
                 .resources_per_page(TAGGED_PER_PAGE.into())
                 .set_pagination_token(cursor.marker.clone())
                 .send()
         };
-        let output = self.account.call_patiently(ACTION, priority, send).await?.ok_or(ACTION.garbled())?;
-        cursor.advance(ACTION, output.pagination_token)?;
+        let output =
+            self.tagging.call_patiently(GET_RESOURCES, priority, send).await?.ok_or(GET_RESOURCES.garbled())?;
+        cursor.advance(GET_RESOURCES, output.pagination_token)?;
         let mappings = output.resource_tag_mapping_list.into_iter().flatten();
         Ok(mappings
             .filter_map(|mapping| {

@@ -7,12 +7,12 @@ use futures::future::try_join_all;
 use tokio::time::{Instant, timeout};
 
 use super::TargetGroups;
-use super::calls::{BATCH, Cursor, TAGGED_PER_PAGE};
+use super::calls::{BATCH, Cursor, GET_RESOURCES, TAGGED_PER_PAGE};
 use super::planner::{self, Filter};
 use crate::aws::budget::Priority;
-use crate::aws::errors::Action;
+use crate::resources::target_group::Group;
+use crate::resources::{AwsError, TagSelector};
 use crate::sync::lock;
-use crate::target_group::{Failure, Group, TagSelector};
 
 const PAGE_TIME: Duration = Duration::from_secs(2);
 /// After it has been slow, lookups do without it for this long.
@@ -38,7 +38,7 @@ pub struct Hints {
 impl TargetGroups {
     /// Learns which groups may carry `selectors`. The first time, it learns of all groups instead, without
     /// which every one would have to be read from ELBv2.
-    pub(super) async fn ask_for_hints(&self, selectors: &[&TagSelector]) -> Result<(), Failure> {
+    pub(super) async fn ask_for_hints(&self, selectors: &[&TagSelector]) -> Result<(), AwsError> {
         let filters = planner::hint_filters(selectors);
         if lock(&self.hints.pass_ended_at).is_none() || filters.len() > MAX_QUERIES {
             return self.pass_over_all().await;
@@ -76,7 +76,7 @@ impl TargetGroups {
         pages
     }
 
-    async fn pass_over_all(&self) -> Result<(), Failure> {
+    async fn pass_over_all(&self) -> Result<(), AwsError> {
         let asked_at = Instant::now();
         loop {
             let mut cursor = self.hints.pass.lock().await;
@@ -95,8 +95,8 @@ impl TargetGroups {
         }
     }
 
-    async fn note_page(&self, filter: &Filter<'_>, cursor: &mut Cursor, priority: Priority) -> Result<(), Failure> {
-        let slow = || Action::GetResources.fault("it was too slow, or throttled");
+    async fn note_page(&self, filter: &Filter<'_>, cursor: &mut Cursor, priority: Priority) -> Result<(), AwsError> {
+        let slow = || GET_RESOURCES.fault("it was too slow, or throttled");
         if self.hints.is_resting() {
             return Err(slow());
         }

@@ -8,7 +8,7 @@ use lru::LruCache;
 use tokio::time::Instant;
 
 use super::calls::GROUPS_PER_PAGE;
-use crate::target_group::GroupName;
+use crate::resources::target_group::GroupName;
 
 const MAX_MISSING: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1023);
 /// Each page after the first makes a listing good for this much longer, which bounds what typos can cost.

@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Instant;
 
-use super::Answer;
+use super::LookupResult;
 use super::calls::BATCH;
 use super::tag_memory::TagMemory;
-use crate::target_group::{Absence, Group, GroupArn, GroupIndex, TagSelector, Tags};
+use crate::resources::target_group::{Group, GroupArn, GroupIndex, LookupError};
+use crate::resources::{TagSelector, Tags};
 
 const MAX_CLOSEST: usize = 10;
 /// A denial names ten, and counts the rest.
@@ -99,18 +100,18 @@ impl<'a> Planner<'a> {
     }
 
     /// Once [`Self::next_reads`] asks for nothing more.
-    pub fn answer(&self, selector: &TagSelector) -> Answer {
+    pub fn answer(&self, selector: &TagSelector) -> LookupResult {
         match self.index.matching(selector)[..] {
             [only] => Ok(only.clone()),
             [] => {
                 let lacking = selector.tags().iter().filter(|(key, value)| self.index.carrying(key, value).is_empty());
-                Err(Absence::NoTagMatch {
+                Err(LookupError::NoTagMatch {
                     unmatched: lacking.map(|(key, value)| format!("{key}={value}")).collect(),
                     closest: self.closest(selector).into_iter().cloned().collect(),
                     without_hints: None,
                 })
             }
-            ref several => Err(Absence::Ambiguous(several.iter().copied().cloned().collect())),
+            ref several => Err(LookupError::Ambiguous(several.iter().copied().cloned().collect())),
         }
     }
 
@@ -172,7 +173,7 @@ mod tests {
                 let describe = |selector: &&TagSelector| {
                     let word = match planner.answer(selector) {
                         Ok(group) => group.name().to_owned(),
-                        Err(Absence::Ambiguous(_)) => "several".to_owned(),
+                        Err(LookupError::Ambiguous(_)) => "several".to_owned(),
                         Err(_) => "none".to_owned(),
                     };
                     if planner.turns_on_a_miss(selector) { word + "?" } else { word }

@@ -8,23 +8,24 @@ use tokio::time::Instant;
 use super::TargetGroups;
 use super::calls::{BATCH, Listing, Wanted};
 use crate::aws::budget::Priority::Background;
+use crate::resources::AwsError;
+use crate::resources::target_group::{Group, GroupArn, GroupIndex, Observation, Selector};
 use crate::sync::lock;
-use crate::target_group::{Failure, Group, GroupArn, GroupIndex, Observation, Selector};
 
 /// What one binding holds and asks for.
 #[derive(Clone, Copy)]
-pub struct Query<'a> {
+pub struct BindingQuery<'a> {
     pub bound: &'a GroupArn,
     pub selector: &'a Selector,
 }
 
-impl Query<'_> {
+impl BindingQuery<'_> {
     fn is_by_tags(&self) -> bool {
         matches!(self.selector, Selector::Tags(_))
     }
 }
 
-pub type Observations = Vec<Result<Observation, Failure>>;
+pub type Observations = Vec<Result<Observation, AwsError>>;
 
 /// One listing of an account's groups.
 pub struct Survey {
@@ -36,19 +37,19 @@ pub struct Survey {
 }
 
 impl TargetGroups {
-    pub async fn survey(self: &Arc<Self>, deadline: Instant) -> Result<Survey, Failure> {
+    pub async fn survey(self: &Arc<Self>, deadline: Instant) -> Result<Survey, AwsError> {
         let began = Instant::now();
         let Listing { groups, has_several_pages } =
-            self.account.within(deadline, Background, self.list_all(Background)).await?;
+            self.elbv2.within(deadline, Background, self.list_all(Background)).await?;
         lock(&self.tag_memory).note_listing(&groups, has_several_pages);
         Ok(Survey { source: self.clone(), groups, has_several_pages, began, deadline })
     }
 
     /// Whether all of them exist and are in service. This takes [`Self::calls_to_describe`].
-    pub async fn are_in_service(&self, arns: &[GroupArn], deadline: Instant) -> Result<bool, Failure> {
+    pub async fn are_in_service(&self, arns: &[GroupArn], deadline: Instant) -> Result<bool, AwsError> {
         for batch in arns.chunks(BATCH) {
             let groups =
-                self.account.within(deadline, Background, self.describe(Wanted::Arns(batch), Background)).await?;
+                self.elbv2.within(deadline, Background, self.describe(Wanted::Arns(batch), Background)).await?;
             if !groups.is_some_and(|groups| groups.iter().all(|group| group.in_service)) {
                 return Ok(false);
             }
@@ -72,13 +73,13 @@ impl Survey {
     }
 
     /// What the listing shows, with the tags that are remembered. It reads only those that it cannot do without.
-    pub async fn recall(&self, queries: &[Query<'_>]) -> Observations {
+    pub async fn recall(&self, queries: &[BindingQuery<'_>]) -> Observations {
         let read = self.within(self.read_unknown_tags(&self.groups, queries)).await;
         self.observe(&self.groups, queries, &read)
     }
 
     /// The same, with every group that the answers turn on read a second time, and its tags read since the listing.
-    pub async fn confirm(&self, queries: &[Query<'_>]) -> Observations {
+    pub async fn confirm(&self, queries: &[BindingQuery<'_>]) -> Observations {
         let groups = match self.within(self.read_groups_again(queries)).await {
             Ok(groups) => groups,
             Err(failure) => return queries.iter().map(|_| Err(failure.clone())).collect(),
@@ -88,7 +89,7 @@ impl Survey {
     }
 
     /// Reads again `share` of the tags that could have changed, and returns how many calls that took.
-    pub async fn refresh_tags(&self, queries: &[Query<'_>], share: f64) -> Result<usize, Failure> {
+    pub async fn refresh_tags(&self, queries: &[BindingQuery<'_>], share: f64) -> Result<usize, AwsError> {
         let bound: HashSet<&GroupArn> = queries.iter().filter(|q| q.is_by_tags()).map(|query| query.bound).collect();
         if bound.is_empty() {
             return Ok(0);
@@ -113,15 +114,20 @@ impl Survey {
         Ok(calls + self.source.hint_some(self.groups.len(), share.min(1.0)).await)
     }
 
-    async fn within<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        self.source.account.within(self.deadline, Background, work).await
+    async fn within<T>(&self, work: impl Future<Output = Result<T, AwsError>>) -> Result<T, AwsError> {
+        self.source.elbv2.within(self.deadline, Background, work).await
     }
 
     /// If the tags could not be read, the listing still answers the names.
-    fn observe(&self, groups: &[Group], queries: &[Query<'_>], tags_read: &Result<(), Failure>) -> Observations {
+    fn observe(
+        &self,
+        groups: &[Group],
+        queries: &[BindingQuery<'_>],
+        tags_read: &Result<(), AwsError>,
+    ) -> Observations {
         let groups = lock(&self.source.tag_memory).with_tags(groups);
         let index = GroupIndex::new(&groups);
-        let observe = |query: &Query<'_>| match tags_read {
+        let observe = |query: &BindingQuery<'_>| match tags_read {
             Err(failure) if query.is_by_tags() => Err(failure.clone()),
             _ => Ok(index.observe(query.bound, query.selector)),
         };
@@ -129,7 +135,7 @@ impl Survey {
     }
 
     /// The tags of groups that are new or doubtful, and of bound groups that only the tagging API has spoken of.
-    async fn read_unknown_tags(&self, groups: &[Group], queries: &[Query<'_>]) -> Result<(), Failure> {
+    async fn read_unknown_tags(&self, groups: &[Group], queries: &[BindingQuery<'_>]) -> Result<(), AwsError> {
         let bound: HashSet<&GroupArn> = queries.iter().filter(|q| q.is_by_tags()).map(|query| query.bound).collect();
         if bound.is_empty() {
             return Ok(());
@@ -149,9 +155,9 @@ impl Survey {
         self.source.read_tags(&unknown, Background).await
     }
 
-    async fn read_tags_of_matches(&self, groups: &[Group], queries: &[Query<'_>]) -> Result<(), Failure> {
+    async fn read_tags_of_matches(&self, groups: &[Group], queries: &[BindingQuery<'_>]) -> Result<(), AwsError> {
         self.read_unknown_tags(groups, queries).await?;
-        let by_tags: Vec<Query<'_>> = queries.iter().copied().filter(Query::is_by_tags).collect();
+        let by_tags: Vec<BindingQuery<'_>> = queries.iter().copied().filter(BindingQuery::is_by_tags).collect();
         // A read can unmatch a group, and bring the next into view.
         let mut read = HashSet::new();
         loop {
@@ -171,7 +177,7 @@ impl Survey {
     }
 
     /// The listing, with a second read of what `queries` turn on: by name, or by another listing if that is cheaper.
-    async fn read_groups_again(&self, queries: &[Query<'_>]) -> Result<Vec<Group>, Failure> {
+    async fn read_groups_again(&self, queries: &[BindingQuery<'_>]) -> Result<Vec<Group>, AwsError> {
         let by_name = |groups: &[Group]| -> BTreeMap<String, Group> {
             groups.iter().map(|group| (group.name().to_owned(), group.clone())).collect()
         };
@@ -216,10 +222,10 @@ impl Survey {
         Ok(groups.into_values().collect())
     }
 
-    async fn describe_patiently(&self, names: &[String]) -> Result<Option<Vec<Group>>, Failure> {
+    async fn describe_patiently(&self, names: &[String]) -> Result<Option<Vec<Group>>, AwsError> {
         loop {
             match self.source.describe(Wanted::Names(names), Background).await {
-                Err(Failure::Throttled { .. }) => {}
+                Err(AwsError::Throttled { .. }) => {}
                 answer => return answer,
             }
         }

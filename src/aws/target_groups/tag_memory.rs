@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::target_group::{Group, GroupArn, Tags};
+use crate::resources::Tags;
+use crate::resources::target_group::{Group, GroupArn};
 
 /// The tagging API goes on listing deleted groups, and each would otherwise be confirmed as gone again.
 const MAX_GONE: usize = 4096;

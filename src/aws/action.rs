@@ -1,0 +1,26 @@
+use crate::resources::AwsError;
+use crate::text::shorten;
+
+pub const MAX_CAUSE_CHARS: usize = 160;
+
+/// A call that arnhook makes. A test holds the IAM policy to those that the code declares.
+#[derive(Clone, Copy)]
+pub struct Action {
+    pub iam_name: &'static str,
+    /// The error codes with which AWS says that something named in the call does not exist.
+    pub not_found: &'static [&'static str],
+}
+
+impl Action {
+    pub const fn new(iam_name: &'static str, not_found: &'static [&'static str]) -> Self {
+        Self { iam_name, not_found }
+    }
+
+    pub fn fault(self, cause: &str) -> AwsError {
+        AwsError::Fault { action: self.iam_name, cause: shorten(cause, MAX_CAUSE_CHARS) }
+    }
+
+    pub fn garbled(self) -> AwsError {
+        self.fault("the answer was cut off or garbled")
+    }
+}

@@ -1,0 +1,55 @@
+//! One attempt at a call, with its time limit and its metric.
+
+use std::error::Error;
+use std::time::Duration;
+
+use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
+
+use super::action::Action;
+use super::errors::classify;
+use crate::metrics::Metrics;
+use crate::resources::AwsError;
+
+/// Short enough that a call on a dead connection can be made again within the API server's 10 s.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// `Ok(None)` is AWS saying that something named in the call does not exist.
+pub async fn attempt<T, E>(
+    metrics: &Metrics,
+    action: Action,
+    call: impl Future<Output = Result<T, SdkError<E>>>,
+) -> Result<Option<T>, AwsError>
+where
+    E: ProvideErrorMetadata + Error + 'static,
+{
+    let mut count = Count { metrics, action, result: "abandoned" };
+    let answer = match tokio::time::timeout(ATTEMPT_TIMEOUT, Box::pin(call)).await {
+        Ok(Ok(output)) => Ok(Some(output)),
+        Ok(Err(error)) if error.code().is_some_and(|code| action.not_found.contains(&code)) => Ok(None),
+        Ok(Err(error)) => Err(classify(action, &error)),
+        Err(_elapsed) => Err(AwsError::TooSlow),
+    };
+    count.result = match &answer {
+        Ok(Some(_)) => "ok",
+        Ok(None) => "not_found",
+        Err(AwsError::Throttled { .. }) => "throttled",
+        Err(AwsError::TooSlow) => "timeout",
+        Err(AwsError::Fault { .. }) => "error",
+        Err(_) => "refused",
+    };
+    answer
+}
+
+/// Counts on drop, so that a call that everyone stopped waiting for is counted too.
+struct Count<'a> {
+    metrics: &'a Metrics,
+    action: Action,
+    result: &'static str,
+}
+
+impl Drop for Count<'_> {
+    fn drop(&mut self) {
+        let name = self.action.iam_name;
+        self.metrics.aws_call(name.rsplit(':').next().unwrap_or(name), self.result);
+    }
+}

@@ -1,0 +1,123 @@
+//! Calling one AWS service in one account: its budget, and trying again.
+
+use std::error::Error;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use aws_config::SdkConfig;
+use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
+use tokio::time::Instant;
+
+use super::action::Action;
+use super::attempt::attempt;
+use super::budget::{Budget, Priority};
+use super::sessions::{Session, Sessions};
+use crate::resources::AwsError;
+use crate::sync::lock;
+
+const MAX_ATTEMPTS: u32 = 3;
+
+/// `C` is the SDK's client, which is made when the first call is.
+pub struct Service<C> {
+    sessions: Arc<Sessions>,
+    budget: Arc<Budget>,
+    connect: fn(&SdkConfig) -> C,
+    client: Mutex<Option<(Arc<Session>, C)>>,
+    last_failure: Mutex<Option<(Instant, AwsError)>>,
+}
+
+impl<C: Clone> Service<C> {
+    pub fn new(sessions: &Arc<Sessions>, budget: Arc<Budget>, connect: fn(&SdkConfig) -> C) -> Self {
+        Self { sessions: sessions.clone(), budget, connect, client: Mutex::default(), last_failure: Mutex::default() }
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    /// Makes a call, trying again after a fault. Throttling is returned, so that the caller can
+    /// put more into its next call. `Ok(None)` means that something named in the call does not exist.
+    pub async fn call<T, E, F>(
+        &self,
+        action: Action,
+        priority: Priority,
+        send: impl Fn(&C) -> F,
+    ) -> Result<Option<T>, AwsError>
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+        F: Future<Output = Result<T, SdkError<E>>>,
+    {
+        let mut attempts = 0;
+        loop {
+            self.budget.spend(priority).await;
+            attempts += 1;
+            let answer = match self.client().await {
+                Ok(client) => attempt(&self.sessions.metrics, action, send(&client)).await,
+                Err(failure) => Err(failure),
+            };
+            let failure = match answer {
+                Ok(output) => return Ok(output),
+                Err(failure) => failure,
+            };
+            *lock(&self.last_failure) = Some((Instant::now(), failure.clone()));
+            match failure {
+                AwsError::Throttled { .. } => {
+                    self.budget.note_throttled();
+                    return Err(failure);
+                }
+                AwsError::BadCredentials(_) => self.sessions.discard().await,
+                AwsError::Fault { .. } | AwsError::TooSlow | AwsError::NoCredentials(_) => {}
+                _ => return Err(failure),
+            }
+            if attempts == MAX_ATTEMPTS {
+                return Err(failure);
+            }
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(25..75) << attempts)).await;
+        }
+    }
+
+    /// Like [`Self::call`], but waits out throttling. Whoever awaits it must set a time limit.
+    pub async fn call_patiently<T, E, F>(
+        &self,
+        action: Action,
+        priority: Priority,
+        send: impl Fn(&C) -> F,
+    ) -> Result<Option<T>, AwsError>
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+        F: Future<Output = Result<T, SdkError<E>>>,
+    {
+        loop {
+            match self.call(action, priority, &send).await {
+                Err(AwsError::Throttled { .. }) => {}
+                answer => return answer,
+            }
+        }
+    }
+
+    /// Runs `work` until `deadline`. If time runs out, the failure says what held it up.
+    pub async fn within<T>(
+        &self,
+        deadline: Instant,
+        priority: Priority,
+        work: impl Future<Output = Result<T, AwsError>>,
+    ) -> Result<T, AwsError> {
+        let start = Instant::now();
+        if self.budget.wait_for(1) > deadline.saturating_duration_since(start) {
+            return Err(AwsError::Overloaded);
+        }
+        tokio::time::timeout_at(deadline, work).await.unwrap_or_else(|_elapsed| {
+            let recent = lock(&self.last_failure).clone().filter(|(at, _)| *at >= start);
+            let cause = if self.budget.is_short(priority) { AwsError::Overloaded } else { AwsError::TooSlow };
+            Err(recent.map_or(cause, |(_, failure)| failure))
+        })
+    }
+
+    async fn client(&self) -> Result<C, AwsError> {
+        let session = self.sessions.current().await?;
+        let mut client = lock(&self.client);
+        client.take_if(|(made_for, _)| !Arc::ptr_eq(made_for, &session));
+        let (_, client) = client.get_or_insert_with(|| (session.clone(), (self.connect)(&session.config)));
+        Ok(client.clone())
+    }
+}

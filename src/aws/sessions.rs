@@ -1,0 +1,85 @@
+//! The credentials of one account: arnhook's own, or those of a role that it assumes.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use aws_config::SdkConfig;
+use aws_config::identity::IdentityCache;
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::SharedCredentialsProvider;
+use tokio::sync::Mutex;
+
+use super::action::Action;
+use super::attempt::attempt;
+use super::whole_xml::WholeXml;
+use crate::metrics::Metrics;
+use crate::resources::{AwsError, Role};
+
+const ASSUME_ROLE: Action = Action::new("sts:AssumeRole", &[]);
+const RENEW_BEFORE_EXPIRY: Duration = Duration::from_secs(120);
+const SESSION_NAME: &str = "arnhook";
+
+/// The SDK's settings with one set of credentials.
+pub struct Session {
+    pub config: SdkConfig,
+    renew_at: Option<SystemTime>,
+}
+
+pub struct Sessions {
+    pub metrics: Arc<Metrics>,
+    config: SdkConfig,
+    role: Option<Role>,
+    current: Mutex<Option<Arc<Session>>>,
+}
+
+impl Sessions {
+    pub fn new(config: SdkConfig, role: Option<Role>, metrics: Arc<Metrics>) -> Self {
+        Self { metrics, config, role, current: Mutex::default() }
+    }
+
+    pub async fn current(&self) -> Result<Arc<Session>, AwsError> {
+        let mut current = self.current.lock().await;
+        let is_valid = |session: &&Arc<Session>| session.renew_at.is_none_or(|at| SystemTime::now() < at);
+        if let Some(session) = current.as_ref().filter(is_valid) {
+            return Ok(session.clone());
+        }
+        // A new cache, so that a new session asks the credential chain again.
+        let mut config = self.config.to_builder().identity_cache(IdentityCache::lazy().build()).build();
+        let mut renew_at = None;
+        if let Some(role) = &self.role {
+            let credentials = self.assume(role, &config).await?;
+            renew_at = credentials.expiry().and_then(|expiry| expiry.checked_sub(RENEW_BEFORE_EXPIRY));
+            config = config.into_builder().credentials_provider(SharedCredentialsProvider::new(credentials)).build();
+        }
+        Ok(current.insert(Arc::new(Session { config, renew_at })).clone())
+    }
+
+    /// The SDK would go on using credentials that AWS refuses until the time at which it thinks they expire.
+    pub async fn discard(&self) {
+        *self.current.lock().await = None;
+    }
+
+    async fn assume(&self, role: &Role, own: &SdkConfig) -> Result<Credentials, AwsError> {
+        let call = aws_sdk_sts::Client::new(own)
+            .assume_role()
+            .role_arn(role.arn())
+            .role_session_name(SESSION_NAME)
+            .set_external_id(role.external_id().map(str::to_owned));
+        let output = match attempt(&self.metrics, ASSUME_ROLE, call.customize().interceptor(WholeXml).send()).await {
+            Err(AwsError::Forbidden { .. }) => {
+                let has_external_id = role.external_id().is_some();
+                return Err(AwsError::RoleRefused { role: role.arn().to_owned(), has_external_id });
+            }
+            answer => answer?,
+        };
+        let given = output.and_then(|output| output.credentials).ok_or(ASSUME_ROLE.garbled())?;
+        let expiry = SystemTime::try_from(given.expiration).ok();
+        Ok(Credentials::new(
+            given.access_key_id,
+            given.secret_access_key,
+            Some(given.session_token),
+            expiry,
+            SESSION_NAME,
+        ))
+    }
+}

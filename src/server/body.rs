@@ -5,8 +5,8 @@ use futures::StreamExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
-use super::Refusal;
 use super::limits::{BODY_TIMEOUT, MAX_BODY_BYTES, MEMORY_FOR_LARGE_BODIES, MEMORY_FOR_SMALL_BODIES, SMALL_BODY_BYTES};
+use super::refusal::Refusal;
 
 /// A permit is a byte.
 pub struct BodyMemory {

@@ -8,6 +8,7 @@ pub const MAX_BODY_BYTES: usize = 8 << 20;
 pub const SMALL_BODY_BYTES: usize = 32 << 10;
 pub const MEMORY_FOR_SMALL_BODIES: usize = 24 << 20;
 pub const MEMORY_FOR_LARGE_BODIES: usize = 24 << 20;
+pub const MAX_JSON_DEPTH: usize = 128;
 pub const MAX_HEADER_BYTES: u16 = 16 << 10;
 
 pub const MAX_CONNECTIONS: usize = 1024;

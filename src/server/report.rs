@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
-use super::Route;
 use super::review::{Operation, Review};
-use crate::decide::{Denial, Outcome, PolicyVerdict, Verdict};
+use crate::kinds::Phase;
 use crate::metrics::Metrics;
-use crate::target_group::GroupArn;
+use crate::verdict::{Denial, Outcome, PolicyVerdict, Verdict};
 
 /// Longer than any name that Kubernetes accepts.
 const MAX_LOGGED_BYTES: usize = 512;
 
-pub fn decision(metrics: &Metrics, route: Route, review: &Review, verdict: &Verdict, took: Duration) {
-    let webhook = if let Route::Mutate = route { "mutate" } else { "validate" };
-    let operation = match review.operation() {
+pub fn decision(metrics: &Metrics, phase: Phase, review: &Review<'_>, verdict: &Verdict, took: Duration) {
+    let webhook = if let Phase::Mutate = phase { "mutate" } else { "validate" };
+    let operation = match review.operation {
         Operation::Create => "create",
         Operation::Update => "update",
         Operation::Other => "other",
@@ -27,7 +26,7 @@ pub fn decision(metrics: &Metrics, route: Route, review: &Review, verdict: &Verd
     let denial = verdict.denial();
     metrics.admission(webhook, operation, outcome, took);
     if let Some(denial) = denial {
-        metrics.denial(denial.cause());
+        metrics.denial(denial.cause().as_str());
     }
     if let Some(policy) = verdict.policy {
         metrics.policy_verdict(match policy {
@@ -41,13 +40,13 @@ pub fn decision(metrics: &Metrics, route: Route, review: &Review, verdict: &Verd
         webhook,
         operation,
         outcome,
-        uid = review.uid(),
-        namespace = clip(review.namespace()),
-        name = clip(review.name()),
-        user = clip(review.user()),
-        dry_run = review.is_dry_run().then_some(true),
+        uid = review.uid,
+        namespace = clip(review.namespace.as_deref().unwrap_or_default()),
+        name = clip(review.name.as_deref().unwrap_or_default()),
+        user = clip(&review.user_info.username),
+        dry_run = review.dry_run.filter(|is_dry_run| *is_dry_run),
         selector = verdict.selector.as_deref().map(clip),
-        arn = verdict.arn.as_ref().map(GroupArn::as_str),
+        arn = verdict.arn.as_deref().map(clip),
         code = denial.map(Denial::code),
         denial = denial.map(Denial::message),
         warnings = (!verdict.warnings().is_empty()).then(|| verdict.warnings().join("; ")),

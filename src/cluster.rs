@@ -11,7 +11,7 @@ use kube::{Api, Client, Config, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::binding::{Flavor, KIND, PLURAL};
+use crate::kinds::binding::{BindingApi, KIND, PLURAL};
 use crate::text::root_cause;
 
 /// Room for every webhook on a binding to use its own time limit.
@@ -33,6 +33,13 @@ impl ClusterError {
             Self::Refused(status) => Some(status.code),
             _ => None,
         }
+    }
+
+    /// The message of the cause with `reason` in the status's details.
+    pub fn detail(&self, reason: &str) -> Option<&str> {
+        let Self::Refused(status) = self else { return None };
+        let cause = status.details.as_ref()?.causes.iter().find(|cause| cause.reason == reason)?;
+        Some(&cause.message)
     }
 
     pub fn is_already_exists(&self) -> bool {
@@ -76,21 +83,21 @@ where
     call(api.patch(&object.name_any(), &params, &Patch::Apply(object))).await
 }
 
-pub fn binding_resource(flavor: Flavor) -> ApiResource {
-    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(flavor.group(), flavor.version(), KIND), PLURAL)
+pub fn binding_resource(binding_api: BindingApi) -> ApiResource {
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(binding_api.group(), binding_api.version(), KIND), PLURAL)
 }
 
 /// The bindings of one namespace, or of all.
-pub fn bindings(client: &Client, flavor: Flavor, namespace: Option<&str>) -> Api<DynamicObject> {
-    let resource = binding_resource(flavor);
+pub fn bindings(client: &Client, binding_api: BindingApi, namespace: Option<&str>) -> Api<DynamicObject> {
+    let resource = binding_resource(binding_api);
     match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
     }
 }
 
-pub async fn has_bindings(client: &Client, flavor: Flavor) -> Result<bool, ClusterError> {
-    match call(client.list_api_group_resources(&binding_resource(flavor).api_version)).await {
+pub async fn has_bindings(client: &Client, binding_api: BindingApi) -> Result<bool, ClusterError> {
+    match call(client.list_api_group_resources(&binding_resource(binding_api).api_version)).await {
         Err(error) if error.code() == Some(404) => Ok(false),
         served => Ok(served?.resources.iter().any(|resource| resource.name == PLURAL)),
     }

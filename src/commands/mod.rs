@@ -96,8 +96,8 @@ fn execute(command: Command) -> Result<Exit, Error> {
 
 async fn read_policy(path: Option<PathBuf>) -> Result<Option<Policy>, Error> {
     let Some(path) = path else { return Ok(None) };
-    let source = reload::Source { flag: "--policy", path };
-    Ok(Some(Policy::parse(&source.read().await?).map_err(|cause| reload::unusable(&[source], cause))?))
+    let file = reload::FlagFile { flag: "--policy", path };
+    Ok(Some(Policy::parse(&file.read().await?).map_err(|cause| reload::unusable(&[file], cause))?))
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no error.

@@ -7,10 +7,11 @@ use tokio::time::{Instant, sleep};
 
 use super::table::plain;
 use super::{Error, Exit, print};
-use crate::aws::{Aws, Query, TargetGroups};
+use crate::aws::{Aws, BindingQuery, TargetGroups};
 use crate::cli::PrefillArgs;
-use crate::decide::prefill::{self, PrefillRefusal};
-use crate::target_group::{Failure, Group, GroupArn, Place, Selector, TagSelector, Target};
+use crate::kinds::binding::prefill::{self, PrefillRefusal};
+use crate::resources::target_group::{Group, GroupArn, Selector, Target};
+use crate::resources::{AwsError, AwsScope, TagSelector};
 use crate::text::Quoted;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -21,29 +22,29 @@ const NEW_GROUP_WAIT: Duration = Duration::from_secs(15);
 pub enum PrefillError {
     #[error("{0}. Nothing was written.")]
     Refused(#[from] PrefillRefusal),
-    #[error("{failure} in {place}. {}", advice(.failure, .place))]
-    Aws { failure: Failure, place: Box<Place> },
+    #[error("{failure} in {scope}. {}", advice(.failure, .scope))]
+    Aws { failure: AwsError, scope: Box<AwsScope> },
     #[error(
-        "{arn} was not found in {place}. A provisioner does not get the provider's profile or role: pass them in its \
+        "{arn} was not found in {scope}. A provisioner does not get the provider's profile or role: pass them in its \
          environment, or with --role-arn."
     )]
-    NotFound { arn: GroupArn, place: Box<Place> },
+    NotFound { arn: GroupArn, scope: Box<AwsScope> },
     #[error("AWS accepted the targets, but still does not list {0} of them. It is safe to run this again.")]
     NotListed(usize),
 }
 
-fn advice(failure: &Failure, place: &Place) -> String {
-    let identity = place.identity.as_deref().unwrap_or("the identity that runs this");
+fn advice(failure: &AwsError, scope: &AwsScope) -> String {
+    let identity = scope.identity.as_deref().unwrap_or("the identity that runs this");
     match failure {
-        Failure::Forbidden { action } => format!("Allow {action} in the IAM policy of {identity}."),
+        AwsError::Forbidden { action } => format!("Allow {action} in the IAM policy of {identity}."),
         _ => "It is safe to run this again.".to_owned(),
     }
 }
 
 pub async fn run(args: PrefillArgs) -> Result<Exit, Error> {
     // A provisioner is not told the provider's region, but the ARN has it.
-    let aws = Aws::load_in(args.arn.region(), args.budget.allowance()).await?;
-    let groups = aws.target_groups(args.role_arn.as_ref());
+    let aws = Aws::load_in(args.arn.region(), args.budget.rate_limit()).await?;
+    let groups = aws.account(args.role_arn.as_ref()).target_groups.clone();
     let job = Prefill { aws, groups, deadline: Instant::now() + args.timeout, args };
     Ok(job.run().await.map(|lines| print(&lines).map(|()| Exit::Passed))??)
 }
@@ -89,16 +90,16 @@ impl Prefill {
                     return Ok(Group { tags: Some(tags), ..group });
                 }
             } else if Instant::now() >= give_up {
-                return Err(PrefillError::NotFound { arn: arn.clone(), place: self.place(None).await });
+                return Err(PrefillError::NotFound { arn: arn.clone(), scope: self.scope(None).await });
             }
             sleep(POLL).await;
         }
     }
 
     /// Found as the watcher finds them, since it must come to the same predecessor.
-    async fn matches(&self, tags: &TagSelector) -> Result<Vec<Group>, Failure> {
+    async fn matches(&self, tags: &TagSelector) -> Result<Vec<Group>, AwsError> {
         let selector = Selector::Tags(tags.clone());
-        let queries = [Query { bound: &self.args.arn, selector: &selector }];
+        let queries = [BindingQuery { bound: &self.args.arn, selector: &selector }];
         let seen = self.groups.survey(self.deadline).await?.confirm(&queries).await;
         Ok(seen.into_iter().next().transpose()?.map(|seen| seen.matches).unwrap_or_default())
     }
@@ -119,15 +120,15 @@ impl Prefill {
         }
     }
 
-    async fn explained<T>(&self, call: impl Future<Output = Result<T, Failure>>) -> Result<T, PrefillError> {
+    async fn explained<T>(&self, call: impl Future<Output = Result<T, AwsError>>) -> Result<T, PrefillError> {
         match call.await {
             Ok(answer) => Ok(answer),
-            Err(failure) => Err(PrefillError::Aws { place: self.place(Some(&failure)).await, failure }),
+            Err(failure) => Err(PrefillError::Aws { scope: self.scope(Some(&failure)).await, failure }),
         }
     }
 
-    async fn place(&self, failure: Option<&Failure>) -> Box<Place> {
-        Box::new(self.aws.place(self.args.role_arn.as_ref(), failure, Instant::now() + POLL * 2).await)
+    async fn scope(&self, failure: Option<&AwsError>) -> Box<AwsScope> {
+        Box::new(self.aws.scope(self.args.role_arn.as_ref(), failure, Instant::now() + POLL * 2).await)
     }
 }
 

@@ -14,12 +14,12 @@ use crate::aws::Aws;
 use crate::cli::ServeArgs;
 use crate::metrics::Metrics;
 use crate::policy::{CurrentPolicy, Policy};
-use crate::reload::{self, Source};
+use crate::reload::{self, FlagFile};
 use crate::server::connections::Server;
 use crate::server::{self, Webhook};
 use crate::sync::lock;
 use crate::tls::{ServingCert, managed};
-use crate::{cluster, logging, watch};
+use crate::{cluster, kinds, logging, watch};
 
 pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
     let log = logging::start(args.log_format);
@@ -27,17 +27,17 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
     drop(rlimit::increase_nofile_limit(8192));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let metrics = Arc::new(Metrics::default());
-    let aws = Arc::new(Aws::load(args.budget.allowance(), metrics.clone()).await?);
+    let aws = Arc::new(Aws::load(args.budget.rate_limit(), metrics.clone()).await?);
     let policy = follow_policy(args.policy.clone(), &metrics).await?;
     let (stopping, draining) = (CancellationToken::new(), CancellationToken::new());
 
     let mut cert_manager: JoinSet<()> = JoinSet::new();
     let cert = serving_cert(&args, &metrics, &mut cert_manager).await?;
-    let watcher = if args.watch.watch || args.watch.rebind {
+    let watcher = if let Some(settings) = args.watch.settings() {
         let client = cluster::connect(None).await?;
         let namespace = own_namespace(&args, &client);
         let (aws, metrics, policy) = (aws.clone(), metrics.clone(), policy.clone());
-        Some(watch::Watcher { client, namespace, aws, metrics, policy, settings: args.watch.clone() })
+        Some(watch::Watcher { client, namespace, aws, metrics, policy, settings })
     } else {
         None
     };
@@ -54,8 +54,11 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
         aws: aws.clone(),
         metrics: metrics.clone(),
         policy,
-        rebinding: args.watch.rebind,
-        load_balancer_classes: args.classes.load_balancer_classes,
+        settings: kinds::Settings {
+            rebinding: args.watch.rebind,
+            load_balancer_classes: args.classes.load_balancer_classes,
+            reads_manifests: false,
+        },
     };
     let mut draining_tasks: JoinSet<()> = JoinSet::new();
     draining_tasks.spawn(server(server::router(webhook), Some(cert.acceptor()?), draining.clone()).run(listener));
@@ -87,7 +90,7 @@ async fn follow_policy(path: Option<PathBuf>, metrics: &Arc<Metrics>) -> Result<
         let current = current.clone();
         let apply =
             move |[bytes]: &[Vec<u8>; 1]| Policy::parse(bytes).map(|policy| *lock(&current) = Some(Arc::new(policy)));
-        reload::follow("policy", [Source { flag: "--policy", path }], metrics.clone(), apply).await?;
+        reload::follow("policy", [FlagFile { flag: "--policy", path }], metrics.clone(), apply).await?;
     }
     Ok(current)
 }
@@ -99,10 +102,10 @@ async fn serving_cert(
 ) -> Result<Arc<ServingCert>, Error> {
     let (cert, tls) = (Arc::new(ServingCert::default()), &args.tls);
     if let (Some(chain), Some(key)) = (tls.tls_cert.clone(), tls.tls_key.clone()) {
-        let sources = [Source { flag: "--tls-cert", path: chain }, Source { flag: "--tls-key", path: key }];
+        let files = [FlagFile { flag: "--tls-cert", path: chain }, FlagFile { flag: "--tls-key", path: key }];
         let (cert, gauges) = (cert.clone(), metrics.clone());
         let apply = move |[chain, key]: &[Vec<u8>; 2]| cert.install(chain, key, &gauges).map(drop);
-        reload::follow("certificate", sources, metrics.clone(), apply).await?;
+        reload::follow("certificate", files, metrics.clone(), apply).await?;
     } else {
         let client = cluster::connect(None).await.map_err(Error::NoCertificate)?;
         let settings = managed::Settings {

@@ -13,11 +13,11 @@ use tokio::time::Instant;
 use super::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
 use super::{Error, Exit, print_json, print_styled, read_policy};
 use crate::aws::Aws;
-use crate::binding::{Flavor, KIND, Stored};
 use crate::cli::{StatusArgs, StatusOutput};
 use crate::cluster::{self, call};
-use crate::decide::rebind::{self, Action};
-use crate::decide::state::{Finding, State};
+use crate::kinds::binding::rebind::{self, Action};
+use crate::kinds::binding::state::{Finding, State};
+use crate::kinds::binding::{BindingApi, KIND, Stored};
 use crate::watch::{self, Reason, Records};
 
 const REBINDING: &str = "Rebinding";
@@ -48,12 +48,12 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
     let client = cluster::connect(args.context.as_deref()).await?;
     let namespace = (!args.all_namespaces).then(|| args.namespace.as_deref().unwrap_or(client.default_namespace()));
     let (mut bindings, mut has_crd) = (Vec::new(), false);
-    for flavor in Flavor::ALL {
+    for binding_api in BindingApi::ALL {
         // Discovery is open to every user; a list would be refused before it could say that the CRD is absent.
-        if cluster::has_bindings(&client, flavor).await? {
+        if cluster::has_bindings(&client, binding_api).await? {
             has_crd = true;
-            let api = cluster::bindings(&client, flavor, namespace);
-            bindings.extend(cluster::list(&api, |object| Arc::new(watch::read(flavor, object))).await?);
+            let api = cluster::bindings(&client, binding_api, namespace);
+            bindings.extend(cluster::list(&api, |object| Arc::new(Stored::read(binding_api, object))).await?);
         }
     }
     let notes = rebind_notes(&client, namespace).await;
@@ -61,7 +61,7 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
     rows.retain(|row| namespace.is_none_or(|namespace| row.namespace == namespace));
     bindings.retain(|binding| !rows.iter().any(|row| row.is_about(binding)));
     if !bindings.is_empty() {
-        let aws = Aws::load(args.budget.allowance(), Arc::default()).await?;
+        let aws = Aws::load(args.budget.rate_limit(), Arc::default()).await?;
         let findings = watch::sweep_once(&aws, &bindings, policy.as_ref(), Instant::now() + args.timeout).await;
         rows.extend(bindings.iter().zip(&findings).map(|(binding, finding)| Row::new(binding, finding, &notes)));
     }
@@ -96,7 +96,7 @@ impl Row {
             other => (None, other.reason().map(str::to_owned)),
         };
         Self {
-            api_group: binding.flavor.group(),
+            api_group: binding.binding_api.group(),
             namespace: binding.namespace.clone(),
             name: binding.name.clone(),
             selector: binding.selector.as_ref().map(ToString::to_string),
@@ -108,7 +108,8 @@ impl Row {
     }
 
     fn is_about(&self, binding: &Stored) -> bool {
-        (self.api_group, &self.namespace, &self.name) == (binding.flavor.group(), &binding.namespace, &binding.name)
+        (self.api_group, &self.namespace, &self.name)
+            == (binding.binding_api.group(), &binding.namespace, &binding.name)
     }
 }
 
@@ -129,7 +130,7 @@ async fn unfinished_rebinds(client: &Client, install_namespace: Option<String>, 
     let rows = records.into_iter().map(|record| {
         let cancel = format!("Deleting the ConfigMap {install_namespace}/{} cancels it.", record.config_map_name());
         Row {
-            api_group: Flavor::Upstream.group(),
+            api_group: BindingApi::Upstream.group(),
             selector: record.binding().selector.map(|selector| selector.to_string()),
             state: REBINDING,
             current_arn: record.new_arn().map(|arn| arn.to_string()),

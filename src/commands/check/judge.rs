@@ -9,15 +9,18 @@ use tokio::time::Instant;
 use super::report::{Entry, Grade};
 use crate::admission;
 use crate::aws::Aws;
-use crate::binding::{Binding, Flavor, type_name};
-use crate::decide::Request;
-use crate::decide::service::{self, Stage};
+use crate::kinds::binding::BindingApi;
+use crate::kinds::service::{self, load_balancer_name};
+use crate::kinds::view::{to_json, type_name};
+use crate::kinds::{Kind, Phase, Request, Settings};
 use crate::policy::Policy;
 use crate::text::Quoted;
+use crate::verdict::Verdict;
 
 pub struct Judge {
     pub aws: Aws,
     pub policy: Option<Policy>,
+    pub settings: Settings,
     pub deadline: Instant,
 }
 
@@ -25,7 +28,7 @@ impl Judge {
     /// The entry filled in, and the object as the webhook would patch it.
     pub async fn binding(
         self: Arc<Self>,
-        flavor: Flavor,
+        binding_api: BindingApi,
         mut object: Value,
         mut entry: Entry,
     ) -> (Entry, Option<Value>) {
@@ -42,7 +45,8 @@ impl Judge {
             .for_each(|(_, value)| *value = "".into());
         entry.is_shareable = object["spec"]["multiClusterTargetGroup"] == true;
         let namespace = entry.namespace.clone();
-        let mutated = admission::mutate(&self.aws, &self.request(flavor, &object, &namespace), self.deadline).await;
+        let kind = Kind::Binding(binding_api);
+        let mutated = self.decide(kind, Phase::Mutate, &object, &namespace).await;
         entry.note(&mutated);
         if entry.result != Grade::Pass {
             return (entry, None);
@@ -52,23 +56,25 @@ impl Judge {
             entry.deny("invalid", error.to_string());
             return (entry, None);
         }
-        entry.note(&admission::validate(&self.aws, &self.request(flavor, &object, &namespace), self.deadline).await);
+        entry.note(&self.decide(kind, Phase::Validate, &object, &namespace).await);
         (entry, patch.map(|_| object))
     }
 
-    fn request<'a>(&'a self, flavor: Flavor, object: &'a Value, namespace: &'a str) -> Request<'a> {
-        let binding = Binding::read(flavor, object);
-        // We cannot know whether the cluster rebinds. Taking it that it does gives the stricter verdict.
-        Request { binding, stored: None, namespace, user: "", policy: self.policy.as_ref(), rebinding: true }
+    async fn decide(&self, kind: Kind, phase: Phase, object: &Value, namespace: &str) -> Verdict {
+        let (object, policy) = (&to_json(object), self.policy.as_ref());
+        let request = Request { object, stored: None, namespace, user: "", policy, settings: &self.settings };
+        admission::decide(&self.aws, kind, phase, &request, self.deadline).await
     }
 }
 
 /// An entry for a Service, if there is anything to say about its load balancer's name.
-pub fn service(object: &Value, mut entry: Entry, classes: &[String]) -> Option<Entry> {
-    let asks_for_name = service::ANNOTATIONS.iter().any(|key| !object["metadata"]["annotations"][key].is_null());
+pub fn service(object: &Value, mut entry: Entry, settings: &Settings) -> Option<Entry> {
+    let asks_for_name =
+        load_balancer_name::ANNOTATIONS.iter().any(|key| !object["metadata"]["annotations"][key].is_null());
+    let request = Request { object: &to_json(object), stored: None, namespace: "", user: "", policy: None, settings };
     match refusal_of_metadata(object).filter(|_| asks_for_name) {
         Some(refusal) => entry.deny("invalid", refusal),
-        None => entry.note(&service::review(object, Stage::Manifest, classes)),
+        None => entry.note(&service::validate(&request)),
     }
     (entry.result != Grade::Pass || !entry.warnings.is_empty()).then_some(entry)
 }
@@ -98,13 +104,13 @@ fn refusal_of_metadata(object: &Value) -> Option<String> {
                     "the API server would refuse it: the value of {} in metadata.{map} must be a string, but it is {}. \
                  Put it in quotes.",
                     Quoted(key),
-                    type_name(value)
+                    type_name(&to_json(value))
                 )
             })
         }
         other => Some(format!(
             "the API server would refuse it: metadata.{map} must be a mapping, but it is {}.",
-            type_name(other)
+            type_name(&to_json(other))
         )),
     })
 }

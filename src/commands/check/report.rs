@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::input::{Document, InputError};
 use crate::commands::Exit;
 use crate::commands::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
-use crate::decide::{Denial, Verdict};
+use crate::verdict::{Cause, Verdict};
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -61,10 +61,10 @@ impl Entry {
     pub fn note(&mut self, verdict: &Verdict) {
         self.warnings.extend_from_slice(verdict.warnings());
         self.selector = self.selector.take().or_else(|| verdict.selector.clone());
-        self.arn = self.arn.take().or_else(|| verdict.arn.as_ref().map(ToString::to_string));
+        self.arn = self.arn.take().or_else(|| verdict.arn.clone());
         if let Some(denial) = verdict.denial() {
-            self.deny(denial.cause(), denial.message());
-            if let Denial::Aws { .. } = denial {
+            self.deny(denial.cause().as_str(), denial.message().to_owned());
+            if let Cause::AwsRefused | Cause::AwsUnavailable = denial.cause() {
                 self.result = Grade::Unknown;
             }
         }

@@ -6,9 +6,9 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client, ResourceExt};
 
 use super::Check;
-use crate::binding::{ARN_FIELD, Flavor, NAME_FIELD, PLURAL};
 use crate::cluster::{self, WEBHOOK, call};
-use crate::target_group::GroupArn;
+use crate::kinds::binding::{ARN_FIELD, BindingApi, NAME_FIELD, PLURAL};
+use crate::resources::target_group::GroupArn;
 use crate::watch::Records;
 
 const OLDEST_MINOR: u32 = 28;
@@ -28,25 +28,25 @@ pub async fn version(client: &Client) -> Check {
     }
 }
 
-/// The flavors whose CRD is present, and what there is to say about them.
-pub async fn crds(client: &Client) -> (Vec<Flavor>, Vec<Check>) {
+/// The APIs whose CRD is present, and what there is to say about them.
+pub async fn crds(client: &Client) -> (Vec<BindingApi>, Vec<Check>) {
     let kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
     let api: Api<DynamicObject> = Api::all_with(client.clone(), &ApiResource::from_gvk(&kind));
     let (mut present, mut checks) = (Vec::new(), Vec::new());
-    for flavor in Flavor::ALL {
-        let name = format!("{PLURAL}.{}", flavor.group());
+    for binding_api in BindingApi::ALL {
+        let name = format!("{PLURAL}.{}", binding_api.group());
         match call(api.get_opt(&name)).await {
             Err(error) => checks.push(Check::unreadable(&format!("read the CRD {name}"), &error)),
             Ok(None) => {}
             Ok(Some(crd)) => {
                 let mut versions = crd.data["spec"]["versions"].as_array().into_iter().flatten();
                 let field = format!("/schema/openAPIV3Schema/properties/spec/properties/{NAME_FIELD}");
-                let has_name_field =
-                    versions.any(|version| version["name"] == flavor.version() && version.pointer(&field).is_some());
+                let has_name_field = versions
+                    .any(|version| version["name"] == binding_api.version() && version.pointer(&field).is_some());
                 let last = if has_name_field { "and spec.targetGroupName" } else { "but not spec.targetGroupName" };
                 checks
                     .push(Check::Ok(format!("CRD {name} allows both annotations, a name in spec.{ARN_FIELD}, {last}")));
-                present.push(flavor);
+                present.push(binding_api);
             }
         }
     }
@@ -128,7 +128,7 @@ pub async fn rebinds(client: &Client) -> Vec<Check> {
 }
 
 /// The cluster's region and what shows it, if anything that we may read does.
-pub async fn region(client: &Client, flavor: Flavor) -> Option<(String, &'static str)> {
+pub async fn region(client: &Client, binding_api: BindingApi) -> Option<(String, &'static str)> {
     let first = ListParams::default().limit(1);
     let nodes = call(Api::<Node>::all(client.clone()).list_metadata(&first)).await.ok();
     let label =
@@ -136,7 +136,7 @@ pub async fn region(client: &Client, flavor: Flavor) -> Option<(String, &'static
     if let Some(region) = label {
         return Some((region.clone(), "the cluster's nodes are"));
     }
-    let bindings = call(cluster::bindings(client, flavor, None).list(&first)).await.ok()?;
+    let bindings = call(cluster::bindings(client, binding_api, None).list(&first)).await.ok()?;
     let arn = GroupArn::parse(bindings.items.first()?.data["spec"][ARN_FIELD].as_str()?)?;
     Some((arn.region().to_owned(), "the groups of existing bindings are"))
 }

@@ -61,14 +61,14 @@ pub async fn run(args: DoctorArgs) -> Result<Exit, Error> {
     let mut findings = Findings::default();
     findings.add(installation::version(&client).await)?;
     if findings.failures == 0 {
-        let (flavors, checks) = installation::crds(&client).await;
+        let (binding_apis, checks) = installation::crds(&client).await;
         checks.into_iter().try_for_each(|check| findings.add(check))?;
         let (is_registered, check) = installation::registration(&client).await;
         findings.add(check)?;
         installation::rebinds(&client).await.into_iter().try_for_each(|check| findings.add(check))?;
         let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
-        for flavor in flavors.into_iter().filter(|_| is_registered) {
-            let probe = probe::Probe { client: &client, flavor, namespace };
+        for binding_api in binding_apis.into_iter().filter(|_| is_registered) {
+            let probe = probe::Probe { client: &client, binding_api, namespace };
             probe.run(args.target_group.as_deref(), &mut findings).await?;
         }
     }

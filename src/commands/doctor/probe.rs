@@ -4,23 +4,24 @@ use kube::Client;
 use kube::api::{DynamicObject, PostParams};
 use serde_json::json;
 
-use super::installation;
-use super::{Check, Findings};
-use crate::binding::{Flavor, annotations};
+use super::{Check, Findings, installation};
 use crate::cluster::{self, ClusterError, WEBHOOK, call};
 use crate::commands::Error;
+use crate::kinds::binding::{BindingApi, annotations};
+use crate::resources::{AwsScope, ErrorClass};
 use crate::text::Quoted;
+use crate::verdict::{Cause, Detail};
 
 pub struct Probe<'a> {
     pub client: &'a Client,
-    pub flavor: Flavor,
+    pub binding_api: BindingApi,
     pub namespace: &'a str,
 }
 
 enum Reply {
     /// arnhook asked AWS, and there is no such group in this account and region.
     NotFound {
-        place: String,
+        scope: AwsScope,
         /// Why the tagging API gave no hints, if it gave none.
         without_hints: Option<String>,
     },
@@ -35,12 +36,14 @@ impl Probe<'_> {
     pub async fn run(&self, known_group: Option<&str>, findings: &mut Findings) -> Result<(), Error> {
         // A group that cannot exist: only arnhook, having heard from AWS, answers "not found".
         let absent = format!("arnhook-doctor-{:08x}", fastrand::u32(..));
-        let place = match self.dry_run(annotations::NAME, &absent).await {
-            Reply::NotFound { place, .. } => place,
+        let scope = match self.dry_run(annotations::NAME, &absent).await {
+            Reply::NotFound { scope, .. } => scope,
             other => return findings.add(self.unexpected(other)),
         };
-        findings
-            .add(Check::Ok(format!("a dry-run {} binding reaches arnhook, and AWS in {place}", self.flavor.group())))?;
+        findings.add(Check::Ok(format!(
+            "a dry-run {} binding reaches arnhook, and AWS in {scope}",
+            self.binding_api.group()
+        )))?;
         findings.add(match self.dry_run(annotations::TAGS, &format!("arnhook-doctor={absent}")).await {
             Reply::NotFound { without_hints: None, .. } => Check::Ok("lookups by tags work".to_owned()),
             Reply::NotFound { without_hints: Some(why), .. } => Check::failed(
@@ -50,15 +53,15 @@ impl Probe<'_> {
             ),
             other => self.unexpected(other),
         })?;
-        findings.add(self.region(&place).await)?;
+        findings.add(self.region(&scope).await)?;
         let Some(name) = known_group else { return Ok(()) };
         findings.add(match self.dry_run(annotations::NAME, name).await {
             Reply::Passed(None) => Check::Ok(format!("a binding for {} is admitted", Quoted(name))),
             Reply::Passed(Some(refusal)) => {
                 Check::Ok(format!("arnhook finds {}; a later step says: {refusal}", Quoted(name)))
             }
-            Reply::NotFound { place, .. } => Check::failed(
-                format!("arnhook does not find {} in {place}", Quoted(name)),
+            Reply::NotFound { scope, .. } => Check::failed(
+                format!("arnhook does not find {} in {scope}", Quoted(name)),
                 "wrong region or account",
                 "set the chart's aws.region, and check which account arnhook's role is in",
             ),
@@ -71,13 +74,11 @@ impl Probe<'_> {
         })
     }
 
-    async fn region(&self, place: &str) -> Check {
-        match installation::region(self.client, self.flavor).await {
-            Some((region, evidence)) if place.ends_with(&format!("region {region}")) => {
-                Check::Ok(format!("{evidence} in {region} too"))
-            }
+    async fn region(&self, scope: &AwsScope) -> Check {
+        match installation::region(self.client, self.binding_api).await {
+            Some((region, evidence)) if scope.region == region => Check::Ok(format!("{evidence} in {region} too")),
             Some((region, evidence)) => Check::failed(
-                format!("arnhook looks in {place}, but {evidence} in {region}"),
+                format!("arnhook looks in {scope}, but {evidence} in {region}"),
                 "wrong region",
                 format!("set the chart's aws.region (AWS_REGION) to {region}"),
             ),
@@ -93,7 +94,7 @@ impl Probe<'_> {
             Reply::Denied(message) => {
                 Check::failed(message, "arnhook is of another release than this doctor", "use the same release")
             }
-            Reply::NotFound { place, .. } => Check::Note(format!("nothing was found in {place}")),
+            Reply::NotFound { scope, .. } => Check::Note(format!("nothing was found in {scope}")),
             Reply::Passed(later) => Check::failed(
                 format!(
                     "a dry-run binding was not resolved by arnhook: {}",
@@ -109,10 +110,10 @@ impl Probe<'_> {
     }
 
     async fn dry_run(&self, annotation: &str, value: &str) -> Reply {
-        let mut binding = DynamicObject::new("arnhook-doctor", &cluster::binding_resource(self.flavor));
+        let mut binding = DynamicObject::new("arnhook-doctor", &cluster::binding_resource(self.binding_api));
         binding.metadata.annotations = Some([(annotation.to_owned(), value.to_owned())].into());
         binding.data = json!({"spec": {"serviceRef": {"name": "arnhook-doctor", "port": 80}}});
-        let api = cluster::bindings(self.client, self.flavor, Some(self.namespace));
+        let api = cluster::bindings(self.client, self.binding_api, Some(self.namespace));
         match call(api.create(&PostParams { dry_run: true, field_manager: None }, &binding)).await {
             Ok(_) => Reply::Passed(None),
             Err(error) => read_refusal(&error),
@@ -123,7 +124,7 @@ impl Probe<'_> {
 fn read_refusal(error: &ClusterError) -> Reply {
     let message = error.to_string();
     if let Some((_, denial)) = message.split_once(&format!("\"{WEBHOOK}\" denied the request: ")) {
-        read_denial(error.code(), denial)
+        read_denial(error, denial)
     } else if message.contains(&format!("failed calling webhook \"{WEBHOOK}\"")) {
         Reply::Broken(read_failed_call(&message))
     } else if message.contains("webhook") || error.code() == Some(422) {
@@ -135,27 +136,33 @@ fn read_refusal(error: &ClusterError) -> Reply {
     }
 }
 
-fn read_denial(code: Option<u16>, denial: &str) -> Reply {
-    if let Some((place, _)) = denial.split_once(" was not found in ").and_then(|(_, rest)| rest.split_once('.')) {
-        let why = denial.split_once("gave no hints (").and_then(|(_, rest)| rest.rsplit_once("), so"));
-        return Reply::NotFound { place: place.to_owned(), without_hints: why.map(|(why, _)| why.to_owned()) };
+/// Goes by the denial's details, and only shows its words.
+fn read_denial(error: &ClusterError, words: &str) -> Reply {
+    let detail = |detail: Detail| error.detail(detail.reason());
+    if detail(Detail::Cause) == Some(Cause::NotFound.as_str()) {
+        let scope = AwsScope {
+            region: detail(Detail::Region).unwrap_or_default().to_owned(),
+            account: detail(Detail::Account).map(str::to_owned),
+            identity: None,
+        };
+        return Reply::NotFound { scope, without_hints: detail(Detail::TaggingError).map(str::to_owned) };
     }
-    let (cause, fix) = match code {
-        _ if !denial.starts_with("could not look up") => return Reply::Denied(denial.to_owned()),
-        _ if denial.contains("arnhook's credentials (") || denial.contains("could not get AWS credentials") => (
+    let (cause, fix) = match detail(Detail::AwsError) {
+        None => return Reply::Denied(words.to_owned()),
+        Some(class) if class == ErrorClass::Credentials.as_str() => (
             "arnhook has no valid AWS credentials",
             "set the chart's aws.roleArn for IRSA, or make a Pod Identity association, and restart the pods",
         ),
-        Some(403) => (
+        Some(class) if class == ErrorClass::Permission.as_str() => (
             "no IAM permission (if the identity is the node's role, IRSA or Pod Identity is not in effect)",
             "attach the policy in deploy/opentofu/iam-policy.json to arnhook's role",
         ),
-        _ => (
+        Some(_) => (
             "AWS is throttling, or arnhook cannot reach it (a misspelt region looks the same)",
             "run doctor again; then check aws.region, the proxy, VPC endpoints and the pods' egress",
         ),
     };
-    Reply::Broken(Check::failed(denial, cause, fix))
+    Reply::Broken(Check::failed(words, cause, fix))
 }
 
 fn read_failed_call(message: &str) -> Check {

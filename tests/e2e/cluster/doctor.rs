@@ -1,14 +1,14 @@
 //! `arnhook doctor`, with each part of an installation broken in turn.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::rig::arnhook::Arnhook;
+use crate::rig::arnhook::{self, Arnhook};
 use crate::rig::cluster::{Cluster, Crd, reference, registration};
 use crate::rig::fake_aws::{FakeAws, Fault};
 use crate::rig::process::run;
 use crate::rig::upstream::Upstream;
 use crate::rig::world::World;
-use crate::rig::{Certs, REGION, arnhook, assert_has, eventually, merged};
+use crate::rig::{ACCOUNT, Certs, REGION, assert_has, by_name, eventually, merged};
 
 /// The API server sees a change of registration a moment after it is made.
 #[track_caller]
@@ -17,6 +17,25 @@ fn says(world: &World, args: &[&str], code: i32, words: &[&str]) {
         let output = run(world.arnhook_command().arg("doctor").args(args));
         if output.code == code && words.iter().all(|word| output.stdout.contains(word)) { Ok(()) } else { Err(output) }
     });
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn the_cause_of_a_denial_survives_the_api_server() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, &[]);
+    let details = || {
+        let status = world.dry_run(&by_name("web", "absent")).object;
+        let causes = status["details"]["causes"].as_array().unwrap().iter();
+        Value::from_iter(causes.map(|cause| (cause["reason"].as_str().unwrap(), cause["message"].clone())))
+    };
+    let not_found =
+        json!({"arnhook.dev/cause": "not_found", "arnhook.dev/account": ACCOUNT, "arnhook.dev/region": REGION});
+    assert_eq!(details(), not_found);
+    aws.state().expired_keys.insert("testing".into());
+    let refused = json!({"arnhook.dev/cause": "aws_refused", "arnhook.dev/aws-error": "credentials"});
+    assert_eq!(details(), merged(&not_found, refused));
+    says(&world, &[], 1, &["arnhook has no valid AWS credentials"]);
 }
 
 #[test]

@@ -7,9 +7,12 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::aws::Allowance;
-use crate::decide::service::DEFAULT_CLASSES;
-use crate::target_group::{GroupArn, Role, TagSelector};
+use crate::aws::RateLimit;
+use crate::kinds::service::load_balancer_name::DEFAULT_CLASSES;
+use crate::logging::LogFormat;
+use crate::resources::target_group::GroupArn;
+use crate::resources::{Role, TagSelector};
+use crate::watch;
 
 /// Lets a TargetGroupBinding give its target group's name or tags, and fills in the ARN.
 #[derive(Parser)]
@@ -112,7 +115,7 @@ pub struct TlsArgs {
     pub cert_lifetime: Duration,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args)]
 #[command(next_help_heading = "After admission")]
 pub struct WatchArgs {
     /// Report bindings whose target group was replaced or is missing
@@ -132,6 +135,18 @@ pub struct WatchArgs {
     pub rebind_limit: u16,
 }
 
+impl WatchArgs {
+    /// `None` if nothing is to be watched.
+    pub fn settings(&self) -> Option<watch::Settings> {
+        (self.watch || self.rebind).then(|| watch::Settings {
+            interval: self.watch_interval,
+            lease: self.lease.clone(),
+            rebind: self.rebind,
+            rebind_limit: self.rebind_limit,
+        })
+    }
+}
+
 #[derive(Args)]
 pub struct BudgetArgs {
     /// ELBv2 calls a second, for each account; the tagging API gets twice as many
@@ -143,8 +158,8 @@ pub struct BudgetArgs {
 }
 
 impl BudgetArgs {
-    pub fn allowance(&self) -> Allowance {
-        Allowance { rate: self.aws_rate, burst: self.aws_burst }
+    pub fn rate_limit(&self) -> RateLimit {
+        RateLimit { rate: self.aws_rate, burst: self.aws_burst }
     }
 }
 
@@ -237,12 +252,6 @@ pub struct DoctorArgs {
     /// Context of the kubeconfig [default: the current one]
     #[arg(long, env = "ARNHOOK_CONTEXT")]
     pub context: Option<String>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum LogFormat {
-    Json,
-    Text,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -8,11 +8,15 @@ use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGua
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::cli::LogFormat;
-
 /// More than the reviews of the largest burst. Further lines are dropped, and counted.
 const MAX_WAITING_LINES: usize = 8192;
 const FLUSH_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    Json,
+    Text,
+}
 
 /// Dropping this writes the lines that still wait.
 pub struct Log {

@@ -11,7 +11,7 @@ use crate::metrics::Metrics;
 const POLL: Duration = Duration::from_millis(500);
 
 /// A file, and the flag that named it.
-pub struct Source {
+pub struct FlagFile {
     pub flag: &'static str,
     pub path: PathBuf,
 }
@@ -24,7 +24,7 @@ pub enum FileError {
     Unusable { files: String, cause: String },
 }
 
-impl Source {
+impl FlagFile {
     pub async fn read(&self) -> Result<Vec<u8>, FileError> {
         let unreadable = |error: std::io::Error| FileError::Unreadable {
             flag: self.flag,
@@ -35,16 +35,15 @@ impl Source {
     }
 }
 
-pub fn unusable(sources: &[Source], cause: impl Display) -> FileError {
-    let files: Vec<String> =
-        sources.iter().map(|source| format!("{} {}", source.flag, source.path.display())).collect();
+pub fn unusable(files: &[FlagFile], cause: impl Display) -> FileError {
+    let files: Vec<String> = files.iter().map(|file| format!("{} {}", file.flag, file.path.display())).collect();
     FileError::Unusable { files: files.join(" and "), cause: cause.to_string() }
 }
 
-async fn read_all<const N: usize>(sources: &[Source; N]) -> Result<[Vec<u8>; N], FileError> {
+async fn read_all<const N: usize>(files: &[FlagFile; N]) -> Result<[Vec<u8>; N], FileError> {
     let mut contents = std::array::from_fn(|_| Vec::new());
-    for (content, source) in contents.iter_mut().zip(sources) {
-        *content = source.read().await?;
+    for (content, file) in contents.iter_mut().zip(files) {
+        *content = file.read().await?;
     }
     Ok(contents)
 }
@@ -53,23 +52,23 @@ async fn read_all<const N: usize>(sources: &[Source; N]) -> Result<[Vec<u8>; N],
 /// counted under `label`, and what it last accepted stays in force.
 pub async fn follow<const N: usize, E: Display>(
     label: &'static str,
-    sources: [Source; N],
+    files: [FlagFile; N],
     metrics: Arc<Metrics>,
     apply: impl Fn(&[Vec<u8>; N]) -> Result<(), E> + Send + 'static,
 ) -> Result<(), FileError> {
-    let first = read_all(&sources).await?;
-    apply(&first).map_err(|cause| unusable(&sources, cause))?;
+    let first = read_all(&files).await?;
+    apply(&first).map_err(|cause| unusable(&files, cause))?;
     metrics.file_broken(label, false);
     tokio::spawn(async move {
         let (mut seen, mut is_handled) = (Ok(first), true);
         loop {
             tokio::time::sleep(POLL).await;
-            let now = read_all(&sources).await;
+            let now = read_all(&files).await;
             if now != seen {
                 // Wait until it holds still: half a policy can be a valid and wider one.
                 (seen, is_handled) = (now, false);
             } else if !std::mem::replace(&mut is_handled, true) {
-                let result = now.and_then(|contents| apply(&contents).map_err(|cause| unusable(&sources, cause)));
+                let result = now.and_then(|contents| apply(&contents).map_err(|cause| unusable(&files, cause)));
                 metrics.file_broken(label, result.is_err());
                 match result {
                     Ok(()) => tracing::info!(file = label, "reloaded"),

@@ -11,11 +11,12 @@ use tokio::time::{Instant, sleep};
 use super::Leader;
 use super::pace::{self, Costs, Pace};
 use super::sweep::{Sweep, Watched};
-use crate::aws::TargetGroups;
-use crate::binding::Stored;
-use crate::decide::state::{self, Finding};
+use crate::aws::{Account, TargetGroups};
+use crate::kinds::binding::Stored;
+use crate::kinds::binding::state::{self, Finding};
+use crate::resources::Role;
+use crate::resources::target_group::{GroupArn, Observation};
 use crate::sync::lock;
-use crate::target_group::{GroupArn, Observation, Role};
 
 /// What a round may take even when the interval is shorter, as it only gets the calls that admissions leave.
 const MIN_ROUND_TIME: Duration = Duration::from_secs(100);
@@ -47,7 +48,7 @@ pub struct AccountWatcher {
     leader: Arc<Leader>,
     role: Option<Role>,
     /// Held, so that its session and its remembered tags last however many roles there are.
-    groups: Arc<TargetGroups>,
+    account: Arc<Account>,
     /// By UID, the bindings that are not `Current`.
     confirmed: HashMap<String, Confirmed>,
     /// By UID, the bindings that opted in and are `Current` on a group in service.
@@ -59,9 +60,9 @@ pub struct AccountWatcher {
 
 impl AccountWatcher {
     pub fn new(leader: Arc<Leader>, role: Option<Role>) -> Self {
-        let groups = leader.aws.target_groups(role.as_ref());
+        let account = leader.aws.account(role.as_ref());
         let (confirmed, steady) = Default::default();
-        Self { leader, role, groups, confirmed, steady, refresh_calls_per_second: 0.0, is_behind: false }
+        Self { leader, role, account, confirmed, steady, refresh_calls_per_second: 0.0, is_behind: false }
     }
 
     /// `swept` is told when each sweep ends.
@@ -98,7 +99,7 @@ impl AccountWatcher {
         let is_steady = |watched: &Watched<'_>| self.steady.get(&watched.binding.uid) == Some(watched.binding);
         pace::choose(&Costs {
             interval: self.leader.interval,
-            calls_to_list: self.groups.calls_to_list(),
+            calls_to_list: self.account.target_groups.calls_to_list(),
             calls_to_describe: opted_in.iter().all(is_steady).then(|| TargetGroups::calls_to_describe(opted_in.len())),
             refresh_calls_per_second: self.refresh_calls_per_second,
             roles,
@@ -113,7 +114,7 @@ impl AccountWatcher {
     async fn look(&mut self, opted_in: &[Watched<'_>], pace: &Pace) {
         if pace.by_arn {
             let arns: HashSet<GroupArn> = opted_in.iter().map(|watched| watched.query.bound.clone()).collect();
-            match self.groups.are_in_service(&Vec::from_iter(arns), self.deadline()).await {
+            match self.account.target_groups.are_in_service(&Vec::from_iter(arns), self.deadline()).await {
                 Ok(true) => return,
                 Ok(false) => {}
                 Err(_) => return sleep(PAUSE_AFTER_FAILURE).await,

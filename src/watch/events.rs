@@ -4,8 +4,8 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Client;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 
-use crate::binding::{Flavor, KIND, Stored};
 use crate::cluster::call;
+use crate::kinds::binding::{BindingApi, KIND, Stored};
 
 const MAX_NOTE_BYTES: usize = 1024;
 
@@ -37,16 +37,16 @@ pub struct Events {
 }
 
 /// The binding that an Event is about.
-pub struct Subject<'a> {
-    pub flavor: Flavor,
+pub struct Regarding<'a> {
+    pub binding_api: BindingApi,
     pub namespace: &'a str,
     pub name: &'a str,
     pub uid: &'a str,
 }
 
-impl<'a> From<&'a Stored> for Subject<'a> {
+impl<'a> From<&'a Stored> for Regarding<'a> {
     fn from(binding: &'a Stored) -> Self {
-        Self { flavor: binding.flavor, namespace: &binding.namespace, name: &binding.name, uid: &binding.uid }
+        Self { binding_api: binding.binding_api, namespace: &binding.namespace, name: &binding.name, uid: &binding.uid }
     }
 }
 
@@ -57,11 +57,11 @@ impl Events {
     }
 
     /// `false` if it could not be sent.
-    pub async fn send(&self, subject: Subject<'_>, reason: Reason, note: &str) -> bool {
-        let Subject { flavor, namespace, name, uid } = subject;
+    pub async fn send(&self, regarding: Regarding<'_>, reason: Reason, note: &str) -> bool {
+        let Regarding { binding_api, namespace, name, uid } = regarding;
         tracing::info!(reason = reason.name(), namespace, name, note, "event");
         let reference = ObjectReference {
-            api_version: Some(format!("{}/{}", flavor.group(), flavor.version())),
+            api_version: Some(format!("{}/{}", binding_api.group(), binding_api.version())),
             kind: Some(KIND.to_owned()),
             namespace: Some(namespace.to_owned()),
             name: Some(name.to_owned()),

@@ -9,18 +9,13 @@ use futures::StreamExt;
 use kube::api::DynamicObject;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::binding::{Flavor, Stored};
 use crate::cluster;
+use crate::kinds::binding::{BindingApi, Stored};
 
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
-
-pub fn read(flavor: Flavor, object: &DynamicObject) -> Stored {
-    Stored::read(flavor, &json!({"metadata": object.metadata, "spec": object.data["spec"]}))
-}
 
 /// By namespace and name. `None` until they have been listed.
 type Bindings = Option<BTreeMap<(String, String), Arc<Stored>>>;
@@ -35,9 +30,14 @@ pub struct Inventory {
 impl Inventory {
     pub fn start(client: &Client, interval: Duration) -> Self {
         let mut watches = JoinSet::new();
-        let kinds = Flavor::ALL.map(|flavor| {
+        let kinds = BindingApi::ALL.map(|binding_api| {
             let (sender, receiver) = watch::channel(None);
-            watches.spawn(follow(cluster::bindings(client, flavor, None), flavor, sender, interval.min(LONGEST_RETRY)));
+            watches.spawn(follow(
+                cluster::bindings(client, binding_api, None),
+                binding_api,
+                sender,
+                interval.min(LONGEST_RETRY),
+            ));
             receiver
         });
         Self { kinds, patience: interval, _watches: watches }
@@ -54,7 +54,7 @@ impl Inventory {
     }
 }
 
-async fn follow(api: Api<DynamicObject>, flavor: Flavor, bindings: watch::Sender<Bindings>, retry: Duration) {
+async fn follow(api: Api<DynamicObject>, binding_api: BindingApi, bindings: watch::Sender<Bindings>, retry: Duration) {
     let key = |object: &DynamicObject| (object.namespace().unwrap_or_default(), object.name_any());
     loop {
         let mut events = pin!(watcher::watcher(api.clone(), watcher::Config::default().page_size(100)));
@@ -62,10 +62,12 @@ async fn follow(api: Api<DynamicObject>, flavor: Flavor, bindings: watch::Sender
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => listing.clear(),
-                Ok(Event::InitApply(object)) => drop(listing.insert(key(&object), Arc::new(read(flavor, &object)))),
+                Ok(Event::InitApply(object)) => {
+                    drop(listing.insert(key(&object), Arc::new(Stored::read(binding_api, &object))))
+                }
                 Ok(Event::InitDone) => drop(bindings.send_replace(Some(std::mem::take(&mut listing)))),
                 Ok(Event::Apply(object)) => bindings.send_modify(|known| {
-                    known.get_or_insert_default().insert(key(&object), Arc::new(read(flavor, &object)));
+                    known.get_or_insert_default().insert(key(&object), Arc::new(Stored::read(binding_api, &object)));
                 }),
                 Ok(Event::Delete(object)) => bindings.send_modify(|known| {
                     known.get_or_insert_default().remove(&key(&object));
@@ -80,7 +82,7 @@ async fn follow(api: Api<DynamicObject>, flavor: Flavor, bindings: watch::Sender
                 }
                 Err(error) => {
                     tracing::warn!(
-                        group = flavor.group(),
+                        group = binding_api.group(),
                         error = crate::text::root_cause(&error),
                         "could not watch bindings"
                     );

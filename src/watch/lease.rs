@@ -1,4 +1,8 @@
 //! One replica at a time, through a Lease.
+//!
+//! No crate fits. kube-leader-election needs an older kube. kube-lease-manager creates its Lease with a
+//! POST, which RBAC cannot tie to a name; it also renews without a `resourceVersion`, and judges expiry
+//! by the holder's clock, so two replicas could rebind at once.
 
 use std::time::Duration;
 

@@ -20,7 +20,6 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use events::Reason;
-pub use inventory::read;
 pub use rebind::Records;
 pub use sweep::sweep_once;
 
@@ -32,13 +31,12 @@ use self::rebind::Rebinder;
 use self::report::Reporter;
 use self::sweep::Watched;
 use crate::aws::Aws;
-use crate::binding::Stored;
-use crate::cli::WatchArgs;
-use crate::decide::state::Finding;
+use crate::kinds::binding::Stored;
+use crate::kinds::binding::state::Finding;
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
+use crate::resources::Role;
 use crate::sync::lock;
-use crate::target_group::Role;
 
 /// How soon a changed binding reaches its account's watcher, and a finding the metrics.
 const LONGEST_TICK: Duration = Duration::from_millis(500);
@@ -49,7 +47,16 @@ pub struct Watcher {
     pub aws: Arc<Aws>,
     pub metrics: Arc<Metrics>,
     pub policy: CurrentPolicy,
-    pub settings: WatchArgs,
+    pub settings: Settings,
+}
+
+pub struct Settings {
+    pub interval: Duration,
+    /// The Lease's name.
+    pub lease: String,
+    pub rebind: bool,
+    /// How many bindings may be moved off groups in service in ten minutes.
+    pub rebind_limit: u16,
 }
 
 /// What the tasks of the replica that holds the Lease share.
@@ -125,7 +132,7 @@ impl Watcher {
         let leader = Arc::new(Leader {
             aws: self.aws.clone(),
             policy: self.policy.clone(),
-            interval: self.settings.watch_interval,
+            interval: self.settings.interval,
             rebinder: self.settings.rebind.then(|| Rebinder::new(self, events.clone(), reporter.clone(), deposed)),
             reporter,
         });

@@ -9,13 +9,13 @@ use tokio::sync::mpsc;
 
 use super::events::{Events, Reason};
 use super::sweep::refused_role;
-use crate::binding::Stored;
-use crate::decide::rebind;
-use crate::decide::state::{Finding, State};
+use crate::kinds::binding::state::{Finding, State};
+use crate::kinds::binding::{Stored, rebind};
 use crate::metrics::{Metrics, StaleBinding};
 use crate::policy::{Claimant, CurrentPolicy, Judgement, Mode};
+use crate::resources::Role;
+use crate::resources::target_group::{Group, GroupArn};
 use crate::sync::lock;
-use crate::target_group::{Group, GroupArn, Role};
 
 const EVENTS_AT_ONCE: usize = 16;
 

@@ -6,18 +6,19 @@ use std::sync::Arc;
 use futures::future::join_all;
 use tokio::time::Instant;
 
-use crate::aws::{Aws, Query, Survey};
-use crate::binding::Stored;
-use crate::decide::state::{self, Finding, Occupancy};
+use crate::aws::{Aws, BindingQuery, Survey};
+use crate::kinds::binding::Stored;
+use crate::kinds::binding::state::{self, Finding, Occupancy};
 use crate::policy::{Claimant, Policy};
-use crate::target_group::{Failure, GroupArn, Observation, Role};
+use crate::resources::target_group::{GroupArn, Observation};
+use crate::resources::{AwsError, Role};
 use crate::text::Quoted;
 
 /// A binding that has all that it takes to look it up.
 #[derive(Clone, Copy)]
 pub struct Watched<'a> {
     pub binding: &'a Arc<Stored>,
-    pub query: Query<'a>,
+    pub query: BindingQuery<'a>,
 }
 
 impl<'a> Watched<'a> {
@@ -31,7 +32,7 @@ impl<'a> Watched<'a> {
             return Err(Finding::Unknown(refusal));
         }
         let unnamed = || Finding::Unknown("the name inside its ARN is not one that AWS allows".to_owned());
-        Ok(Self { binding, query: Query { bound, selector: binding.selector.as_ref().ok_or_else(unnamed)? } })
+        Ok(Self { binding, query: BindingQuery { bound, selector: binding.selector.as_ref().ok_or_else(unnamed)? } })
     }
 }
 
@@ -55,8 +56,8 @@ pub struct Sweep<'a> {
 }
 
 impl<'a> Sweep<'a> {
-    pub async fn begin(aws: &'a Aws, role: Option<&'a Role>, deadline: Instant) -> Result<Self, Failure> {
-        Ok(Self { aws, role, survey: aws.target_groups(role).survey(deadline).await?, deadline })
+    pub async fn begin(aws: &'a Aws, role: Option<&'a Role>, deadline: Instant) -> Result<Self, AwsError> {
+        Ok(Self { aws, role, survey: aws.account(role).target_groups.survey(deadline).await?, deadline })
     }
 
     pub fn groups_in_service(&self) -> HashSet<&GroupArn> {
@@ -64,7 +65,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// See [`Survey::refresh_tags`].
-    pub async fn refresh_tags(&self, bindings: &[Watched<'_>], share: f64) -> Result<usize, Failure> {
+    pub async fn refresh_tags(&self, bindings: &[Watched<'_>], share: f64) -> Result<usize, AwsError> {
         self.survey.refresh_tags(&queries(bindings), share).await
     }
 
@@ -99,7 +100,7 @@ impl<'a> Sweep<'a> {
         let Some(contender) = state::contender(seen).filter(|_| !watched.binding.is_shared) else {
             return Occupancy::Free;
         };
-        let groups = self.aws.target_groups(self.role);
+        let groups = &self.aws.account(self.role).target_groups;
         let read = async {
             let theirs = groups.targets(&contender.arn, self.deadline).await?.unwrap_or_default();
             if Occupancy::of(&theirs, &[]) == Occupancy::Free {
@@ -141,7 +142,7 @@ impl<'a> Sweep<'a> {
     }
 }
 
-fn queries<'a>(bindings: &[Watched<'a>]) -> Vec<Query<'a>> {
+fn queries<'a>(bindings: &[Watched<'a>]) -> Vec<BindingQuery<'a>> {
     bindings.iter().map(|watched| watched.query).collect()
 }
 

@@ -1,6 +1,7 @@
 #![no_main]
 
-use arnhook_fuzz::target_group::{GroupArn, Role};
+use arnhook_fuzz::resources::Role;
+use arnhook_fuzz::resources::target_group::GroupArn;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     // Also put in each place of a real ARN, which chance alone would never reach.
@@ -9,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let [partition, region, account, name, id] = std::array::from_fn(|n| if n == place { text } else { parts[n] });
         let built = format!("arn:{partition}:elasticloadbalancing:{region}:{account}:targetgroup/{name}/{id}");
         if let Some(arn) = GroupArn::parse(&built) {
-            assert_eq!((arn.place(), arn.name()), ([partition, region, account], name));
+            assert_eq!((arn.scope(), arn.name()), ([partition, region, account], name));
         }
         if let Ok(role) = Role::parse(&format!("arn:{partition}:iam::{account}:role/{name}"), Some(id)) {
             assert!(role.account().len() == 12 && role.arn().is_ascii());

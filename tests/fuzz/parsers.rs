@@ -2,7 +2,7 @@
 
 #[path = "../../src/policy/mod.rs"]
 pub mod policy;
-#[path = "../../src/target_group/mod.rs"]
-pub mod target_group;
+#[path = "../../src/resources/mod.rs"]
+pub mod resources;
 #[path = "../../src/text.rs"]
 pub mod text;

@@ -1,7 +1,7 @@
 #![no_main]
 
 use arnhook_fuzz::policy::{Claimant, Judgement, Policy};
-use arnhook_fuzz::target_group::Tags;
+use arnhook_fuzz::resources::Tags;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // Also as the end of a valid start, so that the rules are reached.
@@ -10,6 +10,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let claimant = Claimant { namespace: "shop", role: None };
         let judgement = policy.judge(claimant, "web", Some(&Tags::new()));
         assert_ne!(judgement, Judgement::NeedsTags);
-        assert!(judgement == Judgement::Refused || !policy.allowances(claimant).is_empty());
+        assert!(judgement == Judgement::Refused || !policy.allowed_groups(claimant).is_empty());
     }
 });

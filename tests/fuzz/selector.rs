@@ -1,6 +1,7 @@
 #![no_main]
 
-use arnhook_fuzz::target_group::{GroupName, TagSelector, near_names};
+use arnhook_fuzz::resources::TagSelector;
+use arnhook_fuzz::resources::target_group::{GroupName, near_names};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     match GroupName::parse(text) {

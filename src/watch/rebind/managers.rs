@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 
 use super::record::Record;
-use crate::binding::REBIND_MANAGER;
+use crate::kinds::binding::REBIND_MANAGER;
 
 /// The old managers in place of ours, so that Helm's next server-side apply meets no conflict.
 /// `None` if ours is not there.

@@ -19,11 +19,11 @@ use self::steps::Steps;
 use super::Watcher;
 use super::events::{Events, Reason};
 use super::report::Reporter;
-use crate::binding::Stored;
-use crate::decide::rebind::{self, Action, Hold};
-use crate::decide::state::Replacement;
+use crate::kinds::binding::Stored;
+use crate::kinds::binding::rebind::{self, Action, Hold};
+use crate::kinds::binding::state::Replacement;
+use crate::resources::target_group::GroupArn;
 use crate::sync::lock;
-use crate::target_group::GroupArn;
 
 const LIMIT_WINDOW: Duration = Duration::from_mins(10);
 /// Sweeps before a binding that was rebound is moved off a group in service again.
@@ -114,7 +114,7 @@ impl Rebinder {
             steps: Steps::new(watcher, events),
             reporter,
             limit: watcher.settings.rebind_limit.into(),
-            interval: watcher.settings.watch_interval,
+            interval: watcher.settings.interval,
             ledger: Mutex::default(),
             deposed,
         })

@@ -8,10 +8,9 @@ use kube::{Api, Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::binding::{ARN_FIELD, Flavor, Inferred, NAME_FIELD, Stored, annotations};
 use crate::cluster::{ClusterError, call};
-use crate::target_group::{GroupArn, Selector};
-use crate::watch::inventory;
+use crate::kinds::binding::{ARN_FIELD, BindingApi, Inferred, NAME_FIELD, Stored, annotations};
+use crate::resources::target_group::{GroupArn, Selector};
 
 const VERSION: u32 = 1;
 const LABEL: &str = "arnhook.dev/rebind-record";
@@ -40,7 +39,7 @@ impl Record {
     /// The replacement has a selector, no ARN, and only those inferred fields that the manifest sets.
     /// The webhook fills in the rest as the group is at the create.
     pub fn of(old: &DynamicObject, new_arn: Option<&GroupArn>) -> Self {
-        let binding = inventory::read(Flavor::Upstream, old);
+        let binding = Stored::read(BindingApi::Upstream, old);
         let mut spec = old.data["spec"].as_object().cloned().unwrap_or_default();
         let old_arn = spec.shift_remove(ARN_FIELD).as_ref().and_then(Value::as_str).unwrap_or_default().to_owned();
         spec.retain(|key, _| !Inferred::ALL.iter().any(|inferred| inferred.field() == key));
@@ -83,7 +82,7 @@ impl Record {
     }
 
     pub fn binding(&self) -> Stored {
-        inventory::read(Flavor::Upstream, &self.replacement)
+        Stored::read(BindingApi::Upstream, &self.replacement)
     }
 
     /// Tags get the ARN beside them, as the old group may still carry them too.

@@ -17,16 +17,17 @@ use tokio::time::{Instant, sleep, timeout};
 use super::managers;
 use super::record::{Record, Records};
 use crate::aws::Aws;
-use crate::binding::{ARN_FIELD, Flavor, REBIND_MANAGER, Stored};
 use crate::cluster::{self, ClusterError, call};
-use crate::decide::state::{BoundGroup, Replacement};
+use crate::kinds::binding::state::{BoundGroup, Replacement};
+use crate::kinds::binding::{ARN_FIELD, BindingApi, REBIND_MANAGER, Stored};
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
+use crate::resources::AwsError;
+use crate::resources::target_group::{Group, LookupError, Selector};
 use crate::sync::lock;
-use crate::target_group::{Absence, Failure, Group, Selector};
-use crate::watch::events::{Events, Reason, Subject};
+use crate::watch::Watcher;
+use crate::watch::events::{Events, Reason, Regarding};
 use crate::watch::sweep::refused_role;
-use crate::watch::{Watcher, inventory};
 
 /// Longer than the API server works on a request, so no earlier delete can still go through after it.
 const DELETE_MAY_LAND: Duration = Duration::from_mins(2);
@@ -49,7 +50,7 @@ pub enum RebindError {
     #[error("{0}")]
     RoleRefused(String),
     #[error("AWS could not say whether the bound group is in service: {0}")]
-    Aws(#[from] Failure),
+    Aws(#[from] AwsError),
     #[error("the rebind record could not be stored: {0}")]
     NotRecorded(ClusterError),
     #[error("the old binding could not be deleted: {0}")]
@@ -108,7 +109,7 @@ impl Steps {
     pub async fn start(&self, judged: &Stored, replacement: &Replacement) -> Result<Option<Record>, RebindError> {
         let read = async || {
             let object = call(self.api(&judged.namespace).get_opt(&judged.name)).await?;
-            let object = object.filter(|object| inventory::read(Flavor::Upstream, object) == *judged);
+            let object = object.filter(|object| Stored::read(BindingApi::Upstream, object) == *judged);
             Ok::<_, ClusterError>(object.map(|object| Record::of(&object, Some(&replacement.successor.arn))))
         };
         let Some(tried) = read().await? else { return Ok(None) };
@@ -185,7 +186,7 @@ impl Steps {
             // Changed, so no delete of ours can succeed any more. The next look starts afresh.
             Some(live) if live.resource_version().as_ref() != Some(&record.resource_version) => Ok(Progress::Ended),
             Some(live) => {
-                let binding = inventory::read(Flavor::Upstream, &live);
+                let binding = Stored::read(BindingApi::Upstream, &live);
                 let checked = async {
                     self.dry_run(record).await?;
                     self.check_safe_to_leave(&binding, record, binding.is_retargeted).await
@@ -209,7 +210,8 @@ impl Steps {
         if let Some(refusal) = refused_role(binding, lock(&self.policy).as_deref()) {
             return Err(RebindError::RoleRefused(refusal));
         }
-        let (groups, deadline) = (self.aws.target_groups(binding.role()), Instant::now() + LOOKUP_TIME);
+        let groups = &self.aws.account(binding.role()).target_groups;
+        let deadline = Instant::now() + LOOKUP_TIME;
         let is_in_service = async |arn| match arn {
             Some(arn) => groups.get(&arn, deadline).await.map(|group| group.is_some_and(|group| group.in_service)),
             None => Ok(false),
@@ -311,9 +313,15 @@ impl Steps {
         if refused_role(&binding, lock(&self.policy).as_deref()).is_some() {
             return false;
         }
-        let arn = match self.aws.target_groups(binding.role()).confirm(selector, Instant::now() + LOOKUP_TIME).await {
+        let arn = match self
+            .aws
+            .account(binding.role())
+            .target_groups
+            .confirm(selector, Instant::now() + LOOKUP_TIME)
+            .await
+        {
             Ok(group) => Some(group.arn),
-            Err(Absence::Ambiguous(groups)) => Group::sole_in_service(&groups).map(|group| group.arn.clone()),
+            Err(LookupError::Ambiguous(groups)) => Group::sole_in_service(&groups).map(|group| group.arn.clone()),
             Err(_) => None,
         };
         let Some(arn) = arn.filter(|arn| record.new_arn().as_ref() != Some(arn)) else { return false };
@@ -339,7 +347,7 @@ impl Steps {
         let new_arn = live.data["spec"][ARN_FIELD].as_str().unwrap_or_default();
         let note = format!("Recreated on {new_arn}; it held {}.", record.old_arn);
         self.metrics.rebind("rebound");
-        self.events.send(subject(record, &live.uid().unwrap_or_default()), Reason::Rebound, &note).await;
+        self.events.send(regarding(record, &live.uid().unwrap_or_default()), Reason::Rebound, &note).await;
         Ok(Progress::Rebound)
     }
 
@@ -351,7 +359,7 @@ impl Steps {
     async fn report_failure(&self, record: &Record, note: &str) {
         self.metrics.rebind("failed");
         tracing::warn!(namespace = record.namespace, name = record.name, note, "a rebind is in trouble");
-        self.events.send(subject(record, &record.uid), Reason::RebindFailed, note).await;
+        self.events.send(regarding(record, &record.uid), Reason::RebindFailed, note).await;
     }
 
     /// Keeps at it, since a record left behind would bring back a binding that someone has deleted.
@@ -363,12 +371,12 @@ impl Steps {
     }
 
     fn api(&self, namespace: &str) -> Api<DynamicObject> {
-        cluster::bindings(&self.client, Flavor::Upstream, Some(namespace))
+        cluster::bindings(&self.client, BindingApi::Upstream, Some(namespace))
     }
 }
 
-fn subject<'a>(record: &'a Record, uid: &'a str) -> Subject<'a> {
-    Subject { flavor: Flavor::Upstream, namespace: &record.namespace, name: &record.name, uid }
+fn regarding<'a>(record: &'a Record, uid: &'a str) -> Regarding<'a> {
+    Regarding { binding_api: BindingApi::Upstream, namespace: &record.namespace, name: &record.name, uid }
 }
 
 fn namespace_is_gone(error: &ClusterError) -> bool {

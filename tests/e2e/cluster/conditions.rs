@@ -113,7 +113,8 @@ fn dry_run(world: &World, object: &Value) -> Reply {
 
 /// All that arnhook ever patches.
 fn patched_parts(object: &Value) -> [Value; 2] {
-    [&object["spec"], &object["metadata"]["annotations"]].map(|part| part.as_object().cloned().unwrap_or_default().into())
+    [&object["spec"], &object["metadata"]["annotations"]]
+        .map(|part| part.as_object().cloned().unwrap_or_default().into())
 }
 
 #[test]

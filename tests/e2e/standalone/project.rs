@@ -31,7 +31,7 @@ fn the_iam_policy_holds_exactly_the_actions_that_the_code_calls() {
     assert!(allowed.insert("elasticloadbalancing:RegisterTargets".into()), "the server's role only reads");
     assert_has(&read("docs/replace-a-target-group.md"), &["`elasticloadbalancing:RegisterTargets`"]);
     let code = sources("src/aws");
-    assert_eq!(captures(r#"Self::\w+ => "(\w+:\w+)""#, &code), allowed);
+    assert_eq!(captures(r#"Action::new\(\s*"(\w+:\w+)""#, &code), allowed);
     let called = captures(r"(?:elbv2|tagging|sts|Client::new\(own\))\s*\.(\w+)\(\)", &code);
     let method = |action: &String| action.rsplit(':').next().unwrap().to_lowercase();
     assert_eq!(
@@ -43,7 +43,7 @@ fn the_iam_policy_holds_exactly_the_actions_that_the_code_calls() {
 
 #[test]
 fn the_deciding_code_does_no_io_and_sdk_types_stay_in_their_folder() {
-    for folder in ["src/binding", "src/decide", "src/policy", "src/target_group"] {
+    for folder in ["src/kinds", "src/verdict", "src/policy", "src/resources"] {
         assert_lacks(&sources(folder), &["tokio", "axum", "aws_sdk", "kube::", "crate::aws", "std::fs"]);
     }
     for file in ["planner", "tag_memory"] {

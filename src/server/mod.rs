@@ -17,7 +17,6 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Router, body::Body};
-use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use self::body::BodyMemory;
@@ -73,17 +72,17 @@ async fn answer(app: &App, phase: Phase, request: Request<Body>) -> Result<Respo
 }
 
 async fn judge(webhook: &Webhook, phase: Phase, review: &Review<'_>, deadline: Instant) -> Verdict {
-    let (kind, stored) = match (review.kind(), review.operation) {
+    let (kind, stored) = match (review.kind, review.operation) {
         (Some(kind), Operation::Create) => (kind, None),
-        (Some(kind), Operation::Update) => (kind, Some(review.old_object.unwrap_or(RawValue::NULL))),
+        (Some(kind), Operation::Update) => (kind, Some(review.old_object)),
         _ => return Verdict::default(),
     };
     let policy = lock(&webhook.policy).clone();
     let request = kinds::Request {
-        object: review.object.unwrap_or(RawValue::NULL),
+        object: review.object,
         stored,
-        namespace: review.namespace.as_deref().unwrap_or_default(),
-        user: &review.user_info.username,
+        namespace: &review.namespace,
+        user: &review.user,
         policy: policy.as_deref(),
         settings: &webhook.settings,
     };

@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 use super::depth;
 use super::refusal::Refusal;
 use crate::kinds::Kind;
+use crate::kinds::view::Field;
 use crate::text::shorten;
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
@@ -17,23 +18,22 @@ const MAX_UID_BYTES: usize = 256;
 struct AdmissionReview<'a> {
     api_version: String,
     kind: String,
-    request: Option<Review<'a>>,
+    request: Option<AdmissionRequest<'a>>,
 }
 
-/// The `request` of a review.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
-pub struct Review<'a> {
-    pub uid: String,
-    pub name: Option<String>,
-    pub namespace: Option<String>,
-    pub operation: Operation,
-    pub user_info: UserInfo,
-    pub dry_run: Option<bool>,
-    pub object: Option<&'a RawValue>,
-    pub old_object: Option<&'a RawValue>,
-    kind: GroupKind,
-    sub_resource: Option<String>,
+struct AdmissionRequest<'a> {
+    uid: String,
+    name: Field<'a, String>,
+    namespace: Field<'a, String>,
+    operation: Field<'a, Operation>,
+    user_info: Field<'a, UserInfo>,
+    dry_run: Field<'a, bool>,
+    object: Option<&'a RawValue>,
+    old_object: Option<&'a RawValue>,
+    kind: Field<'a, GroupKind>,
+    sub_resource: Field<'a, String>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -42,14 +42,13 @@ pub enum Operation {
     Create,
     Update,
     #[default]
-    #[serde(other)]
     Other,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct UserInfo {
-    pub username: String,
+struct UserInfo {
+    username: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -57,6 +56,20 @@ pub struct UserInfo {
 struct GroupKind {
     group: String,
     kind: String,
+}
+
+/// The `request` of a review. A field of the wrong type reads as absent.
+pub struct Review<'a> {
+    pub uid: String,
+    pub name: String,
+    pub namespace: String,
+    pub user: String,
+    pub operation: Operation,
+    pub is_dry_run: bool,
+    /// `None` for a subresource, and for a kind that arnhook has no rules for.
+    pub kind: Option<Kind>,
+    pub object: &'a RawValue,
+    pub old_object: &'a RawValue,
 }
 
 impl<'a> Review<'a> {
@@ -70,12 +83,19 @@ impl<'a> Review<'a> {
             return Err(refusal("it has another apiVersion or kind"));
         }
         let request = review.request.filter(|request| (1..=MAX_UID_BYTES).contains(&request.uid.len()));
-        request.ok_or_else(|| refusal("it has no usable request.uid"))
-    }
-
-    /// `None` for a subresource, and for a kind that arnhook has no rules for.
-    pub fn kind(&self) -> Option<Kind> {
-        let is_whole_object = self.sub_resource.as_deref().is_none_or(str::is_empty);
-        Kind::of(&self.kind.group, &self.kind.kind).filter(|_| is_whole_object)
+        let request = request.ok_or_else(|| refusal("it has no usable request.uid"))?;
+        let GroupKind { group, kind } = request.kind.or_default();
+        let is_whole_object = request.sub_resource.or_default().is_empty();
+        Ok(Self {
+            uid: request.uid,
+            name: request.name.or_default(),
+            namespace: request.namespace.or_default(),
+            user: request.user_info.or_default().username,
+            operation: request.operation.or_default(),
+            is_dry_run: request.dry_run.or_default(),
+            kind: Kind::of(&group, &kind).filter(|_| is_whole_object),
+            object: request.object.unwrap_or(RawValue::NULL),
+            old_object: request.old_object.unwrap_or(RawValue::NULL),
+        })
     }
 }

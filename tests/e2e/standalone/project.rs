@@ -32,7 +32,7 @@ fn the_iam_policy_holds_exactly_the_actions_that_the_code_calls() {
     assert_has(&read("docs/replace-a-target-group.md"), &["`elasticloadbalancing:RegisterTargets`"]);
     let code = sources("src/aws");
     assert_eq!(captures(r#"Action::new\(\s*"(\w+:\w+)""#, &code), allowed);
-    let called = captures(r"(?:elbv2|tagging|sts|Client::new\(own\))\s*\.(\w+)\(\)", &code);
+    let called = captures(r"[^.\w](?:acm|elbv2|tagging|sts|aws_sdk_sts::Client::new\(own\))\s*\.(\w+)\(\)", &code);
     let method = |action: &String| action.rsplit(':').next().unwrap().to_lowercase();
     assert_eq!(
         called.iter().map(|name| name.replace('_', "")).collect::<BTreeSet<_>>(),

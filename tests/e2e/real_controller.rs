@@ -1,6 +1,6 @@
 //! Claims about upstream, on its own binary. `make test` runs these when `UPSTREAM_CONTROLLER` is set.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::rig::cluster::{Crd, registration};
 use crate::rig::process::run;
@@ -19,47 +19,58 @@ fn a_binding_made_by_name_gets_its_targets_registered() {
     until("the pod is a target", || moto.home().targets(&arn) == ["172.31.0.10"]);
 }
 
+fn by_field(name: &str, group: &str) -> Value {
+    binding(name, json!({}), json!({"targetGroupName": group}))
+}
+
+fn settle(world: &World, manifest: &Value) {
+    until("the controller has it", || world.get(manifest)["metadata"]["finalizers"][0] == FINALIZER);
+}
+
 #[test]
 #[ignore = "needs UPSTREAM_CONTROLLER"]
-fn the_failures_that_upstream_shows_alone_are_gone() {
+fn a_replace_a_rename_and_a_migration_work_with_arnhook() {
     let crd = controllers_crd();
     let (world, moto) = World::on_moto(crd, &[]);
     assert!(world.has_real_controller());
-    let [with, alone, other] =
-        ["with", "alone", "other"].map(|name| [moto.home().add(name, &[]), moto.home().add(&format!("{name}-2"), &[])]);
-    let by_field = |name: &str, group: &str| binding(name, json!({}), json!({"targetGroupName": group}));
-    let apply = |manifest: &serde_json::Value| world.kubectl_on(&["apply"], manifest);
-    let settle = |manifest: &serde_json::Value| {
-        until("the controller has it", || world.get(manifest)["metadata"]["finalizers"][0] == FINALIZER)
-    };
-
-    let literal = by_arn("with", &with[0]);
+    let [with, _, other] = ["with", "with-2", "other"].map(|name| moto.home().add(name, &[]));
+    let apply = |manifest: &Value| world.kubectl_on(&["apply"], manifest);
+    let literal = by_arn("with", &with);
     apply(&literal).ok();
-    settle(&literal);
+    settle(&world, &literal);
     assert_eq!(world.replace(&literal).admitted()["spec"]["targetType"], "ip");
     if crd == Crd::New {
         apply(&by_field("with-2", "with-2")).ok();
-        assert_has(&apply(&by_field("with-2", "other")).failed(), &["is immutable", &other[0]]);
+        assert_has(&apply(&by_field("with-2", "other")).failed(), &["is immutable", &other]);
         world.delete_and_wait(&literal);
         apply(&literal).ok();
         apply(&by_field("with", "with")).ok();
-        assert_eq!(arn_of(&world.get(&literal)), with[0]);
+        assert_eq!(arn_of(&world.get(&literal)), with);
     }
     world.delete_and_wait(&literal);
+}
 
+#[test]
+#[ignore = "needs UPSTREAM_CONTROLLER"]
+fn they_fail_with_upstream_alone_and_the_documented_way_out_works() {
+    let crd = controllers_crd();
+    let (world, moto) = World::on_moto(crd, &[]);
+    assert!(world.has_real_controller());
+    let [alone, second, _] = ["alone", "alone-2", "other"].map(|name| moto.home().add(name, &[]));
+    let apply = |manifest: &Value| world.kubectl_on(&["apply"], manifest);
     let ours = world.get(&registration("Mutating", "00-arnhook"));
     world.delete(&ours).admitted();
     until("upstream is alone", || !world.dry_run(&by_name("probe", "")).message.contains("arnhook"));
-    let literal = by_arn("alone", &alone[0]);
+    let literal = by_arn("alone", &alone);
     apply(&literal).ok();
-    settle(&literal);
+    settle(&world, &literal);
     assert_has(&world.replace(&literal).message, &["must specify these fields: spec.targetType"]);
     if crd == Crd::Old {
         return;
     }
     apply(&by_field("alone-2", "alone-2")).ok();
     apply(&by_field("alone-2", "other")).ok();
-    assert_eq!(arn_of(&world.get(&by_field("alone-2", ""))), alone[1], "the rename was ignored");
+    assert_eq!(arn_of(&world.get(&by_field("alone-2", ""))), second, "the rename was ignored");
     apply(&by_field("alone", "alone")).ok();
     assert!(world.get(&literal)["spec"]["targetGroupARN"].is_null());
     world.delete(&literal).admitted();

@@ -82,6 +82,16 @@ pub fn run_with_input(command: &mut Command, input: &[u8]) -> Output {
     Output { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }
 
+/// Runs a write that carries a resourceVersion, again if a controller wrote first. Any other failure fails the test.
+#[track_caller]
+pub fn retry_on_conflict(mut write: impl FnMut() -> Output) {
+    super::until("the write meets none of a controller's", || {
+        let output = write();
+        assert!(output.code == 0 || output.stderr.contains("has been modified"), "{output:?}");
+        output.code == 0
+    });
+}
+
 /// A server. It is killed when dropped, and shows the end of its log if a test has failed.
 pub struct Process {
     name: &'static str,

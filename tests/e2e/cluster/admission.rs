@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::rig::cluster::{Crd, Helm};
 use crate::rig::moto::{Moto, Scope};
+use crate::rig::process::retry_on_conflict;
 use crate::rig::upstream::FINALIZER;
 use crate::rig::world::World;
 use crate::rig::{ACCOUNT, NAME, arn_of, assert_has, binding, by_arn, by_name, eventually, merged, until};
@@ -71,11 +72,7 @@ fn kubectl_works_with_every_selector(world: &World, moto: &Moto, crd: Crd) {
             world.kubectl_on(&["create"], &versioned).ok();
             let created = settled(world, &manifest);
             assert_eq!((arn_of(&created), &created["spec"]["targetType"]), (arn.as_str(), &json!("ip")));
-            until("replace meets no write of the controller's", || {
-                let output = world.kubectl_on(&["replace"], &with_port(&versioned, 81));
-                assert!(output.code == 0 || output.stderr.contains("has been modified"), "{output:?}");
-                output.code == 0
-            });
+            retry_on_conflict(|| world.kubectl_on(&["replace"], &with_port(&versioned, 81)));
             // A write through v1alpha1 loses what that version lacks, before any webhook sees it.
             let lost = json!({"ipAddressType": null, "vpcID": null, "targetGroupProtocol": null});
             let expected =
@@ -99,20 +96,12 @@ fn helm_works_with_every_selector(world: &World, moto: &Moto, crd: Crd) {
                     (&json!(arn), &json!("ip"), &json!(port))
                 );
             };
-            // A forced write carries a resourceVersion, which the real controller can outdate.
-            let succeeds = |run: &dyn Fn() -> crate::rig::process::Output| {
-                until("Helm meets no write of the controller's", || {
-                    let output = run();
-                    assert!(output.code == 0 || output.stderr.contains("has been modified"), "{release}: {output:?}");
-                    output.code == 0
-                });
-            };
             let deploy = |args: &[&str], values: &Value, port: u16| {
-                succeeds(&|| world.helm_app(helm, args, &release, &merged(values, json!({"port": port}))));
+                retry_on_conflict(|| world.helm_app(helm, args, &release, &merged(values, json!({"port": port}))));
                 holds(port);
             };
             let roll_back = |args: &[&str]| {
-                succeeds(&|| world.helm(helm, &[&["rollback", &release, "1"], args].concat()));
+                retry_on_conflict(|| world.helm(helm, &[&["rollback", &release, "1"], args].concat()));
                 holds(80);
                 assert_eq!(world.get(&manifest)["metadata"]["annotations"][NAME], Value::Null);
             };
@@ -232,11 +221,17 @@ on_both_crds! {
         let (world, moto) = World::on_moto(crd, FAST);
         helm_works_with_every_selector(&world, &moto, crd);
     };
-    groups_are_read_as_they_are_now_and_an_outage_stops_little => |crd| {
-        let (mut world, moto) = World::on_moto(crd, FAST);
+    every_kind_of_group_has_its_fields_filled_in => |crd| {
+        let (world, moto) = World::on_moto(crd, FAST);
         every_kind_of_group_is_inferred(&world, &moto, crd);
+    };
+    groups_are_read_as_they_are_now_in_any_partition => |crd| {
+        let (mut world, moto) = World::on_moto(crd, FAST);
         the_answer_is_never_older_than_the_request(&world, &moto, crd);
         other_partitions_work(&mut world, &moto, crd);
+    };
+    an_outage_stops_little => |crd| {
+        let (mut world, moto) = World::on_moto(crd, FAST);
         an_outage_stops_only_what_needs_arnhook(&mut world, &moto, crd);
     };
 }

@@ -24,6 +24,11 @@ fn bundle(world: &World, kind: &str) -> String {
     decode(&world.get(&registration(kind, "00-arnhook"))["webhooks"][0]["clientConfig"]["caBundle"])
 }
 
+fn wipe_bundle(world: &World, kind: &str) {
+    let patch = r#"[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]"#;
+    world.kubectl(&["patch", &format!("{kind}WebhookConfiguration"), "00-arnhook", "--type=json", "-p", patch]).ok();
+}
+
 fn current_ca(release: &Release) -> Option<String> {
     release.world.find(&release.object("v1", "Secret", "-ca")).map(|secret| decode(&secret["data"]["ca.crt"]))
 }
@@ -36,7 +41,7 @@ fn handshake(bundle: &str, replica: &Arnhook) -> reqwest::Result<(u16, String)> 
 
 #[test]
 #[ignore = "needs make test"]
-fn replicas_agree_on_one_ca_and_heal_what_is_wiped_or_deleted() {
+fn replicas_agree_on_one_ca_and_put_back_a_wiped_bundle() {
     let aws = FakeAws::with_groups(1);
     let world = World::unregistered(&aws);
     let release = Release::install(&world, Helm::V4, "arnhook", &json!({"aws": {"rate": 100}}));
@@ -50,17 +55,21 @@ fn replicas_agree_on_one_ca_and_heal_what_is_wiped_or_deleted() {
     let days_left = |which| ((replicas[0].metric(EXPIRY, &[which]) - now) / 86400.0).round();
     assert_eq!([days_left("\"ca\""), days_left("\"serving\"")], [365.0, 30.0]);
 
-    let wipe = |kind: &str| {
-        let patch = r#"[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]"#;
-        world
-            .kubectl(&["patch", &format!("{kind}WebhookConfiguration"), "00-arnhook", "--type=json", "-p", patch])
-            .ok();
-    };
     for kind in ["Mutating", "Validating"] {
-        wipe(kind);
+        wipe_bundle(&world, kind);
         until("the bundle is back", || bundle(&world, kind) == ca);
     }
+}
 
+#[test]
+#[ignore = "needs make test"]
+fn a_deleted_ca_is_replaced_without_losing_an_admission() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::unregistered(&aws);
+    let release = Release::install(&world, Helm::V4, "arnhook", &json!({"aws": {"rate": 100}}));
+    let service = release.service();
+    let replicas = release.run(&service, 3);
+    let ca = current_ca(&release).unwrap();
     without_losing_any(&world, &by_name("web", "svc-0000"), || {
         world.delete(&release.object("v1", "Secret", "-ca")).admitted();
         until("there is a new CA", || current_ca(&release).is_some());
@@ -69,8 +78,17 @@ fn replicas_agree_on_one_ca_and_heal_what_is_wiped_or_deleted() {
         until("it is published beside the old", || bundle(&world, "Mutating") == format!("{new}{ca}"));
         until("all serve from it", || replicas.iter().all(|replica| handshake(&new, replica).is_ok()));
     });
+}
 
-    // A replica that cannot put the bundle right is not ready.
+#[test]
+#[ignore = "needs make test"]
+fn a_replica_that_cannot_put_the_bundle_right_is_not_ready() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::unregistered(&aws);
+    let release = Release::install(&world, Helm::V4, "arnhook", &json!({"aws": {"rate": 100}}));
+    let service = release.service();
+    let replicas = release.run(&service, 3);
+
     let rules = r#"[{"op": "replace", "path": "/rules/0/verbs", "value": ["get", "list", "watch"]}]"#;
     world.kubectl(&["patch", "clusterrole", "arnhook", "--type=json", "-p", rules]).ok();
     let can_patch = [
@@ -81,7 +99,7 @@ fn replicas_agree_on_one_ca_and_heal_what_is_wiped_or_deleted() {
         "--as=system:serviceaccount:arnhook:arnhook",
     ];
     until("the permission is gone", || world.kubectl(&can_patch).code != 0);
-    wipe("Mutating");
+    wipe_bundle(&world, "Mutating");
     until("no replica is ready", || !replicas.iter().any(Arnhook::is_ready));
     assert_has(&get(&replicas[0].admin("/readyz")).unwrap().1, &["caBundle does not trust"]);
     until("it says why", || replicas[0].process.log().contains("cannot patch resource"));

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::rig::cluster::{Helm, reference, registration};
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;
+use crate::rig::process::retry_on_conflict;
 use crate::rig::process::{Output, clean_command, run, run_with_input, tool};
 use crate::rig::upstream;
 use crate::rig::world::World;
@@ -63,7 +64,11 @@ fn renders_the_same_twice_and_follows_its_values() {
     for kind in ["Certificate", "Issuer", "NetworkPolicy", "ServiceMonitor", "PrometheusRule", "PodDisruptionBudget"] {
         assert!(kinds.contains(&json!(kind)), "{kind}");
     }
+}
 
+#[test]
+#[ignore = "needs make test"]
+fn any_release_name_gives_a_registration_that_runs_before_the_controllers() {
     for release in ["zebra", "9lives", &"z".repeat(53)] {
         let all = objects(&template(release, &json!({})).ok());
         let name = |kind: &str| {
@@ -75,6 +80,11 @@ fn renders_the_same_twice_and_follows_its_values() {
         );
         assert!(name("Service").len() <= 63 && name("Service").starts_with(char::is_alphabetic));
     }
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_wrong_value_is_refused_by_name() {
     for (values, words) in [
         (json!({"image": {"repository": ""}}), "set image.repository"),
         (json!({"replica": 3}), "replica"),
@@ -98,7 +108,6 @@ fn the_plain_manifests_are_the_charts() {
 fn installs_upgrades_and_uninstalls(helm: Helm, force: &[&str]) {
     let aws = FakeAws::with_groups(1);
     let world = World::unregistered(&aws);
-    world.kubectl(&["label", "namespace", "arnhook", "pod-security.kubernetes.io/enforce=restricted"]).ok();
     let release = Release::install(&world, helm, "zebra", &json!({"watch": {"interval": "200ms"}}));
     let service = release.service();
     let replicas = release.run(&service, 2);
@@ -107,6 +116,38 @@ fn installs_upgrades_and_uninstalls(helm: Helm, force: &[&str]) {
     aws.add("svc-0000", &[]);
     until("the watcher may send its Event", || !world.events("web", "TargetGroupReplaced").is_empty());
 
+    for args in [&["upgrade"][..], &[&["upgrade"], force].concat()] {
+        retry_on_conflict(|| release.helm(args, &json!({"networkPolicy": {"enabled": true}})));
+        until("admissions work", || world.dry_run(&by_name("again", "svc-0000")).code == 200);
+    }
+    replicas.iter().for_each(|replica| assert_lacks(&replica.process.log(), &["forbidden"]));
+    drop(replicas);
+
+    world.helm(helm, &["uninstall", "zebra", "-n", "arnhook"]).ok();
+    for kind in ["Mutating", "Validating"] {
+        assert_eq!(world.find(&registration(kind, "00-zebra-arnhook")), None);
+    }
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn helm_3_installs_upgrades_and_uninstalls() {
+    installs_upgrades_and_uninstalls(Helm::V3, &["--force"]);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn helm_4_installs_upgrades_and_uninstalls() {
+    installs_upgrades_and_uninstalls(Helm::V4, &["--force-replace", "--server-side=false"]);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn the_pod_is_restricted_and_may_do_only_what_it_needs() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::unregistered(&aws);
+    world.kubectl(&["label", "namespace", "arnhook", "pod-security.kubernetes.io/enforce=restricted"]).ok();
+    let release = Release::install(&world, Helm::V4, "zebra", &json!({}));
     let template = &world.get(&release.object("apps/v1", "Deployment", ""))["spec"]["template"];
     world.dry_run(&merged(&reference("v1", "Pod", "arnhook", "pod"), template.clone())).admitted();
     for (verb, resource, namespace) in [
@@ -128,18 +169,13 @@ fn installs_upgrades_and_uninstalls(helm: Helm, force: &[&str]) {
         ]);
         assert_eq!(can.stdout.trim(), "no", "{verb} {resource}");
     }
+}
 
-    for args in [&["upgrade"][..], &[&["upgrade"], force].concat()] {
-        until("Helm meets no write of arnhook's", || {
-            let output = release.helm(args, &json!({"networkPolicy": {"enabled": true}}));
-            assert!(output.code == 0 || output.stderr.contains("has been modified"), "{output:?}");
-            output.code == 0
-        });
-        until("admissions work", || world.dry_run(&by_name("again", "svc-0000")).code == 200);
-    }
-    replicas.iter().for_each(|replica| assert_lacks(&replica.process.log(), &["forbidden"]));
-    drop(replicas);
-
+#[test]
+#[ignore = "needs make test"]
+fn it_serves_a_certificate_that_the_user_brings() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::unregistered(&aws);
     let certs = &world.serving_certs;
     let secret = [
         "create",
@@ -154,20 +190,20 @@ fn installs_upgrades_and_uninstalls(helm: Helm, force: &[&str]) {
         &certs.path("tls.key"),
     ];
     world.kubectl(&secret).ok();
-    world.helm(helm, &["uninstall", "zebra", "-n", "arnhook"]).ok();
-    for kind in ["Mutating", "Validating"] {
-        assert_eq!(world.find(&registration(kind, "00-zebra-arnhook")), None);
-    }
-    drop(service);
 
     let own = json!({"certificates": {"mode": "secret", "secretName": "own", "caBundle": String::from_utf8_lossy(&certs.ca)}});
-    let release = Release::install(&world, helm, "arnhook", &own);
+    let release = Release::install(&world, Helm::V4, "arnhook", &own);
     let service = release.service();
     let _replicas = release.run(&service, 1);
     assert_eq!(world.dry_run(&by_name("again", "svc-0000")).arn(), aws.arn("svc-0000"));
+}
 
-    // The API server takes every value's output, as far as it knows the kind.
-    let all = objects(&self::template("full", &everything()).ok());
+#[test]
+#[ignore = "needs make test"]
+fn the_api_server_takes_what_every_value_renders_and_the_plain_manifests() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::unregistered(&aws);
+    let all = objects(&template("full", &everything()).ok());
     let built_in = all.iter().filter(|object| {
         !["cert-manager", "monitoring"].iter().any(|group| object["apiVersion"].as_str().unwrap().starts_with(group))
     });
@@ -177,18 +213,5 @@ fn installs_upgrades_and_uninstalls(helm: Helm, force: &[&str]) {
             &json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(built_in)}),
         )
         .ok();
-    world.helm(helm, &["uninstall", "arnhook", "-n", "arnhook"]).ok();
     world.kubectl(&["apply", "--dry-run=server", "-k", repo("deploy/manifests").to_str().unwrap()]).ok();
-}
-
-#[test]
-#[ignore = "needs make test"]
-fn helm_3_installs_upgrades_and_uninstalls() {
-    installs_upgrades_and_uninstalls(Helm::V3, &["--force"]);
-}
-
-#[test]
-#[ignore = "needs make test"]
-fn helm_4_installs_upgrades_and_uninstalls() {
-    installs_upgrades_and_uninstalls(Helm::V4, &["--force-replace", "--server-side=false"]);
 }

@@ -40,7 +40,7 @@ fn the_cause_of_a_denial_survives_the_api_server() {
 
 #[test]
 #[ignore = "needs make test"]
-fn names_the_cause_of_each_failure() {
+fn names_a_missing_crd_and_a_missing_registration() {
     let aws = FakeAws::with_groups(1);
     let cluster = Cluster::start();
     let without_crd = run(arnhook::command(&aws.url).env("KUBECONFIG", &cluster.kubeconfig).arg("doctor"));
@@ -55,17 +55,27 @@ fn names_the_cause_of_each_failure() {
         1,
         &["but not spec.targetGroupName", "no MutatingWebhookConfiguration", "install or upgrade the chart"],
     );
+}
 
-    world.kubectl(&["replace", "-f", Crd::New.path().to_str().unwrap()]).ok();
+const HEALTHY: [&str; 4] = [
+    "and spec.targetGroupName",
+    "runs before aws-load-balancer-webhook",
+    "eks.amazonaws.com binding reaches arnhook",
+    "tags work",
+];
+
+fn installed() -> (FakeAws, World) {
+    let aws = FakeAws::with_groups(1);
+    let world = World::on_fake(&aws, &["--aws-rate=200"]);
     world.install_auto_mode();
-    let mut world = world.registered(&["--aws-rate=200"]);
-    let healthy = [
-        "and spec.targetGroupName",
-        "runs before aws-load-balancer-webhook",
-        "eks.amazonaws.com binding reaches arnhook",
-        "tags work",
-    ];
-    says(&world, &[], 0, &healthy);
+    (aws, world)
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn passes_a_healthy_installation_and_names_a_wrong_region_or_namespace() {
+    let (_aws, world) = installed();
+    says(&world, &[], 0, &HEALTHY);
     says(&world, &["--target-group=svc-0000"], 0, &["\"svc-0000\" is admitted"]);
     says(&world, &["--target-group=elsewhere"], 1, &["wrong region or account", "aws.region"]);
     says(&world, &["-n", "absent"], 1, &["the namespace does not exist"]);
@@ -79,6 +89,14 @@ fn names_the_cause_of_each_failure() {
     world.create(&node("eu-west-1")).admitted();
     says(&world, &[], 1, &["likely cause: wrong region", "(AWS_REGION) to eu-west-1"]);
     world.replace(&node(REGION)).admitted();
+    says(&world, &[], 0, &HEALTHY);
+    assert_eq!(world.list("/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings").len(), 0, "it wrote nothing");
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn names_a_missing_permission_and_an_aws_that_is_out_of_reach() {
+    let (aws, world) = installed();
 
     for (action, words) in
         [("DescribeTargetGroups", "elasticloadbalancing:DescribeTargetGroups"), ("GetResources", "tag:GetResources")]
@@ -89,7 +107,12 @@ fn names_the_cause_of_each_failure() {
     aws.state().forbidden_actions.clear();
     aws.set_fault(Some(Fault::Reset));
     says(&world, &[], 1, &["arnhook cannot reach it"]);
-    aws.set_fault(None);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn names_a_registration_that_runs_late_or_leaves_the_namespace_out() {
+    let (_aws, world) = installed();
 
     let ours = world.get(&registration("Mutating", "00-arnhook"));
     let late = merged(&ours, json!({"metadata": {"name": "zz-arnhook", "resourceVersion": null}}));
@@ -101,12 +124,16 @@ fn names_the_cause_of_each_failure() {
     narrow["webhooks"][1]["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": "arnhook"}});
     world.create(&narrow).admitted();
     says(&world, &[], 1, &["leaves out namespace default", "namespaceSelector"]);
-    says(&world, &["-n", "arnhook"], 0, &healthy);
+    says(&world, &["-n", "arnhook"], 0, &HEALTHY);
+}
 
+#[test]
+#[ignore = "needs make test"]
+fn names_a_closed_port_and_an_untrusted_certificate() {
+    let (_aws, mut world) = installed();
     world.stop();
     says(&world, &["-n", "arnhook"], 1, &["the port is closed to the control plane", "security group"]);
     let other_certs = Certs::new();
     let _impostor = Arnhook::with_files(world.arnhook_command(), &other_certs, world.port, &[]);
     says(&world, &["-n", "arnhook"], 1, &["untrusted certificate", "caBundle"]);
-    assert_eq!(world.list("/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings").len(), 0, "it wrote nothing");
 }

@@ -63,26 +63,23 @@ fn the_new_binding_is_the_old_one_on_the_new_group() {
         world.helm(helm, &["uninstall", name]).ok();
         assert_eq!(world.find(&manifest), None);
     }
+}
 
-    // Every selector, and a literal ARN, which is warned about.
-    let [literal, ..] = ["literal", "in-arn", "field", "first"].map(|name| aws.add(name, &[]));
+#[test]
+#[ignore = "needs make test"]
+fn every_selector_follows_its_group_and_a_literal_arn_is_warned_about() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    let [literal, ..] = ["literal", "in-arn", "field"].map(|name| aws.add(name, &[]));
     aws.add("tf-1", &[("app", "web")]);
     let field = binding("field", json!({}), json!({"targetGroupName": "field"}));
-    let [literal, in_arn, field, tagged, moving] = [
-        by_arn("literal", &literal),
-        by_arn("in-arn", "in-arn"),
-        field,
-        by_tags("tagged", "app=web"),
-        by_name("moving", "first"),
-    ]
-    .map(|m| opted_in(&m));
+    let [literal, in_arn, field, tagged] =
+        [by_arn("literal", &literal), by_arn("in-arn", "in-arn"), field, by_tags("tagged", "app=web")]
+            .map(|m| opted_in(&m));
     assert_has(&world.create(&literal).warnings.concat(), &["will disagree with the cluster"]);
     world.dry_run(&merged(&literal, json!({"spec": {"targetGroupName": "field"}}))).denied(400, &["disagree"]);
-    [&in_arn, &field, &tagged, &moving]
-        .into_iter()
-        .for_each(|manifest| drop(world.kubectl_on(&["apply"], manifest).ok()));
-    let second = aws.add("second", &[]);
-    aws.change("second", |group| group.target_type = "instance");
+    [&in_arn, &field, &tagged].into_iter().for_each(|manifest| drop(world.kubectl_on(&["apply"], manifest).ok()));
+    aws.add("second", &[]);
     world.replace(&opted_in(&by_arn("in-arn", "second"))).denied(400, &["is immutable"]);
     for (manifest, name) in [(&literal, "literal"), (&in_arn, "in-arn"), (&field, "field")] {
         wait_for_rebind(&world, manifest, &aws.add(name, &[]));
@@ -90,8 +87,17 @@ fn the_new_binding_is_the_old_one_on_the_new_group() {
     let arn = aws.add("tf-2", &[("app", "web")]);
     aws.delete("tf-1");
     wait_for_rebind(&world, &tagged, &arn);
+}
 
-    // A retarget is kept, and then carried out.
+#[test]
+#[ignore = "needs make test"]
+fn a_retarget_is_kept_and_then_carried_out() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    let [_, second] = ["first", "second"].map(|name| aws.add(name, &[]));
+    aws.change("second", |group| group.target_type = "instance");
+    let moving = opted_in(&by_name("moving", "first"));
+    world.kubectl_on(&["apply"], &moving).ok();
     world.kubectl_on(&["apply"], &opted_in(&by_name("moving", "second"))).ok();
     assert_eq!(wait_for_rebind(&world, &moving, &second)["spec"]["targetType"], "instance");
     assert_has(&world.kubectl_on(&["apply"], &opted_in(&by_name("moving", "second"))).ok(), &["unchanged"]);

@@ -20,12 +20,27 @@ fn spec(binding: &Value, changes: Value) -> Value {
     merged(binding, json!({"spec": changes}))
 }
 
-fn updates(crd: Crd) {
+/// The binding `web` on the group `web`, and a second group.
+struct Bound {
+    web: String,
+    other: String,
+    manifest: Value,
+    created: Value,
+    world: World,
+    aws: FakeAws,
+}
+
+fn bound(crd: Crd) -> Bound {
     let aws = FakeAws::start();
     let world = world(crd, &aws);
     let [web, other] = ["web", "other"].map(|name| aws.add(name, &[]));
     let manifest = by_name("web", "web");
     let created = world.create(&manifest).admitted();
+    Bound { web, other, manifest, created, world, aws }
+}
+
+fn kept(crd: Crd) {
+    let Bound { web, other, manifest, created, world, aws } = bound(crd);
     let is_kept = |update: &Value, calls: usize| {
         aws.take_calls();
         let stored = world.replace(update).admitted();
@@ -46,7 +61,13 @@ fn updates(crd: Crd) {
     is_kept(&by_name("web", " web\n"), 0);
     is_kept(&spec(&manifest, json!({"targetGroupARN": "web", "targetType": "ip"})), 0);
 
-    // What a create would deny is denied the same way, and never in words that delete.
+    // A binding keeps its ARN when its group is replaced.
+    aws.add("web", &[]);
+    is_kept(&manifest, 0);
+}
+
+fn denied_as_a_create(crd: Crd) {
+    let Bound { other, manifest, created, world, aws: _aws, .. } = bound(crd);
     world.replace(&by_name("web", "wbe")).denied(400, &["was not found", "Did you mean \"web\"?"]);
     world.replace(&spec(&manifest, json!({"targetType": "instance"}))).denied(400, &["\"instance\"", "has \"ip\""]);
     world.replace(&spec(&manifest, json!({"targetGroupARN": other}))).denied(400, &["the selectors disagree"]);
@@ -62,7 +83,10 @@ fn updates(crd: Crd) {
         assert_has(&world.kubectl_on(&["apply", "--force"], &denied).failed(), &["arnhook.dev\" denied"]);
         assert_eq!(&world.get(&manifest)["metadata"]["uid"], uid);
     }
+}
 
+fn retargets(crd: Crd) {
+    let Bound { web, other, manifest, world, aws, .. } = bound(crd);
     // Another group is a retarget, however the update is made and even if the new group is of another type.
     aws.change("other", |group| group.target_type = "instance");
     let ways_out = ["spec.targetGroupARN is immutable", &web, &other, "rename the binding", "delete it", "rebinding"];
@@ -80,11 +104,10 @@ fn updates(crd: Crd) {
             assert!(error.contains(words) && !error.contains("immutable"), "{error}");
         }
     }
+}
 
-    // A binding keeps its ARN when its group is replaced.
-    aws.add("web", &[]);
-    is_kept(&manifest, 0);
-
+fn left_alone(crd: Crd) {
+    let Bound { web, other, manifest, world, aws, .. } = bound(crd);
     // While it is being deleted nothing is denied, even with AWS down.
     world.patch(&manifest, json!({"metadata": {"finalizers": [FINALIZER]}})).admitted();
     world.delete(&manifest).admitted();
@@ -175,7 +198,12 @@ fn creates(crd: Crd) {
         let (dry, real) = (world.dry_run(&object).denied(400, &words), world.create(&object).denied(400, &words));
         assert_eq!(dry, real);
     }
+}
 
+fn literals(crd: Crd) {
+    let aws = FakeAws::start();
+    let world = world(crd, &aws);
+    let web = aws.add("web-prod", &[]);
     aws.take_calls();
     assert_eq!(world.dry_run(&by_arn("b", &web)).admitted()["spec"], by_arn("b", &web)["spec"]);
     assert_eq!(world.dry_run(&by_arn("b", &format!("{web}\n"))).arn(), web);
@@ -190,7 +218,15 @@ fn creates(crd: Crd) {
             .dry_run(&binding("b", json!({}), json!({"targetGroupName": "web-prod"})))
             .denied(400, &["older than controller v2.11"]);
     }
+}
 
+#[test]
+#[ignore = "needs make test"]
+fn a_failure_of_aws_is_denied_with_its_code_and_its_cause() {
+    let aws = FakeAws::start();
+    let world = world(Crd::New, &aws);
+    aws.add("web-prod", &[]);
+    let place = format!("account {ACCOUNT}, region {REGION}");
     aws.state().forbidden_actions.insert("DescribeTargetGroups");
     let identity = format!("arn:aws:sts::{ACCOUNT}:assumed-role/arnhook/pod");
     world
@@ -205,6 +241,10 @@ fn creates(crd: Crd) {
 }
 
 on_both_crds! {
-    every_row_of_the_update_table_holds => updates;
+    an_update_that_asks_for_the_same_keeps_the_arn => kept;
+    an_update_is_denied_as_a_create_would_be_and_never_in_words_that_delete => denied_as_a_create;
+    an_update_to_another_group_is_a_retarget => retargets;
+    what_is_being_deleted_or_is_the_controllers_is_left_alone => left_alone;
+    a_literal_arn_takes_no_lookup_and_may_get_a_warning => literals;
     every_denial_has_its_code_and_its_words => creates;
 }

@@ -34,7 +34,7 @@ pub fn let_sweeps_pass(aws: &FakeAws, sweeps: usize) {
 #[ignore = "needs make test"]
 fn a_change_of_state_is_one_event_and_shows_in_status() {
     let aws = FakeAws::start();
-    let mut world = World::on_fake(&aws, WATCH);
+    let world = World::on_fake(&aws, WATCH);
     world.add_namespace("shop");
     let [named, literal, _, _] = ["named", "literal", "gone", "auto"].map(|name| aws.add(name, &[]));
     aws.add("tf-1", &[("app", "web")]);
@@ -103,14 +103,21 @@ fn a_change_of_state_is_one_event_and_shows_in_status() {
         [&row("empty")["state"], &row("gone")["state"], &row("region")["state"]],
         ["Missing", "Missing", "Unknown"]
     );
+}
 
-    // One replica acts at a time, and the other takes over when it stops.
+#[test]
+#[ignore = "needs make test"]
+fn one_replica_watches_at_a_time_and_another_takes_over_when_it_stops() {
+    let aws = FakeAws::with_groups(1);
+    let mut world = World::on_fake(&aws, WATCH);
+    world.create(&by_name("web", "svc-0000")).admitted();
+    counts_become(world.server(), [1, 0, 0, 0]);
     let args = [WATCH, &["--namespace=arnhook"]].concat();
     let second = Arnhook::with_files(world.arnhook_command(), &world.serving_certs, free_port(), &args);
     let_sweeps_pass(&aws, 10);
     assert_eq!(second.metric("arnhook_bindings", &[]), 0.0);
     world.arnhook.as_mut().unwrap().process.terminate();
-    counts_become(&second, [0, 4, 2, 3]);
+    counts_become(&second, [1, 0, 0, 0]);
 }
 
 #[test]

@@ -30,7 +30,9 @@ pub enum Command {
     #[command(after_help = CHECK_HELP)]
     Check(CheckArgs),
     /// Compare each binding in the cluster with AWS now
-    #[command(after_help = "Exits 0 if every binding is Current, 1 if any is not, 2 if the cluster could not be read.")]
+    #[command(
+        after_help = "Exits 0 if every binding is Current, 1 if any is not, 2 if the cluster could not be read."
+    )]
     Status(StatusArgs),
     /// Copy a target group's targets into its replacement, before the listener moves
     #[command(after_help = PREFILL_HELP)]
@@ -62,10 +64,20 @@ it cannot be filled (nothing is written), 2 when AWS failed.";
 #[derive(Args)]
 pub struct ServeArgs {
     /// Address for /mutate and /validate, over TLS
-    #[arg(long, env = "ARNHOOK_LISTEN", default_value = "0.0.0.0:8443", value_name = "ADDRESS")]
+    #[arg(
+        long,
+        env = "ARNHOOK_LISTEN",
+        default_value = "0.0.0.0:8443",
+        value_name = "ADDRESS"
+    )]
     pub listen: SocketAddr,
     /// Address for /healthz, /readyz and /metrics, in plain HTTP
-    #[arg(long, env = "ARNHOOK_ADMIN_LISTEN", default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
+    #[arg(
+        long,
+        env = "ARNHOOK_ADMIN_LISTEN",
+        default_value = "0.0.0.0:8080",
+        value_name = "ADDRESS"
+    )]
     pub admin_listen: SocketAddr,
     /// Policy that says which namespaces may bind which groups; reloaded when it changes
     #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
@@ -74,7 +86,12 @@ pub struct ServeArgs {
     #[arg(long, env = "ARNHOOK_NAMESPACE")]
     pub namespace: Option<String>,
     /// Format of the log, which goes to standard output
-    #[arg(long, env = "ARNHOOK_LOG_FORMAT", default_value = "json", value_name = "FORMAT")]
+    #[arg(
+        long,
+        env = "ARNHOOK_LOG_FORMAT",
+        default_value = "json",
+        value_name = "FORMAT"
+    )]
     pub log_format: LogFormat,
     /// How long to go on serving after SIGTERM, while the Service stops sending requests here
     #[arg(long, env = "ARNHOOK_SHUTDOWN_DELAY", default_value = "5s", value_name = "TIME", value_parser = humantime::parse_duration)]
@@ -93,19 +110,44 @@ pub struct ServeArgs {
 #[command(next_help_heading = "Certificates")]
 pub struct TlsArgs {
     /// Serving certificate chain in PEM; reloaded when it changes. Without it arnhook manages its own
-    #[arg(long, env = "ARNHOOK_TLS_CERT", requires = "tls_key", value_name = "FILE")]
+    #[arg(
+        long,
+        env = "ARNHOOK_TLS_CERT",
+        requires = "tls_key",
+        value_name = "FILE"
+    )]
     pub tls_cert: Option<PathBuf>,
     /// Its private key in PEM: RSA or EC, as PKCS#1, PKCS#8 or SEC1
-    #[arg(long, env = "ARNHOOK_TLS_KEY", requires = "tls_cert", value_name = "FILE")]
+    #[arg(
+        long,
+        env = "ARNHOOK_TLS_KEY",
+        requires = "tls_cert",
+        value_name = "FILE"
+    )]
     pub tls_key: Option<PathBuf>,
     /// Service that the API server calls, which a managed certificate names
-    #[arg(long, env = "ARNHOOK_SERVICE", default_value = "arnhook", value_name = "NAME")]
+    #[arg(
+        long,
+        env = "ARNHOOK_SERVICE",
+        default_value = "arnhook",
+        value_name = "NAME"
+    )]
     pub service: String,
     /// Secret in which the replicas share their CA
-    #[arg(long, env = "ARNHOOK_CA_SECRET", default_value = "arnhook-ca", value_name = "NAME")]
+    #[arg(
+        long,
+        env = "ARNHOOK_CA_SECRET",
+        default_value = "arnhook-ca",
+        value_name = "NAME"
+    )]
     pub ca_secret: String,
     /// Name of the mutating and the validating webhook configuration whose caBundle is kept right
-    #[arg(long, env = "ARNHOOK_REGISTRATION", default_value = "00-arnhook", value_name = "NAME")]
+    #[arg(
+        long,
+        env = "ARNHOOK_REGISTRATION",
+        default_value = "00-arnhook",
+        value_name = "NAME"
+    )]
     pub registration: String,
     /// Lifetime of a managed CA; it is replaced when a third is left
     #[arg(long, env = "ARNHOOK_CA_LIFETIME", default_value = "365d", value_name = "TIME", value_parser = period)]
@@ -125,7 +167,12 @@ pub struct WatchArgs {
     #[arg(long, env = "ARNHOOK_WATCH_INTERVAL", default_value = "30s", value_name = "TIME", value_parser = period)]
     pub watch_interval: Duration,
     /// Lease through which one replica at a time does the watching
-    #[arg(long, env = "ARNHOOK_LEASE", default_value = "arnhook", value_name = "NAME")]
+    #[arg(
+        long,
+        env = "ARNHOOK_LEASE",
+        default_value = "arnhook",
+        value_name = "NAME"
+    )]
     pub lease: String,
     /// Recreate bindings annotated arnhook.dev/rebind on their new group; implies --watch
     #[arg(long, env = "ARNHOOK_REBIND", value_parser = BoolishValueParser::new())]
@@ -159,7 +206,10 @@ pub struct BudgetArgs {
 
 impl BudgetArgs {
     pub fn rate_limit(&self) -> RateLimit {
-        RateLimit { rate: self.aws_rate, burst: self.aws_burst }
+        RateLimit {
+            rate: self.aws_rate,
+            burst: self.aws_burst,
+        }
     }
 }
 
@@ -182,7 +232,13 @@ pub struct CheckArgs {
     #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
     pub policy: Option<PathBuf>,
     /// A table, a JSON report, or all the input with the ARNs filled in
-    #[arg(short, long, env = "ARNHOOK_OUTPUT", default_value = "table", value_name = "FORMAT")]
+    #[arg(
+        short,
+        long,
+        env = "ARNHOOK_OUTPUT",
+        default_value = "table",
+        value_name = "FORMAT"
+    )]
     pub output: CheckOutput,
     /// How long to wait for AWS
     #[arg(long, env = "ARNHOOK_TIMEOUT", default_value = "2m", value_name = "TIME", value_parser = period)]
@@ -202,7 +258,13 @@ pub struct StatusArgs {
     #[arg(short = 'A', long, env = "ARNHOOK_ALL_NAMESPACES", value_parser = BoolishValueParser::new())]
     pub all_namespaces: bool,
     /// A table or a JSON report
-    #[arg(short, long, env = "ARNHOOK_OUTPUT", default_value = "table", value_name = "FORMAT")]
+    #[arg(
+        short,
+        long,
+        env = "ARNHOOK_OUTPUT",
+        default_value = "table",
+        value_name = "FORMAT"
+    )]
     pub output: StatusOutput,
     /// How long to wait for AWS
     #[arg(long, env = "ARNHOOK_TIMEOUT", default_value = "2m", value_name = "TIME", value_parser = period)]
@@ -279,12 +341,17 @@ fn role(text: &str) -> Result<Role, &'static str> {
 fn period(text: &str) -> Result<Duration, String> {
     const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
     match humantime::parse_duration(text).map_err(|error| error.to_string())? {
-        period if period.is_zero() || period > CENTURY => Err("it must be above zero and at most 100 years".to_owned()),
+        period if period.is_zero() || period > CENTURY => {
+            Err("it must be above zero and at most 100 years".to_owned())
+        }
         period => Ok(period),
     }
 }
 
 fn rate(text: &str) -> Result<f64, String> {
     let in_range = |rate: &f64| (0.001..=1e6).contains(rate);
-    text.parse().ok().filter(in_range).ok_or_else(|| "it must be a number from 0.001 to 1000000".to_owned())
+    text.parse()
+        .ok()
+        .filter(in_range)
+        .ok_or_else(|| "it must be a number from 0.001 to 1000000".to_owned())
 }

@@ -37,8 +37,15 @@ impl ClusterError {
 
     /// The message of the cause with `reason` in the status's details.
     pub fn detail(&self, reason: &str) -> Option<&str> {
-        let Self::Refused(status) = self else { return None };
-        let cause = status.details.as_ref()?.causes.iter().find(|cause| cause.reason == reason)?;
+        let Self::Refused(status) = self else {
+            return None;
+        };
+        let cause = status
+            .details
+            .as_ref()?
+            .causes
+            .iter()
+            .find(|cause| cause.reason == reason)?;
         Some(&cause.message)
     }
 
@@ -48,11 +55,17 @@ impl ClusterError {
 }
 
 pub async fn connect(context: Option<&str>) -> Result<Client, ClusterError> {
-    let no_config = |error: &(dyn std::error::Error + 'static)| ClusterError::NoConfig(root_cause(error));
+    let no_config =
+        |error: &(dyn std::error::Error + 'static)| ClusterError::NoConfig(root_cause(error));
     let mut config = match context {
         Some(context) => {
-            let options = KubeConfigOptions { context: Some(context.to_owned()), ..KubeConfigOptions::default() };
-            Config::from_kubeconfig(&options).await.map_err(|error| no_config(&error))?
+            let options = KubeConfigOptions {
+                context: Some(context.to_owned()),
+                ..KubeConfigOptions::default()
+            };
+            Config::from_kubeconfig(&options)
+                .await
+                .map_err(|error| no_config(&error))?
         }
         None => Config::infer().await.map_err(|error| no_config(&error))?,
     };
@@ -67,7 +80,9 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(kube::Error::Api(status))) => Err(ClusterError::Refused(status)),
         Ok(Err(error)) => Err(ClusterError::Unreachable(root_cause(&error))),
-        Err(_elapsed) => Err(ClusterError::Unreachable("it did not answer in time".to_owned())),
+        Err(_elapsed) => Err(ClusterError::Unreachable(
+            "it did not answer in time".to_owned(),
+        )),
     }
 }
 
@@ -84,11 +99,18 @@ where
 }
 
 pub fn binding_resource(binding_api: BindingApi) -> ApiResource {
-    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(binding_api.group(), binding_api.version(), KIND), PLURAL)
+    ApiResource::from_gvk_with_plural(
+        &GroupVersionKind::gvk(binding_api.group(), binding_api.version(), KIND),
+        PLURAL,
+    )
 }
 
 /// The bindings of one namespace, or of all.
-pub fn bindings(client: &Client, binding_api: BindingApi, namespace: Option<&str>) -> Api<DynamicObject> {
+pub fn bindings(
+    client: &Client,
+    binding_api: BindingApi,
+    namespace: Option<&str>,
+) -> Api<DynamicObject> {
     let resource = binding_resource(binding_api);
     match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
@@ -99,7 +121,10 @@ pub fn bindings(client: &Client, binding_api: BindingApi, namespace: Option<&str
 pub async fn has_bindings(client: &Client, binding_api: BindingApi) -> Result<bool, ClusterError> {
     match call(client.list_api_group_resources(&binding_resource(binding_api).api_version)).await {
         Err(error) if error.code() == Some(404) => Ok(false),
-        served => Ok(served?.resources.iter().any(|resource| resource.name == PLURAL)),
+        served => Ok(served?
+            .resources
+            .iter()
+            .any(|resource| resource.name == PLURAL)),
     }
 }
 
@@ -109,14 +134,24 @@ pub const WEBHOOK: &str = "resolve.arnhook.dev";
 /// The namespace that arnhook runs in, as its registration gives it. For a user who may not read that, the usual one.
 pub async fn install_namespace(client: &Client) -> String {
     let api: Api<MutatingWebhookConfiguration> = Api::all(client.clone());
-    let configurations = call(api.list(&ListParams::default())).await.map(|list| list.items).unwrap_or_default();
-    let mut webhooks = configurations.into_iter().flat_map(|configuration| configuration.webhooks.unwrap_or_default());
-    let service = webhooks.find(|webhook| webhook.name == WEBHOOK).and_then(|webhook| webhook.client_config.service);
+    let configurations = call(api.list(&ListParams::default()))
+        .await
+        .map(|list| list.items)
+        .unwrap_or_default();
+    let mut webhooks = configurations
+        .into_iter()
+        .flat_map(|configuration| configuration.webhooks.unwrap_or_default());
+    let service = webhooks
+        .find(|webhook| webhook.name == WEBHOOK)
+        .and_then(|webhook| webhook.client_config.service);
     service.map_or_else(|| "arnhook".to_owned(), |service| service.namespace)
 }
 
 /// Every object, a page at a time.
-pub async fn list<T>(api: &Api<DynamicObject>, read: impl Fn(&DynamicObject) -> T) -> Result<Vec<T>, ClusterError> {
+pub async fn list<T>(
+    api: &Api<DynamicObject>,
+    read: impl Fn(&DynamicObject) -> T,
+) -> Result<Vec<T>, ClusterError> {
     let (mut params, mut items) = (ListParams::default().limit(250), Vec::new());
     loop {
         let page = call(api.list(&params)).await?;

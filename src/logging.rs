@@ -25,15 +25,30 @@ pub struct Log {
 }
 
 pub fn start(format: LogFormat) -> Log {
-    let (lines, writer) =
-        NonBlockingBuilder::default().buffered_lines_limit(MAX_WAITING_LINES).finish(std::io::stdout());
-    let log = Log { dropped_lines: lines.error_counter(), writer: Some(writer) };
+    let (lines, writer) = NonBlockingBuilder::default()
+        .buffered_lines_limit(MAX_WAITING_LINES)
+        .finish(std::io::stdout());
+    let log = Log {
+        dropped_lines: lines.error_counter(),
+        writer: Some(writer),
+    };
     // Only our own lines: the SDK's can hold what was sent to AWS.
-    let logs = tracing_subscriber::registry().with(Targets::new().with_target("arnhook", Level::INFO));
-    let layer = tracing_subscriber::fmt::layer().with_target(false).with_ansi(false).with_writer(lines);
+    let logs =
+        tracing_subscriber::registry().with(Targets::new().with_target("arnhook", Level::INFO));
+    let layer = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_ansi(false)
+        .with_writer(lines);
     match format {
         LogFormat::Json => {
-            logs.with(layer.json().flatten_event(true).with_current_span(false).with_span_list(false)).init();
+            logs.with(
+                layer
+                    .json()
+                    .flatten_event(true)
+                    .with_current_span(false)
+                    .with_span_list(false),
+            )
+            .init();
         }
         LogFormat::Text => logs.with(layer).init(),
     }
@@ -44,7 +59,10 @@ impl Drop for Log {
     fn drop(&mut self) {
         // A guard that cannot flush says so on standard output, where it would wait for ever.
         let ((flushing, flushed), writer) = (mpsc::channel::<()>(), self.writer.take());
-        if std::thread::Builder::new().spawn(move || drop((writer, flushing))).is_ok() {
+        if std::thread::Builder::new()
+            .spawn(move || drop((writer, flushing)))
+            .is_ok()
+        {
             let _: Result<(), _> = flushed.recv_timeout(FLUSH_TIME);
         }
     }

@@ -15,7 +15,9 @@ use prometheus_client::registry::{Metric, Registry};
 use crate::sync::lock;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-const DURATION_BUCKETS: [f64; 12] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
+const DURATION_BUCKETS: [f64; 12] = [
+    0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0,
+];
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
@@ -75,7 +77,12 @@ impl Default for Metrics {
                 "Time to answer a review",
                 Family::new_with_constructor(histogram),
             ),
-            in_flight: add(r, "reviews_in_flight", "Reviews being decided", Gauge::default()),
+            in_flight: add(
+                r,
+                "reviews_in_flight",
+                "Reviews being decided",
+                Gauge::default(),
+            ),
             denials: add(r, "denials", "Denials by cause", Family::default()),
             refused_requests: add(
                 r,
@@ -83,9 +90,24 @@ impl Default for Metrics {
                 "Requests and connections refused before a review",
                 Family::default(),
             ),
-            log_lines_dropped: add(r, "log_lines_dropped", "Log lines that nobody read in time", Counter::default()),
-            aws_calls: add(r, "aws_calls", "Calls to AWS, each attempt counted", Family::default()),
-            policy_verdicts: add(r, "policy_verdicts", "Bindings judged by the policy", Family::default()),
+            log_lines_dropped: add(
+                r,
+                "log_lines_dropped",
+                "Log lines that nobody read in time",
+                Counter::default(),
+            ),
+            aws_calls: add(
+                r,
+                "aws_calls",
+                "Calls to AWS, each attempt counted",
+                Family::default(),
+            ),
+            policy_verdicts: add(
+                r,
+                "policy_verdicts",
+                "Bindings judged by the policy",
+                Family::default(),
+            ),
             file_broken: add(
                 r,
                 "file_broken",
@@ -98,7 +120,12 @@ impl Default for Metrics {
                 "When a certificate in use expires",
                 Family::default(),
             ),
-            bindings: add(r, "bindings", "Bindings by state, on the replica that watches", Family::default()),
+            bindings: add(
+                r,
+                "bindings",
+                "Bindings by state, on the replica that watches",
+                Family::default(),
+            ),
             last_sweep: add(
                 r,
                 "last_sweep_timestamp_seconds",
@@ -112,7 +139,12 @@ impl Default for Metrics {
                 "Rebinds that have a record and are unfinished",
                 Family::default(),
             ),
-            stale_bindings: add(r, "stale_binding", "1 for a binding that is not Current", Family::default()),
+            stale_bindings: add(
+                r,
+                "stale_binding",
+                "1 for a binding that is not Current",
+                Family::default(),
+            ),
             stale_series: Mutex::default(),
             registry,
         }
@@ -120,8 +152,20 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub fn admission(&self, webhook: &'static str, operation: &'static str, outcome: &'static str, took: Duration) {
-        self.admissions.get_or_create(&[("webhook", webhook), ("operation", operation), ("outcome", outcome)]).inc();
+    pub fn admission(
+        &self,
+        webhook: &'static str,
+        operation: &'static str,
+        outcome: &'static str,
+        took: Duration,
+    ) {
+        self.admissions
+            .get_or_create(&[
+                ("webhook", webhook),
+                ("operation", operation),
+                ("outcome", outcome),
+            ])
+            .inc();
         self.admission_duration
             .get_or_create(&[("webhook", webhook), ("operation", operation)])
             .observe(took.as_secs_f64());
@@ -137,31 +181,45 @@ impl Metrics {
     }
 
     pub fn refused_request(&self, reason: &'static str) {
-        self.refused_requests.get_or_create(&[("reason", reason)]).inc();
+        self.refused_requests
+            .get_or_create(&[("reason", reason)])
+            .inc();
     }
 
     pub fn log_lines_dropped(&self, total: usize) {
-        self.log_lines_dropped.inner().fetch_max(total as u64, Ordering::Relaxed);
+        self.log_lines_dropped
+            .inner()
+            .fetch_max(total as u64, Ordering::Relaxed);
     }
 
     pub fn aws_call(&self, action: &'static str, result: &'static str) {
-        self.aws_calls.get_or_create(&[("action", action), ("result", result)]).inc();
+        self.aws_calls
+            .get_or_create(&[("action", action), ("result", result)])
+            .inc();
     }
 
     pub fn policy_verdict(&self, verdict: &'static str) {
-        self.policy_verdicts.get_or_create(&[("verdict", verdict)]).inc();
+        self.policy_verdicts
+            .get_or_create(&[("verdict", verdict)])
+            .inc();
     }
 
     pub fn file_broken(&self, file: &'static str, broken: bool) {
-        self.file_broken.get_or_create(&[("file", file)]).set(broken.into());
+        self.file_broken
+            .get_or_create(&[("file", file)])
+            .set(broken.into());
     }
 
     pub fn certificate_expiry(&self, certificate: &'static str, unix_seconds: i64) {
-        self.certificate_expiry.get_or_create(&[("certificate", certificate)]).set(unix_seconds);
+        self.certificate_expiry
+            .get_or_create(&[("certificate", certificate)])
+            .set(unix_seconds);
     }
 
     pub fn bindings(&self, state: &'static str, count: usize) {
-        self.bindings.get_or_create(&[("state", state)]).set(i64::try_from(count).unwrap_or(i64::MAX));
+        self.bindings
+            .get_or_create(&[("state", state)])
+            .set(i64::try_from(count).unwrap_or(i64::MAX));
     }
 
     pub fn last_sweep(&self, unix_seconds: i64) {
@@ -182,7 +240,9 @@ impl Metrics {
     }
 
     pub fn rebinds_pending(&self, count: usize) {
-        self.rebinds_pending.get_or_create(&[]).set(i64::try_from(count).unwrap_or(i64::MAX));
+        self.rebinds_pending
+            .get_or_create(&[])
+            .set(i64::try_from(count).unwrap_or(i64::MAX));
     }
 
     /// Withdraws the watcher's figures, so that a sum over replicas counts each binding once.
@@ -210,13 +270,29 @@ mod tests {
     #[test]
     fn at_most_500_bindings_are_named_and_one_that_recovers_no_longer_is() {
         let metrics = Metrics::default();
-        let stale =
-            |index: usize| StaleBinding { namespace: "shop".into(), name: format!("b{index}"), state: "Missing" };
+        let stale = |index: usize| StaleBinding {
+            namespace: "shop".into(),
+            name: format!("b{index}"),
+            state: "Missing",
+        };
         metrics.stale_bindings((0..600).map(stale));
-        assert_eq!(metrics.encode().unwrap().matches("arnhook_stale_binding{").count(), 500);
+        assert_eq!(
+            metrics
+                .encode()
+                .unwrap()
+                .matches("arnhook_stale_binding{")
+                .count(),
+            500
+        );
         metrics.stale_bindings((599..600).map(stale));
         let text = metrics.encode().unwrap();
-        let series: Vec<&str> = text.lines().filter(|line| line.starts_with("arnhook_stale_binding{")).collect();
-        assert_eq!(series, [r#"arnhook_stale_binding{namespace="shop",name="b599",state="Missing"} 1"#]);
+        let series: Vec<&str> = text
+            .lines()
+            .filter(|line| line.starts_with("arnhook_stale_binding{"))
+            .collect();
+        assert_eq!(
+            series,
+            [r#"arnhook_stale_binding{namespace="shop",name="b599",state="Missing"} 1"#]
+        );
     }
 }

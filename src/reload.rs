@@ -19,7 +19,11 @@ pub struct FlagFile {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FileError {
     #[error("cannot read {}: {cause}; set {flag} to a readable file", path.display())]
-    Unreadable { flag: &'static str, path: PathBuf, cause: String },
+    Unreadable {
+        flag: &'static str,
+        path: PathBuf,
+        cause: String,
+    },
     #[error("cannot use {files}: {cause}")]
     Unusable { files: String, cause: String },
 }
@@ -36,8 +40,14 @@ impl FlagFile {
 }
 
 pub fn unusable(files: &[FlagFile], cause: impl Display) -> FileError {
-    let files: Vec<String> = files.iter().map(|file| format!("{} {}", file.flag, file.path.display())).collect();
-    FileError::Unusable { files: files.join(" and "), cause: cause.to_string() }
+    let files: Vec<String> = files
+        .iter()
+        .map(|file| format!("{} {}", file.flag, file.path.display()))
+        .collect();
+    FileError::Unusable {
+        files: files.join(" and "),
+        cause: cause.to_string(),
+    }
 }
 
 async fn read_all<const N: usize>(files: &[FlagFile; N]) -> Result<[Vec<u8>; N], FileError> {
@@ -68,11 +78,16 @@ pub async fn follow<const N: usize, E: Display>(
                 // Wait until it holds still: half a policy can be a valid and wider one.
                 (seen, is_handled) = (now, false);
             } else if !std::mem::replace(&mut is_handled, true) {
-                let result = now.and_then(|contents| apply(&contents).map_err(|cause| unusable(&files, cause)));
+                let result = now
+                    .and_then(|contents| apply(&contents).map_err(|cause| unusable(&files, cause)));
                 metrics.file_broken(label, result.is_err());
                 match result {
                     Ok(()) => tracing::info!(file = label, "reloaded"),
-                    Err(error) => tracing::error!(file = label, error = error.to_string(), "keeping the last good one"),
+                    Err(error) => tracing::error!(
+                        file = label,
+                        error = error.to_string(),
+                        "keeping the last good one"
+                    ),
                 }
             }
         }

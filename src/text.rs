@@ -28,9 +28,14 @@ pub fn shorten(text: &str, max_chars: usize) -> String {
 
 /// `"a"`, `"a" or "b"`, `"a", "b" or "c"`.
 pub fn quoted_list(items: &[impl AsRef<str>], conjunction: &str) -> String {
-    let quoted: Vec<String> = items.iter().map(|item| Quoted(item.as_ref()).to_string()).collect();
+    let quoted: Vec<String> = items
+        .iter()
+        .map(|item| Quoted(item.as_ref()).to_string())
+        .collect();
     match quoted.split_last() {
-        Some((last, rest)) if !rest.is_empty() => format!("{} {conjunction} {last}", rest.join(", ")),
+        Some((last, rest)) if !rest.is_empty() => {
+            format!("{} {conjunction} {last}", rest.join(", "))
+        }
         _ => quoted.concat(),
     }
 }
@@ -50,5 +55,7 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
 
 /// Whether a template tool left its own syntax in `text`.
 pub fn is_unrendered(text: &str) -> bool {
-    ["{{", "${", "<no value>"].iter().any(|mark| text.contains(mark))
+    ["{{", "${", "<no value>"]
+        .iter()
+        .any(|mark| text.contains(mark))
 }

@@ -27,8 +27,14 @@ pub struct Budgets {
 impl Budgets {
     pub fn new(limit: RateLimit) -> Self {
         // The tagging API allows 15 calls a second, and upstream does not need it to register targets.
-        let doubled = RateLimit { rate: limit.rate * 2.0, burst: limit.burst.saturating_mul(2) };
-        Self { elbv2: Arc::new(Budget::new(limit)), tagging: Arc::new(Budget::new(doubled)) }
+        let doubled = RateLimit {
+            rate: limit.rate * 2.0,
+            burst: limit.burst.saturating_mul(2),
+        };
+        Self {
+            elbv2: Arc::new(Budget::new(limit)),
+            tagging: Arc::new(Budget::new(doubled)),
+        }
     }
 }
 
@@ -37,10 +43,17 @@ impl Account {
         let sessions = Arc::new(sessions);
         let elbv2 = Service::new(&sessions, budgets.elbv2.clone(), connect_to_elbv2);
         let tagging = Service::new(&sessions, budgets.tagging.clone(), tagging::Client::new);
-        Self { target_groups: TargetGroups::new(elbv2, tagging), _budgets: budgets }
+        Self {
+            target_groups: TargetGroups::new(elbv2, tagging),
+            _budgets: budgets,
+        }
     }
 }
 
 fn connect_to_elbv2(config: &SdkConfig) -> elbv2::Client {
-    elbv2::Client::from_conf(elbv2::config::Builder::from(config).interceptor(WholeXml).build())
+    elbv2::Client::from_conf(
+        elbv2::config::Builder::from(config)
+            .interceptor(WholeXml)
+            .build(),
+    )
 }

@@ -13,11 +13,17 @@ pub struct Action {
 
 impl Action {
     pub const fn new(iam_name: &'static str, not_found: &'static [&'static str]) -> Self {
-        Self { iam_name, not_found }
+        Self {
+            iam_name,
+            not_found,
+        }
     }
 
     pub fn fault(self, cause: &str) -> AwsError {
-        AwsError::Fault { action: self.iam_name, cause: shorten(cause, MAX_CAUSE_CHARS) }
+        AwsError::Fault {
+            action: self.iam_name,
+            cause: shorten(cause, MAX_CAUSE_CHARS),
+        }
     }
 
     pub fn garbled(self) -> AwsError {

@@ -22,10 +22,20 @@ pub async fn attempt<T, E>(
 where
     E: ProvideErrorMetadata + Error + 'static,
 {
-    let mut count = Count { metrics, action, result: "abandoned" };
+    let mut count = Count {
+        metrics,
+        action,
+        result: "abandoned",
+    };
     let answer = match tokio::time::timeout(ATTEMPT_TIMEOUT, Box::pin(call)).await {
         Ok(Ok(output)) => Ok(Some(output)),
-        Ok(Err(error)) if error.code().is_some_and(|code| action.not_found.contains(&code)) => Ok(None),
+        Ok(Err(error))
+            if error
+                .code()
+                .is_some_and(|code| action.not_found.contains(&code)) =>
+        {
+            Ok(None)
+        }
         Ok(Err(error)) => Err(classify(action, &error)),
         Err(_elapsed) => Err(AwsError::TooSlow),
     };
@@ -50,6 +60,7 @@ struct Count<'a> {
 impl Drop for Count<'_> {
     fn drop(&mut self) {
         let name = self.action.iam_name;
-        self.metrics.aws_call(name.rsplit(':').next().unwrap_or(name), self.result);
+        self.metrics
+            .aws_call(name.rsplit(':').next().unwrap_or(name), self.result);
     }
 }

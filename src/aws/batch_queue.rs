@@ -37,11 +37,25 @@ struct State<Q, A> {
 
 impl<Q, A> State<Q, A> {
     /// How much longer to let requests gather. A lone request for one call waits for nothing.
-    fn gathering(&self, budget: &Budget, calls: u32, full_batch: usize, began: Instant) -> Duration {
+    fn gathering(
+        &self,
+        budget: &Budget,
+        calls: u32,
+        full_batch: usize,
+        began: Instant,
+    ) -> Duration {
         let mut until = began + LINGER_PER_CALL * calls.saturating_sub(1);
-        let is_crowded = self.taken.max(self.waiting.len()) >= CROWD || (self.taken > 1 && budget.is_throttled());
-        if let Some(at) = self.taken_at.filter(|_| is_crowded && self.waiting.len() < full_batch) {
-            until = until.max(at + budget.time_to_earn(calls * CROWD_SPACING).min(LONGEST_SPACING));
+        let is_crowded = self.taken.max(self.waiting.len()) >= CROWD
+            || (self.taken > 1 && budget.is_throttled());
+        if let Some(at) = self
+            .taken_at
+            .filter(|_| is_crowded && self.waiting.len() < full_batch)
+        {
+            until = until.max(
+                at + budget
+                    .time_to_earn(calls * CROWD_SPACING)
+                    .min(LONGEST_SPACING),
+            );
         }
         until.saturating_duration_since(Instant::now())
     }
@@ -54,7 +68,12 @@ pub struct Waiter<Q, A> {
 
 impl<Q, A> Default for BatchQueue<Q, A> {
     fn default() -> Self {
-        Self(Mutex::new(State { waiting: Vec::new(), has_worker: false, taken_at: None, taken: 0 }))
+        Self(Mutex::new(State {
+            waiting: Vec::new(),
+            has_worker: false,
+            taken_at: None,
+            taken: 0,
+        }))
     }
 }
 
@@ -82,7 +101,12 @@ impl<Q, A> BatchQueue<Q, A> {
     }
 
     /// Everyone waiting, oldest first, once it is time for the next `calls`. `None` ends the worker.
-    pub async fn next(&self, budget: &Budget, calls: u32, full_batch: usize) -> Option<Vec<Waiter<Q, A>>> {
+    pub async fn next(
+        &self,
+        budget: &Budget,
+        calls: u32,
+        full_batch: usize,
+    ) -> Option<Vec<Waiter<Q, A>>> {
         let began = Instant::now();
         loop {
             let wait = {
@@ -93,7 +117,11 @@ impl<Q, A> BatchQueue<Q, A> {
                     return None;
                 }
                 // Paying as it goes would end no sooner, and whoever came meanwhile would need calls of their own.
-                let saving_up = if began.elapsed() < LONGEST_SAVING { calls.saturating_sub(1) } else { 0 };
+                let saving_up = if began.elapsed() < LONGEST_SAVING {
+                    calls.saturating_sub(1)
+                } else {
+                    0
+                };
                 let gathering = state.gathering(budget, calls, full_batch, began);
                 let wait = budget.reserve(saving_up.max(1)).max(gathering);
                 if wait.is_zero() {

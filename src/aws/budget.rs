@@ -43,8 +43,16 @@ struct Bucket {
 
 impl Budget {
     pub fn new(rate_limit: RateLimit) -> Self {
-        let bucket = Bucket { tokens: rate_limit.burst.into(), share: 1.0, at: Instant::now(), wanted_until: None };
-        Self { rate_limit, bucket: Mutex::new(bucket) }
+        let bucket = Bucket {
+            tokens: rate_limit.burst.into(),
+            share: 1.0,
+            at: Instant::now(),
+            wanted_until: None,
+        };
+        Self {
+            rate_limit,
+            bucket: Mutex::new(bucket),
+        }
     }
 
     /// Waits for a token and spends it.
@@ -54,7 +62,9 @@ impl Budget {
                 let wait = match priority {
                     Priority::Admission => self.claim(bucket, 1),
                     Priority::Background => {
-                        let wanted = bucket.wanted_until.map(|until| until.saturating_duration_since(bucket.at));
+                        let wanted = bucket
+                            .wanted_until
+                            .map(|until| until.saturating_duration_since(bucket.at));
                         self.time_until(bucket, f64::from(1 + self.rate_limit.burst / 2))
                             .max(wanted.unwrap_or_default())
                     }
@@ -84,8 +94,12 @@ impl Budget {
     /// Whether it is the budget, and not AWS, that work is waiting for.
     pub fn is_short(&self, priority: Priority) -> bool {
         self.with_bucket(|bucket| {
-            let is_wanted = bucket.wanted_until.is_some_and(|until| until + RECENTLY > bucket.at);
-            is_wanted || (priority == Priority::Background && bucket.tokens < f64::from(2 + self.rate_limit.burst / 2))
+            let is_wanted = bucket
+                .wanted_until
+                .is_some_and(|until| until + RECENTLY > bucket.at);
+            is_wanted
+                || (priority == Priority::Background
+                    && bucket.tokens < f64::from(2 + self.rate_limit.burst / 2))
         })
     }
 
@@ -96,7 +110,8 @@ impl Budget {
 
     /// How long the full rate takes to earn `calls`.
     pub fn time_to_earn(&self, calls: u32) -> Duration {
-        Duration::try_from_secs_f64(f64::from(calls) / self.rate_limit.rate).unwrap_or(Duration::MAX)
+        Duration::try_from_secs_f64(f64::from(calls) / self.rate_limit.rate)
+            .unwrap_or(Duration::MAX)
     }
 
     pub fn note_throttled(&self) {
@@ -109,7 +124,9 @@ impl Budget {
     fn claim(&self, bucket: &mut Bucket, calls: u32) -> Duration {
         let wait = self.time_until(bucket, calls.into());
         if !wait.is_zero() {
-            bucket.wanted_until = bucket.wanted_until.max(bucket.at.checked_add(wait + HANDOVER));
+            bucket.wanted_until = bucket
+                .wanted_until
+                .max(bucket.at.checked_add(wait + HANDOVER));
         }
         wait
     }
@@ -125,8 +142,12 @@ impl Budget {
         let elapsed = (now - bucket.at).as_secs_f64();
         let share = (bucket.share + elapsed * SHARE_REGAINED_PER_SECOND).min(1.0);
         let earned = elapsed * self.rate_limit.rate * f64::midpoint(bucket.share, share);
-        *bucket =
-            Bucket { tokens: (bucket.tokens + earned).min(self.rate_limit.burst.into()), share, at: now, ..*bucket };
+        *bucket = Bucket {
+            tokens: (bucket.tokens + earned).min(self.rate_limit.burst.into()),
+            share,
+            at: now,
+            ..*bucket
+        };
         action(&mut bucket)
     }
 }
@@ -135,10 +156,18 @@ impl Budget {
 mod tests {
     use super::*;
 
-    const DEFAULT: RateLimit = RateLimit { rate: 5.0, burst: 20 };
+    const DEFAULT: RateLimit = RateLimit {
+        rate: 5.0,
+        burst: 20,
+    };
 
     /// Runs on tokio's paused clock, so no time really passes.
-    async fn calls_within(seconds: f64, budget: &Budget, priority: Priority, throttled: bool) -> u32 {
+    async fn calls_within(
+        seconds: f64,
+        budget: &Budget,
+        priority: Priority,
+        throttled: bool,
+    ) -> u32 {
         let mut calls = 0;
         let spending = async {
             loop {
@@ -149,13 +178,17 @@ mod tests {
                 }
             }
         };
-        let _: Result<(), _> = tokio::time::timeout(Duration::from_secs_f64(seconds), spending).await;
+        let _: Result<(), _> =
+            tokio::time::timeout(Duration::from_secs_f64(seconds), spending).await;
         calls
     }
 
     #[tokio::test(start_paused = true)]
     async fn allows_the_burst_and_then_the_rate() {
-        assert_eq!(calls_within(10.1, &Budget::new(DEFAULT), Priority::Admission, false).await, 70);
+        assert_eq!(
+            calls_within(10.1, &Budget::new(DEFAULT), Priority::Admission, false).await,
+            70
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -163,7 +196,10 @@ mod tests {
         let budget = Budget::new(DEFAULT);
         assert!((5..=15).contains(&calls_within(10.0, &budget, Priority::Admission, true).await));
         tokio::time::advance(Duration::from_secs(30)).await;
-        assert_eq!(calls_within(10.1, &budget, Priority::Admission, false).await, 70);
+        assert_eq!(
+            calls_within(10.1, &budget, Priority::Admission, false).await,
+            70
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -171,14 +207,26 @@ mod tests {
         let budget = Budget::new(DEFAULT);
         calls_within(0.01, &budget, Priority::Background, false).await;
         assert!(!budget.reserve(15).is_zero());
-        assert_eq!(calls_within(1.0, &budget, Priority::Background, false).await, 0);
-        assert_eq!(calls_within(0.01, &budget, Priority::Admission, false).await, 15);
+        assert_eq!(
+            calls_within(1.0, &budget, Priority::Background, false).await,
+            0
+        );
+        assert_eq!(
+            calls_within(0.01, &budget, Priority::Admission, false).await,
+            15
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn background_work_leaves_half_the_burst_to_admissions() {
         let budget = Budget::new(DEFAULT);
-        assert_eq!(calls_within(2.1, &budget, Priority::Background, false).await, 20);
-        assert_eq!(calls_within(0.01, &budget, Priority::Admission, false).await, 10);
+        assert_eq!(
+            calls_within(2.1, &budget, Priority::Background, false).await,
+            20
+        );
+        assert_eq!(
+            calls_within(0.01, &budget, Priority::Admission, false).await,
+            10
+        );
     }
 }

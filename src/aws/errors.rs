@@ -10,7 +10,10 @@ use crate::resources::AwsError;
 use crate::text::{root_cause, shorten};
 
 /// Only AWS's error code is passed on. Its messages can repeat what was sent, an external ID included.
-pub fn classify<E: ProvideErrorMetadata + Error + 'static>(action: Action, error: &SdkError<E>) -> AwsError {
+pub fn classify<E: ProvideErrorMetadata + Error + 'static>(
+    action: Action,
+    error: &SdkError<E>,
+) -> AwsError {
     let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
     if causes.any(<dyn Error>::is::<CredentialsError>) {
         // With IRSA, what is left of the chain may hold STS's own answer.
@@ -22,11 +25,28 @@ pub fn classify<E: ProvideErrorMetadata + Error + 'static>(action: Action, error
             None => AwsError::NoCredentials(shorten(&root_cause(error), MAX_CAUSE_CHARS)),
         };
     }
-    match (error.code(), error.raw_response().map(|response| response.status().as_u16())) {
-        (Some("Throttling" | "ThrottlingException" | "ThrottledException" | "RequestLimitExceeded"), _)
-        | (_, Some(429)) => AwsError::Throttled { action: action.iam_name },
+    match (
+        error.code(),
+        error
+            .raw_response()
+            .map(|response| response.status().as_u16()),
+    ) {
+        (
+            Some(
+                "Throttling"
+                | "ThrottlingException"
+                | "ThrottledException"
+                | "RequestLimitExceeded",
+            ),
+            _,
+        )
+        | (_, Some(429)) => AwsError::Throttled {
+            action: action.iam_name,
+        },
         (Some("AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation"), _) => {
-            AwsError::Forbidden { action: action.iam_name }
+            AwsError::Forbidden {
+                action: action.iam_name,
+            }
         }
         (
             Some(
@@ -40,7 +60,9 @@ pub fn classify<E: ProvideErrorMetadata + Error + 'static>(action: Action, error
             ),
             _,
         ) => AwsError::BadCredentials(code.to_owned()),
-        (Some(code), Some(status)) => action.fault(&format!("HTTP {status}, {}", code.escape_debug())),
+        (Some(code), Some(status)) => {
+            action.fault(&format!("HTTP {status}, {}", code.escape_debug()))
+        }
         (_, Some(200)) => action.garbled(),
         (_, Some(status)) => action.fault(&format!("HTTP {status}")),
         (_, None) => action.fault(&root_cause(error)),

@@ -14,22 +14,35 @@ const WARNING_WAIT: Duration = Duration::from_secs(3);
 impl Aws {
     /// Looks up all that is unanswered, at the same time.
     pub async fn look_up(&self, facts: &mut Facts, deadline: Instant) {
-        let Facts { groups, groups_by_arn, group_tags, scopes } = facts;
+        let Facts {
+            groups,
+            groups_by_arn,
+            group_tags,
+            scopes,
+        } = facts;
         let deadline_for = |need: Need| match need {
             Need::ForVerdict => deadline,
             Need::ForWarning => deadline.min(Instant::now() + WARNING_WAIT),
         };
         let mut lookups = Lookups::default();
-        lookups.add(
-            groups,
-            |role, selector| async move { self.account(role).target_groups.find(selector, deadline).await },
-        );
-        lookups
-            .add(groups_by_arn, |role, arn| async move { self.account(role).target_groups.get(arn, deadline).await });
-        lookups.add(group_tags, |role, (arn, need)| async move {
-            self.account(role).target_groups.tags(arn, deadline_for(*need)).await
+        lookups.add(groups, |role, selector| async move {
+            self.account(role)
+                .target_groups
+                .find(selector, deadline)
+                .await
         });
-        lookups.add(scopes, |role, failure| self.scope(role, failure.as_ref(), deadline));
+        lookups.add(groups_by_arn, |role, arn| async move {
+            self.account(role).target_groups.get(arn, deadline).await
+        });
+        lookups.add(group_tags, |role, (arn, need)| async move {
+            self.account(role)
+                .target_groups
+                .tags(arn, deadline_for(*need))
+                .await
+        });
+        lookups.add(scopes, |role, failure| {
+            self.scope(role, failure.as_ref(), deadline)
+        });
         join_all(lookups.0).await;
     }
 }
@@ -39,15 +52,22 @@ impl Aws {
 struct Lookups<'a>(Vec<BoxFuture<'a, ()>>);
 
 impl<'a> Lookups<'a> {
-    fn add<Q, A, F>(&mut self, table: &'a mut Table<Q, A>, look_up: impl Fn(Option<&'a Role>, &'a Q) -> F)
-    where
+    fn add<Q, A, F>(
+        &mut self,
+        table: &'a mut Table<Q, A>,
+        look_up: impl Fn(Option<&'a Role>, &'a Q) -> F,
+    ) where
         Q: PartialEq,
         A: Clone + Send,
         F: Future<Output = A> + Send + 'a,
     {
         for entry in table.unanswered() {
             let answer = &mut entry.answer;
-            self.0.push(look_up(entry.role.as_ref(), &entry.query).map(|found| *answer = Some(found)).boxed());
+            self.0.push(
+                look_up(entry.role.as_ref(), &entry.query)
+                    .map(|found| *answer = Some(found))
+                    .boxed(),
+            );
         }
     }
 }

@@ -45,15 +45,26 @@ impl Identity {
         if let Some(arn) = self.known() {
             return Ok(arn);
         }
-        if let Some((_, failure)) = lock(&self.last_try).as_ref().filter(|(at, _)| at.elapsed() < RETRY_AFTER) {
+        if let Some((_, failure)) = lock(&self.last_try)
+            .as_ref()
+            .filter(|(at, _)| at.elapsed() < RETRY_AFTER)
+        {
             return Err(failure.clone());
         }
         // Stands if the caller gives up first.
         *lock(&self.last_try) = Some((Instant::now(), AwsError::TooSlow));
         let sts = aws_sdk_sts::Client::new(&self.config);
-        let call = sts.get_caller_identity().customize().interceptor(WholeXml).send();
+        let call = sts
+            .get_caller_identity()
+            .customize()
+            .interceptor(WholeXml)
+            .send();
         let answer = attempt(&self.metrics, GET_CALLER_IDENTITY, call).await;
-        match answer.and_then(|output| output.and_then(|output| output.arn).ok_or(GET_CALLER_IDENTITY.garbled())) {
+        match answer.and_then(|output| {
+            output
+                .and_then(|output| output.arn)
+                .ok_or(GET_CALLER_IDENTITY.garbled())
+        }) {
             Ok(arn) => Ok(self.arn.get_or_init(|| arn)),
             Err(failure) => {
                 *lock(&self.last_try) = Some((Instant::now(), failure.clone()));

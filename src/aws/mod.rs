@@ -61,20 +61,38 @@ pub struct Aws {
 impl Aws {
     /// Reads the SDK's standard chain. Calls nothing yet.
     pub async fn load(rate_limit: RateLimit, metrics: Arc<Metrics>) -> Result<Self, NoRegion> {
-        Self::load_with(aws_config::defaults(BehaviorVersion::latest()), rate_limit, metrics).await
+        Self::load_with(
+            aws_config::defaults(BehaviorVersion::latest()),
+            rate_limit,
+            metrics,
+        )
+        .await
     }
 
     /// The same in `region`, whichever the environment names.
     pub async fn load_in(region: &str, rate_limit: RateLimit) -> Result<Self, NoRegion> {
-        let loader = aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned()));
+        let loader =
+            aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned()));
         Self::load_with(loader, rate_limit, Arc::default()).await
     }
 
-    async fn load_with(loader: ConfigLoader, rate_limit: RateLimit, metrics: Arc<Metrics>) -> Result<Self, NoRegion> {
+    async fn load_with(
+        loader: ConfigLoader,
+        rate_limit: RateLimit,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self, NoRegion> {
         let config = loader.load().await;
-        let region = config.region().map(ToString::to_string).filter(|region| !region.is_empty()).ok_or(NoRegion)?;
+        let region = config
+            .region()
+            .map(ToString::to_string)
+            .filter(|region| !region.is_empty())
+            .ok_or(NoRegion)?;
         // We retry ourselves, so that every attempt is paid for from the budget.
-        let config = config.into_builder().retry_config(RetryConfig::disabled()).http_client(http::client()).build();
+        let config = config
+            .into_builder()
+            .retry_config(RetryConfig::disabled())
+            .http_client(http::client())
+            .build();
         let own_budget = Arc::new(Budgets::new(rate_limit));
         let sessions = Sessions::new(config.clone(), None, metrics.clone());
         Ok(Self {
@@ -97,32 +115,50 @@ impl Aws {
 
     /// Our own account, or the role's.
     pub fn account(&self, role: Option<&Role>) -> Arc<Account> {
-        let Some(role) = role else { return self.own.clone() };
+        let Some(role) = role else {
+            return self.own.clone();
+        };
         let open = || {
             let mut by_role = lock(&self.by_role);
             by_role.retain(|_, account| account.strong_count() > 0);
-            by_role.get(role).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let budgets = self.budget_of(role.account());
-                let sessions = Sessions::new(self.config.clone(), Some(role.clone()), self.metrics.clone());
-                let account = Arc::new(Account::new(sessions, budgets));
-                by_role.insert(role.clone(), Arc::downgrade(&account));
-                account
-            })
+            by_role
+                .get(role)
+                .and_then(Weak::upgrade)
+                .unwrap_or_else(|| {
+                    let budgets = self.budget_of(role.account());
+                    let sessions = Sessions::new(
+                        self.config.clone(),
+                        Some(role.clone()),
+                        self.metrics.clone(),
+                    );
+                    let account = Arc::new(Account::new(sessions, budgets));
+                    by_role.insert(role.clone(), Arc::downgrade(&account));
+                    account
+                })
         };
-        lock(&self.recent_roles).get_or_insert(role.clone(), open).clone()
+        lock(&self.recent_roles)
+            .get_or_insert(role.clone(), open)
+            .clone()
     }
 
     fn budget_of(&self, account: &str) -> Arc<Budgets> {
-        if self.identity.known().is_some_and(|arn| identity::account(arn) == account) {
+        if self
+            .identity
+            .known()
+            .is_some_and(|arn| identity::account(arn) == account)
+        {
             return self.own_budget.clone();
         }
         let mut budgets = lock(&self.budgets);
         budgets.retain(|_, budget| budget.strong_count() > 0);
-        budgets.get(account).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let budget = Arc::new(Budgets::new(self.rate_limit));
-            budgets.insert(account.to_owned(), Arc::downgrade(&budget));
-            budget
-        })
+        budgets
+            .get(account)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let budget = Arc::new(Budgets::new(self.rate_limit));
+                budgets.insert(account.to_owned(), Arc::downgrade(&budget));
+                budget
+            })
     }
 
     /// The ARN of our own identity. STS is asked until it has answered once.
@@ -131,9 +167,17 @@ impl Aws {
     }
 
     /// Where a lookup through `role` looks, and whose permissions `failure` is about.
-    pub async fn scope(&self, role: Option<&Role>, failure: Option<&AwsError>, deadline: Instant) -> AwsScope {
+    pub async fn scope(
+        &self,
+        role: Option<&Role>,
+        failure: Option<&AwsError>,
+        deadline: Instant,
+    ) -> AwsScope {
         let own = async || {
-            let asked = tokio::time::timeout_at(deadline.min(Instant::now() + IDENTITY_WAIT), self.identity());
+            let asked = tokio::time::timeout_at(
+                deadline.min(Instant::now() + IDENTITY_WAIT),
+                self.identity(),
+            );
             asked.await.ok().and_then(Result::ok)
         };
         let (account, identity) = match (role, failure) {
@@ -146,6 +190,10 @@ impl Aws {
                 (arn.map(identity::account), arn.map(str::to_owned))
             }
         };
-        AwsScope { region: self.region.clone(), account: account.map(str::to_owned), identity }
+        AwsScope {
+            region: self.region.clone(),
+            account: account.map(str::to_owned),
+            identity,
+        }
     }
 }

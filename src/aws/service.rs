@@ -27,8 +27,18 @@ pub struct Service<C> {
 }
 
 impl<C: Clone> Service<C> {
-    pub fn new(sessions: &Arc<Sessions>, budget: Arc<Budget>, connect: fn(&SdkConfig) -> C) -> Self {
-        Self { sessions: sessions.clone(), budget, connect, client: Mutex::default(), last_failure: Mutex::default() }
+    pub fn new(
+        sessions: &Arc<Sessions>,
+        budget: Arc<Budget>,
+        connect: fn(&SdkConfig) -> C,
+    ) -> Self {
+        Self {
+            sessions: sessions.clone(),
+            budget,
+            connect,
+            client: Mutex::default(),
+            last_failure: Mutex::default(),
+        }
     }
 
     pub fn budget(&self) -> &Budget {
@@ -106,18 +116,27 @@ impl<C: Clone> Service<C> {
         if self.budget.wait_for(1) > deadline.saturating_duration_since(start) {
             return Err(AwsError::Overloaded);
         }
-        tokio::time::timeout_at(deadline, work).await.unwrap_or_else(|_elapsed| {
-            let recent = lock(&self.last_failure).clone().filter(|(at, _)| *at >= start);
-            let cause = if self.budget.is_short(priority) { AwsError::Overloaded } else { AwsError::TooSlow };
-            Err(recent.map_or(cause, |(_, failure)| failure))
-        })
+        tokio::time::timeout_at(deadline, work)
+            .await
+            .unwrap_or_else(|_elapsed| {
+                let recent = lock(&self.last_failure)
+                    .clone()
+                    .filter(|(at, _)| *at >= start);
+                let cause = if self.budget.is_short(priority) {
+                    AwsError::Overloaded
+                } else {
+                    AwsError::TooSlow
+                };
+                Err(recent.map_or(cause, |(_, failure)| failure))
+            })
     }
 
     async fn client(&self) -> Result<C, AwsError> {
         let session = self.sessions.current().await?;
         let mut client = lock(&self.client);
         client.take_if(|(made_for, _)| !Arc::ptr_eq(made_for, &session));
-        let (_, client) = client.get_or_insert_with(|| (session.clone(), (self.connect)(&session.config)));
+        let (_, client) =
+            client.get_or_insert_with(|| (session.clone(), (self.connect)(&session.config)));
         Ok(client.clone())
     }
 }

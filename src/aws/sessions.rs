@@ -34,24 +34,41 @@ pub struct Sessions {
 
 impl Sessions {
     pub fn new(config: SdkConfig, role: Option<Role>, metrics: Arc<Metrics>) -> Self {
-        Self { metrics, config, role, current: Mutex::default() }
+        Self {
+            metrics,
+            config,
+            role,
+            current: Mutex::default(),
+        }
     }
 
     pub async fn current(&self) -> Result<Arc<Session>, AwsError> {
         let mut current = self.current.lock().await;
-        let is_valid = |session: &&Arc<Session>| session.renew_at.is_none_or(|at| SystemTime::now() < at);
+        let is_valid =
+            |session: &&Arc<Session>| session.renew_at.is_none_or(|at| SystemTime::now() < at);
         if let Some(session) = current.as_ref().filter(is_valid) {
             return Ok(session.clone());
         }
         // A new cache, so that a new session asks the credential chain again.
-        let mut config = self.config.to_builder().identity_cache(IdentityCache::lazy().build()).build();
+        let mut config = self
+            .config
+            .to_builder()
+            .identity_cache(IdentityCache::lazy().build())
+            .build();
         let mut renew_at = None;
         if let Some(role) = &self.role {
             let credentials = self.assume(role, &config).await?;
-            renew_at = credentials.expiry().and_then(|expiry| expiry.checked_sub(RENEW_BEFORE_EXPIRY));
-            config = config.into_builder().credentials_provider(SharedCredentialsProvider::new(credentials)).build();
+            renew_at = credentials
+                .expiry()
+                .and_then(|expiry| expiry.checked_sub(RENEW_BEFORE_EXPIRY));
+            config = config
+                .into_builder()
+                .credentials_provider(SharedCredentialsProvider::new(credentials))
+                .build();
         }
-        Ok(current.insert(Arc::new(Session { config, renew_at })).clone())
+        Ok(current
+            .insert(Arc::new(Session { config, renew_at }))
+            .clone())
     }
 
     /// The SDK would go on using credentials that AWS refuses until the time at which it thinks they expire.
@@ -65,14 +82,25 @@ impl Sessions {
             .role_arn(role.arn())
             .role_session_name(SESSION_NAME)
             .set_external_id(role.external_id().map(str::to_owned));
-        let output = match attempt(&self.metrics, ASSUME_ROLE, call.customize().interceptor(WholeXml).send()).await {
+        let output = match attempt(
+            &self.metrics,
+            ASSUME_ROLE,
+            call.customize().interceptor(WholeXml).send(),
+        )
+        .await
+        {
             Err(AwsError::Forbidden { .. }) => {
                 let has_external_id = role.external_id().is_some();
-                return Err(AwsError::RoleRefused { role: role.arn().to_owned(), has_external_id });
+                return Err(AwsError::RoleRefused {
+                    role: role.arn().to_owned(),
+                    has_external_id,
+                });
             }
             answer => answer?,
         };
-        let given = output.and_then(|output| output.credentials).ok_or(ASSUME_ROLE.garbled())?;
+        let given = output
+            .and_then(|output| output.credentials)
+            .ok_or(ASSUME_ROLE.garbled())?;
         let expiry = SystemTime::try_from(given.expiration).ok();
         Ok(Credentials::new(
             given.access_key_id,

@@ -18,7 +18,14 @@ impl Intercept for WholeXml {
         _config: &mut ConfigBag,
     ) -> Result<(), BoxError> {
         let response = context.response();
-        let is_whole = response.body().bytes().is_some_and(|body| body.trim_ascii_end().ends_with(b"Response>"));
-        if response.status().is_success() && !is_whole { Err("cut-off XML".into()) } else { Ok(()) }
+        let is_whole = response
+            .body()
+            .bytes()
+            .is_some_and(|body| body.trim_ascii_end().ends_with(b"Response>"));
+        if response.status().is_success() && !is_whole {
+            Err("cut-off XML".into())
+        } else {
+            Ok(())
+        }
     }
 }

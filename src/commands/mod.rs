@@ -34,7 +34,11 @@ enum Error {
     #[error("{0}, or set --tls-cert and --tls-key to serve without a cluster")]
     NoCertificate(crate::cluster::ClusterError),
     #[error("cannot listen on {address}: {cause}; set {flag}")]
-    Listen { flag: &'static str, address: SocketAddr, cause: io::Error },
+    Listen {
+        flag: &'static str,
+        address: SocketAddr,
+        cause: io::Error,
+    },
     #[error("the {0} stopped unexpectedly")]
     Stopped(&'static str),
     #[error(transparent)]
@@ -52,14 +56,21 @@ enum Exit {
 pub fn run(command: Command) -> ExitCode {
     // Already installed is as good.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
-    let on_error = if matches!(command, Command::Check(_) | Command::Status(_) | Command::Prefill(_)) {
+    let on_error = if matches!(
+        command,
+        Command::Check(_) | Command::Status(_) | Command::Prefill(_)
+    ) {
         Exit::CouldNotTell
     } else {
         Exit::Failed
     };
     let exit = execute(command).unwrap_or_else(|error| {
         drop(writeln!(io::stderr(), "error: {error}"));
-        if matches!(error, Error::Prefill(prefill::PrefillError::Refused(_))) { Exit::Failed } else { on_error }
+        if matches!(error, Error::Prefill(prefill::PrefillError::Refused(_))) {
+            Exit::Failed
+        } else {
+            on_error
+        }
     });
     ExitCode::from(exit as u8)
 }
@@ -69,7 +80,11 @@ fn execute(command: Command) -> Result<Exit, Error> {
     const MAX_THREADS: usize = 4;
     let mut builder = if let Command::Serve(_) = command {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        builder.worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
+        builder.worker_threads(
+            std::thread::available_parallelism()
+                .map_or(1, usize::from)
+                .min(MAX_THREADS),
+        );
         builder
     } else {
         tokio::runtime::Builder::new_current_thread()
@@ -96,8 +111,13 @@ fn execute(command: Command) -> Result<Exit, Error> {
 
 async fn read_policy(path: Option<PathBuf>) -> Result<Option<Policy>, Error> {
     let Some(path) = path else { return Ok(None) };
-    let file = reload::FlagFile { flag: "--policy", path };
-    Ok(Some(Policy::parse(&file.read().await?).map_err(|cause| reload::unusable(&[file], cause))?))
+    let file = reload::FlagFile {
+        flag: "--policy",
+        path,
+    };
+    Ok(Some(
+        Policy::parse(&file.read().await?).map_err(|cause| reload::unusable(&[file], cause))?,
+    ))
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no error.

@@ -23,20 +23,30 @@ pub enum PrefillError {
     #[error("{0}. Nothing was written.")]
     Refused(#[from] PrefillRefusal),
     #[error("{failure} in {scope}. {}", advice(.failure, .scope))]
-    Aws { failure: AwsError, scope: Box<AwsScope> },
+    Aws {
+        failure: AwsError,
+        scope: Box<AwsScope>,
+    },
     #[error(
         "{arn} was not found in {scope}. A provisioner does not get the provider's profile or role: pass them in its \
          environment, or with --role-arn."
     )]
     NotFound { arn: GroupArn, scope: Box<AwsScope> },
-    #[error("AWS accepted the targets, but still does not list {0} of them. It is safe to run this again.")]
+    #[error(
+        "AWS accepted the targets, but still does not list {0} of them. It is safe to run this again."
+    )]
     NotListed(usize),
 }
 
 fn advice(failure: &AwsError, scope: &AwsScope) -> String {
-    let identity = scope.identity.as_deref().unwrap_or("the identity that runs this");
+    let identity = scope
+        .identity
+        .as_deref()
+        .unwrap_or("the identity that runs this");
     match failure {
-        AwsError::Forbidden { action } => format!("Allow {action} in the IAM policy of {identity}."),
+        AwsError::Forbidden { action } => {
+            format!("Allow {action} in the IAM policy of {identity}.")
+        }
         _ => "It is safe to run this again.".to_owned(),
     }
 }
@@ -45,8 +55,16 @@ pub async fn run(args: PrefillArgs) -> Result<Exit, Error> {
     // A provisioner is not told the provider's region, but the ARN has it.
     let aws = Aws::load_in(args.arn.region(), args.budget.rate_limit()).await?;
     let groups = aws.account(args.role_arn.as_ref()).target_groups.clone();
-    let job = Prefill { aws, groups, deadline: Instant::now() + args.timeout, args };
-    Ok(job.run().await.map(|lines| print(&lines).map(|()| Exit::Passed))??)
+    let job = Prefill {
+        aws,
+        groups,
+        deadline: Instant::now() + args.timeout,
+        args,
+    };
+    Ok(job
+        .run()
+        .await
+        .map(|lines| print(&lines).map(|()| Exit::Passed))??)
 }
 
 struct Prefill {
@@ -63,34 +81,60 @@ impl Prefill {
         let matches = self.explained(self.matches(&self.args.tags)).await?;
         let Some(old) = prefill::predecessor(&new, &self.args.tags, &matches)? else {
             let tags = self.args.tags.to_string();
-            return Ok(format!("No other target group carries {}, so there is nothing to copy.\n", Quoted(&tags)));
+            return Ok(format!(
+                "No other target group carries {}, so there is nothing to copy.\n",
+                Quoted(&tags)
+            ));
         };
         let wanted = self.targets(&old.arn).await?;
         let missing = prefill::missing_targets(&wanted, &self.targets(&new.arn).await?);
         let (from, to) = (Quoted(old.name()), Quoted(new.name()));
         if missing.is_empty() {
-            return Ok(format!("{to} lacks none of the targets of {from}, so there is nothing to copy.\n"));
+            return Ok(format!(
+                "{to} lacks none of the targets of {from}, so there is nothing to copy.\n"
+            ));
         }
         if !self.args.dry_run {
-            self.explained(self.groups.register(&new, &missing, self.deadline)).await?;
+            self.explained(self.groups.register(&new, &missing, self.deadline))
+                .await?;
             self.wait_until_listed(&missing).await?;
         }
-        let verb = if self.args.dry_run { "Would register" } else { "Registered" };
-        let noun = if missing.len() == 1 { "target" } else { "targets" };
+        let verb = if self.args.dry_run {
+            "Would register"
+        } else {
+            "Registered"
+        };
+        let noun = if missing.len() == 1 {
+            "target"
+        } else {
+            "targets"
+        };
         let lines: String = missing.iter().map(line).collect();
-        Ok(format!("{verb} {} {noun} of {from} in {to}:\n{lines}", missing.len()))
+        Ok(format!(
+            "{verb} {} {noun} of {from} in {to}:\n{lines}",
+            missing.len()
+        ))
     }
 
     async fn new_group(&self) -> Result<Group, PrefillError> {
-        let (arn, give_up) = (&self.args.arn, Instant::now() + NEW_GROUP_WAIT.min(self.args.timeout / 2));
+        let (arn, give_up) = (
+            &self.args.arn,
+            Instant::now() + NEW_GROUP_WAIT.min(self.args.timeout / 2),
+        );
         loop {
             if let Some(group) = self.explained(self.groups.get(arn, self.deadline)).await? {
                 let tags = self.explained(self.groups.tags(arn, self.deadline)).await?;
                 if self.args.tags.matches(&tags) || Instant::now() >= give_up {
-                    return Ok(Group { tags: Some(tags), ..group });
+                    return Ok(Group {
+                        tags: Some(tags),
+                        ..group
+                    });
                 }
             } else if Instant::now() >= give_up {
-                return Err(PrefillError::NotFound { arn: arn.clone(), scope: self.scope(None).await });
+                return Err(PrefillError::NotFound {
+                    arn: arn.clone(),
+                    scope: self.scope(None).await,
+                });
             }
             sleep(POLL).await;
         }
@@ -99,13 +143,29 @@ impl Prefill {
     /// Found as the watcher finds them, since it must come to the same predecessor.
     async fn matches(&self, tags: &TagSelector) -> Result<Vec<Group>, AwsError> {
         let selector = Selector::Tags(tags.clone());
-        let queries = [BindingQuery { bound: &self.args.arn, selector: &selector }];
-        let seen = self.groups.survey(self.deadline).await?.confirm(&queries).await;
-        Ok(seen.into_iter().next().transpose()?.map(|seen| seen.matches).unwrap_or_default())
+        let queries = [BindingQuery {
+            bound: &self.args.arn,
+            selector: &selector,
+        }];
+        let seen = self
+            .groups
+            .survey(self.deadline)
+            .await?
+            .confirm(&queries)
+            .await;
+        Ok(seen
+            .into_iter()
+            .next()
+            .transpose()?
+            .map(|seen| seen.matches)
+            .unwrap_or_default())
     }
 
     async fn targets(&self, arn: &GroupArn) -> Result<Vec<Target>, PrefillError> {
-        Ok(self.explained(self.groups.targets(arn, self.deadline)).await?.unwrap_or_default())
+        Ok(self
+            .explained(self.groups.targets(arn, self.deadline))
+            .await?
+            .unwrap_or_default())
     }
 
     async fn wait_until_listed(&self, targets: &[Target]) -> Result<(), PrefillError> {
@@ -120,20 +180,41 @@ impl Prefill {
         }
     }
 
-    async fn explained<T>(&self, call: impl Future<Output = Result<T, AwsError>>) -> Result<T, PrefillError> {
+    async fn explained<T>(
+        &self,
+        call: impl Future<Output = Result<T, AwsError>>,
+    ) -> Result<T, PrefillError> {
         match call.await {
             Ok(answer) => Ok(answer),
-            Err(failure) => Err(PrefillError::Aws { scope: self.scope(Some(&failure)).await, failure }),
+            Err(failure) => Err(PrefillError::Aws {
+                scope: self.scope(Some(&failure)).await,
+                failure,
+            }),
         }
     }
 
     async fn scope(&self, failure: Option<&AwsError>) -> Box<AwsScope> {
-        Box::new(self.aws.scope(self.args.role_arn.as_ref(), failure, Instant::now() + POLL * 2).await)
+        Box::new(
+            self.aws
+                .scope(
+                    self.args.role_arn.as_ref(),
+                    failure,
+                    Instant::now() + POLL * 2,
+                )
+                .await,
+        )
     }
 }
 
 fn line(target: &Target) -> String {
-    let port = target.port.map(|port| format!(" port {port}")).unwrap_or_default();
-    let zone = target.zone.as_ref().map(|zone| format!(" in {zone}")).unwrap_or_default();
+    let port = target
+        .port
+        .map(|port| format!(" port {port}"))
+        .unwrap_or_default();
+    let zone = target
+        .zone
+        .as_ref()
+        .map(|zone| format!(" in {zone}"))
+        .unwrap_or_default();
     plain(&format!("  {}{port}{zone}", target.id)) + "\n"
 }

@@ -25,7 +25,10 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
     let log = logging::start(args.log_format);
     // Some container runtimes start a process with fewer descriptors than we allow connections.
     drop(rlimit::increase_nofile_limit(8192));
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     let metrics = Arc::new(Metrics::default());
     let aws = Arc::new(Aws::load(args.budget.rate_limit(), metrics.clone()).await?);
     let policy = follow_policy(args.policy.clone(), &metrics).await?;
@@ -37,18 +40,47 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
         let client = cluster::connect(None).await?;
         let namespace = own_namespace(&args, &client);
         let (aws, metrics, policy) = (aws.clone(), metrics.clone(), policy.clone());
-        Some(watch::Watcher { client, namespace, aws, metrics, policy, settings })
+        Some(watch::Watcher {
+            client,
+            namespace,
+            aws,
+            metrics,
+            policy,
+            settings,
+        })
     } else {
         None
     };
 
-    let (listener, admin_listener) = (bind("--listen", args.listen)?, bind("--admin-listen", args.admin_listen)?);
-    let (listen, admin_listen) = (listener.local_addr()?.to_string(), admin_listener.local_addr()?.to_string());
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), listen, admin_listen, region = aws.region(), "serving");
+    let (listener, admin_listener) = (
+        bind("--listen", args.listen)?,
+        bind("--admin-listen", args.admin_listen)?,
+    );
+    let (listen, admin_listen) = (
+        listener.local_addr()?.to_string(),
+        admin_listener.local_addr()?.to_string(),
+    );
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        listen,
+        admin_listen,
+        region = aws.region(),
+        "serving"
+    );
 
-    let server =
-        |router, tls, draining| Server { router, tls, metrics: metrics.clone(), stopping: stopping.clone(), draining };
-    let admin = server::admin::router(metrics.clone(), log.dropped_lines.clone(), cert.clone(), stopping.clone());
+    let server = |router, tls, draining| Server {
+        router,
+        tls,
+        metrics: metrics.clone(),
+        stopping: stopping.clone(),
+        draining,
+    };
+    let admin = server::admin::router(
+        metrics.clone(),
+        log.dropped_lines.clone(),
+        cert.clone(),
+        stopping.clone(),
+    );
     tokio::spawn(server(admin, None, CancellationToken::new()).run(admin_listener));
     let webhook = Webhook {
         aws: aws.clone(),
@@ -61,7 +93,14 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
         },
     };
     let mut draining_tasks: JoinSet<()> = JoinSet::new();
-    draining_tasks.spawn(server(server::router(webhook), Some(cert.acceptor()?), draining.clone()).run(listener));
+    draining_tasks.spawn(
+        server(
+            server::router(webhook),
+            Some(cert.acceptor()?),
+            draining.clone(),
+        )
+        .run(listener),
+    );
     if let Some(watcher) = watcher {
         draining_tasks.spawn(watcher.run(stopping.clone()));
     }
@@ -84,13 +123,26 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
     Ok(Exit::Passed)
 }
 
-async fn follow_policy(path: Option<PathBuf>, metrics: &Arc<Metrics>) -> Result<CurrentPolicy, Error> {
+async fn follow_policy(
+    path: Option<PathBuf>,
+    metrics: &Arc<Metrics>,
+) -> Result<CurrentPolicy, Error> {
     let current = CurrentPolicy::default();
     if let Some(path) = path {
         let current = current.clone();
-        let apply =
-            move |[bytes]: &[Vec<u8>; 1]| Policy::parse(bytes).map(|policy| *lock(&current) = Some(Arc::new(policy)));
-        reload::follow("policy", [FlagFile { flag: "--policy", path }], metrics.clone(), apply).await?;
+        let apply = move |[bytes]: &[Vec<u8>; 1]| {
+            Policy::parse(bytes).map(|policy| *lock(&current) = Some(Arc::new(policy)))
+        };
+        reload::follow(
+            "policy",
+            [FlagFile {
+                flag: "--policy",
+                path,
+            }],
+            metrics.clone(),
+            apply,
+        )
+        .await?;
     }
     Ok(current)
 }
@@ -102,7 +154,16 @@ async fn serving_cert(
 ) -> Result<Arc<ServingCert>, Error> {
     let (cert, tls) = (Arc::new(ServingCert::default()), &args.tls);
     if let (Some(chain), Some(key)) = (tls.tls_cert.clone(), tls.tls_key.clone()) {
-        let files = [FlagFile { flag: "--tls-cert", path: chain }, FlagFile { flag: "--tls-key", path: key }];
+        let files = [
+            FlagFile {
+                flag: "--tls-cert",
+                path: chain,
+            },
+            FlagFile {
+                flag: "--tls-key",
+                path: key,
+            },
+        ];
         let (cert, gauges) = (cert.clone(), metrics.clone());
         let apply = move |[chain, key]: &[Vec<u8>; 2]| cert.install(chain, key, &gauges).map(drop);
         reload::follow("certificate", files, metrics.clone(), apply).await?;
@@ -123,25 +184,38 @@ async fn serving_cert(
 }
 
 fn own_namespace(args: &ServeArgs, client: &kube::Client) -> String {
-    args.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned())
+    args.namespace
+        .clone()
+        .unwrap_or_else(|| client.default_namespace().to_owned())
 }
 
 fn bind(flag: &'static str, address: SocketAddr) -> Result<TcpListener, Error> {
     // The API server opens a connection for each review under way, and a fleet-wide deploy has hundreds.
     const BACKLOG: u32 = 2048;
     let listen = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         socket.listen(BACKLOG)
     };
-    listen().map_err(|cause| Error::Listen { flag, address, cause })
+    listen().map_err(|cause| Error::Listen {
+        flag,
+        address,
+        cause,
+    })
 }
 
 /// With IRSA set up wrongly the SDK silently takes the node's role; this line shows it.
 async fn log_identity(aws: Arc<Aws>) {
     match aws.identity().await {
         Ok(identity) => tracing::info!(identity, "using this AWS identity"),
-        Err(failure) => tracing::warn!(error = failure.to_string(), "could not learn the AWS identity"),
+        Err(failure) => tracing::warn!(
+            error = failure.to_string(),
+            "could not learn the AWS identity"
+        ),
     }
 }

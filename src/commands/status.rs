@@ -46,14 +46,20 @@ type Notes = HashMap<String, String>;
 pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
     let policy = read_policy(args.policy).await?;
     let client = cluster::connect(args.context.as_deref()).await?;
-    let namespace = (!args.all_namespaces).then(|| args.namespace.as_deref().unwrap_or(client.default_namespace()));
+    let namespace = (!args.all_namespaces).then(|| {
+        args.namespace
+            .as_deref()
+            .unwrap_or(client.default_namespace())
+    });
     let (mut bindings, mut has_crd) = (Vec::new(), false);
     for binding_api in BindingApi::ALL {
         // Discovery is open to every user; a list would be refused before it could say that the CRD is absent.
         if cluster::has_bindings(&client, binding_api).await? {
             has_crd = true;
             let api = cluster::bindings(&client, binding_api, namespace);
-            bindings.extend(cluster::list(&api, |object| Arc::new(Stored::read(binding_api, object))).await?);
+            bindings.extend(
+                cluster::list(&api, |object| Arc::new(Stored::read(binding_api, object))).await?,
+            );
         }
     }
     let notes = rebind_notes(&client, namespace).await;
@@ -62,17 +68,35 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
     bindings.retain(|binding| !rows.iter().any(|row| row.is_about(binding)));
     if !bindings.is_empty() {
         let aws = Aws::load(args.budget.rate_limit(), Arc::default()).await?;
-        let findings = watch::sweep_once(&aws, &bindings, policy.as_ref(), Instant::now() + args.timeout).await;
-        rows.extend(bindings.iter().zip(&findings).map(|(binding, finding)| Row::new(binding, finding, &notes)));
+        let findings = watch::sweep_once(
+            &aws,
+            &bindings,
+            policy.as_ref(),
+            Instant::now() + args.timeout,
+        )
+        .await;
+        rows.extend(
+            bindings
+                .iter()
+                .zip(&findings)
+                .map(|(binding, finding)| Row::new(binding, finding, &notes)),
+        );
     }
 
-    let exit = if rows.iter().all(|row| row.state == State::Current.as_str()) { Exit::Passed } else { Exit::Failed };
+    let exit = if rows.iter().all(|row| row.state == State::Current.as_str()) {
+        Exit::Passed
+    } else {
+        Exit::Failed
+    };
     match (args.output, namespace) {
         (StatusOutput::Json, _) => print_json(&Report { bindings: rows })?,
         _ if !rows.is_empty() => print_styled(&for_people(&rows)?)?,
         _ if !has_crd => print_styled("The cluster has no TargetGroupBinding CRD.\n")?,
         (_, Some(namespace)) => {
-            print_styled(&format!("No TargetGroupBinding in namespace {}; -A looks in all.\n", plain(namespace)))?;
+            print_styled(&format!(
+                "No TargetGroupBinding in namespace {}; -A looks in all.\n",
+                plain(namespace)
+            ))?;
         }
         (_, None) => print_styled("No TargetGroupBinding in any namespace.\n")?,
     }
@@ -89,7 +113,9 @@ impl Row {
                     Action::Leave => None,
                     Action::Refuse(why) => Some(format!("It cannot be rebound: {why}.")),
                     Action::Wait(hold) => Some(rebind::deferral(binding, replacement, &hold)),
-                    Action::RebindAtOnce | Action::RebindWithinLimit => notes.get(&binding.uid).cloned(),
+                    Action::RebindAtOnce | Action::RebindWithinLimit => {
+                        notes.get(&binding.uid).cloned()
+                    }
                 };
                 (Some(&replacement.successor.arn), reason)
             }
@@ -109,32 +135,58 @@ impl Row {
 
     fn is_about(&self, binding: &Stored) -> bool {
         (self.api_group, &self.namespace, &self.name)
-            == (binding.binding_api.group(), &binding.namespace, &binding.name)
+            == (
+                binding.binding_api.group(),
+                &binding.namespace,
+                &binding.name,
+            )
     }
 }
 
 /// A user who may not read the records still gets the rest, and is told.
-async fn unfinished_rebinds(client: &Client, install_namespace: Option<String>, notes: &Notes) -> Vec<Row> {
+async fn unfinished_rebinds(
+    client: &Client,
+    install_namespace: Option<String>,
+    notes: &Notes,
+) -> Vec<Row> {
     let install_namespace = match install_namespace {
         Some(given) => given,
         None => cluster::install_namespace(client).await,
     };
     let warn = |text: String| drop(writeln!(std::io::stderr(), "warning: {}", plain(&text)));
-    let (records, unreadable) = Records::new(client, &install_namespace).list().await.unwrap_or_else(|error| {
-        warn(format!("unfinished rebinds are not shown, as their records could not be listed: {error}"));
-        Default::default()
-    });
+    let (records, unreadable) = Records::new(client, &install_namespace)
+        .list()
+        .await
+        .unwrap_or_else(|error| {
+            warn(format!(
+                "unfinished rebinds are not shown, as their records could not be listed: {error}"
+            ));
+            Default::default()
+        });
     for (config_map, error) in unreadable {
-        warn(format!("the rebind record {install_namespace}/{config_map} cannot be read: {error}"));
+        warn(format!(
+            "the rebind record {install_namespace}/{config_map} cannot be read: {error}"
+        ));
     }
     let rows = records.into_iter().map(|record| {
-        let cancel = format!("Deleting the ConfigMap {install_namespace}/{} cancels it.", record.config_map_name());
+        let cancel = format!(
+            "Deleting the ConfigMap {install_namespace}/{} cancels it.",
+            record.config_map_name()
+        );
         Row {
             api_group: BindingApi::Upstream.group(),
-            selector: record.binding().selector.map(|selector| selector.to_string()),
+            selector: record
+                .binding()
+                .selector
+                .map(|selector| selector.to_string()),
             state: REBINDING,
             current_arn: record.new_arn().map(|arn| arn.to_string()),
-            reason: Some(notes.get(&record.uid).cloned().unwrap_or_else(|| format!("A rebind is under way. {cancel}"))),
+            reason: Some(
+                notes
+                    .get(&record.uid)
+                    .cloned()
+                    .unwrap_or_else(|| format!("A rebind is under way. {cancel}")),
+            ),
             bound_arn: Some(record.old_arn),
             namespace: record.namespace,
             name: record.name,
@@ -145,20 +197,33 @@ async fn unfinished_rebinds(client: &Client, install_namespace: Option<String>, 
 
 /// Events only add to a row, so a user who may not list them does without.
 async fn rebind_notes(client: &Client, namespace: Option<&str>) -> Notes {
-    let api: Api<Event> =
-        namespace.map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name));
+    let api: Api<Event> = namespace.map_or_else(
+        || Api::all(client.clone()),
+        |name| Api::namespaced(client.clone(), name),
+    );
     let mut events = Vec::new();
     for reason in [Reason::RebindDeferred, Reason::RebindFailed] {
-        let only = ListParams::default().fields(&format!("involvedObject.kind={KIND},reason={}", reason.name()));
+        let only = ListParams::default().fields(&format!(
+            "involvedObject.kind={KIND},reason={}",
+            reason.name()
+        ));
         events.extend(call(api.list(&only)).await.into_iter().flatten());
     }
     events.sort_by_key(|event| event.event_time.as_ref().map(|time| time.0));
-    events.into_iter().filter_map(|event| event.involved_object.uid.zip(event.message)).collect()
+    events
+        .into_iter()
+        .filter_map(|event| event.involved_object.uid.zip(event.message))
+        .collect()
 }
 
 fn for_people(rows: &[Row]) -> std::io::Result<String> {
     // NAME/ID tells a group from the one that replaced it, and leaves room on the line.
-    let short = |arn: Option<&str>| cell(arn.and_then(|arn| arn.split_once('/')).map(|(_, rest)| rest));
+    let short = |arn: Option<&str>| {
+        cell(
+            arn.and_then(|arn| arn.split_once('/'))
+                .map(|(_, rest)| rest),
+        )
+    };
     let cells = rows.iter().map(|row| {
         let style = match row.state {
             "Current" => GOOD,
@@ -175,8 +240,31 @@ fn for_people(rows: &[Row]) -> std::io::Result<String> {
             short(row.current_arn.as_deref()),
         ]
     });
-    let text = table(["NAMESPACE", "BINDING", "SELECTOR", "STATE", "BOUND", "CURRENT"], cells)?;
-    let reason = |row: &Row| Some(plain(&format!("{}/{}: {}", row.namespace, row.name, row.reason.as_ref()?)) + "\n");
+    let text = table(
+        [
+            "NAMESPACE",
+            "BINDING",
+            "SELECTOR",
+            "STATE",
+            "BOUND",
+            "CURRENT",
+        ],
+        cells,
+    )?;
+    let reason = |row: &Row| {
+        Some(
+            plain(&format!(
+                "{}/{}: {}",
+                row.namespace,
+                row.name,
+                row.reason.as_ref()?
+            )) + "\n",
+        )
+    };
     let reasons: String = rows.iter().filter_map(reason).collect();
-    Ok(if reasons.is_empty() { text } else { format!("{text}\n{reasons}") })
+    Ok(if reasons.is_empty() {
+        text
+    } else {
+        format!("{text}\n{reasons}")
+    })
 }

@@ -33,7 +33,12 @@ impl Kind {
     }
 
     /// The verdict, once `facts` has all that it takes.
-    pub fn judge(self, phase: Phase, request: &Request<'_>, facts: &mut Facts) -> Result<Verdict, Pending> {
+    pub fn judge(
+        self,
+        phase: Phase,
+        request: &Request<'_>,
+        facts: &mut Facts,
+    ) -> Result<Verdict, Pending> {
         match (self, phase) {
             (Self::Binding(api), Phase::Mutate) => binding::rules::mutate(api, request, facts),
             (Self::Binding(api), Phase::Validate) => binding::rules::validate(api, request, facts),

@@ -61,14 +61,20 @@ impl TryFrom<Option<BTreeMap<String, String>>> for TagPatterns {
     }
 }
 
-fn check_patterns<'a>(mut patterns: impl ExactSizeIterator<Item = &'a String>) -> Result<(), String> {
+fn check_patterns<'a>(
+    mut patterns: impl ExactSizeIterator<Item = &'a String>,
+) -> Result<(), String> {
     if patterns.len() == 0 {
         return Err("a key of this rule is empty: give it an entry or leave it out".to_owned());
     }
-    match patterns.find(|pattern| pattern.replace(NAMESPACE_PLACEHOLDER, "").contains(['{', '}'])) {
-        Some(pattern) => {
-            Err(format!("{pattern:?} has an unknown placeholder: the only one is {NAMESPACE_PLACEHOLDER}"))
-        }
+    match patterns.find(|pattern| {
+        pattern
+            .replace(NAMESPACE_PLACEHOLDER, "")
+            .contains(['{', '}'])
+    }) {
+        Some(pattern) => Err(format!(
+            "{pattern:?} has an unknown placeholder: the only one is {NAMESPACE_PLACEHOLDER}"
+        )),
         None => Ok(()),
     }
 }
@@ -76,15 +82,21 @@ fn check_patterns<'a>(mut patterns: impl ExactSizeIterator<Item = &'a String>) -
 impl Policy {
     pub fn parse(bytes: &[u8]) -> Result<Self, PolicyError> {
         let options = serde_saphyr::options! { with_snippet: false };
-        let file: PolicyFile = serde_saphyr::from_slice_with_options(bytes, options)
-            .map_err(|error| PolicyError(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))?;
+        let file: PolicyFile =
+            serde_saphyr::from_slice_with_options(bytes, options).map_err(|error| {
+                PolicyError(error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+            })?;
         let rules = file.rules.into_iter().map(|rule| Rule {
             namespaces: rule.namespaces.0,
             names: rule.names.0,
             tags: rule.tags.0,
             roles: rule.roles.0,
         });
-        Ok(Self { mode: file.mode, exempt_users: file.exempt_users, rules: rules.collect() })
+        Ok(Self {
+            mode: file.mode,
+            exempt_users: file.exempt_users,
+            rules: rules.collect(),
+        })
     }
 }
 
@@ -96,18 +108,33 @@ mod tests {
     fn a_broken_file_names_the_cause_and_the_line() {
         for (text, words, line) in [
             ("mode: enforce\nrule: []\n", "unknown field `rule`", 2),
-            ("rules:\n  - namespaces: [a]\n    name: [b]\n", "unknown field `name`", 3),
+            (
+                "rules:\n  - namespaces: [a]\n    name: [b]\n",
+                "unknown field `name`",
+                3,
+            ),
             ("rules: []\nmode: audit\n", "audit", 2),
             ("rules:\n  - names: [b]\n", "missing field `namespaces`", 2),
-            ("rules:\n  - namespaces: [a]\n    names: []\n", "is empty", 3),
+            (
+                "rules:\n  - namespaces: [a]\n    names: []\n",
+                "is empty",
+                3,
+            ),
             ("rules:\n  - namespaces: [a]\n    names:\n", "is empty", 3),
             ("rules:\n  - namespaces: [a]\n    tags:\n", "is empty", 3),
-            ("rules:\n  - namespaces: [a]\n    names: ['{ns}-*']\n", "unknown placeholder", 3),
+            (
+                "rules:\n  - namespaces: [a]\n    names: ['{ns}-*']\n",
+                "unknown placeholder",
+                3,
+            ),
             ("rules: []\nrules: []\n", "duplicate", 2),
             ("rules:\n  - namespaces: [a\n", "bracket", 2),
         ] {
             let message = Policy::parse(text.as_bytes()).unwrap_err().to_string();
-            assert!(message.contains(words) && message.contains(&format!("line {line}")), "{text}: {message}");
+            assert!(
+                message.contains(words) && message.contains(&format!("line {line}")),
+                "{text}: {message}"
+            );
         }
     }
 

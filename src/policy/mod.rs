@@ -69,7 +69,12 @@ impl Policy {
         self.mode == Mode::Enforce && claimant.role.is_some() && !self.has_rule_for(claimant)
     }
 
-    pub fn judge(&self, claimant: Claimant<'_>, group_name: &str, tags: Option<&Tags>) -> Judgement {
+    pub fn judge(
+        &self,
+        claimant: Claimant<'_>,
+        group_name: &str,
+        tags: Option<&Tags>,
+    ) -> Judgement {
         let mut judgement = Judgement::Refused;
         for rule in self.rules.iter().filter(|rule| rule.covers(claimant)) {
             if !rule.names.is_empty() && !any_matches(&rule.names, claimant, group_name) {
@@ -90,12 +95,27 @@ impl Policy {
         let fill = |pattern: &String| pattern.replace(NAMESPACE_PLACEHOLDER, claimant.namespace);
         let describe = |rule: &Rule| {
             let names: Vec<String> = rule.names.iter().map(fill).collect();
-            let tags: Vec<String> = rule.tags.iter().map(|(key, value)| format!("{key}={}", fill(value))).collect();
+            let tags: Vec<String> = rule
+                .tags
+                .iter()
+                .map(|(key, value)| format!("{key}={}", fill(value)))
+                .collect();
             let named = (!names.is_empty()).then(|| format!("named {}", names.join(" or ")));
             let tagged = (!tags.is_empty()).then(|| format!("tagged {}", tags.join(",")));
-            format!("groups {}", named.into_iter().chain(tagged).collect::<Vec<_>>().join(" and "))
+            format!(
+                "groups {}",
+                named
+                    .into_iter()
+                    .chain(tagged)
+                    .collect::<Vec<_>>()
+                    .join(" and ")
+            )
         };
-        self.rules.iter().filter(|rule| rule.covers(claimant)).map(describe).collect()
+        self.rules
+            .iter()
+            .filter(|rule| rule.covers(claimant))
+            .map(describe)
+            .collect()
     }
 }
 
@@ -109,12 +129,17 @@ impl Rule {
     }
 
     fn allows_tags(&self, claimant: Claimant<'_>, tags: &Tags) -> bool {
-        self.tags.iter().all(|(key, pattern)| tags.get(key).is_some_and(|value| matches(pattern, claimant, value)))
+        self.tags.iter().all(|(key, pattern)| {
+            tags.get(key)
+                .is_some_and(|value| matches(pattern, claimant, value))
+        })
     }
 }
 
 fn any_matches(patterns: &[String], claimant: Claimant<'_>, text: &str) -> bool {
-    patterns.iter().any(|pattern| matches(pattern, claimant, text))
+    patterns
+        .iter()
+        .any(|pattern| matches(pattern, claimant, text))
 }
 
 fn matches(pattern: &str, claimant: Claimant<'_>, text: &str) -> bool {
@@ -158,7 +183,13 @@ rules:
             ("both", None, "other", Some(("env", "prod")), Refused),
             ("edge", edge, "anything", None, Allowed),
             ("edge", None, "anything", None, Refused),
-            ("edge", Some("arn:aws:iam::111122223333:role/admin"), "anything", None, Refused),
+            (
+                "edge",
+                Some("arn:aws:iam::111122223333:role/admin"),
+                "anything",
+                None,
+                Refused,
+            ),
         ] {
             let tags = tag.map(|(key, value)| Tags::from([(key.into(), value.into())]));
             let judgement = policy.judge(Claimant { namespace, role }, name, tags.as_ref());

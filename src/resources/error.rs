@@ -15,7 +15,9 @@ pub enum AwsError {
     Fault { action: &'static str, cause: String },
     #[error("AWS was too slow: the lookup did not finish in time")]
     TooSlow,
-    #[error("arnhook's own budget of AWS calls (the chart's value aws.rate) does not cover this lookup in time")]
+    #[error(
+        "arnhook's own budget of AWS calls (the chart's value aws.rate) does not cover this lookup in time"
+    )]
     Overloaded,
 }
 /// What kind of fix an [`AwsError`] calls for.
@@ -41,7 +43,9 @@ impl AwsError {
         match self {
             Self::Forbidden { .. } | Self::RoleRefused { .. } => ErrorClass::Permission,
             Self::BadCredentials(_) | Self::NoCredentials(_) => ErrorClass::Credentials,
-            Self::Throttled { .. } | Self::Fault { .. } | Self::TooSlow | Self::Overloaded => ErrorClass::Availability,
+            Self::Throttled { .. } | Self::Fault { .. } | Self::TooSlow | Self::Overloaded => {
+                ErrorClass::Availability
+            }
         }
     }
 }

@@ -47,12 +47,20 @@ impl<Q, A> Default for Table<Q, A> {
 
 impl<Q: PartialEq, A: Clone> Table<Q, A> {
     pub fn get(&mut self, role: Option<&Role>, query: Q) -> Result<A, Pending> {
-        if let Some(entry) = self.0.iter().find(|entry| entry.role.as_ref() == role && entry.query == query) {
+        if let Some(entry) = self
+            .0
+            .iter()
+            .find(|entry| entry.role.as_ref() == role && entry.query == query)
+        {
             return entry.answer.clone().ok_or(Pending(()));
         }
         // Most tables only ever hold one entry, and thousands of admissions can wait at once.
         self.0.reserve_exact(1);
-        self.0.push(Entry { role: role.cloned(), query, answer: None });
+        self.0.push(Entry {
+            role: role.cloned(),
+            query,
+            answer: None,
+        });
         Err(Pending(()))
     }
 
@@ -63,6 +71,8 @@ impl<Q: PartialEq, A: Clone> Table<Q, A> {
     /// Answers what was asked, and says how many questions that was.
     #[cfg(test)]
     pub fn answer_with(&mut self, answer: impl Fn(&Q) -> A) -> usize {
-        self.unanswered().map(|entry| entry.answer = Some(answer(&entry.query))).count()
+        self.unanswered()
+            .map(|entry| entry.answer = Some(answer(&entry.query)))
+            .count()
     }
 }

@@ -14,7 +14,9 @@ pub enum RoleError {
     #[error("spec.iamRoleArnToAssume is not of the form arn:PARTITION:iam::ACCOUNT:role/NAME: {0}")]
     Arn(String),
     // STS would repeat the value in its own refusal.
-    #[error("spec.assumeRoleExternalId must be 2 to 1224 letters, digits and characters among _+=,.@:/-")]
+    #[error(
+        "spec.assumeRoleExternalId must be 2 to 1224 letters, digits and characters among _+=,.@:/-"
+    )]
     ExternalId,
 }
 
@@ -35,12 +37,18 @@ impl Role {
             return Err(RoleError::Arn(Quoted(arn).to_string()));
         }
         let is_external_id = |id: &str| {
-            (2..=1224).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || "_+=,.@:/-".contains(c))
+            (2..=1224).contains(&id.len())
+                && id
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "_+=,.@:/-".contains(c))
         };
         if !external_id.is_none_or(is_external_id) {
             return Err(RoleError::ExternalId);
         }
-        Ok(Self { arn: arn.to_owned(), external_id: external_id.map(str::to_owned) })
+        Ok(Self {
+            arn: arn.to_owned(),
+            external_id: external_id.map(str::to_owned),
+        })
     }
 
     pub fn arn(&self) -> &str {

@@ -12,7 +12,11 @@ pub struct AwsScope {
 
 impl AwsScope {
     pub fn new(account: &str, region: &str) -> Self {
-        Self { region: region.to_owned(), account: Some(account.to_owned()), identity: None }
+        Self {
+            region: region.to_owned(),
+            account: Some(account.to_owned()),
+            identity: None,
+        }
     }
 }
 
@@ -20,7 +24,11 @@ impl fmt::Display for AwsScope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.account {
             Some(account) => write!(f, "account {account}, region {}", self.region),
-            None => write!(f, "the account of arnhook's credentials, region {}", self.region),
+            None => write!(
+                f,
+                "the account of arnhook's credentials, region {}",
+                self.region
+            ),
         }
     }
 }

@@ -48,7 +48,11 @@ impl TagSelector {
         if is_unrendered(text) {
             return Err(TagsError::Unrendered);
         }
-        let pairs = if text.starts_with('{') { json_pairs(text)? } else { comma_pairs(text)? };
+        let pairs = if text.starts_with('{') {
+            json_pairs(text)?
+        } else {
+            comma_pairs(text)?
+        };
         let mut tags = Tags::new();
         for (key, value) in &pairs {
             let (key, value) = (key.trim(), value.trim());
@@ -78,7 +82,9 @@ impl TagSelector {
     }
 
     pub fn matches(&self, tags: &Tags) -> bool {
-        self.0.iter().all(|(key, value)| tags.get(key) == Some(value))
+        self.0
+            .iter()
+            .all(|(key, value)| tags.get(key) == Some(value))
     }
 
     /// How near `tags` come: two points for each wanted tag among them, one for a slip in its value or its key's case.
@@ -86,9 +92,13 @@ impl TagSelector {
         let points = |(key, value): (&String, &String)| match tags.get(key) {
             Some(actual) if actual == value => 2,
             Some(actual) => usize::from(
-                actual.eq_ignore_ascii_case(value) || edit_distance(actual, value) <= (value.len() / 3).min(2),
+                actual.eq_ignore_ascii_case(value)
+                    || edit_distance(actual, value) <= (value.len() / 3).min(2),
             ),
-            None => usize::from(tags.iter().any(|(other, actual)| other.eq_ignore_ascii_case(key) && actual == value)),
+            None => usize::from(
+                tags.iter()
+                    .any(|(other, actual)| other.eq_ignore_ascii_case(key) && actual == value),
+            ),
         };
         self.0.iter().map(points).sum()
     }
@@ -97,11 +107,22 @@ impl TagSelector {
 /// A spelling that parses back to the same selector.
 impl fmt::Display for TagSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let needs_json = |text: &str| text.chars().any(|c| matches!(c, ',' | '=' | '{') || c.is_control());
-        if self.0.iter().any(|(key, value)| needs_json(key) || needs_json(value)) {
+        let needs_json = |text: &str| {
+            text.chars()
+                .any(|c| matches!(c, ',' | '=' | '{') || c.is_control())
+        };
+        if self
+            .0
+            .iter()
+            .any(|(key, value)| needs_json(key) || needs_json(value))
+        {
             return f.write_str(&serde_json::to_string(&self.0).map_err(|_| fmt::Error)?);
         }
-        let pairs: Vec<String> = self.0.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let pairs: Vec<String> = self
+            .0
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
         f.write_str(&pairs.join(","))
     }
 }
@@ -133,7 +154,9 @@ fn json_pairs(text: &str) -> Result<Vec<(String, String)>, TagsError> {
         }
     }
     let mut reader = serde_json::Deserializer::from_str(text);
-    let pairs = reader.deserialize_map(Pairs).and_then(|pairs| reader.end().map(|()| pairs));
+    let pairs = reader
+        .deserialize_map(Pairs)
+        .and_then(|pairs| reader.end().map(|()| pairs));
     pairs.map_err(|error| TagsError::Json(shorten(&error.to_string(), 120)))
 }
 
@@ -145,13 +168,26 @@ mod tests {
     fn both_spellings_give_the_tags() {
         for (text, expected) in [
             ("app=web,env=prod", vec![("app", "web"), ("env", "prod")]),
-            (" env = prod ,\n app = web,\n", vec![("app", "web"), ("env", "prod")]),
-            ("Cost Centre=r&d / ü@x:1,flag=", vec![("Cost Centre", "r&d / ü@x:1"), ("flag", "")]),
+            (
+                " env = prod ,\n app = web,\n",
+                vec![("app", "web"), ("env", "prod")],
+            ),
+            (
+                "Cost Centre=r&d / ü@x:1,flag=",
+                vec![("Cost Centre", "r&d / ü@x:1"), ("flag", "")],
+            ),
             ("token=a=b", vec![("token", "a=b")]),
-            (r#"{"a=b": "c,d", " e ": ""}"#, vec![("a=b", "c,d"), ("e", "")]),
+            (
+                r#"{"a=b": "c,d", " e ": ""}"#,
+                vec![("a=b", "c,d"), ("e", "")],
+            ),
         ] {
             let selector = TagSelector::parse(text).unwrap();
-            let tags: Vec<_> = selector.0.iter().map(|(k, v)| (k.as_str(), v.as_str())).collect();
+            let tags: Vec<_> = selector
+                .0
+                .iter()
+                .map(|(k, v)| (k.as_str(), v.as_str()))
+                .collect();
             assert_eq!(tags, expected);
         }
     }
@@ -172,7 +208,10 @@ mod tests {
             ("{{ .Values.tags }}", "unrendered template"),
             ("app=${APP}", "unrendered template"),
             (r#"{"app": "$\u007bAPP}"}"#, "unrendered template"),
-            (&format!("app={}", "x".repeat(257)), "longer than AWS allows"),
+            (
+                &format!("app={}", "x".repeat(257)),
+                "longer than AWS allows",
+            ),
             (&many.join(","), "more than the 50 tags"),
         ] {
             let message = TagSelector::parse(text).unwrap_err().to_string();

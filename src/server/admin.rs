@@ -19,14 +19,22 @@ pub fn router(
     stopping: CancellationToken,
 ) -> Router {
     let ready = async move || match cert.readiness() {
-        _ if stopping.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n".to_owned()),
+        _ if stopping.is_cancelled() => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "shutting down\n".to_owned(),
+        ),
         Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
         Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
     };
     let scrape = async move || {
         metrics.log_lines_dropped(dropped_lines.dropped_lines());
-        let text = metrics.encode().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+        let text = metrics
+            .encode()
+            .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
         text.map(|text| ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text))
     };
-    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(scrape))
+    Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(scrape))
 }

@@ -5,7 +5,10 @@ use futures::StreamExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
-use super::limits::{BODY_TIMEOUT, MAX_BODY_BYTES, MEMORY_FOR_LARGE_BODIES, MEMORY_FOR_SMALL_BODIES, SMALL_BODY_BYTES};
+use super::limits::{
+    BODY_TIMEOUT, MAX_BODY_BYTES, MEMORY_FOR_LARGE_BODIES, MEMORY_FOR_SMALL_BODIES,
+    SMALL_BODY_BYTES,
+};
 use super::refusal::Refusal;
 
 /// A permit is a byte.
@@ -16,19 +19,32 @@ pub struct BodyMemory {
 
 impl Default for BodyMemory {
     fn default() -> Self {
-        Self { small: Semaphore::new(MEMORY_FOR_SMALL_BODIES), large: Semaphore::new(MEMORY_FOR_LARGE_BODIES) }
+        Self {
+            small: Semaphore::new(MEMORY_FOR_SMALL_BODIES),
+            large: Semaphore::new(MEMORY_FOR_LARGE_BODIES),
+        }
     }
 }
 
 impl BodyMemory {
     /// The body, and its share of the memory, to be held for as long as anything read from it is.
-    pub async fn read(&self, body: Body, deadline: Instant) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
-        let reading = tokio::time::timeout_at(deadline.min(Instant::now() + BODY_TIMEOUT), self.collect(body));
+    pub async fn read(
+        &self,
+        body: Body,
+        deadline: Instant,
+    ) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
+        let reading = tokio::time::timeout_at(
+            deadline.min(Instant::now() + BODY_TIMEOUT),
+            self.collect(body),
+        );
         reading.await.unwrap_or(Err(Refusal::TooSlow))
     }
 
     async fn collect(&self, body: Body) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
-        let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        let declared = body
+            .size_hint()
+            .exact()
+            .map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         if declared.is_some_and(|length| length > MAX_BODY_BYTES) {
             return Err(Refusal::TooLarge);
         }

@@ -63,7 +63,12 @@ impl Connection {
     async fn gone_quiet(&self) {
         loop {
             let activity = *lock(&self.activity);
-            let limit = activity.at + if activity.has_sent_request { IDLE_TIMEOUT } else { FIRST_HEADERS_TIMEOUT };
+            let limit = activity.at
+                + if activity.has_sent_request {
+                    IDLE_TIMEOUT
+                } else {
+                    FIRST_HEADERS_TIMEOUT
+                };
             if Instant::now() >= limit {
                 return;
             }
@@ -83,7 +88,11 @@ impl Drop for Busy<'_> {
 impl Server {
     /// Serves until told to drain, and then until the requests under way are answered.
     pub async fn run(self, listener: TcpListener) {
-        let capacity = if self.tls.is_some() { limits::MAX_CONNECTIONS } else { limits::MAX_ADMIN_CONNECTIONS };
+        let capacity = if self.tls.is_some() {
+            limits::MAX_CONNECTIONS
+        } else {
+            limits::MAX_ADMIN_CONNECTIONS
+        };
         let (server, tasks) = (Arc::new(self), TaskTracker::new());
         let mut open: Vec<Weak<Connection>> = Vec::new();
         while let Some(accepted) = server.draining.run_until_cancelled(listener.accept()).await {
@@ -96,8 +105,15 @@ impl Server {
                 server.metrics.refused_request("connections");
                 continue;
             }
-            let activity = Activity { at: Instant::now(), has_sent_request: false, reviews_under_way: 0 };
-            let connection = Arc::new(Connection { activity: Mutex::new(activity), evicted: CancellationToken::new() });
+            let activity = Activity {
+                at: Instant::now(),
+                has_sent_request: false,
+                reviews_under_way: 0,
+            };
+            let connection = Arc::new(Connection {
+                activity: Mutex::new(activity),
+                evicted: CancellationToken::new(),
+            });
             open.push(Arc::downgrade(&connection));
             let server = server.clone();
             tasks.spawn(async move {
@@ -111,14 +127,19 @@ impl Server {
         drop(listener);
         tasks.close();
         if timeout(DRAIN_TIMEOUT, tasks.wait()).await.is_err() {
-            tracing::warn!(connections = tasks.len(), "gave up waiting for connections to drain");
+            tracing::warn!(
+                connections = tasks.len(),
+                "gave up waiting for connections to drain"
+            );
         }
     }
 
     async fn serve(&self, stream: TcpStream, connection: &Arc<Connection>) {
         // Without it a small answer can wait 40 ms for an acknowledgement. It only fails on a dead socket.
         drop(stream.set_nodelay(true));
-        let Some(tls) = &self.tls else { return self.speak_http(stream, connection).await };
+        let Some(tls) = &self.tls else {
+            return self.speak_http(stream, connection).await;
+        };
         match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
             Ok(Ok(stream)) => self.speak_http(stream, connection).await,
             _ => self.metrics.refused_request("handshake"),
@@ -140,7 +161,9 @@ impl Server {
             async move {
                 let mut response = response.await?;
                 if is_last {
-                    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                    response
+                        .headers_mut()
+                        .insert(header::CONNECTION, HeaderValue::from_static("close"));
                 }
                 Ok::<_, Infallible>(response)
             }
@@ -153,7 +176,12 @@ impl Server {
             .max_header_list_size(limits::MAX_HEADER_BYTES.into());
         let mut serving = pin!(http.serve_connection(TokioIo::new(stream), service));
         // An error here is the client's own, and it has been told or is gone.
-        if self.draining.run_until_cancelled(serving.as_mut()).await.is_none() {
+        if self
+            .draining
+            .run_until_cancelled(serving.as_mut())
+            .await
+            .is_none()
+        {
             serving.as_mut().graceful_shutdown();
             drop(serving.await);
         }
@@ -173,7 +201,9 @@ fn make_room(open: &mut Vec<Weak<Connection>>, capacity: usize) -> bool {
         let activity = *lock(&connection.upgrade()?.activity);
         (activity.reviews_under_way == 0).then_some((activity.at, index))
     };
-    let Some((_, quietest)) = open.iter().enumerate().filter_map(quiet_since).min() else { return false };
+    let Some((_, quietest)) = open.iter().enumerate().filter_map(quiet_since).min() else {
+        return false;
+    };
     if let Some(connection) = open.swap_remove(quietest).upgrade() {
         connection.evicted.cancel();
     }

@@ -5,7 +5,9 @@ pub fn time_to_answer(query: Option<&str>) -> Duration {
     const DEFAULT: Duration = Duration::from_secs(10);
     const LONGEST: Duration = Duration::from_secs(30);
     let mut pairs = form_urlencoded::parse(query.unwrap_or_default().as_bytes());
-    let given = pairs.find(|(key, _)| key == "timeout").and_then(|(_, value)| humantime::parse_duration(&value).ok());
+    let given = pairs
+        .find(|(key, _)| key == "timeout")
+        .and_then(|(_, value)| humantime::parse_duration(&value).ok());
     let timeout = given.unwrap_or(DEFAULT).min(LONGEST);
     timeout - (timeout / 4).min(Duration::from_secs(1))
 }
@@ -24,7 +26,11 @@ mod tests {
             (Some("timeout=1h0m0s"), 29_000),
             (Some("timeout=soon"), 9000),
         ] {
-            assert_eq!(time_to_answer(query), Duration::from_millis(millis), "{query:?}");
+            assert_eq!(
+                time_to_answer(query),
+                Duration::from_millis(millis),
+                "{query:?}"
+            );
         }
     }
 }

@@ -45,17 +45,26 @@ struct App {
 }
 
 pub fn router(webhook: Webhook) -> Router {
-    let route = |phase: Phase| post(move |State(app): State<Arc<App>>, request| handle(app, phase, request));
-    let router = Router::new().route("/mutate", route(Phase::Mutate)).route("/validate", route(Phase::Validate));
-    router.with_state(Arc::new(App { webhook, memory: BodyMemory::default() }))
+    let route = |phase: Phase| {
+        post(move |State(app): State<Arc<App>>, request| handle(app, phase, request))
+    };
+    let router = Router::new()
+        .route("/mutate", route(Phase::Mutate))
+        .route("/validate", route(Phase::Validate));
+    router.with_state(Arc::new(App {
+        webhook,
+        memory: BodyMemory::default(),
+    }))
 }
 
 async fn handle(app: Arc<App>, phase: Phase, request: Request<Body>) -> Response {
-    answer(&app, phase, request).await.unwrap_or_else(|refusal| {
-        let (status, label) = refusal.status_and_label();
-        app.webhook.metrics.refused_request(label);
-        (status, format!("{refusal}\n")).into_response()
-    })
+    answer(&app, phase, request)
+        .await
+        .unwrap_or_else(|refusal| {
+            let (status, label) = refusal.status_and_label();
+            app.webhook.metrics.refused_request(label);
+            (status, format!("{refusal}\n")).into_response()
+        })
 }
 
 async fn answer(app: &App, phase: Phase, request: Request<Body>) -> Result<Response, Refusal> {
@@ -63,11 +72,20 @@ async fn answer(app: &App, phase: Phase, request: Request<Body>) -> Result<Respo
     let deadline = arrived + time_to_answer(request.uri().query());
     let (head, body) = request.into_parts();
     let (bytes, _reserved) = app.memory.read(body, deadline).await?;
-    let _busy = head.extensions.get::<Arc<Connection>>().map(|connection| connection.busy());
+    let _busy = head
+        .extensions
+        .get::<Arc<Connection>>()
+        .map(|connection| connection.busy());
     let review = Review::parse(&bytes)?;
     let _in_flight = app.webhook.metrics.review_begins();
     let verdict = judge(&app.webhook, phase, &review, deadline).await;
-    report::decision(&app.webhook.metrics, phase, &review, &verdict, arrived.elapsed());
+    report::decision(
+        &app.webhook.metrics,
+        phase,
+        &review,
+        &verdict,
+        arrived.elapsed(),
+    );
     Ok(response::respond(&review.uid, &verdict))
 }
 

@@ -10,8 +10,18 @@ use crate::verdict::{Denial, Outcome, PolicyVerdict, Verdict};
 /// Longer than any name that Kubernetes accepts.
 const MAX_LOGGED_BYTES: usize = 512;
 
-pub fn decision(metrics: &Metrics, phase: Phase, review: &Review<'_>, verdict: &Verdict, took: Duration) {
-    let webhook = if let Phase::Mutate = phase { "mutate" } else { "validate" };
+pub fn decision(
+    metrics: &Metrics,
+    phase: Phase,
+    review: &Review<'_>,
+    verdict: &Verdict,
+    took: Duration,
+) {
+    let webhook = if let Phase::Mutate = phase {
+        "mutate"
+    } else {
+        "validate"
+    };
     let operation = match review.operation {
         Operation::Create => "create",
         Operation::Update => "update",

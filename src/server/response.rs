@@ -57,26 +57,51 @@ struct StatusCause<'a> {
 
 pub fn respond(uid: &str, verdict: &Verdict) -> Response {
     match encode(uid, verdict) {
-        Ok(body) => {
-            ([(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"))], body).into_response()
-        }
+        Ok(body) => (
+            [(
+                header::CONTENT_TYPE,
+                header::HeaderValue::from_static("application/json"),
+            )],
+            body,
+        )
+            .into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
 }
 
 fn encode(uid: &str, verdict: &Verdict) -> serde_json::Result<Vec<u8>> {
-    let patch = verdict.patch().map(|patch| serde_json::to_vec(&patch)).transpose()?;
+    let patch = verdict
+        .patch()
+        .map(|patch| serde_json::to_vec(&patch))
+        .transpose()?;
     let status = verdict.denial().map(|denial| {
         let reason = match denial.code() {
             403 => "Forbidden",
             503 => "ServiceUnavailable",
             _ => "BadRequest",
         };
-        let causes = denial.details().iter().map(|(detail, message)| StatusCause { reason: detail.reason(), message });
-        let details = StatusDetails { causes: causes.collect() };
-        Status { status: "Failure", code: denial.code(), reason, message: denial.message(), details }
+        let causes = denial
+            .details()
+            .iter()
+            .map(|(detail, message)| StatusCause {
+                reason: detail.reason(),
+                message,
+            });
+        let details = StatusDetails {
+            causes: causes.collect(),
+        };
+        Status {
+            status: "Failure",
+            code: denial.code(),
+            reason,
+            message: denial.message(),
+            details,
+        }
     });
-    let audit = [("selector", verdict.selector.as_deref()), ("arn", verdict.arn.as_deref())];
+    let audit = [
+        ("selector", verdict.selector.as_deref()),
+        ("arn", verdict.arn.as_deref()),
+    ];
     let response = AdmissionResponse {
         uid,
         allowed: status.is_none(),
@@ -84,7 +109,14 @@ fn encode(uid: &str, verdict: &Verdict) -> serde_json::Result<Vec<u8>> {
         patch_type: patch.is_some().then_some("JSONPatch"),
         patch: patch.map(|patch| BASE64_STANDARD.encode(patch)),
         warnings: verdict.warnings(),
-        audit_annotations: audit.into_iter().filter_map(|(key, value)| Some((key, value?))).collect(),
+        audit_annotations: audit
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, value?)))
+            .collect(),
     };
-    serde_json::to_vec(&Envelope { api_version: API_VERSION, kind: KIND, response })
+    serde_json::to_vec(&Envelope {
+        api_version: API_VERSION,
+        kind: KIND,
+        response,
+    })
 }

@@ -78,11 +78,14 @@ impl<'a> Review<'a> {
         if depth::is_too_deep(bytes) {
             return Err(refusal("recursion limit exceeded"));
         }
-        let review: AdmissionReview<'a> = serde_json::from_slice(bytes).map_err(|error| refusal(&error.to_string()))?;
+        let review: AdmissionReview<'a> =
+            serde_json::from_slice(bytes).map_err(|error| refusal(&error.to_string()))?;
         if review.api_version != API_VERSION || review.kind != KIND {
             return Err(refusal("it has another apiVersion or kind"));
         }
-        let request = review.request.filter(|request| (1..=MAX_UID_BYTES).contains(&request.uid.len()));
+        let request = review
+            .request
+            .filter(|request| (1..=MAX_UID_BYTES).contains(&request.uid.len()));
         let request = request.ok_or_else(|| refusal("it has no usable request.uid"))?;
         let GroupKind { group, kind } = request.kind.or_default();
         let is_whole_object = request.sub_resource.or_default().is_empty();

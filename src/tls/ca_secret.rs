@@ -30,7 +30,10 @@ pub struct SharedCa {
 impl SharedCa {
     /// Keeps each of `previous` once, unless it has expired.
     pub fn new(current: Authority, previous: impl IntoIterator<Item = CaCert>) -> Self {
-        let mut shared = Self { current, previous: Vec::new() };
+        let mut shared = Self {
+            current,
+            previous: Vec::new(),
+        };
         for cert in previous {
             if cert.expires > SystemTime::now() && !shared.trusted().any(|known| *known == cert) {
                 shared.previous.push(cert);
@@ -45,13 +48,18 @@ impl SharedCa {
 
     /// `None` for a Secret that is empty, or is ours and damaged. Either may be written over.
     pub fn read(secret: &Secret) -> Result<Option<Self>, ForeignSecret> {
-        let Some(data) = secret.data.as_ref().filter(|data| !data.is_empty()) else { return Ok(None) };
+        let Some(data) = secret.data.as_ref().filter(|data| !data.is_empty()) else {
+            return Ok(None);
+        };
         let bytes = |key: &str| data.get(key).map_or(&[][..], |value| &value.0);
         if bytes(VERSION_KEY) != VERSION {
             return Err(ForeignSecret);
         }
         let current = Authority::parse(bytes(CERT_KEY), bytes(PRIVATE_KEY));
-        Ok(current.map(|current| Self { current, previous: CaCert::parse_bundle(bytes(PREVIOUS_KEY)) }))
+        Ok(current.map(|current| Self {
+            current,
+            previous: CaCert::parse_bundle(bytes(PREVIOUS_KEY)),
+        }))
     }
 
     pub fn to_data(&self) -> BTreeMap<String, ByteString> {
@@ -61,7 +69,10 @@ impl SharedCa {
             (PRIVATE_KEY, self.current.key_pem.clone().into()),
             (PREVIOUS_KEY, CaCert::to_bundle(&self.previous).into()),
         ];
-        entries.into_iter().map(|(key, value)| (key.to_owned(), ByteString(value))).collect()
+        entries
+            .into_iter()
+            .map(|(key, value)| (key.to_owned(), ByteString(value)))
+            .collect()
     }
 }
 
@@ -72,22 +83,38 @@ mod tests {
     use super::*;
 
     fn secret(entries: &[(&str, &str)]) -> Secret {
-        let data = entries.iter().map(|(key, value)| (key.to_string(), ByteString(value.as_bytes().to_vec())));
-        Secret { data: Some(data.collect()), ..Secret::default() }
+        let data = entries
+            .iter()
+            .map(|(key, value)| (key.to_string(), ByteString(value.as_bytes().to_vec())));
+        Secret {
+            data: Some(data.collect()),
+            ..Secret::default()
+        }
     }
 
     #[test]
     fn format_1_opens_whole_and_only_our_own_secret_is_written_over() {
         let [new, old] = [(); 2].map(|()| Authority::generate(Duration::from_secs(3600)).unwrap());
-        let (cert, previous) = (CaCert::to_bundle([&new.cert]), CaCert::to_bundle([&old.cert]));
+        let (cert, previous) = (
+            CaCert::to_bundle([&new.cert]),
+            CaCert::to_bundle([&old.cert]),
+        );
         // The keys are spelt out: this is what released versions have stored.
-        let stored =
-            secret(&[("version", "1"), ("ca.crt", &cert), ("ca.key", &new.key_pem), ("previous.crt", &previous)]);
+        let stored = secret(&[
+            ("version", "1"),
+            ("ca.crt", &cert),
+            ("ca.key", &new.key_pem),
+            ("previous.crt", &previous),
+        ]);
         let shared = SharedCa::read(&stored).unwrap().unwrap();
         assert!(shared == SharedCa::new(new, [old.cert.clone()]));
         assert_eq!(Some(shared.to_data()), stored.data);
 
-        let mismatched = secret(&[("version", "1"), ("ca.crt", &cert), ("ca.key", &old.key_pem)]);
+        let mismatched = secret(&[
+            ("version", "1"),
+            ("ca.crt", &cert),
+            ("ca.key", &old.key_pem),
+        ]);
         assert!(SharedCa::read(&mismatched).unwrap().is_none());
         assert!(SharedCa::read(&secret(&[])).unwrap().is_none());
         assert!(SharedCa::read(&secret(&[("version", "2")])).is_err());

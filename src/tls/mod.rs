@@ -47,26 +47,40 @@ struct State {
 impl ServingCert {
     pub fn acceptor(self: &Arc<Self>) -> Result<TlsAcceptor, TlsError> {
         let builder = rustls::ServerConfig::builder_with_provider(Arc::new(default_provider()));
-        let mut config =
-            builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_cert_resolver(self.clone());
+        let mut config = builder
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(self.clone());
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(TlsAcceptor::from(Arc::new(config)))
     }
 
     /// Swaps in a new pair, if it is usable, and returns when it expires.
-    pub fn install(&self, chain_pem: &[u8], key_pem: &[u8], metrics: &Metrics) -> Result<SystemTime, TlsError> {
+    pub fn install(
+        &self,
+        chain_pem: &[u8],
+        key_pem: &[u8],
+        metrics: &Metrics,
+    ) -> Result<SystemTime, TlsError> {
         let chain: Result<Vec<CertificateDer<'_>>, _> =
             CertificateDer::pem_slice_iter(without_bom(chain_pem)).collect();
         let chain = chain.map_err(|_| TlsError::NoCertificate)?;
-        let expires = chain.first().and_then(|leaf| expiry(leaf)).ok_or(TlsError::NoCertificate)?;
+        let expires = chain
+            .first()
+            .and_then(|leaf| expiry(leaf))
+            .ok_or(TlsError::NoCertificate)?;
         if expires < SystemTime::now() {
             return Err(TlsError::Expired(expires));
         }
-        let key = PrivateKeyDer::from_pem_slice(without_bom(key_pem)).map_err(|_| TlsError::NoKey)?;
-        let pair = CertifiedKey::from_der(chain, key, &default_provider()).map_err(|error| match error {
-            rustls::Error::InconsistentKeys(_) => TlsError::KeyMismatch,
-            other => other.into(),
-        })?;
+        let key =
+            PrivateKeyDer::from_pem_slice(without_bom(key_pem)).map_err(|_| TlsError::NoKey)?;
+        let pair =
+            CertifiedKey::from_der(chain, key, &default_provider()).map_err(
+                |error| match error {
+                    rustls::Error::InconsistentKeys(_) => TlsError::KeyMismatch,
+                    other => other.into(),
+                },
+            )?;
         lock(&self.0).current = Some((Arc::new(pair), expires));
         metrics.certificate_expiry("serving", unix_seconds(expires));
         Ok(expires)
@@ -80,8 +94,12 @@ impl ServingCert {
         let state = lock(&self.0);
         match state.current {
             None => Err("no serving certificate yet"),
-            Some((_, expires)) if expires < SystemTime::now() => Err("the serving certificate has expired"),
-            Some(_) if state.is_distrusted => Err("the registration's caBundle does not trust the serving certificate"),
+            Some((_, expires)) if expires < SystemTime::now() => {
+                Err("the serving certificate has expired")
+            }
+            Some(_) if state.is_distrusted => {
+                Err("the registration's caBundle does not trust the serving certificate")
+            }
             Some(_) => Ok(()),
         }
     }
@@ -99,9 +117,20 @@ fn without_bom(pem: &[u8]) -> &[u8] {
 
 fn expiry(der: &[u8]) -> Option<SystemTime> {
     let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
-    Some(UNIX_EPOCH + Duration::from_secs(certificate.validity().not_after.timestamp().try_into().ok()?))
+    Some(
+        UNIX_EPOCH
+            + Duration::from_secs(
+                certificate
+                    .validity()
+                    .not_after
+                    .timestamp()
+                    .try_into()
+                    .ok()?,
+            ),
+    )
 }
 
 fn unix_seconds(time: SystemTime) -> i64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs().cast_signed())
+    time.duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_secs().cast_signed())
 }

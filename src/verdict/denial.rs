@@ -7,8 +7,12 @@ use regex::bytes::{Regex, RegexBuilder};
 use crate::resources::{AwsError, AwsScope};
 
 /// Flux with `force` deletes an object whose update fails with these words.
-static WORDS_THAT_DELETE: LazyLock<Option<Regex>> =
-    LazyLock::new(|| RegexBuilder::new(r"(?i)is\s+immutable|immutable\s+field").unicode(false).build().ok());
+static WORDS_THAT_DELETE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    RegexBuilder::new(r"(?i)is\s+immutable|immutable\s+field")
+        .unicode(false)
+        .build()
+        .ok()
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -73,32 +77,46 @@ pub struct Denial {
 
 impl Denial {
     pub fn new(cause: Cause, message: String) -> Self {
-        Self { cause, message: defuse(message), details: vec![(Detail::Cause, cause.as_str().to_owned())] }
+        Self {
+            cause,
+            message: defuse(message),
+            details: vec![(Detail::Cause, cause.as_str().to_owned())],
+        }
     }
 
     /// `asked` could not be looked up.
     pub fn aws(asked: &str, scope: &AwsScope, failure: &AwsError) -> Self {
         let cause = match failure {
-            AwsError::Forbidden { .. } | AwsError::RoleRefused { .. } | AwsError::BadCredentials(_) => {
-                Cause::AwsRefused
-            }
+            AwsError::Forbidden { .. }
+            | AwsError::RoleRefused { .. }
+            | AwsError::BadCredentials(_) => Cause::AwsRefused,
             _ => Cause::AwsUnavailable,
         };
-        let message = format!("could not look up {asked} in {scope}: {failure}. {}", advice(failure, scope));
-        Self::new(cause, message).looked_in(scope).with(Detail::AwsError, Some(failure.class().as_str()))
+        let message = format!(
+            "could not look up {asked} in {scope}: {failure}. {}",
+            advice(failure, scope)
+        );
+        Self::new(cause, message)
+            .looked_in(scope)
+            .with(Detail::AwsError, Some(failure.class().as_str()))
     }
 
     /// The only way for the words that delete to get into a message.
     pub fn inviting_deletion(self, field: &str) -> Self {
-        Self { message: format!("{field} is immutable: {}", self.message), ..self }
+        Self {
+            message: format!("{field} is immutable: {}", self.message),
+            ..self
+        }
     }
 
     pub fn looked_in(self, scope: &AwsScope) -> Self {
-        self.with(Detail::Account, scope.account.as_deref()).with(Detail::Region, Some(&scope.region))
+        self.with(Detail::Account, scope.account.as_deref())
+            .with(Detail::Region, Some(&scope.region))
     }
 
     pub fn with(mut self, detail: Detail, value: Option<&str>) -> Self {
-        self.details.extend(value.map(|value| (detail, defuse(value.to_owned()))));
+        self.details
+            .extend(value.map(|value| (detail, defuse(value.to_owned()))));
         self
     }
 
@@ -125,10 +143,18 @@ impl Denial {
 }
 
 fn advice(failure: &AwsError, scope: &AwsScope) -> String {
-    let identity = scope.identity.as_deref().unwrap_or("arnhook's identity (STS did not say which it is)");
+    let identity = scope
+        .identity
+        .as_deref()
+        .unwrap_or("arnhook's identity (STS did not say which it is)");
     match failure {
-        AwsError::Forbidden { action } => format!("Allow {action} on Resource \"*\" in the IAM policy of {identity}."),
-        AwsError::RoleRefused { role, has_external_id } => format!(
+        AwsError::Forbidden { action } => {
+            format!("Allow {action} on Resource \"*\" in the IAM policy of {identity}.")
+        }
+        AwsError::RoleRefused {
+            role,
+            has_external_id,
+        } => format!(
             "The trust policy of {role} must allow the principal {identity}, whose own policy must allow \
              sts:AssumeRole on that role. {}",
             if *has_external_id {
@@ -143,7 +169,8 @@ fn advice(failure: &AwsError, scope: &AwsScope) -> String {
             )
         }
         AwsError::NoCredentials(_) => {
-            "Check arnhook's IRSA role, Pod Identity association or AWS profile. A retry is safe.".to_owned()
+            "Check arnhook's IRSA role, Pod Identity association or AWS profile. A retry is safe."
+                .to_owned()
         }
         _ => "Nothing was changed, and a retry is safe.".to_owned(),
     }
@@ -152,9 +179,15 @@ fn advice(failure: &AwsError, scope: &AwsScope) -> String {
 /// Breaks up the words that make Flux delete, wherever a user's or AWS's text brought them in.
 fn defuse(mut message: String) -> String {
     // A replacement can only join words, so this ends; it loops for "is immutable field".
-    while let Some(found) = WORDS_THAT_DELETE.as_ref().and_then(|words| words.find(message.as_bytes())) {
+    while let Some(found) = WORDS_THAT_DELETE
+        .as_ref()
+        .and_then(|words| words.find(message.as_bytes()))
+    {
         let range = found.range();
-        let joined = message[range.clone()].split_whitespace().collect::<Vec<_>>().join("\\x20");
+        let joined = message[range.clone()]
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join("\\x20");
         message.replace_range(range, &joined);
     }
     message

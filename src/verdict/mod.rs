@@ -48,26 +48,38 @@ impl Verdict {
     pub fn deny(denial: impl Into<Denial>) -> Self {
         let denial = denial.into();
         let policy = (denial.cause() == Cause::Policy).then_some(PolicyVerdict::Denied);
-        Self { outcome: Outcome::Denied(denial), policy, ..Self::default() }
+        Self {
+            outcome: Outcome::Denied(denial),
+            policy,
+            ..Self::default()
+        }
     }
 
     pub fn allow(outcome: Outcome) -> Self {
-        Self { outcome, ..Self::default() }
+        Self {
+            outcome,
+            ..Self::default()
+        }
     }
 
     /// Adds or replaces the value at `path`, whose parent must exist.
     pub fn set(&mut self, path: &[&str], value: impl Into<Value>) {
         let path = PointerBuf::from_tokens(path.iter().copied());
-        self.edits.push(PatchOperation::Add(AddOperation { path, value: value.into() }));
+        self.edits.push(PatchOperation::Add(AddOperation {
+            path,
+            value: value.into(),
+        }));
     }
 
     pub fn remove(&mut self, path: &[&str]) {
         let path = PointerBuf::from_tokens(path.iter().copied());
-        self.edits.push(PatchOperation::Remove(RemoveOperation { path }));
+        self.edits
+            .push(PatchOperation::Remove(RemoveOperation { path }));
     }
 
     pub fn warn(&mut self, warning: &str) {
-        self.warnings.push(crate::text::shorten(warning, MAX_WARNING_CHARS));
+        self.warnings
+            .push(crate::text::shorten(warning, MAX_WARNING_CHARS));
     }
 
     pub fn warnings(&self) -> &[String] {

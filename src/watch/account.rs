@@ -62,33 +62,61 @@ impl AccountWatcher {
     pub fn new(leader: Arc<Leader>, role: Option<Role>) -> Self {
         let account = leader.aws.account(role.as_ref());
         let (confirmed, steady) = Default::default();
-        Self { leader, role, account, confirmed, steady, refresh_calls_per_second: 0.0, is_behind: false }
+        Self {
+            leader,
+            role,
+            account,
+            confirmed,
+            steady,
+            refresh_calls_per_second: 0.0,
+            is_behind: false,
+        }
     }
 
     /// `swept` is told when each sweep ends.
-    pub async fn run(mut self, assignment: watch::Receiver<Assignment>, swept: watch::Sender<Option<Timestamp>>) {
+    pub async fn run(
+        mut self,
+        assignment: watch::Receiver<Assignment>,
+        swept: watch::Sender<Option<Timestamp>>,
+    ) {
         let interval = self.leader.interval;
         let (mut swept_at, mut looked_at): (Option<Instant>, Instant) = (None, Instant::now());
         loop {
             let Assignment { bindings, roles } = assignment.borrow().clone();
             let policy = lock(&self.leader.policy).clone();
-            let all: Vec<Watched<'_>> = bindings.iter().flat_map(|b| Watched::new(b, policy.as_deref())).collect();
-            let opted_in: Vec<Watched<'_>> = all.iter().copied().filter(|w| self.leader.rebinds(w.binding)).collect();
+            let all: Vec<Watched<'_>> = bindings
+                .iter()
+                .flat_map(|b| Watched::new(b, policy.as_deref()))
+                .collect();
+            let opted_in: Vec<Watched<'_>> = all
+                .iter()
+                .copied()
+                .filter(|w| self.leader.rebinds(w.binding))
+                .collect();
             let pace = (!opted_in.is_empty()).then(|| self.pace(&opted_in, roles));
 
             let now = Instant::now();
             let next_sweep = swept_at.map_or(now, |at| at + interval);
-            let next = pace.as_ref().map_or(next_sweep, |pace| next_sweep.min(looked_at + pace.period));
+            let next = pace
+                .as_ref()
+                .map_or(next_sweep, |pace| next_sweep.min(looked_at + pace.period));
             if all.is_empty() || (now < next && !self.is_behind) {
-                sleep(next.saturating_duration_since(now).clamp(Duration::from_millis(10), LONGEST_SLEEP)).await;
+                sleep(
+                    next.saturating_duration_since(now)
+                        .clamp(Duration::from_millis(10), LONGEST_SLEEP),
+                )
+                .await;
                 continue;
             }
             looked_at = now;
             match pace {
                 // The last look before a sweep is due gives way to it, so that the two share a listing.
-                Some(pace) if now + pace.period <= next_sweep && !self.is_behind => self.look(&opted_in, &pace).await,
+                Some(pace) if now + pace.period <= next_sweep && !self.is_behind => {
+                    self.look(&opted_in, &pace).await
+                }
                 _ => {
-                    self.sweep(&all, swept_at.replace(now).map(|at| now - at)).await;
+                    self.sweep(&all, swept_at.replace(now).map(|at| now - at))
+                        .await;
                     swept.send_replace(Some(Timestamp::now()));
                 }
             }
@@ -96,11 +124,15 @@ impl AccountWatcher {
     }
 
     fn pace(&self, opted_in: &[Watched<'_>], roles: usize) -> Pace {
-        let is_steady = |watched: &Watched<'_>| self.steady.get(&watched.binding.uid) == Some(watched.binding);
+        let is_steady =
+            |watched: &Watched<'_>| self.steady.get(&watched.binding.uid) == Some(watched.binding);
         pace::choose(&Costs {
             interval: self.leader.interval,
             calls_to_list: self.account.target_groups.calls_to_list(),
-            calls_to_describe: opted_in.iter().all(is_steady).then(|| TargetGroups::calls_to_describe(opted_in.len())),
+            calls_to_describe: opted_in
+                .iter()
+                .all(is_steady)
+                .then(|| TargetGroups::calls_to_describe(opted_in.len())),
             refresh_calls_per_second: self.refresh_calls_per_second,
             roles,
         })
@@ -113,8 +145,16 @@ impl AccountWatcher {
     /// A failure here is left for the next sweep to report.
     async fn look(&mut self, opted_in: &[Watched<'_>], pace: &Pace) {
         if pace.by_arn {
-            let arns: HashSet<GroupArn> = opted_in.iter().map(|watched| watched.query.bound.clone()).collect();
-            match self.account.target_groups.are_in_service(&Vec::from_iter(arns), self.deadline()).await {
+            let arns: HashSet<GroupArn> = opted_in
+                .iter()
+                .map(|watched| watched.query.bound.clone())
+                .collect();
+            match self
+                .account
+                .target_groups
+                .are_in_service(&Vec::from_iter(arns), self.deadline())
+                .await
+            {
                 Ok(true) => return,
                 Ok(false) => {}
                 Err(_) => return sleep(PAUSE_AFTER_FAILURE).await,
@@ -128,7 +168,10 @@ impl AccountWatcher {
     }
 
     async fn sweep(&mut self, all: &[Watched<'_>], since_last: Option<Duration>) {
-        let uids: HashSet<&str> = all.iter().map(|watched| watched.binding.uid.as_str()).collect();
+        let uids: HashSet<&str> = all
+            .iter()
+            .map(|watched| watched.binding.uid.as_str())
+            .collect();
         self.confirmed.retain(|uid, _| uids.contains(uid.as_str()));
         self.steady.retain(|uid, _| uids.contains(uid.as_str()));
         self.is_behind = false;
@@ -137,20 +180,31 @@ impl AccountWatcher {
             Ok(sweep) => sweep,
             Err(failure) => {
                 let unknown = Finding::Unknown(failure.to_string());
-                return all.iter().for_each(|watched| leader.reporter.finding(watched.binding, &unknown));
+                return all
+                    .iter()
+                    .for_each(|watched| leader.reporter.finding(watched.binding, &unknown));
             }
         };
         // Those whose outage may have begun do not wait for the tags of the others.
         let in_service = sweep.groups_in_service();
-        let is_urgent = |w: &Watched<'_>| leader.rebinds(w.binding) && !in_service.contains(w.query.bound);
-        let (urgent, rest): (Vec<Watched<'_>>, Vec<Watched<'_>>) = all.iter().partition(|watched| is_urgent(watched));
+        let is_urgent =
+            |w: &Watched<'_>| leader.rebinds(w.binding) && !in_service.contains(w.query.bound);
+        let (urgent, rest): (Vec<Watched<'_>>, Vec<Watched<'_>>) =
+            all.iter().partition(|watched| is_urgent(watched));
         self.judge(&sweep, &urgent).await;
         if let Some(since_last) = since_last {
-            match sweep.refresh_tags(all, since_last.div_duration_f64(TAG_REFRESH_TIME)).await {
+            match sweep
+                .refresh_tags(all, since_last.div_duration_f64(TAG_REFRESH_TIME))
+                .await
+            {
                 Ok(calls) => {
-                    self.refresh_calls_per_second = calls as f64 / since_last.max(leader.interval / 2).as_secs_f64()
+                    self.refresh_calls_per_second =
+                        calls as f64 / since_last.max(leader.interval / 2).as_secs_f64()
                 }
-                Err(failure) => tracing::warn!(error = failure.to_string(), "could not read the groups' tags again"),
+                Err(failure) => tracing::warn!(
+                    error = failure.to_string(),
+                    "could not read the groups' tags again"
+                ),
             }
         }
         self.judge(&sweep, &rest).await;
@@ -176,12 +230,20 @@ impl AccountWatcher {
                 }
             };
             let reads_targets = state::contender(&seen).is_some() && !binding.is_shared;
-            let known =
-                self.confirmed.get(&binding.uid).filter(|known| known.binding == *binding && known.seen == seen);
-            if let Some(known) = known.filter(|known| !self.leader.is_rebind_due(binding, &known.finding)) {
+            let known = self
+                .confirmed
+                .get(&binding.uid)
+                .filter(|known| known.binding == *binding && known.seen == seen);
+            if let Some(known) =
+                known.filter(|known| !self.leader.is_rebind_due(binding, &known.finding))
+            {
                 // Targets come and go without a trace in the listing.
-                let patience = self.leader.interval * if self.leader.rebinds(binding) { 1 } else { 10 };
-                if reads_targets && known.at.elapsed() >= patience && target_rereads < MAX_TARGET_REREADS {
+                let patience =
+                    self.leader.interval * if self.leader.rebinds(binding) { 1 } else { 10 };
+                if reads_targets
+                    && known.at.elapsed() >= patience
+                    && target_rereads < MAX_TARGET_REREADS
+                {
                     target_rereads += 1;
                     doubtful.push(watched);
                 } else {
@@ -207,7 +269,12 @@ impl AccountWatcher {
         self.steady.remove(&binding.uid);
         let Some(seen) = seen else { return };
         if finding != Finding::Current {
-            let confirmed = Confirmed { binding: binding.clone(), seen, finding, at: Instant::now() };
+            let confirmed = Confirmed {
+                binding: binding.clone(),
+                seen,
+                finding,
+                at: Instant::now(),
+            };
             self.confirmed.insert(binding.uid.clone(), confirmed);
         } else if self.leader.rebinds(binding) && seen.bound.is_some_and(|group| group.in_service) {
             self.steady.insert(binding.uid.clone(), binding.clone());

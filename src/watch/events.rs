@@ -22,7 +22,10 @@ pub enum Reason {
 
 impl Reason {
     pub fn is_about_rebind(self) -> bool {
-        matches!(self, Self::RebindDeferred | Self::RebindFailed | Self::Rebound)
+        matches!(
+            self,
+            Self::RebindDeferred | Self::RebindFailed | Self::Rebound
+        )
     }
 
     pub fn name(self) -> String {
@@ -46,19 +49,35 @@ pub struct Regarding<'a> {
 
 impl<'a> From<&'a Stored> for Regarding<'a> {
     fn from(binding: &'a Stored) -> Self {
-        Self { binding_api: binding.binding_api, namespace: &binding.namespace, name: &binding.name, uid: &binding.uid }
+        Self {
+            binding_api: binding.binding_api,
+            namespace: &binding.namespace,
+            name: &binding.name,
+            uid: &binding.uid,
+        }
     }
 }
 
 impl Events {
     pub fn new(client: &Client, replica: &str) -> Self {
-        let reporter = Reporter { controller: "arnhook".to_owned(), instance: Some(replica.to_owned()) };
-        Self { client: client.clone(), reporter }
+        let reporter = Reporter {
+            controller: "arnhook".to_owned(),
+            instance: Some(replica.to_owned()),
+        };
+        Self {
+            client: client.clone(),
+            reporter,
+        }
     }
 
     /// `false` if it could not be sent.
     pub async fn send(&self, regarding: Regarding<'_>, reason: Reason, note: &str) -> bool {
-        let Regarding { binding_api, namespace, name, uid } = regarding;
+        let Regarding {
+            binding_api,
+            namespace,
+            name,
+            uid,
+        } = regarding;
         tracing::info!(reason = reason.name(), namespace, name, note, "event");
         let reference = ObjectReference {
             api_version: Some(format!("{}/{}", binding_api.group(), binding_api.version())),
@@ -69,15 +88,34 @@ impl Events {
             ..ObjectReference::default()
         };
         let event = Event {
-            type_: if reason == Reason::Rebound { EventType::Normal } else { EventType::Warning },
+            type_: if reason == Reason::Rebound {
+                EventType::Normal
+            } else {
+                EventType::Warning
+            },
             reason: reason.name(),
             note: Some(note[..note.floor_char_boundary(MAX_NOTE_BYTES)].to_owned()),
-            action: if reason.is_about_rebind() { "Rebind" } else { "Sweep" }.to_owned(),
+            action: if reason.is_about_rebind() {
+                "Rebind"
+            } else {
+                "Sweep"
+            }
+            .to_owned(),
             secondary: None,
         };
         // A recorder that was kept would fold this into an earlier Event of the same reason, and lose its note.
-        let sent = call(Recorder::new(self.client.clone(), self.reporter.clone()).publish(&event, &reference)).await;
-        sent.inspect_err(|error| tracing::warn!(error = error.to_string(), namespace, name, "could not send an Event"))
-            .is_ok()
+        let sent = call(
+            Recorder::new(self.client.clone(), self.reporter.clone()).publish(&event, &reference),
+        )
+        .await;
+        sent.inspect_err(|error| {
+            tracing::warn!(
+                error = error.to_string(),
+                namespace,
+                name,
+                "could not send an Event"
+            )
+        })
+        .is_ok()
     }
 }

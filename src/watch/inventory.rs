@@ -40,24 +40,45 @@ impl Inventory {
             ));
             receiver
         });
-        Self { kinds, patience: interval, _watches: watches }
+        Self {
+            kinds,
+            patience: interval,
+            _watches: watches,
+        }
     }
 
     /// The bindings that are not on their way out, or `None` if they have not been listed yet.
     pub async fn snapshot(&mut self) -> Option<Vec<Arc<Stored>>> {
         let mut all = Vec::new();
         for kind in &mut self.kinds {
-            let listed = tokio::time::timeout(self.patience, kind.wait_for(Option::is_some)).await.ok()?.ok()?;
-            all.extend(listed.iter().flat_map(BTreeMap::values).filter(|binding| !binding.is_being_deleted).cloned());
+            let listed = tokio::time::timeout(self.patience, kind.wait_for(Option::is_some))
+                .await
+                .ok()?
+                .ok()?;
+            all.extend(
+                listed
+                    .iter()
+                    .flat_map(BTreeMap::values)
+                    .filter(|binding| !binding.is_being_deleted)
+                    .cloned(),
+            );
         }
         Some(all)
     }
 }
 
-async fn follow(api: Api<DynamicObject>, binding_api: BindingApi, bindings: watch::Sender<Bindings>, retry: Duration) {
+async fn follow(
+    api: Api<DynamicObject>,
+    binding_api: BindingApi,
+    bindings: watch::Sender<Bindings>,
+    retry: Duration,
+) {
     let key = |object: &DynamicObject| (object.namespace().unwrap_or_default(), object.name_any());
     loop {
-        let mut events = pin!(watcher::watcher(api.clone(), watcher::Config::default().page_size(100)));
+        let mut events = pin!(watcher::watcher(
+            api.clone(),
+            watcher::Config::default().page_size(100)
+        ));
         let mut listing = BTreeMap::new();
         while let Some(event) = events.next().await {
             match event {
@@ -65,9 +86,13 @@ async fn follow(api: Api<DynamicObject>, binding_api: BindingApi, bindings: watc
                 Ok(Event::InitApply(object)) => {
                     drop(listing.insert(key(&object), Arc::new(Stored::read(binding_api, &object))))
                 }
-                Ok(Event::InitDone) => drop(bindings.send_replace(Some(std::mem::take(&mut listing)))),
+                Ok(Event::InitDone) => {
+                    drop(bindings.send_replace(Some(std::mem::take(&mut listing))))
+                }
                 Ok(Event::Apply(object)) => bindings.send_modify(|known| {
-                    known.get_or_insert_default().insert(key(&object), Arc::new(Stored::read(binding_api, &object)));
+                    known
+                        .get_or_insert_default()
+                        .insert(key(&object), Arc::new(Stored::read(binding_api, &object)));
                 }),
                 Ok(Event::Delete(object)) => bindings.send_modify(|known| {
                     known.get_or_insert_default().remove(&key(&object));

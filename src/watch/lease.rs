@@ -50,8 +50,13 @@ impl Leadership {
         loop {
             match self.try_to_hold().await {
                 Ok(true) => return,
-                Err(error) if error.code() != Some(409) && !std::mem::replace(&mut has_warned, true) => {
-                    tracing::warn!(error = error.to_string(), "could not take the Lease; trying again");
+                Err(error)
+                    if error.code() != Some(409) && !std::mem::replace(&mut has_warned, true) =>
+                {
+                    tracing::warn!(
+                        error = error.to_string(),
+                        "could not take the Lease; trying again"
+                    );
                 }
                 _ => {}
             }
@@ -77,8 +82,16 @@ impl Leadership {
     pub async fn release(&self) {
         let release = async {
             let mut lease = self.api.get(&self.name).await?;
-            if lease.spec.get_or_insert_default().holder_identity.take_if(|holder| *holder == self.identity).is_some() {
-                self.api.replace(&self.name, &PostParams::default(), &lease).await?;
+            if lease
+                .spec
+                .get_or_insert_default()
+                .holder_identity
+                .take_if(|holder| *holder == self.identity)
+                .is_some()
+            {
+                self.api
+                    .replace(&self.name, &PostParams::default(), &lease)
+                    .await?;
             }
             Ok::<(), kube::Error>(())
         };
@@ -95,9 +108,18 @@ impl Leadership {
         });
         match call(self.api.get_opt(&self.name)).await? {
             Some(lease) if self.is_held_by_another(&lease) => return Ok(false),
-            Some(lease) => call(self.api.replace(&self.name, &PostParams::default(), &Lease { spec, ..lease })).await?,
+            Some(lease) => {
+                call(
+                    self.api
+                        .replace(&self.name, &PostParams::default(), &Lease { spec, ..lease }),
+                )
+                .await?
+            }
             None => {
-                let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+                let metadata = ObjectMeta {
+                    name: Some(self.name.clone()),
+                    ..ObjectMeta::default()
+                };
                 cluster::create_named(&self.api, &Lease { metadata, spec }).await?
             }
         };
@@ -108,8 +130,13 @@ impl Leadership {
     fn is_held_by_another(&mut self, lease: &Lease) -> bool {
         let version = lease.resource_version();
         self.observed.take_if(|(seen, _)| *seen != version);
-        let (_, since) = self.observed.get_or_insert_with(|| (version, Instant::now()));
-        let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref());
+        let (_, since) = self
+            .observed
+            .get_or_insert_with(|| (version, Instant::now()));
+        let holder = lease
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.holder_identity.as_deref());
         holder.is_some_and(|holder| !holder.is_empty() && holder != self.identity)
             && since.elapsed() < Duration::from_secs(DURATION_SECONDS.into())
     }

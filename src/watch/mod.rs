@@ -99,7 +99,11 @@ impl AccountTask {
         let ((assignment, assigned), (has_swept, swept)) =
             (watch::channel(Assignment::default()), watch::channel(None));
         let task = tokio::spawn(AccountWatcher::new(leader.clone(), role).run(assigned, has_swept));
-        Self { assignment, swept, _task: AbortOnDropHandle::new(task) }
+        Self {
+            assignment,
+            swept,
+            _task: AbortOnDropHandle::new(task),
+        }
     }
 }
 
@@ -133,7 +137,10 @@ impl Watcher {
             aws: self.aws.clone(),
             policy: self.policy.clone(),
             interval: self.settings.interval,
-            rebinder: self.settings.rebind.then(|| Rebinder::new(self, events.clone(), reporter.clone(), deposed)),
+            rebinder: self
+                .settings
+                .rebind
+                .then(|| Rebinder::new(self, events.clone(), reporter.clone(), deposed)),
             reporter,
         });
         let resume_rebinds = async {
@@ -141,7 +148,11 @@ impl Watcher {
                 rebinder.follow_records().await;
             }
         };
-        tokio::join!(self.supervise(&leader), leader.reporter.deliver(&events, notices), resume_rebinds);
+        tokio::join!(
+            self.supervise(&leader),
+            leader.reporter.deliver(&events, notices),
+            resume_rebinds
+        );
     }
 
     /// Hands each binding to its role's task, so that a slow account holds up no other, and sets the gauges.
@@ -151,10 +162,19 @@ impl Watcher {
         loop {
             if let Some(bindings) = inventory.snapshot().await {
                 assign(leader, &bindings, &mut tasks);
-                let pending = leader.rebinder.as_ref().map(|rebinder| rebinder.publish_pending());
-                leader.reporter.publish(&bindings, pending.unwrap_or_default(), &self.metrics);
+                let pending = leader
+                    .rebinder
+                    .as_ref()
+                    .map(|rebinder| rebinder.publish_pending());
+                leader
+                    .reporter
+                    .publish(&bindings, pending.unwrap_or_default(), &self.metrics);
                 // A sweep has ended once every account's has.
-                let swept = tasks.values().map(|task| *task.swept.borrow()).min().unwrap_or(Some(Timestamp::now()));
+                let swept = tasks
+                    .values()
+                    .map(|task| *task.swept.borrow())
+                    .min()
+                    .unwrap_or(Some(Timestamp::now()));
                 swept.inspect(|at| self.metrics.last_sweep(at.as_second()));
             }
             tokio::time::sleep((leader.interval / 2).min(LONGEST_TICK)).await;
@@ -162,12 +182,19 @@ impl Watcher {
     }
 }
 
-fn assign(leader: &Arc<Leader>, bindings: &[Arc<Stored>], tasks: &mut HashMap<Option<Role>, AccountTask>) {
+fn assign(
+    leader: &Arc<Leader>,
+    bindings: &[Arc<Stored>],
+    tasks: &mut HashMap<Option<Role>, AccountTask>,
+) {
     let policy = lock(&leader.policy).clone();
     let mut by_role: HashMap<Option<&Role>, Vec<Arc<Stored>>> = HashMap::new();
     for binding in bindings {
         match Watched::new(binding, policy.as_deref()) {
-            Ok(_) => by_role.entry(binding.role()).or_default().push(binding.clone()),
+            Ok(_) => by_role
+                .entry(binding.role())
+                .or_default()
+                .push(binding.clone()),
             Err(finding) => leader.reporter.finding(binding, &finding),
         }
     }
@@ -178,8 +205,16 @@ fn assign(leader: &Arc<Leader>, bindings: &[Arc<Stored>], tasks: &mut HashMap<Op
     }
     tasks.retain(|role, _| by_role.contains_key(&role.as_ref()));
     for (role, bindings) in by_role {
-        let task = tasks.entry(role.cloned()).or_insert_with(|| AccountTask::start(leader, role.cloned()));
-        let roles = roles_by_account.get(&role.map(Role::account)).copied().unwrap_or_default();
-        task.assignment.send_replace(Assignment { bindings: bindings.into(), roles });
+        let task = tasks
+            .entry(role.cloned())
+            .or_insert_with(|| AccountTask::start(leader, role.cloned()));
+        let roles = roles_by_account
+            .get(&role.map(Role::account))
+            .copied()
+            .unwrap_or_default();
+        task.assignment.send_replace(Assignment {
+            bindings: bindings.into(),
+            roles,
+        });
     }
 }

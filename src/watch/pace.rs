@@ -29,16 +29,26 @@ pub struct Pace {
 pub fn choose(costs: &Costs) -> Pace {
     let period = |calls: usize, rate: f64| {
         let seconds = calls as f64 / rate.max(MIN_CALLS_PER_SECOND);
-        Duration::from_secs_f64(seconds).max(MIN_PERIOD).min(costs.interval)
+        Duration::from_secs_f64(seconds)
+            .max(MIN_PERIOD)
+            .min(costs.interval)
     };
     let rate = CALLS_PER_SECOND / costs.roles.max(1) as f64 - costs.refresh_calls_per_second;
     // A sweep takes the place of a listing, but comes on top of the looks by ARN.
     let listing = period(costs.calls_to_list, rate);
     let sweeps_rate = costs.calls_to_list as f64 / costs.interval.as_secs_f64();
-    let cheaper = costs.calls_to_describe.filter(|calls| *calls < costs.calls_to_list);
+    let cheaper = costs
+        .calls_to_describe
+        .filter(|calls| *calls < costs.calls_to_list);
     match cheaper.map(|calls| period(calls, rate - sweeps_rate)) {
-        Some(period) if period <= listing => Pace { period, by_arn: true },
-        _ => Pace { period: listing, by_arn: false },
+        Some(period) if period <= listing => Pace {
+            period,
+            by_arn: true,
+        },
+        _ => Pace {
+            period: listing,
+            by_arn: false,
+        },
     }
 }
 
@@ -58,7 +68,13 @@ mod tests {
             (8, Some(150), 2.0, 1, 30, false),
         ] {
             let interval = Duration::from_secs(30);
-            let pace = choose(&Costs { interval, calls_to_list, calls_to_describe, refresh_calls_per_second, roles });
+            let pace = choose(&Costs {
+                interval,
+                calls_to_list,
+                calls_to_describe,
+                refresh_calls_per_second,
+                roles,
+            });
             assert_eq!(
                 (pace.period.as_secs(), pace.by_arn),
                 (seconds, by_arn),

@@ -45,7 +45,16 @@ impl Reporter {
     /// Give the receiver to [`Self::deliver`].
     pub fn new(policy: CurrentPolicy, rebinding: bool) -> (Self, mpsc::UnboundedReceiver<Notice>) {
         let (outbox, notices) = mpsc::unbounded_channel();
-        (Self { policy, rebinding, reports: Mutex::default(), outbox, hasher: RandomState::new() }, notices)
+        (
+            Self {
+                policy,
+                rebinding,
+                reports: Mutex::default(),
+                outbox,
+                hasher: RandomState::new(),
+            },
+            notices,
+        )
     }
 
     pub fn finding(&self, binding: &Arc<Stored>, finding: &Finding) {
@@ -58,7 +67,12 @@ impl Reporter {
             report.state.replace(finding.state())
         };
         if let (Finding::Unknown(reason), false) = (finding, was == Some(State::Unknown)) {
-            tracing::warn!(namespace = binding.namespace, name = binding.name, reason, "a binding's state is unknown");
+            tracing::warn!(
+                namespace = binding.namespace,
+                name = binding.name,
+                reason,
+                "a binding's state is unknown"
+            );
         }
         if let Some((reason, note)) = self.event_for(binding, finding) {
             self.event(binding, reason, note);
@@ -69,34 +83,64 @@ impl Reporter {
     pub fn event(&self, binding: &Arc<Stored>, reason: Reason, note: String) -> bool {
         let hash = Some(self.hasher.hash_one((reason, &note)));
         let is_news = self.swap_sent(binding, reason, hash) != hash;
-        is_news && self.outbox.send(Notice { binding: binding.clone(), reason, note }).is_ok()
+        is_news
+            && self
+                .outbox
+                .send(Notice {
+                    binding: binding.clone(),
+                    reason,
+                    note,
+                })
+                .is_ok()
     }
 
     fn swap_sent(&self, binding: &Stored, reason: Reason, hash: Option<u64>) -> Option<u64> {
         let mut reports = lock(&self.reports);
         let report = reports.entry(binding.uid.clone()).or_default();
-        std::mem::replace(&mut report.sent[usize::from(reason.is_about_rebind())], hash)
+        std::mem::replace(
+            &mut report.sent[usize::from(reason.is_about_rebind())],
+            hash,
+        )
     }
 
     pub async fn deliver(&self, events: &Events, mut notices: mpsc::UnboundedReceiver<Notice>) {
-        let send = async |Notice { binding, reason, note }| {
+        let send = async |Notice {
+                              binding,
+                              reason,
+                              note,
+                          }| {
             if !events.send(binding.as_ref().into(), reason, &note).await {
                 // The next sweep then takes it for news.
                 self.swap_sent(&binding, reason, None);
             }
         };
-        futures::stream::poll_fn(|context| notices.poll_recv(context)).for_each_concurrent(EVENTS_AT_ONCE, &send).await;
+        futures::stream::poll_fn(|context| notices.poll_recv(context))
+            .for_each_concurrent(EVENTS_AT_ONCE, &send)
+            .await;
     }
 
     /// Sets the gauges, and forgets the bindings that are gone. `rebinding` names the unfinished rebinds.
-    pub fn publish(&self, bindings: &[Arc<Stored>], rebinding: Vec<(String, String)>, metrics: &Metrics) {
+    pub fn publish(
+        &self,
+        bindings: &[Arc<Stored>],
+        rebinding: Vec<(String, String)>,
+        metrics: &Metrics,
+    ) {
         let mut reports = lock(&self.reports);
-        let uids: HashSet<&str> = bindings.iter().map(|binding| binding.uid.as_str()).collect();
+        let uids: HashSet<&str> = bindings
+            .iter()
+            .map(|binding| binding.uid.as_str())
+            .collect();
         reports.retain(|uid, _| uids.contains(uid.as_str()));
-        let mut states: Vec<(State, &Stored)> =
-            bindings.iter().filter_map(|binding| Some((reports.get(&binding.uid)?.state?, &**binding))).collect();
+        let mut states: Vec<(State, &Stored)> = bindings
+            .iter()
+            .filter_map(|binding| Some((reports.get(&binding.uid)?.state?, &**binding)))
+            .collect();
         for state in State::ALL {
-            metrics.bindings(state.as_str(), states.iter().filter(|(other, _)| *other == state).count());
+            metrics.bindings(
+                state.as_str(),
+                states.iter().filter(|(other, _)| *other == state).count(),
+            );
         }
         // The worst come first, as only so many are named.
         states.retain(|(state, _)| *state != State::Current);
@@ -106,8 +150,11 @@ impl Reporter {
             name: binding.name.clone(),
             state: state.as_str(),
         });
-        let rebinding =
-            rebinding.into_iter().map(|(namespace, name)| StaleBinding { namespace, name, state: "Rebinding" });
+        let rebinding = rebinding.into_iter().map(|(namespace, name)| StaleBinding {
+            namespace,
+            name,
+            state: "Rebinding",
+        });
         metrics.stale_bindings(rebinding.chain(stale));
     }
 
@@ -117,7 +164,11 @@ impl Reporter {
             Finding::Current => return None,
             Finding::Replaced(replacement) => {
                 let meaning = if self.may_name(binding, &replacement.successor) {
-                    format!("{}. {}", replacement.successor.arn, rebind::advice(binding, replacement, self.rebinding))
+                    format!(
+                        "{}. {}",
+                        replacement.successor.arn,
+                        rebind::advice(binding, replacement, self.rebinding)
+                    )
                 } else {
                     "another group, which policy does not let this namespace bind. Ask whoever runs arnhook for a rule."
                         .to_owned()
@@ -136,14 +187,18 @@ impl Reporter {
             ),
             Finding::Missing(reason) => (
                 Reason::TargetGroupMissing,
-                format!("The binding holds {bound}, and its target group cannot be found: {reason}."),
+                format!(
+                    "The binding holds {bound}, and its target group cannot be found: {reason}."
+                ),
             ),
             // An outage at AWS is no news about the binding.
             Finding::Unknown(_) => {
                 let refusal = refused_role(binding, lock(&self.policy).as_deref())?;
                 (
                     Reason::RoleNotAllowed,
-                    format!("The binding is not watched: {refusal}. Ask whoever runs arnhook for a rule."),
+                    format!(
+                        "The binding is not watched: {refusal}. Ask whoever runs arnhook for a rule."
+                    ),
                 )
             }
         })
@@ -151,7 +206,10 @@ impl Reporter {
 
     /// The namespace reads its Events, so they keep to the policy as denials do.
     fn may_name(&self, binding: &Stored, group: &Group) -> bool {
-        let claimant = Claimant { namespace: &binding.namespace, role: binding.role().map(Role::arn) };
+        let claimant = Claimant {
+            namespace: &binding.namespace,
+            role: binding.role().map(Role::arn),
+        };
         lock(&self.policy).as_ref().is_none_or(|policy| {
             policy.mode == Mode::Warn
                 || match policy.judge(claimant, group.name(), group.tags.as_deref()) {

@@ -31,21 +31,33 @@ impl<'a> Watched<'a> {
         if let Some(refusal) = refused_role(binding, policy) {
             return Err(Finding::Unknown(refusal));
         }
-        let unnamed = || Finding::Unknown("the name inside its ARN is not one that AWS allows".to_owned());
-        Ok(Self { binding, query: BindingQuery { bound, selector: binding.selector.as_ref().ok_or_else(unnamed)? } })
+        let unnamed =
+            || Finding::Unknown("the name inside its ARN is not one that AWS allows".to_owned());
+        Ok(Self {
+            binding,
+            query: BindingQuery {
+                bound,
+                selector: binding.selector.as_ref().ok_or_else(unnamed)?,
+            },
+        })
     }
 }
 
 /// Why the binding's role must not be assumed, if the policy says so.
 pub fn refused_role(binding: &Stored, policy: Option<&Policy>) -> Option<String> {
     let (namespace, role) = (binding.namespace.as_str(), binding.role()?.arn());
-    policy?.refuses_role(Claimant { namespace, role: Some(role) }).then(|| {
-        format!(
-            "policy does not let namespace {} use role {}, so arnhook does not assume it",
-            Quoted(namespace),
-            Quoted(role)
-        )
-    })
+    policy?
+        .refuses_role(Claimant {
+            namespace,
+            role: Some(role),
+        })
+        .then(|| {
+            format!(
+                "policy does not let namespace {} use role {}, so arnhook does not assume it",
+                Quoted(namespace),
+                Quoted(role)
+            )
+        })
 }
 
 pub struct Sweep<'a> {
@@ -56,25 +68,49 @@ pub struct Sweep<'a> {
 }
 
 impl<'a> Sweep<'a> {
-    pub async fn begin(aws: &'a Aws, role: Option<&'a Role>, deadline: Instant) -> Result<Self, AwsError> {
-        Ok(Self { aws, role, survey: aws.account(role).target_groups.survey(deadline).await?, deadline })
+    pub async fn begin(
+        aws: &'a Aws,
+        role: Option<&'a Role>,
+        deadline: Instant,
+    ) -> Result<Self, AwsError> {
+        Ok(Self {
+            aws,
+            role,
+            survey: aws.account(role).target_groups.survey(deadline).await?,
+            deadline,
+        })
     }
 
     pub fn groups_in_service(&self) -> HashSet<&GroupArn> {
-        self.survey.groups().iter().filter(|group| group.in_service).map(|group| &group.arn).collect()
+        self.survey
+            .groups()
+            .iter()
+            .filter(|group| group.in_service)
+            .map(|group| &group.arn)
+            .collect()
     }
 
     /// See [`Survey::refresh_tags`].
-    pub async fn refresh_tags(&self, bindings: &[Watched<'_>], share: f64) -> Result<usize, AwsError> {
+    pub async fn refresh_tags(
+        &self,
+        bindings: &[Watched<'_>],
+        share: f64,
+    ) -> Result<usize, AwsError> {
         self.survey.refresh_tags(&queries(bindings), share).await
     }
 
     /// What the listing and the remembered tags show of each binding, or why they show nothing.
     pub async fn recall(&self, bindings: &[Watched<'_>]) -> Vec<Result<Observation, Finding>> {
         let mut recalled = Vec::with_capacity(bindings.len());
-        for (watched, seen) in bindings.iter().zip(self.survey.recall(&queries(bindings)).await) {
+        for (watched, seen) in bindings
+            .iter()
+            .zip(self.survey.recall(&queries(bindings)).await)
+        {
             recalled.push(match seen {
-                Ok(seen) if seen.bound.is_none() => self.if_elsewhere(watched.query.bound).await.map_or(Ok(seen), Err),
+                Ok(seen) if seen.bound.is_none() => self
+                    .if_elsewhere(watched.query.bound)
+                    .await
+                    .map_or(Ok(seen), Err),
                 seen => seen.map_err(|failure| Finding::Unknown(failure.to_string())),
             });
         }
@@ -87,12 +123,20 @@ impl<'a> Sweep<'a> {
             return Vec::new();
         }
         let confirmed = self.survey.confirm(&queries(bindings)).await;
-        let findings = bindings.iter().zip(confirmed).map(async |(watched, seen)| match seen {
-            Ok(seen) => {
-                (state::judge(watched.query.selector, &seen, &self.occupancy(watched, &seen).await), Some(seen))
-            }
-            Err(failure) => (Finding::Unknown(failure.to_string()), None),
-        });
+        let findings = bindings
+            .iter()
+            .zip(confirmed)
+            .map(async |(watched, seen)| match seen {
+                Ok(seen) => (
+                    state::judge(
+                        watched.query.selector,
+                        &seen,
+                        &self.occupancy(watched, &seen).await,
+                    ),
+                    Some(seen),
+                ),
+                Err(failure) => (Finding::Unknown(failure.to_string()), None),
+            });
         join_all(findings).await
     }
 
@@ -102,7 +146,10 @@ impl<'a> Sweep<'a> {
         };
         let groups = &self.aws.account(self.role).target_groups;
         let read = async {
-            let theirs = groups.targets(&contender.arn, self.deadline).await?.unwrap_or_default();
+            let theirs = groups
+                .targets(&contender.arn, self.deadline)
+                .await?
+                .unwrap_or_default();
             if Occupancy::of(&theirs, &[]) == Occupancy::Free {
                 return Ok(Occupancy::Free);
             }
@@ -122,7 +169,9 @@ impl<'a> Sweep<'a> {
             (None, None) => match self.aws.identity().await {
                 Ok(identity) => identity,
                 Err(failure) => {
-                    return Some(Finding::Unknown(format!("could not tell which account arnhook looks in: {failure}")));
+                    return Some(Finding::Unknown(format!(
+                        "could not tell which account arnhook looks in: {failure}"
+                    )));
                 }
             },
         };
@@ -131,13 +180,26 @@ impl<'a> Sweep<'a> {
 
     async fn judge_all(&self, bindings: &[Watched<'_>]) -> Vec<Finding> {
         let recalled = self.recall(bindings).await;
-        let is_doubtful =
-            |seen: &Result<Observation, Finding>| seen.as_ref().is_ok_and(|seen| !state::is_current(seen));
-        let doubtful = bindings.iter().zip(&recalled).filter(|(_, seen)| is_doubtful(seen));
+        let is_doubtful = |seen: &Result<Observation, Finding>| {
+            seen.as_ref().is_ok_and(|seen| !state::is_current(seen))
+        };
+        let doubtful = bindings
+            .iter()
+            .zip(&recalled)
+            .filter(|(_, seen)| is_doubtful(seen));
         let doubtful: Vec<Watched<'_>> = doubtful.map(|(watched, _)| *watched).collect();
-        let mut confirmed = self.confirm(&doubtful).await.into_iter().map(|(finding, _)| finding);
-        let finding =
-            |seen| if is_doubtful(&seen) { confirmed.next() } else { Some(seen.err().unwrap_or(Finding::Current)) };
+        let mut confirmed = self
+            .confirm(&doubtful)
+            .await
+            .into_iter()
+            .map(|(finding, _)| finding);
+        let finding = |seen| {
+            if is_doubtful(&seen) {
+                confirmed.next()
+            } else {
+                Some(seen.err().unwrap_or(Finding::Current))
+            }
+        };
         recalled.into_iter().filter_map(finding).collect()
     }
 }
@@ -157,17 +219,22 @@ pub async fn sweep_once(
     let mut by_role: HashMap<Option<&Role>, (Vec<usize>, Vec<Watched<'_>>)> = HashMap::new();
     for (position, binding) in bindings.iter().enumerate() {
         match Watched::new(binding, policy) {
-            Ok(watched) => by_role.entry(binding.role()).or_default().extend([(position, watched)]),
+            Ok(watched) => by_role
+                .entry(binding.role())
+                .or_default()
+                .extend([(position, watched)]),
             Err(finding) => findings.push((position, finding)),
         }
     }
-    let accounts = by_role.into_iter().map(async |(role, (positions, watched))| {
-        let found = match Sweep::begin(aws, role, deadline).await {
-            Ok(sweep) => sweep.judge_all(&watched).await,
-            Err(failure) => vec![Finding::Unknown(failure.to_string()); watched.len()],
-        };
-        positions.into_iter().zip(found)
-    });
+    let accounts = by_role
+        .into_iter()
+        .map(async |(role, (positions, watched))| {
+            let found = match Sweep::begin(aws, role, deadline).await {
+                Ok(sweep) => sweep.judge_all(&watched).await,
+                Err(failure) => vec![Finding::Unknown(failure.to_string()); watched.len()],
+            };
+            positions.into_iter().zip(found)
+        });
     findings.extend(join_all(accounts).await.into_iter().flatten());
     findings.sort_by_key(|(position, _)| *position);
     findings.into_iter().map(|(_, finding)| finding).collect()

@@ -33,25 +33,46 @@ impl Installed {
     pub fn on(world: World, values: &Value) -> Self {
         let release = Release::install(&world, Helm::V4, "arnhook", values);
         let service = release.service();
-        Self { replicas: release.run(&service, 2), _service: service, world }
+        Self {
+            replicas: release.run(&service, 2),
+            _service: service,
+            world,
+        }
     }
 
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
-        self.replicas.iter().map(|replica| replica.metric(name, labels)).sum()
+        self.replicas
+            .iter()
+            .map(|replica| replica.metric(name, labels))
+            .sum()
     }
 
     /// Sends `binding` straight to one replica, which must admit it.
     pub fn admit(&self, replica: &Arnhook, binding: &Value) {
-        let secret = self.world.get(&reference("v1", "Secret", "arnhook", "arnhook-ca"));
-        let ca = BASE64_STANDARD.decode(secret["data"]["ca.crt"].as_str().unwrap()).unwrap();
-        let client = https(&ca).resolve("arnhook.arnhook.svc", ([127, 0, 0, 1], 0).into()).build().unwrap();
-        let url = format!("https://arnhook.arnhook.svc:{}/mutate?timeout=10s", replica.port);
-        RUNTIME.block_on(post(&client, &url, &review(binding, None))).admitted();
+        let secret = self
+            .world
+            .get(&reference("v1", "Secret", "arnhook", "arnhook-ca"));
+        let ca = BASE64_STANDARD
+            .decode(secret["data"]["ca.crt"].as_str().unwrap())
+            .unwrap();
+        let client = https(&ca)
+            .resolve("arnhook.arnhook.svc", ([127, 0, 0, 1], 0).into())
+            .build()
+            .unwrap();
+        let url = format!(
+            "https://arnhook.arnhook.svc:{}/mutate?timeout=10s",
+            replica.port
+        );
+        RUNTIME
+            .block_on(post(&client, &url, &review(binding, None)))
+            .admitted();
     }
 
     /// How long it took.
     pub fn wait_until_current(&self, count: usize) -> Duration {
-        let (began, is_done) = (Instant::now(), || self.metric("arnhook_bindings", &["Current"]) == count as f64);
+        let (began, is_done) = (Instant::now(), || {
+            self.metric("arnhook_bindings", &["Current"]) == count as f64
+        });
         until_within(Duration::from_secs(600), "all are Current", is_done);
         began.elapsed()
     }
@@ -59,7 +80,10 @@ impl Installed {
 
 /// `manifest` as the webhook would have stored it on `group`.
 pub fn bound(aws: &FakeAws, manifest: &Value, group: &str) -> Value {
-    merged(manifest, json!({"spec": {"targetGroupARN": aws.arn(group)}}))
+    merged(
+        manifest,
+        json!({"spec": {"targetGroupARN": aws.arn(group)}}),
+    )
 }
 
 /// AWS calls a second over `window`.

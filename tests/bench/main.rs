@@ -23,7 +23,10 @@ fn aws() -> FakeAws {
 /// Groups in service, 50 ms a call, and AWS's read bucket.
 fn aws_with(groups: usize) -> FakeAws {
     let aws = FakeAws::with_groups(groups);
-    aws.state().groups.iter_mut().for_each(|group| group.in_service = true);
+    aws.state()
+        .groups
+        .iter_mut()
+        .for_each(|group| group.in_service = true);
     aws.state().latency = Duration::from_millis(50);
     aws.fill_bucket();
     aws
@@ -35,7 +38,10 @@ fn report(work: &str, measured: String) {
 
 fn main() {
     rlimit::increase_nofile_limit(8192).unwrap();
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
     let sections: [(&str, fn()); _] = [
         ("start", webhook_alone::start),
         ("burst", webhook_alone::burst),

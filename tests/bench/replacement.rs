@@ -19,8 +19,16 @@ const MINUTE: Duration = Duration::from_secs(60);
 fn install(groups: usize, opt_in: bool) -> (FakeAws, Installed) {
     let aws = aws_with(groups);
     let binding = |name: String| {
-        let manifest = bound(&aws, &by_tags(&name, &format!("app={name},env=prod")), &name);
-        if opt_in { opted_in(&manifest) } else { manifest }
+        let manifest = bound(
+            &aws,
+            &by_tags(&name, &format!("app={name},env=prod")),
+            &name,
+        );
+        if opt_in {
+            opted_in(&manifest)
+        } else {
+            manifest
+        }
     };
     let values = json!({"rebind": {"enabled": true}});
     let installed = Installed::new(&aws, &values, (0..BINDINGS).map(group_name).map(binding));
@@ -32,26 +40,45 @@ fn install(groups: usize, opt_in: bool) -> (FakeAws, Installed) {
 fn replace(aws: &FakeAws, installed: &Installed, apps: &[String], destroys: bool) -> f64 {
     let names = |app: &String| {
         let state = aws.state();
-        let old = state.groups.iter().find(|group| group.tags.get("app") == Some(app) && group.in_service);
-        (old.unwrap().name.clone(), format!("{app}-{:06x}", fastrand::u32(..1 << 24)))
+        let old = state
+            .groups
+            .iter()
+            .find(|group| group.tags.get("app") == Some(app) && group.in_service);
+        (
+            old.unwrap().name.clone(),
+            format!("{app}-{:06x}", fastrand::u32(..1 << 24)),
+        )
     };
     let moves: Vec<(String, String)> = apps.iter().map(names).collect();
-    let create = |(app, (_, new)): (&String, &(String, String))| aws.add(new, &[("app", app), ("env", "prod")]);
+    let create = |(app, (_, new)): (&String, &(String, String))| {
+        aws.add(new, &[("app", app), ("env", "prod")])
+    };
     let arns: HashSet<String> = apps.iter().zip(&moves).map(create).collect();
     std::thread::sleep(STEP);
-    moves.iter().for_each(|(old, new)| aws.move_listener(old, new));
+    moves
+        .iter()
+        .for_each(|(old, new)| aws.move_listener(old, new));
     let moved = Instant::now();
     std::thread::scope(|scope| {
         scope.spawn(|| {
             std::thread::sleep(STEP);
-            moves.iter().filter(|_| destroys).for_each(|(old, _)| aws.delete(old));
+            moves
+                .iter()
+                .filter(|_| destroys)
+                .for_each(|(old, _)| aws.delete(old));
         });
         until_within(MINUTE * 10, "all have followed", || {
             let stored = match apps {
                 [app] => Vec::from_iter(installed.world.find(&by_tags(app, ""))),
-                _ => installed.world.list("/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings"),
+                _ => installed
+                    .world
+                    .list("/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings"),
             };
-            stored.iter().filter(|binding| arns.contains(arn_of(binding))).count() == arns.len()
+            stored
+                .iter()
+                .filter(|binding| arns.contains(arn_of(binding)))
+                .count()
+                == arns.len()
         });
         moved.elapsed().as_secs_f64()
     })
@@ -63,9 +90,15 @@ fn one_group(groups: usize) {
     for _ in 0..4 {
         // Each replacement is about a minute after the last, and falls elsewhere between two looks.
         std::thread::sleep(MINUTE - Duration::from_millis(fastrand::u64(5000..15_000)));
-        times.push(format!("{:.1}", replace(&aws, &installed, &[group_name(0)], true)));
+        times.push(format!(
+            "{:.1}",
+            replace(&aws, &installed, &[group_name(0)], true)
+        ));
     }
-    report(&format!("one group replaced among {groups}, four times a minute apart"), format!("{} s", times.join(", ")));
+    report(
+        &format!("one group replaced among {groups}, four times a minute apart"),
+        format!("{} s", times.join(", ")),
+    );
     std::thread::sleep(MINUTE / 4);
     report(
         &format!("nothing changes among {groups}"),
@@ -77,20 +110,31 @@ fn many_groups(destroys: bool) {
     let (aws, installed) = install(3000, true);
     std::thread::sleep(MINUTE / 4);
     aws.take_calls();
-    let seconds = replace(&aws, &installed, &Vec::from_iter((0..BINDINGS).map(group_name)), destroys);
+    let seconds = replace(
+        &aws,
+        &installed,
+        &Vec::from_iter((0..BINDINGS).map(group_name)),
+        destroys,
+    );
     report(
         &format!(
             "200 groups replaced at once among 3000, the old ones {}",
             if destroys { "destroyed" } else { "left" }
         ),
-        format!("{seconds:.0} s, {} AWS calls with upstream's", aws.take_calls().len()),
+        format!(
+            "{seconds:.0} s, {} AWS calls with upstream's",
+            aws.take_calls().len()
+        ),
     );
 }
 
 fn none_opted_in() {
     let (aws, _installed) = install(3000, false);
     std::thread::sleep(MINUTE / 4);
-    report("nothing changes, and none opted in", format!("{:.2} AWS calls a second", call_rate(&aws, MINUTE * 2)));
+    report(
+        "nothing changes, and none opted in",
+        format!("{:.2} AWS calls a second", call_rate(&aws, MINUTE * 2)),
+    );
 }
 
 /// These spend nearly all their time waiting, so they run side by side, each with its own cluster and AWS.

@@ -39,7 +39,10 @@ fn alone() -> usize {
 fn with_arnhook(groups: usize, manifest: fn(&str) -> Value) -> usize {
     let aws = aws_with(groups);
     let installed = Installed::on(world(&aws), &json!({}));
-    installed.replicas.iter().for_each(|replica| installed.admit(replica, &manifest("svc-0399")));
+    installed
+        .replicas
+        .iter()
+        .for_each(|replica| installed.admit(replica, &manifest("svc-0399")));
     // Until their bursts are back.
     std::thread::sleep(Duration::from_secs(6));
     admitted_in_window(&aws, &installed.world, manifest)
@@ -48,18 +51,25 @@ fn with_arnhook(groups: usize, manifest: fn(&str) -> Value) -> usize {
 fn admitted_in_window(aws: &FakeAws, world: &World, manifest: fn(&str) -> Value) -> usize {
     aws.fill_bucket();
     let began = Instant::now();
-    let requests = (0..300).map(|index| reply(world.dry_run_request(&manifest(&group_name(index)))));
+    let requests =
+        (0..300).map(|index| reply(world.dry_run_request(&manifest(&group_name(index)))));
     RUNTIME.block_on(async {
         let replies = futures::stream::iter(requests)
             .buffer_unordered(20)
             .take_until(tokio::time::sleep_until((began + WINDOW).into()));
-        replies.filter(|reply| std::future::ready(reply.code == 200)).count().await
+        replies
+            .filter(|reply| std::future::ready(reply.code == 200))
+            .count()
+            .await
     })
 }
 
 pub fn beside_upstream() {
     if upstream::controller().is_none() || controllers_crd() == Crd::Old {
-        return report("beside upstream", "not measured: set UPSTREAM_CONTROLLER to v2.11 or later".into());
+        return report(
+            "beside upstream",
+            "not measured: set UPSTREAM_CONTROLLER to v2.11 or later".into(),
+        );
     }
     let three_runs = |run: &dyn Fn() -> usize| {
         let mut counts = [run(), run(), run()];
@@ -67,7 +77,10 @@ pub fn beside_upstream() {
         counts
     };
     let theirs = three_runs(&alone);
-    report("300 dry runs, 20 at a time: admitted in 10 s by the controller alone", format!("{theirs:?}"));
+    report(
+        "300 dry runs, 20 at a time: admitted in 10 s by the controller alone",
+        format!("{theirs:?}"),
+    );
     for (work, groups, manifest) in [
         ("by name among 3000", 3000, by_field as fn(&str) -> Value),
         ("by tags among 3000", 3000, tagged),
@@ -75,6 +88,9 @@ pub fn beside_upstream() {
     ] {
         let ours = three_runs(&|| with_arnhook(groups, manifest));
         let ratio = ours[1] as f64 / theirs[1] as f64;
-        report(&format!("the same with arnhook, {work}"), format!("{ours:?}: {ratio:.1} times, by the medians"));
+        report(
+            &format!("the same with arnhook, {work}"),
+            format!("{ours:?}: {ratio:.1} times, by the medians"),
+        );
     }
 }

@@ -34,34 +34,67 @@ pub fn start() {
     let (aws, certs, client) = (aws(), Certs::new(), http().build().unwrap());
     let one_start = || {
         let mut command = arnhook::command(&aws.url);
-        command.args(["serve", "--tls-cert", &certs.path("tls.crt"), "--tls-key", &certs.path("tls.key")]);
+        command.args([
+            "serve",
+            "--tls-cert",
+            &certs.path("tls.crt"),
+            "--tls-key",
+            &certs.path("tls.key"),
+        ]);
         let began = Instant::now();
         let server = Arnhook::spawn(&mut command, free_port());
-        while !matches!(crate::rig::send(client.get(server.admin("/readyz"))), Ok((200, _))) {
-            assert!(began.elapsed() < Duration::from_secs(10), "it never became ready");
+        while !matches!(
+            crate::rig::send(client.get(server.admin("/readyz"))),
+            Ok((200, _))
+        ) {
+            assert!(
+                began.elapsed() < Duration::from_secs(10),
+                "it never became ready"
+            );
             std::thread::sleep(Duration::from_micros(500));
         }
         began.elapsed()
     };
     let times: Vec<Duration> = std::iter::repeat_with(one_start).take(20).collect();
     let (median, worst) = (percentile(times.clone(), 50), percentile(times, 100));
-    report("start to ready, certificate from files", format!("{median:.0} ms median, {worst:.0} ms worst of 20"));
+    report(
+        "start to ready, certificate from files",
+        format!("{median:.0} ms median, {worst:.0} ms worst of 20"),
+    );
     let webhook = Direct::start(&aws.url, ONE_REPLICA);
     webhook.create(&by_name("b", "svc-0000")).admitted();
-    report("resident when idle, after one lookup", format!("{:.1} MB", webhook.arnhook.process.megabytes("VmRSS")));
+    report(
+        "resident when idle, after one lookup",
+        format!("{:.1} MB", webhook.arnhook.process.megabytes("VmRSS")),
+    );
 }
 
-pub fn at_once(aws: &FakeAws, webhook: &Direct, clients: &[reqwest::Client], bindings: &[Value]) -> String {
+pub fn at_once(
+    aws: &FakeAws,
+    webhook: &Direct,
+    clients: &[reqwest::Client],
+    bindings: &[Value],
+) -> String {
     let url = webhook.arnhook.url("/mutate?timeout=10s");
-    let reviews: Vec<Value> = bindings.iter().map(|binding| review(binding, None)).collect();
+    let reviews: Vec<Value> = bindings
+        .iter()
+        .map(|binding| review(binding, None))
+        .collect();
     aws.take_calls();
     let began = Instant::now();
     let send = |(review, client): (Value, &reqwest::Client)| {
         let (client, url) = (client.clone(), url.clone());
         RUNTIME.spawn(async move { post(&client, &url, &review).await.code })
     };
-    let codes = RUNTIME.block_on(join_all(reviews.into_iter().zip(clients.iter().cycle()).map(send)));
-    let (took, count) = (began.elapsed(), |code| codes.iter().filter(|got| *got.as_ref().unwrap() == code).count());
+    let codes = RUNTIME.block_on(join_all(
+        reviews.into_iter().zip(clients.iter().cycle()).map(send),
+    ));
+    let (took, count) = (began.elapsed(), |code| {
+        codes
+            .iter()
+            .filter(|got| *got.as_ref().unwrap() == code)
+            .count()
+    });
     let (calls, hints) = (aws.count_elbv2(), aws.count("GetResources"));
     format!(
         "{} admitted, {} not found, {calls} ELBv2 and {hints} tagging calls, {:.2} s, peak {:.0} MB",
@@ -73,19 +106,29 @@ pub fn at_once(aws: &FakeAws, webhook: &Direct, clients: &[reqwest::Client], bin
 }
 
 pub fn burst() {
-    for (work, wrong_every) in
-        [("500 different names at once", usize::MAX), ("the same with one name in ten wrong", 10)]
-    {
+    for (work, wrong_every) in [
+        ("500 different names at once", usize::MAX),
+        ("the same with one name in ten wrong", 10),
+    ] {
         let aws = aws();
         let webhook = Direct::start(&aws.url, ONE_REPLICA);
-        let name = |index: usize| group_name(index * 6 - 1) + if index.is_multiple_of(wrong_every) { "x" } else { "" };
+        let name = |index: usize| {
+            group_name(index * 6 - 1)
+                + if index.is_multiple_of(wrong_every) {
+                    "x"
+                } else {
+                    ""
+                }
+        };
         report(
             work,
             at_once(
                 &aws,
                 &webhook,
                 &[http1(&webhook)],
-                &(1..=500).map(|index| by_name("b", &name(index))).collect::<Vec<_>>(),
+                &(1..=500)
+                    .map(|index| by_name("b", &name(index)))
+                    .collect::<Vec<_>>(),
             ),
         );
     }
@@ -96,9 +139,17 @@ pub fn scale() {
     for count in [500, 2500, 5000] {
         let aws = aws();
         let webhook = Direct::start(&aws.url, ONE_REPLICA);
-        let clients: Vec<_> =
-            (0..count / 100).map(|_| https(&webhook.certs.ca).http2_prior_knowledge().build().unwrap()).collect();
-        let names: Vec<Value> = (0..count).map(|index| by_name("b", &group_name(index * 5000 / count))).collect();
+        let clients: Vec<_> = (0..count / 100)
+            .map(|_| {
+                https(&webhook.certs.ca)
+                    .http2_prior_knowledge()
+                    .build()
+                    .unwrap()
+            })
+            .collect();
+        let names: Vec<Value> = (0..count)
+            .map(|index| by_name("b", &group_name(index * 5000 / count)))
+            .collect();
         report(
             &format!("{count} different names at once, two in five missing"),
             at_once(&aws, &webhook, &clients, &names),
@@ -113,17 +164,26 @@ pub fn lone_lookup() {
     let config = elbv2::Config::builder()
         .behavior_version_latest()
         .region(elbv2::config::Region::new(REGION))
-        .credentials_provider(elbv2::config::Credentials::new("testing", "testing", None, None, "bench"))
+        .credentials_provider(elbv2::config::Credentials::new(
+            "testing", "testing", None, None, "bench",
+        ))
         .endpoint_url(&aws.url);
     let (sdk, client) = (elbv2::Client::from_conf(config.build()), http1(&webhook));
-    let (url, request) = (webhook.arnhook.url("/mutate?timeout=10s"), review(&by_name("b", "svc-0001"), None));
+    let (url, request) = (
+        webhook.arnhook.url("/mutate?timeout=10s"),
+        review(&by_name("b", "svc-0001"), None),
+    );
     let (mut alone, mut through) = (Vec::new(), Vec::new());
     let measure = async move {
         let mut pace = tokio::time::interval(Duration::from_millis(110));
         for _ in 0..305 {
             pace.tick().await;
             let began = Instant::now();
-            sdk.describe_target_groups().names("svc-0001").send().await.unwrap();
+            sdk.describe_target_groups()
+                .names("svc-0001")
+                .send()
+                .await
+                .unwrap();
             alone.push(began.elapsed());
             pace.tick().await;
             let began = Instant::now();
@@ -153,8 +213,14 @@ fn update(webhook: &Direct) -> Bytes {
             "fieldsV1": {"f:metadata": {"f:annotations": {format!("f:{NAME}"): {}}}, "f:spec": {"f:serviceRef": {"f:name": {}, "f:port": {}}}},
         }],
     }});
-    let stored = merged(&webhook.create(&by_name("web", "svc-0001")).admitted(), helm);
-    let request = review(&merged(&stored, json!({"spec": {"serviceRef": {"port": 81}}})), Some(&stored));
+    let stored = merged(
+        &webhook.create(&by_name("web", "svc-0001")).admitted(),
+        helm,
+    );
+    let request = review(
+        &merged(&stored, json!({"spec": {"serviceRef": {"port": 81}}})),
+        Some(&stored),
+    );
     webhook.post("/mutate", &request).admitted();
     request.to_string().into()
 }
@@ -166,13 +232,23 @@ fn hammer(webhook: &Direct, path: &str, body: &Bytes, reviews: usize) -> f64 {
         let (client, url, body) = (http1(webhook), url.clone(), body.clone());
         RUNTIME.spawn(async move {
             for _ in 0..reviews / 32 {
-                client.post(url.clone()).body(body.clone()).send().await?.error_for_status()?.bytes().await?;
+                client
+                    .post(url.clone())
+                    .body(body.clone())
+                    .send()
+                    .await?
+                    .error_for_status()?
+                    .bytes()
+                    .await?;
             }
             reqwest::Result::Ok(())
         })
     };
     let began = Instant::now();
-    RUNTIME.block_on(join_all((0..32).map(connection))).into_iter().for_each(|result| result.unwrap().unwrap());
+    RUNTIME
+        .block_on(join_all((0..32).map(connection)))
+        .into_iter()
+        .for_each(|result| result.unwrap().unwrap());
     reviews as f64 / began.elapsed().as_secs_f64()
 }
 
@@ -183,7 +259,10 @@ pub fn rate() {
     let round = || hammer(&webhook, "/mutate?timeout=10s", &body, 64_000);
     let mut rates: Vec<f64> = std::iter::repeat_with(round).take(5).collect();
     rates.sort_by(f64::total_cmp);
-    report("an update that needs no AWS, 32 connections", format!("{:.0} a second (median of 5)", rates[2]));
+    report(
+        "an update that needs no AWS, 32 connections",
+        format!("{:.0} a second (median of 5)", rates[2]),
+    );
 }
 
 pub fn million() {
@@ -195,27 +274,46 @@ pub fn million() {
         webhook.arnhook.process.megabytes("VmRSS")
     };
     let [first, half, all] = [100_000, 400_000, 500_000].map(resident_after);
-    report("resident after 100,000, 500,000 and 1,000,000 reviews", format!("{first:.1}, {half:.1} and {all:.1} MB"));
+    report(
+        "resident after 100,000, 500,000 and 1,000,000 reviews",
+        format!("{first:.1}, {half:.1} and {all:.1} MB"),
+    );
 }
 
 pub fn hostile() {
     let aws = aws();
     let webhook = Direct::start(&aws.url, ONE_REPLICA);
-    let (client, url, size) = (http1(&webhook), webhook.arnhook.url("/mutate"), (8 << 20) - 1000);
+    let (client, url, size) = (
+        http1(&webhook),
+        webhook.arnhook.url("/mutate"),
+        (8 << 20) - 1000,
+    );
     // The costliest to keep, and the costliest to build a tree of.
     let long_name = review(&by_name("b", &"x".repeat(size)), None).to_string();
-    let many_values =
-        review(&by_name("b", "here"), None).to_string().replace("\"here\"", &format!("[{}0]", "0,".repeat(size / 2)));
+    let many_values = review(&by_name("b", "here"), None)
+        .to_string()
+        .replace("\"here\"", &format!("[{}0]", "0,".repeat(size / 2)));
     let bodies = [long_name, many_values].map(Bytes::from);
     let mut answered = 0;
     for _ in 0..5 {
-        let requests = bodies.iter().cycle().take(1000).map(|body| client.post(&url).body(body.clone()).send());
+        let requests = bodies
+            .iter()
+            .cycle()
+            .take(1000)
+            .map(|body| client.post(&url).body(body.clone()).send());
         let responses = RUNTIME.block_on(async { join_all(requests).await });
-        answered += responses.iter().flatten().filter(|response| response.status() == 200).count();
+        answered += responses
+            .iter()
+            .flatten()
+            .filter(|response| response.status() == 200)
+            .count();
     }
     webhook.create(&by_name("b", "svc-0000")).admitted();
     report(
         "five waves of 1,000 bodies of 8 MiB at once",
-        format!("{answered} reviewed, the rest refused, peak {:.0} MB", peak(&webhook)),
+        format!(
+            "{answered} reviewed, the rest refused, peak {:.0} MB",
+            peak(&webhook)
+        ),
     );
 }

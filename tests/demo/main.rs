@@ -12,8 +12,9 @@ use tokio::signal::unix::{SignalKind, signal};
 
 fn main() {
     // Caught rather than fatal, so that everything started here is stopped again.
-    let [mut interrupt, mut terminate] = RUNTIME
-        .block_on(async { [SignalKind::interrupt(), SignalKind::terminate()].map(|kind| signal(kind).unwrap()) });
+    let [mut interrupt, mut terminate] = RUNTIME.block_on(async {
+        [SignalKind::interrupt(), SignalKind::terminate()].map(|kind| signal(kind).unwrap())
+    });
     println!("Starting etcd, kube-apiserver, moto (for AWS) and arnhook on loopback...");
     let (world, moto) = World::on_moto(Crd::New, &["--rebind", "--watch-interval=1s"]);
     let arn = moto.home().add_tagged("web-prod", &[("app", "web")]);
@@ -23,15 +24,26 @@ fn main() {
     }
     moto.home().load_tagging_api();
     moto.home().add_tagged("api-prod", &[("app", "api")]);
-    let binaries =
-        [tool("cluster", "kubectl").with_file_name(""), repo("target/debug")].map(|path| path.display().to_string());
-    println!("\nAWS has the target groups web-prod and api-prod, tagged app=web and app=api. In another terminal:\n");
+    let binaries = [
+        tool("cluster", "kubectl").with_file_name(""),
+        repo("target/debug"),
+    ]
+    .map(|path| path.display().to_string());
+    println!(
+        "\nAWS has the target groups web-prod and api-prod, tagged app=web and app=api. In another terminal:\n"
+    );
     println!("  export KUBECONFIG='{}'", world.kubeconfig.display());
     println!("  export PATH='{}':\"$PATH\"", binaries.join(":"));
-    println!("  export AWS_ENDPOINT_URL={} AWS_REGION={} AWS_EC2_METADATA_DISABLED=true", moto.url, rig::REGION);
+    println!(
+        "  export AWS_ENDPOINT_URL={} AWS_REGION={} AWS_EC2_METADATA_DISABLED=true",
+        moto.url,
+        rig::REGION
+    );
     println!("  export AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing");
     println!("  helm install web deploy/example/chart --set targetGroup.name=web-prod");
-    println!("  kubectl get targetgroupbinding web -o yaml\n  arnhook status\n\nCtrl-C stops it all.");
+    println!(
+        "  kubectl get targetgroupbinding web -o yaml\n  arnhook status\n\nCtrl-C stops it all."
+    );
     RUNTIME.block_on(async {
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -49,21 +61,52 @@ fn demo(world: &World, moto: &Moto, arn: &str) {
     let chart = repo("deploy/example/chart").display().to_string();
     let values = ["--set", "targetGroup.name=web-prod,rebind=true"];
     let manifest = world
-        .helm(Helm::V4, &[&["template", "web", &chart, "-s", "templates/binding.yaml"][..], &values].concat())
+        .helm(
+            Helm::V4,
+            &[
+                &["template", "web", &chart, "-s", "templates/binding.yaml"][..],
+                &values,
+            ]
+            .concat(),
+        )
         .ok();
-    let body: Vec<&str> =
-        manifest.lines().skip_while(|line| !line.starts_with("kind:")).filter(|line| !line.is_empty()).collect();
-    world.helm(Helm::V4, &[&["install", "web", &chart][..], &values].concat()).ok();
-    step("1. A Helm chart names its target group:", "helm install web deploy/example/chart ...", &body.join("\n"));
+    let body: Vec<&str> = manifest
+        .lines()
+        .skip_while(|line| !line.starts_with("kind:"))
+        .filter(|line| !line.is_empty())
+        .collect();
+    world
+        .helm(
+            Helm::V4,
+            &[&["install", "web", &chart][..], &values].concat(),
+        )
+        .ok();
+    step(
+        "1. A Helm chart names its target group:",
+        "helm install web deploy/example/chart ...",
+        &body.join("\n"),
+    );
 
     let show = ["-o", "jsonpath={.spec.targetGroupARN}"];
-    let stored = || world.kubectl(&[&["get", "targetgroupbinding", "web"][..], &show].concat()).ok();
+    let stored = || {
+        world
+            .kubectl(&[&["get", "targetgroupbinding", "web"][..], &show].concat())
+            .ok()
+    };
     assert_eq!(stored(), arn);
-    step("2. The binding is stored with the ARN:", "kubectl get targetgroupbinding web ...", &stored());
+    step(
+        "2. The binding is stored with the ARN:",
+        "kubectl get targetgroupbinding web ...",
+        &stored(),
+    );
 
     let api = moto.home().add("api-prod", &[]);
-    let dry_run =
-        world.kubectl_on(&[&["apply", "--dry-run=server"][..], &show].concat(), &by_name("api", "api-prod")).ok();
+    let dry_run = world
+        .kubectl_on(
+            &[&["apply", "--dry-run=server"][..], &show].concat(),
+            &by_name("api", "api-prod"),
+        )
+        .ok();
     assert_eq!(dry_run, api);
     step(
         "3. A server-side dry run shows the ARN that it would get:",
@@ -71,13 +114,21 @@ fn demo(world: &World, moto: &Moto, arn: &str) {
         &dry_run,
     );
 
-    let refusal = world.kubectl_on(&["apply"], &by_name("typo", "web-prdo")).failed();
+    let refusal = world
+        .kubectl_on(&["apply"], &by_name("typo", "web-prdo"))
+        .failed();
     let (_, reason) = refusal.split_once("denied the request: ").unwrap();
-    step("4. A typo is refused:", "kubectl apply -f typo.yaml", &reason.replace(". ", ".\n"));
+    step(
+        "4. A typo is refused:",
+        "kubectl apply -f typo.yaml",
+        &reason.replace(". ", ".\n"),
+    );
 
     moto.home().delete(arn);
     let replaced = moto.home().add("web-prod", &[("Port", "8080")]);
-    eventually("it is rebound", || world.events("web", "Rebound").pop().ok_or("no Event yet"));
+    eventually("it is rebound", || {
+        world.events("web", "Rebound").pop().ok_or("no Event yet")
+    });
     assert_eq!(arn_of(&world.get(&by_name("web", ""))), replaced);
     step(
         "5. A change of port replaces the group, and the binding, which opted in, follows:",

@@ -31,19 +31,29 @@ impl<'a> Tofu<'a> {
         let providers = repo(".tools/tofu/plugins/registry.terraform.io");
         for entry in walkdir::WalkDir::new(&providers).min_depth(4).max_depth(4) {
             let package = entry.unwrap().into_path();
-            let link =
-                folder.path().join("plugins/registry.opentofu.org").join(package.strip_prefix(&providers).unwrap());
+            let link = folder
+                .path()
+                .join("plugins/registry.opentofu.org")
+                .join(package.strip_prefix(&providers).unwrap());
             std::fs::create_dir_all(link.parent().unwrap())
                 .and_then(|()| std::os::unix::fs::symlink(package, link))
                 .unwrap();
         }
-        Self { world, region, folder }
+        Self {
+            world,
+            region,
+            folder,
+        }
     }
 
     fn tofu(&self, args: &[&str]) -> Output {
         let mut command = self.world.command(tool("tofu", "tofu"));
         let arnhook = PathBuf::from(arnhook::command(&self.world.aws_url).get_program());
-        let path = format!("{}:{}", arnhook.parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            arnhook.parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
         command.envs([
             ("PATH", path.as_str()),
             ("AWS_ENDPOINT_URL", self.world.aws_url.as_str()),
@@ -103,40 +113,72 @@ fn the_module_makes_the_role_and_the_release_in_any_partition() {
     let (world, _moto) = unregistered();
     let tofu = Tofu::new(&world, "cn-north-1");
     let outputs = tofu.call(irsa("aws-cn", &json!({}))).apply();
-    assert_eq!(outputs["role_arn"], format!("arn:aws-cn:iam::{ACCOUNT}:role/arnhook-test"));
+    assert_eq!(
+        outputs["role_arn"],
+        format!("arn:aws-cn:iam::{ACCOUNT}:role/arnhook-test")
+    );
     let account = world.get(&reference("v1", "ServiceAccount", "arnhook", "arnhook"));
-    assert_eq!(account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"], outputs["role_arn"]);
-    let pod = world.get(&reference("apps/v1", "Deployment", "arnhook", "arnhook"))["spec"].to_string();
-    assert_has(&pod, &[&format!("registry.example/arnhook:{}", env!("CARGO_PKG_VERSION")), "cn-north-1"]);
+    assert_eq!(
+        account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"],
+        outputs["role_arn"]
+    );
+    let pod =
+        world.get(&reference("apps/v1", "Deployment", "arnhook", "arnhook"))["spec"].to_string();
+    assert_has(
+        &pod,
+        &[
+            &format!("registry.example/arnhook:{}", env!("CARGO_PKG_VERSION")),
+            "cn-north-1",
+        ],
+    );
 
     let state = tofu.tofu(&["show", "-json"]).json();
-    let resources = state["values"]["root_module"]["child_modules"][0]["resources"].as_array().unwrap();
+    let resources = state["values"]["root_module"]["child_modules"][0]["resources"]
+        .as_array()
+        .unwrap();
     let attribute = |address: &str, key: &str| {
-        resources.iter().find(|resource| resource["address"] == format!("module.it.{address}")).unwrap()["values"][key]
+        resources
+            .iter()
+            .find(|resource| resource["address"] == format!("module.it.{address}"))
+            .unwrap()["values"][key]
             .as_str()
             .unwrap()
     };
     let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap();
     let shared = std::fs::read_to_string(repo("deploy/opentofu/iam-policy.json")).unwrap();
-    assert_eq!(parse(attribute("aws_iam_role_policy.find_target_groups", "policy")), parse(&shared));
+    assert_eq!(
+        parse(attribute(
+            "aws_iam_role_policy.find_target_groups",
+            "policy"
+        )),
+        parse(&shared)
+    );
     assert_has(
         attribute("aws_iam_role.arnhook", "assume_role_policy"),
         &["\"oidc.example/id/AB12:sub\":\"system:serviceaccount:arnhook:arnhook\""],
     );
-    assert_has(attribute("aws_iam_role_policy.assume_roles[0]", "policy"), &["role/edge-*"]);
+    assert_has(
+        attribute("aws_iam_role_policy.assume_roles[0]", "policy"),
+        &["role/edge-*"],
+    );
     tofu.tofu(&["plan", "-detailed-exitcode"]).ok();
     tofu.tofu(&["destroy", "-auto-approve"]).ok();
     assert_eq!(world.find(&registration("Mutating", "00-arnhook")), None);
 
     // moto has no Pod Identity associations, so this one is only planned.
-    let pod_identity =
-        json!({"source": "./deploy/opentofu", "cluster_name": "test", "image_repository": "registry.example/arnhook"});
+    let pod_identity = json!({"source": "./deploy/opentofu", "cluster_name": "test", "image_repository": "registry.example/arnhook"});
     assert_has(
         &tofu.call(pod_identity.clone()).tofu(&["plan"]).ok(),
-        &["aws_eks_pod_identity_association.arnhook[0] will be created", "pods.eks.amazonaws.com"],
+        &[
+            "aws_eks_pod_identity_association.arnhook[0] will be created",
+            "pods.eks.amazonaws.com",
+        ],
     );
     let forgetful = crate::rig::merged(&pod_identity, json!({"identity": "irsa"}));
-    assert_has(&tofu.call(forgetful).tofu(&["plan"]).failed(), &["oidc_provider_arn"]);
+    assert_has(
+        &tofu.call(forgetful).tofu(&["plan"]).failed(),
+        &["oidc_provider_arn"],
+    );
 }
 
 #[test]
@@ -146,7 +188,12 @@ fn when_opentofu_replaces_the_groups_the_bindings_that_asked_follow() {
     let values = json!({"servicePort": world.port, "rebind": {"enabled": true}, "watch": {"interval": "5s"}});
     let platform = Tofu::new(&world, crate::rig::REGION);
     platform.call(irsa("aws", &values)).apply();
-    let release = Release { world: &world, helm: Helm::V3, release: "arnhook", name: "arnhook".into() };
+    let release = Release {
+        world: &world,
+        helm: Helm::V3,
+        release: "arnhook",
+        name: "arnhook".into(),
+    };
     let service = release.service();
     let replicas = release.run(&service, 2);
 
@@ -157,19 +204,40 @@ fn when_opentofu_replaces_the_groups_the_bindings_that_asked_follow() {
     let chart = repo("deploy/example/chart");
     for (helm, name, values) in [
         (Helm::V3, "web", "targetGroup.name=web-prod,rebind=true"),
-        (Helm::V4, "api", "targetGroup.tags.app=api,targetGroup.tags.env=prod,rebind=true"),
+        (
+            Helm::V4,
+            "api",
+            "targetGroup.tags.app=api,targetGroup.tags.env=prod,rebind=true",
+        ),
         (Helm::V4, "third", "targetGroup.name=third"),
     ] {
-        world.helm(helm, &["install", name, chart.to_str().unwrap(), "--set", values, "--set", "service=web"]).ok();
+        world
+            .helm(
+                helm,
+                &[
+                    "install",
+                    name,
+                    chart.to_str().unwrap(),
+                    "--set",
+                    values,
+                    "--set",
+                    "service=web",
+                ],
+            )
+            .ok();
     }
     let holds = |arns: &Value| {
-        ["web", "api"]
-            .iter()
-            .all(|name| world.find(&by_name(name, "")).is_some_and(|found| arns[name] == arn_of(&found)))
+        ["web", "api"].iter().all(|name| {
+            world
+                .find(&by_name(name, ""))
+                .is_some_and(|found| arns[name] == arn_of(&found))
+        })
     };
     let has_targets = |arns: &Value| {
         !world.has_real_controller()
-            || ["web", "api"].iter().all(|name| moto.home().targets(arns[name].as_str().unwrap()) == ["172.31.0.10"])
+            || ["web", "api"]
+                .iter()
+                .all(|name| moto.home().targets(arns[name].as_str().unwrap()) == ["172.31.0.10"])
     };
     assert!(holds(&before));
     until("the targets are registered", || has_targets(&before));
@@ -180,7 +248,10 @@ fn when_opentofu_replaces_the_groups_the_bindings_that_asked_follow() {
     let after = infrastructure.call(example(&moto, 9090)).apply()["target_group_arns"].clone();
     assert!(after["web"] != before["web"] && after["api"] != before["api"]);
     let last_sweep = || {
-        replicas.iter().map(|replica| replica.metric("arnhook_last_sweep_timestamp_seconds", &[]) as u64).sum::<u64>()
+        replicas
+            .iter()
+            .map(|replica| replica.metric("arnhook_last_sweep_timestamp_seconds", &[]) as u64)
+            .sum::<u64>()
     };
     let mut sweeps = HashSet::from([last_sweep()]);
     until("both hold the new ARNs", || {
@@ -188,18 +259,32 @@ fn when_opentofu_replaces_the_groups_the_bindings_that_asked_follow() {
         holds(&after)
     });
     assert!(sweeps.len() <= 1 + 2, "it took more than two sweeps");
-    until("the targets are registered in the new groups", || has_targets(&after));
+    until("the targets are registered in the new groups", || {
+        has_targets(&after)
+    });
 
-    until("the third has its Event", || world.events("third", "TargetGroupReplaced").len() == 1);
+    until("the third has its Event", || {
+        world.events("third", "TargetGroupReplaced").len() == 1
+    });
     let still = world.get(&by_name("third", ""));
-    assert_eq!((&still["metadata"]["uid"], &still["spec"]), (&untouched["metadata"]["uid"], &untouched["spec"]));
+    assert_eq!(
+        (&still["metadata"]["uid"], &still["spec"]),
+        (&untouched["metadata"]["uid"], &untouched["spec"])
+    );
 }
 
 /// The group that the example's rule for `/api` forwards to, and its targets.
 fn behind_the_listener(moto: &Moto, listener: &str) -> (String, Vec<String>) {
     let group = || {
-        let rules = moto.home().call("elasticloadbalancing", "DescribeRules", &[("ListenerArn", listener)]);
-        texts(&rules, "TargetGroupArn").into_iter().find(|arn| arn.contains("/api-")).unwrap()
+        let rules = moto.home().call(
+            "elasticloadbalancing",
+            "DescribeRules",
+            &[("ListenerArn", listener)],
+        );
+        texts(&rules, "TargetGroupArn")
+            .into_iter()
+            .find(|arn| arn.contains("/api-"))
+            .unwrap()
     };
     loop {
         let before = group();
@@ -216,30 +301,62 @@ fn behind_the_listener(moto: &Moto, listener: &str) -> (String, Vec<String>) {
 fn with_prefill_the_group_behind_the_listener_is_never_empty() {
     const POD: &str = "172.31.0.10";
     let (world, moto) = unregistered();
-    let release = Release::install(&world, Helm::V4, "arnhook", &json!({"rebind": {"enabled": true}}));
+    let release = Release::install(
+        &world,
+        Helm::V4,
+        "arnhook",
+        &json!({"rebind": {"enabled": true}}),
+    );
     let service = release.service();
     let _replicas = release.run(&service, 2);
     let infrastructure = Tofu::new(&world, crate::rig::REGION);
     let api_arn = |port: u16| {
         let outputs = infrastructure.call(example(&moto, port)).apply();
-        outputs["target_group_arns"]["api"].as_str().unwrap().to_owned()
+        outputs["target_group_arns"]["api"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     };
     let old = api_arn(8080);
     add_workload(&world, POD);
     let values = "targetGroup.tags.app=api,targetGroup.tags.env=prod,rebind=true,service=web";
-    world.helm(Helm::V4, &["install", "api", repo("deploy/example/chart").to_str().unwrap(), "--set", values]).ok();
-    let elbv2 = |action: &str, params: &[(&str, &str)]| moto.home().call("elasticloadbalancing", action, params);
+    world
+        .helm(
+            Helm::V4,
+            &[
+                "install",
+                "api",
+                repo("deploy/example/chart").to_str().unwrap(),
+                "--set",
+                values,
+            ],
+        )
+        .ok();
+    let elbv2 = |action: &str, params: &[(&str, &str)]| {
+        moto.home().call("elasticloadbalancing", action, params)
+    };
     if !world.has_real_controller() {
         elbv2(
             "RegisterTargets",
-            &[("TargetGroupArn", &old), ("Targets.member.1.Id", POD), ("Targets.member.1.Port", "8080")],
+            &[
+                ("TargetGroupArn", &old),
+                ("Targets.member.1.Id", POD),
+                ("Targets.member.1.Port", "8080"),
+            ],
         );
     }
     until("the pod is a target", || moto.home().targets(&old) == [POD]);
     let balancer = texts(&elbv2("DescribeLoadBalancers", &[]), "LoadBalancerArn").remove(0);
-    let listener = texts(&elbv2("DescribeListeners", &[("LoadBalancerArn", &balancer)]), "ListenerArn").remove(0);
+    let listener = texts(
+        &elbv2("DescribeListeners", &[("LoadBalancerArn", &balancer)]),
+        "ListenerArn",
+    )
+    .remove(0);
 
-    let (stopped, give_up) = (AtomicBool::new(false), Instant::now() + Duration::from_secs(300));
+    let (stopped, give_up) = (
+        AtomicBool::new(false),
+        Instant::now() + Duration::from_secs(300),
+    );
     let sample = || {
         let (mut samples, began) = (Vec::new(), Instant::now());
         while !stopped.load(Ordering::Relaxed) && Instant::now() < give_up {
@@ -253,15 +370,27 @@ fn with_prefill_the_group_behind_the_listener_is_never_empty() {
         let (stop, sampler) = (Stop(&stopped), scope.spawn(sample));
         let new = api_arn(9090);
         // The controller notes the generation once it has made the group match the Service.
-        let is_taken_on =
-            |binding: &Value| !world.has_real_controller() || binding["status"]["observedGeneration"] == 1;
+        let is_taken_on = |binding: &Value| {
+            !world.has_real_controller() || binding["status"]["observedGeneration"] == 1
+        };
         until("the binding holds the new ARN", || {
-            world.find(&by_name("api", "")).is_some_and(|binding| arn_of(&binding) == new && is_taken_on(&binding))
+            world
+                .find(&by_name("api", ""))
+                .is_some_and(|binding| arn_of(&binding) == new && is_taken_on(&binding))
         });
         drop(stop);
         (new, sampler.join().unwrap())
     });
-    let seen: HashSet<_> = samples.iter().cloned().chain([behind_the_listener(&moto, &listener)]).collect();
-    assert_eq!(seen, [old, new].map(|arn| (arn, vec![POD.to_owned()])).into(), "in {} samples", samples.len());
+    let seen: HashSet<_> = samples
+        .iter()
+        .cloned()
+        .chain([behind_the_listener(&moto, &listener)])
+        .collect();
+    assert_eq!(
+        seen,
+        [old, new].map(|arn| (arn, vec![POD.to_owned()])).into(),
+        "in {} samples",
+        samples.len()
+    );
     println!("{} samples, none empty", samples.len());
 }

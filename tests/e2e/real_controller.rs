@@ -16,7 +16,9 @@ fn a_binding_made_by_name_gets_its_targets_registered() {
     let arn = moto.home().add("web", &[]);
     add_workload(&world, "172.31.0.10");
     world.create(&by_name("web", "web")).admitted();
-    until("the pod is a target", || moto.home().targets(&arn) == ["172.31.0.10"]);
+    until("the pod is a target", || {
+        moto.home().targets(&arn) == ["172.31.0.10"]
+    });
 }
 
 fn by_field(name: &str, group: &str) -> Value {
@@ -24,7 +26,9 @@ fn by_field(name: &str, group: &str) -> Value {
 }
 
 fn settle(world: &World, manifest: &Value) {
-    until("the controller has it", || world.get(manifest)["metadata"]["finalizers"][0] == FINALIZER);
+    until("the controller has it", || {
+        world.get(manifest)["metadata"]["finalizers"][0] == FINALIZER
+    });
 }
 
 #[test]
@@ -38,10 +42,16 @@ fn a_replace_a_rename_and_a_migration_work_with_arnhook() {
     let literal = by_arn("with", &with);
     apply(&literal).ok();
     settle(&world, &literal);
-    assert_eq!(world.replace(&literal).admitted()["spec"]["targetType"], "ip");
+    assert_eq!(
+        world.replace(&literal).admitted()["spec"]["targetType"],
+        "ip"
+    );
     if crd == Crd::New {
         apply(&by_field("with-2", "with-2")).ok();
-        assert_has(&apply(&by_field("with-2", "other")).failed(), &["is immutable", &other]);
+        assert_has(
+            &apply(&by_field("with-2", "other")).failed(),
+            &["is immutable", &other],
+        );
         world.delete_and_wait(&literal);
         apply(&literal).ok();
         apply(&by_field("with", "with")).ok();
@@ -60,25 +70,45 @@ fn they_fail_with_upstream_alone_and_the_documented_way_out_works() {
     let apply = |manifest: &Value| world.kubectl_on(&["apply"], manifest);
     let ours = world.get(&registration("Mutating", "00-arnhook"));
     world.delete(&ours).admitted();
-    until("upstream is alone", || !world.dry_run(&by_name("probe", "")).message.contains("arnhook"));
+    until("upstream is alone", || {
+        !world
+            .dry_run(&by_name("probe", ""))
+            .message
+            .contains("arnhook")
+    });
     let literal = by_arn("alone", &alone);
     apply(&literal).ok();
     settle(&world, &literal);
-    assert_has(&world.replace(&literal).message, &["must specify these fields: spec.targetType"]);
+    assert_has(
+        &world.replace(&literal).message,
+        &["must specify these fields: spec.targetType"],
+    );
     if crd == Crd::Old {
         return;
     }
     apply(&by_field("alone-2", "alone-2")).ok();
     apply(&by_field("alone-2", "other")).ok();
-    assert_eq!(arn_of(&world.get(&by_field("alone-2", ""))), second, "the rename was ignored");
+    assert_eq!(
+        arn_of(&world.get(&by_field("alone-2", ""))),
+        second,
+        "the rename was ignored"
+    );
     apply(&by_field("alone", "alone")).ok();
     assert!(world.get(&literal)["spec"]["targetGroupARN"].is_null());
     world.delete(&literal).admitted();
     let no_finalizers = json!({"metadata": {"finalizers": null}});
-    assert_has(&world.patch(&literal, no_finalizers).message, &["immutable fields"]);
+    assert_has(
+        &world.patch(&literal, no_finalizers).message,
+        &["immutable fields"],
+    );
 
     // The way out that docs/troubleshooting.md gives, with arnhook back in place.
-    world.create(&merged(&ours, json!({"metadata": {"resourceVersion": null}}))).admitted();
+    world
+        .create(&merged(
+            &ours,
+            json!({"metadata": {"resourceVersion": null}}),
+        ))
+        .admitted();
     world.wait_for_webhook();
     assert_has(
         &run(world.arnhook_command().arg("status")).stdout,
@@ -96,5 +126,8 @@ fn they_fail_with_upstream_alone_and_the_documented_way_out_works() {
     let validator = registration("Validating", upstream::REGISTRATION);
     let before = world.get(&validator)["webhooks"].clone();
     run(world.command("bash".into()).args(["-ec", &script])).ok();
-    assert_eq!((world.find(&literal), &world.get(&validator)["webhooks"]), (None, &before));
+    assert_eq!(
+        (world.find(&literal), &world.get(&validator)["webhooks"]),
+        (None, &before)
+    );
 }

@@ -5,7 +5,11 @@ use arnhook_fuzz::resources::target_group::{GroupName, near_names};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     match GroupName::parse(text) {
-        Ok(name) => assert!(near_names(&name, [name.as_str(), text].into_iter()).iter().all(|near| near != name.as_str())),
+        Ok(name) => assert!(
+            near_names(&name, [name.as_str(), text].into_iter())
+                .iter()
+                .all(|near| near != name.as_str())
+        ),
         Err(error) => assert!(!error.to_string().contains('\n')),
     }
     match TagSelector::parse(text) {

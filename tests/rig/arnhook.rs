@@ -14,8 +14,17 @@ use super::{Certs, RUNTIME, arn_of, assert_has, assert_lacks, get, https};
 pub fn command(aws_url: &str) -> Command {
     let built = option_env!("CARGO_BIN_EXE_arnhook").map(PathBuf::from);
     // Cargo gives an example no such variable, and builds it one folder below the binary.
-    let beside = || std::env::current_exe().unwrap().parent().unwrap().with_file_name("arnhook");
-    let binary = std::env::var_os("ARNHOOK_BINARY").map(PathBuf::from).or(built).unwrap_or_else(beside);
+    let beside = || {
+        std::env::current_exe()
+            .unwrap()
+            .parent()
+            .unwrap()
+            .with_file_name("arnhook")
+    };
+    let binary = std::env::var_os("ARNHOOK_BINARY")
+        .map(PathBuf::from)
+        .or(built)
+        .unwrap_or_else(beside);
     let mut command = clean_command(binary);
     command.env("AWS_ENDPOINT_URL", aws_url);
     command
@@ -33,21 +42,41 @@ impl Arnhook {
         Self::spawn_by(Process::start, command, port)
     }
 
-    pub fn spawn_by(start: fn(&'static str, &mut Command) -> Process, command: &mut Command, port: u16) -> Self {
+    pub fn spawn_by(
+        start: fn(&'static str, &mut Command) -> Process,
+        command: &mut Command,
+        port: u16,
+    ) -> Self {
         let admin_port = free_port();
-        command.args([format!("--listen=127.0.0.1:{port}"), format!("--admin-listen=127.0.0.1:{admin_port}")]);
-        Self { process: start("arnhook", command), port, admin_port }
+        command.args([
+            format!("--listen=127.0.0.1:{port}"),
+            format!("--admin-listen=127.0.0.1:{admin_port}"),
+        ]);
+        Self {
+            process: start("arnhook", command),
+            port,
+            admin_port,
+        }
     }
 
     pub fn with_files(mut command: Command, certs: &Certs, port: u16, args: &[&str]) -> Self {
-        command.args(["serve", "--tls-cert", &certs.path("tls.crt"), "--tls-key", &certs.path("tls.key")]).args(args);
+        command
+            .args([
+                "serve",
+                "--tls-cert",
+                &certs.path("tls.crt"),
+                "--tls-key",
+                &certs.path("tls.key"),
+            ])
+            .args(args);
         Self::spawn(&mut command, port).ready()
     }
 
     #[track_caller]
     pub fn ready(mut self) -> Self {
         let url = self.admin("/readyz");
-        self.process.wait_until(|| matches!(get(&url), Ok((200, _))));
+        self.process
+            .wait_until(|| matches!(get(&url), Ok((200, _))));
         self
     }
 
@@ -69,14 +98,20 @@ impl Arnhook {
         assert!(is_metric(name), "arnhook has no metric called {name}");
         let (_, text) = get(&self.admin("/metrics")).unwrap();
         let is_sample = |line: &&str| line.split(['{', ' ']).next() == Some(name);
-        let samples = text.lines().filter(is_sample).filter(|line| labels.iter().all(|label| line.contains(label)));
-        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        let samples = text
+            .lines()
+            .filter(is_sample)
+            .filter(|line| labels.iter().all(|label| line.contains(label)));
+        samples
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
     }
 }
 
 /// A metric with no samples is absent from a scrape, so this asks the docs, which a test holds to the code.
 fn is_metric(name: &str) -> bool {
-    let documented = |name: &str| include_str!("../../docs/monitoring.md").contains(&format!("| `{name}` |"));
+    let documented =
+        |name: &str| include_str!("../../docs/monitoring.md").contains(&format!("| `{name}` |"));
     documented(name) || name.strip_suffix("_count").is_some_and(documented)
 }
 
@@ -123,7 +158,9 @@ impl Reply {
 }
 
 pub fn review(object: &Value, old: Option<&Value>) -> Value {
-    let api_version = object["apiVersion"].as_str().unwrap_or("elbv2.k8s.aws/v1beta1");
+    let api_version = object["apiVersion"]
+        .as_str()
+        .unwrap_or("elbv2.k8s.aws/v1beta1");
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     json!({
         "apiVersion": "admission.k8s.io/v1",
@@ -144,21 +181,37 @@ pub fn review(object: &Value, old: Option<&Value>) -> Value {
 
 /// Posts a review, checks that the answer is well formed, and applies its patch.
 pub async fn post(client: &reqwest::Client, url: &str, review: &Value) -> Reply {
-    let answer: Value =
-        client.post(url).json(review).send().await.unwrap().error_for_status().unwrap().json().await.unwrap();
-    assert_eq!((&answer["apiVersion"], &answer["kind"]), (&review["apiVersion"], &review["kind"]));
+    let answer: Value = client
+        .post(url)
+        .json(review)
+        .send()
+        .await
+        .unwrap()
+        .error_for_status()
+        .unwrap()
+        .json()
+        .await
+        .unwrap();
+    assert_eq!(
+        (&answer["apiVersion"], &answer["kind"]),
+        (&review["apiVersion"], &review["kind"])
+    );
     let response = &answer["response"];
     assert_eq!(response["uid"], review["request"]["uid"]);
     assert_eq!(response["allowed"], response["status"].is_null());
     let mut object = review["request"]["object"].clone();
     if let Some(patch) = response["patch"].as_str() {
         assert_eq!(response["patchType"], "JSONPatch");
-        let patch: json_patch::Patch = serde_json::from_slice(&BASE64_STANDARD.decode(patch).unwrap()).unwrap();
+        let patch: json_patch::Patch =
+            serde_json::from_slice(&BASE64_STANDARD.decode(patch).unwrap()).unwrap();
         json_patch::patch(&mut object, &patch).unwrap();
     }
     Reply {
         code: response["status"]["code"].as_u64().unwrap_or(200) as u16,
-        message: response["status"]["message"].as_str().unwrap_or_default().to_owned(),
+        message: response["status"]["message"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned(),
         warnings: serde_json::from_value(response["warnings"].clone()).unwrap_or_default(),
         object,
     }
@@ -181,7 +234,11 @@ impl Direct {
         let arnhook = Arnhook::with_files(command, &certs, free_port(), args);
         // Tests count AWS calls, so the one made at start must be over.
         arnhook.process.log_with(1, "AWS identity");
-        Self { client: https(&certs.ca).build().unwrap(), arnhook, certs }
+        Self {
+            client: https(&certs.ca).build().unwrap(),
+            arnhook,
+            certs,
+        }
     }
 
     pub fn post(&self, path: &str, review: &Value) -> Reply {
@@ -195,6 +252,10 @@ impl Direct {
     pub fn create_all(&self, objects: &[Value]) -> Vec<Reply> {
         let url = self.arnhook.url("/mutate?timeout=30s");
         let reviews: Vec<Value> = objects.iter().map(|object| review(object, None)).collect();
-        RUNTIME.block_on(futures::future::join_all(reviews.iter().map(|review| post(&self.client, &url, review))))
+        RUNTIME.block_on(futures::future::join_all(
+            reviews
+                .iter()
+                .map(|review| post(&self.client, &url, review)),
+        ))
     }
 }

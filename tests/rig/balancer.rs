@@ -16,14 +16,20 @@ pub struct Balancer {
 impl Balancer {
     pub fn start(address: &str, port: u16) -> Self {
         let backends = Arc::new(Mutex::new(Vec::<u16>::new()));
-        let listener = RUNTIME.block_on(TcpListener::bind((address, port))).unwrap();
+        let listener = RUNTIME
+            .block_on(TcpListener::bind((address, port)))
+            .unwrap();
         let (port, listed) = (listener.local_addr().unwrap().port(), backends.clone());
         let task = RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
             for turn in 0.. {
-                let Ok((mut client, _)) = listener.accept().await else { return };
+                let Ok((mut client, _)) = listener.accept().await else {
+                    return;
+                };
                 let listed = listed.lock().unwrap().clone();
-                let Some(&port) = listed.get(turn % listed.len().max(1)) else { continue };
+                let Some(&port) = listed.get(turn % listed.len().max(1)) else {
+                    continue;
+                };
                 connections.spawn(async move {
                     let mut backend = TcpStream::connect(("127.0.0.1", port)).await?;
                     client.set_nodelay(true).and(backend.set_nodelay(true))?;
@@ -31,7 +37,11 @@ impl Balancer {
                 });
             }
         });
-        Self { port, backends, task }
+        Self {
+            port,
+            backends,
+            task,
+        }
     }
 
     /// Connections that are open stay where they are.

@@ -22,9 +22,18 @@ pub enum Crd {
 impl Crd {
     /// Our own small one, or upstream's from the folder `UPSTREAM_CRDS`.
     pub fn path(self) -> PathBuf {
-        let file = format!("targetgroupbindings-{}.yaml", if self == Self::Old { "v2.7.2" } else { "v3.5.0" });
+        let file = format!(
+            "targetgroupbindings-{}.yaml",
+            if self == Self::Old {
+                "v2.7.2"
+            } else {
+                "v3.5.0"
+            }
+        );
         let folder = std::env::var_os("UPSTREAM_CRDS").filter(|folder| !folder.is_empty());
-        folder.map_or(repo("tests/fixtures/crds"), PathBuf::from).join(file)
+        folder
+            .map_or(repo("tests/fixtures/crds"), PathBuf::from)
+            .join(file)
     }
 }
 
@@ -49,7 +58,11 @@ impl Cluster {
     pub fn start() -> Self {
         let certs = Certs::new();
         let token = format!("{:032x}", fastrand::u128(..));
-        std::fs::write(certs.path("tokens.csv"), format!("{token},admin,admin,system:masters\n")).unwrap();
+        std::fs::write(
+            certs.path("tokens.csv"),
+            format!("{token},admin,admin,system:masters\n"),
+        )
+        .unwrap();
         let [store, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
         let mut etcd = clean_command(tool("cluster", "etcd"));
         etcd.args([
@@ -59,8 +72,18 @@ impl Cluster {
             "--initial-cluster",
             &format!("default={peer}"),
         ]);
-        etcd.args(["--listen-client-urls", &store, "--advertise-client-urls", &store]);
-        etcd.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
+        etcd.args([
+            "--listen-client-urls",
+            &store,
+            "--advertise-client-urls",
+            &store,
+        ]);
+        etcd.args([
+            "--listen-peer-urls",
+            &peer,
+            "--initial-advertise-peer-urls",
+            &peer,
+        ]);
         let mut etcd = Process::start("etcd", &mut etcd);
         etcd.wait_until(|| super::get(&format!("{store}/version")).is_ok());
 
@@ -76,23 +99,50 @@ impl Cluster {
             &certs.path("tokens.csv"),
         ]);
         apiserver.args(["--tls-cert-file", &cert, "--tls-private-key-file", &key]);
-        apiserver.args(["--service-account-key-file", &cert, "--service-account-signing-key-file", &key]);
+        apiserver.args([
+            "--service-account-key-file",
+            &cert,
+            "--service-account-signing-key-file",
+            &key,
+        ]);
         apiserver.args([
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
         ]);
-        apiserver.args(["--service-account-issuer=https://localhost", "--authorization-mode=RBAC"]);
+        apiserver.args([
+            "--service-account-issuer=https://localhost",
+            "--authorization-mode=RBAC",
+        ]);
         // A range that is on loopback, so that a webhook's Service can never lead off the machine.
-        apiserver.args(["--service-cluster-ip-range=127.99.0.0/24", "--disable-admission-plugins=ServiceAccount"]);
+        apiserver.args([
+            "--service-cluster-ip-range=127.99.0.0/24",
+            "--disable-admission-plugins=ServiceAccount",
+        ]);
         let apiserver = Process::start("kube-apiserver", &mut apiserver);
 
-        let (url, client) = (format!("https://127.0.0.1:{port}"), https(&certs.ca).build().unwrap());
-        let mut cluster = Self { url, client, kubeconfig: PathBuf::new(), token, apiserver, etcd, certs };
+        let (url, client) = (
+            format!("https://127.0.0.1:{port}"),
+            https(&certs.ca).build().unwrap(),
+        );
+        let mut cluster = Self {
+            url,
+            client,
+            kubeconfig: PathBuf::new(),
+            token,
+            apiserver,
+            etcd,
+            certs,
+        };
         cluster.kubeconfig = cluster.kubeconfig_for(&cluster.url, &cluster.token, "default");
-        let [ready, default] = ["/readyz", "/api/v1/namespaces/default"].map(|path| cluster.request(Method::GET, path));
-        let answers = |request: &reqwest::RequestBuilder| matches!(send(request.try_clone().unwrap()), Ok((200, _)));
-        cluster.apiserver.wait_until(|| answers(&ready) && answers(&default));
+        let [ready, default] = ["/readyz", "/api/v1/namespaces/default"]
+            .map(|path| cluster.request(Method::GET, path));
+        let answers = |request: &reqwest::RequestBuilder| {
+            matches!(send(request.try_clone().unwrap()), Ok((200, _)))
+        };
+        cluster
+            .apiserver
+            .wait_until(|| answers(&ready) && answers(&default));
         cluster
     }
 
@@ -103,7 +153,10 @@ impl Cluster {
             "users": [{"name": "user", "user": {"token": token}}],
             "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "user", "namespace": namespace}}],
         });
-        self.write(&format!("kubeconfig-{:08x}", fastrand::u32(..)), &config.to_string())
+        self.write(
+            &format!("kubeconfig-{:08x}", fastrand::u32(..)),
+            &config.to_string(),
+        )
     }
 
     /// A file that lasts as long as the cluster.
@@ -115,7 +168,9 @@ impl Cluster {
 
     pub fn command(&self, program: PathBuf) -> Command {
         let mut command = clean_command(program);
-        command.env("KUBECONFIG", &self.kubeconfig).env("HOME", self.certs.dir.path());
+        command
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("HOME", self.certs.dir.path());
         command
     }
 
@@ -126,19 +181,34 @@ impl Cluster {
     /// `kubectl ARGS -f -`, with `object` as the file.
     pub fn kubectl_on(&self, args: &[&str], object: &Value) -> Output {
         run_with_input(
-            self.command(tool("cluster", "kubectl")).args(args).args(["-f", "-"]),
+            self.command(tool("cluster", "kubectl"))
+                .args(args)
+                .args(["-f", "-"]),
             object.to_string().as_bytes(),
         )
     }
 
     pub fn helm(&self, version: Helm, args: &[&str]) -> Output {
-        run(self.command(tool(if version == Helm::V3 { "helm3" } else { "cluster" }, "helm")).args(args))
+        run(self
+            .command(tool(
+                if version == Helm::V3 {
+                    "helm3"
+                } else {
+                    "cluster"
+                },
+                "helm",
+            ))
+            .args(args))
     }
 
     pub fn install_crd(&self, path: &std::path::Path) {
         let path = path.to_str().unwrap();
         self.kubectl(&["create", "-f", path]).ok();
-        until("the CRD is served", || self.kubectl(&["wait", "--for=condition=Established", "-f", path]).code == 0);
+        until("the CRD is served", || {
+            self.kubectl(&["wait", "--for=condition=Established", "-f", path])
+                .code
+                == 0
+        });
     }
 
     pub fn install_auto_mode(&self) {
@@ -146,11 +216,14 @@ impl Cluster {
     }
 
     pub fn add_namespace(&self, name: &str) {
-        self.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).admitted();
+        self.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+            .admitted();
     }
 
     pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
-        self.client.request(method, format!("{}{path}", self.url)).bearer_auth(&self.token)
+        self.client
+            .request(method, format!("{}{path}", self.url))
+            .bearer_auth(&self.token)
     }
 
     pub fn send(&self, request: reqwest::RequestBuilder) -> Reply {
@@ -164,7 +237,12 @@ impl Cluster {
     /// Sixteen at a time. All must be admitted.
     pub fn create_all(&self, objects: impl Iterator<Item = Value>) {
         let create = async |object: Value| {
-            reply(self.request(Method::POST, &collection(&object)).json(&object)).await.admitted();
+            reply(
+                self.request(Method::POST, &collection(&object))
+                    .json(&object),
+            )
+            .await
+            .admitted();
         };
         RUNTIME.block_on(futures::stream::iter(objects).for_each_concurrent(16, &create));
     }
@@ -174,21 +252,28 @@ impl Cluster {
     }
 
     pub fn dry_run_request(&self, object: &Value) -> reqwest::RequestBuilder {
-        self.request(Method::POST, &format!("{}?dryRun=All", collection(object))).json(object)
+        self.request(Method::POST, &format!("{}?dryRun=All", collection(object)))
+            .json(object)
     }
 
     /// The stored object that has the kind and name of `object`.
     pub fn find(&self, object: &Value) -> Option<Value> {
-        Some(self.send(self.request(Method::GET, &path(object)))).filter(|reply| reply.code != 404).map(Reply::admitted)
+        Some(self.send(self.request(Method::GET, &path(object))))
+            .filter(|reply| reply.code != 404)
+            .map(Reply::admitted)
     }
 
     #[track_caller]
     pub fn get(&self, object: &Value) -> Value {
-        self.find(object).unwrap_or_else(|| panic!("not stored: {}", path(object)))
+        self.find(object)
+            .unwrap_or_else(|| panic!("not stored: {}", path(object)))
     }
 
     pub fn list(&self, path: &str) -> Vec<Value> {
-        self.send(self.request(Method::GET, path)).admitted()["items"].as_array().unwrap().clone()
+        self.send(self.request(Method::GET, path)).admitted()["items"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     /// As `kubectl replace` does it. It tries again if the controller wrote meanwhile.
@@ -198,11 +283,16 @@ impl Cluster {
             let object = merged(object, json!({"metadata": {"resourceVersion": version}}));
             self.send(self.request(Method::PUT, &path(&object)).json(&object))
         };
-        std::iter::repeat_with(attempt).take(10).find(|reply| !reply.message.contains("has been modified")).unwrap()
+        std::iter::repeat_with(attempt)
+            .take(10)
+            .find(|reply| !reply.message.contains("has been modified"))
+            .unwrap()
     }
 
     pub fn patch(&self, object: &Value, changes: Value) -> Reply {
-        let request = self.request(Method::PATCH, &path(object)).header("content-type", "application/merge-patch+json");
+        let request = self
+            .request(Method::PATCH, &path(object))
+            .header("content-type", "application/merge-patch+json");
         self.send(request.body(changes.to_string()))
     }
 
@@ -218,23 +308,37 @@ impl Cluster {
     /// How many requests with `verb` for `resource` the API server has answered.
     pub fn requests_for(&self, resource: &str, verb: &str) -> f64 {
         let (_, text) = send(self.request(Method::GET, "/metrics")).unwrap();
-        let labels =
-            ["apiserver_request_total{".to_owned(), format!("resource=\"{resource}\""), format!("verb=\"{verb}\"")];
-        let samples = text.lines().filter(|line| labels.iter().all(|label| line.contains(label)));
-        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        let labels = [
+            "apiserver_request_total{".to_owned(),
+            format!("resource=\"{resource}\""),
+            format!("verb=\"{verb}\""),
+        ];
+        let samples = text
+            .lines()
+            .filter(|line| labels.iter().all(|label| line.contains(label)));
+        samples
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
     }
 
     /// The notes of the Events with `reason` on the binding `name`.
     pub fn events(&self, name: &str, reason: &str) -> Vec<String> {
         let events = self.list("/apis/events.k8s.io/v1/events").into_iter();
-        let matching = events.filter(|event| event["regarding"]["name"] == name && event["reason"] == reason);
-        matching.map(|event| event["note"].as_str().unwrap().to_owned()).collect()
+        let matching =
+            events.filter(|event| event["regarding"]["name"] == name && event["reason"] == reason);
+        matching
+            .map(|event| event["note"].as_str().unwrap().to_owned())
+            .collect()
     }
 }
 
 pub async fn reply(request: reqwest::RequestBuilder) -> Reply {
     let response = request.send().await.unwrap();
-    let code = if response.status().is_success() { 200 } else { response.status().as_u16() };
+    let code = if response.status().is_success() {
+        200
+    } else {
+        response.status().as_u16()
+    };
     let warnings = response
         .headers()
         .get_all("warning")
@@ -242,7 +346,12 @@ pub async fn reply(request: reqwest::RequestBuilder) -> Reply {
         .map(|value| String::from_utf8_lossy(value.as_bytes()).replace("\\\"", "\""))
         .collect();
     let object: Value = response.json().await.unwrap_or_default();
-    Reply { code, message: object["message"].as_str().unwrap_or_default().to_owned(), warnings, object }
+    Reply {
+        code,
+        message: object["message"].as_str().unwrap_or_default().to_owned(),
+        warnings,
+        object,
+    }
 }
 
 /// Enough of an object to name it.
@@ -251,11 +360,19 @@ pub fn reference(api_version: &str, kind: &str, namespace: &str, name: &str) -> 
 }
 
 pub fn registration(kind: &str, name: &str) -> Value {
-    reference("admissionregistration.k8s.io/v1", &format!("{kind}WebhookConfiguration"), "", name)
+    reference(
+        "admissionregistration.k8s.io/v1",
+        &format!("{kind}WebhookConfiguration"),
+        "",
+        name,
+    )
 }
 
 pub fn collection(object: &Value) -> String {
-    let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+    let (api_version, kind) = (
+        object["apiVersion"].as_str().unwrap(),
+        object["kind"].as_str().unwrap(),
+    );
     let root = if api_version == "v1" { "api" } else { "apis" };
     let plural = format!("{}s", kind.to_lowercase().trim_end_matches('s'));
     if kind.ends_with("Configuration") || ["Namespace", "Node"].contains(&kind) {
@@ -263,10 +380,16 @@ pub fn collection(object: &Value) -> String {
     }
     format!(
         "/{root}/{api_version}/namespaces/{}/{plural}",
-        object["metadata"]["namespace"].as_str().unwrap_or("default")
+        object["metadata"]["namespace"]
+            .as_str()
+            .unwrap_or("default")
     )
 }
 
 pub fn path(object: &Value) -> String {
-    format!("{}/{}", collection(object), object["metadata"]["name"].as_str().unwrap())
+    format!(
+        "{}/{}",
+        collection(object),
+        object["metadata"]["name"].as_str().unwrap()
+    )
 }

@@ -17,7 +17,10 @@ impl Drop for Stop<'_> {
 
 /// Runs `action` under load, fails if any admission did, and returns how many there were.
 pub fn without_losing_any(cluster: &Cluster, binding: &Value, action: impl FnOnce()) -> usize {
-    let (stopped, give_up) = (AtomicBool::new(false), Instant::now() + Duration::from_secs(300));
+    let (stopped, give_up) = (
+        AtomicBool::new(false),
+        Instant::now() + Duration::from_secs(300),
+    );
     let stream = || {
         let going = || !stopped.load(Ordering::Relaxed) && Instant::now() < give_up;
         std::iter::from_fn(|| going().then(|| cluster.dry_run(binding)))
@@ -29,9 +32,18 @@ pub fn without_losing_any(cluster: &Cluster, binding: &Value, action: impl FnOnc
         let streams = [(); 4].map(|()| scope.spawn(stream));
         action();
         drop(stop);
-        streams.into_iter().flat_map(|stream| stream.join().unwrap()).collect()
+        streams
+            .into_iter()
+            .flat_map(|stream| stream.join().unwrap())
+            .collect()
     });
     let failures: Vec<_> = replies.iter().filter(|(code, _)| *code != 200).collect();
-    assert!(failures.is_empty(), "{} of {} failed, first: {:?}", failures.len(), replies.len(), failures[0]);
+    assert!(
+        failures.is_empty(),
+        "{} of {} failed, first: {:?}",
+        failures.len(),
+        replies.len(),
+        failures[0]
+    );
     replies.len()
 }

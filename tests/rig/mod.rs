@@ -32,7 +32,8 @@ pub const REBIND: &str = "arnhook.dev/rebind";
 
 const PATIENCE: Duration = Duration::from_secs(90);
 
-pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+    LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
 pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -45,12 +46,19 @@ pub fn eventually<T, E: Debug>(what: &str, check: impl FnMut() -> Result<T, E>) 
 }
 
 #[track_caller]
-fn eventually_within<T, E: Debug>(patience: Duration, what: &str, mut check: impl FnMut() -> Result<T, E>) -> T {
+fn eventually_within<T, E: Debug>(
+    patience: Duration,
+    what: &str,
+    mut check: impl FnMut() -> Result<T, E>,
+) -> T {
     let deadline = Instant::now() + patience;
     loop {
         match check() {
             Ok(value) => return value,
-            Err(last) => assert!(Instant::now() < deadline, "gave up waiting until {what}: {last:?}"),
+            Err(last) => assert!(
+                Instant::now() < deadline,
+                "gave up waiting until {what}: {last:?}"
+            ),
         }
         std::thread::sleep(Duration::from_millis(50));
     }
@@ -63,7 +71,9 @@ pub fn until(what: &str, holds: impl FnMut() -> bool) {
 
 #[track_caller]
 pub fn until_within(patience: Duration, what: &str, mut holds: impl FnMut() -> bool) {
-    eventually_within(patience, what, || holds().then_some(()).ok_or("it never held"));
+    eventually_within(patience, what, || {
+        holds().then_some(()).ok_or("it never held")
+    });
 }
 
 #[track_caller]
@@ -118,11 +128,16 @@ pub fn in_namespace(binding: &Value, namespace: &str) -> Value {
 
 #[track_caller]
 pub fn arn_of(binding: &Value) -> &str {
-    binding["spec"]["targetGroupARN"].as_str().unwrap_or_else(|| panic!("no ARN in {binding}"))
+    binding["spec"]["targetGroupARN"]
+        .as_str()
+        .unwrap_or_else(|| panic!("no ARN in {binding}"))
 }
 
 pub fn http() -> reqwest::ClientBuilder {
-    reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60)).tls_certs_only([])
+    reqwest::Client::builder()
+        .no_proxy()
+        .timeout(Duration::from_secs(60))
+        .tls_certs_only([])
 }
 
 pub fn https(ca_pem: &[u8]) -> reqwest::ClientBuilder {
@@ -151,23 +166,40 @@ impl Certs {
     pub fn new() -> Self {
         let mut params = rcgen::CertificateParams::default();
         params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-        params.distinguished_name.push(rcgen::DnType::CommonName, format!("test CA {}", fastrand::u32(..)));
-        let ca = rcgen::CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate().unwrap()).unwrap();
+        params.distinguished_name.push(
+            rcgen::DnType::CommonName,
+            format!("test CA {}", fastrand::u32(..)),
+        );
+        let ca = rcgen::CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate().unwrap())
+            .unwrap();
         let key = rcgen::KeyPair::generate().unwrap();
         let names = ["localhost", "127.0.0.1", "arnhook.arnhook.svc"].map(String::from);
-        let cert = rcgen::CertificateParams::new(names).unwrap().signed_by(&key, &ca).unwrap();
+        let cert = rcgen::CertificateParams::new(names)
+            .unwrap()
+            .signed_by(&key, &ca)
+            .unwrap();
         let dir = tempfile::tempdir().unwrap();
-        for (file, pem) in [("ca.crt", ca.pem()), ("tls.crt", cert.pem()), ("tls.key", key.serialize_pem())] {
+        for (file, pem) in [
+            ("ca.crt", ca.pem()),
+            ("tls.crt", cert.pem()),
+            ("tls.key", key.serialize_pem()),
+        ] {
             std::fs::write(dir.path().join(file), pem).unwrap();
         }
-        Self { dir, ca: ca.pem().into() }
+        Self {
+            dir,
+            ca: ca.pem().into(),
+        }
     }
 
     /// From the script that users are given.
     pub fn from_script() -> Self {
         let dir = tempfile::tempdir().unwrap();
         process::run(process::clean_command(repo("certs/generate")).arg(dir.path())).ok();
-        Self { ca: std::fs::read(dir.path().join("ca.crt")).unwrap(), dir }
+        Self {
+            ca: std::fs::read(dir.path().join("ca.crt")).unwrap(),
+            dir,
+        }
     }
 
     pub fn path(&self, file: &str) -> String {

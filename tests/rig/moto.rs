@@ -13,8 +13,16 @@ impl Moto {
     pub fn spawn() -> Self {
         let port = free_port();
         let mut command = clean_command(tool("cluster", "moto_server"));
-        command.env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false").args(["-H", "127.0.0.1", "-p", &port.to_string()]);
-        Self { url: format!("http://127.0.0.1:{port}"), process: Process::start("moto", &mut command) }
+        command.env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false").args([
+            "-H",
+            "127.0.0.1",
+            "-p",
+            &port.to_string(),
+        ]);
+        Self {
+            url: format!("http://127.0.0.1:{port}"),
+            process: Process::start("moto", &mut command),
+        }
     }
 
     /// Loads each service, which on its first call takes longer than a webhook has.
@@ -22,11 +30,16 @@ impl Moto {
         let url = format!("{}/moto-api/", self.url);
         self.process.wait_until(|| get(&url).is_ok());
         self.home().call("sts", "GetCallerIdentity", &[]);
-        self.home().call("elasticloadbalancing", "DescribeTargetGroups", &[]);
+        self.home()
+            .call("elasticloadbalancing", "DescribeTargetGroups", &[]);
     }
 
     pub fn home(&self) -> Scope<'_> {
-        Scope { moto: self, account: ACCOUNT, region: REGION }
+        Scope {
+            moto: self,
+            account: ACCOUNT,
+            region: REGION,
+        }
     }
 }
 
@@ -40,7 +53,11 @@ pub struct Scope<'a> {
 impl Scope<'_> {
     fn request(&self, service: &str) -> reqwest::RequestBuilder {
         let credential = format!("testing/20260101/{}/{service}/aws4_request", self.region);
-        let request = http().build().unwrap().post(&self.moto.url).header("x-moto-account-id", self.account);
+        let request = http()
+            .build()
+            .unwrap()
+            .post(&self.moto.url)
+            .header("x-moto-account-id", self.account);
         request.header(
             "authorization",
             format!("AWS4-HMAC-SHA256 Credential={credential}, SignedHeaders=host, Signature=0"),
@@ -48,10 +65,16 @@ impl Scope<'_> {
     }
 
     pub fn call(&self, service: &str, action: &str, params: &[(&str, &str)]) -> String {
-        self.try_call(service, action, params).unwrap_or_else(|body| panic!("{action}: {body}"))
+        self.try_call(service, action, params)
+            .unwrap_or_else(|body| panic!("{action}: {body}"))
     }
 
-    fn try_call(&self, service: &str, action: &str, params: &[(&str, &str)]) -> Result<String, String> {
+    fn try_call(
+        &self,
+        service: &str,
+        action: &str,
+        params: &[(&str, &str)],
+    ) -> Result<String, String> {
         let version = match service {
             "ec2" => "2016-11-15",
             "sts" => "2011-06-15",
@@ -59,16 +82,27 @@ impl Scope<'_> {
             _ => "2015-12-01",
         };
         let mut form = form_urlencoded::Serializer::new(String::new());
-        form.extend_pairs([("Action", action), ("Version", version)]).extend_pairs(params);
-        let request = self.request(service).header("content-type", "application/x-www-form-urlencoded");
+        form.extend_pairs([("Action", action), ("Version", version)])
+            .extend_pairs(params);
+        let request = self
+            .request(service)
+            .header("content-type", "application/x-www-form-urlencoded");
         let (status, body) = send(request.body(form.finish())).unwrap();
         if status == 200 { Ok(body) } else { Err(body) }
     }
 
     pub fn load_tagging_api(&self) {
-        let request = self.request("tagging").header("x-amz-target", "ResourceGroupsTaggingAPI_20170126.GetResources");
+        let request = self.request("tagging").header(
+            "x-amz-target",
+            "ResourceGroupsTaggingAPI_20170126.GetResources",
+        );
         let body = r#"{"ResourceTypeFilters": ["elasticloadbalancing:targetgroup"]}"#;
-        let (status, body) = send(request.header("content-type", "application/x-amz-json-1.1").body(body)).unwrap();
+        let (status, body) = send(
+            request
+                .header("content-type", "application/x-amz-json-1.1")
+                .body(body),
+        )
+        .unwrap();
         assert_eq!(status, 200, "{body}");
     }
 
@@ -91,19 +125,30 @@ impl Scope<'_> {
         }
         params.retain(|(key, _)| !settings.iter().any(|(other, _)| key == other));
         params.extend(settings);
-        texts(&self.call("elasticloadbalancing", "CreateTargetGroup", &params), "TargetGroupArn").remove(0)
+        texts(
+            &self.call("elasticloadbalancing", "CreateTargetGroup", &params),
+            "TargetGroupArn",
+        )
+        .remove(0)
     }
 
     pub fn add_tagged(&self, name: &str, tags: &[(&str, &str)]) -> String {
-        let keys: Vec<[String; 2]> =
-            (1..=tags.len()).map(|n| ["Key", "Value"].map(|part| format!("Tags.member.{n}.{part}"))).collect();
-        let pairs =
-            keys.iter().zip(tags).flat_map(|([key, value], tag)| [(key.as_str(), tag.0), (value.as_str(), tag.1)]);
+        let keys: Vec<[String; 2]> = (1..=tags.len())
+            .map(|n| ["Key", "Value"].map(|part| format!("Tags.member.{n}.{part}")))
+            .collect();
+        let pairs = keys
+            .iter()
+            .zip(tags)
+            .flat_map(|([key, value], tag)| [(key.as_str(), tag.0), (value.as_str(), tag.1)]);
         self.add(name, &pairs.collect::<Vec<_>>())
     }
 
     pub fn delete(&self, arn: &str) {
-        self.call("elasticloadbalancing", "DeleteTargetGroup", &[("TargetGroupArn", arn)]);
+        self.call(
+            "elasticloadbalancing",
+            "DeleteTargetGroup",
+            &[("TargetGroupArn", arn)],
+        );
     }
 
     pub fn targets(&self, arn: &str) -> Vec<String> {
@@ -111,13 +156,20 @@ impl Scope<'_> {
     }
 
     pub fn try_targets(&self, arn: &str) -> Result<Vec<String>, String> {
-        self.try_call("elasticloadbalancing", "DescribeTargetHealth", &[("TargetGroupArn", arn)])
-            .map(|xml| texts(&xml, "Id"))
+        self.try_call(
+            "elasticloadbalancing",
+            "DescribeTargetHealth",
+            &[("TargetGroupArn", arn)],
+        )
+        .map(|xml| texts(&xml, "Id"))
     }
 }
 
 /// The text of each `element` in `xml`.
 pub fn texts(xml: &str, element: &str) -> Vec<String> {
     let open = format!("<{element}>");
-    xml.split(&open).skip(1).map(|rest| rest.split('<').next().unwrap().to_owned()).collect()
+    xml.split(&open)
+        .skip(1)
+        .map(|rest| rest.split('<').next().unwrap().to_owned())
+        .collect()
 }

@@ -23,8 +23,17 @@ pub struct Release<'a> {
 
 impl<'a> Release<'a> {
     pub fn install(world: &'a World, helm: Helm, release: &'a str, values: &Value) -> Self {
-        let name = if release.contains("arnhook") { release.to_owned() } else { format!("{release}-arnhook") };
-        let installed = Self { world, helm, release, name };
+        let name = if release.contains("arnhook") {
+            release.to_owned()
+        } else {
+            format!("{release}-arnhook")
+        };
+        let installed = Self {
+            world,
+            helm,
+            release,
+            name,
+        };
         installed.helm(&["install"], values).ok();
         installed
     }
@@ -35,26 +44,51 @@ impl<'a> Release<'a> {
             "servicePort": self.world.port,
             "aws": {"region": REGION, "endpoint": self.world.aws_url},
         });
-        let values = self.world.write("chart-values.json", &merged(&needed, values.clone()).to_string());
+        let values = self.world.write(
+            "chart-values.json",
+            &merged(&needed, values.clone()).to_string(),
+        );
         let chart = repo("deploy/helm/arnhook");
-        let rest = [self.release, chart.to_str().unwrap(), "-n", "arnhook", "-f", values.to_str().unwrap()];
+        let rest = [
+            self.release,
+            chart.to_str().unwrap(),
+            "-n",
+            "arnhook",
+            "-f",
+            values.to_str().unwrap(),
+        ];
         self.world.helm(self.helm, &[args, &rest].concat())
     }
 
     pub fn object(&self, api_version: &str, kind: &str, suffix: &str) -> Value {
-        reference(api_version, kind, "arnhook", &format!("{}{suffix}", self.name))
+        reference(
+            api_version,
+            kind,
+            "arnhook",
+            &format!("{}{suffix}", self.name),
+        )
     }
 
     /// Listens on the Service's own address, which the test cluster takes from the loopback range.
     pub fn service(&self) -> Balancer {
         let spec = &self.world.get(&self.object("v1", "Service", ""))["spec"];
-        Balancer::start(spec["clusterIP"].as_str().unwrap(), spec["ports"][0]["port"].as_u64().unwrap() as u16)
+        Balancer::start(
+            spec["clusterIP"].as_str().unwrap(),
+            spec["ports"][0]["port"].as_u64().unwrap() as u16,
+        )
     }
 
     pub fn token(&self) -> String {
-        let pod = &self.world.get(&self.object("apps/v1", "Deployment", ""))["spec"]["template"]["spec"];
+        let pod =
+            &self.world.get(&self.object("apps/v1", "Deployment", ""))["spec"]["template"]["spec"];
         self.world
-            .kubectl(&["create", "token", "-n", "arnhook", pod["serviceAccountName"].as_str().unwrap()])
+            .kubectl(&[
+                "create",
+                "token",
+                "-n",
+                "arnhook",
+                pod["serviceAccountName"].as_str().unwrap(),
+            ])
             .ok()
             .trim()
             .into()
@@ -64,7 +98,8 @@ impl<'a> Release<'a> {
     /// under its ServiceAccount's token.
     pub fn spawn(&self, count: usize) -> Vec<Arnhook> {
         let cluster = &self.world.cluster;
-        let pod = &cluster.get(&self.object("apps/v1", "Deployment", ""))["spec"]["template"]["spec"];
+        let pod =
+            &cluster.get(&self.object("apps/v1", "Deployment", ""))["spec"]["template"]["spec"];
         let container = &pod["containers"][0];
         let kubeconfig = cluster.kubeconfig_for(&cluster.url, &self.token(), "arnhook");
         let root = mount_volumes(cluster, pod);
@@ -72,9 +107,16 @@ impl<'a> Release<'a> {
             let mut command = arnhook::command(&self.world.aws_url);
             command.env("KUBECONFIG", &kubeconfig);
             for variable in container["env"].as_array().unwrap() {
-                command.env(variable["name"].as_str().unwrap(), variable["value"].as_str().unwrap());
+                command.env(
+                    variable["name"].as_str().unwrap(),
+                    variable["value"].as_str().unwrap(),
+                );
             }
-            let args = container["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap());
+            let args = container["args"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|arg| arg.as_str().unwrap());
             let args = args
                 .filter(|arg| !arg.contains("listen="))
                 .map(|arg| arg.replace("=/", &format!("={}/", root.display())));
@@ -94,19 +136,35 @@ impl<'a> Release<'a> {
 
 fn mount_volumes(cluster: &Cluster, pod: &Value) -> PathBuf {
     let root = cluster.certs.dir.path().join("pod");
-    for mount in pod["containers"][0]["volumeMounts"].as_array().into_iter().flatten() {
-        let volume = pod["volumes"].as_array().unwrap().iter().find(|volume| volume["name"] == mount["name"]).unwrap();
+    for mount in pod["containers"][0]["volumeMounts"]
+        .as_array()
+        .into_iter()
+        .flatten()
+    {
+        let volume = pod["volumes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|volume| volume["name"] == mount["name"])
+            .unwrap();
         let (kind, name) = match volume["secret"]["secretName"].as_str() {
             Some(name) => ("Secret", name),
             None => ("ConfigMap", volume["configMap"]["name"].as_str().unwrap()),
         };
         let folder = root.join(mount["mountPath"].as_str().unwrap().trim_start_matches('/'));
         std::fs::create_dir_all(&folder).unwrap();
-        for (file, text) in cluster.get(&reference("v1", kind, "arnhook", name))["data"].as_object().unwrap() {
+        for (file, text) in cluster.get(&reference("v1", kind, "arnhook", name))["data"]
+            .as_object()
+            .unwrap()
+        {
             let text = text.as_str().unwrap();
             std::fs::write(
                 folder.join(file),
-                if kind == "Secret" { BASE64_STANDARD.decode(text).unwrap() } else { text.into() },
+                if kind == "Secret" {
+                    BASE64_STANDARD.decode(text).unwrap()
+                } else {
+                    text.into()
+                },
             )
             .unwrap();
         }

@@ -15,14 +15,21 @@ use super::{REGION, eventually, repo};
 /// A tool of `.tools/<environment>`. A missing one fails the run.
 pub fn tool(environment: &str, name: &str) -> PathBuf {
     let path = repo(&format!(".tools/{environment}/bin/{name}"));
-    assert!(path.exists(), "{name} is not installed: run tests/tools/install {environment}, or use make");
+    assert!(
+        path.exists(),
+        "{name} is not installed: run tests/tools/install {environment}, or use make"
+    );
     path
 }
 
 /// No kubeconfig, credentials or proxy of the user's, and AWS only ever on loopback.
 pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    let path = format!("{}:{}", repo(".tools/cluster/bin").display(), std::env::var("PATH").unwrap_or_default());
+    let path = format!(
+        "{}:{}",
+        repo(".tools/cluster/bin").display(),
+        std::env::var("PATH").unwrap_or_default()
+    );
     command.env_clear().envs([
         ("PATH", path.as_str()),
         ("HOME", "/nonexistent"),
@@ -39,9 +46,13 @@ pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
 /// Below the range from which the kernel picks, so no outgoing connection takes it meanwhile.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
-    let candidate = || 20_000 + ((std::process::id() * 977 + NEXT.fetch_add(1, Ordering::Relaxed)) % 12_000) as u16;
+    let candidate = || {
+        20_000 + ((std::process::id() * 977 + NEXT.fetch_add(1, Ordering::Relaxed)) % 12_000) as u16
+    };
     let mut candidates = std::iter::repeat_with(candidate).take(12_000);
-    candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")
+    candidates
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .expect("a free port")
 }
 
 #[derive(Debug)]
@@ -60,7 +71,11 @@ impl Output {
 
     #[track_caller]
     pub fn failed(self) -> String {
-        assert_ne!(self.code, 0, "it should have failed: {}{}", self.stdout, self.stderr);
+        assert_ne!(
+            self.code, 0,
+            "it should have failed: {}{}",
+            self.stdout, self.stderr
+        );
         self.stderr
     }
 
@@ -76,10 +91,20 @@ pub fn run(command: &mut Command) -> Output {
 
 pub fn run_with_input(command: &mut Command, input: &[u8]) -> Output {
     let mut stdin = tempfile::tempfile().unwrap();
-    stdin.write_all(input).and_then(|()| stdin.rewind()).unwrap();
-    let output = command.stdin(stdin).output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    stdin
+        .write_all(input)
+        .and_then(|()| stdin.rewind())
+        .unwrap();
+    let output = command
+        .stdin(stdin)
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Output { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    Output {
+        code: output.status.code().unwrap_or(-1),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
 }
 
 /// Runs a write that carries a resourceVersion, again if a controller wrote first. Any other failure fails the test.
@@ -87,7 +112,10 @@ pub fn run_with_input(command: &mut Command, input: &[u8]) -> Output {
 pub fn retry_on_conflict(mut write: impl FnMut() -> Output) {
     super::until("the write meets none of a controller's", || {
         let output = write();
-        assert!(output.code == 0 || output.stderr.contains("has been modified"), "{output:?}");
+        assert!(
+            output.code == 0 || output.stderr.contains("has been modified"),
+            "{output:?}"
+        );
         output.code == 0
     });
 }
@@ -103,22 +131,40 @@ impl Process {
     pub fn start(name: &'static str, command: &mut Command) -> Self {
         let log = NamedTempFile::new().unwrap();
         let sink = || log.as_file().try_clone().unwrap();
-        let child = command.stdin(Stdio::null()).stdout(sink()).stderr(sink()).spawn().unwrap();
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(sink())
+            .stderr(sink())
+            .spawn()
+            .unwrap();
         Self { name, child, log }
     }
 
     /// With its standard output in a pipe that nobody reads.
     pub fn start_unread(name: &'static str, command: &mut Command) -> Self {
-        let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { name, child, log: NamedTempFile::new().unwrap() }
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self {
+            name,
+            child,
+            log: NamedTempFile::new().unwrap(),
+        }
     }
 
     /// The log, once it has `count` whole lines with `words`.
     #[track_caller]
     pub fn log_with(&self, count: usize, words: &str) -> String {
-        let is_there =
-            |log: &str| log.ends_with('\n') && log.lines().filter(|line| line.contains(words)).count() >= count;
-        eventually(&format!("the log has {words}"), || Some(self.log()).filter(|log| is_there(log)).ok_or(self.name))
+        let is_there = |log: &str| {
+            log.ends_with('\n') && log.lines().filter(|line| line.contains(words)).count() >= count
+        };
+        eventually(&format!("the log has {words}"), || {
+            Some(self.log())
+                .filter(|log| is_there(log))
+                .ok_or(self.name)
+        })
     }
 
     pub fn log(&self) -> String {
@@ -143,7 +189,9 @@ impl Process {
     }
 
     pub fn wait(&mut self) -> ExitStatus {
-        eventually("it has ended", || self.child.try_wait().unwrap().ok_or(self.name))
+        eventually("it has ended", || {
+            self.child.try_wait().unwrap().ok_or(self.name)
+        })
     }
 
     /// `VmRSS` (now) or `VmHWM` (peak) in MB. Linux only.
@@ -167,7 +215,9 @@ impl Drop for Process {
             let log = self.log();
             let lines: Vec<&str> = log.lines().collect();
             let shown = if self.name == "arnhook" { 6 } else { 2 };
-            lines[lines.len().saturating_sub(shown)..].iter().for_each(|line| eprintln!("{line:.500}"));
+            lines[lines.len().saturating_sub(shown)..]
+                .iter()
+                .for_each(|line| eprintln!("{line:.500}"));
         }
     }
 }

@@ -19,7 +19,10 @@ use super::{REBIND, arn_of, eventually, merged, until};
 pub const REBINDING: &[&str] = &["--rebind", "--watch-interval=200ms", "--aws-rate=200"];
 
 pub fn opted_in(manifest: &Value) -> Value {
-    merged(manifest, json!({"metadata": {"annotations": {REBIND: "true"}}}))
+    merged(
+        manifest,
+        json!({"metadata": {"annotations": {REBIND: "true"}}}),
+    )
 }
 
 pub fn records(world: &World) -> Vec<Value> {
@@ -29,7 +32,10 @@ pub fn records(world: &World) -> Vec<Value> {
 #[track_caller]
 pub fn wait_for_rebind(world: &World, manifest: &Value, arn: &str) -> Value {
     until("it is rebound", || {
-        world.find(manifest).is_some_and(|found| arn_of(&found) == arn) && records(world).is_empty()
+        world
+            .find(manifest)
+            .is_some_and(|found| arn_of(&found) == arn)
+            && records(world).is_empty()
     });
     world.get(manifest)
 }
@@ -46,23 +52,40 @@ pub fn with_finalizer(manifest: &Value) -> Value {
 /// As upstream does once it has deregistered the targets.
 #[track_caller]
 pub fn finalize(world: &World, manifest: &Value) {
-    world.patch(manifest, json!({"metadata": {"finalizers": null}})).admitted();
+    world
+        .patch(manifest, json!({"metadata": {"finalizers": null}}))
+        .admitted();
 }
 
 /// The first Event of `reason` on the binding `name` that has all of `words`.
 #[track_caller]
 pub fn wait_for_event(world: &World, name: &str, reason: &str, words: &[&str]) -> String {
-    eventually(&format!("{name} has a {reason} Event with {words:?}"), || {
-        let notes = world.events(name, reason);
-        notes.iter().find(|note| words.iter().all(|word| note.contains(word))).cloned().ok_or(notes)
-    })
+    eventually(
+        &format!("{name} has a {reason} Event with {words:?}"),
+        || {
+            let notes = world.events(name, reason);
+            notes
+                .iter()
+                .find(|note| words.iter().all(|word| note.contains(word)))
+                .cloned()
+                .ok_or(notes)
+        },
+    )
 }
 
 /// The exit code of `status`, and the row of the binding `name`.
 pub fn status_of(world: &World, name: &str) -> (i32, Value) {
     let output = run(world.arnhook_command().args(["status", "-A", "-o", "json"]));
     let rows = output.json()["bindings"].take();
-    (output.code, rows.as_array().unwrap().iter().find(|row| row["name"] == name).cloned().unwrap_or_default())
+    (
+        output.code,
+        rows.as_array()
+            .unwrap()
+            .iter()
+            .find(|row| row["name"] == name)
+            .cloned()
+            .unwrap_or_default(),
+    )
 }
 
 pub fn lease() -> Value {
@@ -78,7 +101,10 @@ pub struct Tripwire {
 
 impl Tripwire {
     pub fn new(world: &World, at_write: usize, lets_it_through: bool) -> Self {
-        let (has_tripped, released) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
+        let (has_tripped, released) = (
+            Arc::new(AtomicBool::new(false)),
+            Arc::new(AtomicBool::new(false)),
+        );
         let state = (
             world.client.clone(),
             world.url.clone(),
@@ -90,7 +116,9 @@ impl Tripwire {
             let (client, url, writes, has_tripped, released) = state;
             let (head, body) = request.into_parts();
             let is_write = head.method != "GET"
-                && ["targetgroupbindings", "configmaps"].iter().any(|kind| head.uri.path().contains(kind));
+                && ["targetgroupbindings", "configmaps"]
+                    .iter()
+                    .any(|kind| head.uri.path().contains(kind));
             let is_the_one = is_write && writes.fetch_add(1, SeqCst) == at_write;
             let hold = async || {
                 has_tripped.store(true, SeqCst);
@@ -103,21 +131,33 @@ impl Tripwire {
             }
             let body = axum::body::to_bytes(body, 1 << 20).await.unwrap();
             let request = client
-                .request(head.method, format!("{url}{}", head.uri.path_and_query().unwrap()))
+                .request(
+                    head.method,
+                    format!("{url}{}", head.uri.path_and_query().unwrap()),
+                )
                 .headers(head.headers);
             let response = request.body(body).send().await.unwrap();
             if is_the_one && lets_it_through {
                 hold().await;
             }
-            Response::builder().status(response.status()).body(Body::from_stream(response.bytes_stream())).unwrap()
+            Response::builder()
+                .status(response.status())
+                .body(Body::from_stream(response.bytes_stream()))
+                .unwrap()
         };
-        Self { server: TlsServer::start(&world.certs, axum::Router::new().fallback(proxy)), has_tripped, released }
+        Self {
+            server: TlsServer::start(&world.certs, axum::Router::new().fallback(proxy)),
+            has_tripped,
+            released,
+        }
     }
 
     /// A watcher that has run into the wire.
     pub fn catch_watcher(&self, world: &World) -> Arnhook {
         let watcher = start_watcher(world, &format!("https://127.0.0.1:{}", self.server.port));
-        until("it has reached that write", || self.has_tripped.load(SeqCst));
+        until("it has reached that write", || {
+            self.has_tripped.load(SeqCst)
+        });
         watcher
     }
 }
@@ -131,6 +171,14 @@ pub fn start_watcher(world: &World, api_url: &str) -> Arnhook {
 /// A watcher that serves no admissions, and waits for the Lease like any other.
 pub fn start_standby(world: &World, api_url: &str) -> Arnhook {
     let mut command = world.arnhook_command();
-    command.env("KUBECONFIG", world.kubeconfig_for(api_url, &world.token, "arnhook"));
-    Arnhook::with_files(command, &world.serving_certs, free_port(), &[REBINDING, &["--shutdown-delay=0s"]].concat())
+    command.env(
+        "KUBECONFIG",
+        world.kubeconfig_for(api_url, &world.token, "arnhook"),
+    );
+    Arnhook::with_files(
+        command,
+        &world.serving_certs,
+        free_port(),
+        &[REBINDING, &["--shutdown-delay=0s"]].concat(),
+    )
 }

@@ -31,9 +31,14 @@ impl TlsServer {
     pub fn start(certs: &Certs, router: axum::Router) -> Self {
         let chain = vec![CertificateDer::from_pem_file(certs.path("tls.crt")).unwrap()];
         let key = PrivateKeyDer::from_pem_file(certs.path("tls.key")).unwrap();
-        let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-        let config =
-            builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth().with_single_cert(chain, key);
+        let builder = rustls::ServerConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        );
+        let config = builder
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(chain, key);
         let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config.unwrap()));
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let port = listener.local_addr().unwrap().port();
@@ -41,9 +46,14 @@ impl TlsServer {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
                 stream.set_nodelay(true).unwrap();
-                let (handshake, service) = (acceptor.accept(stream), TowerToHyperService::new(router.clone()));
+                let (handshake, service) = (
+                    acceptor.accept(stream),
+                    TowerToHyperService::new(router.clone()),
+                );
                 connections.spawn(async move {
-                    Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(handshake.await?), service).await
+                    Builder::new(TokioExecutor::new())
+                        .serve_connection(TokioIo::new(handshake.await?), service)
+                        .await
                 });
             }
         });
@@ -59,7 +69,10 @@ impl Drop for TlsServer {
 
 /// With `aws_url`, each create costs a call there, as it does with upstream.
 pub fn start(cluster: &Cluster, aws_url: Option<&str>) -> TlsServer {
-    let bindings = Arc::new(cluster.request(Method::GET, "/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings"));
+    let bindings = Arc::new(cluster.request(
+        Method::GET,
+        "/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings",
+    ));
     let (aws_url, aws) = (aws_url.map(String::from), http().build().unwrap());
     let mutating = async |body: Bytes| {
         let request = request(&body);
@@ -69,15 +82,26 @@ pub fn start(cluster: &Cluster, aws_url: Option<&str>) -> TlsServer {
         let request = request(&body);
         let mut refusal = validate(&request);
         if refusal.is_none() {
-            let list = bindings.try_clone().unwrap().send().await.unwrap().json().await.unwrap();
+            let list = bindings
+                .try_clone()
+                .unwrap()
+                .send()
+                .await
+                .unwrap()
+                .json()
+                .await
+                .unwrap();
             refusal = refuse_second_binding(&request, &list);
         }
-        if let Some(url) = aws_url.filter(|_| refusal.is_none() && request["operation"] == "CREATE") {
+        if let Some(url) = aws_url.filter(|_| refusal.is_none() && request["operation"] == "CREATE")
+        {
             refusal = describe_group(&aws, &url, &request).await;
         }
         answer(&request, refusal)
     };
-    let router = axum::Router::new().route(MUTATE_PATH, post(mutating)).route(VALIDATE_PATH, post(validating));
+    let router = axum::Router::new()
+        .route(MUTATE_PATH, post(mutating))
+        .route(VALIDATE_PATH, post(validating));
     TlsServer::start(&cluster.certs, router)
 }
 
@@ -123,20 +147,32 @@ struct Spec {
 /// One binding to a group, unless all of them say that it is shared.
 fn refuse_second_binding(request: &Value, stored: &BindingList) -> Option<String> {
     let new = Binding::deserialize(&request["object"]).ok()?;
-    let mut others =
-        stored.items.iter().filter(|other| other.metadata.uid != new.metadata.uid && other.spec.arn == new.spec.arn);
+    let mut others = stored
+        .items
+        .iter()
+        .filter(|other| other.metadata.uid != new.metadata.uid && other.spec.arn == new.spec.arn);
     let holder = others.find(|other| !(other.spec.is_shared && new.spec.is_shared))?;
-    Some(format!("the stand-in finds the group already bound to {}", holder.metadata.name))
+    Some(format!(
+        "the stand-in finds the group already bound to {}",
+        holder.metadata.name
+    ))
 }
 
 /// Three tries with growing pauses, as the SDK that upstream uses makes them.
 async fn describe_group(aws: &reqwest::Client, url: &str, request: &Value) -> Option<String> {
     let arn = request["object"]["spec"]["targetGroupARN"].as_str()?;
-    let mut form =
-        form_urlencoded::Serializer::new(String::new()).append_pair("TargetGroupArns.member.1", arn).finish();
+    let mut form = form_urlencoded::Serializer::new(String::new())
+        .append_pair("TargetGroupArns.member.1", arn)
+        .finish();
     form += "&Action=DescribeTargetGroups";
     for longest_pause in [2000, 4000, 0] {
-        if aws.post(url).body(form.clone()).send().await.is_ok_and(|response| response.status() == 200) {
+        if aws
+            .post(url)
+            .body(form.clone())
+            .send()
+            .await
+            .is_ok_and(|response| response.status() == 200)
+        {
             return None;
         }
         tokio::time::sleep(Duration::from_millis(fastrand::u64(0..=longest_pause))).await;
@@ -145,17 +181,30 @@ async fn describe_group(aws: &reqwest::Client, url: &str, request: &Value) -> Op
 }
 
 fn mutate(request: &Value) -> Option<String> {
-    let arn = request["object"]["spec"]["targetGroupARN"].as_str().unwrap_or_default();
-    (request["operation"] == "CREATE" && !arn.starts_with("arn:")).then(|| "the stand-in found no usable ARN".into())
+    let arn = request["object"]["spec"]["targetGroupARN"]
+        .as_str()
+        .unwrap_or_default();
+    (request["operation"] == "CREATE" && !arn.starts_with("arn:"))
+        .then(|| "the stand-in found no usable ARN".into())
 }
 
 fn validate(request: &Value) -> Option<String> {
     let (spec, old) = (&request["object"]["spec"], &request["oldObject"]["spec"]);
     // On a create the real mutator would have asked AWS for it.
-    if request["operation"] == "UPDATE" && spec["targetType"].is_null() && !old["targetType"].is_null() {
+    if request["operation"] == "UPDATE"
+        && spec["targetType"].is_null()
+        && !old["targetType"].is_null()
+    {
         return Some("the stand-in requires targetType".into());
     }
     let fields = ["targetGroupARN", "targetType", "ipAddressType", "vpcID"].into_iter();
-    let changed: Vec<&str> = fields.filter(|field| !old[field].is_null() && spec[field] != old[field]).collect();
-    (!changed.is_empty()).then(|| format!("the stand-in refuses to change immutable fields: {}", changed.join(",")))
+    let changed: Vec<&str> = fields
+        .filter(|field| !old[field].is_null() && spec[field] != old[field])
+        .collect();
+    (!changed.is_empty()).then(|| {
+        format!(
+            "the stand-in refuses to change immutable fields: {}",
+            changed.join(",")
+        )
+    })
 }

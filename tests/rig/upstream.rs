@@ -15,12 +15,18 @@ pub const VALIDATE_PATH: &str = "/validate-elbv2-k8s-aws-v1beta1-targetgroupbind
 pub const FINALIZER: &str = "elbv2.k8s.aws/resources";
 
 pub fn controller() -> Option<PathBuf> {
-    std::env::var_os("UPSTREAM_CONTROLLER").filter(|path| !path.is_empty()).map(PathBuf::from)
+    std::env::var_os("UPSTREAM_CONTROLLER")
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from)
 }
 
 /// Whether the real controller is in use and is older than v2.11, which added names and the newer CRD.
 pub fn is_old_controller() -> bool {
-    let knows_names = |binary: Vec<u8>| regex::bytes::Regex::new("iamRoleArnToAssume").unwrap().is_match(&binary);
+    let knows_names = |binary: Vec<u8>| {
+        regex::bytes::Regex::new("iamRoleArnToAssume")
+            .unwrap()
+            .is_match(&binary)
+    };
     controller().is_some_and(|path| !knows_names(std::fs::read(path).unwrap()))
 }
 
@@ -46,25 +52,52 @@ impl Upstream {
         cluster.install_crd(&repo("tests/fixtures/crds/ingress-class-params.yaml"));
         let (port, health) = (free_port(), format!("127.0.0.1:{}", free_port()));
         let mut command = cluster.command(binary);
-        command.env("AWS_ENDPOINT_URL", aws_url).arg("--kubeconfig").arg(&cluster.kubeconfig);
-        command.args(["--cluster-name=test", "--aws-region", REGION, "--aws-vpc-id", vpc, "--metrics-bind-addr=0"]);
-        command.args(["--webhook-bind-port", &port.to_string(), "--health-probe-bind-addr", &health]);
-        command.arg("--webhook-cert-dir").arg(cluster.certs.dir.path());
-        command.args(["leader-election", "shield", "waf", "wafv2"].map(|feature| format!("--enable-{feature}=false")));
+        command
+            .env("AWS_ENDPOINT_URL", aws_url)
+            .arg("--kubeconfig")
+            .arg(&cluster.kubeconfig);
+        command.args([
+            "--cluster-name=test",
+            "--aws-region",
+            REGION,
+            "--aws-vpc-id",
+            vpc,
+            "--metrics-bind-addr=0",
+        ]);
+        command.args([
+            "--webhook-bind-port",
+            &port.to_string(),
+            "--health-probe-bind-addr",
+            &health,
+        ]);
+        command
+            .arg("--webhook-cert-dir")
+            .arg(cluster.certs.dir.path());
+        command.args(
+            ["leader-election", "shield", "waf", "wafv2"]
+                .map(|feature| format!("--enable-{feature}=false")),
+        );
         // Older releases ignore the variable.
         if is_old_controller() {
-            command.arg(format!("--aws-api-endpoints=ec2={aws_url},elasticloadbalancing={aws_url}"));
+            command.arg(format!(
+                "--aws-api-endpoints=ec2={aws_url},elasticloadbalancing={aws_url}"
+            ));
         }
         let mut process = Process::start("the controller", &mut command);
         let listens = || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok();
-        process.wait_until(|| matches!(get(&format!("http://{health}/readyz")), Ok((200, _))) && listens());
+        process.wait_until(|| {
+            matches!(get(&format!("http://{health}/readyz")), Ok((200, _))) && listens()
+        });
         register(cluster, &cluster.certs, port);
         Self::Real(process)
     }
 }
 
 fn register(cluster: &Cluster, certs: &Certs, port: u16) {
-    for (kind, name, path) in [("Validating", "v", VALIDATE_PATH), ("Mutating", "m", MUTATE_PATH)] {
+    for (kind, name, path) in [
+        ("Validating", "v", VALIDATE_PATH),
+        ("Mutating", "m", MUTATE_PATH),
+    ] {
         let webhook = json!({
             "name": format!("{name}targetgroupbinding.elbv2.k8s.aws"),
             "admissionReviewVersions": ["v1"],
@@ -75,31 +108,55 @@ fn register(cluster: &Cluster, certs: &Certs, port: u16) {
                 "operations": ["CREATE", "UPDATE"], "resources": ["targetgroupbindings"],
             }],
         });
-        cluster.create(&merged(&registration(kind, REGISTRATION), json!({"webhooks": [webhook]}))).admitted();
+        cluster
+            .create(&merged(
+                &registration(kind, REGISTRATION),
+                json!({"webhooks": [webhook]}),
+            ))
+            .admitted();
     }
     until("upstream's webhooks are called", || {
-        cluster.dry_run(&by_arn("probe", "")).message.contains("elbv2.k8s.aws\" denied")
+        cluster
+            .dry_run(&by_arn("probe", ""))
+            .message
+            .contains("elbv2.k8s.aws\" denied")
     });
 }
 
 /// The Service `web` with one ready pod, as the controller needs them in order to register a target.
 pub fn add_workload(cluster: &Cluster, address: &str) {
     let object = |api_version: &str, kind: &str, rest: Value| {
-        merged(&cluster::reference(api_version, kind, "default", "web"), rest)
+        merged(
+            &cluster::reference(api_version, kind, "default", "web"),
+            rest,
+        )
     };
     let pod = cluster
-        .create(&object("v1", "Pod", json!({"spec": {"containers": [{"name": "web", "image": "web"}]}})))
+        .create(&object(
+            "v1",
+            "Pod",
+            json!({"spec": {"containers": [{"name": "web", "image": "web"}]}}),
+        ))
         .admitted();
     let target = json!({"kind": "Pod", "namespace": "default", "name": "web", "uid": pod["metadata"]["uid"]});
-    let endpoints =
-        json!({"subsets": [{"addresses": [{"ip": address, "targetRef": target}], "ports": [{"port": 8080}]}]});
+    let endpoints = json!({"subsets": [{"addresses": [{"ip": address, "targetRef": target}], "ports": [{"port": 8080}]}]});
     let slice = json!({
         "metadata": {"labels": {"kubernetes.io/service-name": "web"}},
         "addressType": "IPv4",
         "endpoints": [{"addresses": [address], "conditions": {"ready": true}, "targetRef": target}],
         "ports": [{"name": "", "port": 8080}],
     });
-    cluster.create(&object("v1", "Service", json!({"spec": {"ports": [{"port": 80, "targetPort": 8080}]}}))).admitted();
-    cluster.create(&object("v1", "Endpoints", endpoints)).admitted();
-    cluster.create(&object("discovery.k8s.io/v1", "EndpointSlice", slice)).admitted();
+    cluster
+        .create(&object(
+            "v1",
+            "Service",
+            json!({"spec": {"ports": [{"port": 80, "targetPort": 8080}]}}),
+        ))
+        .admitted();
+    cluster
+        .create(&object("v1", "Endpoints", endpoints))
+        .admitted();
+    cluster
+        .create(&object("discovery.k8s.io/v1", "EndpointSlice", slice))
+        .admitted();
 }

@@ -44,7 +44,10 @@ impl World {
         } else {
             Upstream::stand_in(&cluster)
         };
-        (Self::new(cluster, upstream, &moto.url).registered(args), moto)
+        (
+            Self::new(cluster, upstream, &moto.url).registered(args),
+            moto,
+        )
     }
 
     pub fn on_fake(aws: &FakeAws, args: &[&str]) -> Self {
@@ -73,7 +76,11 @@ impl World {
     /// Registers the files in `deploy/manifests`, and starts arnhook.
     pub fn registered(mut self, args: &[&str]) -> Self {
         let service = json!({"spec": {"type": "ExternalName", "externalName": "localhost"}});
-        self.create(&merged(&reference("v1", "Service", "arnhook", "arnhook"), service)).admitted();
+        self.create(&merged(
+            &reference("v1", "Service", "arnhook", "arnhook"),
+            service,
+        ))
+        .admitted();
         for file in ["validating-webhook.yaml", "mutating-webhook.yaml"] {
             self.register(&std::fs::read_to_string(repo("deploy/manifests").join(file)).unwrap());
         }
@@ -98,7 +105,12 @@ impl World {
     pub fn start_with(&mut self, command: Command, args: &[&str]) {
         self.stop();
         let args = [&["--namespace=arnhook"], args].concat();
-        self.arnhook = Some(Arnhook::with_files(command, &self.serving_certs, self.port, &args));
+        self.arnhook = Some(Arnhook::with_files(
+            command,
+            &self.serving_certs,
+            self.port,
+            &args,
+        ));
         self.wait_for_webhook();
     }
 
@@ -109,7 +121,11 @@ impl World {
     pub fn wait_for_webhook(&self) {
         eventually("the API server reaches arnhook", || {
             let message = self.dry_run(&by_name("probe", "")).message;
-            if message.contains("arnhook.dev\" denied") { Ok(()) } else { Err(message) }
+            if message.contains("arnhook.dev\" denied") {
+                Ok(())
+            } else {
+                Err(message)
+            }
         });
     }
 
@@ -129,13 +145,38 @@ impl World {
     }
 
     /// Helm on the test application's chart, whose one binding has the release's name.
-    pub fn helm_app(&self, helm: Helm, args: &[&str], release: &str, values: &Value) -> super::process::Output {
-        let (chart, values) = (repo("tests/fixtures/app-chart"), self.write("values.json", &values.to_string()));
-        self.helm(helm, &[args, &[release, chart.to_str().unwrap(), "-f", values.to_str().unwrap()]].concat())
+    pub fn helm_app(
+        &self,
+        helm: Helm,
+        args: &[&str],
+        release: &str,
+        values: &Value,
+    ) -> super::process::Output {
+        let (chart, values) = (
+            repo("tests/fixtures/app-chart"),
+            self.write("values.json", &values.to_string()),
+        );
+        self.helm(
+            helm,
+            &[
+                args,
+                &[
+                    release,
+                    chart.to_str().unwrap(),
+                    "-f",
+                    values.to_str().unwrap(),
+                ],
+            ]
+            .concat(),
+        )
     }
 }
 
 /// The CRD that the real controller goes with; the new one if there is no controller.
 pub fn controllers_crd() -> Crd {
-    if upstream::is_old_controller() { Crd::Old } else { Crd::New }
+    if upstream::is_old_controller() {
+        Crd::Old
+    } else {
+        Crd::New
+    }
 }

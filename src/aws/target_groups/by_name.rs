@@ -46,9 +46,16 @@ impl NameQuery {
 }
 
 impl TargetGroups {
-    pub(super) async fn named(self: &Arc<Self>, name: &GroupName) -> Result<Option<Group>, AwsError> {
+    pub(super) async fn named(
+        self: &Arc<Self>,
+        name: &GroupName,
+    ) -> Result<Option<Group>, AwsError> {
         let doubtful = lock(&self.name_hints).was_missing(name);
-        let query = NameQuery::Name { name: name.clone(), doubtful, missed_once: false };
+        let query = NameQuery::Name {
+            name: name.clone(),
+            doubtful,
+            missed_once: false,
+        };
         let group = self.names.ask(query, || self.clone().serve_names()).await?;
         match group {
             Some(_) => lock(&self.name_hints).note_found(name),
@@ -69,9 +76,14 @@ impl TargetGroups {
             (hints.are_recent(arrived), hints.pages())
         };
         if !recent && self.elbv2.budget().wait_for(pages).is_zero() {
-            let listing = self.names.ask(NameQuery::AllNames, || self.clone().serve_names());
+            let listing = self
+                .names
+                .ask(NameQuery::AllNames, || self.clone().serve_names());
             // The name is missing whether or not this succeeds.
-            drop(tokio::time::timeout_at(deadline.min(Instant::now() + SUGGESTIONS_WAIT), listing).await);
+            drop(
+                tokio::time::timeout_at(deadline.min(Instant::now() + SUGGESTIONS_WAIT), listing)
+                    .await,
+            );
         }
         let names = lock(&self.name_hints).names();
         near_names(name, names.iter().map(AsRef::as_ref))
@@ -90,11 +102,20 @@ impl TargetGroups {
 
     async fn answer_one_batch(&self, waiters: Vec<Waiter>) {
         let names = first_batch(&waiters);
-        let (mut batch, rest): (Vec<Waiter>, Vec<Waiter>) = waiters
-            .into_iter()
-            .partition(|waiter| waiter.query.name().is_some_and(|name| names.iter().any(|n| n == name.as_str())));
+        let (mut batch, rest): (Vec<Waiter>, Vec<Waiter>) =
+            waiters.into_iter().partition(|waiter| {
+                waiter
+                    .query
+                    .name()
+                    .is_some_and(|name| names.iter().any(|n| n == name.as_str()))
+            });
         self.names.put_back(rest);
-        match while_wanted(&mut batch, self.describe(Wanted::Names(&names), Priority::Admission)).await {
+        match while_wanted(
+            &mut batch,
+            self.describe(Wanted::Names(&names), Priority::Admission),
+        )
+        .await
+        {
             Ok(None) if names.len() > 1 => {
                 for waiter in &mut batch {
                     if let NameQuery::Name { doubtful, .. } = &mut waiter.query {
@@ -120,7 +141,12 @@ impl TargetGroups {
             if waiters.is_empty() {
                 return;
             }
-            match while_wanted(&mut waiters, self.list_page(&mut cursor, Priority::Admission)).await {
+            match while_wanted(
+                &mut waiters,
+                self.list_page(&mut cursor, Priority::Admission),
+            )
+            .await
+            {
                 Ok(groups) => {
                     names.extend(groups.iter().map(|group| Box::from(group.name())));
                     waiters = answer_from(&groups, waiters);
@@ -132,7 +158,11 @@ impl TargetGroups {
         let mut unsure = Vec::new();
         for mut waiter in waiters {
             match &mut waiter.query {
-                NameQuery::Name { doubtful, missed_once, .. } if cursor.has_several_pages() && !*missed_once => {
+                NameQuery::Name {
+                    doubtful,
+                    missed_once,
+                    ..
+                } if cursor.has_several_pages() && !*missed_once => {
                     (*doubtful, *missed_once) = (true, true);
                     unsure.push(waiter);
                 }
@@ -146,8 +176,15 @@ impl TargetGroups {
 fn listing_is_cheaper(waiters: &[Waiter], pages: usize) -> bool {
     let (mut doubtful, mut likely) = (HashSet::new(), HashSet::new());
     for Waiter { query, .. } in waiters {
-        let Some(name) = query.name() else { return true };
-        if query.is_doubtful() { &mut doubtful } else { &mut likely }.insert(name);
+        let Some(name) = query.name() else {
+            return true;
+        };
+        if query.is_doubtful() {
+            &mut doubtful
+        } else {
+            &mut likely
+        }
+        .insert(name);
     }
     let calls = doubtful.len() + likely.len().div_ceil(BATCH);
     // On a tie a listing wins if a name may be missing, as it brings the suggestions along.
@@ -156,11 +193,21 @@ fn listing_is_cheaper(waiters: &[Waiter], pages: usize) -> bool {
 
 /// The oldest waiter's name, with as many others as can safely share its call.
 fn first_batch(waiters: &[Waiter]) -> Vec<String> {
-    let alone = waiters.first().is_some_and(|waiter| waiter.query.is_doubtful());
-    let queries = waiters.iter().map(|waiter| &waiter.query).filter(|query| query.is_doubtful() == alone);
+    let alone = waiters
+        .first()
+        .is_some_and(|waiter| waiter.query.is_doubtful());
+    let queries = waiters
+        .iter()
+        .map(|waiter| &waiter.query)
+        .filter(|query| query.is_doubtful() == alone);
     let mut seen = HashSet::new();
-    let names = queries.filter_map(NameQuery::name).filter(|name| seen.insert(*name));
-    names.take(if alone { 1 } else { BATCH }).map(|name| name.as_str().to_owned()).collect()
+    let names = queries
+        .filter_map(NameQuery::name)
+        .filter(|name| seen.insert(*name));
+    names
+        .take(if alone { 1 } else { BATCH })
+        .map(|name| name.as_str().to_owned())
+        .collect()
 }
 
 /// Answers those whose group is among `groups`, and returns the others. Names are compared exactly,
@@ -169,7 +216,11 @@ fn answer_from(groups: &[Group], waiters: Vec<Waiter>) -> Vec<Waiter> {
     let by_name: HashMap<&str, &Group> = groups.iter().map(|group| (group.name(), group)).collect();
     let mut unanswered = Vec::new();
     for waiter in waiters {
-        match waiter.query.name().and_then(|name| by_name.get(name.as_str())) {
+        match waiter
+            .query
+            .name()
+            .and_then(|name| by_name.get(name.as_str()))
+        {
             Some(&group) => waiter.answer(Ok(Some(group.clone()))),
             None => unanswered.push(waiter),
         }

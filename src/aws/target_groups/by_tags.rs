@@ -26,22 +26,38 @@ pub struct Search {
 type Outcomes = HashMap<TagSelector, (LookupResult, bool)>;
 
 impl TargetGroups {
-    pub(super) async fn tagged(self: &Arc<Self>, selector: &TagSelector) -> Result<LookupResult, AwsError> {
-        let search = Search { selector: selector.clone(), is_second_try: false };
-        self.searches.ask(search, || self.clone().serve_searches()).await
+    pub(super) async fn tagged(
+        self: &Arc<Self>,
+        selector: &TagSelector,
+    ) -> Result<LookupResult, AwsError> {
+        let search = Search {
+            selector: selector.clone(),
+            is_second_try: false,
+        };
+        self.searches
+            .ask(search, || self.clone().serve_searches())
+            .await
     }
 
     async fn serve_searches(self: Arc<Self>) {
         let calls = || lock(&self.name_hints).pages() + 1;
-        while let Some(mut waiters) = self.searches.next(self.elbv2.budget(), calls(), usize::MAX).await {
-            let selectors: HashSet<TagSelector> = waiters.iter().map(|waiter| waiter.query.selector.clone()).collect();
-            let outcomes = match while_wanted(&mut waiters, self.search(&Vec::from_iter(&selectors))).await {
-                Ok(outcomes) => outcomes,
-                Err(failure) => {
-                    fail_all(waiters, &failure);
-                    continue;
-                }
-            };
+        while let Some(mut waiters) = self
+            .searches
+            .next(self.elbv2.budget(), calls(), usize::MAX)
+            .await
+        {
+            let selectors: HashSet<TagSelector> = waiters
+                .iter()
+                .map(|waiter| waiter.query.selector.clone())
+                .collect();
+            let outcomes =
+                match while_wanted(&mut waiters, self.search(&Vec::from_iter(&selectors))).await {
+                    Ok(outcomes) => outcomes,
+                    Err(failure) => {
+                        fail_all(waiters, &failure);
+                        continue;
+                    }
+                };
             let mut unsure = Vec::new();
             for mut waiter in waiters {
                 match outcomes.get(&waiter.query.selector) {
@@ -80,7 +96,13 @@ impl TargetGroups {
                     if let Err(LookupError::NoTagMatch { without_hints, .. }) = &mut answer {
                         without_hints.clone_from(&hint_failure);
                     }
-                    (selector.clone(), (answer, listing.has_several_pages && planner.turns_on_a_miss(selector)))
+                    (
+                        selector.clone(),
+                        (
+                            answer,
+                            listing.has_several_pages && planner.turns_on_a_miss(selector),
+                        ),
+                    )
                 };
                 if reads.is_empty() {
                     return Ok(selectors.iter().map(outcome).collect());

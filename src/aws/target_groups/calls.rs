@@ -18,11 +18,15 @@ use crate::resources::target_group::{Group, GroupArn};
 use crate::resources::{AwsError, Tags};
 use crate::sync::lock;
 
-const DESCRIBE_TARGET_GROUPS: Action =
-    Action::new("elasticloadbalancing:DescribeTargetGroups", &["TargetGroupNotFound"]);
+const DESCRIBE_TARGET_GROUPS: Action = Action::new(
+    "elasticloadbalancing:DescribeTargetGroups",
+    &["TargetGroupNotFound"],
+);
 /// A made-up ARN that fits our pattern but not AWS's is a `ValidationError`.
-const DESCRIBE_TAGS: Action =
-    Action::new("elasticloadbalancing:DescribeTags", &["TargetGroupNotFound", "ValidationError"]);
+const DESCRIBE_TAGS: Action = Action::new(
+    "elasticloadbalancing:DescribeTags",
+    &["TargetGroupNotFound", "ValidationError"],
+);
 pub const GET_RESOURCES: Action = Action::new("tag:GetResources", &[]);
 
 /// The most names or ARNs in one call, and the most values in one tag filter.
@@ -78,8 +82,13 @@ impl Cursor {
 
     fn take_groups(&mut self, output: DescribeTargetGroupsOutput) -> Result<Vec<Group>, AwsError> {
         self.advance(DESCRIBE_TARGET_GROUPS, output.next_marker)?;
-        let groups = output.target_groups.ok_or(DESCRIBE_TARGET_GROUPS.garbled())?;
-        groups.into_iter().map(|group| read_group(group).ok_or(DESCRIBE_TARGET_GROUPS.garbled())).collect()
+        let groups = output
+            .target_groups
+            .ok_or(DESCRIBE_TARGET_GROUPS.garbled())?;
+        groups
+            .into_iter()
+            .map(|group| read_group(group).ok_or(DESCRIBE_TARGET_GROUPS.garbled()))
+            .collect()
     }
 }
 
@@ -91,7 +100,9 @@ fn read_group(group: TargetGroup) -> Option<Group> {
         ip_address_type: given(group.ip_address_type.as_ref().map(AsRef::as_ref)),
         vpc_id: given(group.vpc_id.as_deref()),
         protocol: given(group.protocol.as_ref().map(AsRef::as_ref)),
-        in_service: group.load_balancer_arns.is_some_and(|arns| !arns.is_empty()),
+        in_service: group
+            .load_balancer_arns
+            .is_some_and(|arns| !arns.is_empty()),
         tags: None,
     })
 }
@@ -106,13 +117,19 @@ impl TargetGroups {
         let (mut cursor, mut groups) = (Cursor::default(), Vec::new());
         while !cursor.is_done() {
             let send = |elbv2: &elbv2::Client| {
-                let call = elbv2.describe_target_groups().set_marker(cursor.marker.clone());
+                let call = elbv2
+                    .describe_target_groups()
+                    .set_marker(cursor.marker.clone());
                 match wanted {
                     Wanted::Names(names) => call.set_names(Some(names.to_vec())).send(),
                     Wanted::Arns(arns) => call.set_target_group_arns(Some(texts(arns))).send(),
                 }
             };
-            let Some(output) = self.elbv2.call(DESCRIBE_TARGET_GROUPS, priority, send).await? else {
+            let Some(output) = self
+                .elbv2
+                .call(DESCRIBE_TARGET_GROUPS, priority, send)
+                .await?
+            else {
                 return Ok(None);
             };
             groups.extend(cursor.take_groups(output)?);
@@ -120,12 +137,21 @@ impl TargetGroups {
         Ok(Some(groups))
     }
 
-    pub(super) async fn list_page(&self, cursor: &mut Cursor, priority: Priority) -> Result<Vec<Group>, AwsError> {
+    pub(super) async fn list_page(
+        &self,
+        cursor: &mut Cursor,
+        priority: Priority,
+    ) -> Result<Vec<Group>, AwsError> {
         let send = |elbv2: &elbv2::Client| {
-            let call = elbv2.describe_target_groups().page_size(GROUPS_PER_PAGE.into());
+            let call = elbv2
+                .describe_target_groups()
+                .page_size(GROUPS_PER_PAGE.into());
             call.set_marker(cursor.marker.clone()).send()
         };
-        let output = self.elbv2.call_patiently(DESCRIBE_TARGET_GROUPS, priority, send).await?;
+        let output = self
+            .elbv2
+            .call_patiently(DESCRIBE_TARGET_GROUPS, priority, send)
+            .await?;
         cursor.take_groups(output.ok_or(DESCRIBE_TARGET_GROUPS.garbled())?)
     }
 
@@ -138,8 +164,14 @@ impl TargetGroups {
         // Pages can overlap when groups come and go, and one group twice would look ambiguous.
         groups.sort_unstable_by(|a, b| a.arn.cmp(&b.arn));
         groups.dedup_by(|a, b| a.arn == b.arn);
-        lock(&self.name_hints).note_listing(started, groups.iter().map(|group| group.name().into()).collect());
-        Ok(Listing { groups, has_several_pages: cursor.has_several_pages() })
+        lock(&self.name_hints).note_listing(
+            started,
+            groups.iter().map(|group| group.name().into()).collect(),
+        );
+        Ok(Listing {
+            groups,
+            has_several_pages: cursor.has_several_pages(),
+        })
     }
 
     /// The tags of up to [`BATCH`] groups. A group that no longer exists is left out.
@@ -151,13 +183,25 @@ impl TargetGroups {
         let mut found = HashMap::new();
         let mut batches = vec![arns];
         while let Some(batch) = batches.pop() {
-            let send = |elbv2: &elbv2::Client| elbv2.describe_tags().set_resource_arns(Some(texts(batch))).send();
-            match self.elbv2.call_patiently(DESCRIBE_TAGS, priority, send).await? {
+            let send = |elbv2: &elbv2::Client| {
+                elbv2
+                    .describe_tags()
+                    .set_resource_arns(Some(texts(batch)))
+                    .send()
+            };
+            match self
+                .elbv2
+                .call_patiently(DESCRIBE_TAGS, priority, send)
+                .await?
+            {
                 Some(output) => {
                     for described in output.tag_descriptions.ok_or(DESCRIBE_TAGS.garbled())? {
-                        let Some(arn) = described.resource_arn().and_then(GroupArn::parse) else { continue };
+                        let Some(arn) = described.resource_arn().and_then(GroupArn::parse) else {
+                            continue;
+                        };
                         let tags = described.tags.into_iter().flatten();
-                        let tags = tags.filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())));
+                        let tags =
+                            tags.filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())));
                         found.insert(arn, Arc::new(tags.collect()));
                     }
                 }
@@ -170,7 +214,11 @@ impl TargetGroups {
     }
 
     /// Reads and remembers the tags of `arns`. What it has read is kept if it fails or is dropped.
-    pub(super) async fn read_tags(&self, arns: &[GroupArn], priority: Priority) -> Result<(), AwsError> {
+    pub(super) async fn read_tags(
+        &self,
+        arns: &[GroupArn],
+        priority: Priority,
+    ) -> Result<(), AwsError> {
         for batch in arns.chunks(BATCH) {
             let began = Instant::now().into_std();
             let found = self.describe_tags(batch, priority).await?;
@@ -197,20 +245,33 @@ impl TargetGroups {
         };
         let filters: Vec<TagFilter> = filter.iter().map(tag_filter).collect();
         let send = |tagging: &tagging::Client| {
-            let call = tagging.get_resources().resource_type_filters("elasticloadbalancing:targetgroup");
+            let call = tagging
+                .get_resources()
+                .resource_type_filters("elasticloadbalancing:targetgroup");
             call.set_tag_filters((!filters.is_empty()).then(|| filters.clone()))
                 .resources_per_page(TAGGED_PER_PAGE.into())
                 .set_pagination_token(cursor.marker.clone())
                 .send()
         };
-        let output =
-            self.tagging.call_patiently(GET_RESOURCES, priority, send).await?.ok_or(GET_RESOURCES.garbled())?;
+        let output = self
+            .tagging
+            .call_patiently(GET_RESOURCES, priority, send)
+            .await?
+            .ok_or(GET_RESOURCES.garbled())?;
         cursor.advance(GET_RESOURCES, output.pagination_token)?;
         let mappings = output.resource_tag_mapping_list.into_iter().flatten();
         Ok(mappings
             .filter_map(|mapping| {
                 let arn = GroupArn::parse(mapping.resource_arn()?)?;
-                Some((arn, mapping.tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect()))
+                Some((
+                    arn,
+                    mapping
+                        .tags
+                        .into_iter()
+                        .flatten()
+                        .map(|tag| (tag.key, tag.value))
+                        .collect(),
+                ))
             })
             .collect())
     }

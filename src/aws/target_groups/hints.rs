@@ -47,7 +47,8 @@ impl TargetGroups {
             let mut cursor = Cursor::default();
             for _ in 0..MAX_PAGES_OF_A_QUERY {
                 if !cursor.is_done() {
-                    self.note_page(&filter, &mut cursor, Priority::Admission).await?;
+                    self.note_page(&filter, &mut cursor, Priority::Admission)
+                        .await?;
                 }
             }
             Ok(())
@@ -57,7 +58,8 @@ impl TargetGroups {
 
     /// Learns of all groups if many of `groups` are unknown, at five times as many to a call as ELBv2 gives.
     pub(super) async fn hint_unknown(&self, groups: &[Group]) {
-        let is_due = lock(&self.hints.pass_ended_at).is_none_or(|at| at.elapsed() > PASS_AGAIN_AFTER);
+        let is_due =
+            lock(&self.hints.pass_ended_at).is_none_or(|at| at.elapsed() > PASS_AGAIN_AFTER);
         if is_due && lock(&self.tag_memory).count_unknown(groups) > MAX_UNKNOWN {
             drop(self.pass_over_all().await);
         }
@@ -68,7 +70,12 @@ impl TargetGroups {
         let pages = (groups.div_ceil(TAGGED_PER_PAGE.into()) as f64 * share).ceil() as usize;
         for _ in 0..pages {
             let mut cursor = std::mem::take(&mut *lock(&self.hints.slow_pass));
-            if self.note_page(&Filter::new(), &mut cursor, Priority::Background).await.is_err() || cursor.is_done() {
+            if self
+                .note_page(&Filter::new(), &mut cursor, Priority::Background)
+                .await
+                .is_err()
+                || cursor.is_done()
+            {
                 break;
             }
             *lock(&self.hints.slow_pass) = cursor;
@@ -83,7 +90,9 @@ impl TargetGroups {
             if *lock(&self.hints.pass_ended_at) >= Some(asked_at) {
                 return Ok(());
             }
-            let noted = self.note_page(&Filter::new(), &mut cursor, Priority::Admission).await;
+            let noted = self
+                .note_page(&Filter::new(), &mut cursor, Priority::Admission)
+                .await;
             if cursor.is_done() {
                 *lock(&self.hints.pass_ended_at) = Some(Instant::now());
             }
@@ -95,7 +104,12 @@ impl TargetGroups {
         }
     }
 
-    async fn note_page(&self, filter: &Filter<'_>, cursor: &mut Cursor, priority: Priority) -> Result<(), AwsError> {
+    async fn note_page(
+        &self,
+        filter: &Filter<'_>,
+        cursor: &mut Cursor,
+        priority: Priority,
+    ) -> Result<(), AwsError> {
         let slow = || GET_RESOURCES.fault("it was too slow, or throttled");
         if self.hints.is_resting() {
             return Err(slow());
@@ -108,7 +122,9 @@ impl TargetGroups {
             return Err(slow());
         };
         let mut memory = lock(&self.tag_memory);
-        page?.into_iter().for_each(|(arn, tags)| memory.note_hint(arn, tags));
+        page?
+            .into_iter()
+            .for_each(|(arn, tags)| memory.note_hint(arn, tags));
         Ok(())
     }
 }

@@ -42,7 +42,10 @@ pub struct TargetGroups {
 }
 
 impl TargetGroups {
-    pub(super) fn new(elbv2: Service<elbv2::Client>, tagging: Service<tagging::Client>) -> Arc<Self> {
+    pub(super) fn new(
+        elbv2: Service<elbv2::Client>,
+        tagging: Service<tagging::Client>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             elbv2,
             tagging,
@@ -60,7 +63,9 @@ impl TargetGroups {
         let arrived = Instant::now();
         match (self.confirm(selector, deadline).await, selector) {
             (Err(LookupError::NoSuchName { .. }), Selector::Name(name)) => {
-                Err(LookupError::NoSuchName { near: self.suggest(name, arrived, deadline).await })
+                Err(LookupError::NoSuchName {
+                    near: self.suggest(name, arrived, deadline).await,
+                })
             }
             (answer, _) => answer,
         }
@@ -70,23 +75,44 @@ impl TargetGroups {
     pub async fn confirm(self: &Arc<Self>, selector: &Selector, deadline: Instant) -> LookupResult {
         let lookup = async {
             match selector {
-                Selector::Name(name) => Ok(self.named(name).await?.ok_or(LookupError::NoSuchName { near: Vec::new() })),
+                Selector::Name(name) => Ok(self
+                    .named(name)
+                    .await?
+                    .ok_or(LookupError::NoSuchName { near: Vec::new() })),
                 Selector::Tags(tags) => self.tagged(tags).await,
             }
         };
-        self.elbv2.within(deadline, Priority::Admission, lookup).await.map_err(LookupError::Failed)?
+        self.elbv2
+            .within(deadline, Priority::Admission, lookup)
+            .await
+            .map_err(LookupError::Failed)?
     }
 
     /// The group with that very ARN, or `None` if it is gone or is not of this account and region.
-    pub async fn get(self: &Arc<Self>, arn: &GroupArn, deadline: Instant) -> Result<Option<Group>, AwsError> {
+    pub async fn get(
+        self: &Arc<Self>,
+        arn: &GroupArn,
+        deadline: Instant,
+    ) -> Result<Option<Group>, AwsError> {
         // By name, so that it shares its call with other lookups.
-        let Ok(name) = GroupName::parse(arn.name()) else { return Ok(None) };
-        let group = self.elbv2.within(deadline, Priority::Admission, self.named(&name)).await?;
+        let Ok(name) = GroupName::parse(arn.name()) else {
+            return Ok(None);
+        };
+        let group = self
+            .elbv2
+            .within(deadline, Priority::Admission, self.named(&name))
+            .await?;
         Ok(group.filter(|group| group.arn == *arn))
     }
 
     /// A group's tags now. One that does not exist has none.
-    pub async fn tags(self: &Arc<Self>, arn: &GroupArn, deadline: Instant) -> Result<Arc<Tags>, AwsError> {
-        self.elbv2.within(deadline, Priority::Admission, self.tags_in_turn(arn)).await
+    pub async fn tags(
+        self: &Arc<Self>,
+        arn: &GroupArn,
+        deadline: Instant,
+    ) -> Result<Arc<Tags>, AwsError> {
+        self.elbv2
+            .within(deadline, Priority::Admission, self.tags_in_turn(arn))
+            .await
     }
 }

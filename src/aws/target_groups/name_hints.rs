@@ -23,7 +23,11 @@ pub struct NameHints {
 
 impl Default for NameHints {
     fn default() -> Self {
-        Self { listed_at: None, names: Arc::default(), missing: LruCache::sparse(MAX_MISSING) }
+        Self {
+            listed_at: None,
+            names: Arc::default(),
+            missing: LruCache::sparse(MAX_MISSING),
+        }
     }
 }
 
@@ -46,7 +50,9 @@ impl NameHints {
 
     /// How many calls a listing is expected to take.
     pub fn pages(&self) -> u32 {
-        u32::try_from(self.names.len().div_ceil(GROUPS_PER_PAGE.into())).unwrap_or(u32::MAX).max(1)
+        u32::try_from(self.names.len().div_ceil(GROUPS_PER_PAGE.into()))
+            .unwrap_or(u32::MAX)
+            .max(1)
     }
 
     pub fn names(&self) -> Arc<[Box<str>]> {
@@ -55,6 +61,7 @@ impl NameHints {
 
     /// Whether the names are new enough to suggest from, for a request that came at `arrived`.
     pub fn are_recent(&self, arrived: Instant) -> bool {
-        self.listed_at.is_some_and(|at| at + REUSE_PER_PAGE * (self.pages() - 1) >= arrived)
+        self.listed_at
+            .is_some_and(|at| at + REUSE_PER_PAGE * (self.pages() - 1) >= arrived)
     }
 }

@@ -21,7 +21,10 @@ pub type Filter<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 pub fn hint_filters<'a>(selectors: &[&'a TagSelector]) -> Vec<Filter<'a>> {
     let mut by_keys: BTreeMap<Vec<&String>, Vec<&TagSelector>> = BTreeMap::new();
     for &selector in selectors {
-        by_keys.entry(selector.tags().keys().collect()).or_default().push(selector);
+        by_keys
+            .entry(selector.tags().keys().collect())
+            .or_default()
+            .push(selector);
     }
     let filter = |selectors: &[&'a TagSelector]| {
         let mut filter = Filter::new();
@@ -30,7 +33,11 @@ pub fn hint_filters<'a>(selectors: &[&'a TagSelector]) -> Vec<Filter<'a>> {
         }
         filter
     };
-    by_keys.values().flat_map(|selectors| selectors.chunks(BATCH)).map(filter).collect()
+    by_keys
+        .values()
+        .flat_map(|selectors| selectors.chunks(BATCH))
+        .map(filter)
+        .collect()
 }
 
 /// A search's view of the groups in its listing. It is made anew after each read.
@@ -45,7 +52,12 @@ pub struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(memory: &'a TagMemory, groups: &'a [Group], since: Instant) -> Self {
-        Self { memory, groups, index: GroupIndex::new(groups), since }
+        Self {
+            memory,
+            groups,
+            index: GroupIndex::new(groups),
+            since,
+        }
     }
 
     fn read_at(&self, group: &Group) -> Option<Instant> {
@@ -59,15 +71,28 @@ impl<'a> Planner<'a> {
     /// The groups whose tags must still be read before every selector can be answered. With
     /// `fills_up`, spare places in the last call go to those that may have been retagged unseen.
     pub fn next_reads(&self, selectors: &[&TagSelector], fills_up: bool) -> Vec<GroupArn> {
-        let mut wanted: Vec<&Group> = self.groups.iter().filter(|group| group.tags.is_none()).collect();
-        let hinted: Vec<(&Group, &Tags)> = (self.groups.iter().filter(|group| !self.is_fresh(group)))
-            .filter_map(|group| Some((group, self.memory.get(&group.arn)?.hinted.as_deref()?)))
+        let mut wanted: Vec<&Group> = self
+            .groups
+            .iter()
+            .filter(|group| group.tags.is_none())
             .collect();
+        let hinted: Vec<(&Group, &Tags)> =
+            (self.groups.iter().filter(|group| !self.is_fresh(group)))
+                .filter_map(|group| Some((group, self.memory.get(&group.arn)?.hinted.as_deref()?)))
+                .collect();
         let mut unmatched = None;
         for &selector in selectors {
-            let (confirmed, mut candidates): (Vec<&Group>, Vec<&Group>) =
-                self.index.matching(selector).into_iter().partition(|group| self.is_fresh(group));
-            candidates.extend(hinted.iter().filter(|(_, tags)| selector.matches(tags)).map(|(group, _)| group));
+            let (confirmed, mut candidates): (Vec<&Group>, Vec<&Group>) = self
+                .index
+                .matching(selector)
+                .into_iter()
+                .partition(|group| self.is_fresh(group));
+            candidates.extend(
+                hinted
+                    .iter()
+                    .filter(|(_, tags)| selector.matches(tags))
+                    .map(|(group, _)| group),
+            );
             if confirmed.is_empty() && candidates.is_empty() {
                 unmatched.get_or_insert(selector);
             }
@@ -80,18 +105,33 @@ impl<'a> Planner<'a> {
         if fills_up {
             let room = wanted.len().max(1).next_multiple_of(BATCH) - wanted.len();
             let mut spare: Vec<&Group> = self.groups.iter().collect();
-            let has_entered_service =
-                |group: &Group| self.memory.get(&group.arn).is_some_and(|g| g.has_entered_service);
+            let has_entered_service = |group: &Group| {
+                self.memory
+                    .get(&group.arn)
+                    .is_some_and(|g| g.has_entered_service)
+            };
             spare.sort_by_cached_key(|group| (!has_entered_service(group), self.read_at(group)));
-            let spare = unmatched.map(|selector| self.closest(selector)).into_iter().flatten().chain(spare);
-            wanted.extend(spare.filter(|group| !self.is_fresh(group) && chosen.insert(&group.arn)).take(room));
+            let spare = unmatched
+                .map(|selector| self.closest(selector))
+                .into_iter()
+                .flatten()
+                .chain(spare);
+            wanted.extend(
+                spare
+                    .filter(|group| !self.is_fresh(group) && chosen.insert(&group.arn))
+                    .take(room),
+            );
         }
         wanted.into_iter().map(|group| group.arn.clone()).collect()
     }
 
     /// Whether a group that a deletion between two pages hid could change the answer.
     pub fn turns_on_a_miss(&self, selector: &TagSelector) -> bool {
-        let could_match = || self.memory.missed().any(|group| group.versions().any(|tags| selector.matches(tags)));
+        let could_match = || {
+            self.memory
+                .missed()
+                .any(|group| group.versions().any(|tags| selector.matches(tags)))
+        };
         match self.index.matching(selector).len() {
             0 => true,
             1 => could_match(),
@@ -104,14 +144,21 @@ impl<'a> Planner<'a> {
         match self.index.matching(selector)[..] {
             [only] => Ok(only.clone()),
             [] => {
-                let lacking = selector.tags().iter().filter(|(key, value)| self.index.carrying(key, value).is_empty());
+                let lacking = selector
+                    .tags()
+                    .iter()
+                    .filter(|(key, value)| self.index.carrying(key, value).is_empty());
                 Err(LookupError::NoTagMatch {
-                    unmatched: lacking.map(|(key, value)| format!("{key}={value}")).collect(),
+                    unmatched: lacking
+                        .map(|(key, value)| format!("{key}={value}"))
+                        .collect(),
                     closest: self.closest(selector).into_iter().cloned().collect(),
                     without_hints: None,
                 })
             }
-            ref several => Err(LookupError::Ambiguous(several.iter().copied().cloned().collect())),
+            ref several => Err(LookupError::Ambiguous(
+                several.iter().copied().cloned().collect(),
+            )),
         }
     }
 
@@ -121,7 +168,9 @@ impl<'a> Planner<'a> {
         let mut scored: Vec<(usize, &Group)> = self.groups.iter().filter_map(score).collect();
         scored.sort_by_key(|(score, _)| Reverse(*score));
         let best = scored.first().map_or(0, |(score, _)| *score);
-        let closest = scored.into_iter().take_while(|(score, _)| *score == best && best > 0);
+        let closest = scored
+            .into_iter()
+            .take_while(|(score, _)| *score == best && best > 0);
         closest.take(MAX_CLOSEST).map(|(_, group)| group).collect()
     }
 }
@@ -150,15 +199,23 @@ mod tests {
     impl Account {
         /// The groups `g0` and so on, each tagged with its name, all known from the tagging API.
         fn warm(count: usize) -> Self {
-            let groups = (0..count).map(|index| format!("g{index}")).map(|name| group(&name, &name)).collect();
-            let mut account = Self { groups, memory: TagMemory::default(), now: Instant::now() };
+            let groups = (0..count)
+                .map(|index| format!("g{index}"))
+                .map(|name| group(&name, &name))
+                .collect();
+            let mut account = Self {
+                groups,
+                memory: TagMemory::default(),
+                now: Instant::now(),
+            };
             (0..count).for_each(|index| account.hint(index));
             account
         }
 
         fn hint(&mut self, index: usize) {
             let group = &self.groups[index];
-            self.memory.note_hint(group.arn.clone(), Tags::clone(group.tags.as_ref().unwrap()));
+            self.memory
+                .note_hint(group.arn.clone(), Tags::clone(group.tags.as_ref().unwrap()));
         }
 
         /// The calls to `DescribeTags`, and each answer as a name, `none` or `several`, with `?` if it is unsure.
@@ -176,14 +233,23 @@ mod tests {
                         Err(LookupError::Ambiguous(_)) => "several".to_owned(),
                         Err(_) => "none".to_owned(),
                     };
-                    if planner.turns_on_a_miss(selector) { word + "?" } else { word }
+                    if planner.turns_on_a_miss(selector) {
+                        word + "?"
+                    } else {
+                        word
+                    }
                 };
                 if reads.is_empty() {
                     return (calls, selectors.iter().map(describe).collect());
                 }
                 calls += reads.len().div_ceil(BATCH);
-                for group in self.groups.iter().filter(|group| reads.contains(&group.arn)) {
-                    self.memory.note_read(&group.arn, group.tags.clone().unwrap(), self.now);
+                for group in self
+                    .groups
+                    .iter()
+                    .filter(|group| reads.contains(&group.arn))
+                {
+                    self.memory
+                        .note_read(&group.arn, group.tags.clone().unwrap(), self.now);
                 }
             }
         }
@@ -196,18 +262,25 @@ mod tests {
 
     #[test]
     fn no_filter_has_more_values_than_the_tagging_api_takes() {
-        let texts = (0..45).map(|index| format!("app=g{index},env=prod")).chain(["team=shop".into()]);
+        let texts = (0..45)
+            .map(|index| format!("app=g{index},env=prod"))
+            .chain(["team=shop".into()]);
         let selectors: Vec<TagSelector> = texts.map(|text| selector(&text)).collect();
         let filters = hint_filters(&Vec::from_iter(&selectors));
-        let sizes: Vec<Vec<usize>> =
-            filters.iter().map(|filter| filter.values().map(BTreeSet::len).collect()).collect();
+        let sizes: Vec<Vec<usize>> = filters
+            .iter()
+            .map(|filter| filter.values().map(BTreeSet::len).collect())
+            .collect();
         assert_eq!(sizes, [vec![20, 1], vec![20, 1], vec![5, 1], vec![1]]);
     }
 
     #[test]
     fn two_hundred_selectors_take_ten_reads() {
         let names: Vec<String> = (0..200).map(|index| format!("g{}", index * 5)).collect();
-        let selectors: Vec<TagSelector> = names.iter().map(|name| selector(&format!("app={name}"))).collect();
+        let selectors: Vec<TagSelector> = names
+            .iter()
+            .map(|name| selector(&format!("app={name}")))
+            .collect();
         assert_eq!(Account::warm(1000).search(&selectors), (10, names));
     }
 
@@ -242,8 +315,14 @@ mod tests {
         let old = std::mem::replace(&mut account.groups[7], group("new", "g7"));
         assert_eq!(account.find("app=g7").1, "new?");
         assert_eq!(account.find("app=g7").1, "new");
-        account.memory.note_hint(old.arn, Tags::clone(&old.tags.unwrap()));
-        assert_eq!(account.find("app=g7").1, "new", "the tagging API still lists it");
+        account
+            .memory
+            .note_hint(old.arn, Tags::clone(&old.tags.unwrap()));
+        assert_eq!(
+            account.find("app=g7").1,
+            "new",
+            "the tagging API still lists it"
+        );
     }
 
     #[test]
@@ -258,8 +337,14 @@ mod tests {
                 }
                 let wanted = format!("app=g{}", random.usize(..60));
                 let (_, answer) = account.find(&wanted);
-                let carries = |group: &&Group| selector(&wanted).matches(group.tags.as_ref().unwrap());
-                let carriers: Vec<&str> = account.groups.iter().filter(carries).map(Group::name).collect();
+                let carries =
+                    |group: &&Group| selector(&wanted).matches(group.tags.as_ref().unwrap());
+                let carriers: Vec<&str> = account
+                    .groups
+                    .iter()
+                    .filter(carries)
+                    .map(Group::name)
+                    .collect();
                 match answer.trim_end_matches('?') {
                     "none" => {}
                     "several" => assert!(carriers.len() > 1, "seed {seed}"),

@@ -39,17 +39,38 @@ pub struct Survey {
 impl TargetGroups {
     pub async fn survey(self: &Arc<Self>, deadline: Instant) -> Result<Survey, AwsError> {
         let began = Instant::now();
-        let Listing { groups, has_several_pages } =
-            self.elbv2.within(deadline, Background, self.list_all(Background)).await?;
+        let Listing {
+            groups,
+            has_several_pages,
+        } = self
+            .elbv2
+            .within(deadline, Background, self.list_all(Background))
+            .await?;
         lock(&self.tag_memory).note_listing(&groups, has_several_pages);
-        Ok(Survey { source: self.clone(), groups, has_several_pages, began, deadline })
+        Ok(Survey {
+            source: self.clone(),
+            groups,
+            has_several_pages,
+            began,
+            deadline,
+        })
     }
 
     /// Whether all of them exist and are in service. This takes [`Self::calls_to_describe`].
-    pub async fn are_in_service(&self, arns: &[GroupArn], deadline: Instant) -> Result<bool, AwsError> {
+    pub async fn are_in_service(
+        &self,
+        arns: &[GroupArn],
+        deadline: Instant,
+    ) -> Result<bool, AwsError> {
         for batch in arns.chunks(BATCH) {
-            let groups =
-                self.elbv2.within(deadline, Background, self.describe(Wanted::Arns(batch), Background)).await?;
+            let groups = self
+                .elbv2
+                .within(
+                    deadline,
+                    Background,
+                    self.describe(Wanted::Arns(batch), Background),
+                )
+                .await?;
             if !groups.is_some_and(|groups| groups.iter().all(|group| group.in_service)) {
                 return Ok(false);
             }
@@ -74,7 +95,9 @@ impl Survey {
 
     /// What the listing shows, with the tags that are remembered. It reads only those that it cannot do without.
     pub async fn recall(&self, queries: &[BindingQuery<'_>]) -> Observations {
-        let read = self.within(self.read_unknown_tags(&self.groups, queries)).await;
+        let read = self
+            .within(self.read_unknown_tags(&self.groups, queries))
+            .await;
         self.observe(&self.groups, queries, &read)
     }
 
@@ -84,13 +107,23 @@ impl Survey {
             Ok(groups) => groups,
             Err(failure) => return queries.iter().map(|_| Err(failure.clone())).collect(),
         };
-        let read = self.within(self.read_tags_of_matches(&groups, queries)).await;
+        let read = self
+            .within(self.read_tags_of_matches(&groups, queries))
+            .await;
         self.observe(&groups, queries, &read)
     }
 
     /// Reads again `share` of the tags that could have changed, and returns how many calls that took.
-    pub async fn refresh_tags(&self, queries: &[BindingQuery<'_>], share: f64) -> Result<usize, AwsError> {
-        let bound: HashSet<&GroupArn> = queries.iter().filter(|q| q.is_by_tags()).map(|query| query.bound).collect();
+    pub async fn refresh_tags(
+        &self,
+        queries: &[BindingQuery<'_>],
+        share: f64,
+    ) -> Result<usize, AwsError> {
+        let bound: HashSet<&GroupArn> = queries
+            .iter()
+            .filter(|q| q.is_by_tags())
+            .map(|query| query.bound)
+            .collect();
         if bound.is_empty() {
             return Ok(0);
         }
@@ -100,22 +133,39 @@ impl Survey {
             let memory = lock(&self.source.tag_memory);
             stalest.sort_by_cached_key(|arn| memory.get(arn).and_then(|group| group.read_at));
         }
-        let (own, others): (Vec<&GroupArn>, Vec<&GroupArn>) = stalest.into_iter().partition(|arn| bound.contains(arn));
+        let (own, others): (Vec<&GroupArn>, Vec<&GroupArn>) =
+            stalest.into_iter().partition(|arn| bound.contains(arn));
         // Other groups get the room that is left in the last call, and at least one place in it.
         let own = &own[..part_of(own.len())];
         let calls = (own.len() + usize::from(!others.is_empty())).div_ceil(BATCH);
-        let arns: Vec<GroupArn> = own.iter().chain(&others).take(calls * BATCH).map(|&arn| arn.clone()).collect();
-        self.within(self.source.read_tags(&arns, Background)).await?;
+        let arns: Vec<GroupArn> = own
+            .iter()
+            .chain(&others)
+            .take(calls * BATCH)
+            .map(|&arn| arn.clone())
+            .collect();
+        self.within(self.source.read_tags(&arns, Background))
+            .await?;
 
         if own.len() + others.len() <= arns.len() {
             return Ok(calls);
         }
         // The tagging API shows a retag of the others in a fifth of the calls, though it may be late.
-        Ok(calls + self.source.hint_some(self.groups.len(), share.min(1.0)).await)
+        Ok(calls
+            + self
+                .source
+                .hint_some(self.groups.len(), share.min(1.0))
+                .await)
     }
 
-    async fn within<T>(&self, work: impl Future<Output = Result<T, AwsError>>) -> Result<T, AwsError> {
-        self.source.elbv2.within(self.deadline, Background, work).await
+    async fn within<T>(
+        &self,
+        work: impl Future<Output = Result<T, AwsError>>,
+    ) -> Result<T, AwsError> {
+        self.source
+            .elbv2
+            .within(self.deadline, Background, work)
+            .await
     }
 
     /// If the tags could not be read, the listing still answers the names.
@@ -135,8 +185,16 @@ impl Survey {
     }
 
     /// The tags of groups that are new or doubtful, and of bound groups that only the tagging API has spoken of.
-    async fn read_unknown_tags(&self, groups: &[Group], queries: &[BindingQuery<'_>]) -> Result<(), AwsError> {
-        let bound: HashSet<&GroupArn> = queries.iter().filter(|q| q.is_by_tags()).map(|query| query.bound).collect();
+    async fn read_unknown_tags(
+        &self,
+        groups: &[Group],
+        queries: &[BindingQuery<'_>],
+    ) -> Result<(), AwsError> {
+        let bound: HashSet<&GroupArn> = queries
+            .iter()
+            .filter(|q| q.is_by_tags())
+            .map(|query| query.bound)
+            .collect();
         if bound.is_empty() {
             return Ok(());
         }
@@ -150,24 +208,46 @@ impl Survey {
                         || (group.read_at.is_none() && bound.contains(arn))
                 })
             };
-            groups.iter().map(|group| &group.arn).filter(is_unknown).cloned().collect()
+            groups
+                .iter()
+                .map(|group| &group.arn)
+                .filter(is_unknown)
+                .cloned()
+                .collect()
         };
         self.source.read_tags(&unknown, Background).await
     }
 
-    async fn read_tags_of_matches(&self, groups: &[Group], queries: &[BindingQuery<'_>]) -> Result<(), AwsError> {
+    async fn read_tags_of_matches(
+        &self,
+        groups: &[Group],
+        queries: &[BindingQuery<'_>],
+    ) -> Result<(), AwsError> {
         self.read_unknown_tags(groups, queries).await?;
-        let by_tags: Vec<BindingQuery<'_>> = queries.iter().copied().filter(BindingQuery::is_by_tags).collect();
+        let by_tags: Vec<BindingQuery<'_>> = queries
+            .iter()
+            .copied()
+            .filter(BindingQuery::is_by_tags)
+            .collect();
         // A read can unmatch a group, and bring the next into view.
         let mut read = HashSet::new();
         loop {
             let seen = self.observe(groups, &by_tags, &Ok(()));
             let stale: Vec<GroupArn> = {
                 let memory = lock(&self.source.tag_memory);
-                let is_stale =
-                    |arn: &&GroupArn| memory.get(arn).and_then(|group| group.read_at) < Some(self.began.into_std());
-                let involved = seen.iter().flatten().flat_map(Observation::groups).map(|group| &group.arn);
-                involved.filter(is_stale).filter(|&arn| read.insert(arn.clone())).cloned().collect()
+                let is_stale = |arn: &&GroupArn| {
+                    memory.get(arn).and_then(|group| group.read_at) < Some(self.began.into_std())
+                };
+                let involved = seen
+                    .iter()
+                    .flatten()
+                    .flat_map(Observation::groups)
+                    .map(|group| &group.arn);
+                involved
+                    .filter(is_stale)
+                    .filter(|&arn| read.insert(arn.clone()))
+                    .cloned()
+                    .collect()
             };
             if stale.is_empty() {
                 return Ok(());
@@ -177,18 +257,33 @@ impl Survey {
     }
 
     /// The listing, with a second read of what `queries` turn on: by name, or by another listing if that is cheaper.
-    async fn read_groups_again(&self, queries: &[BindingQuery<'_>]) -> Result<Vec<Group>, AwsError> {
+    async fn read_groups_again(
+        &self,
+        queries: &[BindingQuery<'_>],
+    ) -> Result<Vec<Group>, AwsError> {
         let by_name = |groups: &[Group]| -> BTreeMap<String, Group> {
-            groups.iter().map(|group| (group.name().to_owned(), group.clone())).collect()
+            groups
+                .iter()
+                .map(|group| (group.name().to_owned(), group.clone()))
+                .collect()
         };
         let mut groups = by_name(&self.groups);
         let (mut names, mut unmatched) = (BTreeSet::new(), Vec::new());
-        for (query, seen) in queries.iter().zip(self.observe(&self.groups, queries, &Ok(()))) {
-            names.extend(seen.iter().flat_map(Observation::groups).map(|group| group.name().to_owned()));
+        for (query, seen) in queries
+            .iter()
+            .zip(self.observe(&self.groups, queries, &Ok(())))
+        {
+            names.extend(
+                seen.iter()
+                    .flat_map(Observation::groups)
+                    .map(|group| group.name().to_owned()),
+            );
             names.insert(query.bound.name().to_owned());
             match query.selector {
                 Selector::Name(name) => names.extend([name.as_str().to_owned()]),
-                Selector::Tags(tags) => unmatched.extend(seen.is_ok_and(|seen| seen.match_count == 0).then_some(tags)),
+                Selector::Tags(tags) => {
+                    unmatched.extend(seen.is_ok_and(|seen| seen.match_count == 0).then_some(tags))
+                }
             }
         }
         if !unmatched.is_empty() {
@@ -196,7 +291,8 @@ impl Survey {
             drop(self.source.ask_for_hints(&unmatched).await);
         }
         // One missing name fails a whole batch, so each that the listing lacks takes a call of its own.
-        let (listed, unlisted): (Vec<String>, Vec<String>) = names.into_iter().partition(|n| groups.contains_key(n));
+        let (listed, unlisted): (Vec<String>, Vec<String>) =
+            names.into_iter().partition(|n| groups.contains_key(n));
         let batches: Vec<&[String]> = listed.chunks(BATCH).chain(unlisted.chunks(1)).collect();
         // What no group matches has no name to ask for.
         let has_miss = self.has_several_pages && !unmatched.is_empty();

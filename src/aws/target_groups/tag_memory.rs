@@ -32,7 +32,10 @@ pub struct Remembered {
 
 impl Remembered {
     pub fn versions(&self) -> impl Iterator<Item = &Tags> {
-        [&self.tags].into_iter().chain(&self.hinted).map(|tags| &**tags)
+        [&self.tags]
+            .into_iter()
+            .chain(&self.hinted)
+            .map(|tags| &**tags)
     }
 }
 
@@ -48,39 +51,61 @@ impl TagMemory {
 
     /// Each group with the tags that are remembered for it.
     pub fn with_tags(&self, groups: &[Group]) -> Vec<Group> {
-        let tags = |group: &Group| self.get(&group.arn).map(|remembered| remembered.tags.clone());
-        groups.iter().map(|group| Group { tags: tags(group), ..group.clone() }).collect()
+        let tags = |group: &Group| {
+            self.get(&group.arn)
+                .map(|remembered| remembered.tags.clone())
+        };
+        groups
+            .iter()
+            .map(|group| Group {
+                tags: tags(group),
+                ..group.clone()
+            })
+            .collect()
     }
 
     pub fn count_unknown(&self, groups: &[Group]) -> usize {
-        groups.iter().filter(|group| self.get(&group.arn).is_none()).count()
+        groups
+            .iter()
+            .filter(|group| self.get(&group.arn).is_none())
+            .count()
     }
 
     /// Forgets the groups that a listing of one page lacks, or that two in a row have lacked.
     pub fn note_listing(&mut self, groups: &[Group], has_several_pages: bool) {
-        let in_service: HashMap<&GroupArn, bool> = groups.iter().map(|group| (&group.arn, group.in_service)).collect();
+        let in_service: HashMap<&GroupArn, bool> = groups
+            .iter()
+            .map(|group| (&group.arn, group.in_service))
+            .collect();
         if self.gone.len() > MAX_GONE {
             self.gone.clear();
         }
         self.gone.retain(|arn| !in_service.contains_key(arn));
-        self.by_group.retain(|arn, group| match in_service.get(arn) {
-            Some(&now) => {
-                group.has_entered_service |= group.was_in_service.replace(now) == Some(false) && now;
-                group.is_missed = false;
-                true
-            }
-            None if has_several_pages && !std::mem::replace(&mut group.is_missed, true) => true,
-            None => {
-                self.gone.insert(arn.clone());
-                false
-            }
-        });
+        self.by_group
+            .retain(|arn, group| match in_service.get(arn) {
+                Some(&now) => {
+                    group.has_entered_service |=
+                        group.was_in_service.replace(now) == Some(false) && now;
+                    group.is_missed = false;
+                    true
+                }
+                None if has_several_pages && !std::mem::replace(&mut group.is_missed, true) => true,
+                None => {
+                    self.gone.insert(arn.clone());
+                    false
+                }
+            });
     }
 
     pub fn note_read(&mut self, arn: &GroupArn, tags: Arc<Tags>, began: Instant) {
         let group = self.by_group.entry(arn.clone()).or_default();
         if group.read_at <= Some(began) {
-            (group.tags, group.read_at, group.hinted, group.has_entered_service) = (tags, Some(began), None, false);
+            (
+                group.tags,
+                group.read_at,
+                group.hinted,
+                group.has_entered_service,
+            ) = (tags, Some(began), None, false);
         }
     }
 

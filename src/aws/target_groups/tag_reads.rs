@@ -11,8 +11,13 @@ use crate::resources::target_group::GroupArn;
 use crate::resources::{AwsError, Tags};
 
 impl TargetGroups {
-    pub(super) async fn tags_in_turn(self: &Arc<Self>, arn: &GroupArn) -> Result<Arc<Tags>, AwsError> {
-        self.tag_reads.ask(arn.clone(), || self.clone().serve_tag_reads()).await
+    pub(super) async fn tags_in_turn(
+        self: &Arc<Self>,
+        arn: &GroupArn,
+    ) -> Result<Arc<Tags>, AwsError> {
+        self.tag_reads
+            .ask(arn.clone(), || self.clone().serve_tag_reads())
+            .await
     }
 
     async fn serve_tag_reads(self: Arc<Self>) {
@@ -29,9 +34,12 @@ impl TargetGroups {
             });
             self.tag_reads.put_back(rest);
             let arns = Vec::from_iter(arns);
-            let read = while_wanted(&mut batch, self.describe_tags(&arns, Priority::Admission)).await;
+            let read =
+                while_wanted(&mut batch, self.describe_tags(&arns, Priority::Admission)).await;
             for waiter in batch {
-                let tags = read.as_ref().map(|read| read.get(&waiter.query).cloned().unwrap_or_default());
+                let tags = read
+                    .as_ref()
+                    .map(|read| read.get(&waiter.query).cloned().unwrap_or_default());
                 waiter.answer(tags.map_err(AwsError::clone));
             }
         }

@@ -12,26 +12,60 @@ use crate::aws::budget::Priority;
 use crate::resources::AwsError;
 use crate::resources::target_group::{Group, GroupArn, Target};
 
-const DESCRIBE_TARGET_HEALTH: Action =
-    Action::new("elasticloadbalancing:DescribeTargetHealth", &["TargetGroupNotFound"]);
+const DESCRIBE_TARGET_HEALTH: Action = Action::new(
+    "elasticloadbalancing:DescribeTargetHealth",
+    &["TargetGroupNotFound"],
+);
 /// Only `prefill` makes this call.
-const REGISTER_TARGETS: Action = Action::new("elasticloadbalancing:RegisterTargets", &["TargetGroupNotFound"]);
+const REGISTER_TARGETS: Action = Action::new(
+    "elasticloadbalancing:RegisterTargets",
+    &["TargetGroupNotFound"],
+);
 
 /// As many as upstream registers in one call.
 const TARGETS_PER_CALL: usize = 200;
 
 impl TargetGroups {
     /// `None` if the group is gone.
-    pub async fn targets(&self, arn: &GroupArn, deadline: Instant) -> Result<Option<Vec<Target>>, AwsError> {
-        let send = |elbv2: &elbv2::Client| elbv2.describe_target_health().target_group_arn(arn.as_str()).send();
-        let call = self.elbv2.call_patiently(DESCRIBE_TARGET_HEALTH, Priority::Background, send);
-        let Some(output) = self.elbv2.within(deadline, Priority::Background, call).await? else { return Ok(None) };
-        let described = output.target_health_descriptions.ok_or(DESCRIBE_TARGET_HEALTH.garbled())?;
-        described.into_iter().map(read_target).collect::<Option<_>>().ok_or(DESCRIBE_TARGET_HEALTH.garbled()).map(Some)
+    pub async fn targets(
+        &self,
+        arn: &GroupArn,
+        deadline: Instant,
+    ) -> Result<Option<Vec<Target>>, AwsError> {
+        let send = |elbv2: &elbv2::Client| {
+            elbv2
+                .describe_target_health()
+                .target_group_arn(arn.as_str())
+                .send()
+        };
+        let call = self
+            .elbv2
+            .call_patiently(DESCRIBE_TARGET_HEALTH, Priority::Background, send);
+        let Some(output) = self
+            .elbv2
+            .within(deadline, Priority::Background, call)
+            .await?
+        else {
+            return Ok(None);
+        };
+        let described = output
+            .target_health_descriptions
+            .ok_or(DESCRIBE_TARGET_HEALTH.garbled())?;
+        described
+            .into_iter()
+            .map(read_target)
+            .collect::<Option<_>>()
+            .ok_or(DESCRIBE_TARGET_HEALTH.garbled())
+            .map(Some)
     }
 
     /// The one call with which arnhook changes anything in AWS.
-    pub async fn register(&self, group: &Group, targets: &[Target], deadline: Instant) -> Result<(), AwsError> {
+    pub async fn register(
+        &self,
+        group: &Group,
+        targets: &[Target],
+        deadline: Instant,
+    ) -> Result<(), AwsError> {
         // AWS refuses a zone for an instance.
         let takes_zone = group.target_type.as_deref() != Some("instance");
         let describe = |target: &Target| {
@@ -44,10 +78,15 @@ impl TargetGroups {
         };
         for batch in targets.chunks(TARGETS_PER_CALL) {
             let send = |elbv2: &elbv2::Client| {
-                let call = elbv2.register_targets().target_group_arn(group.arn.as_str());
-                call.set_targets(Some(batch.iter().map(describe).collect())).send()
+                let call = elbv2
+                    .register_targets()
+                    .target_group_arn(group.arn.as_str());
+                call.set_targets(Some(batch.iter().map(describe).collect()))
+                    .send()
             };
-            let call = self.elbv2.call_patiently(REGISTER_TARGETS, Priority::Admission, send);
+            let call = self
+                .elbv2
+                .call_patiently(REGISTER_TARGETS, Priority::Admission, send);
             self.elbv2
                 .within(deadline, Priority::Background, call)
                 .await?

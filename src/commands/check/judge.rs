@@ -37,7 +37,9 @@ impl Judge {
             return (entry, None);
         }
         // The API server reads an annotation with no value as an empty one.
-        let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+        let annotations = object
+            .pointer_mut("/metadata/annotations")
+            .and_then(Value::as_object_mut);
         annotations
             .into_iter()
             .flatten()
@@ -52,26 +54,48 @@ impl Judge {
             return (entry, None);
         }
         let patch = mutated.patch();
-        if let Some(Err(error)) = patch.as_ref().map(|patch| json_patch::patch(&mut object, patch)) {
+        if let Some(Err(error)) = patch
+            .as_ref()
+            .map(|patch| json_patch::patch(&mut object, patch))
+        {
             entry.deny("invalid", error.to_string());
             return (entry, None);
         }
-        entry.note(&self.decide(kind, Phase::Validate, &object, &namespace).await);
+        entry.note(
+            &self
+                .decide(kind, Phase::Validate, &object, &namespace)
+                .await,
+        );
         (entry, patch.map(|_| object))
     }
 
     async fn decide(&self, kind: Kind, phase: Phase, object: &Value, namespace: &str) -> Verdict {
         let (object, policy) = (&to_json(object), self.policy.as_ref());
-        let request = Request { object, stored: None, namespace, user: "", policy, settings: &self.settings };
+        let request = Request {
+            object,
+            stored: None,
+            namespace,
+            user: "",
+            policy,
+            settings: &self.settings,
+        };
         admission::decide(&self.aws, kind, phase, &request, self.deadline).await
     }
 }
 
 /// An entry for a Service, if there is anything to say about its load balancer's name.
 pub fn service(object: &Value, mut entry: Entry, settings: &Settings) -> Option<Entry> {
-    let asks_for_name =
-        load_balancer_name::ANNOTATIONS.iter().any(|key| !object["metadata"]["annotations"][key].is_null());
-    let request = Request { object: &to_json(object), stored: None, namespace: "", user: "", policy: None, settings };
+    let asks_for_name = load_balancer_name::ANNOTATIONS
+        .iter()
+        .any(|key| !object["metadata"]["annotations"][key].is_null());
+    let request = Request {
+        object: &to_json(object),
+        stored: None,
+        namespace: "",
+        user: "",
+        policy: None,
+        settings,
+    };
     match refusal_of_metadata(object).filter(|_| asks_for_name) {
         Some(refusal) => entry.deny("invalid", refusal),
         None => entry.note(&service::validate(&request)),
@@ -84,7 +108,9 @@ fn refusal_of_name(object: &Value) -> Option<String> {
     let is_label = |label: &str| {
         !label.is_empty()
             && label.trim_matches('-') == label
-            && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            && label
+                .bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
     };
     let is_fine = match object["metadata"]["name"].as_str() {
         Some(name) => name.len() <= MAX_LENGTH && name.split('.').all(is_label),
@@ -124,8 +150,12 @@ pub fn refuse_double_claims(entries: &mut [Entry]) {
         }
     }
     for (arn, claimants) in claims {
-        let names: Vec<String> = claimants.iter().map(|&index| entries[index].qualified_name()).collect();
-        if names.iter().collect::<HashSet<_>>().len() < 2 || claimants.iter().all(|&index| entries[index].is_shareable)
+        let names: Vec<String> = claimants
+            .iter()
+            .map(|&index| entries[index].qualified_name())
+            .collect();
+        if names.iter().collect::<HashSet<_>>().len() < 2
+            || claimants.iter().all(|&index| entries[index].is_shareable)
         {
             continue;
         }

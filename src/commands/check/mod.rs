@@ -48,9 +48,19 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
     };
     let (mut report, mut bindings, mut outputs) = (Report::default(), Vec::new(), Vec::new());
     let unread = input::read_all(&args.inputs, |document| {
-        let found = scan(&document, outputs.len(), &args.namespace, &settings, &mut report);
+        let found = scan(
+            &document,
+            outputs.len(),
+            &args.namespace,
+            &settings,
+            &mut report,
+        );
         if args.output == CheckOutput::Yaml {
-            outputs.push(if found.is_empty() { Output::Finished(document.to_yaml()) } else { Output::Open(document) });
+            outputs.push(if found.is_empty() {
+                Output::Finished(document.to_yaml())
+            } else {
+                Output::Open(document)
+            });
         }
         bindings.extend(found);
     });
@@ -58,18 +68,37 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
 
     if !bindings.is_empty() {
         let aws = Aws::load(args.budget.rate_limit(), Arc::default()).await?;
-        let judge = Arc::new(Judge { aws, policy, settings, deadline: Instant::now() + args.timeout });
+        let judge = Arc::new(Judge {
+            aws,
+            policy,
+            settings,
+            deadline: Instant::now() + args.timeout,
+        });
         let mut bindings = bindings.into_iter().peekable();
         while bindings.peek().is_some() {
             // All are spawned before any runs, so they are queued together and share their calls.
-            let spawn = |Found { place, binding_api, object, entry }| {
-                (place, tokio::spawn(judge.clone().binding(binding_api, object, entry)))
+            let spawn = |Found {
+                             place,
+                             binding_api,
+                             object,
+                             entry,
+                         }| {
+                (
+                    place,
+                    tokio::spawn(judge.clone().binding(binding_api, object, entry)),
+                )
             };
-            let tasks: Vec<_> = bindings.by_ref().take(BINDINGS_AT_ONCE).map(spawn).collect();
+            let tasks: Vec<_> = bindings
+                .by_ref()
+                .take(BINDINGS_AT_ONCE)
+                .map(spawn)
+                .collect();
             for ((index, pointer), task) in tasks {
                 let (entry, patched) = task.await.map_err(io::Error::other)?;
                 report.bindings.push(entry);
-                if let (Some(patched), Some(Output::Open(document))) = (patched, outputs.get_mut(index)) {
+                if let (Some(patched), Some(Output::Open(document))) =
+                    (patched, outputs.get_mut(index))
+                {
                     document.replace(&pointer, patched);
                 }
             }
@@ -80,16 +109,31 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
 }
 
 /// Reports what needs no AWS, and returns the document's bindings.
-fn scan(document: &Document, index: usize, namespace: &str, settings: &Settings, report: &mut Report) -> Vec<Found> {
+fn scan(
+    document: &Document,
+    index: usize,
+    namespace: &str,
+    settings: &Settings,
+    report: &mut Report,
+) -> Vec<Found> {
     let mut bindings = Vec::new();
     for (pointer, object) in document.objects() {
         let api_version = object["apiVersion"].as_str().unwrap_or_default();
         let kind = object["kind"].as_str().unwrap_or_default();
         let entry = || Entry::new(document, object, namespace);
-        if let Some(binding_api) = BindingApi::of(api_version.split('/').next().unwrap_or_default(), kind) {
-            bindings.push(Found { place: (index, pointer), binding_api, object: object.clone(), entry: entry() });
+        if let Some(binding_api) =
+            BindingApi::of(api_version.split('/').next().unwrap_or_default(), kind)
+        {
+            bindings.push(Found {
+                place: (index, pointer),
+                binding_api,
+                object: object.clone(),
+                entry: entry(),
+            });
         } else if (api_version, kind) == ("v1", "Service") {
-            report.services.extend(judge::service(object, entry(), settings));
+            report
+                .services
+                .extend(judge::service(object, entry(), settings));
         } else if kind == KIND {
             report.errors.push(document.error(format!(
                 "a {KIND} has apiVersion {api_version:?}; it must be elbv2.k8s.aws/v1beta1 or eks.amazonaws.com/v1"

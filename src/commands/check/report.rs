@@ -44,12 +44,19 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(document: &Document, object: &Value, default_namespace: &str) -> Self {
-        let text = |key: &str| object["metadata"][key].as_str().filter(|text| !text.is_empty());
+        let text = |key: &str| {
+            object["metadata"][key]
+                .as_str()
+                .filter(|text| !text.is_empty())
+        };
         Self {
             file: document.file.clone(),
             line: document.line,
             namespace: text("namespace").unwrap_or(default_namespace).to_owned(),
-            name: text("name").or(text("generateName")).unwrap_or_default().to_owned(),
+            name: text("name")
+                .or(text("generateName"))
+                .unwrap_or_default()
+                .to_owned(),
             ..Self::default()
         }
     }
@@ -86,22 +93,43 @@ impl Entry {
         let line = |label: String, text: &str| {
             format!(
                 "{label}: {}\n",
-                plain(&format!("{}:{}: {kind} {}: {text}", self.file, self.line, self.qualified_name()))
+                plain(&format!(
+                    "{}:{}: {kind} {}: {text}",
+                    self.file,
+                    self.line,
+                    self.qualified_name()
+                ))
             )
         };
-        let message = self.message.iter().map(|message| line(self.painted_result(), message));
-        message.chain(self.warnings.iter().map(|warning| line(paint(DOUBTFUL, "warning"), warning))).collect()
+        let message = self
+            .message
+            .iter()
+            .map(|message| line(self.painted_result(), message));
+        message
+            .chain(
+                self.warnings
+                    .iter()
+                    .map(|warning| line(paint(DOUBTFUL, "warning"), warning)),
+            )
+            .collect()
     }
 }
 
 impl Report {
     pub fn exit(&self) -> Exit {
-        let exits = self.bindings.iter().chain(&self.services).map(|entry| match entry.result {
-            Grade::Pass => Exit::Passed,
-            Grade::Denied => Exit::Failed,
-            Grade::Unknown => Exit::CouldNotTell,
-        });
-        exits.chain(self.errors.iter().map(|_| Exit::CouldNotTell)).max().unwrap_or(Exit::Passed)
+        let exits = self
+            .bindings
+            .iter()
+            .chain(&self.services)
+            .map(|entry| match entry.result {
+                Grade::Pass => Exit::Passed,
+                Grade::Denied => Exit::Failed,
+                Grade::Unknown => Exit::CouldNotTell,
+            });
+        exits
+            .chain(self.errors.iter().map(|_| Exit::CouldNotTell))
+            .max()
+            .unwrap_or(Exit::Passed)
     }
 
     pub fn table(&self) -> std::io::Result<String> {
@@ -116,23 +144,55 @@ impl Report {
                 cell(entry.arn.as_deref()),
             ]
         };
-        Ok(table(["RESULT", "BINDING", "SELECTOR", "ARN"], self.bindings.iter().map(row))? + "\n")
+        Ok(table(
+            ["RESULT", "BINDING", "SELECTOR", "ARN"],
+            self.bindings.iter().map(row),
+        )? + "\n")
     }
 
     /// Every error, denial and warning, and a last line that sums up.
     pub fn details(&self) -> String {
-        let errors = self.errors.iter().map(|InputError { file, line, message }| {
-            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-            format!("{}: {}\n", paint(BAD, "error"), plain(&format!("{file}{line}: {message}")))
-        });
-        let bindings = self.bindings.iter().flat_map(|entry| entry.details("binding"));
-        let services = self.services.iter().flat_map(|entry| entry.details("Service"));
-        errors.chain(bindings).chain(services).chain([self.summary()]).collect()
+        let errors = self.errors.iter().map(
+            |InputError {
+                 file,
+                 line,
+                 message,
+             }| {
+                let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+                format!(
+                    "{}: {}\n",
+                    paint(BAD, "error"),
+                    plain(&format!("{file}{line}: {message}"))
+                )
+            },
+        );
+        let bindings = self
+            .bindings
+            .iter()
+            .flat_map(|entry| entry.details("binding"));
+        let services = self
+            .services
+            .iter()
+            .flat_map(|entry| entry.details("Service"));
+        errors
+            .chain(bindings)
+            .chain(services)
+            .chain([self.summary()])
+            .collect()
     }
 
     fn summary(&self) -> String {
-        let count = |result: Grade| self.bindings.iter().filter(|entry| entry.result == result).count();
-        let unread = if self.errors.is_empty() { "" } else { " Some input could not be read." };
+        let count = |result: Grade| {
+            self.bindings
+                .iter()
+                .filter(|entry| entry.result == result)
+                .count()
+        };
+        let unread = if self.errors.is_empty() {
+            ""
+        } else {
+            " Some input could not be read."
+        };
         match self.bindings.len() {
             0 => format!("No TargetGroupBinding was found in the input.{unread}\n"),
             total => format!(

@@ -17,7 +17,13 @@ pub async fn version(client: &Client) -> Check {
     match call(client.apiserver_version()).await {
         Err(error) => Check::unreadable("read the cluster's version", &error),
         // EKS reports "34+".
-        Ok(info) if info.minor.trim_end_matches('+').parse().is_ok_and(|minor: u32| minor < OLDEST_MINOR) => {
+        Ok(info)
+            if info
+                .minor
+                .trim_end_matches('+')
+                .parse()
+                .is_ok_and(|minor: u32| minor < OLDEST_MINOR) =>
+        {
             Check::failed(
                 format!("Kubernetes is {}", info.git_version),
                 "it has no matchConditions, on which the registration relies",
@@ -39,13 +45,23 @@ pub async fn crds(client: &Client) -> (Vec<BindingApi>, Vec<Check>) {
             Err(error) => checks.push(Check::unreadable(&format!("read the CRD {name}"), &error)),
             Ok(None) => {}
             Ok(Some(crd)) => {
-                let mut versions = crd.data["spec"]["versions"].as_array().into_iter().flatten();
-                let field = format!("/schema/openAPIV3Schema/properties/spec/properties/{NAME_FIELD}");
-                let has_name_field = versions
-                    .any(|version| version["name"] == binding_api.version() && version.pointer(&field).is_some());
-                let last = if has_name_field { "and spec.targetGroupName" } else { "but not spec.targetGroupName" };
-                checks
-                    .push(Check::Ok(format!("CRD {name} allows both annotations, a name in spec.{ARN_FIELD}, {last}")));
+                let mut versions = crd.data["spec"]["versions"]
+                    .as_array()
+                    .into_iter()
+                    .flatten();
+                let field =
+                    format!("/schema/openAPIV3Schema/properties/spec/properties/{NAME_FIELD}");
+                let has_name_field = versions.any(|version| {
+                    version["name"] == binding_api.version() && version.pointer(&field).is_some()
+                });
+                let last = if has_name_field {
+                    "and spec.targetGroupName"
+                } else {
+                    "but not spec.targetGroupName"
+                };
+                checks.push(Check::Ok(format!(
+                    "CRD {name} allows both annotations, a name in spec.{ARN_FIELD}, {last}"
+                )));
                 present.push(binding_api);
             }
         }
@@ -65,10 +81,17 @@ pub async fn registration(client: &Client) -> (bool, Check) {
     let api: Api<MutatingWebhookConfiguration> = Api::all(client.clone());
     let configurations = match call(api.list(&ListParams::default())).await {
         Ok(list) => list.items,
-        Err(error) => return (false, Check::unreadable("list the MutatingWebhookConfigurations", &error)),
+        Err(error) => {
+            return (
+                false,
+                Check::unreadable("list the MutatingWebhookConfigurations", &error),
+            );
+        }
     };
     let first_with = |wanted: fn(&MutatingWebhook) -> bool| {
-        let having = configurations.iter().filter(|configuration| configuration.webhooks.iter().flatten().any(wanted));
+        let having = configurations
+            .iter()
+            .filter(|configuration| configuration.webhooks.iter().flatten().any(wanted));
         having.map(ResourceExt::name_any).min()
     };
     let Some(ours) = first_with(|webhook| webhook.name == WEBHOOK) else {
@@ -83,7 +106,11 @@ pub async fn registration(client: &Client) -> (bool, Check) {
         );
     };
     let theirs = first_with(|webhook| {
-        let mut resources = webhook.rules.iter().flatten().flat_map(|rule| rule.resources.iter().flatten());
+        let mut resources = webhook
+            .rules
+            .iter()
+            .flatten()
+            .flat_map(|rule| rule.resources.iter().flatten());
         !webhook.name.ends_with(".arnhook.dev") && resources.any(|resource| resource == PLURAL)
     });
     let check = match theirs {
@@ -93,7 +120,9 @@ pub async fn registration(client: &Client) -> (bool, Check) {
             "give arnhook's a name that starts with 00-",
         ),
         Some(theirs) => Check::Ok(format!("registration {ours} runs before {theirs}")),
-        None => Check::Ok(format!("registration {ours} is the only one that mutates bindings")),
+        None => Check::Ok(format!(
+            "registration {ours} is the only one that mutates bindings"
+        )),
     };
     (true, check)
 }
@@ -102,7 +131,11 @@ pub async fn rebinds(client: &Client) -> Vec<Check> {
     let namespace = cluster::install_namespace(client).await;
     let (records, unreadable) = match Records::new(client, &namespace).list().await {
         Ok(listed) => listed,
-        Err(error) => return vec![Check::Note(format!("could not look for unfinished rebinds: {error}"))],
+        Err(error) => {
+            return vec![Check::Note(format!(
+                "could not look for unfinished rebinds: {error}"
+            ))];
+        }
     };
     let delete = |config_map: &str| format!("kubectl -n {namespace} delete configmap {config_map}");
     let unfinished = records.iter().map(|record| {
@@ -120,23 +153,39 @@ pub async fn rebinds(client: &Client) -> Vec<Check> {
         Check::failed(
             format!("the rebind record {config_map} cannot be read: {error}"),
             "a later release wrote it, or someone changed it",
-            format!("see that the binding in it exists, and then run {}", delete(config_map)),
+            format!(
+                "see that the binding in it exists, and then run {}",
+                delete(config_map)
+            ),
         )
     });
     let checks: Vec<Check> = unfinished.chain(unreadable).collect();
-    if checks.is_empty() { vec![Check::Ok("no rebind is unfinished".to_owned())] } else { checks }
+    if checks.is_empty() {
+        vec![Check::Ok("no rebind is unfinished".to_owned())]
+    } else {
+        checks
+    }
 }
 
 /// The cluster's region and what shows it, if anything that we may read does.
 pub async fn region(client: &Client, binding_api: BindingApi) -> Option<(String, &'static str)> {
     let first = ListParams::default().limit(1);
-    let nodes = call(Api::<Node>::all(client.clone()).list_metadata(&first)).await.ok();
-    let label =
-        nodes.iter().flat_map(|nodes| &nodes.items).find_map(|node| node.labels().get("topology.kubernetes.io/region"));
+    let nodes = call(Api::<Node>::all(client.clone()).list_metadata(&first))
+        .await
+        .ok();
+    let label = nodes
+        .iter()
+        .flat_map(|nodes| &nodes.items)
+        .find_map(|node| node.labels().get("topology.kubernetes.io/region"));
     if let Some(region) = label {
         return Some((region.clone(), "the cluster's nodes are"));
     }
-    let bindings = call(cluster::bindings(client, binding_api, None).list(&first)).await.ok()?;
+    let bindings = call(cluster::bindings(client, binding_api, None).list(&first))
+        .await
+        .ok()?;
     let arn = GroupArn::parse(bindings.items.first()?.data["spec"][ARN_FIELD].as_str()?)?;
-    Some((arn.region().to_owned(), "the groups of existing bindings are"))
+    Some((
+        arn.region().to_owned(),
+        "the groups of existing bindings are",
+    ))
 }

@@ -21,16 +21,24 @@ enum Check {
 
 impl Check {
     fn failed(found: impl Into<String>, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self::Failed { found: found.into(), cause: cause.into(), fix: fix.into() }
+        Self::Failed {
+            found: found.into(),
+            cause: cause.into(),
+            fix: fix.into(),
+        }
     }
 
     /// For a request of the doctor's own that did not go through.
     fn unreadable(what: &str, error: &cluster::ClusterError) -> Self {
         let (cause, fix) = match error.code() {
-            Some(403) => {
-                ("your user lacks a permission that this check needs", "run doctor as a cluster administrator")
-            }
-            _ => ("the kubeconfig does not lead to a working API server", "check KUBECONFIG, --context and your login"),
+            Some(403) => (
+                "your user lacks a permission that this check needs",
+                "run doctor as a cluster administrator",
+            ),
+            _ => (
+                "the kubeconfig does not lead to a working API server",
+                "check KUBECONFIG, --context and your login",
+            ),
         };
         Self::failed(format!("could not {what}: {error}"), cause, fix)
     }
@@ -50,7 +58,10 @@ impl Findings {
             Check::Failed { found, cause, fix } => {
                 self.failures += 1;
                 let [found, cause, fix] = [found, cause, fix].map(|text| plain(&text));
-                format!("{}  {found}\n      likely cause: {cause}\n      fix: {fix}\n", paint(BAD, "FAIL"))
+                format!(
+                    "{}  {found}\n      likely cause: {cause}\n      fix: {fix}\n",
+                    paint(BAD, "FAIL")
+                )
             }
         })
     }
@@ -62,15 +73,33 @@ pub async fn run(args: DoctorArgs) -> Result<Exit, Error> {
     findings.add(installation::version(&client).await)?;
     if findings.failures == 0 {
         let (binding_apis, checks) = installation::crds(&client).await;
-        checks.into_iter().try_for_each(|check| findings.add(check))?;
+        checks
+            .into_iter()
+            .try_for_each(|check| findings.add(check))?;
         let (is_registered, check) = installation::registration(&client).await;
         findings.add(check)?;
-        installation::rebinds(&client).await.into_iter().try_for_each(|check| findings.add(check))?;
-        let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
+        installation::rebinds(&client)
+            .await
+            .into_iter()
+            .try_for_each(|check| findings.add(check))?;
+        let namespace = args
+            .namespace
+            .as_deref()
+            .unwrap_or(client.default_namespace());
         for binding_api in binding_apis.into_iter().filter(|_| is_registered) {
-            let probe = probe::Probe { client: &client, binding_api, namespace };
-            probe.run(args.target_group.as_deref(), &mut findings).await?;
+            let probe = probe::Probe {
+                client: &client,
+                binding_api,
+                namespace,
+            };
+            probe
+                .run(args.target_group.as_deref(), &mut findings)
+                .await?;
         }
     }
-    Ok(if findings.failures == 0 { Exit::Passed } else { Exit::Failed })
+    Ok(if findings.failures == 0 {
+        Exit::Passed
+    } else {
+        Exit::Failed
+    })
 }

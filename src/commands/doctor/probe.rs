@@ -33,7 +33,11 @@ enum Reply {
 }
 
 impl Probe<'_> {
-    pub async fn run(&self, known_group: Option<&str>, findings: &mut Findings) -> Result<(), Error> {
+    pub async fn run(
+        &self,
+        known_group: Option<&str>,
+        findings: &mut Findings,
+    ) -> Result<(), Error> {
         // A group that cannot exist: only arnhook, having heard from AWS, answers "not found".
         let absent = format!("arnhook-doctor-{:08x}", fastrand::u32(..));
         let scope = match self.dry_run(annotations::NAME, &absent).await {
@@ -54,12 +58,15 @@ impl Probe<'_> {
             other => self.unexpected(other),
         })?;
         findings.add(self.region(&scope).await)?;
-        let Some(name) = known_group else { return Ok(()) };
+        let Some(name) = known_group else {
+            return Ok(());
+        };
         findings.add(match self.dry_run(annotations::NAME, name).await {
             Reply::Passed(None) => Check::Ok(format!("a binding for {} is admitted", Quoted(name))),
-            Reply::Passed(Some(refusal)) => {
-                Check::Ok(format!("arnhook finds {}; a later step says: {refusal}", Quoted(name)))
-            }
+            Reply::Passed(Some(refusal)) => Check::Ok(format!(
+                "arnhook finds {}; a later step says: {refusal}",
+                Quoted(name)
+            )),
             Reply::NotFound { scope, .. } => Check::failed(
                 format!("arnhook does not find {} in {scope}", Quoted(name)),
                 "wrong region or account",
@@ -76,24 +83,29 @@ impl Probe<'_> {
 
     async fn region(&self, scope: &AwsScope) -> Check {
         match installation::region(self.client, self.binding_api).await {
-            Some((region, evidence)) if scope.region == region => Check::Ok(format!("{evidence} in {region} too")),
+            Some((region, evidence)) if scope.region == region => {
+                Check::Ok(format!("{evidence} in {region} too"))
+            }
             Some((region, evidence)) => Check::failed(
                 format!("arnhook looks in {scope}, but {evidence} in {region}"),
                 "wrong region",
                 format!("set the chart's aws.region (AWS_REGION) to {region}"),
             ),
-            None => {
-                Check::Note("no node or binding shows the cluster's region; --target-group NAME proves it".to_owned())
-            }
+            None => Check::Note(
+                "no node or binding shows the cluster's region; --target-group NAME proves it"
+                    .to_owned(),
+            ),
         }
     }
 
     fn unexpected(&self, reply: Reply) -> Check {
         match reply {
             Reply::Broken(check) => check,
-            Reply::Denied(message) => {
-                Check::failed(message, "arnhook is of another release than this doctor", "use the same release")
-            }
+            Reply::Denied(message) => Check::failed(
+                message,
+                "arnhook is of another release than this doctor",
+                "use the same release",
+            ),
             Reply::NotFound { scope, .. } => Check::Note(format!("nothing was found in {scope}")),
             Reply::Passed(later) => Check::failed(
                 format!(
@@ -110,11 +122,22 @@ impl Probe<'_> {
     }
 
     async fn dry_run(&self, annotation: &str, value: &str) -> Reply {
-        let mut binding = DynamicObject::new("arnhook-doctor", &cluster::binding_resource(self.binding_api));
+        let mut binding = DynamicObject::new(
+            "arnhook-doctor",
+            &cluster::binding_resource(self.binding_api),
+        );
         binding.metadata.annotations = Some([(annotation.to_owned(), value.to_owned())].into());
         binding.data = json!({"spec": {"serviceRef": {"name": "arnhook-doctor", "port": 80}}});
         let api = cluster::bindings(self.client, self.binding_api, Some(self.namespace));
-        match call(api.create(&PostParams { dry_run: true, field_manager: None }, &binding)).await {
+        match call(api.create(
+            &PostParams {
+                dry_run: true,
+                field_manager: None,
+            },
+            &binding,
+        ))
+        .await
+        {
             Ok(_) => Reply::Passed(None),
             Err(error) => read_refusal(&error),
         }
@@ -130,7 +153,11 @@ fn read_refusal(error: &ClusterError) -> Reply {
     } else if message.contains("webhook") || error.code() == Some(422) {
         Reply::Passed(Some(message))
     } else if error.code() == Some(404) {
-        Reply::Broken(Check::failed(message, "the namespace does not exist", "name one that does with --namespace"))
+        Reply::Broken(Check::failed(
+            message,
+            "the namespace does not exist",
+            "name one that does with --namespace",
+        ))
     } else {
         Reply::Broken(Check::unreadable("make a dry-run binding", error))
     }
@@ -145,7 +172,10 @@ fn read_denial(error: &ClusterError, words: &str) -> Reply {
             account: detail(Detail::Account).map(str::to_owned),
             identity: None,
         };
-        return Reply::NotFound { scope, without_hints: detail(Detail::TaggingError).map(str::to_owned) };
+        return Reply::NotFound {
+            scope,
+            without_hints: detail(Detail::TaggingError).map(str::to_owned),
+        };
     }
     let (cause, fix) = match detail(Detail::AwsError) {
         None => return Reply::Denied(words.to_owned()),
@@ -174,7 +204,10 @@ fn read_failed_call(message: &str) -> Check {
              certificates.caBundle or the cert-manager Certificate, which must name <service>.<namespace>.svc",
         )
     } else if says(&["no endpoints available", "not found"]) {
-        ("no arnhook pod is ready, or its Service is gone", "look at the pods, their logs and their /readyz")
+        (
+            "no arnhook pod is ready, or its Service is gone",
+            "look at the pods, their logs and their /readyz",
+        )
     } else {
         (
             "the port is closed to the control plane, or nothing listens on it",

@@ -30,7 +30,10 @@ pub struct Eligibility {
 
 impl Eligibility {
     pub fn of(binding: &Binding<'_>) -> Self {
-        let foreign = binding.metadata.finalizers().find(|finalizer| *finalizer != UPSTREAM_FINALIZER);
+        let foreign = binding
+            .metadata
+            .finalizers()
+            .find(|finalizer| *finalizer != UPSTREAM_FINALIZER);
         Self {
             has_opted_in: binding.wants_rebind(),
             binding_api: binding.binding_api,

@@ -40,7 +40,9 @@ impl BindingApi {
     pub const ALL: [Self; 2] = [Self::Upstream, Self::AutoMode];
 
     pub fn of(group: &str, kind: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|binding_api| kind == KIND && binding_api.group() == group)
+        Self::ALL
+            .into_iter()
+            .find(|binding_api| kind == KIND && binding_api.group() == group)
     }
 
     pub fn group(self) -> &'static str {
@@ -75,7 +77,12 @@ pub enum Inferred {
 }
 
 impl Inferred {
-    pub const ALL: [Self; 4] = [Self::TargetType, Self::IpAddressType, Self::VpcId, Self::Protocol];
+    pub const ALL: [Self; 4] = [
+        Self::TargetType,
+        Self::IpAddressType,
+        Self::VpcId,
+        Self::Protocol,
+    ];
     /// Those that upstream does not let an update change.
     pub const FIXED: [Self; 3] = [Self::TargetType, Self::IpAddressType, Self::VpcId];
 
@@ -141,14 +148,21 @@ impl<'a> Binding<'a> {
         let mut annotation = |key| text("annotation ", key, metadata.annotation_field(key)?);
         let name_annotation = annotation(annotations::NAME);
         let tags_annotation = annotation(annotations::TAGS);
-        let mut field = |key, field| text("spec.", key, field).filter(|text| !text.trim().is_empty());
+        let mut field =
+            |key, field| text("spec.", key, field).filter(|text| !text.trim().is_empty());
         let arn_text = field(ARN_FIELD, &spec.target_group_arn);
         let inferred = Inferred::ALL.map(|inferred| {
             let is_in_crd = binding_api.inferred_fields().contains(&inferred);
-            is_in_crd.then(|| field(inferred.field(), inferred.in_spec(spec))).flatten()
+            is_in_crd
+                .then(|| field(inferred.field(), inferred.in_spec(spec)))
+                .flatten()
         });
         // Auto Mode's CRD drops these before a webhook sees them; `check` must not see them either.
-        let mut upstreams = |key, value| (binding_api == BindingApi::Upstream).then(|| field(key, value)).flatten();
+        let mut upstreams = |key, value| {
+            (binding_api == BindingApi::Upstream)
+                .then(|| field(key, value))
+                .flatten()
+        };
         Self {
             binding_api,
             has_spec: view.spec_json.is_some(),
@@ -171,7 +185,9 @@ impl<'a> Binding<'a> {
     }
 
     pub fn role(&self) -> Result<Option<Role>, RoleError> {
-        self.role_arn.map(|arn| Role::parse(arn, self.external_id)).transpose()
+        self.role_arn
+            .map(|arn| Role::parse(arn, self.external_id))
+            .transpose()
     }
 
     pub fn has_selector_annotation(&self) -> bool {
@@ -194,10 +210,20 @@ impl<'a> Binding<'a> {
 
     /// Whether the fields of `spec` that arnhook never fills in are the same in both.
     pub fn has_same_own_fields(&self, other: &Self) -> bool {
-        let is_filled_in = |key: &str| key == ARN_FIELD || Inferred::ALL.iter().any(|field| field.field() == key);
-        let specs = [self, other].map(|binding| binding.view.spec_json.map(Entries::read).unwrap_or_default());
-        let [ours, theirs] =
-            specs.each_ref().map(|spec| spec.sorted().into_iter().filter(|(key, _)| !is_filled_in(key)));
+        let is_filled_in =
+            |key: &str| key == ARN_FIELD || Inferred::ALL.iter().any(|field| field.field() == key);
+        let specs = [self, other].map(|binding| {
+            binding
+                .view
+                .spec_json
+                .map(Entries::read)
+                .unwrap_or_default()
+        });
+        let [ours, theirs] = specs.each_ref().map(|spec| {
+            spec.sorted()
+                .into_iter()
+                .filter(|(key, _)| !is_filled_in(key))
+        });
         // The API server writes both in one canonical form.
         ours.eq(theirs)
     }
@@ -211,7 +237,10 @@ impl<'a> Binding<'a> {
     pub fn addresses_arnhook(&self) -> bool {
         self.name_field.is_some()
             || (self.arn_text.is_some() && self.arn.is_none())
-            || self.metadata.annotation_keys().any(|key| key.starts_with(annotations::PREFIX))
+            || self
+                .metadata
+                .annotation_keys()
+                .any(|key| key.starts_with(annotations::PREFIX))
     }
 
     /// The label alone does not say so, as people copy it onto bindings of their own.
@@ -226,7 +255,10 @@ impl<'a> Binding<'a> {
     /// Whether the user's manifest sets `spec.<field>`.
     pub fn user_sets(&self, field: &str) -> bool {
         // A rebind passes on the user's fields, but the ARN is its own choice.
-        self.metadata.manifest_sets(&["spec", field], (field == ARN_FIELD).then_some(REBIND_MANAGER))
+        self.metadata.manifest_sets(
+            &["spec", field],
+            (field == ARN_FIELD).then_some(REBIND_MANAGER),
+        )
     }
 }
 

@@ -18,13 +18,21 @@ pub enum PrefillRefusal {
          which one this replaces. Delete or retag those that it does not, or add a tag that tells them apart",
         .names.len(), quoted_list(.names.get(..10).unwrap_or(.names), "and")
     )]
-    Several { names: Vec<String>, in_service: usize },
+    Several {
+        names: Vec<String>,
+        in_service: usize,
+    },
     #[error(
         "the predecessor, {}, has {what} {}, and the new group has {}, so its targets do not fit. Bind the new \
          group with a second binding before the listener moves, and apply this change without prefill",
         Quoted(.predecessor), Quoted(.old), Quoted(.new)
     )]
-    Unlike { predecessor: String, what: &'static str, old: String, new: String },
+    Unlike {
+        predecessor: String,
+        what: &'static str,
+        old: String,
+        new: String,
+    },
 }
 
 /// `matches` are the groups that carry the tags, the new one among them.
@@ -33,17 +41,34 @@ pub fn predecessor<'a>(
     selector: &TagSelector,
     matches: &'a [Group],
 ) -> Result<Option<&'a Group>, PrefillRefusal> {
-    if !new.tags.as_deref().is_some_and(|tags| selector.matches(tags)) {
-        return Err(PrefillRefusal::LacksTags { name: new.name().to_owned(), tags: selector.to_string() });
+    if !new
+        .tags
+        .as_deref()
+        .is_some_and(|tags| selector.matches(tags))
+    {
+        return Err(PrefillRefusal::LacksTags {
+            name: new.name().to_owned(),
+            tags: selector.to_string(),
+        });
     }
-    let others: Vec<&Group> = matches.iter().filter(|group| group.arn != new.arn).collect();
-    let in_service: Vec<&Group> = others.iter().copied().filter(|group| group.in_service).collect();
+    let others: Vec<&Group> = matches
+        .iter()
+        .filter(|group| group.arn != new.arn)
+        .collect();
+    let in_service: Vec<&Group> = others
+        .iter()
+        .copied()
+        .filter(|group| group.in_service)
+        .collect();
     let old = match (&others[..], &in_service[..]) {
         ([], _) => return Ok(None),
         ([only], _) | (_, [only]) => *only,
         _ => {
             let names = others.iter().map(|group| group.name().to_owned()).collect();
-            return Err(PrefillRefusal::Several { names, in_service: in_service.len() });
+            return Err(PrefillRefusal::Several {
+                names,
+                in_service: in_service.len(),
+            });
         }
     };
     for (field, what, unset) in [
@@ -53,7 +78,12 @@ pub fn predecessor<'a>(
     ] {
         let [was, is] = [old, new].map(|group| field.of(group).unwrap_or(unset).to_owned());
         if was != is {
-            return Err(PrefillRefusal::Unlike { predecessor: old.name().to_owned(), what, old: was, new: is });
+            return Err(PrefillRefusal::Unlike {
+                predecessor: old.name().to_owned(),
+                what,
+                old: was,
+                new: is,
+            });
         }
     }
     Ok(Some(old))
@@ -62,7 +92,13 @@ pub fn predecessor<'a>(
 /// Those of `wanted` that are staying, and that `present` lacks.
 pub fn missing_targets(wanted: &[Target], present: &[Target]) -> Vec<Target> {
     let is_present = |target: &Target| {
-        present.iter().any(|other| (&other.id, other.port) == (&target.id, target.port) && !other.is_leaving)
+        present
+            .iter()
+            .any(|other| (&other.id, other.port) == (&target.id, target.port) && !other.is_leaving)
     };
-    wanted.iter().filter(|target| !target.is_leaving && !is_present(target)).cloned().collect()
+    wanted
+        .iter()
+        .filter(|target| !target.is_leaving && !is_present(target))
+        .cloned()
+        .collect()
 }

@@ -34,7 +34,9 @@ pub enum Hold {
          rebind.limit), so it waits until {until} or until the bound group leaves service"
     )]
     Limit { limit: usize, until: String },
-    #[error("it was rebound a short time ago, so it waits until {until} or until the bound group leaves service")]
+    #[error(
+        "it was rebound a short time ago, so it waits until {until} or until the bound group leaves service"
+    )]
     Cooldown { until: String },
 }
 
@@ -50,7 +52,11 @@ pub fn action(binding: &Stored, replacement: &Replacement, rebinding: bool) -> A
     if let Some(contradiction) = contradiction(binding, replacement) {
         return Action::Refuse(contradiction);
     }
-    match (replacement.bound, binding.is_retargeted, replacement.successor.in_service) {
+    match (
+        replacement.bound,
+        binding.is_retargeted,
+        replacement.successor.in_service,
+    ) {
         (BoundGroup::Gone | BoundGroup::NotInService, ..) => Action::RebindAtOnce,
         (BoundGroup::InService, false, _) => Action::Wait(Hold::TagsMoved),
         (BoundGroup::InService, true, false) => Action::Wait(Hold::SuccessorNotInService),
@@ -97,18 +103,33 @@ pub fn advice(binding: &Stored, replacement: &Replacement, rebinding: bool) -> S
 
 /// Why a binding waits, until when, and how to go on by hand.
 pub fn deferral(binding: &Stored, replacement: &Replacement, hold: &Hold) -> String {
-    format!("Not rebound yet: {hold}. To move it now, {}.", by_hand(binding, replacement))
+    format!(
+        "Not rebound yet: {hold}. To move it now, {}.",
+        by_hand(binding, replacement)
+    )
 }
 
 /// The steps after which a create of the user's own manifest would be admitted on the new group.
 fn by_hand(binding: &Stored, replacement: &Replacement) -> String {
     let contradicts = contradiction(binding, replacement).is_some();
     let first = [
-        (replacement.has_other_matches, "delete or retag the other groups that carry the tags, "),
-        (binding.manifest_sets_arn, "see that the manifest no longer holds the old ARN, "),
-        (contradicts, "remove from the manifest what the new group contradicts, "),
+        (
+            replacement.has_other_matches,
+            "delete or retag the other groups that carry the tags, ",
+        ),
+        (
+            binding.manifest_sets_arn,
+            "see that the manifest no longer holds the old ARN, ",
+        ),
+        (
+            contradicts,
+            "remove from the manifest what the new group contradicts, ",
+        ),
     ];
-    let first: String = first.into_iter().filter_map(|(applies, step)| applies.then_some(step)).collect();
+    let first: String = first
+        .into_iter()
+        .filter_map(|(applies, step)| applies.then_some(step))
+        .collect();
     let then = if first.is_empty() { "" } else { "then " };
     format!("{first}{then}delete the binding and apply it again")
 }
@@ -133,7 +154,14 @@ mod tests {
     }
 
     fn replacement(bound: BoundGroup, in_service: bool) -> Replacement {
-        Replacement { successor: Group { in_service, ..Group::example("new", &[]) }, bound, has_other_matches: false }
+        Replacement {
+            successor: Group {
+                in_service,
+                ..Group::example("new", &[])
+            },
+            bound,
+            has_other_matches: false,
+        }
     }
 
     fn annotated(annotations: Value) -> Value {
@@ -152,21 +180,46 @@ mod tests {
             (json!({}), Gone, false, Action::RebindAtOnce),
             (json!({}), NotInService, false, Action::RebindAtOnce),
             (json!({}), InService, true, Action::Wait(Hold::TagsMoved)),
-            (annotated(json!({RETARGET: r#"{"to":"tags:app=api"}"#})), InService, true, Action::Wait(Hold::TagsMoved)),
-            (retargeted.clone(), InService, false, Action::Wait(Hold::SuccessorNotInService)),
+            (
+                annotated(json!({RETARGET: r#"{"to":"tags:app=api"}"#})),
+                InService,
+                true,
+                Action::Wait(Hold::TagsMoved),
+            ),
+            (
+                retargeted.clone(),
+                InService,
+                false,
+                Action::Wait(Hold::SuccessorNotInService),
+            ),
             (retargeted, InService, true, Action::RebindWithinLimit),
-            (annotated(json!({TAGS: null, NAME: "new"})), InService, true, Action::RebindWithinLimit),
+            (
+                annotated(json!({TAGS: null, NAME: "new"})),
+                InService,
+                true,
+                Action::RebindWithinLimit,
+            ),
             (annotated(json!({REBIND: null})), Gone, true, Action::Leave),
         ] {
-            assert_eq!(action(&stored(&changes), &replacement(bound, in_service), true), expected, "{changes}");
+            assert_eq!(
+                action(&stored(&changes), &replacement(bound, in_service), true),
+                expected,
+                "{changes}"
+            );
         }
     }
 
     #[test]
     fn a_field_of_the_manifest_that_the_new_group_contradicts_stops_a_rebind() {
-        let (mut changes, gone) = (manifest_sets("targetType"), replacement(BoundGroup::Gone, true));
+        let (mut changes, gone) = (
+            manifest_sets("targetType"),
+            replacement(BoundGroup::Gone, true),
+        );
         let refused = action(&stored(&changes), &gone, true);
-        assert!(matches!(&refused, Action::Refuse(why) if why.contains(r#"targetType to "instance""#)), "{refused:?}");
+        assert!(
+            matches!(&refused, Action::Refuse(why) if why.contains(r#"targetType to "instance""#)),
+            "{refused:?}"
+        );
         changes["metadata"]["annotations"] = json!({RETARGET: r#"{"spec":{"targetType":"ip"}}"#});
         assert_eq!(action(&stored(&changes), &gone, true), Action::RebindAtOnce);
     }
@@ -174,21 +227,69 @@ mod tests {
     #[test]
     fn advice_fits_the_binding_and_the_installation() {
         let gone = replacement(BoundGroup::Gone, true);
-        let lingering = Replacement { has_other_matches: true, ..replacement(BoundGroup::NotInService, true) };
+        let lingering = Replacement {
+            has_other_matches: true,
+            ..replacement(BoundGroup::NotInService, true)
+        };
         let plain = annotated(json!({REBIND: null}));
         let held = json!({"metadata": {"finalizers": ["example.com/hold"], "annotations": {REBIND: null}}});
         for (changes, replacement, rebinding, says, lacks) in [
-            (&json!({}), &gone, true, "arnhook is recreating it", "--rebind"),
-            (&json!({}), &gone, false, "runs without --rebind", "annotate"),
+            (
+                &json!({}),
+                &gone,
+                true,
+                "arnhook is recreating it",
+                "--rebind",
+            ),
+            (
+                &json!({}),
+                &gone,
+                false,
+                "runs without --rebind",
+                "annotate",
+            ),
             (&plain, &gone, true, "or annotate it", "--rebind"),
-            (&plain, &gone, false, "To move it, delete the binding", "annotate"),
-            (&held, &gone, true, "To move it, delete the binding", "annotate"),
-            (&plain, &lingering, false, "delete or retag the other groups", "annotate"),
-            (&manifest_sets("targetGroupARN"), &gone, false, "no longer holds the old ARN", "annotate"),
-            (&manifest_sets("targetType"), &gone, true, "what the new group contradicts", "recreat"),
+            (
+                &plain,
+                &gone,
+                false,
+                "To move it, delete the binding",
+                "annotate",
+            ),
+            (
+                &held,
+                &gone,
+                true,
+                "To move it, delete the binding",
+                "annotate",
+            ),
+            (
+                &plain,
+                &lingering,
+                false,
+                "delete or retag the other groups",
+                "annotate",
+            ),
+            (
+                &manifest_sets("targetGroupARN"),
+                &gone,
+                false,
+                "no longer holds the old ARN",
+                "annotate",
+            ),
+            (
+                &manifest_sets("targetType"),
+                &gone,
+                true,
+                "what the new group contradicts",
+                "recreat",
+            ),
         ] {
             let advice = advice(&stored(changes), replacement, rebinding);
-            assert!(advice.contains(says) && !advice.contains(lacks), "{changes}: {advice}");
+            assert!(
+                advice.contains(says) && !advice.contains(lacks),
+                "{changes}: {advice}"
+            );
         }
     }
 }

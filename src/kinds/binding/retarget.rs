@@ -23,16 +23,24 @@ pub struct Retarget {
 
 impl Retarget {
     pub fn of(binding: &Binding<'_>) -> Self {
-        let text = binding.metadata.annotation(annotations::RETARGET).filter(|text| text.len() <= MAX_BYTES);
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        let text = binding
+            .metadata
+            .annotation(annotations::RETARGET)
+            .filter(|text| text.len() <= MAX_BYTES);
+        text.and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default()
     }
 
     pub fn is_to(&self, selector: &Selector) -> bool {
-        self.to.as_ref().is_some_and(|to| *to == selector.to_string())
+        self.to
+            .as_ref()
+            .is_some_and(|to| *to == selector.to_string())
     }
 
     /// `None` if there is nothing to tell the watcher.
     pub fn to_annotation(&self) -> Option<String> {
-        serde_json::to_string(self).ok().filter(|_| *self != Self::default())
+        serde_json::to_string(self)
+            .ok()
+            .filter(|_| *self != Self::default())
     }
 }

@@ -28,7 +28,11 @@ impl fmt::Display for NameSource {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SelectorError {
     #[error("{parent}{key} must be a string, but it is {found}; put the value in quotes")]
-    WrongType { parent: &'static str, key: &'static str, found: &'static str },
+    WrongType {
+        parent: &'static str,
+        key: &'static str,
+        found: &'static str,
+    },
     #[error("{0} is {text}, which is not a target group name: {2}", text = Quoted(.1))]
     Name(NameSource, String, NameError),
     #[error("annotation {key} is {text}, which is not a tag selector: {1}", key = annotations::TAGS, text = Quoted(.0))]
@@ -83,15 +87,20 @@ impl Selectors {
         for (source, text) in [
             (NameSource::Annotation, binding.name_annotation),
             // Upstream documents that the ARN wins over its name field.
-            (NameSource::NameField, binding.name_field.filter(|_| selectors.arn.is_none())),
+            (
+                NameSource::NameField,
+                binding.name_field.filter(|_| selectors.arn.is_none()),
+            ),
             (NameSource::ArnField, name_in_arn_field),
         ] {
             let Some(text) = text else { continue };
-            let name = GroupName::parse(text).map_err(|error| SelectorError::Name(source, text.to_owned(), error))?;
+            let name = GroupName::parse(text)
+                .map_err(|error| SelectorError::Name(source, text.to_owned(), error))?;
             selectors.names.push((source, name));
         }
         if let Some(text) = binding.tags_annotation {
-            let tags = TagSelector::parse(text).map_err(|error| SelectorError::Tags(text.to_owned(), error))?;
+            let tags = TagSelector::parse(text)
+                .map_err(|error| SelectorError::Tags(text.to_owned(), error))?;
             selectors.tags = Some(tags);
         }
         Ok(selectors)
@@ -99,7 +108,11 @@ impl Selectors {
 
     /// The one to look up. Tags come first: only a search shows that they are unique.
     pub fn primary(&self) -> Option<Selector> {
-        let by_name = || self.names.first().map(|(_, name)| Selector::Name(name.clone()));
+        let by_name = || {
+            self.names
+                .first()
+                .map(|(_, name)| Selector::Name(name.clone()))
+        };
         self.tags.clone().map(Selector::Tags).or_else(by_name)
     }
 }

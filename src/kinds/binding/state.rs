@@ -13,7 +13,13 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 5] = [Self::Current, Self::Replaced, Self::Ambiguous, Self::Missing, Self::Unknown];
+    pub const ALL: [Self; 5] = [
+        Self::Current,
+        Self::Replaced,
+        Self::Ambiguous,
+        Self::Missing,
+        Self::Unknown,
+    ];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -72,10 +78,17 @@ pub enum Occupancy {
 
 impl Occupancy {
     pub fn of(candidate: &[Target], bound: &[Target]) -> Self {
-        let mut staying = candidate.iter().filter(|target| !target.is_leaving).peekable();
+        let mut staying = candidate
+            .iter()
+            .filter(|target| !target.is_leaving)
+            .peekable();
         // Ports are left out of it: a change of port is the usual reason for a replacement.
         let is_ours = |target: &Target| bound.iter().any(|ours| ours.id == target.id);
-        if staying.peek().is_none() || staying.any(is_ours) { Self::Free } else { Self::Taken }
+        if staying.peek().is_none() || staying.any(is_ours) {
+            Self::Free
+        } else {
+            Self::Taken
+        }
     }
 }
 
@@ -116,24 +129,37 @@ impl Finding {
 /// The group that the listener has moved to while the bound one lingers with the same tags.
 /// [`judge`] must be told its occupancy.
 pub fn contender(seen: &Observation) -> Option<&Group> {
-    let lingers = matches_bound(seen) && BoundGroup::of(seen.bound.as_ref()) == BoundGroup::NotInService;
+    let lingers =
+        matches_bound(seen) && BoundGroup::of(seen.bound.as_ref()) == BoundGroup::NotInService;
     Group::sole_in_service(&seen.matches).filter(|_| lingers)
 }
 
 fn matches_bound(seen: &Observation) -> bool {
-    seen.bound.as_ref().is_some_and(|bound| seen.matches.iter().any(|group| group.arn == bound.arn))
+    seen.bound
+        .as_ref()
+        .is_some_and(|bound| seen.matches.iter().any(|group| group.arn == bound.arn))
 }
 
 /// Whether [`judge`] would say `Current`, which never turns on occupancy.
 pub fn is_current(seen: &Observation) -> bool {
-    let is_rival = |group: &Group| group.in_service && seen.bound.as_ref().is_some_and(|bound| bound.arn != group.arn);
+    let is_rival = |group: &Group| {
+        group.in_service
+            && seen
+                .bound
+                .as_ref()
+                .is_some_and(|bound| bound.arn != group.arn)
+    };
     matches_bound(seen) && !seen.matches.iter().any(is_rival)
 }
 
 pub fn judge(selector: &Selector, seen: &Observation, contender_is: &Occupancy) -> Finding {
     let (bound, count) = (BoundGroup::of(seen.bound.as_ref()), seen.match_count);
     let replaced = |successor: &Group| {
-        Finding::Replaced(Replacement { successor: successor.clone(), bound, has_other_matches: count > 1 })
+        Finding::Replaced(Replacement {
+            successor: successor.clone(),
+            bound,
+            has_other_matches: count > 1,
+        })
     };
     if is_current(seen) {
         return Finding::Current;
@@ -148,15 +174,25 @@ pub fn judge(selector: &Selector, seen: &Observation, contender_is: &Occupancy) 
             (Some(_), Occupancy::Unreadable(failure)) => Finding::Ambiguous(format!(
                 "{moved}, but it may be another cluster's, and its targets could not be read ({failure})"
             )),
-            (None, _) => Finding::Ambiguous("several target groups with those tags are in service".to_owned()),
+            (None, _) => Finding::Ambiguous(
+                "several target groups with those tags are in service".to_owned(),
+            ),
         };
     }
-    match (&seen.matches[..], Group::sole_in_service(&seen.matches), selector) {
+    match (
+        &seen.matches[..],
+        Group::sole_in_service(&seen.matches),
+        selector,
+    ) {
         ([only], ..) => replaced(only),
         (_, Some(successor), _) if bound == BoundGroup::Gone => replaced(successor),
         ([], _, Selector::Name(_)) => Finding::Missing("no target group has that name".to_owned()),
-        ([], _, Selector::Tags(_)) => Finding::Missing("no target group carries those tags".to_owned()),
-        _ => Finding::Missing(format!("{count} target groups carry those tags, and the bound one is not among them")),
+        ([], _, Selector::Tags(_)) => {
+            Finding::Missing("no target group carries those tags".to_owned())
+        }
+        _ => Finding::Missing(format!(
+            "{count} target groups carry those tags, and the bound one is not among them"
+        )),
     }
 }
 
@@ -169,14 +205,23 @@ mod tests {
     /// Each word is a group: `+` if it is in service, `-` if it lacks the tags. The binding holds `old`.
     fn judged(groups: &str, occupancy: &Occupancy) -> String {
         let group = |word: &str| {
-            let tags = if word.contains('-') { vec![] } else { vec![("app", "web")] };
-            Group { in_service: word.contains('+'), ..Group::example(word.trim_end_matches(['+', '-']), &tags) }
+            let tags = if word.contains('-') {
+                vec![]
+            } else {
+                vec![("app", "web")]
+            };
+            Group {
+                in_service: word.contains('+'),
+                ..Group::example(word.trim_end_matches(['+', '-']), &tags)
+            }
         };
         let groups: Vec<Group> = groups.split_whitespace().map(group).collect();
         let selector = Selector::Tags(TagSelector::parse("app=web").unwrap());
         let seen = GroupIndex::new(&groups).observe(&Group::example("old", &[]).arn, &selector);
         match judge(&selector, &seen, occupancy) {
-            Finding::Replaced(Replacement { successor, bound, .. }) => format!("{} from {bound:?}", successor.name()),
+            Finding::Replaced(Replacement {
+                successor, bound, ..
+            }) => format!("{} from {bound:?}", successor.name()),
             other => other.state().as_str().to_owned(),
         }
     }
@@ -236,7 +281,11 @@ mod tests {
             ("x", "", Occupancy::Taken),
             ("x a~", "a", Occupancy::Taken),
         ] {
-            assert_eq!(Occupancy::of(&targets(candidate), &targets(bound)), expected, "{candidate} after {bound}");
+            assert_eq!(
+                Occupancy::of(&targets(candidate), &targets(bound)),
+                expected,
+                "{candidate} after {bound}"
+            );
         }
     }
 }

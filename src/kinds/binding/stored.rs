@@ -37,7 +37,9 @@ impl Stored {
         let manifest_sets_arn = binding.user_sets(ARN_FIELD);
         let given = Selectors::parse(&binding, manifest_sets_arn).unwrap_or_default();
         let name_in_arn = || GroupName::parse(binding.arn.as_ref()?.name()).ok();
-        let selector = given.primary().or_else(|| name_in_arn().map(Selector::Name));
+        let selector = given
+            .primary()
+            .or_else(|| name_in_arn().map(Selector::Name));
         let retarget = Retarget::of(&binding);
         let is_retargeted = match &selector {
             // A group is never renamed, so only the user can have made the two differ.
@@ -46,8 +48,16 @@ impl Stored {
             None => false,
         };
         let manifest_field = |field: Inferred| {
-            let stored = || binding.inferred(field).filter(|_| binding.user_sets(field.field()));
-            let value = retarget.spec.get(field.field()).map(String::as_str).or_else(stored)?;
+            let stored = || {
+                binding
+                    .inferred(field)
+                    .filter(|_| binding.user_sets(field.field()))
+            };
+            let value = retarget
+                .spec
+                .get(field.field())
+                .map(String::as_str)
+                .or_else(stored)?;
             Some((field, value.to_owned()))
         };
         Self {
@@ -63,7 +73,10 @@ impl Stored {
             is_shared: binding.is_shared(),
             is_retargeted,
             manifest_sets_arn,
-            manifest_fields: Inferred::ALL.into_iter().filter_map(manifest_field).collect(),
+            manifest_fields: Inferred::ALL
+                .into_iter()
+                .filter_map(manifest_field)
+                .collect(),
         }
     }
 

@@ -39,6 +39,10 @@ pub struct Spec<'a> {
 impl<'a> View<'a> {
     pub fn read(json: &'a RawValue) -> Self {
         let Object { metadata, spec } = Field::read(json).or_default();
-        Self { spec_json: spec.get().and(spec.json()), metadata: metadata.or_default(), spec: spec.or_default() }
+        Self {
+            spec_json: spec.get().and(spec.json()),
+            metadata: metadata.or_default(),
+            spec: spec.or_default(),
+        }
     }
 }

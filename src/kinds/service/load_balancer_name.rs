@@ -31,7 +31,9 @@ pub fn review(service: &View<'_>, stage: Stage<'_>, classes: &[String]) -> Verdi
     }
     let Some(name) = service.metadata.annotation(NAME) else {
         if service.metadata.annotation(MISSPELT_NAME).is_some() {
-            verdict.warn(&format!("nothing reads the annotation {MISSPELT_NAME}; write {NAME}"));
+            verdict.warn(&format!(
+                "nothing reads the annotation {MISSPELT_NAME}; write {NAME}"
+            ));
         }
         return verdict;
     };
@@ -46,7 +48,10 @@ pub fn review(service: &View<'_>, stage: Stage<'_>, classes: &[String]) -> Verdi
         );
     }
     if let Some(rule) = broken_rule(name) {
-        verdict.warn(&format!("AWS does not allow the aws-load-balancer-name {}: {rule}", Quoted(&shorten(name, 48))));
+        verdict.warn(&format!(
+            "AWS does not allow the aws-load-balancer-name {}: {rule}",
+            Quoted(&shorten(name, 48))
+        ));
     }
     verdict
 }
@@ -62,7 +67,11 @@ fn unhandled(service: &View<'_>, stage: Stage<'_>, classes: &[String]) -> Option
             )
         });
     }
-    let cause = match (service.metadata.annotation(TYPE), service.metadata.annotation(TARGET_TYPE), stage) {
+    let cause = match (
+        service.metadata.annotation(TYPE),
+        service.metadata.annotation(TARGET_TYPE),
+        stage,
+    ) {
         (Some("nlb-ip"), ..) | (Some("external"), Some("ip" | "instance"), _) => return None,
         _ if service.spec.r#type.text() != Some("LoadBalancer") => {
             "will be ignored: nobody makes a load balancer for a Service of this type. Set spec.type: LoadBalancer"
@@ -88,16 +97,26 @@ fn unhandled(service: &View<'_>, stage: Stage<'_>, classes: &[String]) -> Option
 }
 
 fn is_rename(name: &str, stored: &View<'_>) -> bool {
-    let Some(ingress) = stored.load_balancer.ingress.iter().next() else { return false };
+    let Some(ingress) = stored.load_balancer.ingress.iter().next() else {
+        return false;
+    };
     // The host name is NAME-ID.elb…, so going back to the real name is no rename.
-    let label = ingress.hostname.text().and_then(|host| host.split('.').next());
-    let actual = label.and_then(|label| label.rsplit_once('-')).map(|(name, _id)| name);
-    stored.metadata.annotation(NAME) != Some(name) && !actual.is_some_and(|actual| actual.eq_ignore_ascii_case(name))
+    let label = ingress
+        .hostname
+        .text()
+        .and_then(|host| host.split('.').next());
+    let actual = label
+        .and_then(|label| label.rsplit_once('-'))
+        .map(|(name, _id)| name);
+    stored.metadata.annotation(NAME) != Some(name)
+        && !actual.is_some_and(|actual| actual.eq_ignore_ascii_case(name))
 }
 
 fn broken_rule(name: &str) -> Option<String> {
     match GroupName::check(name) {
-        Ok(()) => name.starts_with("internal-").then(|| "a name may not start with \"internal-\"".to_owned()),
+        Ok(()) => name
+            .starts_with("internal-")
+            .then(|| "a name may not start with \"internal-\"".to_owned()),
         Err(NameError::IsArn) => Some("it is an ARN; give just a name".to_owned()),
         Err(error) => Some(error.to_string()),
     }
@@ -115,11 +134,18 @@ mod tests {
     }
 
     fn assert_warns(service: &Value, stage: Stage<'_>, words: Option<&str>) {
-        let verdict = review(&View::read(&to_json(service)), stage, &DEFAULT_CLASSES.map(String::from));
+        let verdict = review(
+            &View::read(&to_json(service)),
+            stage,
+            &DEFAULT_CLASSES.map(String::from),
+        );
         assert_eq!(verdict.denial(), None);
         match (verdict.warnings(), words) {
             ([], None) => {}
-            ([warning], Some(words)) => assert!(warning.contains(words) && !warning.ends_with("..."), "{warning}"),
+            ([warning], Some(words)) => assert!(
+                warning.contains(words) && !warning.ends_with("..."),
+                "{warning}"
+            ),
             (warnings, _) => panic!("{service}: expected {words:?}, got {warnings:?}"),
         }
     }
@@ -132,30 +158,87 @@ mod tests {
             (json!({NAME: "web"}), ours, None),
             (json!({NAME: "web"}), Some("eks.amazonaws.com/nlb"), None),
             (json!({NAME: "web", TYPE: "nlb-ip"}), None, None),
-            (json!({NAME: "web", TYPE: "external", TARGET_TYPE: "instance"}), None, None),
-            (json!({NAME: "web"}), None, Some("the legacy provider handles it")),
-            (json!({NAME: "web", TYPE: "nlb"}), None, Some("the legacy provider handles it")),
-            (json!({NAME: "web", TYPE: "external"}), None, Some("nobody handles")),
-            (json!({NAME: "web", TYPE: "nlb-ip"}), Some("example.com/lb"), Some("does not handle loadBalancerClass")),
-            (json!({NAME: "web_1"}), ours, Some("only letters, digits and hyphens")),
+            (
+                json!({NAME: "web", TYPE: "external", TARGET_TYPE: "instance"}),
+                None,
+                None,
+            ),
+            (
+                json!({NAME: "web"}),
+                None,
+                Some("the legacy provider handles it"),
+            ),
+            (
+                json!({NAME: "web", TYPE: "nlb"}),
+                None,
+                Some("the legacy provider handles it"),
+            ),
+            (
+                json!({NAME: "web", TYPE: "external"}),
+                None,
+                Some("nobody handles"),
+            ),
+            (
+                json!({NAME: "web", TYPE: "nlb-ip"}),
+                Some("example.com/lb"),
+                Some("does not handle loadBalancerClass"),
+            ),
+            (
+                json!({NAME: "web_1"}),
+                ours,
+                Some("only letters, digits and hyphens"),
+            ),
             (json!({NAME: "x".repeat(33)}), ours, Some("at most 32")),
-            (json!({NAME: "internal-web"}), ours, Some("may not start with \"internal-\"")),
-            (json!({MISSPELT_NAME: "web"}), ours, Some("write service.beta.kubernetes.io/")),
+            (
+                json!({NAME: "internal-web"}),
+                ours,
+                Some("may not start with \"internal-\""),
+            ),
+            (
+                json!({MISSPELT_NAME: "web"}),
+                ours,
+                Some("write service.beta.kubernetes.io/"),
+            ),
         ] {
             assert_warns(&service(&annotations, class), Stage::Create, words);
         }
-        assert_warns(&service(&json!({NAME: "web"}), None), Stage::Manifest, Some("depends on the controller's"));
-        assert_warns(&json!({"metadata": {"annotations": {NAME: "web"}}}), Stage::Create, Some("spec.type"));
+        assert_warns(
+            &service(&json!({NAME: "web"}), None),
+            Stage::Manifest,
+            Some("depends on the controller's"),
+        );
+        assert_warns(
+            &json!({"metadata": {"annotations": {NAME: "web"}}}),
+            Stage::Create,
+            Some("spec.type"),
+        );
     }
 
     #[test]
     fn a_rename_warns_once_the_load_balancer_exists() {
         let named = |name| service(&json!({NAME: name}), Some("service.k8s.aws/nlb"));
         let mut stored = named("old");
-        assert_warns(&named("new"), Stage::Update { stored: &View::read(&to_json(&stored)) }, None);
-        stored["status"] = json!({"loadBalancer": {"ingress": [{"hostname": "first-1a2b.elb.example"}]}});
-        for (name, words) in [("new", Some("cannot be renamed")), ("old", None), ("first", None)] {
-            assert_warns(&named(name), Stage::Update { stored: &View::read(&to_json(&stored)) }, words);
+        assert_warns(
+            &named("new"),
+            Stage::Update {
+                stored: &View::read(&to_json(&stored)),
+            },
+            None,
+        );
+        stored["status"] =
+            json!({"loadBalancer": {"ingress": [{"hostname": "first-1a2b.elb.example"}]}});
+        for (name, words) in [
+            ("new", Some("cannot be renamed")),
+            ("old", None),
+            ("first", None),
+        ] {
+            assert_warns(
+                &named(name),
+                Stage::Update {
+                    stored: &View::read(&to_json(&stored)),
+                },
+                words,
+            );
         }
     }
 }

@@ -15,5 +15,9 @@ pub fn validate(request: &Request<'_>) -> Verdict {
         None if request.settings.reads_manifests => Stage::Manifest,
         None => Stage::Create,
     };
-    load_balancer_name::review(&View::read(request.object), stage, &request.settings.load_balancer_classes)
+    load_balancer_name::review(
+        &View::read(request.object),
+        stage,
+        &request.settings.load_balancer_classes,
+    )
 }

@@ -46,8 +46,16 @@ pub struct Address<'a> {
 
 impl<'a> View<'a> {
     pub fn read(json: &'a RawValue) -> Self {
-        let Object { metadata, spec, status } = Field::read(json).or_default();
+        let Object {
+            metadata,
+            spec,
+            status,
+        } = Field::read(json).or_default();
         let load_balancer = status.or_default().load_balancer.or_default();
-        Self { metadata: metadata.or_default(), spec: spec.or_default(), load_balancer }
+        Self {
+            metadata: metadata.or_default(),
+            spec: spec.or_default(),
+            load_balancer,
+        }
     }
 }

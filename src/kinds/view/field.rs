@@ -19,8 +19,15 @@ pub struct Field<'a, T> {
 impl<'a, T: Deserialize<'a>> Field<'a, T> {
     pub fn read(json: &'a RawValue) -> Self {
         // serde would take a list for a struct, so lists have a type of their own.
-        let value = if json.get().starts_with('[') { None } else { serde_json::from_str(json.get()).ok() };
-        Self { json: Some(json).filter(|json| json.get() != "null"), value }
+        let value = if json.get().starts_with('[') {
+            None
+        } else {
+            serde_json::from_str(json.get()).ok()
+        };
+        Self {
+            json: Some(json).filter(|json| json.get() != "null"),
+            value,
+        }
     }
 }
 
@@ -56,7 +63,10 @@ impl Field<'_, String> {
 
 impl<T> Default for Field<'_, T> {
     fn default() -> Self {
-        Self { json: None, value: None }
+        Self {
+            json: None,
+            value: None,
+        }
     }
 }
 
@@ -96,7 +106,9 @@ impl<T> Default for List<'_, T> {
 impl<'de: 'a, 'a, T: Deserialize<'a>> Deserialize<'de> for List<'a, T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = <&'a RawValue>::deserialize(deserializer)?;
-        Ok(serde_json::Deserializer::from_str(json.get()).deserialize_seq(Self::default()).unwrap_or_default())
+        Ok(serde_json::Deserializer::from_str(json.get())
+            .deserialize_seq(Self::default())
+            .unwrap_or_default())
     }
 }
 
@@ -123,7 +135,10 @@ pub struct Entries<'a, T = IgnoredAny>(Vec<(String, Field<'a, T>)>);
 
 impl<'a, T> Entries<'a, T> {
     pub fn get(&self, key: &str) -> Option<&Field<'a, T>> {
-        self.0.iter().find(|(other, _)| other == key).map(|(_, value)| value)
+        self.0
+            .iter()
+            .find(|(other, _)| other == key)
+            .map(|(_, value)| value)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Field<'a, T>)> {
@@ -132,7 +147,10 @@ impl<'a, T> Entries<'a, T> {
 
     /// Its keys with their JSON, in an order in which two mappings can be compared.
     pub fn sorted(&self) -> Vec<(&str, &'a str)> {
-        let mut entries: Vec<_> = self.iter().filter_map(|(key, value)| Some((key, value.json?.get()))).collect();
+        let mut entries: Vec<_> = self
+            .iter()
+            .filter_map(|(key, value)| Some((key, value.json?.get())))
+            .collect();
         entries.sort_unstable();
         entries
     }
@@ -145,7 +163,8 @@ impl<'a> Entries<'a> {
 
     /// The value that the keys of `path` lead to.
     pub fn find(json: &'a RawValue, path: &[impl AsRef<str>]) -> Option<&'a RawValue> {
-        path.iter().try_fold(json, |json, key| Self::read(json).get(key.as_ref())?.json())
+        path.iter()
+            .try_fold(json, |json, key| Self::read(json).get(key.as_ref())?.json())
     }
 }
 
@@ -196,17 +215,29 @@ mod tests {
         ] {
             let json = to_json(&value);
             let field = Field::<Metadata<'_>>::read(&json);
-            assert_eq!((field.get().is_some(), field.wrong_type()), (false, found), "{value}");
+            assert_eq!(
+                (field.get().is_some(), field.wrong_type()),
+                (false, found),
+                "{value}"
+            );
         }
-        assert_eq!(Field::<String>::read(&to_json(&json!({}))).wrong_type(), Some("a mapping"));
+        assert_eq!(
+            Field::<String>::read(&to_json(&json!({}))).wrong_type(),
+            Some("a mapping")
+        );
     }
 
     #[test]
     fn only_so_much_of_a_mapping_or_a_list_is_kept() {
-        let labels = serde_json::Value::from_iter((0..20_000).map(|index| (index.to_string(), "x")));
-        let json = to_json(&json!({"labels": labels, "finalizers": vec!["a"; 1000], "name": "web"}));
+        let labels =
+            serde_json::Value::from_iter((0..20_000).map(|index| (index.to_string(), "x")));
+        let json =
+            to_json(&json!({"labels": labels, "finalizers": vec!["a"; 1000], "name": "web"}));
         let metadata = Field::<Metadata<'_>>::read(&json).or_default();
-        assert_eq!((metadata.label_keys().count(), metadata.finalizers().count()), (MAX_ENTRIES, MAX_ITEMS));
+        assert_eq!(
+            (metadata.label_keys().count(), metadata.finalizers().count()),
+            (MAX_ENTRIES, MAX_ITEMS)
+        );
         assert_eq!(metadata.name.text(), Some("web"));
     }
 }

@@ -38,11 +38,19 @@ impl<'a> Metadata<'a> {
     }
 
     pub fn label_keys(&self) -> impl Iterator<Item = &str> {
-        self.labels.get().into_iter().flat_map(Entries::iter).map(|(key, _)| key)
+        self.labels
+            .get()
+            .into_iter()
+            .flat_map(Entries::iter)
+            .map(|(key, _)| key)
     }
 
     pub fn annotation_keys(&self) -> impl Iterator<Item = &str> {
-        self.annotations.get().into_iter().flat_map(Entries::iter).map(|(key, _)| key)
+        self.annotations
+            .get()
+            .into_iter()
+            .flat_map(Entries::iter)
+            .map(|(key, _)| key)
     }
 
     pub fn annotation_field(&self, key: &str) -> Option<&Field<'a, String>> {
@@ -55,11 +63,14 @@ impl<'a> Metadata<'a> {
 
     pub fn has_same_labels_and_annotations(&self, other: &Self) -> bool {
         self.labels.get().map(Entries::sorted) == other.labels.get().map(Entries::sorted)
-            && self.annotations.get().map(Entries::sorted) == other.annotations.get().map(Entries::sorted)
+            && self.annotations.get().map(Entries::sorted)
+                == other.annotations.get().map(Entries::sorted)
     }
 
     pub fn has_manager(&self, name: &str) -> bool {
-        self.managed_fields.iter().any(|entry| entry.manager.text() == Some(name))
+        self.managed_fields
+            .iter()
+            .any(|entry| entry.manager.text() == Some(name))
     }
 
     /// Whether the user's manifest sets the value at `path`, rather than a webhook having filled it in.
@@ -67,13 +78,18 @@ impl<'a> Metadata<'a> {
     pub fn manifest_sets(&self, path: &[&str], except_manager: Option<&str>) -> bool {
         let keys: Vec<String> = path.iter().map(|key| format!("f:{key}")).collect();
         let managers = self.managed_fields.iter();
-        let counted = managers.filter(|entry| except_manager.is_none() || entry.manager.text() != except_manager);
+        let counted = managers
+            .filter(|entry| except_manager.is_none() || entry.manager.text() != except_manager);
         let mut owned = counted.filter_map(|entry| entry.fields_v1);
         owned.any(|fields| Entries::find(fields, &keys).is_some()) || self.last_applied_sets(path)
     }
 
     fn last_applied_sets(&self, path: &[&str]) -> bool {
-        let manifest = self.annotation(LAST_APPLIED).and_then(|text| serde_json::from_str(text).ok());
-        manifest.and_then(|manifest| Entries::find(manifest, path)).is_some_and(|value| value.get() != "\"\"")
+        let manifest = self
+            .annotation(LAST_APPLIED)
+            .and_then(|text| serde_json::from_str(text).ok());
+        manifest
+            .and_then(|manifest| Entries::find(manifest, path))
+            .is_some_and(|value| value.get() != "\"\"")
     }
 }

@@ -8,8 +8,12 @@ use crate::resources::AwsScope;
 /// The chart puts the same pattern in the registration, so both agree on what a real ARN is.
 const PATTERN: &str = include_str!("../../../deploy/helm/arnhook/arn-pattern.txt");
 
-static REAL_ARN: LazyLock<Option<Regex>> =
-    LazyLock::new(|| RegexBuilder::new(PATTERN.trim()).unicode(false).build().ok());
+static REAL_ARN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    RegexBuilder::new(PATTERN.trim())
+        .unicode(false)
+        .build()
+        .ok()
+});
 
 /// `arn:PARTITION:elasticloadbalancing:REGION:ACCOUNT:targetgroup/NAME/ID`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -68,8 +72,19 @@ mod tests {
 
     #[test]
     fn reads_the_parts_in_every_partition() {
-        for partition in ["aws", "aws-cn", "aws-us-gov", "aws-iso", "aws-iso-b", "aws-iso-e", "aws-iso-f", "aws-eusc"] {
-            let text = format!("arn:{partition}:elasticloadbalancing:xx-north-1:111122223333:targetgroup/a--B/0f1e");
+        for partition in [
+            "aws",
+            "aws-cn",
+            "aws-us-gov",
+            "aws-iso",
+            "aws-iso-b",
+            "aws-iso-e",
+            "aws-iso-f",
+            "aws-eusc",
+        ] {
+            let text = format!(
+                "arn:{partition}:elasticloadbalancing:xx-north-1:111122223333:targetgroup/a--B/0f1e"
+            );
             let arn = GroupArn::parse(&text).unwrap();
             let parts = (arn.partition(), arn.region(), arn.account(), arn.name());
             assert_eq!(parts, (partition, "xx-north-1", "111122223333", "a--B"));

@@ -48,7 +48,8 @@ impl Group {
 impl Group {
     /// An `ip` group that is not in service.
     pub fn example(name: &str, tags: &[(&str, &str)]) -> Self {
-        let arn = format!("arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/{name}/01");
+        let arn =
+            format!("arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/{name}/01");
         Self {
             arn: GroupArn::parse(&arn).unwrap(),
             target_type: Some("ip".into()),
@@ -56,7 +57,11 @@ impl Group {
             vpc_id: Some("vpc-1".into()),
             protocol: Some("HTTP".into()),
             in_service: false,
-            tags: Some(Arc::new(tags.iter().map(|&(key, value)| (key.into(), value.into())).collect())),
+            tags: Some(Arc::new(
+                tags.iter()
+                    .map(|&(key, value)| (key.into(), value.into()))
+                    .collect(),
+            )),
         }
     }
 }

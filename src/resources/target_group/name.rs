@@ -14,7 +14,9 @@ pub enum NameError {
     Empty,
     #[error("it is an unrendered template; check that the tool that should fill it in has run")]
     Unrendered,
-    #[error("it is an ARN given as a name; put an ARN in spec.targetGroupARN, or give just the name")]
+    #[error(
+        "it is an ARN given as a name; put an ARN in spec.targetGroupARN, or give just the name"
+    )]
     IsArn,
     #[error("it holds {0:?}, and a name may hold only letters, digits and hyphens")]
     Character(char),
@@ -33,7 +35,10 @@ impl GroupName {
 
     /// ELBv2's rule for names, which load balancers share.
     pub fn check(name: &str) -> Result<(), NameError> {
-        if let Some(odd) = name.chars().find(|c| !c.is_ascii_alphanumeric() && *c != '-') {
+        if let Some(odd) = name
+            .chars()
+            .find(|c| !c.is_ascii_alphanumeric() && *c != '-')
+        {
             Err(if is_unrendered(name) {
                 NameError::Unrendered
             } else if name.starts_with("arn:") {
@@ -71,7 +76,9 @@ pub fn near_names<'a>(wanted: &GroupName, names: impl Iterator<Item = &'a str>) 
             let edits = comparator.distance(name.bytes().map(|byte| byte.to_ascii_lowercase()));
             // Terraform's name_prefix, or a suffix left off.
             let extends = folded.len() >= MIN_PREFIX
-                && name.get(..folded.len()).is_some_and(|start| start.eq_ignore_ascii_case(&folded));
+                && name
+                    .get(..folded.len())
+                    .is_some_and(|start| start.eq_ignore_ascii_case(&folded));
             (edits <= max_edits || extends).then_some((edits, name))
         })
         .collect();
@@ -105,14 +112,28 @@ mod tests {
             ("web-${ENV}", Err(NameError::Unrendered)),
             ("arn:aws:elasticloadbalancing", Err(NameError::IsArn)),
         ] {
-            assert_eq!(GroupName::parse(text).map(|name| name.0), expected.map(str::to_owned), "{text}");
+            assert_eq!(
+                GroupName::parse(text).map(|name| name.0),
+                expected.map(str::to_owned),
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn near_names_put_a_difference_of_case_first() {
-        let names = ["web-prod2", "billing", "web-prod-20260101", "WEB-PROD", "wbe-prod", "web-prod"];
+        let names = [
+            "web-prod2",
+            "billing",
+            "web-prod-20260101",
+            "WEB-PROD",
+            "wbe-prod",
+            "web-prod",
+        ];
         let near = near_names(&GroupName::parse("web-prod").unwrap(), names.into_iter());
-        assert_eq!(near, ["WEB-PROD", "wbe-prod", "web-prod2", "web-prod-20260101"]);
+        assert_eq!(
+            near,
+            ["WEB-PROD", "wbe-prod", "web-prod2", "web-prod-20260101"]
+        );
     }
 }

@@ -37,11 +37,17 @@ impl<'a> GroupIndex<'a> {
                 by_tag.entry((key, value)).or_default().push(group);
             }
         }
-        Self { by_name: groups.iter().map(|group| (group.name(), group)).collect(), by_tag }
+        Self {
+            by_name: groups.iter().map(|group| (group.name(), group)).collect(),
+            by_tag,
+        }
     }
 
     pub fn get(&self, arn: &GroupArn) -> Option<&'a Group> {
-        self.by_name.get(arn.name()).copied().filter(|group| group.arn == *arn)
+        self.by_name
+            .get(arn.name())
+            .copied()
+            .filter(|group| group.arn == *arn)
     }
 
     pub fn carrying<'s>(&'s self, key: &'s str, value: &'s str) -> &'s [&'s Group] {
@@ -49,9 +55,19 @@ impl<'a> GroupIndex<'a> {
     }
 
     pub fn matching<'s>(&'s self, selector: &'s TagSelector) -> Vec<&'s Group> {
-        let carriers = selector.tags().iter().map(|(key, value)| self.carrying(key, value));
-        let fewest = carriers.min_by_key(|groups| groups.len()).unwrap_or_default();
-        let matches = |group: &&Group| group.tags.as_deref().is_some_and(|tags| selector.matches(tags));
+        let carriers = selector
+            .tags()
+            .iter()
+            .map(|(key, value)| self.carrying(key, value));
+        let fewest = carriers
+            .min_by_key(|groups| groups.len())
+            .unwrap_or_default();
+        let matches = |group: &&Group| {
+            group
+                .tags
+                .as_deref()
+                .is_some_and(|tags| selector.matches(tags))
+        };
         fewest.iter().copied().filter(matches).collect()
     }
 

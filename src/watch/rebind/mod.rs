@@ -93,13 +93,22 @@ impl Rebind {
     }
 
     fn holds_claim(&self) -> bool {
-        self.is_under_way() || matches!(self.phase, Phase::Finished(at) if at.elapsed() < CLAIM_LINGERS)
+        self.is_under_way()
+            || matches!(self.phase, Phase::Finished(at) if at.elapsed() < CLAIM_LINGERS)
     }
 
     /// When this same attempt last failed, and the pause that it was given.
     fn last_failure(&self, binding: &Stored, successor: &GroupArn) -> Option<(Instant, Duration)> {
-        let Phase::Failed { binding: failed, at, pause } = &self.phase else { return None };
-        let is_same = **failed == *binding && self.claim.as_ref().is_some_and(|(arn, _)| arn == successor);
+        let Phase::Failed {
+            binding: failed,
+            at,
+            pause,
+        } = &self.phase
+        else {
+            return None;
+        };
+        let is_same =
+            **failed == *binding && self.claim.as_ref().is_some_and(|(arn, _)| arn == successor);
         is_same.then_some((*at, *pause))
     }
 }
@@ -109,7 +118,12 @@ fn key(binding: &Stored) -> Key {
 }
 
 impl Rebinder {
-    pub fn new(watcher: &Watcher, events: Events, reporter: Arc<Reporter>, deposed: CancellationToken) -> Arc<Self> {
+    pub fn new(
+        watcher: &Watcher,
+        events: Events,
+        reporter: Arc<Reporter>,
+        deposed: CancellationToken,
+    ) -> Arc<Self> {
         Arc::new(Self {
             steps: Steps::new(watcher, events),
             reporter,
@@ -121,37 +135,66 @@ impl Rebinder {
     }
 
     pub fn is_due(&self, binding: &Stored, replacement: &Replacement) -> bool {
-        matches!(self.decide(&lock(&self.ledger), binding, replacement), Decision::Start { .. })
+        matches!(
+            self.decide(&lock(&self.ledger), binding, replacement),
+            Decision::Start { .. }
+        )
     }
 
     /// Starts a rebind if it is due and the finding `is_fresh`, or says why there is none.
-    pub fn consider(self: &Arc<Self>, binding: &Arc<Stored>, replacement: &Replacement, is_fresh: bool) {
+    pub fn consider(
+        self: &Arc<Self>,
+        binding: &Arc<Stored>,
+        replacement: &Replacement,
+        is_fresh: bool,
+    ) {
         let mut ledger = lock(&self.ledger);
         match self.decide(&ledger, binding, replacement) {
             Decision::Refuse(why) => {
-                if self.reporter.event(binding, Reason::RebindFailed, format!("Nothing was deleted: {why}")) {
+                if self.reporter.event(
+                    binding,
+                    Reason::RebindFailed,
+                    format!("Nothing was deleted: {why}"),
+                ) {
                     self.steps.metrics.rebind("failed");
                 }
             }
             Decision::Defer(hold) => {
                 self.steps.metrics.rebind("deferred");
-                self.reporter.event(binding, Reason::RebindDeferred, rebind::deferral(binding, replacement, &hold));
+                self.reporter.event(
+                    binding,
+                    Reason::RebindDeferred,
+                    rebind::deferral(binding, replacement, &hold),
+                );
             }
             Decision::Start { is_limited } if is_fresh => {
                 let counted = is_limited.then(Timestamp::now);
                 ledger.limited.extend(counted);
                 let rebind = ledger.rebinds.entry(key(binding)).or_default();
                 let successor = &replacement.successor.arn;
-                let pause = rebind.last_failure(binding, successor).map_or(FIRST_RETRY, |(_, pause)| pause * 2);
-                (rebind.phase, rebind.claim) = (Phase::Starting, Some((successor.clone(), binding.is_shared)));
-                self.spawn(self.clone().start(binding.clone(), replacement.clone(), counted, pause));
+                let pause = rebind
+                    .last_failure(binding, successor)
+                    .map_or(FIRST_RETRY, |(_, pause)| pause * 2);
+                (rebind.phase, rebind.claim) = (
+                    Phase::Starting,
+                    Some((successor.clone(), binding.is_shared)),
+                );
+                self.spawn(self.clone().start(
+                    binding.clone(),
+                    replacement.clone(),
+                    counted,
+                    pause,
+                ));
             }
             Decision::Start { .. } | Decision::NotNow => {}
         }
     }
 
     fn decide(&self, ledger: &Ledger, binding: &Stored, replacement: &Replacement) -> Decision {
-        let (own, successor) = (ledger.rebinds.get(&key(binding)), &replacement.successor.arn);
+        let (own, successor) = (
+            ledger.rebinds.get(&key(binding)),
+            &replacement.successor.arn,
+        );
         if !ledger.has_resumed || own.is_some_and(Rebind::is_under_way) {
             return Decision::NotNow;
         }
@@ -168,10 +211,14 @@ impl Rebinder {
         let failure = own.and_then(|own| own.last_failure(binding, successor));
         // Both would pass their dry runs, and upstream would then admit only one.
         let is_rival = |other: &Rebind| {
-            let contests = |(arn, is_shared): &(GroupArn, bool)| arn == successor && !(*is_shared && binding.is_shared);
+            let contests = |(arn, is_shared): &(GroupArn, bool)| {
+                arn == successor && !(*is_shared && binding.is_shared)
+            };
             other.claim.as_ref().is_some_and(contests) && other.holds_claim()
         };
-        if failure.is_some_and(|(at, pause)| at.elapsed() < pause) || ledger.rebinds.values().any(is_rival) {
+        if failure.is_some_and(|(at, pause)| at.elapsed() < pause)
+            || ledger.rebinds.values().any(is_rival)
+        {
             return Decision::NotNow;
         }
         Decision::Start { is_limited }
@@ -180,11 +227,26 @@ impl Rebinder {
     fn limit_on(&self, ledger: &Ledger, own: Option<&Rebind>) -> Option<Hold> {
         let now = Timestamp::now();
         let in_words = |at: Timestamp| format!("{at:.0}");
-        if let Some(until) = own.and_then(|own| own.cooldown_until).filter(|until| *until > now) {
-            return Some(Hold::Cooldown { until: in_words(until) });
+        if let Some(until) = own
+            .and_then(|own| own.cooldown_until)
+            .filter(|until| *until > now)
+        {
+            return Some(Hold::Cooldown {
+                until: in_words(until),
+            });
         }
-        let until = after(*ledger.limited.iter().rev().nth(self.limit.saturating_sub(1))?, LIMIT_WINDOW);
-        (until > now).then(|| Hold::Limit { limit: self.limit, until: in_words(until) })
+        let until = after(
+            *ledger
+                .limited
+                .iter()
+                .rev()
+                .nth(self.limit.saturating_sub(1))?,
+            LIMIT_WINDOW,
+        );
+        (until > now).then(|| Hold::Limit {
+            limit: self.limit,
+            until: in_words(until),
+        })
     }
 
     async fn start(
@@ -198,7 +260,11 @@ impl Rebinder {
         let started = self.steps.start(&binding, &replacement).await;
         if let Err(error) = &started {
             self.steps.metrics.rebind("failed");
-            self.reporter.event(&binding, Reason::RebindFailed, format!("Nothing was deleted: {error}"));
+            self.reporter.event(
+                &binding,
+                Reason::RebindFailed,
+                format!("Nothing was deleted: {error}"),
+            );
         }
         let is_rebound = match started {
             Ok(Some(record)) => self.finish(record, true).await,
@@ -208,20 +274,29 @@ impl Rebinder {
             let mut ledger = lock(&self.ledger);
             ledger.limited.retain(|at| Some(*at) != counted);
             let pause = pause.min(self.interval * MAX_SWEEPS_AFTER_FAILURE);
-            ledger.rebinds.entry(key).or_default().phase = Phase::Failed { binding, at: Instant::now(), pause };
+            ledger.rebinds.entry(key).or_default().phase = Phase::Failed {
+                binding,
+                at: Instant::now(),
+                pause,
+            };
         }
     }
 
     /// Whether it ended with a new binding.
     async fn finish(&self, record: Record, is_new: bool) -> bool {
         let key = (record.namespace.clone(), record.name.clone());
-        lock(&self.ledger).rebinds.entry(key.clone()).or_default().phase = Phase::Recorded(Instant::now());
+        lock(&self.ledger)
+            .rebinds
+            .entry(key.clone())
+            .or_default()
+            .phase = Phase::Recorded(Instant::now());
         let is_rebound = self.steps.finish(record, is_new).await;
         let mut ledger = lock(&self.ledger);
         let rebind = ledger.rebinds.entry(key).or_default();
         rebind.phase = Phase::Finished(Instant::now());
         if is_rebound {
-            rebind.cooldown_until = Some(after(Timestamp::now(), self.interval * SWEEPS_AFTER_REBIND));
+            rebind.cooldown_until =
+                Some(after(Timestamp::now(), self.interval * SWEEPS_AFTER_REBIND));
         }
         is_rebound
     }
@@ -236,9 +311,16 @@ impl Rebinder {
                     }
                     self.resume(records, unreadable.len());
                 }
-                Err(error) => tracing::warn!(error = error.to_string(), "could not list the rebind records"),
+                Err(error) => tracing::warn!(
+                    error = error.to_string(),
+                    "could not list the rebind records"
+                ),
             }
-            let patience = if lock(&self.ledger).has_resumed { self.interval } else { FIRST_RETRY * 4 };
+            let patience = if lock(&self.ledger).has_resumed {
+                self.interval
+            } else {
+                FIRST_RETRY * 4
+            };
             sleep(patience).await;
         }
     }
@@ -248,20 +330,27 @@ impl Rebinder {
         (ledger.unreadable_records, ledger.has_resumed) = (unreadable, true);
         ledger.limited.retain(|at| after(*at, LIMIT_WINDOW) > now);
         ledger.rebinds.retain(|_, rebind| {
-            let has_failed = matches!(rebind.phase, Phase::Failed { at, .. } if at.elapsed() < LIMIT_WINDOW);
+            let has_failed =
+                matches!(rebind.phase, Phase::Failed { at, .. } if at.elapsed() < LIMIT_WINDOW);
             rebind.holds_claim() || has_failed || rebind.cooldown_until > Some(now)
         });
         for record in records {
-            let rebind = ledger.rebinds.entry((record.namespace.clone(), record.name.clone())).or_default();
+            let rebind = ledger
+                .rebinds
+                .entry((record.namespace.clone(), record.name.clone()))
+                .or_default();
             match rebind.phase {
                 Phase::Recorded(at) if at.elapsed() >= WARN_AFTER.min(self.interval) => {
-                    let (namespace, name, seconds) = (&record.namespace, &record.name, at.elapsed().as_secs());
+                    let (namespace, name, seconds) =
+                        (&record.namespace, &record.name, at.elapsed().as_secs());
                     tracing::warn!(namespace, name, seconds, "a rebind is unfinished");
                 }
                 _ if rebind.is_under_way() => {}
                 _ => {
                     rebind.phase = Phase::Recorded(Instant::now());
-                    rebind.claim = record.new_arn().map(|arn| (arn, record.binding().is_shared));
+                    rebind.claim = record
+                        .new_arn()
+                        .map(|arn| (arn, record.binding().is_shared));
                     let rebinder = self.clone();
                     self.spawn(async move { rebinder.finish(record, false).await });
                 }
@@ -272,9 +361,14 @@ impl Rebinder {
     /// Sets the gauge, and returns the namespace and name of each unfinished rebind.
     pub fn publish_pending(&self) -> Vec<Key> {
         let ledger = lock(&self.ledger);
-        let recorded = ledger.rebinds.iter().filter(|(_, rebind)| matches!(rebind.phase, Phase::Recorded(_)));
+        let recorded = ledger
+            .rebinds
+            .iter()
+            .filter(|(_, rebind)| matches!(rebind.phase, Phase::Recorded(_)));
         let pending: Vec<Key> = recorded.map(|(key, _)| key.clone()).collect();
-        self.steps.metrics.rebinds_pending(pending.len() + ledger.unreadable_records);
+        self.steps
+            .metrics
+            .rebinds_pending(pending.len() + ledger.unreadable_records);
         pending
     }
 

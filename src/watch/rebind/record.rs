@@ -41,9 +41,19 @@ impl Record {
     pub fn of(old: &DynamicObject, new_arn: Option<&GroupArn>) -> Self {
         let binding = Stored::read(BindingApi::Upstream, old);
         let mut spec = old.data["spec"].as_object().cloned().unwrap_or_default();
-        let old_arn = spec.shift_remove(ARN_FIELD).as_ref().and_then(Value::as_str).unwrap_or_default().to_owned();
+        let old_arn = spec
+            .shift_remove(ARN_FIELD)
+            .as_ref()
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+            .to_owned();
         spec.retain(|key, _| !Inferred::ALL.iter().any(|inferred| inferred.field() == key));
-        spec.extend(binding.manifest_fields.into_iter().map(|(field, value)| (field.field().to_owned(), value.into())));
+        spec.extend(
+            binding
+                .manifest_fields
+                .into_iter()
+                .map(|(field, value)| (field.field().to_owned(), value.into())),
+        );
         let mut kept = old.annotations().clone();
         kept.retain(|key, _| !key.starts_with(CHECKPOINT_PREFIX) && key != annotations::RETARGET);
         if let Some(Selector::Name(name)) = &binding.selector
@@ -68,8 +78,17 @@ impl Record {
             resource_version: old.resource_version().unwrap_or_default(),
             old_arn,
             new_arn: new_arn.map(ToString::to_string),
-            replacement: DynamicObject { types: old.types.clone(), metadata, data: serde_json::json!({"spec": spec}) },
-            managed_fields: old.managed_fields().iter().filter(|entry| entry.subresource.is_none()).cloned().collect(),
+            replacement: DynamicObject {
+                types: old.types.clone(),
+                metadata,
+                data: serde_json::json!({"spec": spec}),
+            },
+            managed_fields: old
+                .managed_fields()
+                .iter()
+                .filter(|entry| entry.subresource.is_none())
+                .cloned()
+                .collect(),
         }
     }
 
@@ -89,7 +108,9 @@ impl Record {
     pub fn to_create(&self) -> DynamicObject {
         let mut object = self.replacement.clone();
         let spec = object.data.get_mut("spec").and_then(Value::as_object_mut);
-        if let (Some(Selector::Tags(_)), Some(spec), Some(arn)) = (self.binding().selector, spec, &self.new_arn) {
+        if let (Some(Selector::Tags(_)), Some(spec), Some(arn)) =
+            (self.binding().selector, spec, &self.new_arn)
+        {
             spec.insert(ARN_FIELD.to_owned(), arn.as_str().into());
         }
         object
@@ -98,7 +119,10 @@ impl Record {
     fn parse(text: &str) -> Result<Self, String> {
         let value: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
         if value["version"] != VERSION {
-            return Err(format!("its version is {}, and this release reads {VERSION}", value["version"]));
+            return Err(format!(
+                "its version is {}, and this release reads {VERSION}",
+                value["version"]
+            ));
         }
         serde_json::from_value(value).map_err(|error| error.to_string())
     }
@@ -115,7 +139,11 @@ fn config_map(record: &Record) -> kube::Result<ConfigMap> {
         ..ObjectMeta::default()
     };
     let text = serde_json::to_string(record).map_err(kube::Error::SerdeError)?;
-    Ok(ConfigMap { metadata, data: Some([(KEY.to_owned(), text)].into()), ..ConfigMap::default() })
+    Ok(ConfigMap {
+        metadata,
+        data: Some([(KEY.to_owned(), text)].into()),
+        ..ConfigMap::default()
+    })
 }
 
 pub struct Records(Api<ConfigMap>);
@@ -126,17 +154,30 @@ impl Records {
     }
 
     pub async fn store(&self, record: &Record) -> Result<(), ClusterError> {
-        call(async { self.0.create(&PostParams::default(), &config_map(record)?).await }).await.map(drop)
+        call(async {
+            self.0
+                .create(&PostParams::default(), &config_map(record)?)
+                .await
+        })
+        .await
+        .map(drop)
     }
 
     /// Fails if the record has been deleted, which cancels the rebind.
     pub async fn update(&self, record: &Record) -> Result<(), ClusterError> {
         let name = record.config_map_name();
-        call(async { self.0.replace(&name, &PostParams::default(), &config_map(record)?).await }).await.map(drop)
+        call(async {
+            self.0
+                .replace(&name, &PostParams::default(), &config_map(record)?)
+                .await
+        })
+        .await
+        .map(drop)
     }
 
     pub async fn has(&self, record: &Record) -> Result<bool, ClusterError> {
-        let only = ListParams::default().fields(&format!("metadata.name={}", record.config_map_name()));
+        let only =
+            ListParams::default().fields(&format!("metadata.name={}", record.config_map_name()));
         Ok(!call(self.0.list_metadata(&only)).await?.items.is_empty())
     }
 
@@ -155,7 +196,12 @@ impl Records {
     }
 
     pub async fn remove(&self, record: &Record) -> Result<(), ClusterError> {
-        match call(self.0.delete(&record.config_map_name(), &DeleteParams::default())).await {
+        match call(
+            self.0
+                .delete(&record.config_map_name(), &DeleteParams::default()),
+        )
+        .await
+        {
             Err(error) if error.code() != Some(404) => Err(error),
             _ => Ok(()),
         }
@@ -183,8 +229,15 @@ mod tests {
 
     #[test]
     fn format_1_opens_whole_and_a_later_one_is_refused() {
-        assert_eq!(json!(Record::parse(&format_1().to_string()).unwrap()), format_1());
-        assert!(Record::parse(r#"{"version": 2}"#).unwrap_err().contains("its version is 2"));
+        assert_eq!(
+            json!(Record::parse(&format_1().to_string()).unwrap()),
+            format_1()
+        );
+        assert!(
+            Record::parse(r#"{"version": 2}"#)
+                .unwrap_err()
+                .contains("its version is 2")
+        );
     }
 
     #[test]
@@ -203,6 +256,9 @@ mod tests {
             "spec": {"serviceRef": {"name": "web", "port": 80}, "targetGroupARN": arn, "vpcID": "vpc-1", "targetType": "ip"},
             "status": {"observedGeneration": 1},
         });
-        assert_eq!(json!(Record::of(&serde_json::from_value(old).unwrap(), None)), expected);
+        assert_eq!(
+            json!(Record::of(&serde_json::from_value(old).unwrap(), None)),
+            expected
+        );
     }
 }

@@ -8,7 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions, WatchEvent, WatchParams};
+use kube::api::{
+    DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions, WatchEvent,
+    WatchParams,
+};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -106,34 +109,56 @@ impl Steps {
     }
 
     /// Makes sure again, and stores the record. Deletes nothing. `None` if the binding or its group has changed.
-    pub async fn start(&self, judged: &Stored, replacement: &Replacement) -> Result<Option<Record>, RebindError> {
+    pub async fn start(
+        &self,
+        judged: &Stored,
+        replacement: &Replacement,
+    ) -> Result<Option<Record>, RebindError> {
         let read = async || {
             let object = call(self.api(&judged.namespace).get_opt(&judged.name)).await?;
-            let object = object.filter(|object| Stored::read(BindingApi::Upstream, object) == *judged);
-            Ok::<_, ClusterError>(object.map(|object| Record::of(&object, Some(&replacement.successor.arn))))
+            let object =
+                object.filter(|object| Stored::read(BindingApi::Upstream, object) == *judged);
+            Ok::<_, ClusterError>(
+                object.map(|object| Record::of(&object, Some(&replacement.successor.arn))),
+            )
         };
-        let Some(tried) = read().await? else { return Ok(None) };
+        let Some(tried) = read().await? else {
+            return Ok(None);
+        };
         self.dry_run(&tried).await?;
         // The dry run can have waited its turn, and a listener can move back.
         if replacement.bound != BoundGroup::Gone {
             let may_be_in_service = replacement.bound == BoundGroup::InService;
-            match self.check_safe_to_leave(judged, &tried, may_be_in_service).await {
+            match self
+                .check_safe_to_leave(judged, &tried, may_be_in_service)
+                .await
+            {
                 Err(RebindError::StillInService) => return Ok(None),
                 checked => checked?,
             }
         }
         // Upstream writes often to a binding whose group is gone, and each write would fail the delete.
-        let Some(record) = read().await?.filter(|record| record.replacement == tried.replacement) else {
+        let Some(record) = read()
+            .await?
+            .filter(|record| record.replacement == tried.replacement)
+        else {
             return Ok(None);
         };
-        self.records.store(&record).await.map_err(RebindError::NotRecorded)?;
+        self.records
+            .store(&record)
+            .await
+            .map_err(RebindError::NotRecorded)?;
         Ok(Some(record))
     }
 
     /// Works until the record is gone, and says whether there is a new binding. `is_new` says that no
     /// delete can have been sent for it yet.
     pub async fn finish(&self, record: Record, mut is_new: bool) -> bool {
-        let mut job = Job { record, began: Instant::now(), has_last_version: false };
+        let mut job = Job {
+            record,
+            began: Instant::now(),
+            has_last_version: false,
+        };
         let (mut pause, mut reported) = (SHORTEST_PAUSE, None);
         loop {
             let step = if std::mem::take(&mut is_new) {
@@ -146,9 +171,11 @@ impl Steps {
                     pause = SHORTEST_PAUSE;
                     continue;
                 }
-                Ok(Progress::Finalizing) => {
-                    ((job.began.elapsed() > FINALIZER_PATIENCE).then_some(RebindError::StillFinalizing), LONGEST_WAIT)
-                }
+                Ok(Progress::Finalizing) => (
+                    (job.began.elapsed() > FINALIZER_PATIENCE)
+                        .then_some(RebindError::StillFinalizing),
+                    LONGEST_WAIT,
+                ),
                 Ok(end @ (Progress::Rebound | Progress::Ended)) => {
                     self.remove(&job.record).await;
                     return matches!(end, Progress::Rebound);
@@ -156,14 +183,18 @@ impl Steps {
                 Err(error) => (Some(error), LONGEST_RETRY),
             };
             if let Some(problem) = problem
-                && reported.replace(std::mem::discriminant(&problem)) != Some(std::mem::discriminant(&problem))
+                && reported.replace(std::mem::discriminant(&problem))
+                    != Some(std::mem::discriminant(&problem))
             {
                 let cancel = format!(
                     "Deleting the ConfigMap {} in arnhook's namespace cancels it",
                     job.record.config_map_name()
                 );
-                self.report_failure(&job.record, &format!("arnhook keeps trying. {cancel}. The cause: {problem}"))
-                    .await;
+                self.report_failure(
+                    &job.record,
+                    &format!("arnhook keeps trying. {cancel}. The cause: {problem}"),
+                )
+                .await;
             }
             sleep(pause.min(longest)).await;
             pause = (pause * 2).min(longest);
@@ -173,23 +204,32 @@ impl Steps {
     async fn step(&self, job: &mut Job) -> Result<Progress, RebindError> {
         let record = &job.record;
         if !self.records.has(record).await? {
-            tracing::info!(namespace = record.namespace, name = record.name, "a rebind ends, as its record is gone");
+            tracing::info!(
+                namespace = record.namespace,
+                name = record.name,
+                "a rebind ends, as its record is gone"
+            );
             return Ok(Progress::Ended);
         }
         match call(self.api(&record.namespace).get_opt(&record.name)).await? {
             None => self.recreate(job).await,
-            Some(live) if live.uid().as_ref() != Some(&record.uid) => self.adopt(record, &live).await,
+            Some(live) if live.uid().as_ref() != Some(&record.uid) => {
+                self.adopt(record, &live).await
+            }
             Some(live) if live.metadata.deletion_timestamp.is_some() => {
                 self.carry_over(&mut job.record, &live).await;
                 Ok(Progress::Finalizing)
             }
             // Changed, so no delete of ours can succeed any more. The next look starts afresh.
-            Some(live) if live.resource_version().as_ref() != Some(&record.resource_version) => Ok(Progress::Ended),
+            Some(live) if live.resource_version().as_ref() != Some(&record.resource_version) => {
+                Ok(Progress::Ended)
+            }
             Some(live) => {
                 let binding = Stored::read(BindingApi::Upstream, &live);
                 let checked = async {
                     self.dry_run(record).await?;
-                    self.check_safe_to_leave(&binding, record, binding.is_retargeted).await
+                    self.check_safe_to_leave(&binding, record, binding.is_retargeted)
+                        .await
                 };
                 match checked.await {
                     Ok(()) => self.delete(record, false).await,
@@ -213,18 +253,33 @@ impl Steps {
         let groups = &self.aws.account(binding.role()).target_groups;
         let deadline = Instant::now() + LOOKUP_TIME;
         let is_in_service = async |arn| match arn {
-            Some(arn) => groups.get(&arn, deadline).await.map(|group| group.is_some_and(|group| group.in_service)),
+            Some(arn) => groups
+                .get(&arn, deadline)
+                .await
+                .map(|group| group.is_some_and(|group| group.in_service)),
             None => Ok(false),
         };
         let is_safe = !is_in_service(binding.bound.clone()).await?
             || (may_be_in_service && is_in_service(record.new_arn()).await?);
-        if is_safe { Ok(()) } else { Err(RebindError::StillInService) }
+        if is_safe {
+            Ok(())
+        } else {
+            Err(RebindError::StillInService)
+        }
     }
 
     async fn dry_run(&self, record: &Record) -> Result<(), RebindError> {
         let _turn = self.dry_runs.acquire().await;
-        let params = PostParams { dry_run: true, field_manager: Some(REBIND_MANAGER.to_owned()) };
-        match call(self.api(&record.namespace).create(&params, &record.to_create())).await {
+        let params = PostParams {
+            dry_run: true,
+            field_manager: Some(REBIND_MANAGER.to_owned()),
+        };
+        match call(
+            self.api(&record.namespace)
+                .create(&params, &record.to_create()),
+        )
+        .await
+        {
             // Every webhook runs before the API server notices that the name is taken.
             Err(error) if !error.is_already_exists() => Err(RebindError::WouldBeRefused(error)),
             _ => Ok(()),
@@ -232,10 +287,13 @@ impl Steps {
     }
 
     async fn delete(&self, record: &Record, is_first_try: bool) -> Result<Progress, RebindError> {
-        let only =
-            Preconditions { uid: Some(record.uid.clone()), resource_version: Some(record.resource_version.clone()) };
+        let only = Preconditions {
+            uid: Some(record.uid.clone()),
+            resource_version: Some(record.resource_version.clone()),
+        };
         let params = DeleteParams::default().preconditions(only);
-        let Err(error) = call(self.api(&record.namespace).delete(&record.name, &params)).await else {
+        let Err(error) = call(self.api(&record.namespace).delete(&record.name, &params)).await
+        else {
             return Ok(Progress::Advanced);
         };
         match error.code() {
@@ -243,7 +301,9 @@ impl Steps {
             Some(404 | 409) if is_first_try => Ok(Progress::Ended),
             // Or an earlier try of ours went through after all.
             Some(404 | 409) => Ok(Progress::Advanced),
-            Some(400 | 403 | 422) if is_first_try => self.give_up(record, &RebindError::NotDeleted(error)).await,
+            Some(400 | 403 | 422) if is_first_try => {
+                self.give_up(record, &RebindError::NotDeleted(error)).await
+            }
             _ => Err(RebindError::NotDeleted(error)),
         }
     }
@@ -260,14 +320,19 @@ impl Steps {
     /// This process goes on from memory either way.
     async fn save(&self, record: &Record) {
         if let Err(error) = self.records.update(record).await {
-            tracing::warn!(error = error.to_string(), "could not update a rebind record");
+            tracing::warn!(
+                error = error.to_string(),
+                "could not update a rebind record"
+            );
         }
     }
 
     /// The old binding as it was when it went, from the API server's history of the last few minutes.
     async fn last_version(&self, record: &Record) -> Result<Option<DynamicObject>, ClusterError> {
-        let (api, params) =
-            (self.api(&record.namespace), WatchParams::default().fields(&format!("metadata.name={}", record.name)));
+        let (api, params) = (
+            self.api(&record.namespace),
+            WatchParams::default().fields(&format!("metadata.name={}", record.name)),
+        );
         let mut history = pin!(call(api.watch(&params, &record.resource_version)).await?);
         let deletion = async {
             loop {
@@ -293,14 +358,23 @@ impl Steps {
             job.has_last_version = true;
         }
         let record = &mut job.record;
-        let params = PostParams { dry_run: false, field_manager: Some(REBIND_MANAGER.to_owned()) };
+        let params = PostParams {
+            dry_run: false,
+            field_manager: Some(REBIND_MANAGER.to_owned()),
+        };
         let created = {
             let _turn = self.creates.acquire().await;
-            call(self.api(&record.namespace).create(&params, &record.to_create())).await
+            call(
+                self.api(&record.namespace)
+                    .create(&params, &record.to_create()),
+            )
+            .await
         };
         match created {
             Err(error) if namespace_is_gone(&error) => Ok(Progress::Ended),
-            Err(error) if error.code() == Some(400) && self.choose_group_again(record).await => Ok(Progress::Advanced),
+            Err(error) if error.code() == Some(400) && self.choose_group_again(record).await => {
+                Ok(Progress::Advanced)
+            }
             Err(error) if !error.is_already_exists() => Err(RebindError::NotCreated(error)),
             _ => Ok(Progress::Advanced),
         }
@@ -309,7 +383,9 @@ impl Steps {
     /// Whether the tags have come to mean another group since the record was made.
     async fn choose_group_again(&self, record: &mut Record) -> bool {
         let binding = record.binding();
-        let Some(selector @ Selector::Tags(_)) = &binding.selector else { return false };
+        let Some(selector @ Selector::Tags(_)) = &binding.selector else {
+            return false;
+        };
         if refused_role(&binding, lock(&self.policy).as_deref()).is_some() {
             return false;
         }
@@ -321,10 +397,14 @@ impl Steps {
             .await
         {
             Ok(group) => Some(group.arn),
-            Err(LookupError::Ambiguous(groups)) => Group::sole_in_service(&groups).map(|group| group.arn.clone()),
+            Err(LookupError::Ambiguous(groups)) => {
+                Group::sole_in_service(&groups).map(|group| group.arn.clone())
+            }
             Err(_) => None,
         };
-        let Some(arn) = arn.filter(|arn| record.new_arn().as_ref() != Some(arn)) else { return false };
+        let Some(arn) = arn.filter(|arn| record.new_arn().as_ref() != Some(arn)) else {
+            return false;
+        };
         record.set_new_arn(&arn);
         self.save(record).await;
         true
@@ -334,8 +414,12 @@ impl Steps {
     async fn adopt(&self, record: &Record, live: &DynamicObject) -> Result<Progress, RebindError> {
         if let Some(managers) = managers::restored(record, live) {
             let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": managers}});
-            match call(self.api(&record.namespace).patch(&record.name, &PatchParams::default(), &Patch::Merge(patch)))
-                .await
+            match call(self.api(&record.namespace).patch(
+                &record.name,
+                &PatchParams::default(),
+                &Patch::Merge(patch),
+            ))
+            .await
             {
                 // The controller has just added its finalizer.
                 Err(error) if error.code() == Some(409) => return Ok(Progress::Advanced),
@@ -347,25 +431,42 @@ impl Steps {
         let new_arn = live.data["spec"][ARN_FIELD].as_str().unwrap_or_default();
         let note = format!("Recreated on {new_arn}; it held {}.", record.old_arn);
         self.metrics.rebind("rebound");
-        self.events.send(regarding(record, &live.uid().unwrap_or_default()), Reason::Rebound, &note).await;
+        self.events
+            .send(
+                regarding(record, &live.uid().unwrap_or_default()),
+                Reason::Rebound,
+                &note,
+            )
+            .await;
         Ok(Progress::Rebound)
     }
 
     async fn give_up(&self, record: &Record, error: &RebindError) -> Result<Progress, RebindError> {
-        self.report_failure(record, &format!("Nothing was deleted: {error}")).await;
+        self.report_failure(record, &format!("Nothing was deleted: {error}"))
+            .await;
         Ok(Progress::Ended)
     }
 
     async fn report_failure(&self, record: &Record, note: &str) {
         self.metrics.rebind("failed");
-        tracing::warn!(namespace = record.namespace, name = record.name, note, "a rebind is in trouble");
-        self.events.send(regarding(record, &record.uid), Reason::RebindFailed, note).await;
+        tracing::warn!(
+            namespace = record.namespace,
+            name = record.name,
+            note,
+            "a rebind is in trouble"
+        );
+        self.events
+            .send(regarding(record, &record.uid), Reason::RebindFailed, note)
+            .await;
     }
 
     /// Keeps at it, since a record left behind would bring back a binding that someone has deleted.
     async fn remove(&self, record: &Record) {
         while let Err(error) = self.records.remove(record).await {
-            tracing::warn!(error = error.to_string(), "could not remove a rebind record; trying again");
+            tracing::warn!(
+                error = error.to_string(),
+                "could not remove a rebind record; trying again"
+            );
             sleep(LONGEST_RETRY).await;
         }
     }
@@ -376,13 +477,23 @@ impl Steps {
 }
 
 fn regarding<'a>(record: &'a Record, uid: &'a str) -> Regarding<'a> {
-    Regarding { binding_api: BindingApi::Upstream, namespace: &record.namespace, name: &record.name, uid }
+    Regarding {
+        binding_api: BindingApi::Upstream,
+        namespace: &record.namespace,
+        name: &record.name,
+        uid,
+    }
 }
 
 fn namespace_is_gone(error: &ClusterError) -> bool {
-    let ClusterError::Refused(status) = error else { return false };
+    let ClusterError::Refused(status) = error else {
+        return false;
+    };
     status.details.as_ref().is_some_and(|details| {
         (status.code == 404 && details.kind == "namespaces")
-            || details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
+            || details
+                .causes
+                .iter()
+                .any(|cause| cause.reason == "NamespaceTerminating")
     })
 }

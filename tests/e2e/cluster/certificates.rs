@@ -17,7 +17,12 @@ use crate::rig::{assert_has, by_name, get, https, merged, send, until};
 const EXPIRY: &str = "arnhook_certificate_expiry_timestamp_seconds";
 
 fn decode(text: &Value) -> String {
-    String::from_utf8(BASE64_STANDARD.decode(text.as_str().unwrap_or_default()).unwrap()).unwrap()
+    String::from_utf8(
+        BASE64_STANDARD
+            .decode(text.as_str().unwrap_or_default())
+            .unwrap(),
+    )
+    .unwrap()
 }
 
 fn bundle(world: &World, kind: &str) -> String {
@@ -26,16 +31,30 @@ fn bundle(world: &World, kind: &str) -> String {
 
 fn wipe_bundle(world: &World, kind: &str) {
     let patch = r#"[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]"#;
-    world.kubectl(&["patch", &format!("{kind}WebhookConfiguration"), "00-arnhook", "--type=json", "-p", patch]).ok();
+    world
+        .kubectl(&[
+            "patch",
+            &format!("{kind}WebhookConfiguration"),
+            "00-arnhook",
+            "--type=json",
+            "-p",
+            patch,
+        ])
+        .ok();
 }
 
 fn current_ca(release: &Release) -> Option<String> {
-    release.world.find(&release.object("v1", "Secret", "-ca")).map(|secret| decode(&secret["data"]["ca.crt"]))
+    release
+        .world
+        .find(&release.object("v1", "Secret", "-ca"))
+        .map(|secret| decode(&secret["data"]["ca.crt"]))
 }
 
 /// A new connection, since the API server's open ones would hide a certificate that it does not trust.
 fn handshake(bundle: &str, replica: &Arnhook) -> reqwest::Result<(u16, String)> {
-    let client = https(bundle.as_bytes()).resolve("arnhook.arnhook.svc", ([127, 0, 0, 1], 0).into()).build()?;
+    let client = https(bundle.as_bytes())
+        .resolve("arnhook.arnhook.svc", ([127, 0, 0, 1], 0).into())
+        .build()?;
     send(client.get(format!("https://arnhook.arnhook.svc:{}/", replica.port)))
 }
 
@@ -49,11 +68,22 @@ fn replicas_agree_on_one_ca_and_put_back_a_wiped_bundle() {
     let replicas = release.run(&service, 3);
 
     let ca = current_ca(&release).unwrap();
-    assert_eq!([bundle(&world, "Mutating"), bundle(&world, "Validating")], [ca.clone(), ca.clone()]);
-    replicas.iter().for_each(|replica| drop(handshake(&ca, replica).unwrap()));
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64();
+    assert_eq!(
+        [bundle(&world, "Mutating"), bundle(&world, "Validating")],
+        [ca.clone(), ca.clone()]
+    );
+    replicas
+        .iter()
+        .for_each(|replica| drop(handshake(&ca, replica).unwrap()));
+    let now = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap()
+        .as_secs_f64();
     let days_left = |which| ((replicas[0].metric(EXPIRY, &[which]) - now) / 86400.0).round();
-    assert_eq!([days_left("\"ca\""), days_left("\"serving\"")], [365.0, 30.0]);
+    assert_eq!(
+        [days_left("\"ca\""), days_left("\"serving\"")],
+        [365.0, 30.0]
+    );
 
     for kind in ["Mutating", "Validating"] {
         wipe_bundle(&world, kind);
@@ -71,12 +101,20 @@ fn a_deleted_ca_is_replaced_without_losing_an_admission() {
     let replicas = release.run(&service, 3);
     let ca = current_ca(&release).unwrap();
     without_losing_any(&world, &by_name("web", "svc-0000"), || {
-        world.delete(&release.object("v1", "Secret", "-ca")).admitted();
+        world
+            .delete(&release.object("v1", "Secret", "-ca"))
+            .admitted();
         until("there is a new CA", || current_ca(&release).is_some());
         let new = current_ca(&release).unwrap();
         assert_ne!(new, ca);
-        until("it is published beside the old", || bundle(&world, "Mutating") == format!("{new}{ca}"));
-        until("all serve from it", || replicas.iter().all(|replica| handshake(&new, replica).is_ok()));
+        until("it is published beside the old", || {
+            bundle(&world, "Mutating") == format!("{new}{ca}")
+        });
+        until("all serve from it", || {
+            replicas
+                .iter()
+                .all(|replica| handshake(&new, replica).is_ok())
+        });
     });
 }
 
@@ -89,8 +127,18 @@ fn a_replica_that_cannot_put_the_bundle_right_is_not_ready() {
     let service = release.service();
     let replicas = release.run(&service, 3);
 
-    let rules = r#"[{"op": "replace", "path": "/rules/0/verbs", "value": ["get", "list", "watch"]}]"#;
-    world.kubectl(&["patch", "clusterrole", "arnhook", "--type=json", "-p", rules]).ok();
+    let rules =
+        r#"[{"op": "replace", "path": "/rules/0/verbs", "value": ["get", "list", "watch"]}]"#;
+    world
+        .kubectl(&[
+            "patch",
+            "clusterrole",
+            "arnhook",
+            "--type=json",
+            "-p",
+            rules,
+        ])
+        .ok();
     let can_patch = [
         "auth",
         "can-i",
@@ -98,11 +146,20 @@ fn a_replica_that_cannot_put_the_bundle_right_is_not_ready() {
         "mutatingwebhookconfigurations/00-arnhook",
         "--as=system:serviceaccount:arnhook:arnhook",
     ];
-    until("the permission is gone", || world.kubectl(&can_patch).code != 0);
+    until("the permission is gone", || {
+        world.kubectl(&can_patch).code != 0
+    });
     wipe_bundle(&world, "Mutating");
-    until("no replica is ready", || !replicas.iter().any(Arnhook::is_ready));
-    assert_has(&get(&replicas[0].admin("/readyz")).unwrap().1, &["caBundle does not trust"]);
-    until("it says why", || replicas[0].process.log().contains("cannot patch resource"));
+    until("no replica is ready", || {
+        !replicas.iter().any(Arnhook::is_ready)
+    });
+    assert_has(
+        &get(&replicas[0].admin("/readyz")).unwrap().1,
+        &["caBundle does not trust"],
+    );
+    until("it says why", || {
+        replicas[0].process.log().contains("cannot patch resource")
+    });
 }
 
 #[test]
@@ -110,7 +167,8 @@ fn a_replica_that_cannot_put_the_bundle_right_is_not_ready() {
 fn no_admission_fails_across_rotations() {
     let aws = FakeAws::with_groups(1);
     let world = World::unregistered(&aws);
-    let values = json!({"aws": {"rate": 100}, "extraArgs": ["--ca-lifetime=24s", "--cert-lifetime=8s"]});
+    let values =
+        json!({"aws": {"rate": 100}, "extraArgs": ["--ca-lifetime=24s", "--cert-lifetime=8s"]});
     let release = Release::install(&world, Helm::V4, "arnhook", &values);
     let service = release.service();
     let replicas = release.run(&service, 2);
@@ -129,7 +187,10 @@ fn no_admission_fails_across_rotations() {
             cas.len() > 3 && bundle.matches("BEGIN").count() == 1
         });
     });
-    assert!(admissions > 100 && leaves.len() > 6 && largest_bundle == 2, "{admissions} {leaves:?} {largest_bundle}");
+    assert!(
+        admissions > 100 && leaves.len() > 6 && largest_bundle == 2,
+        "{admissions} {leaves:?} {largest_bundle}"
+    );
 }
 
 #[test]
@@ -153,7 +214,9 @@ fn a_rolling_restart_under_load_loses_no_admission() {
             service.route_to(replicas.iter().map(|replica| replica.port));
             assert!(old.process.wait().success());
         }
-        until("the new ones are in use", || replicas.iter().map(answered).sum::<f64>() > 20.0);
+        until("the new ones are in use", || {
+            replicas.iter().map(answered).sum::<f64>() > 20.0
+        });
     });
 }
 
@@ -163,10 +226,16 @@ fn a_secret_of_someone_elses_is_left_alone() {
     let aws = FakeAws::start();
     let world = World::unregistered(&aws);
     let release = Release::install(&world, Helm::V4, "arnhook", &json!({}));
-    let secret =
-        world.create(&merged(&release.object("v1", "Secret", "-ca"), json!({"stringData": {"a": "b"}}))).admitted();
+    let secret = world
+        .create(&merged(
+            &release.object("v1", "Secret", "-ca"),
+            json!({"stringData": {"a": "b"}}),
+        ))
+        .admitted();
     let replica = release.spawn(1).remove(0);
-    until("it says so", || replica.process.log().contains("is left as it is"));
+    until("it says so", || {
+        replica.process.log().contains("is left as it is")
+    });
     assert!(!replica.is_ready() && world.get(&secret) == secret);
     world.delete(&secret).admitted();
     replica.ready();

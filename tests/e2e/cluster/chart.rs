@@ -13,9 +13,20 @@ use crate::rig::{assert_has, assert_lacks, by_name, merged, repo, until};
 
 fn template(release: &str, values: &Value) -> Output {
     let mut helm = clean_command(tool("cluster", "helm"));
-    helm.args(["template", release, "--kube-version=1.34.0", "-n", "arnhook", "-f", "-"])
-        .arg(repo("deploy/helm/arnhook"));
-    let values = merged(&json!({"image": {"repository": "registry.example/arnhook"}}), values.clone());
+    helm.args([
+        "template",
+        release,
+        "--kube-version=1.34.0",
+        "-n",
+        "arnhook",
+        "-f",
+        "-",
+    ])
+    .arg(repo("deploy/helm/arnhook"));
+    let values = merged(
+        &json!({"image": {"repository": "registry.example/arnhook"}}),
+        values.clone(),
+    );
     run_with_input(&mut helm, values.to_string().as_bytes())
 }
 
@@ -60,8 +71,18 @@ fn renders_the_same_twice_and_follows_its_values() {
             "ArnhookStaleBindings",
         ],
     );
-    let kinds: Vec<Value> = objects(&yaml).iter().map(|object| object["kind"].clone()).collect();
-    for kind in ["Certificate", "Issuer", "NetworkPolicy", "ServiceMonitor", "PrometheusRule", "PodDisruptionBudget"] {
+    let kinds: Vec<Value> = objects(&yaml)
+        .iter()
+        .map(|object| object["kind"].clone())
+        .collect();
+    for kind in [
+        "Certificate",
+        "Issuer",
+        "NetworkPolicy",
+        "ServiceMonitor",
+        "PrometheusRule",
+        "PodDisruptionBudget",
+    ] {
         assert!(kinds.contains(&json!(kind)), "{kind}");
     }
 }
@@ -72,7 +93,9 @@ fn any_release_name_gives_a_registration_that_runs_before_the_controllers() {
     for release in ["zebra", "9lives", &"z".repeat(53)] {
         let all = objects(&template(release, &json!({})).ok());
         let name = |kind: &str| {
-            all.iter().find(|object| object["kind"] == kind).unwrap()["metadata"]["name"].as_str().unwrap()
+            all.iter().find(|object| object["kind"] == kind).unwrap()["metadata"]["name"]
+                .as_str()
+                .unwrap()
         };
         assert!(
             name("MutatingWebhookConfiguration").starts_with("00-")
@@ -88,9 +111,18 @@ fn a_wrong_value_is_refused_by_name() {
     for (values, words) in [
         (json!({"image": {"repository": ""}}), "set image.repository"),
         (json!({"replica": 3}), "replica"),
-        (json!({"policy": {"rules": [{"namespaces": ["a"], "name": ["b"]}]}}), "'name' not allowed"),
-        (json!({"certificates": {"mode": "secret"}}), "set certificates."),
-        (json!({"rebind": {"enabled": true}, "watch": {"enabled": false}}), "needs watch.enabled"),
+        (
+            json!({"policy": {"rules": [{"namespaces": ["a"], "name": ["b"]}]}}),
+            "'name' not allowed",
+        ),
+        (
+            json!({"certificates": {"mode": "secret"}}),
+            "set certificates.",
+        ),
+        (
+            json!({"rebind": {"enabled": true}, "watch": {"enabled": false}}),
+            "needs watch.enabled",
+        ),
     ] {
         assert_has(&template("arnhook", &values).failed(), &[words]);
     }
@@ -101,29 +133,49 @@ fn a_wrong_value_is_refused_by_name() {
 fn the_plain_manifests_are_the_charts() {
     let fresh = tempfile::tempdir().unwrap();
     run(clean_command(repo("deploy/render-manifests")).arg(fresh.path())).ok();
-    let difference = run(clean_command("diff").arg("-ru").arg(repo("deploy/manifests")).arg(fresh.path()));
-    assert_eq!(difference.code, 0, "run make generate\n{}", difference.stdout);
+    let difference = run(clean_command("diff")
+        .arg("-ru")
+        .arg(repo("deploy/manifests"))
+        .arg(fresh.path()));
+    assert_eq!(
+        difference.code, 0,
+        "run make generate\n{}",
+        difference.stdout
+    );
 }
 
 fn installs_upgrades_and_uninstalls(helm: Helm, force: &[&str]) {
     let aws = FakeAws::with_groups(1);
     let world = World::unregistered(&aws);
-    let release = Release::install(&world, helm, "zebra", &json!({"watch": {"interval": "200ms"}}));
+    let release = Release::install(
+        &world,
+        helm,
+        "zebra",
+        &json!({"watch": {"interval": "200ms"}}),
+    );
     let service = release.service();
     let replicas = release.run(&service, 2);
     let binding = by_name("web", "svc-0000");
     assert_eq!(world.create(&binding).arn(), aws.arn("svc-0000"));
     aws.add("svc-0000", &[]);
-    until("the watcher may send its Event", || !world.events("web", "TargetGroupReplaced").is_empty());
+    until("the watcher may send its Event", || {
+        !world.events("web", "TargetGroupReplaced").is_empty()
+    });
 
     for args in [&["upgrade"][..], &[&["upgrade"], force].concat()] {
         retry_on_conflict(|| release.helm(args, &json!({"networkPolicy": {"enabled": true}})));
-        until("admissions work", || world.dry_run(&by_name("again", "svc-0000")).code == 200);
+        until("admissions work", || {
+            world.dry_run(&by_name("again", "svc-0000")).code == 200
+        });
     }
-    replicas.iter().for_each(|replica| assert_lacks(&replica.process.log(), &["forbidden"]));
+    replicas
+        .iter()
+        .for_each(|replica| assert_lacks(&replica.process.log(), &["forbidden"]));
     drop(replicas);
 
-    world.helm(helm, &["uninstall", "zebra", "-n", "arnhook"]).ok();
+    world
+        .helm(helm, &["uninstall", "zebra", "-n", "arnhook"])
+        .ok();
     for kind in ["Mutating", "Validating"] {
         assert_eq!(world.find(&registration(kind, "00-zebra-arnhook")), None);
     }
@@ -146,15 +198,31 @@ fn helm_4_installs_upgrades_and_uninstalls() {
 fn the_pod_is_restricted_and_may_do_only_what_it_needs() {
     let aws = FakeAws::with_groups(1);
     let world = World::unregistered(&aws);
-    world.kubectl(&["label", "namespace", "arnhook", "pod-security.kubernetes.io/enforce=restricted"]).ok();
+    world
+        .kubectl(&[
+            "label",
+            "namespace",
+            "arnhook",
+            "pod-security.kubernetes.io/enforce=restricted",
+        ])
+        .ok();
     let release = Release::install(&world, Helm::V4, "zebra", &json!({}));
     let template = &world.get(&release.object("apps/v1", "Deployment", ""))["spec"]["template"];
-    world.dry_run(&merged(&reference("v1", "Pod", "arnhook", "pod"), template.clone())).admitted();
+    world
+        .dry_run(&merged(
+            &reference("v1", "Pod", "arnhook", "pod"),
+            template.clone(),
+        ))
+        .admitted();
     for (verb, resource, namespace) in [
         ("get", "secrets/other", "arnhook"),
         ("create", "secrets", "arnhook"),
         ("create", "configmaps", "arnhook"),
-        ("patch", "mutatingwebhookconfigurations/aws-load-balancer-webhook", "default"),
+        (
+            "patch",
+            "mutatingwebhookconfigurations/aws-load-balancer-webhook",
+            "default",
+        ),
         ("delete", "targetgroupbindings", "default"),
         ("create", "targetgroupbindings", "default"),
     ] {
@@ -195,7 +263,10 @@ fn it_serves_a_certificate_that_the_user_brings() {
     let release = Release::install(&world, Helm::V4, "arnhook", &own);
     let service = release.service();
     let _replicas = release.run(&service, 1);
-    assert_eq!(world.dry_run(&by_name("again", "svc-0000")).arn(), aws.arn("svc-0000"));
+    assert_eq!(
+        world.dry_run(&by_name("again", "svc-0000")).arn(),
+        aws.arn("svc-0000")
+    );
 }
 
 #[test]
@@ -205,7 +276,9 @@ fn the_api_server_takes_what_every_value_renders_and_the_plain_manifests() {
     let world = World::unregistered(&aws);
     let all = objects(&template("full", &everything()).ok());
     let built_in = all.iter().filter(|object| {
-        !["cert-manager", "monitoring"].iter().any(|group| object["apiVersion"].as_str().unwrap().starts_with(group))
+        !["cert-manager", "monitoring"]
+            .iter()
+            .any(|group| object["apiVersion"].as_str().unwrap().starts_with(group))
     });
     world
         .kubectl_on(
@@ -213,5 +286,12 @@ fn the_api_server_takes_what_every_value_renders_and_the_plain_manifests() {
             &json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(built_in)}),
         )
         .ok();
-    world.kubectl(&["apply", "--dry-run=server", "-k", repo("deploy/manifests").to_str().unwrap()]).ok();
+    world
+        .kubectl(&[
+            "apply",
+            "--dry-run=server",
+            "-k",
+            repo("deploy/manifests").to_str().unwrap(),
+        ])
+        .ok();
 }

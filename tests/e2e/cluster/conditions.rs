@@ -14,7 +14,9 @@ use crate::rig::rebinding::with_finalizer;
 use crate::rig::stand_in::TlsServer;
 use crate::rig::upstream::{self, FINALIZER};
 use crate::rig::world::World;
-use crate::rig::{NAME, REBIND, RUNTIME, TAGS, assert_has, binding, by_arn, by_name, https, merged, until};
+use crate::rig::{
+    NAME, REBIND, RUNTIME, TAGS, assert_has, binding, by_arn, by_name, https, merged, until,
+};
 
 const STORED: usize = 40;
 const REQUESTS: usize = 600;
@@ -40,7 +42,10 @@ impl Tap {
             let review: Value = serde_json::from_slice(&body).unwrap();
             let response = json!({"response": {"uid": review["request"]["uid"], "allowed": true}});
             *kept.lock().unwrap() = review.clone();
-            ([("content-type", "application/json")], merged(&review, response).to_string())
+            (
+                [("content-type", "application/json")],
+                merged(&review, response).to_string(),
+            )
         };
         let server = TlsServer::start(&world.certs, axum::Router::new().fallback(keep));
         let webhook = json!({
@@ -48,12 +53,20 @@ impl Tap {
             "clientConfig": {"url": format!("https://127.0.0.1:{}", server.port), "caBundle": world.certs.bundle()},
             "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["targetgroupbindings"]}],
         });
-        world.create(&merged(&registration("Mutating", "0-tap"), json!({"webhooks": [webhook]}))).admitted();
+        world
+            .create(&merged(
+                &registration("Mutating", "0-tap"),
+                json!({"webhooks": [webhook]}),
+            ))
+            .admitted();
         until("the tap is called", || {
             world.dry_run(&by_name("probe", ""));
             !last.lock().unwrap().is_null()
         });
-        Self { last, _server: server }
+        Self {
+            last,
+            _server: server,
+        }
     }
 }
 
@@ -64,11 +77,19 @@ fn changes(random: &mut Rng, arns: &[String; 2], often: f32) -> Value {
         ("annotations", NAME, json!([null, "web", "api"])),
         ("annotations", TAGS, json!([null, "app=web", "app=api"])),
         ("annotations", REBIND, json!([null, "true", "true"])),
-        ("annotations", "arnhook.dev/retarget", json!([null, null, r#"{"to":"name:api"}"#])),
+        (
+            "annotations",
+            "arnhook.dev/retarget",
+            json!([null, null, r#"{"to":"name:api"}"#]),
+        ),
         ("labels", label, json!(["mine"])),
         ("labels", label, json!(["mine"])),
         ("metadata", "finalizers", json!([null, [FINALIZER]])),
-        ("spec", "targetGroupARN", json!([null, "", "web", "api", arns[0], arns[1]])),
+        (
+            "spec",
+            "targetGroupARN",
+            json!([null, "", "web", "api", arns[0], arns[1]]),
+        ),
         ("spec", "targetGroupName", json!([null, "", "web", "api"])),
         ("spec", "targetType", json!([null, "ip", "instance"])),
         ("spec", "targetGroupProtocol", json!([null, "HTTP"])),
@@ -90,16 +111,31 @@ fn changes(random: &mut Rng, arns: &[String; 2], often: f32) -> Value {
 /// Bindings in every shape that a cluster can hold, stored before any webhook is there.
 fn store_bindings(world: &World, random: &mut Rng, arns: &[String; 2]) -> Vec<Value> {
     for kind in ["Mutating", "Validating"] {
-        world.delete(&registration(kind, upstream::REGISTRATION)).admitted();
+        world
+            .delete(&registration(kind, upstream::REGISTRATION))
+            .admitted();
     }
     let twins = ["a", "b"].map(|name| by_arn(name, &arns[0]));
     world.create(&twins[0]).admitted();
-    until("they are gone", || [&twins[1], &by_name("probe", "")].iter().all(|b| world.dry_run(b).code == 200));
+    until("they are gone", || {
+        [&twins[1], &by_name("probe", "")]
+            .iter()
+            .all(|b| world.dry_run(b).code == 200)
+    });
     let store = |index: usize| {
-        let shape = merged(&binding(&format!("b{index}"), json!({}), json!({})), changes(random, arns, 0.35));
+        let shape = merged(
+            &binding(&format!("b{index}"), json!({}), json!({})),
+            changes(random, arns, 0.35),
+        );
         let arn = json!({"spec": {"targetGroupARN": if index == 0 { "" } else { &arns[0] }}});
-        let stored = world.create(&with_finalizer(&merged(&shape, arn))).admitted();
-        if index.is_multiple_of(4) { world.delete(&stored).admitted() } else { stored }
+        let stored = world
+            .create(&with_finalizer(&merged(&shape, arn)))
+            .admitted();
+        if index.is_multiple_of(4) {
+            world.delete(&stored).admitted()
+        } else {
+            stored
+        }
     };
     (0..STORED).map(store).collect()
 }
@@ -108,7 +144,11 @@ fn dry_run(world: &World, object: &Value) -> Reply {
     if object["metadata"]["uid"].is_null() {
         return world.dry_run(object);
     }
-    world.send(world.request(Method::PUT, &format!("{}?dryRun=All", path(object))).json(object))
+    world.send(
+        world
+            .request(Method::PUT, &format!("{}?dryRun=All", path(object)))
+            .json(object),
+    )
 }
 
 /// All that arnhook ever patches.
@@ -126,32 +166,64 @@ fn the_api_server_with_the_conditions_gives_the_answer_of_the_code_without_them(
     let stored = store_bindings(&world, &mut random, &arns);
     // No Lease can have that name, so the watcher never starts, and the stored bindings stay as they are.
     let mut world = world.registered(&["--aws-rate=10000", "--rebind", "--lease=NONE"]);
-    let (tap, client) = (Tap::register(&world), https(&world.serving_certs.ca).build().unwrap());
+    let (tap, client) = (
+        Tap::register(&world),
+        https(&world.serving_certs.ca).build().unwrap(),
+    );
 
     let (new, mut needing_us) = (binding("new", json!({}), json!({})), Vec::new());
     for index in 0..REQUESTS {
         let is_create = index.is_multiple_of(5);
-        let (base, often) = if is_create { (&new, 0.4) } else { (&stored[random.usize(..STORED)], 0.15) };
+        let (base, often) = if is_create {
+            (&new, 0.4)
+        } else {
+            (&stored[random.usize(..STORED)], 0.15)
+        };
         let object = merged(base, changes(&mut random, &arns, often));
         let real = dry_run(&world, &object);
         let review = tap.last.lock().unwrap().take();
         let direct = RUNTIME.block_on(post(&client, &world.server().url("/mutate"), &review));
         let brief = |object: &Value| merged(object, json!({"metadata": {"managedFields": null}}));
-        let story = format!("from {} to {}: {} but {}", brief(base), brief(&object), real.message, direct.message);
+        let story = format!(
+            "from {} to {}: {} but {}",
+            brief(base),
+            brief(&object),
+            real.message,
+            direct.message
+        );
         if direct.code != 200 {
-            assert!(real.code == direct.code && real.message.ends_with(&direct.message), "{story}");
+            assert!(
+                real.code == direct.code && real.message.ends_with(&direct.message),
+                "{story}"
+            );
         } else if real.code != 422 {
-            assert_eq!((real.code, patched_parts(&real.object)), (200, patched_parts(&direct.object)), "{story}");
-            assert!(!is_create || real.warnings.len() == direct.warnings.len(), "{story}");
+            assert_eq!(
+                (real.code, patched_parts(&real.object)),
+                (200, patched_parts(&direct.object)),
+                "{story}"
+            );
+            assert!(
+                !is_create || real.warnings.len() == direct.warnings.len(),
+                "{story}"
+            );
         }
-        if direct.code != 200 || direct.object["spec"]["targetGroupARN"] != object["spec"]["targetGroupARN"] {
+        if direct.code != 200
+            || direct.object["spec"]["targetGroupARN"] != object["spec"]["targetGroupARN"]
+        {
             needing_us.push(object);
         }
     }
 
-    assert!((REQUESTS / 5..REQUESTS * 4 / 5).contains(&needing_us.len()), "{} need us", needing_us.len());
+    assert!(
+        (REQUESTS / 5..REQUESTS * 4 / 5).contains(&needing_us.len()),
+        "{} need us",
+        needing_us.len()
+    );
     world.stop();
     for object in needing_us {
-        assert_has(&dry_run(&world, &object).message, &["failed calling webhook \"resolve.arnhook.dev\""]);
+        assert_has(
+            &dry_run(&world, &object).message,
+            &["failed calling webhook \"resolve.arnhook.dev\""],
+        );
     }
 }

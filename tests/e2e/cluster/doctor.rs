@@ -15,7 +15,11 @@ use crate::rig::{ACCOUNT, Certs, REGION, assert_has, by_name, eventually, merged
 fn says(world: &World, args: &[&str], code: i32, words: &[&str]) {
     eventually(&format!("doctor says {words:?}"), || {
         let output = run(world.arnhook_command().arg("doctor").args(args));
-        if output.code == code && words.iter().all(|word| output.stdout.contains(word)) { Ok(()) } else { Err(output) }
+        if output.code == code && words.iter().all(|word| output.stdout.contains(word)) {
+            Ok(())
+        } else {
+            Err(output)
+        }
     });
 }
 
@@ -27,13 +31,15 @@ fn the_cause_of_a_denial_survives_the_api_server() {
     let details = || {
         let status = world.dry_run(&by_name("web", "absent")).object;
         let causes = status["details"]["causes"].as_array().unwrap().iter();
-        Value::from_iter(causes.map(|cause| (cause["reason"].as_str().unwrap(), cause["message"].clone())))
+        Value::from_iter(
+            causes.map(|cause| (cause["reason"].as_str().unwrap(), cause["message"].clone())),
+        )
     };
-    let not_found =
-        json!({"arnhook.dev/cause": "not_found", "arnhook.dev/account": ACCOUNT, "arnhook.dev/region": REGION});
+    let not_found = json!({"arnhook.dev/cause": "not_found", "arnhook.dev/account": ACCOUNT, "arnhook.dev/region": REGION});
     assert_eq!(details(), not_found);
     aws.state().expired_keys.insert("testing".into());
-    let refused = json!({"arnhook.dev/cause": "aws_refused", "arnhook.dev/aws-error": "credentials"});
+    let refused =
+        json!({"arnhook.dev/cause": "aws_refused", "arnhook.dev/aws-error": "credentials"});
     assert_eq!(details(), merged(&not_found, refused));
     says(&world, &[], 1, &["arnhook has no valid AWS credentials"]);
 }
@@ -43,7 +49,9 @@ fn the_cause_of_a_denial_survives_the_api_server() {
 fn names_a_missing_crd_and_a_missing_registration() {
     let aws = FakeAws::with_groups(1);
     let cluster = Cluster::start();
-    let without_crd = run(arnhook::command(&aws.url).env("KUBECONFIG", &cluster.kubeconfig).arg("doctor"));
+    let without_crd = run(arnhook::command(&aws.url)
+        .env("KUBECONFIG", &cluster.kubeconfig)
+        .arg("doctor"));
     assert_eq!(without_crd.code, 1);
     assert_has(&without_crd.stdout, &["there is no TargetGroupBinding CRD"]);
     cluster.install_crd(&Crd::Old.path());
@@ -53,7 +61,11 @@ fn names_a_missing_crd_and_a_missing_registration() {
         &world,
         &[],
         1,
-        &["but not spec.targetGroupName", "no MutatingWebhookConfiguration", "install or upgrade the chart"],
+        &[
+            "but not spec.targetGroupName",
+            "no MutatingWebhookConfiguration",
+            "install or upgrade the chart",
+        ],
     );
 }
 
@@ -76,9 +88,24 @@ fn installed() -> (FakeAws, World) {
 fn passes_a_healthy_installation_and_names_a_wrong_region_or_namespace() {
     let (_aws, world) = installed();
     says(&world, &[], 0, &HEALTHY);
-    says(&world, &["--target-group=svc-0000"], 0, &["\"svc-0000\" is admitted"]);
-    says(&world, &["--target-group=elsewhere"], 1, &["wrong region or account", "aws.region"]);
-    says(&world, &["-n", "absent"], 1, &["the namespace does not exist"]);
+    says(
+        &world,
+        &["--target-group=svc-0000"],
+        0,
+        &["\"svc-0000\" is admitted"],
+    );
+    says(
+        &world,
+        &["--target-group=elsewhere"],
+        1,
+        &["wrong region or account", "aws.region"],
+    );
+    says(
+        &world,
+        &["-n", "absent"],
+        1,
+        &["the namespace does not exist"],
+    );
 
     let node = |region: &str| {
         merged(
@@ -87,10 +114,21 @@ fn passes_a_healthy_installation_and_names_a_wrong_region_or_namespace() {
         )
     };
     world.create(&node("eu-west-1")).admitted();
-    says(&world, &[], 1, &["likely cause: wrong region", "(AWS_REGION) to eu-west-1"]);
+    says(
+        &world,
+        &[],
+        1,
+        &["likely cause: wrong region", "(AWS_REGION) to eu-west-1"],
+    );
     world.replace(&node(REGION)).admitted();
     says(&world, &[], 0, &HEALTHY);
-    assert_eq!(world.list("/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings").len(), 0, "it wrote nothing");
+    assert_eq!(
+        world
+            .list("/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings")
+            .len(),
+        0,
+        "it wrote nothing"
+    );
 }
 
 #[test]
@@ -98,11 +136,20 @@ fn passes_a_healthy_installation_and_names_a_wrong_region_or_namespace() {
 fn names_a_missing_permission_and_an_aws_that_is_out_of_reach() {
     let (aws, world) = installed();
 
-    for (action, words) in
-        [("DescribeTargetGroups", "elasticloadbalancing:DescribeTargetGroups"), ("GetResources", "tag:GetResources")]
-    {
+    for (action, words) in [
+        (
+            "DescribeTargetGroups",
+            "elasticloadbalancing:DescribeTargetGroups",
+        ),
+        ("GetResources", "tag:GetResources"),
+    ] {
         aws.state().forbidden_actions = [action].into();
-        says(&world, &[], 1, &["no IAM permission", words, "iam-policy.json"]);
+        says(
+            &world,
+            &[],
+            1,
+            &["no IAM permission", words, "iam-policy.json"],
+        );
     }
     aws.state().forbidden_actions.clear();
     aws.set_fault(Some(Fault::Reset));
@@ -115,15 +162,32 @@ fn names_a_registration_that_runs_late_or_leaves_the_namespace_out() {
     let (_aws, world) = installed();
 
     let ours = world.get(&registration("Mutating", "00-arnhook"));
-    let late = merged(&ours, json!({"metadata": {"name": "zz-arnhook", "resourceVersion": null}}));
+    let late = merged(
+        &ours,
+        json!({"metadata": {"name": "zz-arnhook", "resourceVersion": null}}),
+    );
     world.delete(&ours).admitted();
     world.create(&late).admitted();
-    says(&world, &[], 1, &["zz-arnhook runs after aws-load-balancer-webhook", "starts with 00-"]);
+    says(
+        &world,
+        &[],
+        1,
+        &[
+            "zz-arnhook runs after aws-load-balancer-webhook",
+            "starts with 00-",
+        ],
+    );
     world.delete(&late).admitted();
     let mut narrow = merged(&late, json!({"metadata": {"name": "00-arnhook"}}));
-    narrow["webhooks"][1]["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": "arnhook"}});
+    narrow["webhooks"][1]["namespaceSelector"] =
+        json!({"matchLabels": {"kubernetes.io/metadata.name": "arnhook"}});
     world.create(&narrow).admitted();
-    says(&world, &[], 1, &["leaves out namespace default", "namespaceSelector"]);
+    says(
+        &world,
+        &[],
+        1,
+        &["leaves out namespace default", "namespaceSelector"],
+    );
     says(&world, &["-n", "arnhook"], 0, &HEALTHY);
 }
 
@@ -132,8 +196,18 @@ fn names_a_registration_that_runs_late_or_leaves_the_namespace_out() {
 fn names_a_closed_port_and_an_untrusted_certificate() {
     let (_aws, mut world) = installed();
     world.stop();
-    says(&world, &["-n", "arnhook"], 1, &["the port is closed to the control plane", "security group"]);
+    says(
+        &world,
+        &["-n", "arnhook"],
+        1,
+        &["the port is closed to the control plane", "security group"],
+    );
     let other_certs = Certs::new();
     let _impostor = Arnhook::with_files(world.arnhook_command(), &other_certs, world.port, &[]);
-    says(&world, &["-n", "arnhook"], 1, &["untrusted certificate", "caBundle"]);
+    says(
+        &world,
+        &["-n", "arnhook"],
+        1,
+        &["untrusted certificate", "caBundle"],
+    );
 }

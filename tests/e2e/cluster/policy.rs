@@ -10,7 +10,10 @@ use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;
 use crate::rig::upstream::FINALIZER;
 use crate::rig::world::World;
-use crate::rig::{NAME, assert_has, assert_lacks, auto_mode, by_arn, by_name, by_tags, in_namespace, merged, until};
+use crate::rig::{
+    NAME, assert_has, assert_lacks, auto_mode, by_arn, by_name, by_tags, in_namespace, merged,
+    until,
+};
 
 const CONTROLLER: &str = "system:serviceaccount:kube-system:aws-load-balancer-controller";
 
@@ -32,14 +35,29 @@ fn world() -> (FakeAws, World, Groups) {
     let aws = FakeAws::start();
     let world = World::unregistered(&aws);
     world.install_auto_mode();
-    ["shop", "edge"].into_iter().for_each(|namespace| world.add_namespace(namespace));
+    ["shop", "edge"]
+        .into_iter()
+        .for_each(|namespace| world.add_namespace(namespace));
     let own = aws.add("shop-web", &[("tier", "front")]);
     let owned = aws.add("tf-2026", &[("owner", "shop")]);
-    let secret = aws.add("payments", &[("app", "pay"), ("tier", "front"), ("owner", "bank")]);
+    let secret = aws.add(
+        "payments",
+        &[("app", "pay"), ("tier", "front"), ("owner", "bank")],
+    );
     let far = aws.add_in("111122223333", "shop-far", &[]);
     let role = json!({"spec": {"iamRoleArnToAssume": aws.trust("111122223333", None)}});
 
-    (aws, world, Groups { own, owned, secret, far, role })
+    (
+        aws,
+        world,
+        Groups {
+            own,
+            owned,
+            secret,
+            far,
+            role,
+        },
+    )
 }
 
 fn policy(mode: &str) -> Value {
@@ -60,7 +78,9 @@ fn enforce(world: &World, secret: &str) -> (Balancer, Vec<Arnhook>) {
     let release = Release::install(world, Helm::V4, "arnhook", &policy("enforce"));
     let service = release.service();
     let replicas = release.run(&service, 1);
-    until("it denies", || world.dry_run(&shop(&by_arn("b", secret))).code == 403);
+    until("it denies", || {
+        world.dry_run(&shop(&by_arn("b", secret))).code == 403
+    });
     (service, replicas)
 }
 
@@ -68,7 +88,12 @@ fn enforce(world: &World, secret: &str) -> (Balancer, Vec<Arnhook>) {
 #[ignore = "needs make test"]
 fn a_policy_in_warn_mode_warns_and_stops_nothing() {
     let (_aws, world, Groups { secret, .. }) = world();
-    let release = Release::install(&world, Helm::V4, "arnhook", &json!({"serviceWarnings": {"enabled": false}}));
+    let release = Release::install(
+        &world,
+        Helm::V4,
+        "arnhook",
+        &json!({"serviceWarnings": {"enabled": false}}),
+    );
     let validating = registration("Validating", "00-arnhook");
     assert_eq!(world.find(&validating), None);
     let service = release.service();
@@ -76,9 +101,16 @@ fn a_policy_in_warn_mode_warns_and_stops_nothing() {
     release.helm(&["upgrade"], &policy("warn")).ok();
     let replicas = release.run(&service, 1);
     until("it warns", || {
-        world.dry_run(&literal).warnings.concat().contains("will be denied once the policy is enforced")
+        world
+            .dry_run(&literal)
+            .warnings
+            .concat()
+            .contains("will be denied once the policy is enforced")
     });
-    assert_eq!(world.dry_run(&shop(&by_name("b", "payments"))).arn(), secret);
+    assert_eq!(
+        world.dry_run(&shop(&by_name("b", "payments"))).arn(),
+        secret
+    );
     assert!(replicas[0].metric("arnhook_policy_verdicts_total", &["warned"]) >= 2.0);
     drop(replicas);
     world.dry_run(&literal).admitted();
@@ -87,7 +119,17 @@ fn a_policy_in_warn_mode_warns_and_stops_nothing() {
 #[test]
 #[ignore = "needs make test"]
 fn a_namespace_gets_its_own_groups_and_no_others() {
-    let (aws, world, Groups { own, owned, secret, far, role }) = world();
+    let (
+        aws,
+        world,
+        Groups {
+            own,
+            owned,
+            secret,
+            far,
+            role,
+        },
+    ) = world();
     let (_service, replicas) = enforce(&world, &secret);
     for (allowed, arn) in [
         (by_name("b", "shop-web"), &own),
@@ -97,22 +139,41 @@ fn a_namespace_gets_its_own_groups_and_no_others() {
     ] {
         assert_eq!(&world.dry_run(&shop(&allowed)).arn(), arn);
     }
-    assert_eq!(world.dry_run(&in_namespace(&merged(&by_name("b", "shop-far"), role.clone()), "edge")).arn(), far);
+    assert_eq!(
+        world
+            .dry_run(&in_namespace(
+                &merged(&by_name("b", "shop-far"), role.clone()),
+                "edge"
+            ))
+            .arn(),
+        far
+    );
 
     for refused in [
         by_name("b", "payments"),
         by_arn("b", "payments"),
         by_arn("b", &secret),
         by_arn("b", &format!(" {secret}")),
-        merged(&by_arn("b", &secret), json!({"apiVersion": "elbv2.k8s.aws/v1alpha1"})),
+        merged(
+            &by_arn("b", &secret),
+            json!({"apiVersion": "elbv2.k8s.aws/v1alpha1"}),
+        ),
         merged(&by_arn("b", &secret), stack_labels()),
-        merged(&auto_mode(&by_arn("b", &secret)), json!({"spec": {"targetType": "ip"}})),
+        merged(
+            &auto_mode(&by_arn("b", &secret)),
+            json!({"spec": {"targetType": "ip"}}),
+        ),
     ] {
-        world.create(&shop(&refused)).denied(403, &["namespace \"shop\"", "\"payments\"", "groups named shop-*"]);
+        world.create(&shop(&refused)).denied(
+            403,
+            &["namespace \"shop\"", "\"payments\"", "groups named shop-*"],
+        );
     }
     aws.take_calls();
     for refused in [by_name("b", "shop-far"), by_arn("b", &far)] {
-        world.create(&shop(&merged(&refused, role.clone()))).denied(403, &["No rule lets it use that role"]);
+        world
+            .create(&shop(&merged(&refused, role.clone())))
+            .denied(403, &["No rule lets it use that role"]);
     }
     assert_eq!(aws.count("AssumeRole"), 0);
 
@@ -125,35 +186,78 @@ fn no_denial_names_a_group_outside_the_rules_that_the_user_did_not_name() {
     let (_aws, world, Groups { secret, .. }) = world();
     let _running = enforce(&world, &secret);
     for (object, code, words) in [
-        (by_tags("b", "app=pay"), 403, "the target group with tags \"app=pay\""),
-        (merged(&by_tags("b", "app=pay"), json!({"spec": {"targetType": "instance"}})), 403, "policy does not let"),
-        (by_tags("b", "tier=front"), 400, "\"shop-web\", plus 1 that policy keeps from being named"),
+        (
+            by_tags("b", "app=pay"),
+            403,
+            "the target group with tags \"app=pay\"",
+        ),
+        (
+            merged(
+                &by_tags("b", "app=pay"),
+                json!({"spec": {"targetType": "instance"}}),
+            ),
+            403,
+            "policy does not let",
+        ),
+        (
+            by_tags("b", "tier=front"),
+            400,
+            "\"shop-web\", plus 1 that policy keeps from being named",
+        ),
         (by_tags("b", "app=pay,x=y"), 400, "Policy keeps 1 similar"),
         (by_name("b", "paymentz"), 400, "Policy keeps 1 similar"),
     ] {
-        assert_lacks(&world.create(&shop(&object)).denied(code, &[words]), &["payments"]);
+        assert_lacks(
+            &world.create(&shop(&object)).denied(code, &[words]),
+            &["payments"],
+        );
     }
 }
 
 #[test]
 #[ignore = "needs make test"]
 fn no_update_reaches_another_group_and_a_binding_from_before_the_policy_lives_on() {
-    let (aws, world, Groups { own, secret, role, .. }) = world();
+    let (
+        aws,
+        world,
+        Groups {
+            own, secret, role, ..
+        },
+    ) = world();
     let ledger = aws.add("ledger", &[]);
     let older = shop(&by_arn("older", &ledger));
     world.create(&older).admitted();
     let _running = enforce(&world, &secret);
     let spare = aws.add("shop-spare", &[]);
-    let (mine, disguised) =
-        (shop(&by_name("mine", "shop-web")), shop(&merged(&by_arn("disguised", &spare), stack_labels())));
-    let auto = shop(&merged(&auto_mode(&by_arn("auto", &own)), json!({"spec": {"targetType": "ip"}})));
-    [&mine, &disguised, &auto].into_iter().for_each(|binding| drop(world.create(binding).admitted()));
-    world.patch(&mine, json!({"metadata": {"annotations": {NAME: "payments"}}})).denied(403, &["policy does not let"]);
-    world.patch(&auto, json!({"spec": {"targetGroupARN": secret}})).denied(403, &["policy does not let"]);
+    let (mine, disguised) = (
+        shop(&by_name("mine", "shop-web")),
+        shop(&merged(&by_arn("disguised", &spare), stack_labels())),
+    );
+    let auto = shop(&merged(
+        &auto_mode(&by_arn("auto", &own)),
+        json!({"spec": {"targetType": "ip"}}),
+    ));
+    [&mine, &disguised, &auto]
+        .into_iter()
+        .for_each(|binding| drop(world.create(binding).admitted()));
+    world
+        .patch(
+            &mine,
+            json!({"metadata": {"annotations": {NAME: "payments"}}}),
+        )
+        .denied(403, &["policy does not let"]);
+    world
+        .patch(&auto, json!({"spec": {"targetGroupARN": secret}}))
+        .denied(403, &["policy does not let"]);
     for binding in [&mine, &disguised, &older] {
-        world.patch(binding, role.clone()).denied(403, &["through role"]);
+        world
+            .patch(binding, role.clone())
+            .denied(403, &["through role"]);
     }
-    assert_eq!(world.replace(&shop(&by_name("older", "ledger"))).arn(), ledger);
+    assert_eq!(
+        world.replace(&shop(&by_name("older", "ledger"))).arn(),
+        ledger
+    );
 }
 
 #[test]
@@ -163,12 +267,26 @@ fn while_arnhook_is_down_only_the_controller_and_existing_bindings_get_past_the_
     let older = shop(&by_arn("older", &aws.add("ledger", &[])));
     world.create(&older).admitted();
     let (_service, replicas) = enforce(&world, &secret);
-    let (mine, literal) = (shop(&by_name("mine", "shop-web")), shop(&by_arn("b", &secret)));
+    let (mine, literal) = (
+        shop(&by_name("mine", "shop-web")),
+        shop(&by_arn("b", &secret)),
+    );
     world.create(&mine).admitted();
     drop(replicas);
-    assert_has(&world.create(&shop(&by_arn("b", &own))).message, &["failed calling webhook \"policy.arnhook.dev\""]);
-    let as_controller = world.request(Method::POST, &collection(&literal)).header("Impersonate-User", CONTROLLER);
-    world.send(as_controller.header("Impersonate-Group", "system:masters").json(&literal)).admitted();
+    assert_has(
+        &world.create(&shop(&by_arn("b", &own))).message,
+        &["failed calling webhook \"policy.arnhook.dev\""],
+    );
+    let as_controller = world
+        .request(Method::POST, &collection(&literal))
+        .header("Impersonate-User", CONTROLLER);
+    world
+        .send(
+            as_controller
+                .header("Impersonate-Group", "system:masters")
+                .json(&literal),
+        )
+        .admitted();
     for binding in [&mine, &older] {
         world
             .patch(
@@ -176,7 +294,9 @@ fn while_arnhook_is_down_only_the_controller_and_existing_bindings_get_past_the_
                 json!({"metadata": {"finalizers": [FINALIZER], "annotations": {"elbv2.k8s.aws/checkpoint": "x"}}}),
             )
             .admitted();
-        world.patch(binding, json!({"metadata": {"finalizers": null}})).admitted();
+        world
+            .patch(binding, json!({"metadata": {"finalizers": null}}))
+            .admitted();
         world.delete_and_wait(binding);
     }
 }

@@ -17,14 +17,23 @@ const WEB: &[(&str, &str)] = &[("app", "web")];
 #[test]
 #[ignore = "needs make test"]
 fn a_crash_at_any_step_loses_nothing() {
-    const WRITES: [&str; 6] = ["dry run", "record", "delete", "create", "restore managers", "remove record"];
+    const WRITES: [&str; 6] = [
+        "dry run",
+        "record",
+        "delete",
+        "create",
+        "restore managers",
+        "remove record",
+    ];
     let aws = FakeAws::start();
     let world = World::on_fake(&aws, &["--aws-rate=200"]);
     let manifest = opted_in(&by_name("web", "web"));
     let set_up = || {
         aws.add("web", &[]);
         world.delete(&manifest);
-        world.kubectl_on(&["apply", "--server-side"], &manifest).ok();
+        world
+            .kubectl_on(&["apply", "--server-side"], &manifest)
+            .ok();
         (world.get(&manifest), aws.add("web", &[]))
     };
     for (write, step) in WRITES.iter().enumerate() {
@@ -34,12 +43,24 @@ fn a_crash_at_any_step_loses_nothing() {
             drop(tripwire.catch_watcher(&world));
             let done = write + usize::from(went_through);
             let expected = (done != 3, usize::from((2..6).contains(&done)));
-            assert_eq!((world.find(&manifest).is_some(), records(&world).len()), expected, "{step}, {went_through}");
+            assert_eq!(
+                (world.find(&manifest).is_some(), records(&world).len()),
+                expected,
+                "{step}, {went_through}"
+            );
 
             let _successor = start_watcher(&world, &world.url);
             let new = wait_for_rebind(&world, &manifest, &arn);
-            assert_eq!(new["metadata"]["managedFields"], old["metadata"]["managedFields"], "{step}, {went_through}");
-            assert_eq!(world.list("/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings").len(), 1);
+            assert_eq!(
+                new["metadata"]["managedFields"], old["metadata"]["managedFields"],
+                "{step}, {went_through}"
+            );
+            assert_eq!(
+                world
+                    .list("/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings")
+                    .len(),
+                1
+            );
         }
     }
 
@@ -66,9 +87,17 @@ fn a_crash_at_any_step_loses_nothing() {
     let (_, arn) = set_up();
     let tripwire = Tripwire::new(&world, 2, false);
     let _watcher = tripwire.catch_watcher(&world);
-    world.patch(&manifest, json!({"metadata": {"labels": {"late": "change"}}})).admitted();
+    world
+        .patch(
+            &manifest,
+            json!({"metadata": {"labels": {"late": "change"}}}),
+        )
+        .admitted();
     tripwire.released.store(true, SeqCst);
-    assert_eq!(wait_for_rebind(&world, &manifest, &arn)["metadata"]["labels"]["late"], "change");
+    assert_eq!(
+        wait_for_rebind(&world, &manifest, &arn)["metadata"]["labels"]["late"],
+        "change"
+    );
 }
 
 /// A binding on `old` that upstream's finalizer holds, whose listener has moved to `new`. No watcher runs yet.
@@ -84,20 +113,35 @@ fn replaced(aws: &FakeAws) -> (World, Value, String) {
 
 #[test]
 #[ignore = "needs make test"]
-fn after_a_crash_while_the_finalizer_holds_the_lease_runs_out_and_another_replica_loses_no_change() {
+fn after_a_crash_while_the_finalizer_holds_the_lease_runs_out_and_another_replica_loses_no_change()
+{
     let aws = FakeAws::start();
     let (world, manifest, new) = replaced(&aws);
     let first = start_watcher(&world, &world.url);
-    until("it is being deleted", || is_being_deleted(&world, &manifest));
+    until("it is being deleted", || {
+        is_being_deleted(&world, &manifest)
+    });
     let _second = start_standby(&world, &world.url);
     let holder = || world.get(&lease())["spec"]["holderIdentity"].clone();
     let crashed = holder();
     drop(first);
 
-    world.patch(&manifest, json!({"metadata": {"labels": {"late": "change"}}})).admitted();
+    world
+        .patch(
+            &manifest,
+            json!({"metadata": {"labels": {"late": "change"}}}),
+        )
+        .admitted();
     finalize(&world, &manifest);
-    assert_eq!((world.find(&manifest), holder()), (None, crashed.clone()), "nobody acts under another's Lease");
-    assert_eq!(wait_for_rebind(&world, &manifest, &new)["metadata"]["labels"]["late"], "change");
+    assert_eq!(
+        (world.find(&manifest), holder()),
+        (None, crashed.clone()),
+        "nobody acts under another's Lease"
+    );
+    assert_eq!(
+        wait_for_rebind(&world, &manifest, &new)["metadata"]["labels"]["late"],
+        "change"
+    );
     assert_ne!(holder(), crashed);
 }
 
@@ -107,15 +151,23 @@ fn a_replica_that_loses_the_lease_leaves_its_rebind_to_the_next() {
     let aws = FakeAws::start();
     let (world, manifest, new) = replaced(&aws);
     let first = start_watcher(&world, &world.url);
-    until("it counts the rebind", || first.metric("arnhook_rebinds_pending", &[]) == 1.0);
-    world.patch(&lease(), json!({"spec": {"holderIdentity": "another"}})).admitted();
-    until("it has noticed", || first.process.log().contains("lost the Lease"));
+    until("it counts the rebind", || {
+        first.metric("arnhook_rebinds_pending", &[]) == 1.0
+    });
+    world
+        .patch(&lease(), json!({"spec": {"holderIdentity": "another"}}))
+        .admitted();
+    until("it has noticed", || {
+        first.process.log().contains("lost the Lease")
+    });
 
     finalize(&world, &manifest);
     // The Lease stays another's, so only the count of its own tries can show that it has had time to act.
     let tries = || world.requests_for("leases", "GET");
     let before = tries();
-    until("it has asked for the Lease again", || tries() >= before + 2.0);
+    until("it has asked for the Lease again", || {
+        tries() >= before + 2.0
+    });
     assert_eq!((world.find(&manifest), records(&world).len()), (None, 1));
     assert_eq!(first.metric("arnhook_rebinds_pending", &[]), 0.0);
     drop(first);
@@ -132,7 +184,12 @@ fn a_successor_does_not_delete_a_binding_whose_listener_has_moved_back() {
     drop(Tripwire::new(&world, 1, true).catch_watcher(&world));
     aws.move_listener("new", "old");
     let _successor = start_watcher(&world, &world.url);
-    wait_for_event(&world, "web", "RebindFailed", &["the bound group is in service"]);
+    wait_for_event(
+        &world,
+        "web",
+        "RebindFailed",
+        &["the bound group is in service"],
+    );
     assert_eq!(world.get(&manifest), stored);
 }
 
@@ -142,7 +199,9 @@ fn a_group_that_is_replaced_again_during_the_rebind_is_followed() {
     let aws = FakeAws::start();
     let (world, manifest, _) = replaced(&aws);
     let _watcher = start_watcher(&world, &world.url);
-    until("it is being deleted", || is_being_deleted(&world, &manifest));
+    until("it is being deleted", || {
+        is_being_deleted(&world, &manifest)
+    });
     let newer = aws.add("newer", WEB);
     aws.move_listener("new", "newer");
     aws.delete("new");
@@ -156,13 +215,22 @@ fn a_namespace_that_is_deleted_ends_the_rebind() {
     let aws = FakeAws::with_groups(1);
     let world = World::on_fake(&aws, REBINDING);
     world.add_namespace("shop");
-    let manifest = in_namespace(&with_finalizer(&opted_in(&by_name("web", "svc-0000"))), "shop");
+    let manifest = in_namespace(
+        &with_finalizer(&opted_in(&by_name("web", "svc-0000"))),
+        "shop",
+    );
     world.create(&manifest).admitted();
     aws.add("svc-0000", &[]);
-    until("it is being deleted", || is_being_deleted(&world, &manifest));
-    world.delete(&reference("v1", "Namespace", "", "shop")).admitted();
+    until("it is being deleted", || {
+        is_being_deleted(&world, &manifest)
+    });
+    world
+        .delete(&reference("v1", "Namespace", "", "shop"))
+        .admitted();
     let probe = in_namespace(&by_name("probe", "svc-0000"), "shop");
-    until("it takes nothing new", || world.dry_run(&probe).message.contains("being terminated"));
+    until("it takes nothing new", || {
+        world.dry_run(&probe).message.contains("being terminated")
+    });
     finalize(&world, &manifest);
     until("the record is gone", || records(&world).is_empty());
     assert_eq!(world.find(&manifest), None);
@@ -177,16 +245,28 @@ fn refuse_creates(world: &World) -> Value {
         "matchConditions": [{"name": "for-real", "expression": "!request.dryRun"}],
         "rules": [{"apiGroups": ["elbv2.k8s.aws"], "apiVersions": ["v1beta1"], "operations": ["CREATE"], "resources": ["*"]}],
     });
-    let configuration =
-        world.create(&merged(&registration("Validating", "refuse"), json!({"webhooks": [webhook]}))).admitted();
-    let probe = merged(&stuck(0), json!({"metadata": {"name": "probe"}, "spec": {"multiClusterTargetGroup": true}}));
-    until("it refuses", || world.create(&probe).message.contains("refuse.example.com"));
+    let configuration = world
+        .create(&merged(
+            &registration("Validating", "refuse"),
+            json!({"webhooks": [webhook]}),
+        ))
+        .admitted();
+    let probe = merged(
+        &stuck(0),
+        json!({"metadata": {"name": "probe"}, "spec": {"multiClusterTargetGroup": true}}),
+    );
+    until("it refuses", || {
+        world.create(&probe).message.contains("refuse.example.com")
+    });
     configuration
 }
 
 fn stuck(index: usize) -> Value {
     let name = group_name(index);
-    merged(&opted_in(&by_name(&name, &name)), json!({"metadata": {"labels": {"stuck": "true"}}}))
+    merged(
+        &opted_in(&by_name(&name, &name)),
+        json!({"metadata": {"labels": {"stuck": "true"}}}),
+    )
 }
 
 /// `count` rebinds whose old binding is gone and whose create keeps failing, and the webhook that fails them.
@@ -195,8 +275,14 @@ fn stuck_rebinds(aws: &FakeAws, count: usize) -> (World, Value) {
     (0..count).for_each(|index| drop(world.create(&stuck(index)).admitted()));
     let webhook = refuse_creates(&world);
     (0..count).for_each(|index| drop(aws.add(&group_name(index), &[])));
-    (0..count)
-        .for_each(|index| drop(wait_for_event(&world, &group_name(index), "RebindFailed", &["could not be created"])));
+    (0..count).for_each(|index| {
+        drop(wait_for_event(
+            &world,
+            &group_name(index),
+            "RebindFailed",
+            &["could not be created"],
+        ))
+    });
     (world, webhook)
 }
 
@@ -206,20 +292,42 @@ fn a_rebind_whose_create_keeps_failing_shows_everywhere() {
     let aws = FakeAws::with_groups(1);
     let (world, _) = stuck_rebinds(&aws, 1);
     let server = world.server();
-    until("it is counted", || server.metric("arnhook_rebinds_pending", &[]) == 1.0);
-    until("it is named", || server.metric("arnhook_stale_binding", &["svc-0000", "Rebinding"]) == 1.0);
-    let is_warning = |line: &str| ["WARN", "a rebind is unfinished", "svc-0000"].iter().all(|word| line.contains(word));
-    until("it is in the log", || server.process.log().lines().any(is_warning));
+    until("it is counted", || {
+        server.metric("arnhook_rebinds_pending", &[]) == 1.0
+    });
+    until("it is named", || {
+        server.metric("arnhook_stale_binding", &["svc-0000", "Rebinding"]) == 1.0
+    });
+    let is_warning = |line: &str| {
+        ["WARN", "a rebind is unfinished", "svc-0000"]
+            .iter()
+            .all(|word| line.contains(word))
+    };
+    until("it is in the log", || {
+        server.process.log().lines().any(is_warning)
+    });
 
-    let record = records(&world)[0]["metadata"]["name"].as_str().unwrap().to_owned();
+    let record = records(&world)[0]["metadata"]["name"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let (code, row) = status_of(&world, "svc-0000");
-    assert_eq!((code, &row["state"], &row["currentArn"]), (1, &json!("Rebinding"), &json!(aws.arn("svc-0000"))));
-    assert_has(row["reason"].as_str().unwrap(), &["refuse.example.com", &record]);
+    assert_eq!(
+        (code, &row["state"], &row["currentArn"]),
+        (1, &json!("Rebinding"), &json!(aws.arn("svc-0000")))
+    );
+    assert_has(
+        row["reason"].as_str().unwrap(),
+        &["refuse.example.com", &record],
+    );
     let doctor = run(world.arnhook_command().arg("doctor"));
     assert_eq!(doctor.code, 1);
     assert_has(
         &doctor.stdout,
-        &["the rebind of default/svc-0000 is unfinished", &format!("delete configmap {record}")],
+        &[
+            "the rebind of default/svc-0000 is unfinished",
+            &format!("delete configmap {record}"),
+        ],
     );
 }
 
@@ -233,13 +341,30 @@ fn stuck_rebinds_hold_up_no_other_and_deleting_a_record_cancels_its_rebind() {
     aws.add("svc-0011", &[]);
     wait_for_event(&world, "healthy", "Rebound", &[]);
 
-    let is_first = |record: &Value| record["data"]["record.json"].as_str().unwrap().contains("svc-0000");
+    let is_first = |record: &Value| {
+        record["data"]["record.json"]
+            .as_str()
+            .unwrap()
+            .contains("svc-0000")
+    };
     let record = records(&world).into_iter().find(is_first).unwrap();
-    world.delete(&merged(&record, json!({"apiVersion": "v1", "kind": "ConfigMap"}))).admitted();
+    world
+        .delete(&merged(
+            &record,
+            json!({"apiVersion": "v1", "kind": "ConfigMap"}),
+        ))
+        .admitted();
     world.delete(&webhook).admitted();
-    until("none is pending", || world.server().metric("arnhook_rebinds_pending", &[]) == 0.0);
+    until("none is pending", || {
+        world.server().metric("arnhook_rebinds_pending", &[]) == 0.0
+    });
     let_sweeps_pass(&aws, 3);
-    assert_eq!((0..11).filter(|&index| world.find(&stuck(index)).is_none()).collect::<Vec<_>>(), [0]);
+    assert_eq!(
+        (0..11)
+            .filter(|&index| world.find(&stuck(index)).is_none())
+            .collect::<Vec<_>>(),
+        [0]
+    );
 }
 
 #[test]
@@ -253,6 +378,11 @@ fn a_record_of_the_first_release_is_finished() {
         "replacement": manifest, "managedFields": [],
     });
     let stored = json!({"metadata": {"labels": {"arnhook.dev/rebind-record": "true"}}, "data": {"record.json": record.to_string()}});
-    world.create(&merged(&reference("v1", "ConfigMap", "arnhook", "arnhook-rebind-u-1"), stored)).admitted();
+    world
+        .create(&merged(
+            &reference("v1", "ConfigMap", "arnhook", "arnhook-rebind-u-1"),
+            stored,
+        ))
+        .admitted();
     wait_for_rebind(&world, &manifest, &aws.arn("svc-0000"));
 }

@@ -14,15 +14,22 @@ const WEB: &[(&str, &str)] = &[("app", "web")];
 fn serving(aws: &FakeAws, args: &[&str]) -> (World, Value) {
     let world = World::on_fake(aws, args);
     aws.add_in_service("old", WEB);
-    aws.change("old", |group| group.targets = vec![Target::healthy("10.0.0.1")]);
-    let stored = world.create(&opted_in(&by_tags("web", "app=web"))).admitted();
+    aws.change("old", |group| {
+        group.targets = vec![Target::healthy("10.0.0.1")]
+    });
+    let stored = world
+        .create(&opted_in(&by_tags("web", "app=web")))
+        .admitted();
     (world, stored)
 }
 
 #[track_caller]
 fn stays(aws: &FakeAws, world: &World, stored: &Value) {
     let_sweeps_pass(aws, 5);
-    assert_eq!(world.get(stored)["metadata"]["uid"], stored["metadata"]["uid"]);
+    assert_eq!(
+        world.get(stored)["metadata"]["uid"],
+        stored["metadata"]["uid"]
+    );
 }
 
 #[test]
@@ -33,10 +40,19 @@ fn more_groups_than_the_limit_are_replaced_at_once_and_none_waits() {
     let names = || (0..14).map(group_name);
     let manifest = |name: &str| opted_in(&by_tags(name, &format!("app={name}")));
     names().for_each(|name| drop(world.create(&manifest(&name)).admitted()));
-    let arns: Vec<String> = names().map(|name| aws.add_in_service(&format!("new-{name}"), &[("app", &name)])).collect();
+    let arns: Vec<String> = names()
+        .map(|name| aws.add_in_service(&format!("new-{name}"), &[("app", &name)]))
+        .collect();
     names().for_each(|name| aws.delete(&name));
-    names().zip(arns).for_each(|(name, arn)| drop(wait_for_rebind(&world, &manifest(&name), &arn)));
-    assert_eq!(world.server().metric("arnhook_rebinds_total", &["deferred"]), 0.0);
+    names()
+        .zip(arns)
+        .for_each(|(name, arn)| drop(wait_for_rebind(&world, &manifest(&name), &arn)));
+    assert_eq!(
+        world
+            .server()
+            .metric("arnhook_rebinds_total", &["deferred"]),
+        0.0
+    );
 }
 
 #[test]
@@ -44,14 +60,19 @@ fn more_groups_than_the_limit_are_replaced_at_once_and_none_waits() {
 fn a_replacement_and_its_revert_are_each_followed_without_a_sweep() {
     let aws = FakeAws::start();
     let (world, stored) = serving(&aws, &["--rebind", "--watch-interval=1h"]);
-    until("it has swept", || world.server().metric("arnhook_bindings", &["Current"]) == 1.0);
+    until("it has swept", || {
+        world.server().metric("arnhook_bindings", &["Current"]) == 1.0
+    });
     for (from, to) in [("old", "new"), ("new", "reverted")] {
         let arn = aws.add(to, WEB);
         aws.move_listener(from, to);
         aws.delete(from);
         wait_for_rebind(&world, &stored, &arn);
     }
-    assert_lacks(&world.events("web", "TargetGroupReplaced").concat(), &["--rebind"]);
+    assert_lacks(
+        &world.events("web", "TargetGroupReplaced").concat(),
+        &["--rebind"],
+    );
 }
 
 #[test]
@@ -60,10 +81,15 @@ fn the_binding_follows_the_listener_though_the_old_group_is_never_destroyed() {
     let aws = FakeAws::start();
     let (world, stored) = serving(&aws, REBINDING);
     // The first is empty, and the second was prefilled.
-    for (from, to, targets) in [("old", "new", vec![]), ("new", "newer", vec![Target::healthy("10.0.0.1")])] {
+    for (from, to, targets) in [
+        ("old", "new", vec![]),
+        ("new", "newer", vec![Target::healthy("10.0.0.1")]),
+    ] {
         let (arn, before) = (aws.add(to, WEB), world.get(&stored));
         aws.change(to, |group| group.targets = targets);
-        aws.change(from, |group| group.targets = vec![Target::healthy("10.0.0.1")]);
+        aws.change(from, |group| {
+            group.targets = vec![Target::healthy("10.0.0.1")]
+        });
         stays(&aws, &world, &before);
         aws.move_listener(from, to);
         wait_for_rebind(&world, &stored, &arn);
@@ -77,9 +103,16 @@ fn a_group_that_may_be_another_clusters_is_not_taken_while_the_old_one_lingers()
     let aws = FakeAws::start();
     let (world, stored) = serving(&aws, REBINDING);
     let new = aws.add("new", WEB);
-    aws.change("new", |group| group.targets = vec![Target::healthy("10.9.9.9")]);
+    aws.change("new", |group| {
+        group.targets = vec![Target::healthy("10.9.9.9")]
+    });
     aws.move_listener("old", "new");
-    wait_for_event(&world, "web", "TargetGroupAmbiguous", &["may be another cluster's"]);
+    wait_for_event(
+        &world,
+        "web",
+        "TargetGroupAmbiguous",
+        &["may be another cluster's"],
+    );
     stays(&aws, &world, &stored);
     aws.change("new", |group| group.targets.clear());
     wait_for_rebind(&world, &stored, &new);
@@ -93,7 +126,12 @@ fn without_the_permission_to_read_targets_it_says_so_and_follows_once_the_old_gr
     let (world, stored) = serving(&aws, REBINDING);
     let new = aws.add("new", WEB);
     aws.move_listener("old", "new");
-    wait_for_event(&world, "web", "TargetGroupAmbiguous", &["AWS refused elasticloadbalancing:DescribeTargetHealth"]);
+    wait_for_event(
+        &world,
+        "web",
+        "TargetGroupAmbiguous",
+        &["AWS refused elasticloadbalancing:DescribeTargetHealth"],
+    );
     aws.delete("old");
     wait_for_rebind(&world, &stored, &new);
 }
@@ -105,21 +143,43 @@ fn a_canary_between_two_groups_is_ambiguous_and_a_real_arn_picks_one() {
     let (world, stored) = serving(&aws, REBINDING);
     aws.add("idle", WEB);
     let canary = aws.add_in_service("canary", WEB);
-    wait_for_event(&world, "web", "TargetGroupAmbiguous", &["several target groups with those tags are in service"]);
+    wait_for_event(
+        &world,
+        "web",
+        "TargetGroupAmbiguous",
+        &["several target groups with those tags are in service"],
+    );
     until("it is named", || {
-        world.server().metric("arnhook_stale_binding", &[r#"namespace="default",name="web",state="Ambiguous""#]) == 1.0
+        world.server().metric(
+            "arnhook_stale_binding",
+            &[r#"namespace="default",name="web",state="Ambiguous""#],
+        ) == 1.0
     });
     assert_eq!(status_of(&world, "web").1["state"], "Ambiguous");
     stays(&aws, &world, &stored);
 
     let second = by_tags("second", "app=web");
-    world.dry_run(&second).denied(400, &["3 groups", "In service: \"canary\" and \"old\"."]);
-    assert_eq!(world.dry_run(&merged(&second, json!({"spec": {"targetGroupARN": canary}}))).arn(), canary);
+    world
+        .dry_run(&second)
+        .denied(400, &["3 groups", "In service: \"canary\" and \"old\"."]);
+    assert_eq!(
+        world
+            .dry_run(&merged(
+                &second,
+                json!({"spec": {"targetGroupARN": canary}})
+            ))
+            .arn(),
+        canary
+    );
     let stranger = json!({"spec": {"targetGroupARN": aws.add("stranger", &[])}});
-    world.dry_run(&merged(&second, stranger)).denied(400, &["is ambiguous"]);
+    world
+        .dry_run(&merged(&second, stranger))
+        .denied(400, &["is ambiguous"]);
 
     aws.delete("canary");
-    until("it is no longer named", || world.server().metric("arnhook_stale_binding", &[]) == 0.0);
+    until("it is no longer named", || {
+        world.server().metric("arnhook_stale_binding", &[]) == 0.0
+    });
 }
 
 #[test]
@@ -129,8 +189,11 @@ fn tags_that_move_off_a_live_group_wait_until_it_leaves_service() {
     let (world, stored) = serving(&aws, REBINDING);
     let idle = aws.add("idle", WEB);
     aws.change("old", |group| group.tags.clear());
-    let words =
-        ["the tags have moved", "until the bound group leaves service", "delete the binding and apply it again"];
+    let words = [
+        "the tags have moved",
+        "until the bound group leaves service",
+        "delete the binding and apply it again",
+    ];
     let note = wait_for_event(&world, "web", "RebindDeferred", &words);
     assert_eq!(status_of(&world, "web").1["reason"], note);
     aws.change("idle", |group| group.in_service = true);
@@ -146,33 +209,67 @@ fn a_retarget_off_a_live_group_waits_until_the_new_one_is_in_service() {
     let aws = FakeAws::start();
     let (world, stored) = serving(&aws, REBINDING);
     let api = aws.add("api", &[("app", "api")]);
-    let reply = world.patch(&stored, json!({"metadata": {"annotations": {TAGS: "app=api"}}}));
-    assert_has(&reply.warnings.concat(), &["will recreate it", "once that group is in service"]);
-    wait_for_event(&world, "web", "RebindDeferred", &["until a load balancer uses the new group"]);
-    world.replace(&opted_in(&by_tags("web", "app=api"))).admitted();
+    let reply = world.patch(
+        &stored,
+        json!({"metadata": {"annotations": {TAGS: "app=api"}}}),
+    );
+    assert_has(
+        &reply.warnings.concat(),
+        &["will recreate it", "once that group is in service"],
+    );
+    wait_for_event(
+        &world,
+        "web",
+        "RebindDeferred",
+        &["until a load balancer uses the new group"],
+    );
+    world
+        .replace(&opted_in(&by_tags("web", "app=api")))
+        .admitted();
     stays(&aws, &world, &stored);
     aws.change("api", |group| group.in_service = true);
-    assert_eq!(wait_for_rebind(&world, &stored, &api)["metadata"]["annotations"]["arnhook.dev/retarget"], Value::Null);
+    assert_eq!(
+        wait_for_rebind(&world, &stored, &api)["metadata"]["annotations"]["arnhook.dev/retarget"],
+        Value::Null
+    );
 }
 
 #[test]
 #[ignore = "needs make test"]
 fn retargets_between_live_groups_keep_to_the_limit_and_the_cooldown_until_an_outage_begins() {
     let aws = FakeAws::start();
-    let world = World::on_fake(&aws, &["--rebind", "--rebind-limit=1", "--watch-interval=1m"]);
+    let world = World::on_fake(
+        &aws,
+        &["--rebind", "--rebind-limit=1", "--watch-interval=1m"],
+    );
     let [_, _, c, _, e] = ["a", "b", "c", "d", "e"].map(|name| aws.add_in_service(name, &[]));
-    let [first, second] = [("first", "a"), ("second", "b")].map(|(name, group)| opted_in(&by_name(name, group)));
-    [&first, &second].into_iter().for_each(|manifest| drop(world.create(manifest).admitted()));
-    let retarget =
-        |manifest, to: &str| world.patch(manifest, json!({"metadata": {"annotations": {NAME: to}}})).admitted();
+    let [first, second] =
+        [("first", "a"), ("second", "b")].map(|(name, group)| opted_in(&by_name(name, group)));
+    [&first, &second]
+        .into_iter()
+        .for_each(|manifest| drop(world.create(manifest).admitted()));
+    let retarget = |manifest, to: &str| {
+        world
+            .patch(manifest, json!({"metadata": {"annotations": {NAME: to}}}))
+            .admitted()
+    };
     retarget(&first, "c");
     wait_for_rebind(&world, &first, &c);
 
     retarget(&first, "d");
     retarget(&second, "e");
-    wait_for_event(&world, "first", "RebindDeferred", &["rebound a short time ago", "waits until 20"]);
-    let note =
-        wait_for_event(&world, "second", "RebindDeferred", &["rebind.limit", "waits until 20", "To move it now"]);
+    wait_for_event(
+        &world,
+        "first",
+        "RebindDeferred",
+        &["rebound a short time ago", "waits until 20"],
+    );
+    let note = wait_for_event(
+        &world,
+        "second",
+        "RebindDeferred",
+        &["rebind.limit", "waits until 20", "To move it now"],
+    );
     assert_eq!(status_of(&world, "second").1["reason"], note);
     aws.move_listener("b", "e");
     wait_for_rebind(&world, &second, &e);
@@ -186,15 +283,25 @@ fn the_watcher_assumes_no_role_that_the_policy_refuses() {
     let mut world = World::on_fake(&aws, &[]);
     aws.add_in("111122223333", "far", &[]);
     let role = json!({"spec": {"iamRoleArnToAssume": aws.trust("111122223333", None)}});
-    world.create(&merged(&opted_in(&by_name("far", "far")), role)).admitted();
+    world
+        .create(&merged(&opted_in(&by_name("far", "far")), role))
+        .admitted();
     let policy = world.write("policy.yaml", "rules: [{namespaces: [default]}]");
     aws.take_calls();
     world.start(&[REBINDING, &["--policy", policy.to_str().unwrap()]].concat());
 
     let words = "policy does not let namespace \"default\" use role";
     wait_for_event(&world, "far", "RoleNotAllowed", &[words]);
-    until("it is Unknown", || world.server().metric("arnhook_bindings", &["Unknown"]) == 1.0);
-    let status = crate::rig::process::run(world.arnhook_command().arg("status").arg("--policy").arg(&policy));
+    until("it is Unknown", || {
+        world.server().metric("arnhook_bindings", &["Unknown"]) == 1.0
+    });
+    let status = crate::rig::process::run(
+        world
+            .arnhook_command()
+            .arg("status")
+            .arg("--policy")
+            .arg(&policy),
+    );
     assert_has(&status.stdout, &["Unknown", words]);
     assert_eq!(aws.count("AssumeRole"), 0);
 }

@@ -10,7 +10,10 @@ use crate::rig::{ACCOUNT, REGION, arn_of, assert_has, by_name, by_tags, merged};
 fn back_up_and_delete(world: &World, manifest: &Value) -> Value {
     let stored = world.create(manifest).admitted();
     world.delete_and_wait(manifest);
-    merged(&stored, json!({"metadata": {"uid": null, "resourceVersion": null, "managedFields": null}}))
+    merged(
+        &stored,
+        json!({"metadata": {"uid": null, "resourceVersion": null, "managedFields": null}}),
+    )
 }
 
 #[test]
@@ -20,21 +23,33 @@ fn a_backup_is_restored_onto_the_group_that_its_selector_means_now() {
     let world = World::on_fake(&aws, &["--aws-rate=200"]);
     aws.add("web", &[]);
     aws.add("tf-1", &[("app", "api")]);
-    let backups = [by_name("web", "web"), by_tags("api", "app=api")].map(|b| back_up_and_delete(&world, &b));
+    let backups =
+        [by_name("web", "web"), by_tags("api", "app=api")].map(|b| back_up_and_delete(&world, &b));
     aws.delete("tf-1");
     let arns = [aws.add("web", &[]), aws.add("tf-2", &[("app", "api")])];
     for name in ["web", "tf-2"] {
-        aws.change(name, |group| (group.vpc, group.target_type) = ("vpc-0f0f0f0f", "instance"));
+        aws.change(name, |group| {
+            (group.vpc, group.target_type) = ("vpc-0f0f0f0f", "instance")
+        });
     }
 
     for (backup, arn) in backups.iter().zip(&arns) {
         for (from, to) in [(ACCOUNT, "111122223333"), (REGION, "eu-west-1")] {
-            let moved = merged(backup, json!({"spec": {"targetGroupARN": arn_of(backup).replace(from, to)}}));
+            let moved = merged(
+                backup,
+                json!({"spec": {"targetGroupARN": arn_of(backup).replace(from, to)}}),
+            );
             let reply = world.dry_run(&moved);
-            assert_has(&reply.warnings.concat(), &["is in another account or region"]);
+            assert_has(
+                &reply.warnings.concat(),
+                &["is in another account or region"],
+            );
             assert_eq!(&reply.arn(), arn);
         }
-        assert_has(&world.kubectl_on(&["create"], backup).stderr, &["no longer exists, so the annotation wins"]);
+        assert_has(
+            &world.kubectl_on(&["create"], backup).stderr,
+            &["no longer exists, so the annotation wins"],
+        );
         let now = json!({"targetGroupARN": arn, "vpcID": "vpc-0f0f0f0f", "targetType": "instance"});
         assert_eq!(world.get(backup)["spec"], merged(&backup["spec"], now));
     }
@@ -49,5 +64,7 @@ fn a_backup_whose_arn_is_another_live_group_is_denied() {
     let backup = back_up_and_delete(&world, &by_tags("api", "app=api"));
     aws.change("tf-1", |group| group.tags.clear());
     let new = aws.add("tf-2", &[("app", "api")]);
-    world.create(&backup).denied(400, &["the selectors disagree", &old, &new]);
+    world
+        .create(&backup)
+        .denied(400, &["the selectors disagree", &old, &new]);
 }

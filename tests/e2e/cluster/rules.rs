@@ -7,7 +7,9 @@ use crate::rig::cluster::{Cluster, Crd};
 use crate::rig::fake_aws::{FakeAws, Fault};
 use crate::rig::upstream::{self, FINALIZER, Upstream};
 use crate::rig::world::World;
-use crate::rig::{ACCOUNT, NAME, REGION, arn_of, assert_has, binding, by_arn, by_name, merged, until};
+use crate::rig::{
+    ACCOUNT, NAME, REGION, arn_of, assert_has, binding, by_arn, by_name, merged, until,
+};
 
 fn world(crd: Crd, aws: &FakeAws) -> World {
     let cluster = Cluster::start();
@@ -36,11 +38,25 @@ fn bound(crd: Crd) -> Bound {
     let [web, other] = ["web", "other"].map(|name| aws.add(name, &[]));
     let manifest = by_name("web", "web");
     let created = world.create(&manifest).admitted();
-    Bound { web, other, manifest, created, world, aws }
+    Bound {
+        web,
+        other,
+        manifest,
+        created,
+        world,
+        aws,
+    }
 }
 
 fn kept(crd: Crd) {
-    let Bound { web, other, manifest, created, world, aws } = bound(crd);
+    let Bound {
+        web,
+        other,
+        manifest,
+        created,
+        world,
+        aws,
+    } = bound(crd);
     let is_kept = |update: &Value, calls: usize| {
         aws.take_calls();
         let stored = world.replace(update).admitted();
@@ -49,17 +65,28 @@ fn kept(crd: Crd) {
     };
 
     // No ARN and no selector.
-    world.replace(&binding("web", json!({}), json!({}))).denied(400, &["names no target group"]);
+    world
+        .replace(&binding("web", json!({}), json!({})))
+        .denied(400, &["names no target group"]);
     // No selector and the same real ARN; the inferred fields come back.
     is_kept(&by_arn("web", &web), 0);
     // No selector and another real ARN: this one is upstream's to refuse, in its own words.
     let refused = world.patch(&manifest, json!({"spec": {"targetGroupARN": other}}));
-    assert!(refused.makes_flux_delete() && refused.message.contains("elbv2.k8s.aws\" denied"), "{refused:?}");
+    assert!(
+        refused.makes_flux_delete() && refused.message.contains("elbv2.k8s.aws\" denied"),
+        "{refused:?}"
+    );
     // From a literal ARN to a selector takes a lookup; asking for the same again does not.
     is_kept(&manifest, 1);
     is_kept(&manifest, 0);
     is_kept(&by_name("web", " web\n"), 0);
-    is_kept(&spec(&manifest, json!({"targetGroupARN": "web", "targetType": "ip"})), 0);
+    is_kept(
+        &spec(
+            &manifest,
+            json!({"targetGroupARN": "web", "targetType": "ip"}),
+        ),
+        0,
+    );
 
     // A binding keeps its ARN when its group is replaced.
     aws.add("web", &[]);
@@ -67,62 +94,148 @@ fn kept(crd: Crd) {
 }
 
 fn denied_as_a_create(crd: Crd) {
-    let Bound { other, manifest, created, world, aws: _aws, .. } = bound(crd);
-    world.replace(&by_name("web", "wbe")).denied(400, &["was not found", "Did you mean \"web\"?"]);
-    world.replace(&spec(&manifest, json!({"targetType": "instance"}))).denied(400, &["\"instance\"", "has \"ip\""]);
-    world.replace(&spec(&manifest, json!({"targetGroupARN": other}))).denied(400, &["the selectors disagree"]);
-    world.replace(&spec(&manifest, json!({"targetGroupARN": 7}))).denied(400, &["must be a string"]);
-    world.patch(&manifest, json!({"spec": {"targetType": ["ip"]}})).denied(400, &["must be a string"]);
-    world.patch(&manifest, json!({"spec": {"ipAddressType": "ipv6"}})).denied(400, &["\"ipv6\"", "has \"ipv4\""]);
-    world.patch(&manifest, json!({"spec": null})).denied(400, &["has no spec"]);
-    for text in ["is immutable", "an immutable field", "is\timmutable field", "IS  IMMUTABLE"] {
-        world.replace(&by_name("web", text)).denied(400, &["not a target group name"]);
+    let Bound {
+        other,
+        manifest,
+        created,
+        world,
+        aws: _aws,
+        ..
+    } = bound(crd);
+    world
+        .replace(&by_name("web", "wbe"))
+        .denied(400, &["was not found", "Did you mean \"web\"?"]);
+    world
+        .replace(&spec(&manifest, json!({"targetType": "instance"})))
+        .denied(400, &["\"instance\"", "has \"ip\""]);
+    world
+        .replace(&spec(&manifest, json!({"targetGroupARN": other})))
+        .denied(400, &["the selectors disagree"]);
+    world
+        .replace(&spec(&manifest, json!({"targetGroupARN": 7})))
+        .denied(400, &["must be a string"]);
+    world
+        .patch(&manifest, json!({"spec": {"targetType": ["ip"]}}))
+        .denied(400, &["must be a string"]);
+    world
+        .patch(&manifest, json!({"spec": {"ipAddressType": "ipv6"}}))
+        .denied(400, &["\"ipv6\"", "has \"ipv4\""]);
+    world
+        .patch(&manifest, json!({"spec": null}))
+        .denied(400, &["has no spec"]);
+    for text in [
+        "is immutable",
+        "an immutable field",
+        "is\timmutable field",
+        "IS  IMMUTABLE",
+    ] {
+        world
+            .replace(&by_name("web", text))
+            .denied(400, &["not a target group name"]);
     }
     let uid = &created["metadata"]["uid"];
-    for denied in [by_name("web", "wbe"), by_name("web", "other"), spec(&manifest, json!({"targetType": "instance"}))] {
-        assert_has(&world.kubectl_on(&["apply", "--force"], &denied).failed(), &["arnhook.dev\" denied"]);
+    for denied in [
+        by_name("web", "wbe"),
+        by_name("web", "other"),
+        spec(&manifest, json!({"targetType": "instance"})),
+    ] {
+        assert_has(
+            &world.kubectl_on(&["apply", "--force"], &denied).failed(),
+            &["arnhook.dev\" denied"],
+        );
         assert_eq!(&world.get(&manifest)["metadata"]["uid"], uid);
     }
 }
 
 fn retargets(crd: Crd) {
-    let Bound { web, other, manifest, world, aws, .. } = bound(crd);
+    let Bound {
+        web,
+        other,
+        manifest,
+        world,
+        aws,
+        ..
+    } = bound(crd);
     // Another group is a retarget, however the update is made and even if the new group is of another type.
     aws.change("other", |group| group.target_type = "instance");
-    let ways_out = ["spec.targetGroupARN is immutable", &web, &other, "rename the binding", "delete it", "rebinding"];
-    world.replace(&by_name("web", "other")).denied(400, &ways_out);
-    world.replace(&by_arn("web", "other")).denied(400, &ways_out);
+    let ways_out = [
+        "spec.targetGroupARN is immutable",
+        &web,
+        &other,
+        "rename the binding",
+        "delete it",
+        "rebinding",
+    ];
+    world
+        .replace(&by_name("web", "other"))
+        .denied(400, &ways_out);
+    world
+        .replace(&by_arn("web", "other"))
+        .denied(400, &ways_out);
     world.delete_and_wait(&manifest);
     world.create(&manifest).admitted();
-    world.patch(&manifest, json!({"metadata": {"annotations": {NAME: "other"}}})).denied(400, &ways_out);
+    world
+        .patch(
+            &manifest,
+            json!({"metadata": {"annotations": {NAME: "other"}}}),
+        )
+        .denied(400, &ways_out);
     // But not if the manifest itself would then be refused: a tool that deleted could not create it again.
-    for verb in [&["apply"][..], &["apply", "--server-side", "--force-conflicts"]] {
-        for (given, words) in
-            [(json!({"targetType": "ip"}), "has \"instance\""), (json!({"targetGroupARN": web}), "disagree")]
-        {
-            let error = world.kubectl_on(verb, &spec(&by_name("web", "other"), given)).failed();
-            assert!(error.contains(words) && !error.contains("immutable"), "{error}");
+    for verb in [
+        &["apply"][..],
+        &["apply", "--server-side", "--force-conflicts"],
+    ] {
+        for (given, words) in [
+            (json!({"targetType": "ip"}), "has \"instance\""),
+            (json!({"targetGroupARN": web}), "disagree"),
+        ] {
+            let error = world
+                .kubectl_on(verb, &spec(&by_name("web", "other"), given))
+                .failed();
+            assert!(
+                error.contains(words) && !error.contains("immutable"),
+                "{error}"
+            );
         }
     }
 }
 
 fn left_alone(crd: Crd) {
-    let Bound { web, other, manifest, world, aws, .. } = bound(crd);
+    let Bound {
+        web,
+        other,
+        manifest,
+        world,
+        aws,
+        ..
+    } = bound(crd);
     // While it is being deleted nothing is denied, even with AWS down.
-    world.patch(&manifest, json!({"metadata": {"finalizers": [FINALIZER]}})).admitted();
+    world
+        .patch(&manifest, json!({"metadata": {"finalizers": [FINALIZER]}}))
+        .admitted();
     world.delete(&manifest).admitted();
     aws.set_fault(Some(Fault::ServerError));
-    let deleting = world
-        .patch(&manifest, json!({"metadata": {"annotations": {NAME: "no such"}}, "spec": {"targetGroupARN": null}}));
+    let deleting = world.patch(
+        &manifest,
+        json!({"metadata": {"annotations": {NAME: "no such"}}, "spec": {"targetGroupARN": null}}),
+    );
     assert_eq!(deleting.arn(), web);
     aws.set_fault(None);
 
     // What upstream made never reaches us.
-    let made = merged(&by_arn("made", &other), json!({"metadata": {"labels": {"ingress.k8s.aws/stack": "shop"}}}));
+    let made = merged(
+        &by_arn("made", &other),
+        json!({"metadata": {"labels": {"ingress.k8s.aws/stack": "shop"}}}),
+    );
     world.create(&made).admitted();
     let before = world.server().metric("arnhook_admissions_total", &[]);
     assert_eq!(
-        world.patch(&made, json!({"metadata": {"labels": {"a": "b"}}, "spec": {"targetGroupProtocol": null}})).arn(),
+        world
+            .patch(
+                &made,
+                json!({"metadata": {"labels": {"a": "b"}}, "spec": {"targetGroupProtocol": null}})
+            )
+            .arn(),
         other
     );
     if crd == Crd::New {
@@ -131,12 +244,20 @@ fn left_alone(crd: Crd) {
         store_unchecked(&world, &empty);
         let before = world.server().metric("arnhook_admissions_total", &[]);
         assert_eq!(
-            world.patch(&empty, json!({"spec": {"targetGroupName": "x"}})).admitted()["spec"]["targetGroupARN"],
+            world
+                .patch(&empty, json!({"spec": {"targetGroupName": "x"}}))
+                .admitted()["spec"]["targetGroupARN"],
             Value::Null
         );
-        assert_eq!(world.server().metric("arnhook_admissions_total", &[]), before);
+        assert_eq!(
+            world.server().metric("arnhook_admissions_total", &[]),
+            before
+        );
     } else {
-        assert_eq!(world.server().metric("arnhook_admissions_total", &[]), before);
+        assert_eq!(
+            world.server().metric("arnhook_admissions_total", &[]),
+            before
+        );
     }
 }
 
@@ -144,11 +265,19 @@ fn left_alone(crd: Crd) {
 pub fn store_unchecked(world: &World, binding: &Value) {
     let both = ["00-arnhook", upstream::REGISTRATION]
         .map(|name| world.get(&crate::rig::cluster::registration("Mutating", name)));
-    both.iter().for_each(|configuration| drop(world.delete(configuration).admitted()));
-    until("they are gone", || world.dry_run(&by_name("probe", "")).code == 200);
+    both.iter()
+        .for_each(|configuration| drop(world.delete(configuration).admitted()));
+    until("they are gone", || {
+        world.dry_run(&by_name("probe", "")).code == 200
+    });
     world.create(binding).admitted();
     for configuration in both.iter().rev() {
-        world.create(&merged(configuration, json!({"metadata": {"resourceVersion": null}}))).admitted();
+        world
+            .create(&merged(
+                configuration,
+                json!({"metadata": {"resourceVersion": null}}),
+            ))
+            .admitted();
     }
     world.wait_for_webhook();
 }
@@ -157,22 +286,53 @@ fn creates(crd: Crd) {
     let aws = FakeAws::start();
     let world = world(crd, &aws);
     let web = aws.add("web-prod", &[]);
-    for name in ["Web-Prod2", "web-prod22", "web-prod3", "web-prod4", "function", "chain"] {
+    for name in [
+        "Web-Prod2",
+        "web-prod22",
+        "web-prod3",
+        "web-prod4",
+        "function",
+        "chain",
+    ] {
         aws.add(name, &[]);
     }
     aws.change("function", |group| group.target_type = "lambda");
     aws.change("chain", |group| group.target_type = "alb");
     let place = format!("account {ACCOUNT}, region {REGION}");
-    let misspelt = binding("b", json!({"arnhook.io/target-group-name": "web-prod"}), json!({}));
+    let misspelt = binding(
+        "b",
+        json!({"arnhook.io/target-group-name": "web-prod"}),
+        json!({}),
+    );
 
     for (object, words) in [
-        (binding("b", json!({}), json!({})), vec!["names no target group", NAME]),
+        (
+            binding("b", json!({}), json!({})),
+            vec!["names no target group", NAME],
+        ),
         (by_arn("b", ""), vec!["names no target group"]),
-        (misspelt, vec!["\"arnhook.io/target-group-name\" looks like a misspelling of arnhook.dev/target-group-name"]),
-        (merged(&by_name("b", "web-prod"), json!({"spec": null})), vec!["has no spec"]),
-        (merged(&by_name("b", "web-prod"), json!({"spec": "text"})), vec!["has no spec"]),
-        (by_name("b", "web_prod"), vec!["\"web_prod\"", "only letters, digits and hyphens"]),
-        (by_name("b", "{{ .Values.group }}"), vec!["unrendered template"]),
+        (
+            misspelt,
+            vec![
+                "\"arnhook.io/target-group-name\" looks like a misspelling of arnhook.dev/target-group-name",
+            ],
+        ),
+        (
+            merged(&by_name("b", "web-prod"), json!({"spec": null})),
+            vec!["has no spec"],
+        ),
+        (
+            merged(&by_name("b", "web-prod"), json!({"spec": "text"})),
+            vec!["has no spec"],
+        ),
+        (
+            by_name("b", "web_prod"),
+            vec!["\"web_prod\"", "only letters, digits and hyphens"],
+        ),
+        (
+            by_name("b", "{{ .Values.group }}"),
+            vec!["unrendered template"],
+        ),
         (by_arn("b", "${GROUP}"), vec!["unrendered template"]),
         (by_name("b", &web), vec!["an ARN given as a name"]),
         (
@@ -180,22 +340,41 @@ fn creates(crd: Crd) {
             vec!["not a target group's ARN", "load balancer's"],
         ),
         (
-            spec(&by_name("b", "web-prod"), json!({"targetGroupARN": "chain"})),
+            spec(
+                &by_name("b", "web-prod"),
+                json!({"targetGroupARN": "chain"}),
+            ),
             vec!["disagree", "\"web-prod\"", "\"chain\""],
         ),
-        (spec(&by_name("b", "chain"), json!({"targetGroupARN": web})), vec!["disagree", "\"chain\"", &web]),
-        (by_name("b", "function"), vec!["\"lambda\"", "cannot hold pods or nodes", &place]),
-        (by_name("b", "chain"), vec!["\"alb\"", "cannot hold pods or nodes"]),
+        (
+            spec(&by_name("b", "chain"), json!({"targetGroupARN": web})),
+            vec!["disagree", "\"chain\"", &web],
+        ),
+        (
+            by_name("b", "function"),
+            vec!["\"lambda\"", "cannot hold pods or nodes", &place],
+        ),
+        (
+            by_name("b", "chain"),
+            vec!["\"alb\"", "cannot hold pods or nodes"],
+        ),
         (
             spec(&by_name("b", "web-prod"), json!({"targetType": "instance"})),
             vec!["is \"instance\"", "has \"ip\"", &place],
         ),
         (
             by_name("b", "web-prod2"),
-            vec![&place, "Did you mean \"Web-Prod2\", \"web-prod\" or \"web-prod22\"?", "seconds ago"],
+            vec![
+                &place,
+                "Did you mean \"Web-Prod2\", \"web-prod\" or \"web-prod22\"?",
+                "seconds ago",
+            ],
         ),
     ] {
-        let (dry, real) = (world.dry_run(&object).denied(400, &words), world.create(&object).denied(400, &words));
+        let (dry, real) = (
+            world.dry_run(&object).denied(400, &words),
+            world.create(&object).denied(400, &words),
+        );
         assert_eq!(dry, real);
     }
 }
@@ -205,17 +384,38 @@ fn literals(crd: Crd) {
     let world = world(crd, &aws);
     let web = aws.add("web-prod", &[]);
     aws.take_calls();
-    assert_eq!(world.dry_run(&by_arn("b", &web)).admitted()["spec"], by_arn("b", &web)["spec"]);
+    assert_eq!(
+        world.dry_run(&by_arn("b", &web)).admitted()["spec"],
+        by_arn("b", &web)["spec"]
+    );
     assert_eq!(world.dry_run(&by_arn("b", &format!("{web}\n"))).arn(), web);
-    let unknown =
-        world.dry_run(&merged(&by_arn("b", &web), json!({"metadata": {"annotations": {"arnhook.dev/rebnd": "true"}}})));
-    assert_has(&unknown.warnings.concat(), &["\"arnhook.dev/rebnd\"; the nearest known one is arnhook.dev/rebind"]);
-    let named = world.dry_run(&spec(&by_arn("b", &web), json!({"targetGroupName": "chain"})));
-    assert_eq!(named.warnings.concat().contains("the ARN wins"), crd == Crd::New);
-    assert_eq!((arn_of(&named.admitted()), aws.take_calls().len()), (web.as_str(), 0));
+    let unknown = world.dry_run(&merged(
+        &by_arn("b", &web),
+        json!({"metadata": {"annotations": {"arnhook.dev/rebnd": "true"}}}),
+    ));
+    assert_has(
+        &unknown.warnings.concat(),
+        &["\"arnhook.dev/rebnd\"; the nearest known one is arnhook.dev/rebind"],
+    );
+    let named = world.dry_run(&spec(
+        &by_arn("b", &web),
+        json!({"targetGroupName": "chain"}),
+    ));
+    assert_eq!(
+        named.warnings.concat().contains("the ARN wins"),
+        crd == Crd::New
+    );
+    assert_eq!(
+        (arn_of(&named.admitted()), aws.take_calls().len()),
+        (web.as_str(), 0)
+    );
     if crd == Crd::Old {
         world
-            .dry_run(&binding("b", json!({}), json!({"targetGroupName": "web-prod"})))
+            .dry_run(&binding(
+                "b",
+                json!({}),
+                json!({"targetGroupName": "web-prod"}),
+            ))
             .denied(400, &["older than controller v2.11"]);
     }
 }
@@ -229,14 +429,24 @@ fn a_failure_of_aws_is_denied_with_its_code_and_its_cause() {
     let place = format!("account {ACCOUNT}, region {REGION}");
     aws.state().forbidden_actions.insert("DescribeTargetGroups");
     let identity = format!("arn:aws:sts::{ACCOUNT}:assumed-role/arnhook/pod");
-    world
-        .create(&by_name("b", "web-prod"))
-        .denied(403, &["elasticloadbalancing:DescribeTargetGroups", &identity, &place]);
+    world.create(&by_name("b", "web-prod")).denied(
+        403,
+        &[
+            "elasticloadbalancing:DescribeTargetGroups",
+            &identity,
+            &place,
+        ],
+    );
     aws.state().forbidden_actions.clear();
-    for (fault, words) in [(Fault::ServerError, "HTTP 500"), (Fault::Hang, "too slow"), (Fault::Throttle, "throttled")]
-    {
+    for (fault, words) in [
+        (Fault::ServerError, "HTTP 500"),
+        (Fault::Hang, "too slow"),
+        (Fault::Throttle, "throttled"),
+    ] {
         aws.set_fault(Some(fault));
-        world.create(&by_name("b", "web-prod")).denied(503, &["\"web-prod\"", &place, words, "a retry is safe"]);
+        world
+            .create(&by_name("b", "web-prod"))
+            .denied(503, &["\"web-prod\"", &place, words, "a retry is safe"]);
     }
 }
 

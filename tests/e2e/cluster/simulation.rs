@@ -64,14 +64,20 @@ impl Simulation<'_> {
         let mut history = self.history.lock().unwrap();
         self.aws.move_listener(&app.live, &to);
         for group in [&app.live, &to] {
-            history.listener_moves.entry(group.clone()).or_default().push(Instant::now());
+            history
+                .listener_moves
+                .entry(group.clone())
+                .or_default()
+                .push(Instant::now());
         }
         app.lingering.push(std::mem::replace(&mut app.live, to));
     }
 
     fn end_decoy(&self, app: &mut App) {
         if let Some(decoy) = app.decoy.take() {
-            self.aws.change(&app.live, |group| drop(group.tags.insert("app".into(), app.name.clone())));
+            self.aws.change(&app.live, |group| {
+                drop(group.tags.insert("app".into(), app.name.clone()))
+            });
             self.aws.delete(&decoy);
         }
     }
@@ -83,7 +89,9 @@ impl Simulation<'_> {
                 let new = self.add_group(&app.name);
                 self.move_listener(app, new);
                 if self.random.bool() {
-                    app.lingering.drain(..).for_each(|old| self.aws.delete(&old));
+                    app.lingering
+                        .drain(..)
+                        .for_each(|old| self.aws.delete(&old));
                 }
             }
             3 if !app.lingering.is_empty() => {
@@ -92,7 +100,9 @@ impl Simulation<'_> {
                 self.move_listener(app, old);
             }
             4 if app.decoy.is_none() => {
-                app.lingering.drain(..).for_each(|old| self.aws.delete(&old));
+                app.lingering
+                    .drain(..)
+                    .for_each(|old| self.aws.delete(&old));
                 app.decoy = Some(self.add_group(&app.name));
                 self.aws.change(&app.live, |group| group.tags.clear());
             }
@@ -121,12 +131,18 @@ impl Simulation<'_> {
 
 /// Adds and removes upstream's finalizer, and notes each new object.
 fn play_upstream(world: &World, history: &Mutex<History>, seed: u64, stopped: &AtomicBool) {
-    let (mut random, give_up) = (fastrand::Rng::with_seed(seed), Instant::now() + Duration::from_secs(300));
+    let (mut random, give_up) = (
+        fastrand::Rng::with_seed(seed),
+        Instant::now() + Duration::from_secs(300),
+    );
     while !stopped.load(SeqCst) && Instant::now() < give_up {
         for binding in world.list(ALL) {
             let metadata = &binding["metadata"];
             let mut history = history.lock().unwrap();
-            let seen = history.incarnations.entry(metadata["name"].as_str().unwrap().into()).or_default();
+            let seen = history
+                .incarnations
+                .entry(metadata["name"].as_str().unwrap().into())
+                .or_default();
             if seen.last().is_none_or(|(uid, ..)| *uid != metadata["uid"]) {
                 seen.push((
                     metadata["uid"].clone(),
@@ -135,7 +151,10 @@ fn play_upstream(world: &World, history: &Mutex<History>, seed: u64, stopped: &A
                 ));
             }
             drop(history);
-            let finalizers = match (metadata["deletionTimestamp"].is_null(), metadata["finalizers"].is_null()) {
+            let finalizers = match (
+                metadata["deletionTimestamp"].is_null(),
+                metadata["finalizers"].is_null(),
+            ) {
                 (true, true) => json!([FINALIZER]),
                 (false, _) if random.u8(0..6) == 0 => Value::Null,
                 _ => continue,
@@ -151,16 +170,31 @@ fn play_upstream(world: &World, history: &Mutex<History>, seed: u64, stopped: &A
 
 /// No object gave way to one on a group that was idle all its life, while its own was in service all that time.
 fn assert_no_live_group_was_left_for_an_idle_one(history: &History) {
-    for pair in history.incarnations.values().flat_map(|seen| seen.windows(2)) {
+    for pair in history
+        .incarnations
+        .values()
+        .flat_map(|seen| seen.windows(2))
+    {
         let ((_, from, began), (_, to, ended)) = (&pair[0], &pair[1]);
         // An object is seen a little after it is made.
         let life = (*began - Duration::from_secs(1), *ended);
-        let moves = |group: &str| history.listener_moves.get(group).cloned().unwrap_or_default();
+        let moves = |group: &str| {
+            history
+                .listener_moves
+                .get(group)
+                .cloned()
+                .unwrap_or_default()
+        };
         let served = |group: &str| {
-            let [before, by_end] = [life.0, life.1].map(|time| moves(group).iter().filter(|at| **at < time).count());
+            let [before, by_end] =
+                [life.0, life.1].map(|time| moves(group).iter().filter(|at| **at < time).count());
             (before == by_end).then_some(before % 2 == 1)
         };
-        assert_ne!((served(from), served(to)), (Some(true), Some(false)), "{from} was left for {to}");
+        assert_ne!(
+            (served(from), served(to)),
+            (Some(true), Some(false)),
+            "{from} was left for {to}"
+        );
     }
 }
 
@@ -170,17 +204,34 @@ fn simulate(seed: u64) {
     let mut world = World::on_fake(&aws, &[]);
     world.stop();
     let args = ["--aws-rate=200", "--rebind", "--namespace=absent"];
-    world.arnhook = Some(Arnhook::with_files(world.arnhook_command(), &world.serving_certs, world.port, &args));
+    world.arnhook = Some(Arnhook::with_files(
+        world.arnhook_command(),
+        &world.serving_certs,
+        world.port,
+        &args,
+    ));
     world.wait_for_webhook();
     let (history, stopped) = (Mutex::new(History::default()), AtomicBool::new(false));
     let random = fastrand::Rng::with_seed(seed);
-    let mut simulation = Simulation { aws: &aws, world: &world, history: &history, random, groups_made: 0 };
+    let mut simulation = Simulation {
+        aws: &aws,
+        world: &world,
+        history: &history,
+        random,
+        groups_made: 0,
+    };
     let mut apps: Vec<App> = (0..APPS)
         .map(|index| {
             let name = format!("app{index}");
             let first = simulation.add_group(&name);
-            let mut app =
-                App { name, live: String::new(), lingering: vec![], decoy: None, port: 80, label: Value::Null };
+            let mut app = App {
+                name,
+                live: String::new(),
+                lingering: vec![],
+                decoy: None,
+                port: 80,
+                label: Value::Null,
+            };
             simulation.move_listener(&mut app, first);
             app.lingering.clear();
             world.create(&app.manifest()).admitted();
@@ -194,7 +245,11 @@ fn simulate(seed: u64) {
         let mut leader = start_watcher(&world, &world.url);
         for _ in 0..STEPS {
             match simulation.random.u8(0..20) {
-                0 => aws.set_fault(simulation.random.choice([Fault::ServerError, Fault::Reset, Fault::Throttle])),
+                0 => aws.set_fault(simulation.random.choice([
+                    Fault::ServerError,
+                    Fault::Reset,
+                    Fault::Throttle,
+                ])),
                 1 => {
                     leader.process.kill();
                     leader = start_watcher(&world, &world.url);
@@ -212,13 +267,22 @@ fn simulate(seed: u64) {
         apps.iter_mut().for_each(|app| simulation.end_decoy(app));
         for app in &apps {
             let stored = wait_for_rebind(&world, &app.manifest(), &aws.arn(&app.live));
-            assert_eq!(stored["spec"]["serviceRef"]["port"], app.port, "seed {seed}: {stored}");
-            assert_eq!(stored["metadata"]["labels"]["edit"], app.label, "seed {seed}: {stored}");
+            assert_eq!(
+                stored["spec"]["serviceRef"]["port"], app.port,
+                "seed {seed}: {stored}"
+            );
+            assert_eq!(
+                stored["metadata"]["labels"]["edit"], app.label,
+                "seed {seed}: {stored}"
+            );
         }
     });
     assert_eq!(world.list(ALL).len(), APPS);
     let history = history.into_inner().unwrap();
-    assert!(history.incarnations.values().map(Vec::len).sum::<usize>() > APPS, "seed {seed} rebinds nothing");
+    assert!(
+        history.incarnations.values().map(Vec::len).sum::<usize>() > APPS,
+        "seed {seed} rebinds nothing"
+    );
     assert_no_live_group_was_left_for_an_idle_one(&history);
 }
 
@@ -227,5 +291,7 @@ fn simulate(seed: u64) {
 #[ignore = "needs make test"]
 fn whatever_interleaves_each_binding_ends_on_the_right_group_with_its_last_admitted_spec() {
     let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| "1,2".into());
-    seeds.split(',').for_each(|seed| simulate(seed.parse().unwrap()));
+    seeds
+        .split(',')
+        .for_each(|seed| simulate(seed.parse().unwrap()));
 }

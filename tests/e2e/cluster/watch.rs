@@ -9,11 +9,16 @@ use crate::rig::fake_aws::{FakeAws, Fault, group_name};
 use crate::rig::process::{free_port, run};
 use crate::rig::world::World;
 use crate::rig::{
-    ACCOUNT, REGION, arnhook, assert_has, auto_mode, binding, by_arn, by_name, by_tags, eventually, in_namespace,
-    merged, until,
+    ACCOUNT, REGION, arnhook, assert_has, auto_mode, binding, by_arn, by_name, by_tags, eventually,
+    in_namespace, merged, until,
 };
 
-const WATCH: &[&str] = &["--watch", "--watch-interval=200ms", "--aws-rate=200", "--shutdown-delay=0s"];
+const WATCH: &[&str] = &[
+    "--watch",
+    "--watch-interval=200ms",
+    "--aws-rate=200",
+    "--shutdown-delay=0s",
+];
 
 /// Waits for the counts of Current, Replaced, Missing and Unknown.
 #[track_caller]
@@ -21,13 +26,19 @@ fn counts_become(replica: &Arnhook, expected: [u32; 4]) {
     eventually(&format!("the counts are {expected:?}"), || {
         let counts = ["Current", "Replaced", "Missing", "Unknown"]
             .map(|state| replica.metric("arnhook_bindings", &[state]) as u32);
-        if counts == expected { Ok(()) } else { Err(counts) }
+        if counts == expected {
+            Ok(())
+        } else {
+            Err(counts)
+        }
     });
 }
 
 pub fn let_sweeps_pass(aws: &FakeAws, sweeps: usize) {
     let before = aws.count("DescribeTargetGroups");
-    until("more sweeps have run", || aws.count("DescribeTargetGroups") >= before + sweeps);
+    until("more sweeps have run", || {
+        aws.count("DescribeTargetGroups") >= before + sweeps
+    });
 }
 
 #[test]
@@ -36,25 +47,45 @@ fn a_change_of_state_is_one_event_and_shows_in_status() {
     let aws = FakeAws::start();
     let world = World::on_fake(&aws, WATCH);
     world.add_namespace("shop");
-    let [named, literal, _, _] = ["named", "literal", "gone", "auto"].map(|name| aws.add(name, &[]));
+    let [named, literal, _, _] =
+        ["named", "literal", "gone", "auto"].map(|name| aws.add(name, &[]));
     aws.add("tf-1", &[("app", "web")]);
-    for manifest in
-        [by_name("named", "named"), by_arn("literal", &literal), by_name("gone", "gone"), by_tags("tagged", "app=web")]
-    {
+    for manifest in [
+        by_name("named", "named"),
+        by_arn("literal", &literal),
+        by_name("gone", "gone"),
+        by_tags("tagged", "app=web"),
+    ] {
         world.create(&manifest).admitted();
     }
     counts_become(world.server(), [4, 0, 0, 0]);
-    let status = |world: &World, args: &[&str]| run(world.arnhook_command().arg("status").args(args));
-    assert_has(&status(&world, &[]).ok(), &["named", "name:literal", "tags:app=web", "Current"]);
-    assert_has(&status(&world, &["-n", "shop"]).ok(), &["No TargetGroupBinding in namespace shop"]);
+    let status =
+        |world: &World, args: &[&str]| run(world.arnhook_command().arg("status").args(args));
+    assert_has(
+        &status(&world, &[]).ok(),
+        &["named", "name:literal", "tags:app=web", "Current"],
+    );
+    assert_has(
+        &status(&world, &["-n", "shop"]).ok(),
+        &["No TargetGroupBinding in namespace shop"],
+    );
 
     // A CRD that arrives later, and ARNs from elsewhere.
     world.install_auto_mode();
-    world.create(&auto_mode(&by_name("auto", "auto"))).admitted();
-    for (name, from, to) in
-        [("region", REGION, "eu-west-1"), ("account", ACCOUNT, "111122223333"), ("partition", ":aws:", ":aws-cn:")]
-    {
-        world.create(&in_namespace(&by_arn(name, &named.replace(from, to)), "shop")).admitted();
+    world
+        .create(&auto_mode(&by_name("auto", "auto")))
+        .admitted();
+    for (name, from, to) in [
+        ("region", REGION, "eu-west-1"),
+        ("account", ACCOUNT, "111122223333"),
+        ("partition", ":aws:", ":aws-cn:"),
+    ] {
+        world
+            .create(&in_namespace(
+                &by_arn(name, &named.replace(from, to)),
+                "shop",
+            ))
+            .admitted();
     }
     counts_become(world.server(), [5, 0, 0, 3]);
 
@@ -63,7 +94,9 @@ fn a_change_of_state_is_one_event_and_shows_in_status() {
     let_sweeps_pass(&aws, 3);
     counts_become(world.server(), [5, 0, 0, 3]);
     let [new_named, _, _] = ["named", "literal", "auto"].map(|name| aws.add(name, &[]));
-    ["tf-1", "gone"].into_iter().for_each(|name| aws.delete(name));
+    ["tf-1", "gone"]
+        .into_iter()
+        .for_each(|name| aws.delete(name));
     counts_become(world.server(), [0, 4, 1, 3]);
 
     aws.set_fault(Some(Fault::ServerError));
@@ -81,15 +114,34 @@ fn a_change_of_state_is_one_event_and_shows_in_status() {
         ("named", "TargetGroupReplaced", new_named.as_str()),
         ("literal", "TargetGroupReplaced", &literal),
         ("tagged", "TargetGroupReplaced", &tagged),
-        ("auto", "TargetGroupReplaced", "deleting this binding also deletes its target group"),
-        ("gone", "TargetGroupMissing", "no target group has that name"),
+        (
+            "auto",
+            "TargetGroupReplaced",
+            "deleting this binding also deletes its target group",
+        ),
+        (
+            "gone",
+            "TargetGroupMissing",
+            "no target group has that name",
+        ),
     ] {
         let events = world.events(name, reason);
-        assert!(events.len() == 1 && events[0].contains(words), "{name}: {events:?}");
+        assert!(
+            events.len() == 1 && events[0].contains(words),
+            "{name}: {events:?}"
+        );
     }
-    assert_eq!(world.list("/apis/events.k8s.io/v1/namespaces/shop/events").len(), 0);
+    assert_eq!(
+        world
+            .list("/apis/events.k8s.io/v1/namespaces/shop/events")
+            .len(),
+        0
+    );
 
-    store_unchecked(&world, &binding("empty", json!({}), json!({"targetGroupName": "named"})));
+    store_unchecked(
+        &world,
+        &binding("empty", json!({}), json!({"targetGroupName": "named"})),
+    );
     let report = status(&world, &["-A", "-o", "json"]);
     assert_eq!(report.code, 1);
     let rows = report.json()["bindings"].as_array().unwrap().clone();
@@ -100,7 +152,11 @@ fn a_change_of_state_is_one_event_and_shows_in_status() {
     });
     assert_eq!(row("named"), &expected);
     assert_eq!(
-        [&row("empty")["state"], &row("gone")["state"], &row("region")["state"]],
+        [
+            &row("empty")["state"],
+            &row("gone")["state"],
+            &row("region")["state"]
+        ],
         ["Missing", "Missing", "Unknown"]
     );
 }
@@ -113,7 +169,12 @@ fn one_replica_watches_at_a_time_and_another_takes_over_when_it_stops() {
     world.create(&by_name("web", "svc-0000")).admitted();
     counts_become(world.server(), [1, 0, 0, 0]);
     let args = [WATCH, &["--namespace=arnhook"]].concat();
-    let second = Arnhook::with_files(world.arnhook_command(), &world.serving_certs, free_port(), &args);
+    let second = Arnhook::with_files(
+        world.arnhook_command(),
+        &world.serving_certs,
+        free_port(),
+        &args,
+    );
     let_sweeps_pass(&aws, 10);
     assert_eq!(second.metric("arnhook_bindings", &[]), 0.0);
     world.arnhook.as_mut().unwrap().process.terminate();
@@ -127,7 +188,12 @@ fn a_sweep_of_a_thousand_bindings_is_one_listing() {
     let cluster = Cluster::start();
     cluster.install_crd(&Crd::New.path());
     let store = |manifest: Value, group: &str| {
-        cluster.create(&merged(&manifest, json!({"spec": {"targetGroupARN": aws.arn(group)}}))).admitted()
+        cluster
+            .create(&merged(
+                &manifest,
+                json!({"spec": {"targetGroupARN": aws.arn(group)}}),
+            ))
+            .admitted()
     };
     for name in (0..1000).map(|index| group_name(index * 3)) {
         store(by_name(&name, &name), &name);
@@ -135,7 +201,13 @@ fn a_sweep_of_a_thousand_bindings_is_one_listing() {
     let calls_of_a_sweep = |current: u32| {
         let mut command = arnhook::command(&aws.url);
         command.env("KUBECONFIG", &cluster.kubeconfig);
-        let args = ["--watch", "--watch-interval=5s", "--aws-rate=200", "--lease", &format!("lease-{current}")];
+        let args = [
+            "--watch",
+            "--watch-interval=5s",
+            "--aws-rate=200",
+            "--lease",
+            &format!("lease-{current}"),
+        ];
         let watcher = Arnhook::with_files(command, &cluster.certs, free_port(), &args);
         counts_become(&watcher, [current, 0, 0, 0]);
         let swept_at = || watcher.metric("arnhook_last_sweep_timestamp_seconds", &[]);
@@ -157,13 +229,22 @@ fn a_sweep_of_a_thousand_bindings_is_one_listing() {
 }
 
 /// A cluster that holds `bindings` as they are, and a watcher over it.
-fn watching(aws: &FakeAws, bindings: impl Iterator<Item = Value>, args: &[&str]) -> (Cluster, Arnhook) {
+fn watching(
+    aws: &FakeAws,
+    bindings: impl Iterator<Item = Value>,
+    args: &[&str],
+) -> (Cluster, Arnhook) {
     let cluster = Cluster::start();
     cluster.install_crd(&Crd::New.path());
     cluster.create_all(bindings);
     let mut command = arnhook::command(&aws.url);
     command.env("KUBECONFIG", &cluster.kubeconfig);
-    let watcher = Arnhook::with_files(command, &cluster.certs, free_port(), &[&["--watch"], args].concat());
+    let watcher = Arnhook::with_files(
+        command,
+        &cluster.certs,
+        free_port(),
+        &[&["--watch"], args].concat(),
+    );
     (cluster, watcher)
 }
 
@@ -186,7 +267,13 @@ fn each_of_two_hundred_roles_is_assumed_once() {
 #[ignore = "needs make test"]
 fn more_changes_than_admissions_could_queue_are_all_confirmed() {
     let aws = FakeAws::with_groups(1);
-    let dead = |index| by_arn(&group_name(index), &aws.arn("svc-0000").replace("svc-0000", &format!("gone-{index}")));
+    let dead = |index| {
+        by_arn(
+            &group_name(index),
+            &aws.arn("svc-0000")
+                .replace("svc-0000", &format!("gone-{index}")),
+        )
+    };
     let (_cluster, watcher) = watching(&aws, (0..8300).map(dead), &[]);
     counts_become(&watcher, [0, 0, 8300, 0]);
     assert_eq!(aws.count("DescribeTargetGroups"), 2);
@@ -197,7 +284,10 @@ fn more_changes_than_admissions_could_queue_are_all_confirmed() {
 fn a_retag_is_noticed_though_a_sweep_reads_only_some_tags_and_the_tagging_api_never_shows_it() {
     let aws = FakeAws::with_groups(200);
     let binding = |name: String| {
-        merged(&by_tags(&name, &format!("app={name}")), json!({"spec": {"targetGroupARN": aws.arn(&name)}}))
+        merged(
+            &by_tags(&name, &format!("app={name}")),
+            json!({"spec": {"targetGroupARN": aws.arn(&name)}}),
+        )
     };
     let (_cluster, watcher) = watching(&aws, (0..200).map(group_name).map(binding), &WATCH[1..]);
     counts_become(&watcher, [200, 0, 0, 0]);

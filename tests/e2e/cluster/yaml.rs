@@ -10,7 +10,10 @@ fn as_kubectl_reads(yaml: &str) -> Vec<Value> {
     let mut kubectl = clean_command(tool("cluster", "kubectl"));
     kubectl.args(["label", "--local", "-o", "json", "-f", "-", "read=yes"]);
     let json = run_with_input(&mut kubectl, yaml.as_bytes()).ok();
-    serde_json::Deserializer::from_str(&json).into_iter().map(Result::unwrap).collect()
+    serde_json::Deserializer::from_str(&json)
+        .into_iter()
+        .map(Result::unwrap)
+        .collect()
 }
 
 #[test]
@@ -56,33 +59,58 @@ fn nothing_but_the_filled_fields_changes_its_meaning() {
         "|\n      one\n       two\n",
         ">-\n      one\n      two",
     ];
-    let mut data: String =
-        scalars.iter().enumerate().map(|(index, scalar)| format!("    k{index}: {scalar}\n")).collect();
+    let mut data: String = scalars
+        .iter()
+        .enumerate()
+        .map(|(index, scalar)| format!("    k{index}: {scalar}\n"))
+        .collect();
     data += "    \"on\": a\n    \"0123\": b\n    8080: c\n    \"<<\": d\n";
-    let other = format!("apiVersion: example.com/v1\nkind: Other\nmetadata: {{name: other}}\nspec:\n  data:\n{data}");
+    let other = format!(
+        "apiVersion: example.com/v1\nkind: Other\nmetadata: {{name: other}}\nspec:\n  data:\n{data}"
+    );
     let binding = format!(
         "apiVersion: elbv2.k8s.aws/v1beta1\nkind: TargetGroupBinding\nmetadata:\n  name: web\n  labels: &labels {{a: b}}\n  \
          annotations:\n    <<: *labels\n    arnhook.dev/target-group-name: svc-0000\nspec:\n  data:\n{data}"
     );
-    let input = format!("# A comment\n{other}---\n---\n{binding}--- # Another\n{}", other.trim_end());
+    let input = format!(
+        "# A comment\n{other}---\n---\n{binding}--- # Another\n{}",
+        other.trim_end()
+    );
 
-    let output = run_with_input(arnhook::command(&aws.url).args(["check", "-o", "yaml", "-"]), input.as_bytes()).ok();
+    let output = run_with_input(
+        arnhook::command(&aws.url).args(["check", "-o", "yaml", "-"]),
+        input.as_bytes(),
+    )
+    .ok();
     let mut expected = as_kubectl_reads(&input);
     let filled = json!({"targetGroupARN": aws.arn("svc-0000"), "targetType": "ip", "ipAddressType": "ipv4", "vpcID": "vpc-0a1b2c3d", "targetGroupProtocol": "HTTP"});
     expected[1] = merged(&expected[1], json!({"spec": filled}));
-    assert_eq!(differences(&json!(expected), &json!(as_kubectl_reads(&output))), [""; 0], "{output}");
+    assert_eq!(
+        differences(&json!(expected), &json!(as_kubectl_reads(&output))),
+        [""; 0],
+        "{output}"
+    );
 }
 
 /// The places at which two values differ, which is easier to read than both of them.
 fn differences(expected: &Value, actual: &Value) -> Vec<String> {
     match (expected, actual) {
-        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
-            a.iter().zip(b).flat_map(|(a, b)| differences(a, b)).collect()
-        }
-        (Value::Object(a), Value::Object(b)) if a.keys().all(|key| b.contains_key(key)) && a.len() == b.len() => a
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => a
             .iter()
-            .flat_map(|(key, a)| differences(a, &b[key]).into_iter().map(move |place| format!("{key}: {place}")))
+            .zip(b)
+            .flat_map(|(a, b)| differences(a, b))
             .collect(),
+        (Value::Object(a), Value::Object(b))
+            if a.keys().all(|key| b.contains_key(key)) && a.len() == b.len() =>
+        {
+            a.iter()
+                .flat_map(|(key, a)| {
+                    differences(a, &b[key])
+                        .into_iter()
+                        .map(move |place| format!("{key}: {place}"))
+                })
+                .collect()
+        }
         _ => Vec::from_iter((expected != actual).then(|| format!("{expected} became {actual}"))),
     }
 }

@@ -18,17 +18,25 @@ const MIB: usize = 1 << 20;
 
 fn connect(webhook: &Direct) -> TcpStream {
     let stream = TcpStream::connect(("127.0.0.1", webhook.arnhook.port)).unwrap();
-    stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    stream
+        .set_read_timeout(Some(Duration::from_secs(60)))
+        .unwrap();
     stream
 }
 
 /// A TLS connection on which `text` has been sent, and nothing more.
 fn begin(webhook: &Direct, text: &str) -> impl Read + use<> {
     let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_slice(&webhook.certs.ca).unwrap()).unwrap();
-    let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let config =
-        builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
+    roots
+        .add(CertificateDer::from_pem_slice(&webhook.certs.ca).unwrap())
+        .unwrap();
+    let builder =
+        ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let config = builder
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     let tls = ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
     let mut stream = StreamOwned::new(tls, connect(webhook));
     // The server may refuse before all is sent.
@@ -40,12 +48,17 @@ fn begin(webhook: &Direct, text: &str) -> impl Read + use<> {
 fn last_words(mut stream: impl Read) -> String {
     let mut bytes = Vec::new();
     let result = stream.read_to_end(&mut bytes);
-    assert!(!matches!(&result, Err(error) if error.kind() == std::io::ErrorKind::WouldBlock), "it was left open");
+    assert!(
+        !matches!(&result, Err(error) if error.kind() == std::io::ErrorKind::WouldBlock),
+        "it was left open"
+    );
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
 fn head(length: usize) -> String {
-    format!("POST /mutate HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n")
+    format!(
+        "POST /mutate HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n"
+    )
 }
 
 #[test]
@@ -54,29 +67,61 @@ fn the_largest_real_review_passes_and_what_is_larger_or_deeper_does_not() {
     let webhook = Direct::start(&aws.url, &[]);
     let stored = webhook.create(&by_name("web", "svc-0000")).admitted();
     let large = merged(&stored, json!({"spec": {"padding": "x".repeat(3 * MIB)}}));
-    webhook.post("/mutate", &review(&large, Some(&large))).admitted();
+    webhook
+        .post("/mutate", &review(&large, Some(&large)))
+        .admitted();
     let mut crowded = by_name("web", "svc-0000");
-    crowded["metadata"]["annotations"] =
-        (0..5000).map(|n| (format!("a/{n}"), "x")).chain([(NAME.into(), "svc-0000")]).collect();
+    crowded["metadata"]["annotations"] = (0..5000)
+        .map(|n| (format!("a/{n}"), "x"))
+        .chain([(NAME.into(), "svc-0000")])
+        .collect();
     assert_eq!(webhook.create(&crowded).arn(), aws.arn("svc-0000"));
 
-    assert_has(&last_words(begin(&webhook, &head(8 * MIB + 1))), &["413", "larger than 8 MiB"]);
-    let unannounced =
-        reqwest::Body::wrap_stream(futures::stream::iter((0..9).map(|_| std::io::Result::Ok(vec![b' '; MIB]))));
-    drop(send(webhook.client.post(webhook.arnhook.url("/mutate")).body(unannounced)));
-    assert_eq!(webhook.arnhook.metric("arnhook_refused_requests_total", &["too_large"]), 2.0);
+    assert_has(
+        &last_words(begin(&webhook, &head(8 * MIB + 1))),
+        &["413", "larger than 8 MiB"],
+    );
+    let unannounced = reqwest::Body::wrap_stream(futures::stream::iter(
+        (0..9).map(|_| std::io::Result::Ok(vec![b' '; MIB])),
+    ));
+    drop(send(
+        webhook
+            .client
+            .post(webhook.arnhook.url("/mutate"))
+            .body(unannounced),
+    ));
+    assert_eq!(
+        webhook
+            .arnhook
+            .metric("arnhook_refused_requests_total", &["too_large"]),
+        2.0
+    );
 
-    let deep = review(&json!({"spec": "here"}), None).to_string().replace("\"here\"", &"[".repeat(10_000));
-    assert_has(&last_words(begin(&webhook, &(head(deep.len()) + &deep))), &["400", "recursion limit"]);
-    assert_has(&last_words(begin(&webhook, &format!("POST /mutate HTTP/1.1\r\nA: {}", "x".repeat(16_400)))), &["431"]);
+    let deep = review(&json!({"spec": "here"}), None)
+        .to_string()
+        .replace("\"here\"", &"[".repeat(10_000));
+    assert_has(
+        &last_words(begin(&webhook, &(head(deep.len()) + &deep))),
+        &["400", "recursion limit"],
+    );
+    assert_has(
+        &last_words(begin(
+            &webhook,
+            &format!("POST /mutate HTTP/1.1\r\nA: {}", "x".repeat(16_400)),
+        )),
+        &["431"],
+    );
 }
 
 #[test]
 fn a_slow_handshake_head_or_body_is_cut_off() {
     let aws = FakeAws::start();
     let webhook = Direct::start(&aws.url, &[]);
-    let (handshake, headers, body) =
-        (connect(&webhook), begin(&webhook, "POST /mutate HTTP/1.1\r\nHost"), begin(&webhook, &head(100)));
+    let (handshake, headers, body) = (
+        connect(&webhook),
+        begin(&webhook, "POST /mutate HTTP/1.1\r\nHost"),
+        begin(&webhook, &head(100)),
+    );
     assert_eq!(last_words(handshake), "");
     assert_has(&last_words(body), &["408", "did not arrive in time"]);
     assert_eq!(last_words(headers), "");
@@ -86,8 +131,15 @@ fn a_slow_handshake_head_or_body_is_cut_off() {
 fn large_bodies_share_a_fixed_memory_and_leave_room_for_ordinary_ones() {
     let aws = FakeAws::with_groups(1);
     let webhook = Direct::start(&aws.url, &[]);
-    let _streams: Vec<_> = (0..6).map(|_| begin(&webhook, &(head(8 * MIB) + &" ".repeat(40_000)))).collect();
-    until("all but three are refused", || webhook.arnhook.metric("arnhook_refused_requests_total", &["busy"]) == 3.0);
+    let _streams: Vec<_> = (0..6)
+        .map(|_| begin(&webhook, &(head(8 * MIB) + &" ".repeat(40_000))))
+        .collect();
+    until("all but three are refused", || {
+        webhook
+            .arnhook
+            .metric("arnhook_refused_requests_total", &["busy"])
+            == 3.0
+    });
     webhook.create(&by_name("web", "svc-0000")).admitted();
 }
 
@@ -99,5 +151,10 @@ fn idle_connections_do_not_starve_a_real_one() {
     let mut idle: Vec<TcpStream> = (0..1100).map(|_| connect(&webhook)).collect();
     webhook.create(&by_name("web", "svc-0000")).admitted();
     assert_eq!(last_words(idle.remove(0)), "");
-    assert_eq!(webhook.arnhook.metric("arnhook_refused_requests_total", &["connections"]), 0.0);
+    assert_eq!(
+        webhook
+            .arnhook
+            .metric("arnhook_refused_requests_total", &["connections"]),
+        0.0
+    );
 }

@@ -9,7 +9,12 @@ use crate::rig::fake_aws::{FakeAws, Fault, group_name};
 use crate::rig::{RUNTIME, by_name, by_tags, until};
 
 /// Sends `objects` while a call is held up at AWS, so that they all wait together.
-pub fn waiting_together(aws: &FakeAws, webhook: &Direct, first: &Value, objects: &[Value]) -> Vec<Reply> {
+pub fn waiting_together(
+    aws: &FakeAws,
+    webhook: &Direct,
+    first: &Value,
+    objects: &[Value],
+) -> Vec<Reply> {
     let under_way = || webhook.arnhook.metric("arnhook_reviews_in_flight", &[]) as usize;
     aws.take_calls();
     aws.state().is_paused = true;
@@ -37,7 +42,10 @@ fn requests_that_wait_together_share_calls() {
     for (count, distinct, calls) in [(60, 20, 1), (200, 200, 3)] {
         let names = || (0..count).map(|index| group_name(999 - index % distinct * 5));
         let replies = waiting_together(&aws, &webhook, &first, &named(names()));
-        replies.into_iter().zip(names()).for_each(|(reply, name)| assert_eq!(reply.arn(), aws.arn(&name)));
+        replies
+            .into_iter()
+            .zip(names())
+            .for_each(|(reply, name)| assert_eq!(reply.arn(), aws.arn(&name)));
         assert_eq!(aws.take_calls().len(), 1 + calls);
     }
 }
@@ -46,9 +54,16 @@ fn requests_that_wait_together_share_calls() {
 fn a_missing_name_fails_only_its_own_request_and_typos_stay_cheap() {
     let aws = FakeAws::with_groups(1000);
     let webhook = Direct::start(&aws.url, &["--aws-rate=1000"]);
-    let objects =
-        named((0..15).map(|index| if index % 5 == 0 { format!("svc-{index:04}x") } else { group_name(index) }));
-    for (index, reply) in waiting_together(&aws, &webhook, &by_name("b", "svc-0000"), &objects).into_iter().enumerate()
+    let objects = named((0..15).map(|index| {
+        if index % 5 == 0 {
+            format!("svc-{index:04}x")
+        } else {
+            group_name(index)
+        }
+    }));
+    for (index, reply) in waiting_together(&aws, &webhook, &by_name("b", "svc-0000"), &objects)
+        .into_iter()
+        .enumerate()
     {
         if index % 5 == 0 {
             reply.denied(400, &[&format!("Did you mean \"{}\"", group_name(index))]);
@@ -60,9 +75,14 @@ fn a_missing_name_fails_only_its_own_request_and_typos_stay_cheap() {
     assert_eq!(aws.take_calls().len(), 1 + 1 + 3 + 3);
 
     for index in 100..105 {
-        webhook.create(&by_name("b", &format!("svc-{index:04}x"))).denied(400, &["Did you mean"]);
+        webhook
+            .create(&by_name("b", &format!("svc-{index:04}x")))
+            .denied(400, &["Did you mean"]);
     }
-    assert!(aws.take_calls().len() <= 5 + 3, "at most one listing for all the suggestions");
+    assert!(
+        aws.take_calls().len() <= 5 + 3,
+        "at most one listing for all the suggestions"
+    );
 }
 
 #[test]
@@ -71,7 +91,9 @@ fn case_is_kept_whether_or_not_aws_ignores_it() {
     aws.add("Web", &[]);
     for ignores_case in [false, true] {
         aws.state().ignores_case = ignores_case;
-        Direct::start(&aws.url, &[]).create(&by_name("b", "web")).denied(400, &["Did you mean \"Web\"?"]);
+        Direct::start(&aws.url, &[])
+            .create(&by_name("b", "web"))
+            .denied(400, &["Did you mean \"Web\"?"]);
     }
 }
 
@@ -82,7 +104,9 @@ fn past_its_budget_it_answers_503_without_calling_or_queueing() {
     for _ in 0..3 {
         webhook.create(&by_name("b", "svc-0000")).admitted();
     }
-    webhook.create(&by_name("b", "svc-0000")).denied(503, &["budget of AWS calls", "a retry is safe"]);
+    webhook
+        .create(&by_name("b", "svc-0000"))
+        .denied(503, &["budget of AWS calls", "a retry is safe"]);
     assert_eq!(aws.count("DescribeTargetGroups"), 3);
 }
 
@@ -93,7 +117,9 @@ fn throttling_is_retried_within_the_deadline() {
     aws.set_fault(Some(Fault::Throttle));
     std::thread::scope(|scope| {
         let request = scope.spawn(|| webhook.create(&by_name("b", "svc-0000")));
-        until("it has tried again", || aws.count("DescribeTargetGroups") >= 2);
+        until("it has tried again", || {
+            aws.count("DescribeTargetGroups") >= 2
+        });
         aws.set_fault(None);
         assert_eq!(request.join().unwrap().arn(), aws.arn("svc-0000"));
     });
@@ -107,14 +133,31 @@ fn a_caller_that_gives_up_does_not_cancel_a_shared_call() {
     webhook.create(&by_name("b", "svc-0000")).admitted();
     aws.state().is_paused = true;
     let [quitter, patient] = [0, 1].map(|index| {
-        let (client, url) = (webhook.client.clone(), webhook.arnhook.url("/mutate?timeout=30s"));
-        RUNTIME.spawn(async move { post(&client, &url, &review(&by_name("b", &group_name(index)), None)).await })
+        let (client, url) = (
+            webhook.client.clone(),
+            webhook.arnhook.url("/mutate?timeout=30s"),
+        );
+        RUNTIME.spawn(async move {
+            post(
+                &client,
+                &url,
+                &review(&by_name("b", &group_name(index)), None),
+            )
+            .await
+        })
     });
-    until("their call is at AWS", || aws.count("DescribeTargetGroups") == 2);
+    until("their call is at AWS", || {
+        aws.count("DescribeTargetGroups") == 2
+    });
     quitter.abort();
-    until("one is left", || webhook.arnhook.metric("arnhook_reviews_in_flight", &[]) == 1.0);
+    until("one is left", || {
+        webhook.arnhook.metric("arnhook_reviews_in_flight", &[]) == 1.0
+    });
     aws.state().is_paused = false;
-    assert_eq!(RUNTIME.block_on(patient).unwrap().arn(), aws.arn("svc-0001"));
+    assert_eq!(
+        RUNTIME.block_on(patient).unwrap().arn(),
+        aws.arn("svc-0001")
+    );
     assert_eq!(aws.count("DescribeTargetGroups"), 2);
 }
 
@@ -131,7 +174,11 @@ fn however_lookups_and_replacements_interleave_no_answer_is_older_than_its_reque
                 for _ in 0..40 {
                     // The last groups, so that replacing one moves no other across a page's edge.
                     let name = group_name(random.usize(446..450));
-                    let at_request = if random.bool() { aws.add(&name, &[("app", &name)]) } else { aws.arn(&name) };
+                    let at_request = if random.bool() {
+                        aws.add(&name, &[("app", &name)])
+                    } else {
+                        aws.arn(&name)
+                    };
                     let by_tag = random.u8(0..8) == 0;
                     let reply = webhook.create(&if by_tag {
                         by_tags("b", &format!("app={name}"))
@@ -141,7 +188,10 @@ fn however_lookups_and_replacements_interleave_no_answer_is_older_than_its_reque
                     // A search that finds its group replaced under it may say so, but never gives the old one.
                     if !(by_tag && reply.code != 200 && aws.arn(&name) != at_request) {
                         let arn = reply.arn();
-                        assert!(at_request <= arn && arn <= aws.arn(&name), "seed {seed}: {arn} for {at_request}");
+                        assert!(
+                            at_request <= arn && arn <= aws.arn(&name),
+                            "seed {seed}: {arn} for {at_request}"
+                        );
                     }
                 }
             });

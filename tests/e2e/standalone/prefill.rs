@@ -10,41 +10,69 @@ const WEB: &[(&str, &str)] = &[("app", "web")];
 fn replacement() -> (FakeAws, String) {
     let aws = FakeAws::start();
     aws.add_in_service("old", WEB);
-    aws.change("old", |group| group.targets = ["10.0.0.1", "10.0.0.2"].map(Target::healthy).into());
+    aws.change("old", |group| {
+        group.targets = ["10.0.0.1", "10.0.0.2"].map(Target::healthy).into()
+    });
     let new = aws.add("new", WEB);
     (aws, new)
 }
 
 fn prefill(aws: &FakeAws, args: &[&str]) -> Output {
     // A provisioner often has no region in its environment.
-    run(arnhook::command(&aws.url).env_remove("AWS_REGION").args(["prefill", "--tags=app=web"]).args(args))
+    run(arnhook::command(&aws.url)
+        .env_remove("AWS_REGION")
+        .args(["prefill", "--tags=app=web"])
+        .args(args))
 }
 
 fn ids(aws: &FakeAws, group: &str) -> Vec<String> {
-    aws.targets(group).into_iter().map(|target| target.id).collect()
+    aws.targets(group)
+        .into_iter()
+        .map(|target| target.id)
+        .collect()
 }
 
 #[test]
 fn copies_targets_with_their_ports_and_zones_but_not_those_that_leave() {
     let (aws, new) = replacement();
-    let far = Target { port: 9000, zone: Some("all".into()), ..Target::healthy("192.168.0.1") };
-    let leaving =
-        ["draining", "unhealthy.draining", "stopped"].map(|state| Target { state, ..Target::healthy("10.0.0.9") });
-    aws.change("old", |group| group.targets.extend([far.clone()].into_iter().chain(leaving)));
+    let far = Target {
+        port: 9000,
+        zone: Some("all".into()),
+        ..Target::healthy("192.168.0.1")
+    };
+    let leaving = ["draining", "unhealthy.draining", "stopped"].map(|state| Target {
+        state,
+        ..Target::healthy("10.0.0.9")
+    });
+    aws.change("old", |group| {
+        group
+            .targets
+            .extend([far.clone()].into_iter().chain(leaving))
+    });
     let before = aws.targets("old");
     assert_has(
         &prefill(&aws, &[&new]).ok(),
-        &["Registered 3 targets of \"old\" in \"new\"", "192.168.0.1 port 9000 in all"],
+        &[
+            "Registered 3 targets of \"old\" in \"new\"",
+            "192.168.0.1 port 9000 in all",
+        ],
     );
-    let expected: Vec<Target> =
-        before[..3].iter().map(|target| Target { state: "initial", ..target.clone() }).collect();
+    let expected: Vec<Target> = before[..3]
+        .iter()
+        .map(|target| Target {
+            state: "initial",
+            ..target.clone()
+        })
+        .collect();
     assert_eq!((aws.targets("new"), aws.targets("old")), (expected, before));
 }
 
 #[test]
 fn only_adds_and_writes_nothing_the_second_time() {
     let (aws, new) = replacement();
-    aws.change("new", |group| group.targets = vec![Target::healthy("10.0.0.7")]);
+    aws.change("new", |group| {
+        group.targets = vec![Target::healthy("10.0.0.7")]
+    });
     prefill(&aws, &[&new]).ok();
     assert_has(&prefill(&aws, &[&new]).ok(), &["nothing to copy"]);
     assert_eq!(ids(&aws, "new"), ["10.0.0.7", "10.0.0.1", "10.0.0.2"]);
@@ -61,27 +89,38 @@ fn returns_only_once_aws_lists_the_targets() {
     let (aws, new) = replacement();
     aws.state().target_reads_behind = usize::MAX;
     let output = prefill(&aws, &["--timeout=3s", &new]);
-    assert!(output.code == 2 && output.stderr.contains("still does not list 2"), "{output:?}");
+    assert!(
+        output.code == 2 && output.stderr.contains("still does not list 2"),
+        "{output:?}"
+    );
 }
 
 #[test]
 fn a_dry_run_says_what_it_would_register() {
     let (aws, new) = replacement();
-    assert_has(&prefill(&aws, &["--dry-run", &new]).ok(), &["Would register 2 targets", "10.0.0.2 port 8080"]);
+    assert_has(
+        &prefill(&aws, &["--dry-run", &new]).ok(),
+        &["Would register 2 targets", "10.0.0.2 port 8080"],
+    );
     assert_eq!(aws.count("RegisterTargets"), 0);
 }
 
 #[test]
 fn a_first_group_has_nothing_to_copy() {
     let aws = FakeAws::with_groups(3);
-    assert_has(&prefill(&aws, &[&aws.add("new", WEB)]).ok(), &["No other target group carries \"app=web\""]);
+    assert_has(
+        &prefill(&aws, &[&aws.add("new", WEB)]).ok(),
+        &["No other target group carries \"app=web\""],
+    );
 }
 
 #[test]
 fn of_several_predecessors_it_takes_the_one_in_service() {
     let (aws, new) = replacement();
     aws.add("older", WEB);
-    aws.change("older", |group| group.targets = vec![Target::healthy("10.0.0.9")]);
+    aws.change("older", |group| {
+        group.targets = vec![Target::healthy("10.0.0.9")]
+    });
     prefill(&aws, &[&new]).ok();
     assert_eq!(ids(&aws, "new"), ["10.0.0.1", "10.0.0.2"]);
 }
@@ -89,23 +128,42 @@ fn of_several_predecessors_it_takes_the_one_in_service() {
 #[test]
 fn instances_are_registered_without_a_zone_and_many_in_several_calls() {
     let (aws, new) = replacement();
-    ["old", "new"].into_iter().for_each(|name| aws.change(name, |group| group.target_type = "instance"));
-    aws.change("old", |group| group.targets = (0..450).map(|index| Target::healthy(&format!("i-{index}"))).collect());
+    ["old", "new"]
+        .into_iter()
+        .for_each(|name| aws.change(name, |group| group.target_type = "instance"));
+    aws.change("old", |group| {
+        group.targets = (0..450)
+            .map(|index| Target::healthy(&format!("i-{index}")))
+            .collect()
+    });
     prefill(&aws, &[&new]).ok();
-    assert_eq!((aws.targets("new").len(), aws.count("RegisterTargets")), (450, 3));
+    assert_eq!(
+        (aws.targets("new").len(), aws.count("RegisterTargets")),
+        (450, 3)
+    );
 }
 
 #[test]
 fn exits_1_and_writes_nothing_if_the_group_cannot_be_filled() {
     let unlike: [(fn(&mut Group), &str); 4] = [
-        (|group| group.target_type = "instance", "target type \"ip\", and the new group has \"instance\""),
+        (
+            |group| group.target_type = "instance",
+            "target type \"ip\", and the new group has \"instance\"",
+        ),
         (|group| group.vpc = "vpc-2", "the new group has \"vpc-2\""),
         (|group| group.ip_family = "ipv6", "IP family \"ipv4\""),
-        (|group| group.tags.clear(), "does not carry the tags \"app=web\""),
+        (
+            |group| group.tags.clear(),
+            "does not carry the tags \"app=web\"",
+        ),
     ];
     let refuses = |aws: &FakeAws, new: &str, words: &str| {
         let output = prefill(aws, &["--timeout=4s", new]);
-        assert_eq!((output.code, aws.count("RegisterTargets")), (1, 0), "{output:?}");
+        assert_eq!(
+            (output.code, aws.count("RegisterTargets")),
+            (1, 0),
+            "{output:?}"
+        );
         assert_has(&output.stderr, &[words, "Nothing was written"]);
     };
     for (change, words) in unlike {
@@ -115,7 +173,11 @@ fn exits_1_and_writes_nothing_if_the_group_cannot_be_filled() {
     }
     let (aws, new) = replacement();
     aws.add_in_service("canary", WEB);
-    refuses(&aws, &new, "(\"canary\" and \"old\"), and 2 of them are in service");
+    refuses(
+        &aws,
+        &new,
+        "(\"canary\" and \"old\"), and 2 of them are in service",
+    );
 }
 
 #[test]
@@ -132,7 +194,10 @@ fn exits_2_and_names_the_cause_if_aws_fails() {
         &["not found in account 123456789012", "--role-arn"],
     );
     aws.state().forbidden_actions.insert("RegisterTargets");
-    fails(&[&new], &["Allow elasticloadbalancing:RegisterTargets in the IAM policy of arn:aws:sts::"]);
+    fails(
+        &[&new],
+        &["Allow elasticloadbalancing:RegisterTargets in the IAM policy of arn:aws:sts::"],
+    );
     aws.set_fault(Some(Fault::ServerError));
     fails(&[&new], &["HTTP 500", "safe to run this again"]);
 }
@@ -141,7 +206,13 @@ fn exits_2_and_names_the_cause_if_aws_fails() {
 fn a_role_reaches_another_account() {
     let aws = FakeAws::start();
     let [_, new] = ["old", "new"].map(|name| aws.add_in("111122223333", name, WEB));
-    aws.change("old", |group| group.targets = vec![Target::healthy("10.0.0.1")]);
-    prefill(&aws, &["--role-arn", &aws.trust("111122223333", None), &new]).ok();
+    aws.change("old", |group| {
+        group.targets = vec![Target::healthy("10.0.0.1")]
+    });
+    prefill(
+        &aws,
+        &["--role-arn", &aws.trust("111122223333", None), &new],
+    )
+    .ok();
     assert_eq!(ids(&aws, "new"), ["10.0.0.1"]);
 }

@@ -12,44 +12,86 @@ fn read(path: &str) -> String {
 }
 
 fn sources(folder: &str) -> String {
-    let files =
-        walkdir::WalkDir::new(repo(folder)).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file());
-    files.map(|file| std::fs::read_to_string(file.path()).unwrap()).collect()
+    let files = walkdir::WalkDir::new(repo(folder))
+        .into_iter()
+        .map(Result::unwrap)
+        .filter(|entry| entry.file_type().is_file());
+    files
+        .map(|file| std::fs::read_to_string(file.path()).unwrap())
+        .collect()
 }
 
 fn captures(pattern: &str, text: &str) -> BTreeSet<String> {
-    let pattern = regex::bytes::RegexBuilder::new(pattern).unicode(false).build().unwrap();
-    pattern.captures_iter(text.as_bytes()).map(|found| String::from_utf8_lossy(&found[1]).into_owned()).collect()
+    let pattern = regex::bytes::RegexBuilder::new(pattern)
+        .unicode(false)
+        .build()
+        .unwrap();
+    pattern
+        .captures_iter(text.as_bytes())
+        .map(|found| String::from_utf8_lossy(&found[1]).into_owned())
+        .collect()
 }
 
 #[test]
 fn the_iam_policy_holds_exactly_the_actions_that_the_code_calls() {
     let policy: Value = serde_json::from_str(&read("deploy/opentofu/iam-policy.json")).unwrap();
-    let mut allowed: BTreeSet<String> = serde_json::from_value(policy["Statement"][0]["Action"].clone()).unwrap();
+    let mut allowed: BTreeSet<String> =
+        serde_json::from_value(policy["Statement"][0]["Action"].clone()).unwrap();
     // The first needs no permission, and the second is granted on the roles that a user names.
     allowed.extend(["sts:GetCallerIdentity", "sts:AssumeRole"].map(String::from));
-    assert!(allowed.insert("elasticloadbalancing:RegisterTargets".into()), "the server's role only reads");
-    assert_has(&read("docs/replace-a-target-group.md"), &["`elasticloadbalancing:RegisterTargets`"]);
+    assert!(
+        allowed.insert("elasticloadbalancing:RegisterTargets".into()),
+        "the server's role only reads"
+    );
+    assert_has(
+        &read("docs/replace-a-target-group.md"),
+        &["`elasticloadbalancing:RegisterTargets`"],
+    );
     let code = sources("src/aws");
     assert_eq!(captures(r#"Action::new\(\s*"(\w+:\w+)""#, &code), allowed);
-    let called = captures(r"[^.\w](?:acm|elbv2|tagging|sts|aws_sdk_sts::Client::new\(own\))\s*\.(\w+)\(\)", &code);
+    let called = captures(
+        r"[^.\w](?:acm|elbv2|tagging|sts|aws_sdk_sts::Client::new\(own\))\s*\.(\w+)\(\)",
+        &code,
+    );
     let method = |action: &String| action.rsplit(':').next().unwrap().to_lowercase();
     assert_eq!(
-        called.iter().map(|name| name.replace('_', "")).collect::<BTreeSet<_>>(),
+        called
+            .iter()
+            .map(|name| name.replace('_', ""))
+            .collect::<BTreeSet<_>>(),
         allowed.iter().map(method).collect()
     );
-    assert_has(&read("docs/install.md"), &["(../deploy/opentofu/iam-policy.json)"]);
+    assert_has(
+        &read("docs/install.md"),
+        &["(../deploy/opentofu/iam-policy.json)"],
+    );
 }
 
 #[test]
 fn the_deciding_code_does_no_io_and_sdk_types_stay_in_their_folder() {
     for folder in ["src/kinds", "src/verdict", "src/policy", "src/resources"] {
-        assert_lacks(&sources(folder), &["tokio", "axum", "aws_sdk", "kube::", "crate::aws", "std::fs"]);
+        assert_lacks(
+            &sources(folder),
+            &[
+                "tokio",
+                "axum",
+                "aws_sdk",
+                "kube::",
+                "crate::aws",
+                "std::fs",
+            ],
+        );
     }
     for file in ["planner", "tag_memory"] {
-        assert_lacks(&read(&format!("src/aws/target_groups/{file}.rs")), &["tokio", "aws_sdk", "async"]);
+        assert_lacks(
+            &read(&format!("src/aws/target_groups/{file}.rs")),
+            &["tokio", "aws_sdk", "async"],
+        );
     }
-    assert_eq!(sources("src").matches("aws_sdk").count(), sources("src/aws").matches("aws_sdk").count());
+    assert_eq!(
+        sources("src").matches("aws_sdk").count(),
+        sources("src/aws").matches("aws_sdk").count()
+    );
 }
 
 #[test]
@@ -57,7 +99,10 @@ fn the_crate_the_chart_and_the_image_share_one_version() {
     let version = env!("CARGO_PKG_VERSION");
     assert_has(
         &read("deploy/helm/arnhook/Chart.yaml"),
-        &[&format!("\nversion: {version}\n"), &format!("\nappVersion: {version}\n")],
+        &[
+            &format!("\nversion: {version}\n"),
+            &format!("\nappVersion: {version}\n"),
+        ],
     );
 }
 
@@ -65,18 +110,31 @@ fn the_crate_the_chart_and_the_image_share_one_version() {
 fn every_metric_is_in_the_docs() {
     let names = captures(r#"add\(\s*r,\s*"(\w+)""#, &read("src/metrics.rs"));
     assert!(names.len() > 10);
-    names.iter().for_each(|name| assert_has(&read("docs/monitoring.md"), &[&format!("`arnhook_{name}")]));
+    names
+        .iter()
+        .for_each(|name| assert_has(&read("docs/monitoring.md"), &[&format!("`arnhook_{name}")]));
 }
 
 /// `make generate` sets `WRITE_DOCS`.
 #[test]
 fn the_command_reference_is_current() {
-    let mut page = "# Commands\n\nThe output of `--help`, written here by `make generate`.\n".to_owned();
-    for command in ["serve", "check", "status", "prefill", "doctor", "completions"] {
+    let mut page =
+        "# Commands\n\nThe output of `--help`, written here by `make generate`.\n".to_owned();
+    for command in [
+        "serve",
+        "check",
+        "status",
+        "prefill",
+        "doctor",
+        "completions",
+    ] {
         let help = run(arnhook::command("http://127.0.0.1:9").args([command, "-h"])).ok();
         page += &format!(
             "\n## arnhook {command}\n\n```\n{}\n```\n",
-            help.lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+            help.lines()
+                .map(str::trim_end)
+                .collect::<Vec<_>>()
+                .join("\n")
         );
     }
     if std::env::var_os("WRITE_DOCS").is_some() {

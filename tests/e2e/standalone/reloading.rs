@@ -30,10 +30,14 @@ fn a_new_pair_is_picked_up_and_a_broken_one_is_not() {
     assert!(trusts(&first.ca, &server) && !trusts(&second.ca, &server));
 
     swap_to(&broken);
-    until("it has noticed", || server.metric("arnhook_file_broken", &["certificate"]) == 1.0);
+    until("it has noticed", || {
+        server.metric("arnhook_file_broken", &["certificate"]) == 1.0
+    });
     assert!(trusts(&first.ca, &server) && server.is_ready());
     swap_to(&second);
-    until("it serves the new one", || trusts(&second.ca, &server) && server.metric("arnhook_file_broken", &[]) == 0.0);
+    until("it serves the new one", || {
+        trusts(&second.ca, &server) && server.metric("arnhook_file_broken", &[]) == 0.0
+    });
 }
 
 #[test]
@@ -50,16 +54,26 @@ fn rsa_and_ec_keys_work_in_the_usual_pem_forms() {
         let sign = "req -x509 -key tls.key -CA ca.crt -CAkey ca.key -subj /CN=a -addext subjectAltName=IP:127.0.0.1 \
                     -addext basicConstraints=CA:FALSE -out tls.crt";
         for args in [make_key, sign] {
-            run(clean_command(tool("cluster", "openssl")).current_dir(certs.dir.path()).args(args.split_whitespace()))
-                .ok();
+            run(clean_command(tool("cluster", "openssl"))
+                .current_dir(certs.dir.path())
+                .args(args.split_whitespace()))
+            .ok();
         }
         // With the chain, and as a Windows editor saves them.
         for (file, more) in [("tls.crt", &certs.ca[..]), ("tls.key", b"")] {
-            let text = std::fs::read_to_string(certs.path(file)).unwrap() + &String::from_utf8_lossy(more);
-            std::fs::write(certs.path(file), format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
+            let text =
+                std::fs::read_to_string(certs.path(file)).unwrap() + &String::from_utf8_lossy(more);
+            std::fs::write(
+                certs.path(file),
+                format!("\u{feff}{}", text.replace('\n', "\r\n")),
+            )
+            .unwrap();
         }
         assert!(
-            trusts(&certs.ca, &Arnhook::with_files(arnhook::command(&aws.url), &certs, free_port(), &[])),
+            trusts(
+                &certs.ca,
+                &Arnhook::with_files(arnhook::command(&aws.url), &certs, free_port(), &[])
+            ),
             "{make_key}"
         );
     }
@@ -73,13 +87,29 @@ fn a_new_policy_takes_effect_and_a_broken_one_leaves_the_last() {
     write("rules: []");
     let webhook = Direct::start(&aws.url, &["--policy", file.path().to_str().unwrap()]);
     let request = review(&by_arn("web", &aws.add("web", &[])), None);
-    webhook.post("/validate", &request).denied(403, &["No rule covers that namespace"]);
+    webhook
+        .post("/validate", &request)
+        .denied(403, &["No rule covers that namespace"]);
 
     write("rules: [{namespaces: [default], names: [web]}]");
-    until("it is allowed", || webhook.post("/validate", &request).code == 200);
+    until("it is allowed", || {
+        webhook.post("/validate", &request).code == 200
+    });
     write("rules: []\nmod: warn");
-    until("it has noticed", || webhook.arnhook.process.log().contains("keeping the last good one"));
-    assert_has(&webhook.arnhook.process.log(), &["unknown field `mod`", "line 2"]);
-    assert_eq!(webhook.arnhook.metric("arnhook_file_broken", &["policy"]), 1.0);
+    until("it has noticed", || {
+        webhook
+            .arnhook
+            .process
+            .log()
+            .contains("keeping the last good one")
+    });
+    assert_has(
+        &webhook.arnhook.process.log(),
+        &["unknown field `mod`", "line 2"],
+    );
+    assert_eq!(
+        webhook.arnhook.metric("arnhook_file_broken", &["policy"]),
+        1.0
+    );
     webhook.post("/validate", &request).admitted();
 }

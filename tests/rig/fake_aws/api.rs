@@ -27,27 +27,61 @@ pub async fn serve(listener: TcpListener, state: Arc<Mutex<State>>) {
         stream.set_nodelay(true).unwrap();
         let state = state.clone();
         let service = hyper::service::service_fn(move |request| handle(state.clone(), request));
-        connections.spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+        connections.spawn(
+            hyper::server::conn::http1::Builder::new()
+                .serve_connection(TokioIo::new(stream), service),
+        );
     }
 }
 
-async fn handle(state: Arc<Mutex<State>>, request: Request<Incoming>) -> Result<Response<Body>, &'static str> {
+async fn handle(
+    state: Arc<Mutex<State>>,
+    request: Request<Incoming>,
+) -> Result<Response<Body>, &'static str> {
     let (head, body) = request.into_parts();
-    let body = axum::body::to_bytes(Body::new(body), 1 << 20).await.map_err(|_| "cut off")?;
-    let header = |name: &str| head.headers.get(name).map_or("", |value| value.to_str().unwrap());
-    let key = header("authorization").split(['=', '/']).nth(1).unwrap_or_default();
+    let body = axum::body::to_bytes(Body::new(body), 1 << 20)
+        .await
+        .map_err(|_| "cut off")?;
+    let header = |name: &str| {
+        head.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
+    };
+    let key = header("authorization")
+        .split(['=', '/'])
+        .nth(1)
+        .unwrap_or_default();
     // AssumeRole puts the account in the access key.
     let account = key.strip_prefix("ASIA").map_or(ACCOUNT, |rest| &rest[..12]);
     let is_json = !header("x-amz-target").is_empty();
     let params: Params = form_urlencoded::parse(&body).into_owned().collect();
-    let action = if is_json { "GetResources" } else { &params["Action"] };
+    let action = if is_json {
+        "GetResources"
+    } else {
+        &params["Action"]
+    };
 
     let (answer, fault, latency) = {
         let mut state = state.lock().unwrap();
-        let is_sts = ["AssumeRole", "AssumeRoleWithWebIdentity", "GetCallerIdentity"].contains(&action);
-        let fault = state.faults.get(account).copied().filter(|_| !is_sts).or(state.tagging_fault.filter(|_| is_json));
-        let was_throttled = fault == Some(Fault::Throttle) || (!is_sts && !state.take_token(is_json));
-        state.calls.push(Call { action: action.into(), account: account.into(), was_throttled });
+        let is_sts = [
+            "AssumeRole",
+            "AssumeRoleWithWebIdentity",
+            "GetCallerIdentity",
+        ]
+        .contains(&action);
+        let fault = state
+            .faults
+            .get(account)
+            .copied()
+            .filter(|_| !is_sts)
+            .or(state.tagging_fault.filter(|_| is_json));
+        let was_throttled =
+            fault == Some(Fault::Throttle) || (!is_sts && !state.take_token(is_json));
+        state.calls.push(Call {
+            action: action.into(),
+            account: account.into(),
+            was_throttled,
+        });
         let answer = match (action, fault) {
             _ if state.expired_keys.contains(key) => Err((403, "ExpiredToken")),
             _ if was_throttled => Err((400, "Throttling")),
@@ -57,9 +91,13 @@ async fn handle(state: Arc<Mutex<State>>, request: Request<Incoming>) -> Result<
             ("DescribeTags", _) => state.describe_tags(account, &params),
             ("DescribeTargetHealth", _) => state.describe_target_health(account, &params),
             ("RegisterTargets", _) => state.register_targets(account, &params),
-            ("GetResources", _) => state.get_resources(account, &serde_json::from_slice(&body).unwrap()),
+            ("GetResources", _) => {
+                state.get_resources(account, &serde_json::from_slice(&body).unwrap())
+            }
             ("AssumeRole", _) => state.assume_role(&params),
-            ("GetCallerIdentity", _) => Ok(format!("<Arn>arn:aws:sts::{account}:assumed-role/arnhook/pod</Arn>")),
+            ("GetCallerIdentity", _) => Ok(format!(
+                "<Arn>arn:aws:sts::{account}:assumed-role/arnhook/pod</Arn>"
+            )),
             _ => Err((400, "InvalidAction")),
         };
         (answer, fault, state.latency)
@@ -74,10 +112,13 @@ async fn handle(state: Arc<Mutex<State>>, request: Request<Incoming>) -> Result<
     let echo = params.get("ExternalId").map_or("", String::as_str);
     let (status, mut text) = match (answer, is_json) {
         (Ok(body), true) => (200, body),
-        (Ok(body), false) => {
-            (200, format!("<{action}Response><{action}Result>{body}</{action}Result></{action}Response>"))
+        (Ok(body), false) => (
+            200,
+            format!("<{action}Response><{action}Result>{body}</{action}Result></{action}Response>"),
+        ),
+        (Err((status, code)), true) => {
+            (status, json!({"__type": code, "Message": code}).to_string())
         }
-        (Err((status, code)), true) => (status, json!({"__type": code, "Message": code}).to_string()),
         (Err((status, code)), false) => (
             status,
             format!(
@@ -88,14 +129,23 @@ async fn handle(state: Arc<Mutex<State>>, request: Request<Incoming>) -> Result<
     match fault {
         Some(Fault::Hang) => std::future::pending().await,
         Some(Fault::Reset) => return Err("reset"),
-        Some(Fault::CutOff) => text.truncate(text.find("</TargetGroupArn>").unwrap_or(text.len()) - 4),
+        Some(Fault::CutOff) => {
+            text.truncate(text.find("</TargetGroupArn>").unwrap_or(text.len()) - 4)
+        }
         _ => {}
     }
-    Ok(Response::builder().status(status).body(text.into()).unwrap())
+    Ok(Response::builder()
+        .status(status)
+        .body(text.into())
+        .unwrap())
 }
 
 fn members<'a>(params: &'a Params, list: &str) -> Vec<&'a str> {
-    params.iter().filter(|(key, _)| key.starts_with(list)).map(|(_, value)| value.as_str()).collect()
+    params
+        .iter()
+        .filter(|(key, _)| key.starts_with(list))
+        .map(|(_, value)| value.as_str())
+        .collect()
 }
 
 fn escape(text: &str) -> String {
@@ -107,8 +157,13 @@ impl State {
         if let Some(left) = self.calls_left.as_mut().filter(|_| !is_tagging) {
             return left.checked_sub(1).map(|fewer| *left = fewer).is_some();
         }
-        let Some((tokens, at)) = self.bucket.as_mut().filter(|_| !is_tagging) else { return true };
-        (*tokens, *at) = ((*tokens + at.elapsed().as_secs_f64() * 10.0).min(40.0), Instant::now());
+        let Some((tokens, at)) = self.bucket.as_mut().filter(|_| !is_tagging) else {
+            return true;
+        };
+        (*tokens, *at) = (
+            (*tokens + at.elapsed().as_secs_f64() * 10.0).min(40.0),
+            Instant::now(),
+        );
         (*tokens >= 1.0).then(|| *tokens -= 1.0).is_some()
     }
 
@@ -122,35 +177,70 @@ impl State {
                     || group.arn == *text
                     || (self.ignores_case && group.name.eq_ignore_ascii_case(text))
             };
-            self.groups.iter().find(|group| is_it(group) && group.account == account)
+            self.groups
+                .iter()
+                .find(|group| is_it(group) && group.account == account)
         };
-        wanted.iter().map(find).collect::<Option<_>>().ok_or((400, "TargetGroupNotFound"))
+        wanted
+            .iter()
+            .map(find)
+            .collect::<Option<_>>()
+            .ok_or((400, "TargetGroupNotFound"))
     }
 
-    fn describe_target_groups(&mut self, account: &str, params: &Params, fault: Option<Fault>) -> Answer {
+    fn describe_target_groups(
+        &mut self,
+        account: &str,
+        params: &Params,
+        fault: Option<Fault>,
+    ) -> Answer {
         let marker = params.get("Marker");
-        if fault == Some(Fault::EndlessEmptyPages) || (fault == Some(Fault::EmptyFirstPage) && marker.is_none()) {
+        if fault == Some(Fault::EndlessEmptyPages)
+            || (fault == Some(Fault::EmptyFirstPage) && marker.is_none())
+        {
             return Ok("<TargetGroups/><NextMarker>0</NextMarker>".into());
         }
-        let wanted = [members(params, "Names."), members(params, "TargetGroupArns.")].concat();
+        let wanted = [
+            members(params, "Names."),
+            members(params, "TargetGroupArns."),
+        ]
+        .concat();
         let all = match wanted[..] {
-            [] => self.groups.iter().filter(|group| group.account == account).collect(),
+            [] => self
+                .groups
+                .iter()
+                .filter(|group| group.account == account)
+                .collect(),
             _ => self.find_all(account, &wanted)?,
         };
         let start: usize = marker.map_or(0, |marker| marker.parse().unwrap());
-        let size: usize = params.get("PageSize").map_or(400, |size| size.parse().unwrap());
+        let size: usize = params
+            .get("PageSize")
+            .map_or(400, |size| size.parse().unwrap());
         if size > 400 {
             return Err((400, "ValidationError"));
         }
         let mut xml = String::from("<TargetGroups>");
-        for Group { name, arn, target_type, protocol, vpc, ip_family, in_service, .. } in
-            all.iter().skip(start).take(size)
+        for Group {
+            name,
+            arn,
+            target_type,
+            protocol,
+            vpc,
+            ip_family,
+            in_service,
+            ..
+        } in all.iter().skip(start).take(size)
         {
             write!(xml, "<member><TargetGroupArn>{arn}</TargetGroupArn><TargetGroupName>{name}</TargetGroupName>")
                 .unwrap();
             write!(xml, "<TargetType>{target_type}</TargetType><Protocol>{protocol}</Protocol><Port>80</Port>")
                 .unwrap();
-            write!(xml, "<VpcId>{vpc}</VpcId><IpAddressType>{ip_family}</IpAddressType><LoadBalancerArns>").unwrap();
+            write!(
+                xml,
+                "<VpcId>{vpc}</VpcId><IpAddressType>{ip_family}</IpAddressType><LoadBalancerArns>"
+            )
+            .unwrap();
             if *in_service {
                 write!(
                     xml,
@@ -179,9 +269,20 @@ impl State {
     fn describe_tags(&self, account: &str, params: &Params) -> Answer {
         let mut xml = String::from("<TagDescriptions>");
         for group in self.find_all(account, &members(params, "ResourceArns."))? {
-            write!(xml, "<member><ResourceArn>{}</ResourceArn><Tags>", group.arn).unwrap();
+            write!(
+                xml,
+                "<member><ResourceArn>{}</ResourceArn><Tags>",
+                group.arn
+            )
+            .unwrap();
             for (key, value) in &group.tags {
-                write!(xml, "<member><Key>{}</Key><Value>{}</Value></member>", escape(key), escape(value)).unwrap();
+                write!(
+                    xml,
+                    "<member><Key>{}</Key><Value>{}</Value></member>",
+                    escape(key),
+                    escape(value)
+                )
+                .unwrap();
             }
             xml += "</Tags></member>";
         }
@@ -189,17 +290,34 @@ impl State {
     }
 
     fn describe_target_health(&mut self, account: &str, params: &Params) -> Answer {
-        let mut targets = self.find_all(account, &[&params["TargetGroupArn"]])?[0].targets.clone();
+        let mut targets = self.find_all(account, &[&params["TargetGroupArn"]])?[0]
+            .targets
+            .clone();
         if self.target_reads_behind > 0 && targets.iter().any(|target| target.state == "initial") {
             self.target_reads_behind -= 1;
             targets.retain(|target| target.state != "initial");
         }
         let mut xml = String::from("<TargetHealthDescriptions>");
-        for Target { id, port, zone, state } in targets {
-            let zone = zone.map(|zone| format!("<AvailabilityZone>{zone}</AvailabilityZone>")).unwrap_or_default();
-            write!(xml, "<member><Target><Id>{id}</Id><Port>{port}</Port>{zone}</Target>").unwrap();
+        for Target {
+            id,
+            port,
+            zone,
+            state,
+        } in targets
+        {
+            let zone = zone
+                .map(|zone| format!("<AvailabilityZone>{zone}</AvailabilityZone>"))
+                .unwrap_or_default();
+            write!(
+                xml,
+                "<member><Target><Id>{id}</Id><Port>{port}</Port>{zone}</Target>"
+            )
+            .unwrap();
             xml += &match state {
-                "stopped" => "<TargetHealth><State>unused</State><Reason>Target.InvalidState</Reason>".to_owned(),
+                "stopped" => {
+                    "<TargetHealth><State>unused</State><Reason>Target.InvalidState</Reason>"
+                        .to_owned()
+                }
                 _ => format!("<TargetHealth><State>{state}</State>"),
             };
             xml += "</TargetHealth></member>";
@@ -208,17 +326,37 @@ impl State {
     }
 
     fn register_targets(&mut self, account: &str, params: &Params) -> Answer {
-        let arn = self.find_all(account, &[&params["TargetGroupArn"]])?[0].arn.clone();
-        let group = self.groups.iter_mut().find(|group| group.arn == arn).unwrap();
+        let arn = self.find_all(account, &[&params["TargetGroupArn"]])?[0]
+            .arn
+            .clone();
+        let group = self
+            .groups
+            .iter_mut()
+            .find(|group| group.arn == arn)
+            .unwrap();
         for number in 1.. {
-            let field = |name: &str| params.get(&format!("Targets.member.{number}.{name}")).cloned();
+            let field = |name: &str| {
+                params
+                    .get(&format!("Targets.member.{number}.{name}"))
+                    .cloned()
+            };
             let Some(id) = field("Id") else { break };
-            let (port, zone) = (field("Port").unwrap().parse().unwrap(), field("AvailabilityZone"));
+            let (port, zone) = (
+                field("Port").unwrap().parse().unwrap(),
+                field("AvailabilityZone"),
+            );
             if zone.is_some() && group.target_type == "instance" {
                 return Err((400, "ValidationError"));
             }
-            group.targets.retain(|target| (&target.id, target.port) != (&id, port));
-            group.targets.push(Target { id, port, zone, state: "initial" });
+            group
+                .targets
+                .retain(|target| (&target.id, target.port) != (&id, port));
+            group.targets.push(Target {
+                id,
+                port,
+                zone,
+                state: "initial",
+            });
         }
         Ok(String::new())
     }
@@ -227,24 +365,43 @@ impl State {
         let filters = query["TagFilters"].as_array().cloned().unwrap_or_default();
         let size = query["ResourcesPerPage"].as_u64().unwrap_or(50) as usize;
         if size > 100
-            || filters.iter().any(|filter| filter["Values"].as_array().is_some_and(|values| values.len() > BATCH))
+            || filters.iter().any(|filter| {
+                filter["Values"]
+                    .as_array()
+                    .is_some_and(|values| values.len() > BATCH)
+            })
         {
             return Err((400, "InvalidParameterException"));
         }
         let passes = |group: &Group, filter: &Value| {
             let value = group.tags.get(filter["Key"].as_str().unwrap());
-            value
-                .is_some_and(|value| filter["Values"].as_array().is_none_or(|values| values.iter().any(|v| v == value)))
+            value.is_some_and(|value| {
+                filter["Values"]
+                    .as_array()
+                    .is_none_or(|values| values.iter().any(|v| v == value))
+            })
         };
-        let is_listed = |group: &&Group| group.account == account && filters.iter().all(|filter| passes(group, filter));
+        let is_listed = |group: &&Group| {
+            group.account == account && filters.iter().all(|filter| passes(group, filter))
+        };
         let all: Vec<&Group> = self.tagging.iter().filter(is_listed).collect();
-        let start: usize = query["PaginationToken"].as_str().map_or(0, |token| token.parse().unwrap());
+        let start: usize = query["PaginationToken"]
+            .as_str()
+            .map_or(0, |token| token.parse().unwrap());
         let mapping = |group: &&Group| {
-            let tags: Vec<Value> = group.tags.iter().map(|(key, value)| json!({"Key": key, "Value": value})).collect();
+            let tags: Vec<Value> = group
+                .tags
+                .iter()
+                .map(|(key, value)| json!({"Key": key, "Value": value}))
+                .collect();
             json!({"ResourceARN": group.arn, "Tags": tags})
         };
         let page: Vec<Value> = all.iter().skip(start).take(size).map(mapping).collect();
-        let token = if start + size < all.len() { (start + size).to_string() } else { String::new() };
+        let token = if start + size < all.len() {
+            (start + size).to_string()
+        } else {
+            String::new()
+        };
         Ok(json!({"ResourceTagMappingList": page, "PaginationToken": token}).to_string())
     }
 
@@ -253,11 +410,21 @@ impl State {
         if given.is_some_and(String::is_empty) {
             return Err((400, "ValidationError"));
         }
-        if !self.roles.get(role).is_some_and(|asked| asked.is_none() || asked.as_ref() == given) {
+        if !self
+            .roles
+            .get(role)
+            .is_some_and(|asked| asked.is_none() || asked.as_ref() == given)
+        {
             return Err((403, "AccessDenied"));
         }
-        let sessions = self.calls.iter().filter(|call| call.action == "AssumeRole").count();
-        let expires = humantime::format_rfc3339_seconds(std::time::SystemTime::now() + Duration::from_secs(3600));
+        let sessions = self
+            .calls
+            .iter()
+            .filter(|call| call.action == "AssumeRole")
+            .count();
+        let expires = humantime::format_rfc3339_seconds(
+            std::time::SystemTime::now() + Duration::from_secs(3600),
+        );
         Ok(format!(
             "<Credentials><AccessKeyId>ASIA{}-{sessions}</AccessKeyId><SecretAccessKey>s</SecretAccessKey>\
              <SessionToken>t</SessionToken><Expiration>{expires}</Expiration></Credentials>",

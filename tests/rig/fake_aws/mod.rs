@@ -37,7 +37,12 @@ pub struct Target {
 
 impl Target {
     pub fn healthy(id: &str) -> Self {
-        Self { id: id.into(), port: 8080, zone: Some(format!("{REGION}a")), state: "healthy" }
+        Self {
+            id: id.into(),
+            port: 8080,
+            zone: Some(format!("{REGION}a")),
+            state: "healthy",
+        }
     }
 }
 
@@ -105,7 +110,11 @@ impl FakeAws {
         let state = Arc::new(Mutex::new(State::default()));
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        Self { url, server: RUNTIME.spawn(api::serve(listener, state.clone())), state }
+        Self {
+            url,
+            server: RUNTIME.spawn(api::serve(listener, state.clone())),
+            state,
+        }
     }
 
     /// With the groups `svc-0000` and so on, each tagged `app` with its name, and `env=prod`.
@@ -130,9 +139,17 @@ impl FakeAws {
     pub fn add_in(&self, account: &str, name: &str, tags: &[(&str, &str)]) -> String {
         let mut state = self.state();
         state.serial += 1;
-        let arn = format!("arn:aws:elasticloadbalancing:{REGION}:{account}:targetgroup/{name}/{:016x}", state.serial);
-        let tags = tags.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-        state.groups.retain(|group| group.name != name || group.account != account);
+        let arn = format!(
+            "arn:aws:elasticloadbalancing:{REGION}:{account}:targetgroup/{name}/{:016x}",
+            state.serial
+        );
+        let tags = tags
+            .iter()
+            .map(|(key, value)| (key.to_string(), value.to_string()))
+            .collect();
+        state
+            .groups
+            .retain(|group| group.name != name || group.account != account);
         let group = Group {
             account: account.into(),
             name: name.into(),
@@ -158,21 +175,44 @@ impl FakeAws {
 
     /// In one step, as `ModifyListener` does it.
     pub fn move_listener(&self, from: &str, to: &str) {
-        for group in self.state().groups.iter_mut().filter(|group| group.name == from || group.name == to) {
+        for group in self
+            .state()
+            .groups
+            .iter_mut()
+            .filter(|group| group.name == from || group.name == to)
+        {
             group.in_service = group.name == to;
         }
     }
 
     pub fn targets(&self, name: &str) -> Vec<Target> {
-        self.state().groups.iter().find(|group| group.name == name).unwrap().targets.clone()
+        self.state()
+            .groups
+            .iter()
+            .find(|group| group.name == name)
+            .unwrap()
+            .targets
+            .clone()
     }
 
     pub fn change(&self, name: &str, change: impl FnOnce(&mut Group)) {
-        change(self.state().groups.iter_mut().find(|group| group.name == name).unwrap());
+        change(
+            self.state()
+                .groups
+                .iter_mut()
+                .find(|group| group.name == name)
+                .unwrap(),
+        );
     }
 
     pub fn arn(&self, name: &str) -> String {
-        self.state().groups.iter().find(|group| group.name == name).unwrap().arn.clone()
+        self.state()
+            .groups
+            .iter()
+            .find(|group| group.name == name)
+            .unwrap()
+            .arn
+            .clone()
     }
 
     pub fn delete(&self, name: &str) {
@@ -181,17 +221,27 @@ impl FakeAws {
 
     pub fn catch_up_tagging(&self) {
         let mut state = self.state();
-        state.tagging = state.groups.iter().filter(|group| !group.tags.is_empty()).cloned().collect();
+        state.tagging = state
+            .groups
+            .iter()
+            .filter(|group| !group.tags.is_empty())
+            .cloned()
+            .collect();
     }
 
     pub fn set_fault(&self, fault: Option<Fault>) {
-        self.state().faults = fault.map(|fault| (ACCOUNT.to_owned(), fault)).into_iter().collect();
+        self.state().faults = fault
+            .map(|fault| (ACCOUNT.to_owned(), fault))
+            .into_iter()
+            .collect();
     }
 
     /// Lets a role in `account` be assumed, and returns its ARN.
     pub fn trust(&self, account: &str, external_id: Option<&str>) -> String {
         let role = format!("arn:aws:iam::{account}:role/edge");
-        self.state().roles.insert(role.clone(), external_id.map(String::from));
+        self.state()
+            .roles
+            .insert(role.clone(), external_id.map(String::from));
         role
     }
 
@@ -206,11 +256,19 @@ impl FakeAws {
     }
 
     pub fn count_elbv2(&self) -> usize {
-        self.state().calls.iter().filter(|call| call.action.starts_with("Describe")).count()
+        self.state()
+            .calls
+            .iter()
+            .filter(|call| call.action.starts_with("Describe"))
+            .count()
     }
 
     pub fn count(&self, action: &str) -> usize {
-        self.state().calls.iter().filter(|call| call.action == action).count()
+        self.state()
+            .calls
+            .iter()
+            .filter(|call| call.action == action)
+            .count()
     }
 }
 

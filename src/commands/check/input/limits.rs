@@ -28,13 +28,19 @@ impl Room {
 
     /// For the next document.
     pub fn values_left(&self) -> usize {
-        MAX_VALUES.saturating_sub(self.values).min(MAX_VALUES_OF_A_DOCUMENT)
+        MAX_VALUES
+            .saturating_sub(self.values)
+            .min(MAX_VALUES_OF_A_DOCUMENT)
     }
 
     pub fn take(&mut self, bytes: usize, values: usize) -> Result<(), TooLarge> {
         self.is_exceeded |= bytes > self.bytes_left() || values > self.values_left();
         (self.bytes, self.values) = (self.bytes + bytes, self.values + values);
-        if self.is_exceeded { Err(TooLarge) } else { Ok(()) }
+        if self.is_exceeded {
+            Err(TooLarge)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn is_exceeded(&self) -> bool {

@@ -32,12 +32,19 @@ impl Document {
     /// Each object in it, `List`s opened, with the JSON pointer to it.
     pub fn objects(&self) -> Vec<(String, &Value)> {
         fn walk<'a>(pointer: String, value: &'a Value, found: &mut Vec<(String, &'a Value)>) {
-            let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+            let is_list = value["kind"]
+                .as_str()
+                .is_some_and(|kind| kind.ends_with("List"));
             match (value, &value["items"]) {
                 (Value::Array(items), _) => {
-                    items.iter().enumerate().for_each(|(index, item)| walk(format!("{pointer}/{index}"), item, found));
+                    items
+                        .iter()
+                        .enumerate()
+                        .for_each(|(index, item)| walk(format!("{pointer}/{index}"), item, found));
                 }
-                (_, items @ Value::Array(_)) if is_list => walk(format!("{pointer}/items"), items, found),
+                (_, items @ Value::Array(_)) if is_list => {
+                    walk(format!("{pointer}/items"), items, found)
+                }
                 (Value::Object(_), _) => found.push((pointer, value)),
                 _ => {}
             }
@@ -54,7 +61,11 @@ impl Document {
     }
 
     pub fn error(&self, message: String) -> InputError {
-        InputError { file: self.file.clone(), line: Some(self.line), message }
+        InputError {
+            file: self.file.clone(),
+            line: Some(self.line),
+            message,
+        }
     }
 
     pub fn to_yaml(&self) -> io::Result<String> {
@@ -63,7 +74,8 @@ impl Document {
         let text = match &self.text {
             Some(text) if text.ends_with('\n') => text.clone(),
             // A newline added to the text would end up inside a block scalar.
-            _ => serde_saphyr::to_string_with_options(&self.value, options).map_err(io::Error::other)?,
+            _ => serde_saphyr::to_string_with_options(&self.value, options)
+                .map_err(io::Error::other)?,
         };
         Ok(format!("---\n{text}"))
     }
@@ -76,7 +88,11 @@ pub fn read_all(inputs: &[PathBuf], mut take: impl FnMut(Document)) -> Vec<Input
         let text = match opened.and_then(|reader| files::read(reader, &mut room)) {
             Ok(text) => text,
             Err(error) => {
-                errors.push(InputError { file: file.clone(), line: None, message: error.to_string() });
+                errors.push(InputError {
+                    file: file.clone(),
+                    line: None,
+                    message: error.to_string(),
+                });
                 String::new()
             }
         };

@@ -12,7 +12,8 @@ use serde_saphyr::{DuplicateKeyPolicy, UserMessageFormatter};
 use super::limits::{Room, TooLarge};
 use super::{Document, InputError};
 
-static POSITION: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("line ([0-9]+), column").ok());
+static POSITION: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new("line ([0-9]+), column").ok());
 
 /// What stands between two `---` lines.
 pub struct Part {
@@ -22,25 +23,50 @@ pub struct Part {
 
 pub fn split(text: &str) -> impl Iterator<Item = Part> {
     let is_separator = |line: &str| {
-        line.strip_prefix("---").map(str::trim).is_some_and(|rest| rest.is_empty() || rest.starts_with('#'))
+        line.strip_prefix("---")
+            .map(str::trim)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('#'))
     };
     // Files joined with cat each bring their byte-order mark.
-    let lines = text.split_inclusive('\n').map(|line| line.trim_start_matches('\u{feff}'));
+    let lines = text
+        .split_inclusive('\n')
+        .map(|line| line.trim_start_matches('\u{feff}'));
     let mut lines = (0..).zip(lines).peekable();
     std::iter::from_fn(move || {
         let &(lines_before, _) = lines.peek()?;
-        let text = lines.by_ref().map(|(_, line)| line).take_while(|line| !is_separator(line)).collect();
+        let text = lines
+            .by_ref()
+            .map(|(_, line)| line)
+            .take_while(|line| !is_separator(line))
+            .collect();
         Some(Part { lines_before, text })
     })
 }
 
-pub fn documents(file: &str, part: &Part, room: &mut Room, take: &mut impl FnMut(Document)) -> Result<(), InputError> {
+pub fn documents(
+    file: &str,
+    part: &Part,
+    room: &mut Room,
+    take: &mut impl FnMut(Document),
+) -> Result<(), InputError> {
     let text = part.text.as_str();
-    let is_content = |line: &str| !matches!(line.trim_start().chars().next(), None | Some('#' | '%'));
-    let Some(blank_lines) = text.lines().position(is_content) else { return Ok(()) };
+    let is_content =
+        |line: &str| !matches!(line.trim_start().chars().next(), None | Some('#' | '%'));
+    let Some(blank_lines) = text.lines().position(is_content) else {
+        return Ok(());
+    };
     let line = part.lines_before + blank_lines as u64 + 1;
-    let document = |value: Value, text: Option<String>| Document { file: file.to_owned(), line, value, text };
-    let error_at = |line: u64, message: String| InputError { file: file.to_owned(), line: Some(line), message };
+    let document = |value: Value, text: Option<String>| Document {
+        file: file.to_owned(),
+        line,
+        value,
+        text,
+    };
+    let error_at = |line: u64, message: String| InputError {
+        file: file.to_owned(),
+        line: Some(line),
+        message,
+    };
     let too_large = |error: TooLarge| error_at(line, error.to_string());
 
     // Several JSON objects in a row, as jq prints them, are not YAML.
@@ -48,15 +74,26 @@ pub fn documents(file: &str, part: &Part, room: &mut Room, take: &mut impl FnMut
     if text.trim_start().starts_with('{') && json_texts().all(|json| json.is_ok()) {
         for json in json_texts().flatten().map(RawValue::get) {
             // Each key or value follows one of these, so the count is known before the tree is built.
-            room.take(0, json.bytes().filter(|byte| b"{[:,".contains(byte)).count()).map_err(too_large)?;
-            take(document(serde_json::from_str(json).map_err(|error| error_at(line, error.to_string()))?, None));
+            room.take(
+                0,
+                json.bytes().filter(|byte| b"{[:,".contains(byte)).count(),
+            )
+            .map_err(too_large)?;
+            take(document(
+                serde_json::from_str(json).map_err(|error| error_at(line, error.to_string()))?,
+                None,
+            ));
         }
         return Ok(());
     }
-    let value = parse_yaml(text, room).map_err(too_large)?.map_err(|error| {
-        let line = error.location().map_or(line, |location| part.lines_before + location.line());
-        error_at(line, describe(&error, part))
-    })?;
+    let value = parse_yaml(text, room)
+        .map_err(too_large)?
+        .map_err(|error| {
+            let line = error
+                .location()
+                .map_or(line, |location| part.lines_before + location.line());
+            error_at(line, describe(&error, part))
+        })?;
     take(document(value, Some(text.to_owned())));
     Ok(())
 }
@@ -77,10 +114,12 @@ fn parse_yaml(text: &str, room: &mut Room) -> Result<Result<Value, serde_saphyr:
     };
     let used = Rc::new(Cell::new((0, 0)));
     let reported = used.clone();
-    let options = options.with_budget_report(move |report| reported.set((report.total_scalar_bytes, report.nodes)));
+    let options = options
+        .with_budget_report(move |report| reported.set((report.total_scalar_bytes, report.nodes)));
     let parsed = serde_saphyr::from_str_with_options(text, options);
     let (bytes, values) = used.get();
-    room.take(bytes.saturating_sub(text.len()), values).map(|()| parsed)
+    room.take(bytes.saturating_sub(text.len()), values)
+        .map(|()| parsed)
 }
 
 /// The parser counts lines from the top of the part, and people from the top of the file.
@@ -88,10 +127,20 @@ fn describe(error: &serde_saphyr::Error, part: &Part) -> String {
     let mut message = error.render_with_formatter(&UserMessageFormatter);
     if let Some(position) = POSITION.as_ref() {
         let in_file = |found: &Captures<'_>| {
-            format!("line {}, column", found[1].parse().unwrap_or(0_u64).saturating_add(part.lines_before))
+            format!(
+                "line {}, column",
+                found[1]
+                    .parse()
+                    .unwrap_or(0_u64)
+                    .saturating_add(part.lines_before)
+            )
         };
         message = position.replace_all(&message, in_file).into_owned();
     }
-    let hint = if part.text.contains("{{") { " (if this is a template, render it first)" } else { "" };
+    let hint = if part.text.contains("{{") {
+        " (if this is a template, render it first)"
+    } else {
+        ""
+    };
     message + hint
 }

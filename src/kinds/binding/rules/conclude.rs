@@ -4,7 +4,9 @@ use super::denial::BindingDenial;
 use super::gather::{Found, gather};
 use super::plan::{arn_in_words, name_in_words};
 use super::{BindingRequest, Lookup, edits, warnings};
-use crate::kinds::binding::{Binding, Eligibility, Inferred, NameSource, Retarget, Selectors, annotations};
+use crate::kinds::binding::{
+    Binding, Eligibility, Inferred, NameSource, Retarget, Selectors, annotations,
+};
 use crate::policy::Judgement;
 use crate::resources::target_group::{Group, GroupArn, Selector};
 use crate::resources::{Facts, Pending};
@@ -12,12 +14,22 @@ use crate::text::Quoted;
 use crate::verdict::{Denial, Outcome, Verdict};
 
 /// The values that the CRD's `targetGroupProtocol` takes. GENEVE is not one.
-const CRD_PROTOCOLS: [&str; 8] = ["HTTP", "HTTPS", "TCP", "TLS", "UDP", "TCP_UDP", "QUIC", "TCP_QUIC"];
+const CRD_PROTOCOLS: [&str; 8] = [
+    "HTTP", "HTTPS", "TCP", "TLS", "UDP", "TCP_UDP", "QUIC", "TCP_QUIC",
+];
 
-pub fn conclude(request: &BindingRequest<'_>, lookup: &Lookup, facts: &mut Facts) -> Result<Verdict, Pending> {
+pub fn conclude(
+    request: &BindingRequest<'_>,
+    lookup: &Lookup,
+    facts: &mut Facts,
+) -> Result<Verdict, Pending> {
     let mut verdict = match gather(request, lookup, facts) {
-        Ok(Found { group, other_is_gone }) => {
-            let mut verdict = judge(request, lookup, &group, other_is_gone).unwrap_or_else(Verdict::deny);
+        Ok(Found {
+            group,
+            other_is_gone,
+        }) => {
+            let mut verdict =
+                judge(request, lookup, &group, other_is_gone).unwrap_or_else(Verdict::deny);
             warnings::add_for_group(request, &group, &mut verdict);
             verdict
         }
@@ -27,14 +39,27 @@ pub fn conclude(request: &BindingRequest<'_>, lookup: &Lookup, facts: &mut Facts
     Ok(warnings::add(request, verdict))
 }
 
-fn judge(request: &BindingRequest<'_>, lookup: &Lookup, group: &Group, other_is_gone: bool) -> Result<Verdict, Denial> {
+fn judge(
+    request: &BindingRequest<'_>,
+    lookup: &Lookup,
+    group: &Group,
+    other_is_gone: bool,
+) -> Result<Verdict, Denial> {
     // Policy goes first, since every later denial names the group.
-    if !request.already_holds(&group.arn) && request.judge(group.name(), group.tags.as_deref()) != Judgement::Allowed {
+    if !request.already_holds(&group.arn)
+        && request.judge(group.name(), group.tags.as_deref()) != Judgement::Allowed
+    {
         return Err(request.policy_denial(lookup.selector.in_words()));
     }
     let binding = &request.binding;
-    let dead_arn = lookup.restored_arn(request).filter(|arn| other_is_gone || arn.scope() != group.arn.scope());
-    check_selectors_agree(lookup, lookup.given.arn.as_ref().filter(|_| dead_arn.is_none()), group)?;
+    let dead_arn = lookup
+        .restored_arn(request)
+        .filter(|arn| other_is_gone || arn.scope() != group.arn.scope());
+    check_selectors_agree(
+        lookup,
+        lookup.given.arn.as_ref().filter(|_| dead_arn.is_none()),
+        group,
+    )?;
     check_group_is_usable(group)?;
     if let Some(dead_arn) = dead_arn {
         return Ok(restore(binding, dead_arn, group));
@@ -58,15 +83,24 @@ fn judge(request: &BindingRequest<'_>, lookup: &Lookup, group: &Group, other_is_
         return Err(BindingDenial::Migration { asked, from, to }.into());
     }
     match Eligibility::of(binding).check(request.rebinding) {
-        Ok(()) if watcher_can_follow(request, lookup, stored, group) => {
-            Ok(keep_until_rebound(binding, stored, stored_arn, lookup, group))
+        Ok(()) if watcher_can_follow(request, lookup, stored, group) => Ok(keep_until_rebound(
+            binding, stored, stored_arn, lookup, group,
+        )),
+        eligible => Err(BindingDenial::Retarget {
+            binding_api,
+            asked,
+            from,
+            to,
+            ineligible: eligible.err(),
         }
-        eligible => Err(BindingDenial::Retarget { binding_api, asked, from, to, ineligible: eligible.err() }.into()),
+        .into()),
     }
 }
 
 fn storable_value(field: Inferred, group: &Group) -> Option<&str> {
-    field.of(group).filter(|value| field != Inferred::Protocol || CRD_PROTOCOLS.contains(value))
+    field
+        .of(group)
+        .filter(|value| field != Inferred::Protocol || CRD_PROTOCOLS.contains(value))
 }
 
 /// The selector wins, and all that was filled in for the old group is replaced.
@@ -74,14 +108,19 @@ fn restore(binding: &Binding<'_>, dead_arn: &GroupArn, group: &Group) -> Verdict
     let mut verdict = edits::with_arn(Outcome::Resolved, binding, &group.arn);
     for &field in binding.binding_api.inferred_fields() {
         match (binding.inferred(field), storable_value(field, group)) {
-            (given, Some(actual)) if given != Some(actual) => verdict.set(&["spec", field.field()], actual),
+            (given, Some(actual)) if given != Some(actual) => {
+                verdict.set(&["spec", field.field()], actual)
+            }
             (Some(_), None) => verdict.remove(&["spec", field.field()]),
             _ => {}
         }
     }
     edits::set_retarget(&mut verdict, binding, None);
-    let why =
-        if dead_arn.scope() == group.arn.scope() { "no longer exists" } else { "is in another account or region" };
+    let why = if dead_arn.scope() == group.arn.scope() {
+        "no longer exists"
+    } else {
+        "is in another account or region"
+    };
     verdict.warn(&format!(
         "the target group in spec.targetGroupARN {why}, so the annotation wins: the ARN and the fields that repeat \
          facts about the group are now those of {}",
@@ -90,7 +129,11 @@ fn restore(binding: &Binding<'_>, dead_arn: &GroupArn, group: &Group) -> Verdict
     verdict
 }
 
-fn check_selectors_agree(lookup: &Lookup, arn: Option<&GroupArn>, group: &Group) -> Result<(), Denial> {
+fn check_selectors_agree(
+    lookup: &Lookup,
+    arn: Option<&GroupArn>,
+    group: &Group,
+) -> Result<(), Denial> {
     let given = &lookup.given;
     let other = match (given.names.first(), arn) {
         (Some(name), _) if name.1.as_str() != group.name() => name_in_words(name),
@@ -98,15 +141,27 @@ fn check_selectors_agree(lookup: &Lookup, arn: Option<&GroupArn>, group: &Group)
         _ => return Ok(()),
     };
     let looked_up = match &lookup.selector {
-        Selector::Tags(tags) => format!("annotation {} is {}", annotations::TAGS, Quoted(&tags.to_string())),
+        Selector::Tags(tags) => format!(
+            "annotation {} is {}",
+            annotations::TAGS,
+            Quoted(&tags.to_string())
+        ),
         Selector::Name(_) => given.names.first().map(name_in_words).unwrap_or_default(),
     };
     Err(BindingDenial::Conflict(format!("{looked_up}, which is now {}", group.arn), other).into())
 }
 
 fn check_group_is_usable(group: &Group) -> Result<(), Denial> {
-    if let Some(kind) = group.target_type.as_deref().filter(|kind| !["ip", "instance"].contains(kind)) {
-        return Err(BindingDenial::Unusable { arn: group.arn.clone(), target_type: kind.to_owned() }.into());
+    if let Some(kind) = group
+        .target_type
+        .as_deref()
+        .filter(|kind| !["ip", "instance"].contains(kind))
+    {
+        return Err(BindingDenial::Unusable {
+            arn: group.arn.clone(),
+            target_type: kind.to_owned(),
+        }
+        .into());
     }
     Ok(())
 }
@@ -115,25 +170,40 @@ fn check_fields_fit(request: &BindingRequest<'_>, group: &Group) -> Result<(), D
     for field in Inferred::ALL {
         if let (Some(given), Some(actual)) = (request.binding.inferred(field), field.of(group))
             && given != actual
-            && !request.is_carried_over(field.field(), |stored| stored.inferred(field) == Some(given))
+            && !request.is_carried_over(field.field(), |stored| {
+                stored.inferred(field) == Some(given)
+            })
         {
             let (given, actual) = (given.to_owned(), actual.to_owned());
-            return Err(
-                BindingDenial::Contradicted { arn: group.arn.clone(), field: field.field(), given, actual }.into()
-            );
+            return Err(BindingDenial::Contradicted {
+                arn: group.arn.clone(),
+                field: field.field(),
+                given,
+                actual,
+            }
+            .into());
         }
     }
     Ok(())
 }
 
 /// Whether the watcher can see the new selector in the stored object, and reach both groups.
-fn watcher_can_follow(request: &BindingRequest<'_>, lookup: &Lookup, stored: &Binding<'_>, group: &Group) -> bool {
+fn watcher_can_follow(
+    request: &BindingRequest<'_>,
+    lookup: &Lookup,
+    stored: &Binding<'_>,
+    group: &Group,
+) -> bool {
     let binding = &request.binding;
     let selector_survives = binding.has_selector_annotation()
-        || lookup.given.names.iter().all(|(source, _)| *source == NameSource::NameField);
+        || lookup
+            .given
+            .names
+            .iter()
+            .all(|(source, _)| *source == NameSource::NameField);
     // Elsewhere, or under another role, the stored ARN is out of reach, for the watcher and for upstream.
-    let is_within_reach =
-        stored.arn.as_ref().map(GroupArn::scope) == Some(group.arn.scope()) && binding.role_arn == stored.role_arn;
+    let is_within_reach = stored.arn.as_ref().map(GroupArn::scope) == Some(group.arn.scope())
+        && binding.role_arn == stored.role_arn;
     selector_survives && lookup.given.arn.is_none() && is_within_reach
 }
 
@@ -145,17 +215,24 @@ fn keep_until_rebound(
     group: &Group,
 ) -> Verdict {
     let mut verdict = edits::keep(binding, stored, stored_arn);
-    let stored_selector = Selectors::parse(stored, false).ok().and_then(|given| given.primary());
-    let is_users_choice =
-        stored_selector.as_ref() != Some(&lookup.selector) || Retarget::of(stored).is_to(&lookup.selector);
-    let mut retarget = Retarget { to: is_users_choice.then(|| lookup.selector.to_string()), ..Retarget::default() };
+    let stored_selector = Selectors::parse(stored, false)
+        .ok()
+        .and_then(|given| given.primary());
+    let is_users_choice = stored_selector.as_ref() != Some(&lookup.selector)
+        || Retarget::of(stored).is_to(&lookup.selector);
+    let mut retarget = Retarget {
+        to: is_users_choice.then(|| lookup.selector.to_string()),
+        ..Retarget::default()
+    };
     // Upstream would refuse a change to these, so they wait for the new binding.
     for field in Inferred::FIXED {
         if let (Some(given), Some(was)) = (binding.inferred(field), stored.inferred(field))
             && given != was
         {
             verdict.set(&["spec", field.field()], was);
-            retarget.spec.insert(field.field().to_owned(), given.to_owned());
+            retarget
+                .spec
+                .insert(field.field().to_owned(), given.to_owned());
         }
     }
     edits::set_retarget(&mut verdict, binding, retarget.to_annotation().as_deref());
@@ -165,6 +242,8 @@ fn keep_until_rebound(
         (false, _) => ", once the bound group is not in service",
     };
     let name = Quoted(group.name());
-    verdict.warn(&format!("the binding keeps its ARN for now; arnhook will recreate it on target group {name}{when}"));
+    verdict.warn(&format!(
+        "the binding keeps its ARN for now; arnhook will recreate it on target group {name}{when}"
+    ));
     verdict
 }

@@ -27,9 +27,14 @@ impl Names {
         let parts = [
             (!shown.is_empty()).then(|| quoted_list(shown, "and")),
             (unlisted > 0).then(|| format!("{unlisted} more")),
-            (self.hidden > 0).then(|| format!("{} that policy keeps from being named here", self.hidden)),
+            (self.hidden > 0)
+                .then(|| format!("{} that policy keeps from being named here", self.hidden)),
         ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(", plus ")
+        parts
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(", plus ")
     }
 }
 
@@ -99,12 +104,19 @@ impl From<BindingDenial> for Denial {
     fn from(why: BindingDenial) -> Self {
         let denial = Self::new(why.cause(), why.words());
         match why {
-            BindingDenial::Retarget { binding_api: BindingApi::Upstream, .. } => {
-                denial.inviting_deletion("spec.targetGroupARN")
-            }
-            BindingDenial::NotFound { scope, without_hints, .. } => {
+            BindingDenial::Retarget {
+                binding_api: BindingApi::Upstream,
+                ..
+            } => denial.inviting_deletion("spec.targetGroupARN"),
+            BindingDenial::NotFound {
+                scope,
+                without_hints,
+                ..
+            } => {
                 let why = without_hints.map(|failure| failure.to_string());
-                denial.looked_in(&scope).with(Detail::TaggingError, why.as_deref())
+                denial
+                    .looked_in(&scope)
+                    .with(Detail::TaggingError, why.as_deref())
             }
             _ => denial,
         }
@@ -190,7 +202,9 @@ impl BindingDenial {
 
 fn no_selector(binding_api: BindingApi, misspelling: Option<&str>) -> String {
     let hint = misspelling.unwrap_or(match binding_api {
-        BindingApi::Upstream => "If you set spec.targetGroupName: CRDs older than controller v2.11 drop that field.",
+        BindingApi::Upstream => {
+            "If you set spec.targetGroupName: CRDs older than controller v2.11 drop that field."
+        }
         BindingApi::AutoMode => "If you set spec.targetGroupName: EKS Auto Mode has no such field.",
     });
     format!(
@@ -203,7 +217,10 @@ fn no_selector(binding_api: BindingApi, misspelling: Option<&str>) -> String {
 fn not_found(asked: &Selector, scope: &AwsScope, near: &Names, unmatched: &[String]) -> String {
     let mut sentences = vec![format!("{} was not found in {scope}.", asked.in_words())];
     if !unmatched.is_empty() {
-        sentences.push(format!("No group carries {}.", quoted_list(unmatched, "or")));
+        sentences.push(format!(
+            "No group carries {}.",
+            quoted_list(unmatched, "or")
+        ));
     }
     let shown = &near.shown[..near.shown.len().min(MAX_SUGGESTIONS)];
     match asked {
@@ -212,7 +229,10 @@ fn not_found(asked: &Selector, scope: &AwsScope, near: &Names, unmatched: &[Stri
         Selector::Tags(_) => sentences.push(format!("The closest: {}.", quoted_list(shown, "and"))),
     }
     if near.hidden > 0 {
-        sentences.push(format!("Policy keeps {} similar from being named here.", near.hidden));
+        sentences.push(format!(
+            "Policy keeps {} similar from being named here.",
+            near.hidden
+        ));
     }
     sentences.push(match asked {
         Selector::Name(_) => "Check the name, account and region; a group made seconds ago may not show yet.".into(),
@@ -224,7 +244,11 @@ fn not_found(asked: &Selector, scope: &AwsScope, near: &Names, unmatched: &[Stri
 }
 
 fn ambiguous(asked: &Selector, scope: &AwsScope, matches: &Names, in_service: &Names) -> String {
-    let in_service = if in_service.count() == 0 { "none of them".to_owned() } else { in_service.in_words() };
+    let in_service = if in_service.count() == 0 {
+        "none of them".to_owned()
+    } else {
+        in_service.in_words()
+    };
     format!(
         "{} is ambiguous: {} groups in {scope} carry those tags: {}. In service: {in_service}. Add a tag that tells \
          them apart, or, if one is replacing another, retry once the old one is gone.",
@@ -242,8 +266,13 @@ fn retarget(
     ineligible: Option<&Ineligible>,
 ) -> String {
     let ways_out = match (binding_api, ineligible) {
-        (BindingApi::Upstream, Some(why @ (Ineligible::ForeignFinalizer(_) | Ineligible::ControllerMade))) => {
-            format!("arnhook cannot rebind it: {why}. To move it, rename the binding, or delete it and apply again.")
+        (
+            BindingApi::Upstream,
+            Some(why @ (Ineligible::ForeignFinalizer(_) | Ineligible::ControllerMade)),
+        ) => {
+            format!(
+                "arnhook cannot rebind it: {why}. To move it, rename the binding, or delete it and apply again."
+            )
         }
         (BindingApi::Upstream, _) => format!(
             "To move it, rename the binding, or delete it and apply again, or turn on rebinding \

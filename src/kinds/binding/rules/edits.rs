@@ -20,7 +20,11 @@ pub fn keep(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) 
     verdict
 }
 
-pub fn fill_gaps<'a>(verdict: &mut Verdict, binding: &Binding<'_>, value: impl Fn(Inferred) -> Option<&'a str>) {
+pub fn fill_gaps<'a>(
+    verdict: &mut Verdict,
+    binding: &Binding<'_>,
+    value: impl Fn(Inferred) -> Option<&'a str>,
+) {
     for &field in binding.binding_api.inferred_fields() {
         if let (None, Some(value)) = (binding.inferred(field), value(field)) {
             verdict.set(&["spec", field.field()], value);

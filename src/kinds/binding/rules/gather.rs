@@ -15,41 +15,66 @@ pub struct Found {
     pub other_is_gone: bool,
 }
 
-pub fn gather(request: &BindingRequest<'_>, lookup: &Lookup, facts: &mut Facts) -> Result<Found, Stop> {
+pub fn gather(
+    request: &BindingRequest<'_>,
+    lookup: &Lookup,
+    facts: &mut Facts,
+) -> Result<Found, Stop> {
     let role = lookup.role.as_ref();
     let mut group = match preferred_group(lookup, facts)? {
         Some(group) => group,
-        None if lookup.confined_to.is_some() => return Err(request.policy_denial(lookup.selector.in_words()).into()),
-        None => {
-            facts.groups.get(role, lookup.selector.clone())?.or_else(|error| explain(request, lookup, error, facts))?
+        None if lookup.confined_to.is_some() => {
+            return Err(request.policy_denial(lookup.selector.in_words()).into());
         }
+        None => facts
+            .groups
+            .get(role, lookup.selector.clone())?
+            .or_else(|error| explain(request, lookup, error, facts))?,
     };
     // Both are asked for before either is read, so that they are looked up together.
-    let tags = need_for_tags(request, &group).map(|need| (need, facts.group_tags.get(role, (group.arn.clone(), need))));
-    let other = other_arn(request, lookup, &group).map(|arn| facts.groups_by_arn.get(role, arn.clone()));
+    let tags = need_for_tags(request, &group)
+        .map(|need| (need, facts.group_tags.get(role, (group.arn.clone(), need))));
+    let other =
+        other_arn(request, lookup, &group).map(|arn| facts.groups_by_arn.get(role, arn.clone()));
     match tags {
         Some((Need::ForWarning, tags)) => group.tags = tags?.ok(),
-        Some((Need::ForVerdict, tags)) => group.tags = Some(tags?.map_err(|failure| failed(lookup, &failure, facts))?),
+        Some((Need::ForVerdict, tags)) => {
+            group.tags = Some(tags?.map_err(|failure| failed(lookup, &failure, facts))?)
+        }
         None => {}
     }
     let other_is_gone = match other {
-        Some(other) => other?.map_err(|failure| failed(lookup, &failure, facts))?.is_none(),
+        Some(other) => other?
+            .map_err(|failure| failed(lookup, &failure, facts))?
+            .is_none(),
         None => false,
     };
-    Ok(Found { group, other_is_gone })
+    Ok(Found {
+        group,
+        other_is_gone,
+    })
 }
 
 /// The group of [`Lookup::preferred`], if the selector matches it. No other group is read.
 fn preferred_group(lookup: &Lookup, facts: &mut Facts) -> Result<Option<Group>, Stop> {
-    let (Some(arn), role) = (lookup.preferred(), lookup.role.as_ref()) else { return Ok(None) };
+    let (Some(arn), role) = (lookup.preferred(), lookup.role.as_ref()) else {
+        return Ok(None);
+    };
     let group = facts.groups_by_arn.get(role, arn.clone())?;
-    let Some(group) = group.map_err(|failure| failed(lookup, &failure, facts))? else { return Ok(None) };
+    let Some(group) = group.map_err(|failure| failed(lookup, &failure, facts))? else {
+        return Ok(None);
+    };
     Ok(match &lookup.selector {
         Selector::Name(name) => (name.as_str() == group.name()).then_some(group),
         Selector::Tags(wanted) => {
-            let tags = facts.group_tags.get(role, (arn.clone(), Need::ForVerdict))?;
+            let tags = facts
+                .group_tags
+                .get(role, (arn.clone(), Need::ForVerdict))?;
             let tags = tags.map_err(|failure| failed(lookup, &failure, facts))?;
-            wanted.matches(&tags).then(|| Group { tags: Some(tags), ..group })
+            wanted.matches(&tags).then(|| Group {
+                tags: Some(tags),
+                ..group
+            })
         }
     })
 }
@@ -57,7 +82,9 @@ fn preferred_group(lookup: &Lookup, facts: &mut Facts) -> Result<Option<Group>, 
 fn need_for_tags(request: &BindingRequest<'_>, group: &Group) -> Option<Need> {
     if group.tags.is_some() {
         None
-    } else if !request.already_holds(&group.arn) && request.judge(group.name(), None) == Judgement::NeedsTags {
+    } else if !request.already_holds(&group.arn)
+        && request.judge(group.name(), None) == Judgement::NeedsTags
+    {
         Some(Need::ForVerdict)
     } else if request.binding.binding_api == BindingApi::AutoMode && request.stored.is_none() {
         Some(Need::ForWarning)
@@ -66,7 +93,11 @@ fn need_for_tags(request: &BindingRequest<'_>, group: &Group) -> Option<Need> {
     }
 }
 
-fn other_arn<'a>(request: &'a BindingRequest<'_>, lookup: &'a Lookup, group: &Group) -> Option<&'a GroupArn> {
+fn other_arn<'a>(
+    request: &'a BindingRequest<'_>,
+    lookup: &'a Lookup,
+    group: &Group,
+) -> Option<&'a GroupArn> {
     let other = match request.stored_with_arn() {
         Some((_, stored_arn)) => request.is_migration().then_some(stored_arn),
         None => lookup.restored_arn(request),
@@ -75,7 +106,12 @@ fn other_arn<'a>(request: &'a BindingRequest<'_>, lookup: &'a Lookup, group: &Gr
 }
 
 fn failed(lookup: &Lookup, failure: &AwsError, facts: &mut Facts) -> Stop {
-    Stop::aws(facts, lookup.role.as_ref(), &lookup.selector.in_words(), failure)
+    Stop::aws(
+        facts,
+        lookup.role.as_ref(),
+        &lookup.selector.in_words(),
+        failure,
+    )
 }
 
 /// The denial for a lookup that gave no group.
@@ -86,30 +122,61 @@ fn explain(
     facts: &mut Facts,
 ) -> Result<Group, Stop> {
     let (asked, role) = (lookup.selector.clone(), lookup.role.as_ref());
-    let names = |groups: &[Group]| visible(request, groups.iter().map(|group| (group.name(), group.tags.as_deref())));
+    let names = |groups: &[Group]| {
+        visible(
+            request,
+            groups
+                .iter()
+                .map(|group| (group.name(), group.tags.as_deref())),
+        )
+    };
     let denial = match error {
         LookupError::Failed(failure) => return Err(failed(lookup, &failure, facts)),
         LookupError::NoSuchName { near } => {
             let scope = facts.scopes.get(role, None)?;
             let near = visible(request, near.iter().map(|name| (name.as_str(), None)));
-            BindingDenial::NotFound { asked, scope, near, unmatched: Vec::new(), without_hints: None }
+            BindingDenial::NotFound {
+                asked,
+                scope,
+                near,
+                unmatched: Vec::new(),
+                without_hints: None,
+            }
         }
-        LookupError::NoTagMatch { unmatched, closest, without_hints } => {
+        LookupError::NoTagMatch {
+            unmatched,
+            closest,
+            without_hints,
+        } => {
             let scope = facts.scopes.get(role, None)?;
-            BindingDenial::NotFound { asked, scope, near: names(&closest), unmatched, without_hints }
+            BindingDenial::NotFound {
+                asked,
+                scope,
+                near: names(&closest),
+                unmatched,
+                without_hints,
+            }
         }
         LookupError::Ambiguous(mut groups) => {
             let scope = facts.scopes.get(role, None)?;
             let matches = names(&groups);
             groups.retain(|group| group.in_service);
-            BindingDenial::Ambiguous { asked, scope, matches, in_service: names(&groups) }
+            BindingDenial::Ambiguous {
+                asked,
+                scope,
+                matches,
+                in_service: names(&groups),
+            }
         }
     };
     Err(denial.into())
 }
 
 /// Names the groups that the policy is known to allow, and counts the rest.
-fn visible<'a>(request: &BindingRequest<'_>, groups: impl Iterator<Item = (&'a str, Option<&'a Tags>)>) -> Names {
+fn visible<'a>(
+    request: &BindingRequest<'_>,
+    groups: impl Iterator<Item = (&'a str, Option<&'a Tags>)>,
+) -> Names {
     let mut names = Names::default();
     for (name, tags) in groups {
         match request.judge(name, tags) {

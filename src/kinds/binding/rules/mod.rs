@@ -22,22 +22,37 @@ use crate::resources::target_group::GroupArn;
 use crate::resources::{Facts, Pending, Tags};
 use crate::verdict::{Denial, Verdict};
 
-pub fn mutate(binding_api: BindingApi, request: &Request<'_>, facts: &mut Facts) -> Result<Verdict, Pending> {
+pub fn mutate(
+    binding_api: BindingApi,
+    request: &Request<'_>,
+    facts: &mut Facts,
+) -> Result<Verdict, Pending> {
     let (view, stored) = (View::read(request.object), request.stored.map(View::read));
     let read = BindingRequest::new(binding_api, request, &view, stored.as_ref());
     let mut verdict = match plan::plan(&read) {
         Plan::Done(verdict) => verdict,
         Plan::LookUp(lookup) => conclude::conclude(&read, &lookup, facts)?,
     };
-    if read.binding.arn_text.is_some_and(|text| !text.starts_with("arn:")) {
+    if read
+        .binding
+        .arn_text
+        .is_some_and(|text| !text.starts_with("arn:"))
+    {
         no_op::restore_times(request, &mut verdict);
     }
     Ok(verdict)
 }
 
-pub fn validate(binding_api: BindingApi, request: &Request<'_>, facts: &mut Facts) -> Result<Verdict, Pending> {
+pub fn validate(
+    binding_api: BindingApi,
+    request: &Request<'_>,
+    facts: &mut Facts,
+) -> Result<Verdict, Pending> {
     let (view, stored) = (View::read(request.object), request.stored.map(View::read));
-    validate::validate(&BindingRequest::new(binding_api, request, &view, stored.as_ref()), facts)
+    validate::validate(
+        &BindingRequest::new(binding_api, request, &view, stored.as_ref()),
+        facts,
+    )
 }
 
 /// A [`Request`] whose objects have been read as bindings.
@@ -52,7 +67,12 @@ struct BindingRequest<'a> {
 }
 
 impl<'a> BindingRequest<'a> {
-    fn new(binding_api: BindingApi, request: &Request<'a>, view: &'a View<'a>, stored: Option<&'a View<'a>>) -> Self {
+    fn new(
+        binding_api: BindingApi,
+        request: &Request<'a>,
+        view: &'a View<'a>,
+        stored: Option<&'a View<'a>>,
+    ) -> Self {
         Self {
             binding: Binding::read(binding_api, view),
             stored: stored.map(|stored| Binding::read(binding_api, stored)),
@@ -64,36 +84,52 @@ impl<'a> BindingRequest<'a> {
     }
 
     fn stored_with_arn(&self) -> Option<(&Binding<'a>, &GroupArn)> {
-        self.stored.as_ref().and_then(|stored| Some((stored, stored.arn.as_ref()?)))
+        self.stored
+            .as_ref()
+            .and_then(|stored| Some((stored, stored.arn.as_ref()?)))
     }
 
     fn claimant(&self) -> Claimant<'_> {
-        Claimant { namespace: self.namespace, role: self.binding.role_arn }
+        Claimant {
+            namespace: self.namespace,
+            role: self.binding.role_arn,
+        }
     }
 
     /// The policy, if it can deny this request.
     fn enforced_policy(&self) -> Option<&Policy> {
-        self.policy.filter(|policy| policy.mode == Mode::Enforce && !policy.exempts(self.user))
+        self.policy
+            .filter(|policy| policy.mode == Mode::Enforce && !policy.exempts(self.user))
     }
 
     fn judge(&self, group_name: &str, tags: Option<&Tags>) -> Judgement {
-        self.enforced_policy().map_or(Judgement::Allowed, |policy| policy.judge(self.claimant(), group_name, tags))
+        self.enforced_policy().map_or(Judgement::Allowed, |policy| {
+            policy.judge(self.claimant(), group_name, tags)
+        })
     }
 
     /// Whether the stored binding already holds `arn` through the same role. Policy leaves that alone.
     fn already_holds(&self, arn: &GroupArn) -> bool {
-        let holds = |stored: &Binding<'_>| stored.arn.as_ref() == Some(arn) && stored.role_arn == self.binding.role_arn;
+        let holds = |stored: &Binding<'_>| {
+            stored.arn.as_ref() == Some(arn) && stored.role_arn == self.binding.role_arn
+        };
         self.stored.as_ref().is_some_and(holds)
     }
 
     /// Whether it adds the binding's first selector.
     fn is_migration(&self) -> bool {
-        self.binding.has_selector() && self.stored.as_ref().is_some_and(|stored| !stored.has_selector())
+        self.binding.has_selector()
+            && self
+                .stored
+                .as_ref()
+                .is_some_and(|stored| !stored.has_selector())
     }
 
     /// Whether it could come from a backup, which holds a selector and the ARN that we once filled in for it.
     fn may_be_restore(&self) -> bool {
-        self.stored.is_none() && self.binding.has_selector_annotation() && !self.binding.is_made_by_rebind()
+        self.stored.is_none()
+            && self.binding.has_selector_annotation()
+            && !self.binding.is_made_by_rebind()
     }
 
     /// Whether a field's value is only there because the update was merged into the stored object.
@@ -106,7 +142,10 @@ impl<'a> BindingRequest<'a> {
             namespace: self.namespace.to_owned(),
             group,
             role: self.binding.role_arn.map(str::to_owned),
-            allowed_groups: self.policy.map(|policy| policy.allowed_groups(self.claimant())).unwrap_or_default(),
+            allowed_groups: self
+                .policy
+                .map(|policy| policy.allowed_groups(self.claimant()))
+                .unwrap_or_default(),
         }
         .into()
     }

@@ -26,8 +26,12 @@ pub fn restore_times(request: &Request<'_>, verdict: &mut Verdict) {
 fn stored_managers_if_unchanged(request: &Request<'_>, verdict: &Verdict) -> Option<Value> {
     let (mut new, mut old) = (tree(request.object)?, tree(request.stored?)?);
     json_patch::patch(&mut new, &verdict.patch()?).ok()?;
-    let (stamped, stored) = (new.pointer_mut(MANAGERS)?.take(), old.pointer_mut(MANAGERS)?.take());
-    let only_times_differ = new == old && stamped != stored && without_times(&stamped)? == without_times(&stored)?;
+    let (stamped, stored) = (
+        new.pointer_mut(MANAGERS)?.take(),
+        old.pointer_mut(MANAGERS)?.take(),
+    );
+    let only_times_differ =
+        new == old && stamped != stored && without_times(&stamped)? == without_times(&stored)?;
     only_times_differ.then_some(stored)
 }
 
@@ -42,7 +46,11 @@ fn without_times(managers: &Value) -> Option<Vec<String>> {
         manager.shift_remove("time");
         Some(Value::Object(manager).to_string())
     };
-    let mut texts: Vec<String> = managers.as_array()?.iter().map(text).collect::<Option<_>>()?;
+    let mut texts: Vec<String> = managers
+        .as_array()?
+        .iter()
+        .map(text)
+        .collect::<Option<_>>()?;
     texts.sort_unstable();
     Some(texts)
 }

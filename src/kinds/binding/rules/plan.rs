@@ -27,7 +27,11 @@ pub struct Lookup {
 impl Lookup {
     /// The group to try first, such as a real ARN's beside tags. If it matches, it is taken whichever others do.
     pub fn preferred(&self) -> Option<&GroupArn> {
-        self.confined_to.as_ref().or(self.given.arn.as_ref().filter(|_| self.given.tags.is_some()))
+        self.confined_to.as_ref().or(self
+            .given
+            .arn
+            .as_ref()
+            .filter(|_| self.given.tags.is_some()))
     }
 
     /// The ARN beside the selector, if the two could come from a backup.
@@ -44,10 +48,14 @@ pub fn plan(request: &BindingRequest<'_>) -> Plan {
             return Plan::Done(Verdict::default());
         };
         if stored.metadata.is_being_deleted() || binding.metadata.is_being_deleted() {
-            if Eligibility::of(stored).check(request.rebinding).is_ok() && would_be_lost(binding, stored, stored_arn) {
+            if Eligibility::of(stored).check(request.rebinding).is_ok()
+                && would_be_lost(binding, stored, stored_arn)
+            {
                 return Plan::Done(Verdict::deny(BindingDenial::BeingRebound));
             }
-            let kept = binding.has_spec.then(|| keep_as_stored(binding, stored, stored_arn));
+            let kept = binding
+                .has_spec
+                .then(|| keep_as_stored(binding, stored, stored_arn));
             return Plan::Done(kept.unwrap_or_default());
         }
         if let Some(verdict) = update_without_lookup(binding, stored, stored_arn) {
@@ -65,12 +73,17 @@ pub fn plan(request: &BindingRequest<'_>) -> Plan {
 fn would_be_lost(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> bool {
     let protocol = binding.inferred(Inferred::Protocol);
     let asks_as_before = asks_for_the_same(binding, stored, stored_arn)
-        && (binding.name_annotation, binding.tags_annotation) == (stored.name_annotation, stored.tags_annotation)
+        && (binding.name_annotation, binding.tags_annotation)
+            == (stored.name_annotation, stored.tags_annotation)
         && (protocol.is_none() || protocol == stored.inferred(Inferred::Protocol))
         && binding.has_same_own_fields(stored);
     // An update that drops the last finalizer ends the object without ever being stored.
     let is_stored = binding.metadata.finalizers().next().is_some();
-    !(asks_as_before && (is_stored || binding.metadata.has_same_labels_and_annotations(stored.metadata)))
+    !(asks_as_before
+        && (is_stored
+            || binding
+                .metadata
+                .has_same_labels_and_annotations(stored.metadata)))
 }
 
 /// Keeps the ARN, and a retarget that is still to be carried out.
@@ -78,12 +91,20 @@ fn keep_as_stored(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &Grou
     let mut verdict = edits::keep(binding, stored, stored_arn);
     // An update that holds the ARN may not be sent to us at all, so the note is its own to keep or drop.
     if binding.arn.is_none() {
-        edits::set_retarget(&mut verdict, binding, stored.metadata.annotation(annotations::RETARGET));
+        edits::set_retarget(
+            &mut verdict,
+            binding,
+            stored.metadata.annotation(annotations::RETARGET),
+        );
     }
     verdict
 }
 
-fn update_without_lookup(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> Option<Verdict> {
+fn update_without_lookup(
+    binding: &Binding<'_>,
+    stored: &Binding<'_>,
+    stored_arn: &GroupArn,
+) -> Option<Verdict> {
     if binding.wrong_type.is_some() {
         return None;
     }
@@ -98,25 +119,35 @@ fn update_without_lookup(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn
     }
     (binding.has_spec && asks_for_the_same(binding, stored, stored_arn)).then(|| {
         let mut verdict = keep_as_stored(binding, stored, stored_arn);
-        verdict.selector =
-            Selectors::parse(binding, false).ok().and_then(|given| given.primary()).map(|s| s.to_string());
+        verdict.selector = Selectors::parse(binding, false)
+            .ok()
+            .and_then(|given| given.primary())
+            .map(|s| s.to_string());
         verdict
     })
 }
 
 /// Whether all that the update gives is as stored. Leaving something out is no change.
 fn asks_for_the_same(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> bool {
-    let same = |given: Option<&str>, was: Option<&str>| given.is_none() || given.map(str::trim) == was.map(str::trim);
+    let same = |given: Option<&str>, was: Option<&str>| {
+        given.is_none() || given.map(str::trim) == was.map(str::trim)
+    };
     let same_tags = || {
-        let [given, was] = [binding, stored].map(|b| b.tags_annotation.and_then(|text| TagSelector::parse(text).ok()));
+        let [given, was] = [binding, stored].map(|b| {
+            b.tags_annotation
+                .and_then(|text| TagSelector::parse(text).ok())
+        });
         given.is_some() && given == was
     };
-    (same(binding.arn_text, Some(stored_arn.as_str())) || same(binding.arn_text, Some(stored_arn.name())))
+    (same(binding.arn_text, Some(stored_arn.as_str()))
+        || same(binding.arn_text, Some(stored_arn.name())))
         && same(binding.name_annotation, stored.name_annotation)
         && same(binding.name_field, stored.name_field)
         && (same(binding.tags_annotation, stored.tags_annotation) || same_tags())
         && (binding.role_arn, binding.external_id) == (stored.role_arn, stored.external_id)
-        && Inferred::FIXED.iter().all(|&field| same(binding.inferred(field), stored.inferred(field)))
+        && Inferred::FIXED
+            .iter()
+            .all(|&field| same(binding.inferred(field), stored.inferred(field)))
 }
 
 fn as_create(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
@@ -124,7 +155,8 @@ fn as_create(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
     if !binding.has_spec {
         return Err(BindingDenial::NoSpec.into());
     }
-    let carried_over = request.is_carried_over(ARN_FIELD, |stored| stored.arn_text == binding.arn_text);
+    let carried_over =
+        request.is_carried_over(ARN_FIELD, |stored| stored.arn_text == binding.arn_text);
     let mut given = Selectors::parse(binding, !carried_over)?;
     if let Some(arn) = &given.arn {
         refuse_overruled_name(request, arn)?;
@@ -133,7 +165,9 @@ fn as_create(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
                 return Ok(Plan::Done(verdict));
             }
             // It may only be called a retarget once a lookup shows that a create would be admitted.
-            given.names.extend(GroupName::parse(arn.name()).map(|name| (NameSource::ArnField, name)));
+            given
+                .names
+                .extend(GroupName::parse(arn.name()).map(|name| (NameSource::ArnField, name)));
         }
     }
     let Some(selector) = given.primary() else {
@@ -150,18 +184,27 @@ fn as_create(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
         && role.is_some()
         && !policy.has_rule_for(request.claimant())
     {
-        let held = request.stored_with_arn().filter(|(stored, _)| stored.role().as_ref() == Ok(&role));
+        let held = request
+            .stored_with_arn()
+            .filter(|(stored, _)| stored.role().as_ref() == Ok(&role));
         let (_, held) = held.ok_or_else(|| request.policy_denial(selector.in_words()))?;
         confined_to = Some(held.clone());
     }
-    Ok(Plan::LookUp(Lookup { selector, role, confined_to, given }))
+    Ok(Plan::LookUp(Lookup {
+        selector,
+        role,
+        confined_to,
+        given,
+    }))
 }
 
 /// A real ARN with none of our annotations beside it. `None` if it is not the stored one.
 fn literal(request: &BindingRequest<'_>, arn: &GroupArn) -> Option<Verdict> {
     let binding = &request.binding;
     match request.stored_with_arn() {
-        Some((stored, stored_arn)) => (stored_arn == arn).then(|| edits::keep(binding, stored, arn)),
+        Some((stored, stored_arn)) => {
+            (stored_arn == arn).then(|| edits::keep(binding, stored, arn))
+        }
         None if binding.arn.is_some() => Some(edits::with_arn(Outcome::Untouched, binding, arn)),
         None => Some(edits::with_arn(Outcome::Resolved, binding, arn)),
     }
@@ -171,15 +214,20 @@ fn literal(request: &BindingRequest<'_>, arn: &GroupArn) -> Option<Verdict> {
 fn refuse_overruled_name(request: &BindingRequest<'_>, arn: &GroupArn) -> Result<(), Denial> {
     match request.binding.name_field.map(str::trim) {
         Some(name) if name != arn.name() && request.rebinding && request.binding.wants_rebind() => {
-            Err(BindingDenial::Conflict(format!("{} is {}", NameSource::NameField, Quoted(name)), arn_in_words(arn))
-                .into())
+            Err(BindingDenial::Conflict(
+                format!("{} is {}", NameSource::NameField, Quoted(name)),
+                arn_in_words(arn),
+            )
+            .into())
         }
         _ => Ok(()),
     }
 }
 
 fn check_names_agree(request: &BindingRequest<'_>, given: &Selectors) -> Result<(), Denial> {
-    let Some(first) = given.names.first() else { return Ok(()) };
+    let Some(first) = given.names.first() else {
+        return Ok(());
+    };
     if let Some(other) = given.names.iter().find(|(_, name)| *name != first.1) {
         return Err(BindingDenial::Conflict(name_in_words(first), name_in_words(other)).into());
     }

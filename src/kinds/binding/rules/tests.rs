@@ -23,9 +23,20 @@ fn look_up(selector: &Selector) -> Option<Group> {
     let group = |arn, target_type: &str, rest: [Option<&str>; 3]| {
         let [ip_address_type, vpc_id, protocol] = rest.map(|value| value.map(String::from));
         let arn = GroupArn::parse(arn).unwrap();
-        let tags = Tags::from([("app".into(), arn.name().into()), ("env".into(), "prod".into())]);
+        let tags = Tags::from([
+            ("app".into(), arn.name().into()),
+            ("env".into(), "prod".into()),
+        ]);
         let (target_type, tags) = (Some(target_type.into()), Some(tags.into()));
-        Group { arn, target_type, ip_address_type, vpc_id, protocol, in_service: true, tags }
+        Group {
+            arn,
+            target_type,
+            ip_address_type,
+            vpc_id,
+            protocol,
+            in_service: true,
+            tags,
+        }
     };
     let groups = [
         group(WEB, "ip", [Some("ipv4"), Some("vpc-1"), Some("HTTP")]),
@@ -50,7 +61,11 @@ fn run_rules(
     stored: Option<&Value>,
     facts: &mut Facts,
 ) -> Result<Verdict, Pending> {
-    let binding_api = if setting.auto_mode { BindingApi::AutoMode } else { BindingApi::Upstream };
+    let binding_api = if setting.auto_mode {
+        BindingApi::AutoMode
+    } else {
+        BindingApi::Upstream
+    };
     let (object, stored) = (to_json(object), stored.map(to_json));
     let request = Request {
         object: &object,
@@ -58,7 +73,10 @@ fn run_rules(
         namespace: "shop",
         user: "deployer",
         policy: setting.policy,
-        settings: &Settings { rebinding: setting.rebinding, ..Settings::default() },
+        settings: &Settings {
+            rebinding: setting.rebinding,
+            ..Settings::default()
+        },
     };
     mutate(binding_api, &request, facts)
 }
@@ -71,11 +89,16 @@ fn decide(setting: Setting<'_>, object: &Value, stored: Option<&Value>) -> (Verd
             break verdict;
         }
         let by_arn = |arn: &GroupArn| {
-            look_up(&Selector::Name(GroupName::parse(arn.name()).unwrap())).filter(|group| group.arn == *arn)
+            look_up(&Selector::Name(GroupName::parse(arn.name()).unwrap()))
+                .filter(|group| group.arn == *arn)
         };
-        facts.groups.answer_with(|selector| look_up(selector).ok_or(LookupError::NoSuchName { near: Vec::new() }));
+        facts.groups.answer_with(|selector| {
+            look_up(selector).ok_or(LookupError::NoSuchName { near: Vec::new() })
+        });
         facts.groups_by_arn.answer_with(|arn| Ok(by_arn(arn)));
-        facts.group_tags.answer_with(|(arn, _)| Ok(by_arn(arn).and_then(|group| group.tags).unwrap_or_default()));
+        facts.group_tags.answer_with(|(arn, _)| {
+            Ok(by_arn(arn).and_then(|group| group.tags).unwrap_or_default())
+        });
         facts.scopes.answer_with(|_| AwsScope::default());
         looked_up = true;
     };
@@ -99,7 +122,9 @@ fn summary(setting: Setting<'_>, object: &Value, stored: Option<&Value>) -> Stri
     let (verdict, looked_up, _) = decide(setting, object, stored);
     let word = verdict
         .denial()
-        .map_or(format!("{:?}", verdict.outcome).to_lowercase(), |denial| denial.cause().as_str().into());
+        .map_or(format!("{:?}", verdict.outcome).to_lowercase(), |denial| {
+            denial.cause().as_str().into()
+        });
     if looked_up { word + "+lookup" } else { word }
 }
 
@@ -108,52 +133,138 @@ fn a_create_fills_in_what_aws_gave_and_the_user_left_out() {
     let all = json!({"targetGroupARN": WEB, "targetType": "ip", "ipAddressType": "ipv4", "vpcID": "vpc-1", "targetGroupProtocol": "HTTP"});
     for (annotations, spec, filled) in [
         (json!({NAME: " web\n"}), json!({}), all.clone()),
-        (json!({NAME: "web"}), json!({"targetGroupARN": "", "targetGroupName": "", "vpcID": ""}), all.clone()),
+        (
+            json!({NAME: "web"}),
+            json!({"targetGroupARN": "", "targetGroupName": "", "vpcID": ""}),
+            all.clone(),
+        ),
         (
             json!({NAME: "web", TAGS: "app=web"}),
             json!({"targetGroupARN": "web", "targetGroupName": "web"}),
             all.clone(),
         ),
-        (json!({NAME: "web"}), json!({"targetGroupARN": WEB, "targetType": "ip"}), all.clone()),
-        (json!({}), json!({"targetGroupName": "api"}), json!({"targetGroupARN": API, "targetType": "instance"})),
-        (json!({}), json!({"targetGroupARN": DEAD_WEB, "targetGroupName": "not a name"}), json!({})),
-        (json!({}), json!({"targetGroupARN": format!("{API}\n")}), json!({"targetGroupARN": API})),
+        (
+            json!({NAME: "web"}),
+            json!({"targetGroupARN": WEB, "targetType": "ip"}),
+            all.clone(),
+        ),
+        (
+            json!({}),
+            json!({"targetGroupName": "api"}),
+            json!({"targetGroupARN": API, "targetType": "instance"}),
+        ),
+        (
+            json!({}),
+            json!({"targetGroupARN": DEAD_WEB, "targetGroupName": "not a name"}),
+            json!({}),
+        ),
+        (
+            json!({}),
+            json!({"targetGroupARN": format!("{API}\n")}),
+            json!({"targetGroupARN": API}),
+        ),
     ] {
         let object = binding(annotations, spec);
         let (verdict, _, patched) = decide(Setting::default(), &object, None);
-        assert_eq!((verdict.denial(), patched), (None, with(&object, json!({"spec": filled}))));
+        assert_eq!(
+            (verdict.denial(), patched),
+            (None, with(&object, json!({"spec": filled})))
+        );
     }
-    let (_, _, patched) =
-        decide(Setting { auto_mode: true, ..Setting::default() }, &binding(json!({NAME: "web"}), json!({})), None);
-    assert_eq!(patched["spec"], json!({"targetGroupARN": WEB, "targetType": "ip"}));
+    let (_, _, patched) = decide(
+        Setting {
+            auto_mode: true,
+            ..Setting::default()
+        },
+        &binding(json!({NAME: "web"}), json!({})),
+        None,
+    );
+    assert_eq!(
+        patched["spec"],
+        json!({"targetGroupARN": WEB, "targetType": "ip"})
+    );
 }
 
 #[test]
 fn lookups_that_do_not_depend_on_each_other_are_asked_for_together() {
     let backup = binding(json!({NAME: "web"}), json!({"targetGroupARN": DEAD_WEB}));
     let mut facts = Facts::default();
-    let auto_mode = Setting { auto_mode: true, ..Setting::default() };
+    let auto_mode = Setting {
+        auto_mode: true,
+        ..Setting::default()
+    };
     assert!(run_rules(auto_mode, &backup, None, &mut facts).is_err());
-    facts.groups.answer_with(|selector| Ok(Group { tags: None, ..look_up(selector).unwrap() }));
+    facts.groups.answer_with(|selector| {
+        Ok(Group {
+            tags: None,
+            ..look_up(selector).unwrap()
+        })
+    });
     assert!(run_rules(auto_mode, &backup, None, &mut facts).is_err());
     assert_eq!(facts.groups_by_arn.answer_with(|_| Ok(None)), 1);
     assert_eq!(facts.group_tags.answer_with(|_| Ok(Tags::new().into())), 1);
-    assert_eq!(run_rules(auto_mode, &backup, None, &mut facts).unwrap().arn.unwrap(), WEB);
+    assert_eq!(
+        run_rules(auto_mode, &backup, None, &mut facts)
+            .unwrap()
+            .arn
+            .unwrap(),
+        WEB
+    );
 }
 
 #[test]
 fn a_denied_create_says_why() {
     for (annotations, spec, words) in [
-        (json!({"arnhook.dev/tags": "a=b"}), json!({}), "misspelling of arnhook.dev/target-group-tags"),
-        (json!({"targetGroupName": "web"}), json!({}), "misspelling of arnhook.dev/target-group-name"),
-        (json!({NAME: ""}), json!({"targetGroupARN": WEB}), "it is empty"),
-        (json!({NAME: 80}), json!({}), "must be a string, but it is a number"),
-        (json!({NAME: "web"}), json!({"targetGroupName": "api"}), r#"is "web", but spec.targetGroupName is "api""#),
-        (json!({NAME: "web"}), json!({"targetGroupARN": API}), "the selectors disagree"),
-        (json!({TAGS: "app=api"}), json!({"targetGroupARN": WEB}), "the selectors disagree"),
-        (json!({NAME: "web"}), json!({"vpcID": "vpc-2"}), r#"spec.vpcID is "vpc-2""#),
-        (json!({NAME: "web"}), json!({"targetGroupProtocol": "TCP"}), r#"has "HTTP""#),
-        (json!({NAME: "web"}), json!({"iamRoleArnToAssume": "edge"}), "role/NAME"),
+        (
+            json!({"arnhook.dev/tags": "a=b"}),
+            json!({}),
+            "misspelling of arnhook.dev/target-group-tags",
+        ),
+        (
+            json!({"targetGroupName": "web"}),
+            json!({}),
+            "misspelling of arnhook.dev/target-group-name",
+        ),
+        (
+            json!({NAME: ""}),
+            json!({"targetGroupARN": WEB}),
+            "it is empty",
+        ),
+        (
+            json!({NAME: 80}),
+            json!({}),
+            "must be a string, but it is a number",
+        ),
+        (
+            json!({NAME: "web"}),
+            json!({"targetGroupName": "api"}),
+            r#"is "web", but spec.targetGroupName is "api""#,
+        ),
+        (
+            json!({NAME: "web"}),
+            json!({"targetGroupARN": API}),
+            "the selectors disagree",
+        ),
+        (
+            json!({TAGS: "app=api"}),
+            json!({"targetGroupARN": WEB}),
+            "the selectors disagree",
+        ),
+        (
+            json!({NAME: "web"}),
+            json!({"vpcID": "vpc-2"}),
+            r#"spec.vpcID is "vpc-2""#,
+        ),
+        (
+            json!({NAME: "web"}),
+            json!({"targetGroupProtocol": "TCP"}),
+            r#"has "HTTP""#,
+        ),
+        (
+            json!({NAME: "web"}),
+            json!({"iamRoleArnToAssume": "edge"}),
+            "role/NAME",
+        ),
         (
             json!({NAME: "web"}),
             json!({"iamRoleArnToAssume": ROLE, "assumeRoleExternalId": "a secret"}),
@@ -161,38 +272,74 @@ fn a_denied_create_says_why() {
         ),
     ] {
         let (verdict, ..) = decide(Setting::default(), &binding(annotations, spec), None);
-        let (denial, message) = verdict.denial().map(|denial| (denial, denial.message())).expect(words);
-        assert!(denial.code() == 400 && message.contains(words) && !message.contains("a secret"), "{message}");
+        let (denial, message) = verdict
+            .denial()
+            .map(|denial| (denial, denial.message()))
+            .expect(words);
+        assert!(
+            denial.code() == 400 && message.contains(words) && !message.contains("a secret"),
+            "{message}"
+        );
     }
 }
 
 #[test]
 fn a_restored_arn_that_is_no_live_group_here_gives_way_to_the_annotation() {
-    let old_fields =
-        json!({"targetType": "ip", "ipAddressType": "ipv6", "vpcID": "vpc-0", "targetGroupProtocol": "TCP"});
+    let old_fields = json!({"targetType": "ip", "ipAddressType": "ipv6", "vpcID": "vpc-0", "targetGroupProtocol": "TCP"});
     let web = json!({"targetGroupARN": WEB, "targetType": "ip", "ipAddressType": "ipv4", "vpcID": "vpc-1", "targetGroupProtocol": "HTTP"});
     let api = json!({"targetGroupARN": API, "targetType": "instance"});
     for (annotations, arn, spec, why) in [
         (json!({NAME: "web"}), DEAD_WEB, &web, "no longer exists"),
-        (json!({TAGS: "app=web", REBIND: "true"}), DEAD_WEB, &web, "no longer exists"),
-        (json!({NAME: "web"}), FAR_WEB, &web, "is in another account or region"),
+        (
+            json!({TAGS: "app=web", REBIND: "true"}),
+            DEAD_WEB,
+            &web,
+            "no longer exists",
+        ),
+        (
+            json!({NAME: "web"}),
+            FAR_WEB,
+            &web,
+            "is in another account or region",
+        ),
         (json!({NAME: "api"}), DEAD_WEB, &api, "no longer exists"),
     ] {
-        let backup = binding(annotations, with(&old_fields, json!({"targetGroupARN": arn})));
+        let backup = binding(
+            annotations,
+            with(&old_fields, json!({"targetGroupARN": arn})),
+        );
         let (verdict, _, patched) = decide(REBINDING, &backup, None);
         assert_eq!(&patched["spec"], spec, "{backup}");
-        assert!(matches!(verdict.warnings(), [only] if only.contains(why) && !only.ends_with("...")), "{verdict:?}");
-        let by_rebind = with(&backup, json!({"metadata": {"managedFields": [{"manager": "arnhook-rebind"}]}}));
-        assert!(summary(REBINDING, &by_rebind, None).starts_with("invalid"), "a rebind keeps the manifest's fields");
+        assert!(
+            matches!(verdict.warnings(), [only] if only.contains(why) && !only.ends_with("...")),
+            "{verdict:?}"
+        );
+        let by_rebind = with(
+            &backup,
+            json!({"metadata": {"managedFields": [{"manager": "arnhook-rebind"}]}}),
+        );
+        assert!(
+            summary(REBINDING, &by_rebind, None).starts_with("invalid"),
+            "a rebind keeps the manifest's fields"
+        );
     }
 }
 
 #[test]
 fn the_first_row_of_the_update_table_that_fits_decides() {
-    let stored = binding(json!({NAME: "web"}), json!({"targetGroupARN": WEB, "targetType": "ip"}));
+    let stored = binding(
+        json!({NAME: "web"}),
+        json!({"targetGroupARN": WEB, "targetType": "ip"}),
+    );
     let stale = with(&stored, json!({"spec": {"targetGroupARN": DEAD_WEB}}));
-    let tagged = binding(json!({TAGS: "app=web,env=prod"}), json!({"targetGroupARN": DEAD_WEB}));
-    let deleting = with(&stored, json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
+    let tagged = binding(
+        json!({TAGS: "app=web,env=prod"}),
+        json!({"targetGroupARN": DEAD_WEB}),
+    );
+    let deleting = with(
+        &stored,
+        json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}),
+    );
     let named = |name: &str| binding(json!({NAME: name}), json!({}));
     let in_arn = |text: &str| binding(json!({}), json!({"targetGroupARN": text}));
     let owned = json!({"metadata": {"managedFields": [{"fieldsV1": {"f:spec": {"f:targetGroupARN": {}}}}]}});
@@ -204,20 +351,48 @@ fn the_first_row_of_the_update_table_that_fits_decides() {
         (&stored, in_arn(API), "untouched"),
         (&stale, named("web"), "kept"),
         (&stale, in_arn("web"), "kept"),
-        (&tagged, binding(json!({TAGS: r#"{"env": "prod", "app": "web"}"#}), json!({})), "kept"),
+        (
+            &tagged,
+            binding(json!({TAGS: r#"{"env": "prod", "app": "web"}"#}), json!({})),
+            "kept",
+        ),
         (&stored, named("absent"), "not_found+lookup"),
-        (&stored, with(&stored, json!({"spec": {"targetType": "instance"}})), "unusable+lookup"),
+        (
+            &stored,
+            with(&stored, json!({"spec": {"targetType": "instance"}})),
+            "unusable+lookup",
+        ),
         (&in_arn(WEB), named("web"), "kept+lookup"),
-        (&stored, with(&stored, json!({"spec": {"iamRoleArnToAssume": ROLE}})), "kept+lookup"),
+        (
+            &stored,
+            with(&stored, json!({"spec": {"iamRoleArnToAssume": ROLE}})),
+            "kept+lookup",
+        ),
         (&stored, named("api"), "retarget+lookup"),
         (&stored, in_arn("api"), "retarget+lookup"),
-        (&stale, with(&named("web"), json!({"spec": {"vpcID": "vpc-1"}})), "retarget+lookup"),
-        (&stored, with(&in_arn(API), json!({"spec": {"targetGroupName": "api"}})), "retarget+lookup"),
+        (
+            &stale,
+            with(&named("web"), json!({"spec": {"vpcID": "vpc-1"}})),
+            "retarget+lookup",
+        ),
+        (
+            &stored,
+            with(&in_arn(API), json!({"spec": {"targetGroupName": "api"}})),
+            "retarget+lookup",
+        ),
         // The ARN and the type came with the merge, or else the user's manifest holds them.
         (&stored, with(&stored, named("api")), "retarget+lookup"),
-        (&stored, with(&with(&stored, named("api")), owned), "invalid"),
+        (
+            &stored,
+            with(&with(&stored, named("api")), owned),
+            "invalid",
+        ),
     ] {
-        assert_eq!(summary(Setting::default(), &update, Some(was)), expected, "{was} to {update}");
+        assert_eq!(
+            summary(Setting::default(), &update, Some(was)),
+            expected,
+            "{was} to {update}"
+        );
     }
 }
 
@@ -225,79 +400,191 @@ fn the_first_row_of_the_update_table_that_fits_decides() {
 fn a_stack_label_makes_a_binding_upstreams_only_if_nothing_in_it_speaks_to_arnhook() {
     let in_arn = |text: &str| binding(json!({}), json!({"targetGroupARN": text}));
     let named = |name: &str| binding(json!({NAME: name}), json!({}));
-    for owner in ["ingress.k8s.aws", "gateway.k8s.aws.alb", "gateway.eks.amazonaws.com.nlb"] {
+    for owner in [
+        "ingress.k8s.aws",
+        "gateway.k8s.aws.alb",
+        "gateway.eks.amazonaws.com.nlb",
+    ] {
         let label = format!("{owner}/stack");
-        let labelled = |binding: &Value| with(binding, json!({"metadata": {"labels": {&label: "mine"}}}));
-        let (made, own) = (labelled(&in_arn(WEB)), labelled(&with(&named("web"), in_arn(WEB))));
+        let labelled =
+            |binding: &Value| with(binding, json!({"metadata": {"labels": {&label: "mine"}}}));
+        let (made, own) = (
+            labelled(&in_arn(WEB)),
+            labelled(&with(&named("web"), in_arn(WEB))),
+        );
         for (was, update, expected) in [
             (&made, in_arn(WEB), "untouched"),
             (&made, in_arn(""), "untouched"),
             (&made, in_arn("web"), "kept"),
             (&made, in_arn("api"), "retarget+lookup"),
             (&made, named("web"), "kept+lookup"),
-            (&made, binding(json!({}), json!({"targetGroupName": "web"})), "kept+lookup"),
+            (
+                &made,
+                binding(json!({}), json!({"targetGroupName": "web"})),
+                "kept+lookup",
+            ),
             (&own, named("web"), "kept"),
             (&own, named("api"), "retarget+lookup"),
             (&own, in_arn(""), "invalid"),
         ] {
-            assert_eq!(summary(Setting::default(), &labelled(&update), Some(was)), expected, "{was} to {update}");
+            assert_eq!(
+                summary(Setting::default(), &labelled(&update), Some(was)),
+                expected,
+                "{was} to {update}"
+            );
         }
-        let warnings = |binding: &Value| decide(Setting::default(), binding, None).0.warnings().concat();
-        assert!(warnings(&own).contains(&format!("the label {label} marks a binding as the controller's own")));
+        let warnings = |binding: &Value| {
+            decide(Setting::default(), binding, None)
+                .0
+                .warnings()
+                .concat()
+        };
+        assert!(warnings(&own).contains(&format!(
+            "the label {label} marks a binding as the controller's own"
+        )));
         assert_eq!(warnings(&made), "");
     }
 }
 
 #[test]
 fn a_retarget_is_kept_only_if_the_watcher_will_carry_it_out() {
-    let stored = binding(json!({NAME: "web"}), json!({"targetGroupARN": WEB, "targetType": "ip"}));
+    let stored = binding(
+        json!({NAME: "web"}),
+        json!({"targetGroupARN": WEB, "targetType": "ip"}),
+    );
     let far = with(&stored, json!({"spec": {"targetGroupARN": FAR_WEB}}));
-    let on = Setting { rebinding: true, ..Setting::default() };
-    let asks =
-        |annotations, spec| with(&binding(annotations, spec), json!({"metadata": {"annotations": {REBIND: "true"}}}));
+    let on = Setting {
+        rebinding: true,
+        ..Setting::default()
+    };
+    let asks = |annotations, spec| {
+        with(
+            &binding(annotations, spec),
+            json!({"metadata": {"annotations": {REBIND: "true"}}}),
+        )
+    };
     let to_api = asks(json!({NAME: "api"}), json!({"targetType": "instance"}));
     assert_eq!(decide(on, &to_api, Some(&stored)).2["spec"], stored["spec"]);
     for (setting, was, update, expected) in [
-        (on, &stored, asks(json!({}), json!({"targetGroupName": "api"})), "kept+lookup"),
-        (on, &stored, asks(json!({}), json!({"targetGroupARN": "api"})), "retarget+lookup"),
-        (on, &stored, asks(json!({NAME: "api"}), json!({"iamRoleArnToAssume": ROLE})), "retarget+lookup"),
-        (on, &stored, binding(json!({NAME: "api"}), json!({})), "retarget+lookup"),
+        (
+            on,
+            &stored,
+            asks(json!({}), json!({"targetGroupName": "api"})),
+            "kept+lookup",
+        ),
+        (
+            on,
+            &stored,
+            asks(json!({}), json!({"targetGroupARN": "api"})),
+            "retarget+lookup",
+        ),
+        (
+            on,
+            &stored,
+            asks(json!({NAME: "api"}), json!({"iamRoleArnToAssume": ROLE})),
+            "retarget+lookup",
+        ),
+        (
+            on,
+            &stored,
+            binding(json!({NAME: "api"}), json!({})),
+            "retarget+lookup",
+        ),
         (on, &far, to_api.clone(), "retarget+lookup"),
-        (Setting::default(), &stored, to_api.clone(), "retarget+lookup"),
-        (Setting { auto_mode: true, ..on }, &stored, to_api.clone(), "retarget+lookup"),
+        (
+            Setting::default(),
+            &stored,
+            to_api.clone(),
+            "retarget+lookup",
+        ),
+        (
+            Setting {
+                auto_mode: true,
+                ..on
+            },
+            &stored,
+            to_api.clone(),
+            "retarget+lookup",
+        ),
     ] {
         assert_eq!(summary(setting, &update, Some(was)), expected, "{update}");
     }
 }
 
 fn opted_in(binding: &Value) -> Value {
-    with(binding, json!({"metadata": {"annotations": {REBIND: "true"}}}))
+    with(
+        binding,
+        json!({"metadata": {"annotations": {REBIND: "true"}}}),
+    )
 }
 
-const REBINDING: Setting<'_> = Setting { auto_mode: false, rebinding: true, policy: None };
+const REBINDING: Setting<'_> = Setting {
+    auto_mode: false,
+    rebinding: true,
+    policy: None,
+};
 
 #[test]
 fn a_retarget_of_a_binding_with_a_foreign_finalizer_is_denied_and_names_it() {
     let held = json!({"metadata": {"finalizers": ["elbv2.k8s.aws/resources", "example.com/hold"]}});
-    let stored = with(&opted_in(&binding(json!({NAME: "web"}), json!({"targetGroupARN": WEB}))), held);
+    let stored = with(
+        &opted_in(&binding(
+            json!({NAME: "web"}),
+            json!({"targetGroupARN": WEB}),
+        )),
+        held,
+    );
     let update = with(&stored, json!({"metadata": {"annotations": {NAME: "api"}}}));
-    let message = decide(REBINDING, &update, Some(&stored)).0.denial().unwrap().message().to_owned();
-    assert!(message.contains(r#"cannot rebind it: the finalizer "example.com/hold""#), "{message}");
+    let message = decide(REBINDING, &update, Some(&stored))
+        .0
+        .denial()
+        .unwrap()
+        .message()
+        .to_owned();
+    assert!(
+        message.contains(r#"cannot rebind it: the finalizer "example.com/hold""#),
+        "{message}"
+    );
 }
 
 #[test]
 fn a_retarget_leaves_a_note_for_the_watcher_until_it_is_taken_back() {
     let by_tags = |tags: &str, spec| opted_in(&binding(json!({TAGS: tags}), spec));
-    let note =
-        |update: &Value, stored| decide(REBINDING, update, stored).2["metadata"]["annotations"][RETARGET].clone();
-    let stored = by_tags("app=web", json!({"targetGroupARN": WEB, "targetType": "ip"}));
-    let waiting = decide(REBINDING, &by_tags("app=api", json!({"targetType": "instance"})), Some(&stored)).2;
+    let note = |update: &Value, stored| {
+        decide(REBINDING, update, stored).2["metadata"]["annotations"][RETARGET].clone()
+    };
+    let stored = by_tags(
+        "app=web",
+        json!({"targetGroupARN": WEB, "targetType": "ip"}),
+    );
+    let waiting = decide(
+        REBINDING,
+        &by_tags("app=api", json!({"targetType": "instance"})),
+        Some(&stored),
+    )
+    .2;
     let expected = json!(r#"{"to":"tags:app=api","spec":{"targetType":"instance"}}"#);
     assert_eq!(waiting["metadata"]["annotations"][RETARGET], expected);
-    assert_eq!(note(&by_tags("app=api", json!({})), Some(&waiting)), expected, "a replace does not lose it");
-    let taken_back = with(&waiting, json!({"metadata": {"annotations": {TAGS: "app=web"}}}));
+    assert_eq!(
+        note(&by_tags("app=api", json!({})), Some(&waiting)),
+        expected,
+        "a replace does not lose it"
+    );
+    let taken_back = with(
+        &waiting,
+        json!({"metadata": {"annotations": {TAGS: "app=web"}}}),
+    );
     assert_eq!(note(&taken_back, Some(&waiting)), Value::Null);
-    assert_eq!(note(&with(&waiting, json!({"spec": {"targetGroupARN": null, "targetType": null}})), None), Value::Null);
+    assert_eq!(
+        note(
+            &with(
+                &waiting,
+                json!({"spec": {"targetGroupARN": null, "targetType": null}})
+            ),
+            None
+        ),
+        Value::Null
+    );
 }
 
 #[test]
@@ -306,20 +593,33 @@ fn a_first_selector_must_mean_the_bound_group_while_that_exists() {
     let api = binding(json!({NAME: "api"}), json!({}));
     for (setting, was, update, expected) in [
         (Setting::default(), WEB, api.clone(), "migration+lookup"),
-        (Setting::default(), WEB, binding(json!({}), json!({"targetGroupName": "api"})), "migration+lookup"),
-        (REBINDING, WEB, opted_in(&binding(json!({TAGS: "app=api"}), json!({}))), "migration+lookup"),
+        (
+            Setting::default(),
+            WEB,
+            binding(json!({}), json!({"targetGroupName": "api"})),
+            "migration+lookup",
+        ),
+        (
+            REBINDING,
+            WEB,
+            opted_in(&binding(json!({TAGS: "app=api"}), json!({}))),
+            "migration+lookup",
+        ),
         (Setting::default(), FAR_WEB, api.clone(), "migration+lookup"),
         (Setting::default(), DEAD_WEB, api.clone(), "retarget+lookup"),
         (REBINDING, DEAD_WEB, opted_in(&api), "kept+lookup"),
     ] {
-        assert_eq!(summary(setting, &update, Some(&holding(was))), expected, "{was} to {update}");
+        assert_eq!(
+            summary(setting, &update, Some(&holding(was))),
+            expected,
+            "{was} to {update}"
+        );
     }
 }
 
 #[test]
 fn a_terminating_binding_that_opted_in_refuses_only_what_a_rebind_would_lose() {
-    let terminating =
-        json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": ["elbv2.k8s.aws/resources"]}});
+    let terminating = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": ["elbv2.k8s.aws/resources"]}});
     let spec = json!({"targetGroupARN": WEB, "targetType": "ip", "serviceRef": {"port": 80}});
     let plain = with(&binding(json!({NAME: "web"}), spec), terminating);
     let stored = opted_in(&plain);
@@ -328,34 +628,78 @@ fn a_terminating_binding_that_opted_in_refuses_only_what_a_rebind_would_lose() {
         (json!({"spec": {"serviceRef": null}}), "rebinding"),
         (json!({"spec": {"nodeSelector": {}}}), "rebinding"),
         (json!({"spec": {"targetGroupProtocol": "TCP"}}), "rebinding"),
-        (json!({"metadata": {"annotations": {NAME: "api"}}}), "rebinding"),
-        (json!({"metadata": {"finalizers": null, "labels": {"a": "b"}}}), "rebinding"),
+        (
+            json!({"metadata": {"annotations": {NAME: "api"}}}),
+            "rebinding",
+        ),
+        (
+            json!({"metadata": {"finalizers": null, "labels": {"a": "b"}}}),
+            "rebinding",
+        ),
         (json!({"metadata": {"finalizers": null}}), "kept"),
         (json!({"metadata": {"labels": {"a": "b"}}}), "kept"),
-        (json!({"spec": {"targetGroupARN": null, "targetType": null}}), "kept"),
+        (
+            json!({"spec": {"targetGroupARN": null, "targetType": null}}),
+            "kept",
+        ),
         (json!({"spec": {"targetGroupARN": "web"}}), "kept"),
     ] {
-        assert_eq!(summary(REBINDING, &with(&stored, changes.clone()), Some(&stored)), expected, "{changes}");
-        assert_eq!(summary(REBINDING, &with(&plain, changes.clone()), Some(&plain)), "kept", "{changes}");
-        assert_eq!(summary(Setting::default(), &with(&stored, changes.clone()), Some(&stored)), "kept", "{changes}");
+        assert_eq!(
+            summary(REBINDING, &with(&stored, changes.clone()), Some(&stored)),
+            expected,
+            "{changes}"
+        );
+        assert_eq!(
+            summary(REBINDING, &with(&plain, changes.clone()), Some(&plain)),
+            "kept",
+            "{changes}"
+        );
+        assert_eq!(
+            summary(
+                Setting::default(),
+                &with(&stored, changes.clone()),
+                Some(&stored)
+            ),
+            "kept",
+            "{changes}"
+        );
     }
 }
 
 #[test]
 fn policy_comes_before_a_retarget_and_spares_what_is_already_bound() {
     let policy = Policy::parse(b"rules: [{namespaces: [shop], names: [web]}]").unwrap();
-    let setting = Setting { policy: Some(&policy), ..Setting::default() };
+    let setting = Setting {
+        policy: Some(&policy),
+        ..Setting::default()
+    };
     let [on_web, on_api] = [WEB, API].map(|arn| binding(json!({}), json!({"targetGroupARN": arn})));
     let api = binding(json!({NAME: "api"}), json!({}));
-    let through_role = |binding: &Value| with(binding, json!({"spec": {"iamRoleArnToAssume": ROLE}}));
+    let through_role =
+        |binding: &Value| with(binding, json!({"spec": {"iamRoleArnToAssume": ROLE}}));
     for (was, update, expected) in [
         (&through_role(&on_api), through_role(&api), "kept+lookup"),
         (&through_role(&on_web), through_role(&api), "policy+lookup"),
-        (&through_role(&on_api), with(&through_role(&api), json!({"spec": {"assumeRoleExternalId": "id"}})), "policy"),
+        (
+            &through_role(&on_api),
+            with(
+                &through_role(&api),
+                json!({"spec": {"assumeRoleExternalId": "id"}}),
+            ),
+            "policy",
+        ),
         (&on_web, api.clone(), "policy+lookup"),
-        (&on_web, with(&on_api, json!({"spec": {"targetGroupName": "api"}})), "policy+lookup"),
+        (
+            &on_web,
+            with(&on_api, json!({"spec": {"targetGroupName": "api"}})),
+            "policy+lookup",
+        ),
         (&on_api, api.clone(), "kept+lookup"),
-        (&on_api, with(&api, json!({"spec": {"iamRoleArnToAssume": ROLE}})), "policy"),
+        (
+            &on_api,
+            with(&api, json!({"spec": {"iamRoleArnToAssume": ROLE}})),
+            "policy",
+        ),
     ] {
         assert_eq!(summary(setting, &update, Some(was)), expected, "{update}");
     }
@@ -369,7 +713,15 @@ fn any_json() -> impl Strategy<Value = Value> {
         ".{0,8}".prop_map(Value::from)
     ];
     leaf.prop_recursive(3, 12, 3, |inner| {
-        let key = prop::sample::select(vec!["metadata", "spec", "annotations", "labels", NAME, ARN_FIELD, "x"]);
+        let key = prop::sample::select(vec![
+            "metadata",
+            "spec",
+            "annotations",
+            "labels",
+            NAME,
+            ARN_FIELD,
+            "x",
+        ]);
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
             prop::collection::vec((key, inner), 0..3).prop_map(Value::from_iter),
@@ -380,8 +732,10 @@ fn any_json() -> impl Strategy<Value = Value> {
 /// Mostly plausible bindings, with any JSON in some places.
 fn any_binding() -> impl Strategy<Value = Value> {
     let field = |key: &'static str, texts: &[&'static str]| {
-        let text = prop::sample::select([texts, &["", "it is immutable field"]].concat()).prop_map(Value::from);
-        prop::option::weighted(0.3, prop_oneof![9 => text, 1 => any_json()]).prop_map(move |value| Some((key, value?)))
+        let text = prop::sample::select([texts, &["", "it is immutable field"]].concat())
+            .prop_map(Value::from);
+        prop::option::weighted(0.3, prop_oneof![9 => text, 1 => any_json()])
+            .prop_map(move |value| Some((key, value?)))
     };
     let annotations = vec![
         field(NAME, &["web", "web", "api", " web "]),
@@ -398,7 +752,8 @@ fn any_binding() -> impl Strategy<Value = Value> {
         field("serviceRef", &["x"]),
         field("iamRoleArnToAssume", &[ROLE, ROLE, ROLE]),
     ];
-    let object = |fields: Vec<Option<(&str, Value)>>| Value::from_iter(fields.into_iter().flatten());
+    let object =
+        |fields: Vec<Option<(&str, Value)>>| Value::from_iter(fields.into_iter().flatten());
     prop_oneof![9 => (annotations, spec).prop_map(move |(a, s)| binding(object(a), object(s))), 1 => any_json()]
 }
 

@@ -10,11 +10,17 @@ use crate::verdict::{Denial, PolicyVerdict, Stop, Verdict};
 
 pub fn validate(request: &BindingRequest<'_>, facts: &mut Facts) -> Result<Verdict, Pending> {
     let binding = &request.binding;
-    let Some(policy) = request.policy else { return Ok(Verdict::default()) };
+    let Some(policy) = request.policy else {
+        return Ok(Verdict::default());
+    };
     if policy.exempts(request.user) {
         return Ok(allowed(request, PolicyVerdict::Exempt));
     }
-    if request.stored.as_ref().is_some_and(|was| (was.arn_text, was.role_arn) == (binding.arn_text, binding.role_arn)) {
+    if request
+        .stored
+        .as_ref()
+        .is_some_and(|was| (was.arn_text, was.role_arn) == (binding.arn_text, binding.role_arn))
+    {
         return Ok(Verdict::default());
     }
     match judge(request, policy, facts) {
@@ -25,16 +31,30 @@ pub fn validate(request: &BindingRequest<'_>, facts: &mut Facts) -> Result<Verdi
     }
 }
 
-fn judge(request: &BindingRequest<'_>, policy: &Policy, facts: &mut Facts) -> Result<Judgement, Stop> {
-    let Some(arn) = &request.binding.arn else { return Ok(Judgement::Refused) };
+fn judge(
+    request: &BindingRequest<'_>,
+    policy: &Policy,
+    facts: &mut Facts,
+) -> Result<Judgement, Stop> {
+    let Some(arn) = &request.binding.arn else {
+        return Ok(Judgement::Refused);
+    };
     let by_name = policy.judge(request.claimant(), arn.name(), None);
     if by_name != Judgement::NeedsTags {
         return Ok(by_name);
     }
     let role = request.binding.role().map_err(SelectorError::from)?;
-    let tags = facts.group_tags.get(role.as_ref(), (arn.clone(), Need::ForVerdict))?.map_err(|failure| {
-        Stop::aws(facts, role.as_ref(), &format!("the tags of {}", group_in_words(request)), &failure)
-    })?;
+    let tags = facts
+        .group_tags
+        .get(role.as_ref(), (arn.clone(), Need::ForVerdict))?
+        .map_err(|failure| {
+            Stop::aws(
+                facts,
+                role.as_ref(),
+                &format!("the tags of {}", group_in_words(request)),
+                &failure,
+            )
+        })?;
     Ok(policy.judge(request.claimant(), arn.name(), Some(&tags)))
 }
 
@@ -51,7 +71,11 @@ fn refused(request: &BindingRequest<'_>, policy: &Policy) -> Verdict {
         return Verdict::deny(request.policy_denial(group));
     }
     let mut verdict = allowed(request, PolicyVerdict::Warned);
-    let through = if request.binding.role_arn.is_some() { " through its role" } else { "" };
+    let through = if request.binding.role_arn.is_some() {
+        " through its role"
+    } else {
+        ""
+    };
     verdict.warn(&format!(
         "policy does not let namespace {} bind {}{through}; this will be denied once the policy is enforced",
         Quoted(request.namespace),
@@ -72,7 +96,12 @@ fn undecided(request: &BindingRequest<'_>, denial: Denial) -> Verdict {
 /// The group as the user spoke of it. Who asked by tags has not seen its name, and must not learn it here.
 fn group_in_words(request: &BindingRequest<'_>) -> String {
     let binding = &request.binding;
-    match (binding.tags_annotation.and_then(|text| TagSelector::parse(text).ok()), &binding.arn) {
+    match (
+        binding
+            .tags_annotation
+            .and_then(|text| TagSelector::parse(text).ok()),
+        &binding.arn,
+    ) {
         (Some(tags), _) => Selector::Tags(tags).in_words(),
         (None, Some(arn)) => format!("target group {}", Quoted(arn.name())),
         (None, None) => "a target group without giving its ARN".to_owned(),

@@ -14,14 +14,21 @@ const MAX_UNKNOWN_ANNOTATIONS: usize = 5;
 pub(super) fn add(request: &BindingRequest<'_>, mut verdict: Verdict) -> Verdict {
     let binding = &request.binding;
     for (key, nearest) in annotations::unknown(binding).take(MAX_UNKNOWN_ANNOTATIONS) {
-        verdict.warn(&format!("unknown annotation {}; the nearest known one is {nearest}", Quoted(key)));
+        verdict.warn(&format!(
+            "unknown annotation {}; the nearest known one is {nearest}",
+            Quoted(key)
+        ));
     }
     if verdict.denial().is_some() {
         return verdict;
     }
     // Not one from a backup, which has been replaced.
-    let given_arn = binding.arn.as_ref().filter(|&given| verdict.arn.as_ref().is_none_or(|arn| arn == given.as_str()));
-    let has_own_arn = given_arn.is_some() && request.stored.is_none() && !binding.is_made_by_rebind();
+    let given_arn = binding
+        .arn
+        .as_ref()
+        .filter(|&given| verdict.arn.as_ref().is_none_or(|arn| arn == given.as_str()));
+    let has_own_arn =
+        given_arn.is_some() && request.stored.is_none() && !binding.is_made_by_rebind();
     if let (Some(arn), Some(name)) = (given_arn, binding.name_field.map(str::trim))
         && name != arn.name()
         && (request.stored.is_none() || binding.user_sets(ARN_FIELD))
@@ -35,13 +42,19 @@ pub(super) fn add(request: &BindingRequest<'_>, mut verdict: Verdict) -> Verdict
     if let Some(warning) = about_rebind(request, has_own_arn) {
         verdict.warn(&format!("{REBIND} {warning}"));
     }
-    if let Some(label) = binding.stack_label().filter(|_| request.stored.is_none() && binding.addresses_arnhook()) {
+    if let Some(label) = binding
+        .stack_label()
+        .filter(|_| request.stored.is_none() && binding.addresses_arnhook())
+    {
         verdict.warn(&format!(
             "the label {label} marks a binding as the controller's own, and the controller may delete one that it \
              did not make; remove the label"
         ));
     }
-    if binding.binding_api == BindingApi::AutoMode && request.stored.is_none() && !binding.is_controller_made() {
+    if binding.binding_api == BindingApi::AutoMode
+        && request.stored.is_none()
+        && !binding.is_controller_made()
+    {
         verdict.warn("on EKS Auto Mode, deleting this binding (or the cluster) also deletes the target group in AWS");
     }
     verdict

@@ -276,7 +276,9 @@ impl AccountWatcher {
                 at: Instant::now(),
             };
             self.confirmed.insert(binding.uid.clone(), confirmed);
-        } else if self.leader.rebinds(binding) && seen.bound.is_some_and(|group| group.in_service) {
+        } else if self.leader.rebinds(binding)
+            && seen.bound.is_some_and(|group| group.is_in_service())
+        {
             self.steady.insert(binding.uid.clone(), binding.clone());
         }
     }

@@ -7,9 +7,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::TargetGroups;
-use super::calls::{BATCH, Cursor, Wanted};
+use super::calls::{BATCH, Wanted};
 use crate::aws::batch_queue::{self, fail_all, while_wanted};
 use crate::aws::budget::Priority;
+use crate::aws::cursor::Cursor;
 use crate::resources::AwsError;
 use crate::resources::target_group::{Group, GroupName, near_names};
 use crate::sync::lock;

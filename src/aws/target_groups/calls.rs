@@ -1,6 +1,6 @@
 //! The calls themselves, with their paging and batch limits.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use aws_sdk_elasticloadbalancingv2 as elbv2;
@@ -14,6 +14,7 @@ use super::TargetGroups;
 use super::planner::Filter;
 use crate::aws::action::Action;
 use crate::aws::budget::Priority;
+use crate::aws::cursor::Cursor;
 use crate::resources::target_group::{Group, GroupArn};
 use crate::resources::{AwsError, Tags};
 use crate::sync::lock;
@@ -33,8 +34,6 @@ pub const GET_RESOURCES: Action = Action::new("tag:GetResources", &[]);
 pub const BATCH: usize = 20;
 pub const GROUPS_PER_PAGE: u16 = 400;
 pub const TAGGED_PER_PAGE: u16 = 100;
-/// Far more than AWS's quota of groups can fill.
-const MAX_PAGES: usize = 200;
 
 pub struct Listing {
     pub groups: Vec<Group>,
@@ -53,43 +52,18 @@ fn texts(arns: &[GroupArn]) -> Vec<String> {
     arns.iter().map(ToString::to_string).collect()
 }
 
-/// A position in a paged answer, which refuses to go round in circles.
-#[derive(Clone, Default)]
-pub struct Cursor {
-    marker: Option<String>,
-    seen: HashSet<String>,
-    done: bool,
-}
-
-impl Cursor {
-    pub fn is_done(&self) -> bool {
-        self.done
-    }
-
-    pub fn has_several_pages(&self) -> bool {
-        !self.seen.is_empty()
-    }
-
-    fn advance(&mut self, action: Action, next: Option<String>) -> Result<(), AwsError> {
-        self.marker = next.filter(|marker| !marker.is_empty());
-        match &self.marker {
-            None => self.done = true,
-            Some(marker) if self.seen.len() < MAX_PAGES && self.seen.insert(marker.clone()) => {}
-            Some(_) => return Err(action.fault("its pages never end")),
-        }
-        Ok(())
-    }
-
-    fn take_groups(&mut self, output: DescribeTargetGroupsOutput) -> Result<Vec<Group>, AwsError> {
-        self.advance(DESCRIBE_TARGET_GROUPS, output.next_marker)?;
-        let groups = output
-            .target_groups
-            .ok_or(DESCRIBE_TARGET_GROUPS.garbled())?;
-        groups
-            .into_iter()
-            .map(|group| read_group(group).ok_or(DESCRIBE_TARGET_GROUPS.garbled()))
-            .collect()
-    }
+fn take_groups(
+    cursor: &mut Cursor,
+    output: DescribeTargetGroupsOutput,
+) -> Result<Vec<Group>, AwsError> {
+    cursor.advance(DESCRIBE_TARGET_GROUPS, output.next_marker)?;
+    let groups = output
+        .target_groups
+        .ok_or(DESCRIBE_TARGET_GROUPS.garbled())?;
+    groups
+        .into_iter()
+        .map(|group| read_group(group).ok_or(DESCRIBE_TARGET_GROUPS.garbled()))
+        .collect()
 }
 
 fn read_group(group: TargetGroup) -> Option<Group> {
@@ -100,9 +74,7 @@ fn read_group(group: TargetGroup) -> Option<Group> {
         ip_address_type: given(group.ip_address_type.as_ref().map(AsRef::as_ref)),
         vpc_id: given(group.vpc_id.as_deref()),
         protocol: given(group.protocol.as_ref().map(AsRef::as_ref)),
-        in_service: group
-            .load_balancer_arns
-            .is_some_and(|arns| !arns.is_empty()),
+        load_balancers: group.load_balancer_arns.unwrap_or_default().into(),
         tags: None,
     })
 }
@@ -117,9 +89,7 @@ impl TargetGroups {
         let (mut cursor, mut groups) = (Cursor::default(), Vec::new());
         while !cursor.is_done() {
             let send = |elbv2: &elbv2::Client| {
-                let call = elbv2
-                    .describe_target_groups()
-                    .set_marker(cursor.marker.clone());
+                let call = elbv2.describe_target_groups().set_marker(cursor.marker());
                 match wanted {
                     Wanted::Names(names) => call.set_names(Some(names.to_vec())).send(),
                     Wanted::Arns(arns) => call.set_target_group_arns(Some(texts(arns))).send(),
@@ -132,7 +102,7 @@ impl TargetGroups {
             else {
                 return Ok(None);
             };
-            groups.extend(cursor.take_groups(output)?);
+            groups.extend(take_groups(&mut cursor, output)?);
         }
         Ok(Some(groups))
     }
@@ -146,13 +116,13 @@ impl TargetGroups {
             let call = elbv2
                 .describe_target_groups()
                 .page_size(GROUPS_PER_PAGE.into());
-            call.set_marker(cursor.marker.clone()).send()
+            call.set_marker(cursor.marker()).send()
         };
         let output = self
             .elbv2
             .call_patiently(DESCRIBE_TARGET_GROUPS, priority, send)
             .await?;
-        cursor.take_groups(output.ok_or(DESCRIBE_TARGET_GROUPS.garbled())?)
+        take_groups(cursor, output.ok_or(DESCRIBE_TARGET_GROUPS.garbled())?)
     }
 
     pub(super) async fn list_all(&self, priority: Priority) -> Result<Listing, AwsError> {
@@ -250,7 +220,7 @@ impl TargetGroups {
                 .resource_type_filters("elasticloadbalancing:targetgroup");
             call.set_tag_filters((!filters.is_empty()).then(|| filters.clone()))
                 .resources_per_page(TAGGED_PER_PAGE.into())
-                .set_pagination_token(cursor.marker.clone())
+                .set_pagination_token(cursor.marker())
                 .send()
         };
         let output = self

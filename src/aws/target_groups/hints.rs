@@ -7,9 +7,10 @@ use futures::future::try_join_all;
 use tokio::time::{Instant, timeout};
 
 use super::TargetGroups;
-use super::calls::{BATCH, Cursor, GET_RESOURCES, TAGGED_PER_PAGE};
+use super::calls::{BATCH, GET_RESOURCES, TAGGED_PER_PAGE};
 use super::planner::{self, Filter};
 use crate::aws::budget::Priority;
+use crate::aws::cursor::Cursor;
 use crate::resources::target_group::Group;
 use crate::resources::{AwsError, TagSelector};
 use crate::sync::lock;

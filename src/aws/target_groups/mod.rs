@@ -31,7 +31,7 @@ use crate::resources::{AwsError, Tags};
 pub type LookupResult = Result<Group, LookupError>;
 
 pub struct TargetGroups {
-    elbv2: Service<elbv2::Client>,
+    elbv2: Arc<Service<elbv2::Client>>,
     tagging: Service<tagging::Client>,
     names: BatchQueue<by_name::NameQuery, Option<Group>>,
     searches: BatchQueue<by_tags::Search, LookupResult>,
@@ -43,7 +43,7 @@ pub struct TargetGroups {
 
 impl TargetGroups {
     pub(super) fn new(
-        elbv2: Service<elbv2::Client>,
+        elbv2: Arc<Service<elbv2::Client>>,
         tagging: Service<tagging::Client>,
     ) -> Arc<Self> {
         Arc::new(Self {

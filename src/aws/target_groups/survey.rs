@@ -71,11 +71,35 @@ impl TargetGroups {
                     self.describe(Wanted::Arns(batch), Background),
                 )
                 .await?;
-            if !groups.is_some_and(|groups| groups.iter().all(|group| group.in_service)) {
+            if !groups.is_some_and(|groups| groups.iter().all(|group| group.is_in_service())) {
                 return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    /// Those of `arns` that exist, and perhaps others: by name, or from a listing if that is cheaper.
+    pub async fn read_groups(
+        &self,
+        arns: &[&GroupArn],
+        deadline: Instant,
+    ) -> Result<Vec<Group>, AwsError> {
+        let names: BTreeSet<String> = arns.iter().map(|arn| arn.name().to_owned()).collect();
+        let names = Vec::from_iter(names);
+        let read = async {
+            if Self::calls_to_describe(names.len()) > self.calls_to_list() {
+                return Ok(self.list_all(Background).await?.groups);
+            }
+            let mut groups = Vec::new();
+            for batch in names.chunks(BATCH) {
+                match self.describe(Wanted::Names(batch), Background).await? {
+                    Some(found) => groups.extend(found),
+                    None => return Ok(self.list_all(Background).await?.groups),
+                }
+            }
+            Ok(groups)
+        };
+        self.elbv2.within(deadline, Background, read).await
     }
 
     pub fn calls_to_describe(groups: usize) -> usize {

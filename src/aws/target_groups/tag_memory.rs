@@ -75,7 +75,7 @@ impl TagMemory {
     pub fn note_listing(&mut self, groups: &[Group], has_several_pages: bool) {
         let in_service: HashMap<&GroupArn, bool> = groups
             .iter()
-            .map(|group| (&group.arn, group.in_service))
+            .map(|group| (&group.arn, group.is_in_service()))
             .collect();
         if self.gone.len() > MAX_GONE {
             self.gone.clear();

@@ -58,7 +58,7 @@ pub fn predecessor<'a>(
     let in_service: Vec<&Group> = others
         .iter()
         .copied()
-        .filter(|group| group.in_service)
+        .filter(|group| group.is_in_service())
         .collect();
     let old = match (&others[..], &in_service[..]) {
         ([], _) => return Ok(None),

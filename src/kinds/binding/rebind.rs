@@ -55,7 +55,7 @@ pub fn action(binding: &Stored, replacement: &Replacement, rebinding: bool) -> A
     match (
         replacement.bound,
         binding.is_retargeted,
-        replacement.successor.in_service,
+        replacement.successor.is_in_service(),
     ) {
         (BoundGroup::Gone | BoundGroup::NotInService, ..) => Action::RebindAtOnce,
         (BoundGroup::InService, false, _) => Action::Wait(Hold::TagsMoved),
@@ -155,10 +155,7 @@ mod tests {
 
     fn replacement(bound: BoundGroup, in_service: bool) -> Replacement {
         Replacement {
-            successor: Group {
-                in_service,
-                ..Group::example("new", &[])
-            },
+            successor: Group::example("new", &[]).in_service(in_service),
             bound,
             has_other_matches: false,
         }

@@ -43,7 +43,7 @@ impl BoundGroup {
     pub fn of(group: Option<&Group>) -> Self {
         match group {
             None => Self::Gone,
-            Some(group) if group.in_service => Self::InService,
+            Some(group) if group.is_in_service() => Self::InService,
             Some(_) => Self::NotInService,
         }
     }
@@ -143,7 +143,7 @@ fn matches_bound(seen: &Observation) -> bool {
 /// Whether [`judge`] would say `Current`, which never turns on occupancy.
 pub fn is_current(seen: &Observation) -> bool {
     let is_rival = |group: &Group| {
-        group.in_service
+        group.is_in_service()
             && seen
                 .bound
                 .as_ref()
@@ -210,10 +210,7 @@ mod tests {
             } else {
                 vec![("app", "web")]
             };
-            Group {
-                in_service: word.contains('+'),
-                ..Group::example(word.trim_end_matches(['+', '-']), &tags)
-            }
+            Group::example(word.trim_end_matches(['+', '-']), &tags).in_service(word.contains('+'))
         };
         let groups: Vec<Group> = groups.split_whitespace().map(group).collect();
         let selector = Selector::Tags(TagSelector::parse("app=web").unwrap());

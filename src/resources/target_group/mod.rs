@@ -26,8 +26,8 @@ pub struct Group {
     pub ip_address_type: Option<String>,
     pub vpc_id: Option<String>,
     pub protocol: Option<String>,
-    /// Whether AWS lists a load balancer for it.
-    pub in_service: bool,
+    /// The ARNs of those that forward to it.
+    pub load_balancers: Arc<[String]>,
     /// `None` until read: tags cost a call of their own.
     pub tags: Option<Arc<Tags>>,
 }
@@ -37,15 +37,30 @@ impl Group {
         self.arn.name()
     }
 
+    pub fn is_in_service(&self) -> bool {
+        !self.load_balancers.is_empty()
+    }
+
     /// The only one of `groups` that is in service.
     pub fn sole_in_service(groups: &[Self]) -> Option<&Self> {
-        let mut in_service = groups.iter().filter(|group| group.in_service);
+        let mut in_service = groups.iter().filter(|group| group.is_in_service());
         in_service.next().filter(|_| in_service.next().is_none())
     }
 }
 
 #[cfg(test)]
 impl Group {
+    pub fn in_service(self, is_in_service: bool) -> Self {
+        let load_balancers = is_in_service
+            .then(|| "shop".to_owned())
+            .into_iter()
+            .collect();
+        Self {
+            load_balancers,
+            ..self
+        }
+    }
+
     /// An `ip` group that is not in service.
     pub fn example(name: &str, tags: &[(&str, &str)]) -> Self {
         let arn =
@@ -56,7 +71,7 @@ impl Group {
             ip_address_type: Some("ipv4".into()),
             vpc_id: Some("vpc-1".into()),
             protocol: Some("HTTP".into()),
-            in_service: false,
+            load_balancers: Arc::default(),
             tags: Some(Arc::new(
                 tags.iter()
                     .map(|&(key, value)| (key.into(), value.into()))

@@ -76,7 +76,7 @@ impl<'a> GroupIndex<'a> {
             Selector::Name(name) => Vec::from_iter(self.by_name.get(name.as_str()).copied()),
             Selector::Tags(tags) => self.matching(tags),
         };
-        matches.sort_by_key(|group| (group.arn != *bound, !group.in_service));
+        matches.sort_by_key(|group| (group.arn != *bound, !group.is_in_service()));
         Observation {
             bound: self.get(bound).cloned(),
             match_count: matches.len(),

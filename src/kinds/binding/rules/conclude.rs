@@ -236,7 +236,7 @@ fn keep_until_rebound(
         }
     }
     edits::set_retarget(&mut verdict, binding, retarget.to_annotation().as_deref());
-    let when = match (is_users_choice, group.in_service) {
+    let when = match (is_users_choice, group.is_in_service()) {
         (true, true) => "",
         (true, false) => ", once that group is in service or the bound one is not",
         (false, _) => ", once the bound group is not in service",

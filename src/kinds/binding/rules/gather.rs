@@ -160,7 +160,7 @@ fn explain(
         LookupError::Ambiguous(mut groups) => {
             let scope = facts.scopes.get(role, None)?;
             let matches = names(&groups);
-            groups.retain(|group| group.in_service);
+            groups.retain(|group| group.is_in_service());
             BindingDenial::Ambiguous {
                 asked,
                 scope,

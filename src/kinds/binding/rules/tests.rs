@@ -34,7 +34,7 @@ fn look_up(selector: &Selector) -> Option<Group> {
             ip_address_type,
             vpc_id,
             protocol,
-            in_service: true,
+            load_balancers: ["shop".to_owned()].into(),
             tags,
         }
     };

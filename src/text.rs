@@ -59,3 +59,10 @@ pub fn is_unrendered(text: &str) -> bool {
         .iter()
         .any(|mark| text.contains(mark))
 }
+
+/// The items of a list as people write one. Spaces, newlines and a trailing comma or dot make no difference.
+pub fn list_items(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c == ',' || c.is_whitespace())
+        .map(|item| item.trim_end_matches('.'))
+        .filter(|item| !item.is_empty())
+}

@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use super::certificate::{CertificateQuery, CertificateResult};
+use super::load_balancer::LoadBalancer;
 use super::target_group::{Group, GroupArn, LookupError, Selector};
 use super::{AwsError, AwsScope, Role, Tags};
 
@@ -19,8 +21,30 @@ pub struct Facts {
     /// `None` for a group that is gone, or is not in the account and region where we look.
     pub groups_by_arn: Table<GroupArn, Result<Option<Group>, AwsError>>,
     pub group_tags: Table<(GroupArn, Need), Result<Arc<Tags>, AwsError>>,
+    /// By ARN. `None` for one that is gone.
+    pub load_balancers: Table<String, Result<Option<LoadBalancer>, AwsError>>,
+    pub certificates: Table<CertificateQuery, CertificateResult>,
     /// Where lookups go, and whose permissions the error is about.
     pub scopes: Table<Option<AwsError>, AwsScope>,
+}
+
+impl Facts {
+    /// The group with `arn`, without a second call if a selector has just led to it.
+    pub fn group(
+        &mut self,
+        role: Option<&Role>,
+        arn: &GroupArn,
+    ) -> Result<Result<Option<Group>, AwsError>, Pending> {
+        let mut found = self
+            .groups
+            .0
+            .iter()
+            .filter_map(|entry| entry.answer.as_ref()?.as_ref().ok());
+        match found.find(|group| group.arn == *arn) {
+            Some(group) => Ok(Ok(Some(group.clone()))),
+            None => self.groups_by_arn.get(role, arn.clone()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

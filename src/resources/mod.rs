@@ -1,7 +1,9 @@
 //! What AWS has, and the ways of saying which one is meant. No I/O.
 
+pub mod certificate;
 mod error;
 mod facts;
+pub mod load_balancer;
 mod role;
 mod scope;
 mod tags;

@@ -14,7 +14,7 @@ const MAX_TEXT_BYTES: usize = 256 * 1024;
 
 pub type Tags = BTreeMap<String, String>;
 
-/// One or more tags that a group must all carry. Their order means nothing.
+/// One or more tags that a resource must all carry. Their order means nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TagSelector(Tags);
 
@@ -32,7 +32,7 @@ pub enum TagsError {
     RepeatedKey(String),
     #[error("the tag {} is longer than AWS allows ({MAX_KEY_CHARS} characters for a key, {MAX_VALUE_CHARS} for a value)", Quoted(.0))]
     TooLong(String),
-    #[error("it has more than the {MAX_TAGS} tags that a group can carry")]
+    #[error("it has more than the {MAX_TAGS} tags that a resource can carry")]
     TooMany,
     #[error("it starts with \"{{\" but is not a JSON object of strings: {0}")]
     Json(String),

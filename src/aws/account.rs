@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use aws_config::SdkConfig;
+use aws_sdk_acm as acm;
 use aws_sdk_elasticloadbalancingv2 as elbv2;
 use aws_sdk_resourcegroupstagging as tagging;
 
 use super::budget::{Budget, RateLimit};
+use super::certificates::Certificates;
+use super::load_balancers::LoadBalancers;
 use super::service::Service;
 use super::sessions::Sessions;
 use super::target_groups::TargetGroups;
@@ -14,6 +17,8 @@ use super::whole_xml::WholeXml;
 
 pub struct Account {
     pub target_groups: Arc<TargetGroups>,
+    pub load_balancers: Arc<LoadBalancers>,
+    pub certificates: Arc<Certificates>,
     /// Held, so that other roles in this account find them.
     _budgets: Arc<Budgets>,
 }
@@ -22,18 +27,26 @@ pub struct Account {
 pub struct Budgets {
     elbv2: Arc<Budget>,
     tagging: Arc<Budget>,
+    acm_listings: Arc<Budget>,
+    acm_reads: Arc<Budget>,
 }
 
 impl Budgets {
     pub fn new(limit: RateLimit) -> Self {
-        // The tagging API allows 15 calls a second, and upstream does not need it to register targets.
-        let doubled = RateLimit {
-            rate: limit.rate * 2.0,
-            burst: limit.burst.saturating_mul(2),
+        let budget = |rate: f64, burst: u32| {
+            Arc::new(Budget::new(RateLimit {
+                rate: limit.rate * rate,
+                burst: burst.max(1),
+            }))
         };
         Self {
-            elbv2: Arc::new(Budget::new(limit)),
-            tagging: Arc::new(Budget::new(doubled)),
+            elbv2: budget(1.0, limit.burst),
+            // The tagging API allows 15 calls a second, and upstream does not need it to register targets.
+            tagging: budget(2.0, limit.burst.saturating_mul(2)),
+            // At the chart's settings a replica makes one listing call a second, which is all that ACM promises,
+            // and the replicas together ten other reads.
+            acm_listings: budget(0.4, limit.burst / 15),
+            acm_reads: budget(2.0, limit.burst / 3),
         }
     }
 }
@@ -41,10 +54,17 @@ impl Budgets {
 impl Account {
     pub fn new(sessions: Sessions, budgets: Arc<Budgets>) -> Self {
         let sessions = Arc::new(sessions);
-        let elbv2 = Service::new(&sessions, budgets.elbv2.clone(), connect_to_elbv2);
+        let elbv2 = Arc::new(Service::new(
+            &sessions,
+            budgets.elbv2.clone(),
+            connect_to_elbv2,
+        ));
+        let acm = |budget: &Arc<Budget>| Service::new(&sessions, budget.clone(), acm::Client::new);
         let tagging = Service::new(&sessions, budgets.tagging.clone(), tagging::Client::new);
         Self {
-            target_groups: TargetGroups::new(elbv2, tagging),
+            target_groups: TargetGroups::new(elbv2.clone(), tagging),
+            load_balancers: LoadBalancers::new(elbv2),
+            certificates: Certificates::new(acm(&budgets.acm_listings), acm(&budgets.acm_reads)),
             _budgets: budgets,
         }
     }

@@ -20,7 +20,7 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 /// This many at once mean a fleet-wide deploy, in which every call of ours is one that upstream cannot make.
 const CROWD: usize = 4;
 /// In a crowd, batches are this many times further apart than the rate alone would have them.
-const CROWD_SPACING: u32 = 2;
+const CROWD_SPACING: u32 = 3;
 const LONGEST_SPACING: Duration = Duration::from_millis(1500);
 /// For each call after the first, how long a batch waits for requests that were sent along with its first.
 const LINGER_PER_CALL: Duration = Duration::from_millis(10);
@@ -134,6 +134,10 @@ impl<Q, A> BatchQueue<Q, A> {
         }
     }
 
+    pub fn len(&self) -> usize {
+        lock(&self.0).waiting.len()
+    }
+
     /// Returns waiters to the head of the queue.
     pub fn put_back(&self, waiters: Vec<Waiter<Q, A>>) {
         lock(&self.0).waiting.splice(0..0, waiters);
@@ -141,7 +145,7 @@ impl<Q, A> BatchQueue<Q, A> {
 }
 
 impl<Q, A> Waiter<Q, A> {
-    fn is_waiting(&self) -> bool {
+    pub fn is_waiting(&self) -> bool {
         !self.reply.is_closed()
     }
 

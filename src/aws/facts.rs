@@ -18,6 +18,8 @@ impl Aws {
             groups,
             groups_by_arn,
             group_tags,
+            load_balancers,
+            certificates,
             scopes,
         } = facts;
         let deadline_for = |need: Need| match need {
@@ -39,6 +41,12 @@ impl Aws {
                 .target_groups
                 .tags(arn, deadline_for(*need))
                 .await
+        });
+        lookups.add(load_balancers, |role, arn| async move {
+            self.account(role).load_balancers.get(arn, deadline).await
+        });
+        lookups.add(certificates, |role, query| async move {
+            self.account(role).certificates.find(query, deadline).await
         });
         lookups.add(scopes, |role, failure| {
             self.scope(role, failure.as_ref(), deadline)

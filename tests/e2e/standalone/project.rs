@@ -57,6 +57,7 @@ fn the_iam_policy_holds_exactly_the_actions_that_the_code_calls() {
     assert_eq!(
         called
             .iter()
+            .filter(|name| *name != "clone")
             .map(|name| name.replace('_', ""))
             .collect::<BTreeSet<_>>(),
         allowed.iter().map(method).collect()

@@ -1,0 +1,141 @@
+//! The calls to ACM.
+
+use std::sync::Arc;
+
+use aws_sdk_acm as acm;
+use aws_sdk_acm::primitives::DateTime;
+use aws_sdk_acm::types::{
+    CertificateKeyPairOrigin, CertificateSummary, CertificateType, Filters, KeyAlgorithm,
+};
+
+use super::Certificates;
+use crate::aws::action::Action;
+use crate::aws::budget::Priority;
+use crate::aws::cursor::Cursor;
+use crate::resources::certificate::{Certificate, Origin, UnlistedNames};
+use crate::resources::{AwsError, Tags};
+
+const LIST_CERTIFICATES: Action = Action::new("acm:ListCertificates", &[]);
+const DESCRIBE_CERTIFICATE: Action =
+    Action::new("acm:DescribeCertificate", &["ResourceNotFoundException"]);
+const LIST_TAGS: Action = Action::new("acm:ListTagsForCertificate", &["ResourceNotFoundException"]);
+
+const CERTIFICATES_PER_PAGE: i32 = 1000;
+
+impl Certificates {
+    pub(super) async fn list_page(
+        &self,
+        cursor: &mut Cursor,
+        priority: Priority,
+    ) -> Result<Vec<Certificate>, AwsError> {
+        // Unless it is asked for them, ACM leaves out most key types and some origins.
+        let key_types = KeyAlgorithm::values().iter().map(|&value| value.into());
+        let includes = Filters::builder()
+            .set_key_types(Some(key_types.collect()))
+            .build();
+        let send = |acm: &acm::Client| {
+            let origins = CertificateKeyPairOrigin::values()
+                .iter()
+                .map(|&value| value.into());
+            acm.list_certificates()
+                .includes(includes.clone())
+                .set_certificate_key_pair_origins(Some(origins.collect()))
+                .max_items(CERTIFICATES_PER_PAGE)
+                .set_next_token(cursor.marker())
+                .send()
+        };
+        let output = self
+            .listings
+            .call_patiently(LIST_CERTIFICATES, priority, send)
+            .await?
+            .ok_or(LIST_CERTIFICATES.garbled())?;
+        cursor.advance(LIST_CERTIFICATES, output.next_token)?;
+        let summaries = output.certificate_summary_list;
+        summaries
+            .and_then(|summaries| summaries.into_iter().map(read_summary).collect())
+            .ok_or(LIST_CERTIFICATES.garbled())
+    }
+
+    /// All its names. One that has gone since the listing has none.
+    pub(super) async fn names(
+        &self,
+        arn: &str,
+        priority: Priority,
+    ) -> Result<Vec<String>, AwsError> {
+        let send = |acm: &acm::Client| acm.describe_certificate().certificate_arn(arn).send();
+        let Some(output) = self
+            .reads
+            .call_patiently(DESCRIBE_CERTIFICATE, priority, send)
+            .await?
+        else {
+            return Ok(Vec::new());
+        };
+        let detail = output.certificate.ok_or(DESCRIBE_CERTIFICATE.garbled())?;
+        Ok(read_names(
+            detail.domain_name,
+            detail.subject_alternative_names,
+        ))
+    }
+
+    pub(super) async fn tags(&self, arn: &str, priority: Priority) -> Result<Arc<Tags>, AwsError> {
+        let send = |acm: &acm::Client| acm.list_tags_for_certificate().certificate_arn(arn).send();
+        let output = self.reads.call_patiently(LIST_TAGS, priority, send).await?;
+        let tags = output.and_then(|output| output.tags).into_iter().flatten();
+        Ok(Arc::new(
+            tags.map(|tag| (tag.key, tag.value.unwrap_or_default()))
+                .collect(),
+        ))
+    }
+}
+
+fn read_summary(summary: CertificateSummary) -> Option<Certificate> {
+    let millis = |time: Option<DateTime>| time?.to_millis().ok();
+    let is_cut_off = summary.has_additional_subject_alternative_names == Some(true)
+        || summary.subject_alternative_name_summaries.is_none();
+    let unfit = match (&summary.certificate_key_pair_origin, &summary.managed_by) {
+        (Some(CertificateKeyPairOrigin::Acme), _) => {
+            Some("it was issued through ACME, so ACM does not hold its key")
+        }
+        (_, Some(_)) => Some("it belongs to another AWS service"),
+        _ => None,
+    };
+    Some(Certificate {
+        arn: summary.certificate_arn?,
+        // Without the alternative names, there is no telling whether the common name counts.
+        names: summary
+            .subject_alternative_name_summaries
+            .map(|names| read_names(summary.domain_name, Some(names)))
+            .unwrap_or_default(),
+        unlisted_names: if is_cut_off {
+            UnlistedNames::Unknown
+        } else {
+            UnlistedNames::None
+        },
+        status: summary.status?.as_str().to_owned(),
+        origin: match summary.r#type {
+            Some(CertificateType::AmazonIssued) => Origin::Amazon,
+            Some(CertificateType::Imported) => Origin::Imported,
+            _ => Origin::Private,
+        },
+        is_rsa: summary
+            .key_algorithm
+            .is_some_and(|algorithm| algorithm.as_str().starts_with("RSA")),
+        unfit,
+        made_at: millis(summary.imported_at.or(summary.created_at)).unwrap_or_default(),
+        not_before: millis(summary.not_before),
+        not_after: millis(summary.not_after),
+        tags: None,
+    })
+}
+
+/// Clients ignore the common name of a certificate that has alternative names.
+fn read_names(common: Option<String>, alternative: Option<Vec<String>>) -> Vec<String> {
+    let mut names = alternative.unwrap_or_default();
+    if names.is_empty() {
+        names.extend(common);
+    }
+    names
+        .iter_mut()
+        .for_each(|name| name.make_ascii_lowercase());
+    names
+}

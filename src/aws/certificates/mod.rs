@@ -1,0 +1,179 @@
+//! Finding the certificates of one account. ACM cannot filter by domain, so lookups share a listing.
+
+mod calls;
+mod listing;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use aws_sdk_acm as acm;
+use tokio::time::{Instant, sleep};
+
+use self::listing::{Listing, RememberedNames};
+use super::batch_queue::{self, BatchQueue, fail_all, while_wanted};
+use super::budget::Priority;
+use super::service::Service;
+use crate::resources::AwsError;
+use crate::resources::certificate::{
+    CertificateError, CertificateQuery, CertificateResult, Progress,
+};
+
+pub struct Certificates {
+    /// ACM allows far fewer listings than other reads, so each has its budget.
+    listings: Service<acm::Client>,
+    reads: Service<acm::Client>,
+    queue: BatchQueue<Search, CertificateResult>,
+    remembered_names: Mutex<RememberedNames>,
+}
+
+struct Search {
+    query: CertificateQuery,
+    /// A listing of several pages had nothing for it.
+    is_second_try: bool,
+}
+
+type Waiter = batch_queue::Waiter<Search, CertificateResult>;
+
+pub struct CertificateSurvey {
+    pub results: HashMap<CertificateQuery, CertificateResult>,
+    pub calls: usize,
+}
+
+impl Certificates {
+    pub(super) fn new(listings: Service<acm::Client>, reads: Service<acm::Client>) -> Arc<Self> {
+        Arc::new(Self {
+            listings,
+            reads,
+            queue: BatchQueue::default(),
+            remembered_names: Mutex::default(),
+        })
+    }
+
+    /// What `query` means now: the answer comes from calls that start after this one.
+    pub async fn find(
+        self: &Arc<Self>,
+        query: &CertificateQuery,
+        deadline: Instant,
+    ) -> CertificateResult {
+        let search = Search {
+            query: query.clone(),
+            is_second_try: false,
+        };
+        let asked = self.queue.ask(search, || self.clone().serve());
+        self.within(deadline, Priority::Admission, asked)
+            .await
+            .map_err(CertificateError::Failed)?
+    }
+
+    /// The same for many at once, with calls that admissions can spare.
+    pub async fn survey(
+        &self,
+        mut queries: Vec<&CertificateQuery>,
+        deadline: Instant,
+    ) -> CertificateSurvey {
+        let (mut listing, mut results) = (Listing::new(self, Priority::Background), HashMap::new());
+        let work = async {
+            while !queries.is_empty() {
+                if listing.calls == 0 {
+                    listing.finish().await?;
+                }
+                let mut reads = Vec::new();
+                queries.retain(|&query| match listing.progress(query) {
+                    Progress::Needs(needed) => {
+                        reads.extend(needed);
+                        true
+                    }
+                    Progress::Done(result) => {
+                        results.insert(query.clone(), result);
+                        false
+                    }
+                });
+                listing.read_some(&reads).await;
+            }
+            Ok(())
+        };
+        if let Err(failure) = self.within(deadline, Priority::Background, work).await {
+            let failed = |query: &CertificateQuery| {
+                (
+                    query.clone(),
+                    Err(CertificateError::Failed(failure.clone())),
+                )
+            };
+            results.extend(queries.into_iter().map(failed));
+        }
+        CertificateSurvey {
+            results,
+            calls: listing.calls,
+        }
+    }
+
+    async fn within<T>(
+        &self,
+        deadline: Instant,
+        priority: Priority,
+        work: impl Future<Output = Result<T, AwsError>>,
+    ) -> Result<T, AwsError> {
+        match self.listings.within(deadline, priority, work).await {
+            Err(AwsError::TooSlow) if self.reads.budget().is_short(Priority::Admission) => {
+                Err(AwsError::Overloaded)
+            }
+            answer => answer,
+        }
+    }
+
+    async fn serve(self: Arc<Self>) {
+        let mut may_start_again = true;
+        while let Some(mut waiters) = self.queue.next(self.listings.budget(), 1, usize::MAX).await {
+            let (mut listing, batch) = (Listing::new(&self, Priority::Admission), waiters.len());
+            let list = async {
+                listing.read_page().await?;
+                // A deploy's first request comes a moment before the rest. Starting again with all of
+                // them costs one page, where a second round would cost a whole listing.
+                if listing.has_several_pages() && may_start_again {
+                    sleep(self.listings.budget().reserve(1)).await;
+                    if self.queue.len() > batch {
+                        return Ok(false);
+                    }
+                }
+                listing.finish().await.map(|()| true)
+            };
+            let listed = while_wanted(&mut waiters, list).await;
+            may_start_again = listed != Ok(false);
+            match listed {
+                Ok(true) => self.answer(listing, waiters).await,
+                Ok(false) => self.queue.put_back(waiters),
+                Err(failure) => fail_all(waiters, &failure),
+            }
+        }
+    }
+
+    async fn answer(&self, mut listing: Listing<'_>, mut waiters: Vec<Waiter>) {
+        while !waiters.is_empty() {
+            let mut reads = Vec::new();
+            for mut waiter in std::mem::take(&mut waiters)
+                .into_iter()
+                .filter(Waiter::is_waiting)
+            {
+                match listing.progress(&waiter.query.query) {
+                    Progress::Needs(needed) => {
+                        reads.extend(needed);
+                        waiters.push(waiter);
+                    }
+                    Progress::Done(Err(CertificateError::NotCovered { .. }))
+                        if listing.has_several_pages() && !waiter.query.is_second_try =>
+                    {
+                        waiter.query.is_second_try = true;
+                        self.queue.put_back(vec![waiter]);
+                    }
+                    Progress::Done(result) => waiter.answer(Ok(result)),
+                }
+            }
+            let read = async {
+                listing.read_some(&reads).await;
+                Ok(())
+            };
+            // It only fails when all have given up, and the next round drops them.
+            drop(while_wanted(&mut waiters, read).await);
+        }
+    }
+}

@@ -1,6 +1,9 @@
 //! The kinds of object that arnhook judges: for each, its view, what it needs from AWS, and its rules. No I/O.
 
+pub mod annotations;
 pub mod binding;
+pub mod certificates;
+pub mod reference;
 mod request;
 pub mod service;
 pub mod view;
@@ -14,6 +17,7 @@ use crate::verdict::Verdict;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Binding(BindingApi),
+    Ingress,
     Service,
 }
 
@@ -25,10 +29,38 @@ pub enum Phase {
 }
 
 impl Kind {
+    /// Those that can ask for certificates.
+    pub const WITH_CERTIFICATES: [Self; 2] = [Self::Ingress, Self::Service];
+
     pub fn of(group: &str, kind: &str) -> Option<Self> {
         match (group, kind) {
             ("", "Service") => Some(Self::Service),
+            ("networking.k8s.io", "Ingress") => Some(Self::Ingress),
             _ => BindingApi::of(group, kind).map(Self::Binding),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Binding(_) => binding::KIND,
+            Self::Ingress => "Ingress",
+            Self::Service => "Service",
+        }
+    }
+
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Binding(_) => binding::PLURAL,
+            Self::Ingress => "ingresses",
+            Self::Service => "services",
+        }
+    }
+
+    pub fn group_and_version(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Binding(api) => (api.group(), api.version()),
+            Self::Ingress => ("networking.k8s.io", "v1"),
+            Self::Service => ("", "v1"),
         }
     }
 
@@ -42,7 +74,10 @@ impl Kind {
         match (self, phase) {
             (Self::Binding(api), Phase::Mutate) => binding::rules::mutate(api, request, facts),
             (Self::Binding(api), Phase::Validate) => binding::rules::validate(api, request, facts),
-            (Self::Service, Phase::Mutate) => Ok(Verdict::default()),
+            (Self::Ingress | Self::Service, Phase::Mutate) => {
+                certificates::mutate(self, request, facts)
+            }
+            (Self::Ingress, Phase::Validate) => Ok(Verdict::default()),
             (Self::Service, Phase::Validate) => Ok(service::validate(request)),
         }
     }

@@ -129,6 +129,11 @@ impl Denial {
         }
     }
 
+    /// Whether AWS could not tell us, so that nothing is known to be wrong with the object.
+    pub fn is_about_aws(&self) -> bool {
+        matches!(self.cause, Cause::AwsRefused | Cause::AwsUnavailable)
+    }
+
     pub fn cause(&self) -> Cause {
         self.cause
     }

@@ -56,6 +56,16 @@ pub fn review(service: &View<'_>, stage: Stage<'_>, classes: &[String]) -> Verdi
     verdict
 }
 
+pub fn is_legacy_providers(service: &View<'_>) -> bool {
+    service.spec.r#type.text() == Some("LoadBalancer")
+        && service.spec.load_balancer_class.text().is_none()
+        && !matches!(
+            service.metadata.annotation(TYPE),
+            Some("nlb-ip" | "external")
+        )
+        && !service.metadata.is_being_deleted()
+}
+
 fn unhandled(service: &View<'_>, stage: Stage<'_>, classes: &[String]) -> Option<String> {
     if let Some(class) = service.spec.load_balancer_class.text() {
         return (!classes.iter().any(|known| known == class)).then(|| {

@@ -6,6 +6,7 @@ mod view;
 use self::load_balancer_name::Stage;
 use self::view::View;
 use crate::kinds::Request;
+use crate::kinds::certificates;
 use crate::verdict::Verdict;
 
 pub fn validate(request: &Request<'_>) -> Verdict {
@@ -15,9 +16,34 @@ pub fn validate(request: &Request<'_>) -> Verdict {
         None if request.settings.reads_manifests => Stage::Manifest,
         None => Stage::Create,
     };
-    load_balancer_name::review(
-        &View::read(request.object),
-        stage,
-        &request.settings.load_balancer_classes,
+    let service = View::read(request.object);
+    let mut verdict =
+        load_balancer_name::review(&service, stage, &request.settings.load_balancer_classes);
+    warn_of_several_certificates(&service, stage, &mut verdict);
+    verdict
+}
+
+/// This waits for the validating phase, as upstream's mutator runs after ours and may give the Service its class.
+fn warn_of_several_certificates(service: &View<'_>, stage: Stage<'_>, verdict: &mut Verdict) {
+    let metadata = &service.metadata;
+    let count = certificates::arns(
+        metadata
+            .annotation(certificates::SERVICE_FIELD)
+            .unwrap_or_default(),
     )
+    .len();
+    if count > 1
+        && metadata.annotation(certificates::DOMAINS).is_some()
+        && load_balancer_name::is_legacy_providers(service)
+    {
+        let unless = if let Stage::Manifest = stage {
+            "unless the controller's mutator gives it a class, "
+        } else {
+            ""
+        };
+        verdict.warn(&format!(
+"these domains take {count} certificates, but {unless}the legacy provider handles this Service, and takes only one. \
+Use one certificate for all, or spec.loadBalancerClass: service.k8s.aws/nlb"
+));
+    }
 }

@@ -1,0 +1,62 @@
+//! The annotations that several kinds share, and warnings about those that arnhook does not know.
+
+use crate::kinds::view::Metadata;
+use crate::text::{Quoted, edit_distance};
+use crate::verdict::Verdict;
+
+pub const PREFIX: &str = "arnhook.dev/";
+/// A new value in either has a reference looked up again. Users write the one, and the watcher the other.
+pub const REFRESH: &str = "arnhook.dev/refresh";
+pub const FOLLOWED: &str = "arnhook.dev/followed";
+
+/// The API server passes on 4,096 characters of warnings in all.
+const MAX_UNKNOWN_ANNOTATIONS: usize = 5;
+
+/// `known` are those that users write on this kind, and `own` those that arnhook does.
+pub fn warn_of_unknown(
+    metadata: &Metadata<'_>,
+    known: &[&'static str],
+    own: &[&str],
+    verdict: &mut Verdict,
+) {
+    let is_unknown =
+        |key: &&str| key.starts_with(PREFIX) && !known.contains(key) && !own.contains(key);
+    for key in metadata
+        .annotation_keys()
+        .filter(is_unknown)
+        .take(MAX_UNKNOWN_ANNOTATIONS)
+    {
+        verdict.warn(&format!(
+            "unknown annotation {}; the nearest known one is {}",
+            Quoted(key),
+            nearest(key, known)
+        ));
+    }
+}
+
+pub fn nearest(key: &str, known: &[&'static str]) -> &'static str {
+    let key = stem(key);
+    // "name" and "tags" alone are fewer edits from "rebind" than from what they abbreviate.
+    let distance = |known: &&str| {
+        let known = stem(known);
+        if known.ends_with(&key) {
+            0
+        } else {
+            edit_distance(&key, &known)
+        }
+    };
+    known
+        .iter()
+        .copied()
+        .min_by_key(distance)
+        .unwrap_or_default()
+}
+
+/// The letters after the prefix, so that `example.com/targetGroupName` compares equal to ours.
+pub fn stem(key: &str) -> String {
+    let name = key.rsplit('/').next().unwrap_or(key);
+    name.chars()
+        .filter(char::is_ascii_alphanumeric)
+        .map(|c| c.to_ascii_lowercase())
+        .collect()
+}

@@ -1,0 +1,238 @@
+//! Certificates by domain, on Ingresses and Services. Both kinds keep them in an annotation.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::annotations::{FOLLOWED, REFRESH, warn_of_unknown};
+use super::reference::{self, Given, Reference, Side, Step, Wanted};
+use super::view::{Field, Metadata, to_json};
+use super::{Kind, Request};
+use crate::resources::certificate::{CertificateError, CertificateQuery, Domains};
+use crate::resources::{Facts, Pending, TagSelector};
+use crate::text::{Quoted, list_items};
+use crate::verdict::{Cause, Denial, Outcome, Stop, Verdict};
+
+pub const DOMAINS: &str = "arnhook.dev/certificate-domains";
+pub const TAGS: &str = "arnhook.dev/certificate-tags";
+pub const INGRESS_FIELD: &str = "alb.ingress.kubernetes.io/certificate-arn";
+pub const SERVICE_FIELD: &str = "service.beta.kubernetes.io/aws-load-balancer-ssl-cert";
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct View<'a> {
+    metadata: Field<'a, Metadata<'a>>,
+}
+
+/// A query that cannot be read is the reason why.
+type CertificateSide<'a> = Side<'a, Result<CertificateQuery, String>, &'a str>;
+
+/// The annotation that upstream reads.
+pub fn field(kind: Kind) -> &'static str {
+    if kind == Kind::Ingress {
+        INGRESS_FIELD
+    } else {
+        SERVICE_FIELD
+    }
+}
+
+fn read_metadata(json: &RawValue) -> Metadata<'_> {
+    Field::<View<'_>>::read(json)
+        .or_default()
+        .metadata
+        .or_default()
+}
+
+fn side<'a>(kind: Kind, metadata: &'a Metadata<'a>) -> CertificateSide<'a> {
+    let value = metadata
+        .annotation(field(kind))
+        .filter(|text| !text.trim().is_empty());
+    Side {
+        metadata,
+        query: read_query(metadata),
+        value,
+    }
+}
+
+fn read_query(metadata: &Metadata<'_>) -> Option<Result<CertificateQuery, String>> {
+    let parse = |domains: &str, tags: Option<&str>| {
+        let domains = Domains::parse(domains).map_err(|error| {
+            format!(
+                "annotation {DOMAINS} is {}, which is not a list of domains: {error}.",
+                Quoted(domains)
+            )
+        })?;
+        let parse_tags = |text: &str| {
+            TagSelector::parse(text).map_err(|error| {
+                format!(
+                    "annotation {TAGS} is {}, which is not a tag selector: {error}.",
+                    Quoted(text)
+                )
+            })
+        };
+        Ok(CertificateQuery {
+            domains,
+            tags: tags.map(parse_tags).transpose()?,
+        })
+    };
+    match (metadata.annotation(DOMAINS), metadata.annotation(TAGS)) {
+        (Some(domains), tags) => Some(parse(domains, tags)),
+        (None, Some(_)) => Some(Err(format!(
+            "annotation {TAGS} only narrows down the certificates for some domains. Add the annotation {DOMAINS}."
+        ))),
+        (None, None) => None,
+    }
+}
+
+fn manifest_sets(kind: Kind, metadata: &Metadata<'_>) -> bool {
+    metadata.manifest_sets(&["metadata", "annotations", field(kind)], None)
+}
+
+pub fn arns(value: &str) -> Vec<String> {
+    list_items(value).map(str::to_owned).collect()
+}
+
+/// The first is the listener's default. The order of the others means nothing.
+pub fn agree(held: &[String], found: &[String]) -> bool {
+    held.first() == found.first()
+        && held.iter().all(|arn| found.contains(arn))
+        && found.iter().all(|arn| held.contains(arn))
+}
+
+/// `place` is empty, or says where we looked.
+pub fn not_covered(domain: &str, place: &str, closest: &[String]) -> String {
+    let closest: String = closest
+        .iter()
+        .flat_map(|sentence| [" ", sentence])
+        .collect();
+    format!(
+        "no usable certificate{place} covers {}.{closest}",
+        Quoted(domain)
+    )
+}
+
+pub fn mutate(kind: Kind, request: &Request<'_>, facts: &mut Facts) -> Result<Verdict, Pending> {
+    let (metadata, stored) = (
+        read_metadata(request.object),
+        request.stored.map(read_metadata),
+    );
+    let (new, stored) = (
+        side(kind, &metadata),
+        stored.as_ref().map(|stored| side(kind, stored)),
+    );
+    let mut verdict = match reference::step(&new, stored.as_ref(), || {
+        manifest_sets(kind, &metadata)
+    }) {
+        Step::Leave => Verdict::default(),
+        Step::Keep {
+            put_back,
+            lost_its_annotation,
+        } => {
+            let mut verdict = Verdict::allow(Outcome::Kept);
+            if let Some(value) = put_back {
+                set(&mut verdict, kind, &metadata, value);
+            }
+            if lost_its_annotation {
+                verdict.warn(&format!(
+                    "the certificate stays without {DOMAINS}, so that the listener keeps TLS. To remove it, run: kubectl annotate {} NAME {}-",
+                    kind.plural(), field(kind)
+                ));
+            }
+            verdict
+        }
+        Step::LookUp(Err(why), _) => Verdict::deny(Denial::new(Cause::Invalid, why.clone())),
+        Step::LookUp(Ok(query), given) => {
+            fill_in(kind, &metadata, query, &given, facts).or_else(Stop::into_verdict)?
+        }
+    };
+    verdict.selector = new.query.iter().flatten().map(ToString::to_string).next();
+    warn_of_unknown(
+        &metadata,
+        &[DOMAINS, TAGS, REFRESH],
+        &[FOLLOWED],
+        &mut verdict,
+    );
+    Ok(verdict)
+}
+
+fn fill_in(
+    kind: Kind,
+    metadata: &Metadata<'_>,
+    query: &CertificateQuery,
+    given: &Given<'_, &str>,
+    facts: &mut Facts,
+) -> Result<Verdict, Stop> {
+    let found = look_up(query, facts)?;
+    let mut verdict = Verdict::allow(Outcome::Resolved);
+    let text = found.join(",");
+    match given {
+        Given::CarriedOver(value) if **value == text => {}
+        // The user's own spelling stays, so that GitOps tools see no difference.
+        Given::OnCreate(value) | Given::ByManifest(value) if agree(&arns(value), &found) => {}
+        Given::ByManifest(value) => {
+            let message = format!(
+                "the two annotations disagree: {} is {}, but {DOMAINS} means {text}. Remove the first, or make both mean the same certificates.",
+                field(kind),
+                Quoted(value)
+            );
+            return Err(Denial::new(Cause::Invalid, message).into());
+        }
+        Given::OnCreate(_) => {
+            set(&mut verdict, kind, metadata, &text);
+            verdict.warn(&format!(
+                "{} held other certificates than {DOMAINS} means now, and has been replaced",
+                field(kind)
+            ));
+        }
+        Given::Nothing | Given::CarriedOver(_) => set(&mut verdict, kind, metadata, &text),
+    }
+    verdict.arn = Some(text);
+    Ok(verdict)
+}
+
+fn look_up(query: &CertificateQuery, facts: &mut Facts) -> Result<Vec<String>, Stop> {
+    match facts.certificates.get(None, query.clone())? {
+        Ok(arns) => Ok(arns),
+        Err(CertificateError::Failed(failure)) => {
+            Err(Stop::aws(facts, None, &query.in_words(), &failure))
+        }
+        Err(CertificateError::NotCovered { domain, closest }) => {
+            let scope = facts.scopes.get(None, None)?;
+            let tags = query
+                .tags
+                .as_ref()
+                .map(|tags| format!(" with tags {}", Quoted(&tags.to_string())));
+            let place = format!("{} in {scope}", tags.unwrap_or_default());
+            let message = format!(
+                "{} Check the domain, account and region, or have ACM issue or import a certificate for it.",
+                not_covered(&domain, &place, &closest)
+            );
+            Err(Denial::new(Cause::NotFound, message)
+                .looked_in(&scope)
+                .into())
+        }
+    }
+}
+
+fn set(verdict: &mut Verdict, kind: Kind, metadata: &Metadata<'_>, value: &str) {
+    if metadata.annotation_keys().next().is_some() {
+        verdict.set(&["metadata", "annotations", field(kind)], value);
+    } else {
+        verdict.set(&["metadata", "annotations"], json!({field(kind): value}));
+    }
+}
+
+/// What the watcher and `status` keep of a stored object, if it asks for certificates.
+pub fn stored_reference(kind: Kind, object: &impl Serialize) -> Option<Reference> {
+    let json = to_json(object);
+    let metadata = read_metadata(&json);
+    let Side { query, value, .. } = side(kind, &metadata);
+    let held = arns(value.unwrap_or_default());
+    Reference::new(
+        kind,
+        &metadata,
+        query?.map(Wanted::Certificates),
+        held,
+        manifest_sets(kind, &metadata),
+    )
+}

@@ -1,0 +1,177 @@
+//! References: an annotation of ours says what is wanted, and arnhook fills in the field that upstream reads.
+//! Certificates and a binding's `spec.networking` both follow the table in `docs/references.md`.
+
+mod stored;
+
+pub use stored::{Reference, Standing, Wanted};
+
+use crate::kinds::annotations::{FOLLOWED, REFRESH};
+use crate::kinds::view::Metadata;
+
+/// One version of an object, as far as a reference goes.
+pub struct Side<'a, Q, V> {
+    pub metadata: &'a Metadata<'a>,
+    /// What its annotations ask for.
+    pub query: Option<Q>,
+    /// `None` if the field is absent or empty.
+    pub value: Option<V>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Step<'a, Q, V> {
+    /// The field is none of ours.
+    Leave,
+    /// The stored value stays.
+    Keep {
+        put_back: Option<&'a V>,
+        lost_its_annotation: bool,
+    },
+    LookUp(&'a Q, Given<'a, V>),
+}
+
+/// The value that came with a request that takes a lookup.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Given<'a, V> {
+    Nothing,
+    /// It is only there because the update was merged into the stored object.
+    CarriedOver(&'a V),
+    /// From a backup or a rebind. The lookup wins.
+    OnCreate(&'a V),
+    /// The lookup must agree with it.
+    ByManifest(&'a V),
+}
+
+/// `manifest_sets` says whether a field manager owns the field.
+pub fn step<'a, Q: PartialEq, V: PartialEq>(
+    new: &'a Side<'_, Q, V>,
+    stored: Option<&'a Side<'_, Q, V>>,
+    manifest_sets: impl FnOnce() -> bool,
+) -> Step<'a, Q, V> {
+    let Some(stored) = stored else {
+        let given = new.value.as_ref().map_or(Given::Nothing, Given::OnCreate);
+        return new
+            .query
+            .as_ref()
+            .map_or(Step::Leave, |query| Step::LookUp(query, given));
+    };
+    if new.query.is_none() && stored.query.is_none() {
+        return Step::Leave;
+    }
+    let keep = |lost_its_annotation| Step::Keep {
+        put_back: stored.value.as_ref().filter(|_| new.value.is_none()),
+        lost_its_annotation,
+    };
+    if stored.metadata.is_being_deleted() {
+        return keep(false);
+    }
+    let is_changed = new.value.is_some() && new.value != stored.value;
+    let given = || match &new.value {
+        None => Given::Nothing,
+        Some(value) if is_changed || manifest_sets() => Given::ByManifest(value),
+        Some(value) => Given::CarriedOver(value),
+    };
+    let Some(query) = &new.query else {
+        let is_literal = matches!(given(), Given::ByManifest(_));
+        return if is_literal || stored.value.is_none() {
+            Step::Leave
+        } else {
+            keep(true)
+        };
+    };
+    // An update that changes none of these takes no lookup, so that controllers can write while we are down.
+    if is_changed
+        || stored.value.is_none()
+        || new.query != stored.query
+        || is_refreshed(new.metadata, stored.metadata)
+    {
+        Step::LookUp(query, given())
+    } else {
+        keep(false)
+    }
+}
+
+fn is_refreshed(new: &Metadata<'_>, stored: &Metadata<'_>) -> bool {
+    [REFRESH, FOLLOWED].into_iter().any(|key| {
+        let value = new.annotation(key).filter(|value| !value.is_empty());
+        value.is_some() && value != stored.annotation(key)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::kinds::view::{Field, to_json};
+
+    /// Each side is a query, a value, and a refresh key or `deleting`; `-` is none.
+    fn step_of(new: &str, stored: Option<&str>, manifest_sets: bool) -> String {
+        let json = |side: &str| match side.split(' ').nth(2) {
+            Some("deleting") => to_json(&json!({"deletionTimestamp": "2026-01-01T00:00:00Z"})),
+            key => to_json(&json!({"annotations": {REFRESH: key}})),
+        };
+        let jsons = [json(new), json(stored.unwrap_or_default())];
+        let metadata = jsons
+            .each_ref()
+            .map(|json| Field::<Metadata<'_>>::read(json).or_default());
+        let side = |text: &str, place: usize| {
+            let word = |index| {
+                text.split(' ')
+                    .nth(index)
+                    .filter(|word| *word != "-")
+                    .map(|word| word.parse::<u8>().unwrap())
+            };
+            Side {
+                metadata: &metadata[place],
+                query: word(0),
+                value: word(1),
+            }
+        };
+        let (new, stored) = (side(new, 0), stored.map(|stored| side(stored, 1)));
+        match step(&new, stored.as_ref(), || manifest_sets) {
+            Step::Leave => "leave".into(),
+            Step::LookUp(_, given) => format!("{given:?}"),
+            Step::Keep {
+                put_back,
+                lost_its_annotation,
+            } => {
+                let verb = if put_back.is_some() {
+                    "put back"
+                } else {
+                    "keep"
+                };
+                format!("{verb}{}", if lost_its_annotation { ", warn" } else { "" })
+            }
+        }
+    }
+
+    #[test]
+    fn the_first_row_of_the_table_that_fits_decides() {
+        for (stored, new, manifest_sets, expected) in [
+            (None, "- 7", true, "leave"),
+            (Some("- 7"), "- -", false, "leave"),
+            (Some("1 7 deleting"), "2 -", false, "put back"),
+            (Some("1 7 deleting"), "2 8", true, "keep"),
+            (Some("1 7"), "- 8", true, "leave"),
+            (Some("1 7"), "- 7", true, "leave"),
+            (Some("1 7"), "- 7", false, "keep, warn"),
+            (Some("1 7"), "- -", false, "put back, warn"),
+            (None, "1 7", true, "OnCreate(7)"),
+            (Some("- 7"), "1 7", true, "ByManifest(7)"),
+            (Some("1 7"), "1 8", true, "ByManifest(8)"),
+            (None, "1 -", false, "Nothing"),
+            (Some("1 -"), "1 -", false, "Nothing"),
+            (Some("- 7"), "1 -", false, "Nothing"),
+            (Some("1 7"), "2 7", false, "CarriedOver(7)"),
+            (Some("1 7 a"), "1 7 b", false, "CarriedOver(7)"),
+            (Some("1 7 a"), "1 7 a", true, "keep"),
+            (Some("1 7 a"), "1 -", false, "put back"),
+        ] {
+            assert_eq!(
+                step_of(new, stored, manifest_sets),
+                expected,
+                "{stored:?} to {new}"
+            );
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! A reference in the cluster, and how it stands against AWS now.
+
+use crate::kinds::Kind;
+use crate::kinds::binding::networking;
+use crate::kinds::binding::state::State;
+use crate::kinds::certificates;
+use crate::kinds::view::Metadata;
+use crate::resources::Role;
+use crate::resources::certificate::{CertificateError, CertificateQuery, CertificateResult};
+use crate::resources::load_balancer::NoSecurityGroups;
+use crate::resources::target_group::GroupArn;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    /// Or why its annotations cannot be read.
+    pub wanted: Result<Wanted, String>,
+    /// The certificates' ARNs or the security groups' IDs that it holds.
+    pub held: Vec<String>,
+    pub is_set_by_manifest: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Wanted {
+    Certificates(CertificateQuery),
+    SecurityGroups { group: GroupArn, role: Option<Role> },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Current,
+    /// With what it would be given now.
+    Replaced(Vec<String>),
+    /// Each of these says why.
+    Missing(String),
+    Unknown(String),
+}
+
+impl Standing {
+    pub const STATES: [State; 4] = [
+        State::Current,
+        State::Replaced,
+        State::Missing,
+        State::Unknown,
+    ];
+
+    pub fn state(&self) -> State {
+        match self {
+            Self::Current => State::Current,
+            Self::Replaced(_) => State::Replaced,
+            Self::Missing(_) => State::Missing,
+            Self::Unknown(_) => State::Unknown,
+        }
+    }
+}
+
+impl Reference {
+    /// `None` for an object that is being deleted.
+    pub fn new(
+        kind: Kind,
+        metadata: &Metadata<'_>,
+        wanted: Result<Wanted, String>,
+        held: Vec<String>,
+        is_set_by_manifest: bool,
+    ) -> Option<Self> {
+        let [namespace, name, uid] = [&metadata.namespace, &metadata.name, &metadata.uid]
+            .map(|field| field.get().cloned().unwrap_or_default());
+        (!metadata.is_being_deleted()).then_some(Self {
+            kind,
+            namespace,
+            name,
+            uid,
+            wanted,
+            held,
+            is_set_by_manifest,
+        })
+    }
+
+    pub fn against_certificates(&self, result: &CertificateResult) -> Standing {
+        match result {
+            Ok(arns) if certificates::agree(&self.held, arns) => Standing::Current,
+            Ok(arns) => Standing::Replaced(arns.clone()),
+            Err(CertificateError::NotCovered { domain, closest }) => {
+                Standing::Missing(certificates::not_covered(domain, "", closest))
+            }
+            Err(CertificateError::Failed(failure)) => Standing::Unknown(failure.to_string()),
+        }
+    }
+
+    pub fn against_security_groups(
+        &self,
+        group: &GroupArn,
+        result: Result<Vec<String>, NoSecurityGroups>,
+    ) -> Standing {
+        match result {
+            Ok(ids) if ids == self.held => Standing::Current,
+            Ok(ids) => Standing::Replaced(ids),
+            Err(why) => Standing::Missing(networking::no_security_groups(group, &why)),
+        }
+    }
+
+    /// What its owner should know, or `None` if all is well.
+    pub fn explain(&self, standing: &Standing, next_if_replaced: &str) -> Option<String> {
+        let held = if self.held.is_empty() {
+            "nothing".to_owned()
+        } else {
+            self.held.join(", ")
+        };
+        Some(match standing {
+            Standing::Current => return None,
+            Standing::Replaced(now) => {
+                let next = if self.is_set_by_manifest {
+                    "The manifest sets that value itself, so arnhook leaves it: remove it there, or change it."
+                } else {
+                    next_if_replaced
+                };
+                format!(
+                    "Its annotation now means {}. {next} It holds {held}.",
+                    now.join(", ")
+                )
+            }
+            Standing::Missing(why) => format!("It keeps {held}, but {why}"),
+            Standing::Unknown(why) => why.clone(),
+        })
+    }
+
+    /// The step that fills in the new value by hand.
+    pub fn refresh_advice(&self) -> String {
+        format!(
+            "To fill that in, run: kubectl -n {} annotate --overwrite {} {} {}=$(date +%s).",
+            self.namespace,
+            self.kind.plural(),
+            self.name,
+            crate::kinds::annotations::REFRESH
+        )
+    }
+}

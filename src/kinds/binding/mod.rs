@@ -2,6 +2,7 @@
 
 pub mod annotations;
 mod eligibility;
+pub mod networking;
 pub mod prefill;
 pub mod rebind;
 mod retarget;
@@ -18,6 +19,7 @@ pub use stored::Stored;
 pub use view::View;
 
 use self::view::Spec;
+use crate::kinds::annotations::PREFIX;
 use crate::kinds::view::{Entries, Field, Metadata};
 use crate::resources::target_group::{Group, GroupArn};
 use crate::resources::{Role, RoleError};
@@ -208,10 +210,15 @@ impl<'a> Binding<'a> {
         self.view.spec.multi_cluster_target_group.get() == Some(&true)
     }
 
-    /// Whether the fields of `spec` that arnhook never fills in are the same in both.
+    /// Whether the fields of `spec` that arnhook never fills in are the same as in the stored `other`.
     pub fn has_same_own_fields(&self, other: &Self) -> bool {
-        let is_filled_in =
-            |key: &str| key == ARN_FIELD || Inferred::ALL.iter().any(|field| field.field() == key);
+        let puts_networking_back = networking::side(self).value.is_none()
+            && other.metadata.annotation(annotations::ALLOW_FROM).is_some();
+        let is_filled_in = |key: &str| {
+            key == ARN_FIELD
+                || (key == "networking" && puts_networking_back)
+                || Inferred::ALL.iter().any(|field| field.field() == key)
+        };
         let specs = [self, other].map(|binding| {
             binding
                 .view
@@ -240,7 +247,7 @@ impl<'a> Binding<'a> {
             || self
                 .metadata
                 .annotation_keys()
-                .any(|key| key.starts_with(annotations::PREFIX))
+                .any(|key| key.starts_with(PREFIX))
     }
 
     /// The label alone does not say so, as people copy it onto bindings of their own.

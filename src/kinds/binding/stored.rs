@@ -1,8 +1,12 @@
 //! A binding in the cluster, cut down to what the watcher and `status` need.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
+use super::networking;
 use super::{ARN_FIELD, Binding, BindingApi, Eligibility, Inferred, Retarget, Selectors, View};
+use crate::kinds::reference::Reference;
 use crate::kinds::view::{Field, to_json};
 use crate::resources::target_group::{GroupArn, GroupName, Selector};
 use crate::resources::{Role, RoleError};
@@ -26,6 +30,7 @@ pub struct Stored {
     pub manifest_sets_arn: bool,
     /// The inferred fields that the manifest sets, with its values.
     pub manifest_fields: Vec<(Inferred, String)>,
+    pub networking: Option<Arc<Reference>>,
 }
 
 impl Stored {
@@ -73,6 +78,7 @@ impl Stored {
             is_shared: binding.is_shared(),
             is_retargeted,
             manifest_sets_arn,
+            networking: networking::stored_reference(&binding).map(Arc::new),
             manifest_fields: Inferred::ALL
                 .into_iter()
                 .filter_map(manifest_field)

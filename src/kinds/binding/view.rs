@@ -34,6 +34,7 @@ pub struct Spec<'a> {
     #[serde(rename = "vpcID")]
     pub vpc_id: Field<'a, String>,
     pub target_group_protocol: Field<'a, String>,
+    pub networking: Option<&'a RawValue>,
 }
 
 impl<'a> View<'a> {

@@ -1,6 +1,7 @@
 //! What to answer about a binding. `plan` decides all that it can without AWS, `gather` says what else is
 //! needed, and `conclude` decides the rest.
 
+mod allow_from;
 mod conclude;
 mod denial;
 mod edits;
@@ -29,10 +30,21 @@ pub fn mutate(
 ) -> Result<Verdict, Pending> {
     let (view, stored) = (View::read(request.object), request.stored.map(View::read));
     let read = BindingRequest::new(binding_api, request, &view, stored.as_ref());
+    let networking = match allow_from::plan(&read) {
+        Ok(plan) => plan,
+        Err(denial) => return Ok(warnings::add(&read, Verdict::deny(denial))),
+    };
     let mut verdict = match plan::plan(&read) {
         Plan::Done(verdict) => verdict,
         Plan::LookUp(lookup) => conclude::conclude(&read, &lookup, facts)?,
     };
+    if verdict.denial().is_none()
+        && let Err(stop) = allow_from::carry_out(networking, &read, facts, &mut verdict)
+    {
+        let mut denied = stop.into_verdict()?;
+        denied.selector = verdict.selector;
+        return Ok(warnings::add(&read, denied));
+    }
     if read
         .binding
         .arn_text

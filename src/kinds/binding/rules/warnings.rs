@@ -1,6 +1,7 @@
 //! What is worth saying about a binding without refusing it.
 
 use super::BindingRequest;
+use crate::kinds::annotations::warn_of_unknown;
 use crate::kinds::binding::annotations::{self, REBIND};
 use crate::kinds::binding::{ARN_FIELD, BindingApi, Eligibility, Ineligible};
 use crate::resources::target_group::Group;
@@ -8,17 +9,15 @@ use crate::text::{Quoted, shorten};
 use crate::verdict::{Outcome, Verdict};
 
 const AUTO_MODE_TAG: &str = "eks:eks-cluster-name";
-/// The API server passes on 4,096 characters of warnings in all.
-const MAX_UNKNOWN_ANNOTATIONS: usize = 5;
 
 pub(super) fn add(request: &BindingRequest<'_>, mut verdict: Verdict) -> Verdict {
     let binding = &request.binding;
-    for (key, nearest) in annotations::unknown(binding).take(MAX_UNKNOWN_ANNOTATIONS) {
-        verdict.warn(&format!(
-            "unknown annotation {}; the nearest known one is {nearest}",
-            Quoted(key)
-        ));
-    }
+    warn_of_unknown(
+        binding.metadata,
+        &annotations::KNOWN,
+        &annotations::OWN,
+        &mut verdict,
+    );
     if verdict.denial().is_some() {
         return verdict;
     }

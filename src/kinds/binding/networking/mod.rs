@@ -1,0 +1,72 @@
+//! `spec.networking`: the rule that lets a group's load balancers reach the pods.
+
+mod ports;
+mod rule;
+
+pub use ports::{Port, PortId};
+pub use rule::{Rule, bad_group_id, parse};
+
+use super::annotations::ALLOW_FROM;
+use super::{Binding, REBIND_MANAGER};
+use crate::kinds::Kind;
+use crate::kinds::reference::{Reference, Side, Wanted};
+use crate::resources::load_balancer::NoSecurityGroups;
+use crate::resources::target_group::GroupArn;
+use crate::text::Quoted;
+
+pub const PATH: [&str; 2] = ["spec", "networking"];
+
+/// Ports that cannot be read are the reason why. The value is JSON, which the API server writes in one canonical form.
+pub type NetworkingSide<'a> = Side<'a, Result<Vec<Port>, String>, &'a str>;
+
+pub fn side<'a>(binding: &Binding<'a>) -> NetworkingSide<'a> {
+    let parse = |text: &str| {
+        ports::parse(text).map_err(|error| {
+            format!(
+                "annotation {ALLOW_FROM} is {}, which is not a list of ports: {error}.",
+                Quoted(text)
+            )
+        })
+    };
+    Side {
+        metadata: binding.metadata,
+        query: binding.metadata.annotation(ALLOW_FROM).map(parse),
+        value: binding.view.spec.networking.and_then(rule::unless_empty),
+    }
+}
+
+pub fn manifest_sets(binding: &Binding<'_>) -> bool {
+    binding.metadata.manifest_sets(&PATH, Some(REBIND_MANAGER))
+}
+
+pub fn no_security_groups(group: &GroupArn, why: &NoSecurityGroups) -> String {
+    let (name, scope) = (Quoted(group.name()), group.whereabouts());
+    match why {
+        NoSecurityGroups::NotInService => format!(
+            "no load balancer forwards to target group {name} in {scope}, so there is no security group to allow. Attach the group to a listener first."
+        ),
+        NoSecurityGroups::Lacking(load_balancer) => format!(
+            "load balancer {}, which forwards to target group {name} in {scope}, has no security group. \
+             Remove the annotation {ALLOW_FROM}, and write spec.networking with an ipBlock for the load balancer's subnets.",
+            Quoted(load_balancer)
+        ),
+    }
+}
+
+/// What the watcher and `status` keep of a stored binding's rule, if it asks for one.
+pub fn stored_reference(binding: &Binding<'_>) -> Option<Reference> {
+    let Side { query, value, .. } = side(binding);
+    let (ports, group) = (query?, binding.arn.clone()?);
+    let role = binding.role().map_err(|error| error.to_string());
+    let wanted = ports
+        .and(role)
+        .map(|role| Wanted::SecurityGroups { group, role });
+    let held = value.and_then(Rule::read).map(|rule| rule.security_groups);
+    Reference::new(
+        Kind::Binding(binding.binding_api),
+        binding.metadata,
+        wanted,
+        held.unwrap_or_default(),
+        manifest_sets(binding),
+    )
+}

@@ -1,0 +1,148 @@
+//! The one shape of `spec.networking` that arnhook writes.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::ports::{Port, PortId, Protocol};
+
+/// Far more than the rules that a security group can hold. Anything larger is not read.
+const MAX_BYTES: usize = 64 << 10;
+
+/// One ingress rule, from security groups only.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// Sorted.
+    pub security_groups: Vec<String>,
+    pub ports: Vec<Port>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Networking {
+    ingress: [IngressRule; 1],
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct IngressRule {
+    from: Vec<Peer>,
+    ports: Option<Vec<RulePort>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Peer {
+    security_group: SecurityGroup,
+}
+
+#[derive(Deserialize)]
+struct SecurityGroup {
+    #[serde(rename = "groupID")]
+    group_id: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RulePort {
+    port: Option<Value>,
+    protocol: Option<String>,
+}
+
+impl Rule {
+    /// `None` if it has another shape.
+    pub fn read(json: &str) -> Option<Self> {
+        let Networking { ingress: [rule] } = parse(json)?;
+        let ids: BTreeSet<String> = rule
+            .from
+            .into_iter()
+            .map(|peer| peer.security_group.group_id)
+            .collect();
+        // Upstream takes no ports to mean every TCP port.
+        let ports = rule
+            .ports
+            .filter(|ports| !ports.is_empty())
+            .unwrap_or_else(|| vec![RulePort::default()]);
+        let ports = ports.into_iter().map(read_port).collect::<Option<_>>()?;
+        (!ids.is_empty()).then(|| Self {
+            security_groups: ids.into_iter().collect(),
+            ports,
+        })
+    }
+
+    pub fn allows_the_same(&self, other: &Self) -> bool {
+        self.security_groups == other.security_groups
+            && BTreeSet::from_iter(&self.ports) == BTreeSet::from_iter(&other.ports)
+    }
+
+    pub fn to_json(&self) -> Value {
+        let peer = |id: &String| json!({"securityGroup": {"groupID": id}});
+        let port = |Port { id, protocol }: &Port| match id {
+            PortId::All => json!({"protocol": protocol.as_str()}),
+            PortId::Number(number) => json!({"port": number, "protocol": protocol.as_str()}),
+            PortId::Name(name) => json!({"port": name, "protocol": protocol.as_str()}),
+        };
+        let from: Vec<Value> = self.security_groups.iter().map(peer).collect();
+        let ports: Vec<Value> = self.ports.iter().map(port).collect();
+        json!({"ingress": [{"from": from, "ports": ports}]})
+    }
+
+    pub fn in_words(&self) -> String {
+        let ports: Vec<String> = self.ports.iter().map(Port::to_string).collect();
+        crate::text::shorten(
+            &format!(
+                "{} to {}",
+                self.security_groups.join(", "),
+                ports.join(", ")
+            ),
+            400,
+        )
+        .escape_debug()
+        .to_string()
+    }
+}
+
+fn read_port(RulePort { port, protocol }: RulePort) -> Option<Port> {
+    let id = match port {
+        None => PortId::All,
+        Some(Value::String(name)) => PortId::Name(name),
+        Some(number) => PortId::Number(number.as_u64()?.try_into().ok()?),
+    };
+    Some(Port {
+        id,
+        protocol: Protocol::parse(protocol.as_deref().unwrap_or("TCP"))?,
+    })
+}
+
+pub fn parse<T: serde::de::DeserializeOwned>(json: &str) -> Option<T> {
+    serde_json::from_str(Some(json).filter(|json| json.len() <= MAX_BYTES)?).ok()
+}
+
+/// Its JSON, unless it holds no rule, as when a server-side apply has removed the list.
+pub fn unless_empty(networking: &RawValue) -> Option<&str> {
+    let empty = [json!({}), json!({"ingress": []}), json!({"ingress": null})];
+    let is_empty = parse::<Value>(networking.get()).is_some_and(|value| empty.contains(&value));
+    (!is_empty).then(|| networking.get())
+}
+
+/// The first `groupID` that is not the ID of a security group, whatever the shape around it.
+pub fn bad_group_id(json: &str) -> Option<String> {
+    let is_id = |text: &str| {
+        text.strip_prefix("sg-").is_some_and(|rest| {
+            !rest.is_empty()
+                && rest
+                    .bytes()
+                    .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+        })
+    };
+    let networking: Value = parse(json)?;
+    let peers = networking["ingress"]
+        .as_array()?
+        .iter()
+        .filter_map(|rule| rule["from"].as_array())
+        .flatten();
+    let mut ids = peers.filter_map(|peer| peer["securityGroup"]["groupID"].as_str());
+    ids.find(|id| !is_id(id)).map(str::to_owned)
+}

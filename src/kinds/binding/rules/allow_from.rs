@@ -1,0 +1,252 @@
+//! Filling in `spec.networking` for `arnhook.dev/allow-from-load-balancer`.
+
+use serde_json::Value;
+
+use super::BindingRequest;
+use crate::kinds::binding::annotations::ALLOW_FROM;
+use crate::kinds::binding::networking::{self, PATH, Port, PortId, Rule};
+use crate::kinds::binding::{BindingApi, SelectorError};
+use crate::kinds::reference::{self, Given, Step};
+use crate::policy::Judgement;
+use crate::resources::load_balancer::{self, NoSecurityGroups};
+use crate::resources::target_group::{Group, GroupArn};
+use crate::resources::{Facts, Need, Role};
+use crate::text::Quoted;
+use crate::verdict::{Cause, Denial, Outcome, Stop, Verdict};
+
+/// What is to become of `spec.networking`, as far as that takes no AWS.
+pub enum Plan {
+    Leave,
+    Keep {
+        put_back: Option<Value>,
+        lost_its_annotation: bool,
+    },
+    LookUp {
+        ports: Vec<Port>,
+        given: Option<(Rule, GivenBy)>,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GivenBy {
+    Create,
+    Manifest,
+}
+
+pub fn plan(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
+    let binding = &request.binding;
+    let is_left_alone = request.stored.as_ref().is_some_and(|stored| {
+        stored.arn.is_none() || (stored.is_controller_made() && !binding.addresses_arnhook())
+    });
+    if is_left_alone || !binding.has_spec {
+        return Ok(Plan::Leave);
+    }
+    let (new, stored) = (
+        networking::side(binding),
+        request.stored.as_ref().map(networking::side),
+    );
+    let is_new_value = stored
+        .as_ref()
+        .is_none_or(|stored| stored.value != new.value && !stored.metadata.is_being_deleted());
+    if let Some(id) = new
+        .value
+        .filter(|_| is_new_value)
+        .and_then(networking::bad_group_id)
+    {
+        return Err(invalid(format!(
+            "spec.networking has the groupID {}, which is not the ID of a security group (sg-…). The controller would \
+             store it, and then fail the rules of other bindings with it. Give an ID, or leave spec.networking out and \
+             set the annotation {ALLOW_FROM} to the ports.",
+            Quoted(&id)
+        )));
+    }
+    Ok(
+        match reference::step(&new, stored.as_ref(), || networking::manifest_sets(binding)) {
+            Step::Leave => Plan::Leave,
+            Step::Keep {
+                put_back,
+                lost_its_annotation,
+            } => Plan::Keep {
+                put_back: put_back.and_then(|json| networking::parse(json)),
+                lost_its_annotation,
+            },
+            Step::LookUp(..) if binding.binding_api == BindingApi::AutoMode => {
+                return Err(invalid(format!(
+                    "EKS Auto Mode does not support the rule that {ALLOW_FROM} would write. Remove the annotation."
+                )));
+            }
+            Step::LookUp(ports, given) => Plan::LookUp {
+                ports: ports.clone().map_err(invalid)?,
+                given: read_given(&given)?,
+            },
+        },
+    )
+}
+
+fn read_given(given: &Given<'_, &str>) -> Result<Option<(Rule, GivenBy)>, Denial> {
+    let (json, by) = match given {
+        Given::Nothing => return Ok(None),
+        Given::CarriedOver(json) => (json, None),
+        Given::OnCreate(json) => (json, Some(GivenBy::Create)),
+        Given::ByManifest(json) => (json, Some(GivenBy::Manifest)),
+    };
+    let rule = Rule::read(json).ok_or_else(|| invalid(format!(
+        "spec.networking holds more than one rule from security groups, and {ALLOW_FROM} would replace all of it. Remove the one or the other."
+    )))?;
+    Ok(by.map(|by| (rule, by)))
+}
+
+fn invalid(message: String) -> Denial {
+    Denial::new(Cause::Invalid, message)
+}
+
+/// Adds to the `verdict` of a binding that is otherwise admitted.
+pub fn carry_out(
+    plan: Plan,
+    request: &BindingRequest<'_>,
+    facts: &mut Facts,
+    verdict: &mut Verdict,
+) -> Result<(), Stop> {
+    let (ports, given) = match plan {
+        Plan::Leave => return Ok(()),
+        Plan::Keep {
+            put_back,
+            lost_its_annotation,
+        } => {
+            put_back
+                .into_iter()
+                .for_each(|value| verdict.set(&PATH, value));
+            if lost_its_annotation {
+                verdict.warn(&format!(
+                    "spec.networking stays without {ALLOW_FROM}, so that traffic goes on. To remove it, run: \
+                     kubectl patch targetgroupbinding NAME --type=merge -p '{{\"spec\":{{\"networking\":null}}}}'"
+                ));
+            }
+            return Ok(());
+        }
+        Plan::LookUp { ports, given } => (ports, given),
+    };
+    let stored_arn = request.stored_with_arn().map(|(_, arn)| arn.clone());
+    let Some(arn) = stored_arn.or_else(|| GroupArn::parse(verdict.arn.as_deref()?)) else {
+        return Ok(());
+    };
+    let is_brought = matches!(given, Some((_, GivenBy::Create)));
+    let security_groups = match look_up(request, &arn, &ports, facts) {
+        Ok(Ok(security_groups)) => security_groups,
+        Ok(Err(NoSecurityGroups::NotInService)) if is_brought => return Ok(()),
+        // The binding that it replaces has been deleted, and the watcher will report a stale rule.
+        Ok(Err(_)) if is_brought && request.binding.is_made_by_rebind() => return Ok(()),
+        Err(Stop::Denied(denial))
+            if is_brought && request.binding.is_made_by_rebind() && denial.is_about_aws() =>
+        {
+            return Ok(());
+        }
+        Ok(Err(why)) => {
+            return Err(
+                Denial::new(Cause::Unusable, networking::no_security_groups(&arn, &why)).into(),
+            );
+        }
+        Err(stop) => return Err(stop),
+    };
+    let rule = Rule {
+        security_groups,
+        ports,
+    };
+    match given {
+        Some((given, _)) if given.allows_the_same(&rule) => return Ok(()),
+        Some((given, GivenBy::Manifest)) => {
+            return Err(invalid(format!(
+                "the annotation and the field disagree: spec.networking allows {}, but {ALLOW_FROM} means {}. Remove spec.networking, or make both mean the same.",
+                given.in_words(), rule.in_words()
+            )).into());
+        }
+        Some((_, GivenBy::Create)) => verdict.warn(&format!(
+            "spec.networking held another rule than {ALLOW_FROM} means now, and has been replaced"
+        )),
+        None => {}
+    }
+    verdict.set(&PATH, rule.to_json());
+    if verdict.outcome == Outcome::Untouched {
+        verdict.outcome = Outcome::Resolved;
+    }
+    Ok(())
+}
+
+fn look_up(
+    request: &BindingRequest<'_>,
+    arn: &GroupArn,
+    ports: &[Port],
+    facts: &mut Facts,
+) -> Result<Result<Vec<String>, NoSecurityGroups>, Stop> {
+    let role = request.binding.role().map_err(SelectorError::from)?;
+    let role = role.as_ref();
+    let asked = format!("the load balancers of target group {}", Quoted(arn.name()));
+    check_policy(request, role, arn, &asked, facts)?;
+    let group = facts
+        .group(role, arn)?
+        .map_err(|failure| Stop::aws(facts, role, &asked, &failure))?;
+    let Some(group) = group else {
+        return Ok(Err(NoSecurityGroups::NotInService));
+    };
+    check_ports_fit(&group, ports)?;
+    // All are asked for before any is read, so that they are looked up together.
+    let answers: Vec<_> = group
+        .load_balancers
+        .iter()
+        .map(|arn| facts.load_balancers.get(role, arn.clone()))
+        .collect();
+    let mut load_balancers = Vec::new();
+    for answer in answers {
+        load_balancers.extend(answer?.map_err(|failure| Stop::aws(facts, role, &asked, &failure))?);
+    }
+    Ok(load_balancer::security_groups(load_balancers.iter()))
+}
+
+/// The policy's own webhook comes too late to keep this lookup from a literal ARN or a role that it refuses.
+fn check_policy(
+    request: &BindingRequest<'_>,
+    role: Option<&Role>,
+    arn: &GroupArn,
+    asked: &str,
+    facts: &mut Facts,
+) -> Result<(), Stop> {
+    let refuses_role = request
+        .enforced_policy()
+        .is_some_and(|policy| policy.refuses_role(request.claimant()));
+    let judgement = match request.judge(arn.name(), None) {
+        _ if refuses_role => Judgement::Refused,
+        _ if request.already_holds(arn) => Judgement::Allowed,
+        Judgement::NeedsTags => {
+            let tags = facts
+                .group_tags
+                .get(role, (arn.clone(), Need::ForVerdict))?
+                .map_err(|failure| Stop::aws(facts, role, asked, &failure))?;
+            request.judge(arn.name(), Some(&tags))
+        }
+        judgement => judgement,
+    };
+    if judgement == Judgement::Allowed {
+        Ok(())
+    } else {
+        Err(request
+            .policy_denial(format!("target group {}", Quoted(arn.name())))
+            .into())
+    }
+}
+
+fn check_ports_fit(group: &Group, ports: &[Port]) -> Result<(), Denial> {
+    let named = ports.iter().find(|port| matches!(port.id, PortId::Name(_)));
+    match named.filter(|_| group.target_type.as_deref() == Some("instance")) {
+        None => Ok(()),
+        Some(port) => Err(Denial::new(
+            Cause::Unusable,
+            format!(
+                "annotation {ALLOW_FROM} has the named port {}, but target group {} in {} has target type \"instance\", \
+             and nodes have no named ports. Give the Service's node port as a number, or all.",
+                Quoted(&port.to_string()),
+                Quoted(group.name()),
+                group.arn.whereabouts()
+            ),
+        )),
+    }
+}

@@ -14,7 +14,7 @@ use crate::resources::target_group::GroupArn;
 use crate::resources::{Role, TagSelector};
 use crate::watch;
 
-/// Lets a TargetGroupBinding give its target group's name or tags, and fills in the ARN.
+/// Fills in target groups, certificates and security groups, so that charts hold no AWS identifier.
 #[derive(Parser)]
 #[command(version, max_term_width = 100)]
 pub struct Cli {
@@ -29,9 +29,9 @@ pub enum Command {
     /// Give the webhook's verdict on manifests, with AWS credentials and no cluster
     #[command(after_help = CHECK_HELP)]
     Check(CheckArgs),
-    /// Compare each binding in the cluster with AWS now
+    /// Compare each binding, certificate and security group in the cluster with AWS now
     #[command(
-        after_help = "Exits 0 if every binding is Current, 1 if any is not, 2 if the cluster could not be read."
+        after_help = "Exits 0 if every row is Current, 1 if any is not, 2 if the cluster could not be read."
     )]
     Status(StatusArgs),
     /// Copy a target group's targets into its replacement, before the listener moves
@@ -160,7 +160,7 @@ pub struct TlsArgs {
 #[derive(Args)]
 #[command(next_help_heading = "After admission")]
 pub struct WatchArgs {
-    /// Report bindings whose target group was replaced or is missing
+    /// Report target groups, certificates and security groups that were replaced or are missing
     #[arg(long, env = "ARNHOOK_WATCH", value_parser = BoolishValueParser::new())]
     pub watch: bool,
     /// Time between sweeps
@@ -180,15 +180,19 @@ pub struct WatchArgs {
     /// Most retargets off a group in service in any ten minutes; other rebinds never wait
     #[arg(long, env = "ARNHOOK_REBIND_LIMIT", default_value_t = 10, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     pub rebind_limit: u16,
+    /// Fill in new certificates and security groups without a deploy; implies --watch
+    #[arg(long, env = "ARNHOOK_FOLLOW", value_parser = BoolishValueParser::new())]
+    pub follow: bool,
 }
 
 impl WatchArgs {
     /// `None` if nothing is to be watched.
     pub fn settings(&self) -> Option<watch::Settings> {
-        (self.watch || self.rebind).then(|| watch::Settings {
+        (self.watch || self.rebind || self.follow).then(|| watch::Settings {
             interval: self.watch_interval,
             lease: self.lease.clone(),
             rebind: self.rebind,
+            follow: self.follow,
             rebind_limit: self.rebind_limit,
         })
     }

@@ -6,12 +6,14 @@ use std::time::Duration;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
 use kube::config::KubeConfigOptions;
+use kube::core::PartialObjectMeta;
 use kube::core::Status;
 use kube::{Api, Client, Config, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::kinds::binding::{BindingApi, KIND, PLURAL};
+use crate::kinds::Kind;
+use crate::kinds::binding::{BindingApi, PLURAL};
 use crate::text::root_cause;
 
 /// Room for every webhook on a binding to use its own time limit.
@@ -98,11 +100,27 @@ where
     call(api.patch(&object.name_any(), &params, &Patch::Apply(object))).await
 }
 
-pub fn binding_resource(binding_api: BindingApi) -> ApiResource {
+pub fn resource(kind: Kind) -> ApiResource {
+    let (group, version) = kind.group_and_version();
     ApiResource::from_gvk_with_plural(
-        &GroupVersionKind::gvk(binding_api.group(), binding_api.version(), KIND),
-        PLURAL,
+        &GroupVersionKind::gvk(group, version, kind.name()),
+        kind.plural(),
     )
+}
+
+pub fn binding_resource(binding_api: BindingApi) -> ApiResource {
+    resource(Kind::Binding(binding_api))
+}
+
+/// An object without its spec and status, which the API server then does not send.
+pub type MetadataOnly = PartialObjectMeta<DynamicObject>;
+
+/// The metadata of the objects of one namespace, or of all.
+pub fn metadata(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<MetadataOnly> {
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource(kind)),
+        None => Api::all_with(client.clone(), &resource(kind)),
+    }
 }
 
 /// The bindings of one namespace, or of all.
@@ -131,6 +149,8 @@ pub async fn has_bindings(client: &Client, binding_api: BindingApi) -> Result<bo
 /// The entry that resolves names. Its name is the same in every installation.
 pub const WEBHOOK: &str = "resolve.arnhook.dev";
 
+pub const CERTIFICATE_WEBHOOK: &str = "certificates.arnhook.dev";
+
 /// The namespace that arnhook runs in, as its registration gives it. For a user who may not read that, the usual one.
 pub async fn install_namespace(client: &Client) -> String {
     let api: Api<MutatingWebhookConfiguration> = Api::all(client.clone());
@@ -147,15 +167,18 @@ pub async fn install_namespace(client: &Client) -> String {
     service.map_or_else(|| "arnhook".to_owned(), |service| service.namespace)
 }
 
-/// Every object, a page at a time.
-pub async fn list<T>(
-    api: &Api<DynamicObject>,
-    read: impl Fn(&DynamicObject) -> T,
-) -> Result<Vec<T>, ClusterError> {
+/// What `read` makes of every object, a page at a time.
+pub async fn list<K, T>(
+    api: &Api<K>,
+    read: impl Fn(&K) -> Option<T>,
+) -> Result<Vec<T>, ClusterError>
+where
+    K: Resource + Clone + Debug + DeserializeOwned,
+{
     let (mut params, mut items) = (ListParams::default().limit(250), Vec::new());
     loop {
         let page = call(api.list(&params)).await?;
-        items.extend(page.items.iter().map(&read));
+        items.extend(page.items.iter().filter_map(&read));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
             return Ok(items);

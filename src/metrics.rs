@@ -47,6 +47,8 @@ pub struct Metrics {
     rebinds: Family<Labels<1>, Counter>,
     rebinds_pending: Family<Labels<0>, Gauge>,
     stale_bindings: Family<StaleBinding, Gauge>,
+    references: Family<Labels<2>, Gauge>,
+    follows: Family<Labels<1>, Counter>,
     /// The series that `stale_bindings` holds.
     stale_series: Mutex<HashSet<StaleBinding>>,
 }
@@ -145,6 +147,18 @@ impl Default for Metrics {
                 "1 for a binding that is not Current",
                 Family::default(),
             ),
+            references: add(
+                r,
+                "references",
+                "Certificates and security group rules by state, on the replica that watches",
+                Family::default(),
+            ),
+            follows: add(
+                r,
+                "follows",
+                "Attempts to follow a reference, by result",
+                Family::default(),
+            ),
             stale_series: Mutex::default(),
             registry,
         }
@@ -222,6 +236,16 @@ impl Metrics {
             .set(i64::try_from(count).unwrap_or(i64::MAX));
     }
 
+    pub fn references(&self, kind: &'static str, state: &'static str, count: usize) {
+        self.references
+            .get_or_create(&[("kind", kind), ("state", state)])
+            .set(i64::try_from(count).unwrap_or(i64::MAX));
+    }
+
+    pub fn follow(&self, result: &'static str) {
+        self.follows.get_or_create(&[("result", result)]).inc();
+    }
+
     pub fn last_sweep(&self, unix_seconds: i64) {
         self.last_sweep.get_or_create(&[]).set(unix_seconds);
     }
@@ -248,6 +272,7 @@ impl Metrics {
     /// Withdraws the watcher's figures, so that a sum over replicas counts each binding once.
     pub fn stopped_watching(&self) {
         self.bindings.clear();
+        self.references.clear();
         self.last_sweep.clear();
         self.rebinds_pending.clear();
         self.stale_bindings(std::iter::empty());

@@ -1,11 +1,12 @@
-//! Kubernetes Events on bindings.
+//! Kubernetes Events.
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Client;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 
-use crate::cluster::call;
-use crate::kinds::binding::{BindingApi, KIND, Stored};
+use crate::cluster::{self, call};
+use crate::kinds::Kind;
+use crate::kinds::binding::Stored;
 
 const MAX_NOTE_BYTES: usize = 1024;
 
@@ -18,6 +19,9 @@ pub enum Reason {
     RebindDeferred,
     RebindFailed,
     Rebound,
+    CertificateReplaced,
+    CertificateMissing,
+    SecurityGroupsChanged,
 }
 
 impl Reason {
@@ -39,9 +43,9 @@ pub struct Events {
     reporter: Reporter,
 }
 
-/// The binding that an Event is about.
+/// The object that an Event is about.
 pub struct Regarding<'a> {
-    pub binding_api: BindingApi,
+    pub kind: Kind,
     pub namespace: &'a str,
     pub name: &'a str,
     pub uid: &'a str,
@@ -50,7 +54,7 @@ pub struct Regarding<'a> {
 impl<'a> From<&'a Stored> for Regarding<'a> {
     fn from(binding: &'a Stored) -> Self {
         Self {
-            binding_api: binding.binding_api,
+            kind: Kind::Binding(binding.binding_api),
             namespace: &binding.namespace,
             name: &binding.name,
             uid: &binding.uid,
@@ -73,15 +77,15 @@ impl Events {
     /// `false` if it could not be sent.
     pub async fn send(&self, regarding: Regarding<'_>, reason: Reason, note: &str) -> bool {
         let Regarding {
-            binding_api,
+            kind,
             namespace,
             name,
             uid,
         } = regarding;
         tracing::info!(reason = reason.name(), namespace, name, note, "event");
         let reference = ObjectReference {
-            api_version: Some(format!("{}/{}", binding_api.group(), binding_api.version())),
-            kind: Some(KIND.to_owned()),
+            api_version: Some(cluster::resource(kind).api_version),
+            kind: Some(kind.name().to_owned()),
             namespace: Some(namespace.to_owned()),
             name: Some(name.to_owned()),
             uid: Some(uid.to_owned()),

@@ -6,6 +6,7 @@ mod inventory;
 mod lease;
 mod pace;
 mod rebind;
+mod references;
 mod report;
 mod sweep;
 
@@ -15,12 +16,14 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::Client;
+use kube::api::DynamicObject;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use events::Reason;
 pub use rebind::Records;
+pub use references::{read_reference, sweep_and_confirm};
 pub use sweep::sweep_once;
 
 use self::account::{AccountWatcher, Assignment};
@@ -31,8 +34,10 @@ use self::rebind::Rebinder;
 use self::report::Reporter;
 use self::sweep::Watched;
 use crate::aws::Aws;
-use crate::kinds::binding::Stored;
+use crate::cluster;
+use crate::kinds::Kind;
 use crate::kinds::binding::state::Finding;
+use crate::kinds::binding::{BindingApi, Stored};
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
 use crate::resources::Role;
@@ -55,6 +60,7 @@ pub struct Settings {
     /// The Lease's name.
     pub lease: String,
     pub rebind: bool,
+    pub follow: bool,
     /// How many bindings may be moved off groups in service in ten minutes.
     pub rebind_limit: u16,
 }
@@ -148,16 +154,27 @@ impl Watcher {
                 rebinder.follow_records().await;
             }
         };
+        let mut bindings = Inventory::new(self.settings.interval);
+        for api in BindingApi::ALL {
+            let read = move |object: &DynamicObject| {
+                Some(Stored::read(api, object)).filter(|binding| !binding.is_being_deleted)
+            };
+            bindings.watch(
+                Kind::Binding(api),
+                cluster::bindings(&self.client, api, None),
+                read,
+            );
+        }
         tokio::join!(
-            self.supervise(&leader),
+            self.supervise(&leader, &bindings),
+            self.watch_references(&bindings, &events),
             leader.reporter.deliver(&events, notices),
             resume_rebinds
         );
     }
 
     /// Hands each binding to its role's task, so that a slow account holds up no other, and sets the gauges.
-    async fn supervise(&self, leader: &Arc<Leader>) {
-        let mut inventory = Inventory::start(&self.client, leader.interval);
+    async fn supervise(&self, leader: &Arc<Leader>, inventory: &Inventory<Stored>) {
         let mut tasks: HashMap<Option<Role>, AccountTask> = HashMap::new();
         loop {
             if let Some(bindings) = inventory.snapshot().await {

@@ -45,7 +45,11 @@ impl<'a> Watched<'a> {
 
 /// Why the binding's role must not be assumed, if the policy says so.
 pub fn refused_role(binding: &Stored, policy: Option<&Policy>) -> Option<String> {
-    let (namespace, role) = (binding.namespace.as_str(), binding.role()?.arn());
+    role_refusal(&binding.namespace, binding.role()?, policy)
+}
+
+pub fn role_refusal(namespace: &str, role: &Role, policy: Option<&Policy>) -> Option<String> {
+    let role = role.arn();
     policy?
         .refuses_role(Claimant {
             namespace,
@@ -85,7 +89,7 @@ impl<'a> Sweep<'a> {
         self.survey
             .groups()
             .iter()
-            .filter(|group| group.in_service)
+            .filter(|group| group.is_in_service())
             .map(|group| &group.arn)
             .collect()
     }

@@ -21,6 +21,7 @@ use super::managers;
 use super::record::{Record, Records};
 use crate::aws::Aws;
 use crate::cluster::{self, ClusterError, call};
+use crate::kinds::Kind;
 use crate::kinds::binding::state::{BoundGroup, Replacement};
 use crate::kinds::binding::{ARN_FIELD, BindingApi, REBIND_MANAGER, Stored};
 use crate::metrics::Metrics;
@@ -256,7 +257,7 @@ impl Steps {
             Some(arn) => groups
                 .get(&arn, deadline)
                 .await
-                .map(|group| group.is_some_and(|group| group.in_service)),
+                .map(|group| group.is_some_and(|group| group.is_in_service())),
             None => Ok(false),
         };
         let is_safe = !is_in_service(binding.bound.clone()).await?
@@ -478,7 +479,7 @@ impl Steps {
 
 fn regarding<'a>(record: &'a Record, uid: &'a str) -> Regarding<'a> {
     Regarding {
-        binding_api: BindingApi::Upstream,
+        kind: Kind::Binding(BindingApi::Upstream),
         namespace: &record.namespace,
         name: &record.name,
         uid,

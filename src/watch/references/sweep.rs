@@ -1,0 +1,139 @@
+//! Holding references against AWS, with calls that admissions can spare.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::future::join_all;
+use tokio::time::Instant;
+
+use crate::aws::Aws;
+use crate::kinds::reference::{Reference, Standing, Wanted};
+use crate::policy::Policy;
+use crate::resources::load_balancer::{self, NoSecurityGroups};
+use crate::resources::target_group::GroupArn;
+use crate::resources::{AwsError, Role};
+use crate::watch::sweep::role_refusal;
+
+/// For each group that exists.
+type SecurityGroups = HashMap<GroupArn, Result<Vec<String>, NoSecurityGroups>>;
+
+pub struct Swept {
+    /// One for each reference.
+    pub standings: Vec<Standing>,
+    pub acm_calls: usize,
+}
+
+async fn sweep(
+    aws: &Aws,
+    references: &[Arc<Reference>],
+    policy: Option<&Policy>,
+    deadline: Instant,
+) -> Swept {
+    let mut queries = HashSet::new();
+    let mut by_role: HashMap<Option<&Role>, Vec<&GroupArn>> = HashMap::new();
+    let refusal = |reference: &Reference, role: &Option<Role>| {
+        role_refusal(&reference.namespace, role.as_ref()?, policy)
+    };
+    for reference in references {
+        match &reference.wanted {
+            Ok(Wanted::Certificates(query)) => drop(queries.insert(query)),
+            Ok(Wanted::SecurityGroups { group, role }) if refusal(reference, role).is_none() => {
+                by_role.entry(role.as_ref()).or_default().push(group)
+            }
+            _ => {}
+        }
+    }
+    let own = aws.account(None);
+    let accounts = by_role
+        .into_iter()
+        .map(async |(role, arns)| (role, security_groups(aws, role, &arns, deadline).await));
+    let (certificates, accounts) = tokio::join!(
+        own.certificates
+            .survey(queries.into_iter().collect(), deadline),
+        join_all(accounts)
+    );
+    let accounts: HashMap<Option<&Role>, _> = accounts.into_iter().collect();
+    let judge = |reference: &Reference| match &reference.wanted {
+        Err(why) => Some(Standing::Unknown(why.clone())),
+        Ok(Wanted::Certificates(query)) => {
+            Some(reference.against_certificates(certificates.results.get(query)?))
+        }
+        Ok(Wanted::SecurityGroups { group, role }) => {
+            if let Some(refusal) = refusal(reference, role) {
+                return Some(Standing::Unknown(refusal));
+            }
+            Some(match accounts.get(&role.as_ref())? {
+                Ok(groups) => {
+                    let found = groups.get(group).cloned();
+                    reference.against_security_groups(
+                        group,
+                        found.unwrap_or(Err(NoSecurityGroups::NotInService)),
+                    )
+                }
+                Err(failure) => Standing::Unknown(failure.to_string()),
+            })
+        }
+    };
+    let unjudged = || Standing::Unknown(AwsError::TooSlow.to_string());
+    Swept {
+        standings: references
+            .iter()
+            .map(|reference| judge(reference).unwrap_or_else(unjudged))
+            .collect(),
+        acm_calls: certificates.calls,
+    }
+}
+
+/// The same, with a second sweep of each that seems stale unless it `was_known` to be. A deletion between two
+/// pages of a listing can hide what is still there.
+pub async fn sweep_and_confirm(
+    aws: &Aws,
+    references: &[Arc<Reference>],
+    policy: Option<&Policy>,
+    deadline: Instant,
+    was_known: impl Fn(&Reference, &Standing) -> bool,
+) -> Swept {
+    let mut swept = sweep(aws, references, policy, deadline).await;
+    let (doubtful, slots): (Vec<Arc<Reference>>, Vec<&mut Standing>) = references
+        .iter()
+        .zip(&mut swept.standings)
+        .filter(|(reference, standing)| {
+            matches!(standing, Standing::Replaced(_) | Standing::Missing(_))
+                && !was_known(reference, standing)
+        })
+        .map(|(reference, standing)| (reference.clone(), standing))
+        .unzip();
+    let second = sweep(aws, &doubtful, policy, deadline).await;
+    for (slot, standing) in slots.into_iter().zip(second.standings) {
+        *slot = standing;
+    }
+    swept
+}
+
+async fn security_groups(
+    aws: &Aws,
+    role: Option<&Role>,
+    arns: &[&GroupArn],
+    deadline: Instant,
+) -> Result<SecurityGroups, AwsError> {
+    let account = aws.account(role);
+    let mut groups = account.target_groups.read_groups(arns, deadline).await?;
+    let wanted: HashSet<&GroupArn> = arns.iter().copied().collect();
+    groups.retain(|group| wanted.contains(&group.arn));
+    let load_balancers: BTreeSet<String> = groups
+        .iter()
+        .flat_map(|group| group.load_balancers.iter().cloned())
+        .collect();
+    let found = account
+        .load_balancers
+        .survey(&Vec::from_iter(load_balancers), deadline)
+        .await?;
+    let of_each = groups.into_iter().map(|group| {
+        let load_balancers = group.load_balancers.iter().filter_map(|arn| found.get(arn));
+        (
+            group.arn.clone(),
+            load_balancer::security_groups(load_balancers),
+        )
+    });
+    Ok(of_each.collect())
+}

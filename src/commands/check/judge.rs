@@ -3,38 +3,56 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
+use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::report::{Entry, Grade};
 use crate::admission;
-use crate::aws::Aws;
-use crate::kinds::binding::BindingApi;
-use crate::kinds::service::{self, load_balancer_name};
+use crate::aws::{Aws, NoRegion, RateLimit};
+use crate::kinds::annotations::PREFIX;
+use crate::kinds::service::load_balancer_name;
 use crate::kinds::view::{to_json, type_name};
 use crate::kinds::{Kind, Phase, Request, Settings};
 use crate::policy::Policy;
+use crate::resources::Facts;
 use crate::text::Quoted;
 use crate::verdict::Verdict;
 
 pub struct Judge {
-    pub aws: Aws,
+    /// Loaded by the first object that needs it.
+    pub aws: OnceCell<Aws>,
+    pub rate_limit: RateLimit,
     pub policy: Option<Policy>,
     pub settings: Settings,
     pub deadline: Instant,
 }
 
+/// Whether the registration would send us such an object.
+pub fn concerns_us(kind: Kind, object: &Value) -> bool {
+    let mut keys = object["metadata"]["annotations"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys);
+    let is_ours = |key: &String| {
+        key.starts_with(PREFIX)
+            || (kind == Kind::Service && load_balancer_name::ANNOTATIONS.contains(&key.as_str()))
+    };
+    matches!(kind, Kind::Binding(_)) || keys.any(is_ours)
+}
+
 impl Judge {
     /// The entry filled in, and the object as the webhook would patch it.
-    pub async fn binding(
+    pub async fn object(
         self: Arc<Self>,
-        binding_api: BindingApi,
+        kind: Kind,
         mut object: Value,
         mut entry: Entry,
-    ) -> (Entry, Option<Value>) {
-        if let Some(refusal) = refusal_of_name(&object).or_else(|| refusal_of_metadata(&object)) {
+    ) -> Result<(Entry, Option<Value>), NoRegion> {
+        let bad_name = refusal_of_name(&object).filter(|_| matches!(kind, Kind::Binding(_)));
+        if let Some(refusal) = bad_name.or_else(|| refusal_of_metadata(&object)) {
             entry.deny("invalid", refusal);
-            return (entry, None);
+            return Ok((entry, None));
         }
         // The API server reads an annotation with no value as an empty one.
         let annotations = object
@@ -47,11 +65,12 @@ impl Judge {
             .for_each(|(_, value)| *value = "".into());
         entry.is_shareable = object["spec"]["multiClusterTargetGroup"] == true;
         let namespace = entry.namespace.clone();
-        let kind = Kind::Binding(binding_api);
-        let mutated = self.decide(kind, Phase::Mutate, &object, &namespace).await;
+        let mutated = self
+            .decide(kind, Phase::Mutate, &object, &namespace)
+            .await?;
         entry.note(&mutated);
         if entry.result != Grade::Pass {
-            return (entry, None);
+            return Ok((entry, None));
         }
         let patch = mutated.patch();
         if let Some(Err(error)) = patch
@@ -59,17 +78,23 @@ impl Judge {
             .map(|patch| json_patch::patch(&mut object, patch))
         {
             entry.deny("invalid", error.to_string());
-            return (entry, None);
+            return Ok((entry, None));
         }
         entry.note(
             &self
                 .decide(kind, Phase::Validate, &object, &namespace)
-                .await,
+                .await?,
         );
-        (entry, patch.map(|_| object))
+        Ok((entry, patch.map(|_| object)))
     }
 
-    async fn decide(&self, kind: Kind, phase: Phase, object: &Value, namespace: &str) -> Verdict {
+    async fn decide(
+        &self,
+        kind: Kind,
+        phase: Phase,
+        object: &Value,
+        namespace: &str,
+    ) -> Result<Verdict, NoRegion> {
         let (object, policy) = (&to_json(object), self.policy.as_ref());
         let request = Request {
             object,
@@ -79,28 +104,15 @@ impl Judge {
             policy,
             settings: &self.settings,
         };
-        admission::decide(&self.aws, kind, phase, &request, self.deadline).await
+        if let Ok(verdict) = kind.judge(phase, &request, &mut Facts::default()) {
+            return Ok(verdict);
+        }
+        let aws = self
+            .aws
+            .get_or_try_init(|| Aws::load(self.rate_limit, Arc::default()))
+            .await?;
+        Ok(admission::decide(aws, kind, phase, &request, self.deadline).await)
     }
-}
-
-/// An entry for a Service, if there is anything to say about its load balancer's name.
-pub fn service(object: &Value, mut entry: Entry, settings: &Settings) -> Option<Entry> {
-    let asks_for_name = load_balancer_name::ANNOTATIONS
-        .iter()
-        .any(|key| !object["metadata"]["annotations"][key].is_null());
-    let request = Request {
-        object: &to_json(object),
-        stored: None,
-        namespace: "",
-        user: "",
-        policy: None,
-        settings,
-    };
-    match refusal_of_metadata(object).filter(|_| asks_for_name) {
-        Some(refusal) => entry.deny("invalid", refusal),
-        None => entry.note(&service::validate(&request)),
-    }
-    (entry.result != Grade::Pass || !entry.warnings.is_empty()).then_some(entry)
 }
 
 fn refusal_of_name(object: &Value) -> Option<String> {

@@ -6,13 +6,15 @@ use serde_json::Value;
 use super::input::{Document, InputError};
 use crate::commands::Exit;
 use crate::commands::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
-use crate::verdict::{Cause, Verdict};
+use crate::kinds::Kind;
+use crate::verdict::Verdict;
 
 #[derive(Default, Serialize)]
 pub struct Report {
     pub bindings: Vec<Entry>,
-    /// Only those that there is something to say about.
-    pub services: Vec<Entry>,
+    /// Of these two, only those that ask for certificates, or that there is something to say about.
+    services: Vec<Entry>,
+    ingresses: Vec<Entry>,
     pub errors: Vec<InputError>,
 }
 
@@ -71,7 +73,7 @@ impl Entry {
         self.arn = self.arn.take().or_else(|| verdict.arn.clone());
         if let Some(denial) = verdict.denial() {
             self.deny(denial.cause().as_str(), denial.message().to_owned());
-            if let Cause::AwsRefused | Cause::AwsUnavailable = denial.cause() {
+            if denial.is_about_aws() {
                 self.result = Grade::Unknown;
             }
         }
@@ -116,16 +118,40 @@ impl Entry {
 }
 
 impl Report {
+    pub fn add(&mut self, kind: Kind, entry: Entry) {
+        let is_of_note =
+            entry.selector.is_some() || entry.result != Grade::Pass || !entry.warnings.is_empty();
+        match kind {
+            Kind::Binding(_) => self.bindings.push(entry),
+            Kind::Ingress => self.ingresses.extend(is_of_note.then_some(entry)),
+            Kind::Service => self.services.extend(is_of_note.then_some(entry)),
+        }
+    }
+
+    /// Every entry, with the word for its kind.
+    fn entries(&self) -> impl Iterator<Item = (&'static str, &Entry)> {
+        let kinds = [
+            ("binding", &self.bindings),
+            ("Service", &self.services),
+            ("Ingress", &self.ingresses),
+        ];
+        kinds
+            .into_iter()
+            .flat_map(|(kind, entries)| entries.iter().map(move |entry| (kind, entry)))
+    }
+
+    fn with_certificates(&self) -> impl Iterator<Item = (&'static str, &Entry)> {
+        self.entries()
+            .skip(self.bindings.len())
+            .filter(|(_, entry)| entry.selector.is_some())
+    }
+
     pub fn exit(&self) -> Exit {
-        let exits = self
-            .bindings
-            .iter()
-            .chain(&self.services)
-            .map(|entry| match entry.result {
-                Grade::Pass => Exit::Passed,
-                Grade::Denied => Exit::Failed,
-                Grade::Unknown => Exit::CouldNotTell,
-            });
+        let exits = self.entries().map(|(_, entry)| match entry.result {
+            Grade::Pass => Exit::Passed,
+            Grade::Denied => Exit::Failed,
+            Grade::Unknown => Exit::CouldNotTell,
+        });
         exits
             .chain(self.errors.iter().map(|_| Exit::CouldNotTell))
             .max()
@@ -133,21 +159,29 @@ impl Report {
     }
 
     pub fn table(&self) -> std::io::Result<String> {
-        if self.bindings.is_empty() {
-            return Ok(String::new());
-        }
-        let row = |entry: &Entry| {
+        let row = |name: String, entry: &Entry| {
             [
                 entry.painted_result(),
-                plain(&entry.qualified_name()),
+                plain(&name),
                 cell(entry.selector.as_deref()),
                 cell(entry.arn.as_deref()),
             ]
         };
-        Ok(table(
-            ["RESULT", "BINDING", "SELECTOR", "ARN"],
-            self.bindings.iter().map(row),
-        )? + "\n")
+        let mut text = String::new();
+        if !self.bindings.is_empty() {
+            let rows = self
+                .bindings
+                .iter()
+                .map(|entry| row(entry.qualified_name(), entry));
+            text += &(table(["RESULT", "BINDING", "SELECTOR", "ARN"], rows)? + "\n");
+        }
+        if self.with_certificates().next().is_some() {
+            let rows = self
+                .with_certificates()
+                .map(|(kind, entry)| row(format!("{kind} {}", entry.qualified_name()), entry));
+            text += &(table(["RESULT", "OBJECT", "SELECTOR", "CERTIFICATES"], rows)? + "\n");
+        }
+        Ok(text)
     }
 
     /// Every error, denial and warning, and a last line that sums up.
@@ -166,42 +200,45 @@ impl Report {
                 )
             },
         );
-        let bindings = self
-            .bindings
-            .iter()
-            .flat_map(|entry| entry.details("binding"));
-        let services = self
-            .services
-            .iter()
-            .flat_map(|entry| entry.details("Service"));
-        errors
-            .chain(bindings)
-            .chain(services)
-            .chain([self.summary()])
-            .collect()
+        let entries = self.entries().flat_map(|(kind, entry)| entry.details(kind));
+        errors.chain(entries).chain([self.summary()]).collect()
     }
 
     fn summary(&self) -> String {
-        let count = |result: Grade| {
-            self.bindings
-                .iter()
-                .filter(|entry| entry.result == result)
-                .count()
-        };
-        let unread = if self.errors.is_empty() {
-            ""
-        } else {
-            " Some input could not be read."
-        };
-        match self.bindings.len() {
-            0 => format!("No TargetGroupBinding was found in the input.{unread}\n"),
-            total => format!(
-                "{total} {}: {} passed, {} denied, {} unknown.{unread}\n",
-                if total == 1 { "binding" } else { "bindings" },
-                count(Grade::Pass),
-                count(Grade::Denied),
-                count(Grade::Unknown)
+        let certificates: Vec<&Entry> = self.with_certificates().map(|(_, entry)| entry).collect();
+        let counts = [
+            tally(["binding", "bindings"], &Vec::from_iter(&self.bindings)),
+            tally(
+                ["object with certificates", "objects with certificates"],
+                &certificates,
             ),
+        ];
+        let mut sentences: Vec<String> = counts.into_iter().flatten().collect();
+        if sentences.is_empty() {
+            sentences.push("No TargetGroupBinding was found in the input.".to_owned());
         }
+        if !self.errors.is_empty() {
+            sentences.push("Some input could not be read.".to_owned());
+        }
+        sentences.join(" ") + "\n"
     }
+}
+
+fn tally([one, many]: [&str; 2], entries: &[&Entry]) -> Option<String> {
+    let count = |result: Grade| {
+        entries
+            .iter()
+            .filter(|entry| entry.result == result)
+            .count()
+    };
+    let noun = if entries.len() == 1 { one } else { many };
+    (!entries.is_empty()).then(|| {
+        format!(
+            "{} {noun}: {} passed, {} denied, {} unknown.",
+            entries.len(),
+            count(Grade::Pass),
+            count(Grade::Denied),
+            count(Grade::Unknown)
+        )
+    })
 }

@@ -2,6 +2,7 @@
 
 mod installation;
 mod probe;
+mod references;
 
 use super::table::{BAD, DOUBTFUL, GOOD, paint, plain};
 use super::{Error, Exit, print_styled};
@@ -95,6 +96,10 @@ pub async fn run(args: DoctorArgs) -> Result<Exit, Error> {
             probe
                 .run(args.target_group.as_deref(), &mut findings)
                 .await?;
+        }
+        // It takes the same path, so it would only repeat a failure.
+        if is_registered && findings.failures == 0 {
+            findings.add(references::certificates(&client, namespace).await)?;
         }
     }
     Ok(if findings.failures == 0 {

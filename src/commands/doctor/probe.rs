@@ -4,7 +4,7 @@ use kube::Client;
 use kube::api::{DynamicObject, PostParams};
 use serde_json::json;
 
-use super::{Check, Findings, installation};
+use super::{Check, Findings, installation, references};
 use crate::cluster::{self, ClusterError, WEBHOOK, call};
 use crate::commands::Error;
 use crate::kinds::binding::{BindingApi, annotations};
@@ -18,7 +18,7 @@ pub struct Probe<'a> {
     pub namespace: &'a str,
 }
 
-enum Reply {
+pub enum Reply {
     /// arnhook asked AWS, and there is no such group in this account and region.
     NotFound {
         scope: AwsScope,
@@ -40,7 +40,7 @@ impl Probe<'_> {
     ) -> Result<(), Error> {
         // A group that cannot exist: only arnhook, having heard from AWS, answers "not found".
         let absent = format!("arnhook-doctor-{:08x}", fastrand::u32(..));
-        let scope = match self.dry_run(annotations::NAME, &absent).await {
+        let scope = match self.dry_run(&[(annotations::NAME, &absent)]).await {
             Reply::NotFound { scope, .. } => scope,
             other => return findings.add(self.unexpected(other)),
         };
@@ -48,7 +48,7 @@ impl Probe<'_> {
             "a dry-run {} binding reaches arnhook, and AWS in {scope}",
             self.binding_api.group()
         )))?;
-        findings.add(match self.dry_run(annotations::TAGS, &format!("arnhook-doctor={absent}")).await {
+        findings.add(match self.dry_run(&[(annotations::TAGS, &format!("arnhook-doctor={absent}"))]).await {
             Reply::NotFound { without_hints: None, .. } => Check::Ok("lookups by tags work".to_owned()),
             Reply::NotFound { without_hints: Some(why), .. } => Check::failed(
                 format!("lookups by tags work, but are slow to start and to see a retag: {why}"),
@@ -61,7 +61,9 @@ impl Probe<'_> {
         let Some(name) = known_group else {
             return Ok(());
         };
-        findings.add(match self.dry_run(annotations::NAME, name).await {
+        let reply = self.dry_run(&[(annotations::NAME, name)]).await;
+        let is_found = matches!(reply, Reply::Passed(_));
+        findings.add(match reply {
             Reply::Passed(None) => Check::Ok(format!("a binding for {} is admitted", Quoted(name))),
             Reply::Passed(Some(refusal)) => Check::Ok(format!(
                 "arnhook finds {}; a later step says: {refusal}",
@@ -78,7 +80,14 @@ impl Probe<'_> {
                 "try another group or namespace",
             ),
             Reply::Broken(check) => check,
-        })
+        })?;
+        if is_found && self.binding_api == BindingApi::Upstream {
+            let reply = self
+                .dry_run(&[(annotations::NAME, name), (annotations::ALLOW_FROM, "all")])
+                .await;
+            findings.add(references::security_groups(self.client, reply).await)?;
+        }
+        Ok(())
     }
 
     async fn region(&self, scope: &AwsScope) -> Check {
@@ -121,12 +130,17 @@ impl Probe<'_> {
         }
     }
 
-    async fn dry_run(&self, annotation: &str, value: &str) -> Reply {
+    async fn dry_run(&self, annotations: &[(&str, &str)]) -> Reply {
         let mut binding = DynamicObject::new(
             "arnhook-doctor",
             &cluster::binding_resource(self.binding_api),
         );
-        binding.metadata.annotations = Some([(annotation.to_owned(), value.to_owned())].into());
+        binding.metadata.annotations = Some(
+            annotations
+                .iter()
+                .map(|&(key, value)| (key.into(), value.into()))
+                .collect(),
+        );
         binding.data = json!({"spec": {"serviceRef": {"name": "arnhook-doctor", "port": 80}}});
         let api = cluster::bindings(self.client, self.binding_api, Some(self.namespace));
         match call(api.create(
@@ -139,16 +153,16 @@ impl Probe<'_> {
         .await
         {
             Ok(_) => Reply::Passed(None),
-            Err(error) => read_refusal(&error),
+            Err(error) => read_refusal(&error, WEBHOOK),
         }
     }
 }
 
-fn read_refusal(error: &ClusterError) -> Reply {
+pub fn read_refusal(error: &ClusterError, webhook: &str) -> Reply {
     let message = error.to_string();
-    if let Some((_, denial)) = message.split_once(&format!("\"{WEBHOOK}\" denied the request: ")) {
+    if let Some((_, denial)) = message.split_once(&format!("\"{webhook}\" denied the request: ")) {
         read_denial(error, denial)
-    } else if message.contains(&format!("failed calling webhook \"{WEBHOOK}\"")) {
+    } else if message.contains(&format!("failed calling webhook \"{webhook}\"")) {
         Reply::Broken(read_failed_call(&message))
     } else if message.contains("webhook") || error.code() == Some(422) {
         Reply::Passed(Some(message))

@@ -11,6 +11,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::limits::Room;
+use crate::kinds::Kind;
+use crate::kinds::binding::KIND;
 
 #[derive(Debug, Serialize)]
 pub struct InputError {
@@ -78,6 +80,27 @@ impl Document {
                 .map_err(io::Error::other)?,
         };
         Ok(format!("---\n{text}"))
+    }
+}
+
+/// `None` for a kind that arnhook has no rules for.
+pub fn kind_of(object: &Value) -> Result<Option<Kind>, String> {
+    let api_version = object["apiVersion"].as_str().unwrap_or_default();
+    let name = object["kind"].as_str().unwrap_or_default();
+    let group = if api_version == "v1" {
+        ""
+    } else {
+        api_version
+            .split('/')
+            .next()
+            .filter(|group| !group.is_empty())
+            .unwrap_or("none")
+    };
+    match Kind::of(group, name) {
+        None if name == KIND => Err(format!(
+            "a {KIND} has apiVersion {api_version:?}; it must be elbv2.k8s.aws/v1beta1 or eks.amazonaws.com/v1"
+        )),
+        kind => Ok(kind),
     }
 }
 

@@ -1,5 +1,7 @@
 //! `arnhook status`: one sweep, with the user's own kubeconfig and credentials.
 
+pub mod references;
+
 use std::collections::HashMap;
 use std::io::Write;
 use std::sync::Arc;
@@ -25,6 +27,7 @@ const REBINDING: &str = "Rebinding";
 #[derive(Serialize)]
 struct Report {
     bindings: Vec<Row>,
+    references: Vec<references::Row>,
 }
 
 #[derive(Serialize)]
@@ -58,7 +61,10 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
             has_crd = true;
             let api = cluster::bindings(&client, binding_api, namespace);
             bindings.extend(
-                cluster::list(&api, |object| Arc::new(Stored::read(binding_api, object))).await?,
+                cluster::list(&api, |object| {
+                    Some(Arc::new(Stored::read(binding_api, object)))
+                })
+                .await?,
             );
         }
     }
@@ -66,31 +72,53 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
     let mut rows = unfinished_rebinds(&client, args.install_namespace, &notes).await;
     rows.retain(|row| namespace.is_none_or(|namespace| row.namespace == namespace));
     bindings.retain(|binding| !rows.iter().any(|row| row.is_about(binding)));
-    if !bindings.is_empty() {
+    let mut references = references::list(&client, namespace).await?;
+    references.extend(
+        bindings
+            .iter()
+            .filter_map(|binding| binding.networking.clone()),
+    );
+    let mut report = Report {
+        bindings: rows,
+        references: Vec::new(),
+    };
+    if !bindings.is_empty() || !references.is_empty() {
         let aws = Aws::load(args.budget.rate_limit(), Arc::default()).await?;
-        let findings = watch::sweep_once(
-            &aws,
-            &bindings,
-            policy.as_ref(),
-            Instant::now() + args.timeout,
-        )
-        .await;
-        rows.extend(
-            bindings
-                .iter()
-                .zip(&findings)
-                .map(|(binding, finding)| Row::new(binding, finding, &notes)),
+        let (policy, deadline) = (policy.as_ref(), Instant::now() + args.timeout);
+        let (findings, swept) = tokio::join!(
+            watch::sweep_once(&aws, &bindings, policy, deadline),
+            watch::sweep_and_confirm(&aws, &references, policy, deadline, |_, _| false)
         );
+        let rows = bindings
+            .iter()
+            .zip(&findings)
+            .map(|(binding, finding)| Row::new(binding, finding, &notes));
+        report.bindings.extend(rows);
+        let rows = references
+            .iter()
+            .zip(&swept.standings)
+            .map(|(reference, standing)| references::Row::new(reference, standing));
+        report.references.extend(rows);
     }
 
-    let exit = if rows.iter().all(|row| row.state == State::Current.as_str()) {
+    let mut states = report
+        .bindings
+        .iter()
+        .map(|row| row.state)
+        .chain(report.references.iter().map(|row| row.state));
+    let exit = if states.all(|state| state == State::Current.as_str()) {
         Exit::Passed
     } else {
         Exit::Failed
     };
+    let tables = [
+        (!report.bindings.is_empty()).then(|| for_people(&report.bindings)),
+        (!report.references.is_empty()).then(|| references::for_people(&report.references)),
+    ];
+    let tables: Vec<String> = tables.into_iter().flatten().collect::<Result<_, _>>()?;
     match (args.output, namespace) {
-        (StatusOutput::Json, _) => print_json(&Report { bindings: rows })?,
-        _ if !rows.is_empty() => print_styled(&for_people(&rows)?)?,
+        (StatusOutput::Json, _) => print_json(&report)?,
+        _ if !tables.is_empty() => print_styled(&tables.join("\n"))?,
         _ if !has_crd => print_styled("The cluster has no TargetGroupBinding CRD.\n")?,
         (_, Some(namespace)) => {
             print_styled(&format!(
@@ -153,18 +181,17 @@ async fn unfinished_rebinds(
         Some(given) => given,
         None => cluster::install_namespace(client).await,
     };
-    let warn = |text: String| drop(writeln!(std::io::stderr(), "warning: {}", plain(&text)));
     let (records, unreadable) = Records::new(client, &install_namespace)
         .list()
         .await
         .unwrap_or_else(|error| {
-            warn(format!(
+            warn(&format!(
                 "unfinished rebinds are not shown, as their records could not be listed: {error}"
             ));
             Default::default()
         });
     for (config_map, error) in unreadable {
-        warn(format!(
+        warn(&format!(
             "the rebind record {install_namespace}/{config_map} cannot be read: {error}"
         ));
     }
@@ -225,17 +252,11 @@ fn for_people(rows: &[Row]) -> std::io::Result<String> {
         )
     };
     let cells = rows.iter().map(|row| {
-        let style = match row.state {
-            "Current" => GOOD,
-            "Replaced" | "Missing" => BAD,
-            _ => DOUBTFUL,
-        };
-        let state = paint(style, row.state);
         [
             plain(&row.namespace),
             plain(&row.name),
             cell(row.selector.as_deref()),
-            state,
+            painted_state(row.state),
             short(row.bound_arn.as_deref()),
             short(row.current_arn.as_deref()),
         ]
@@ -267,4 +288,17 @@ fn for_people(rows: &[Row]) -> std::io::Result<String> {
     } else {
         format!("{text}\n{reasons}")
     })
+}
+
+fn painted_state(state: &str) -> String {
+    let style = match state {
+        "Current" => GOOD,
+        "Replaced" | "Missing" => BAD,
+        _ => DOUBTFUL,
+    };
+    paint(style, state)
+}
+
+fn warn(text: &str) {
+    drop(writeln!(std::io::stderr(), "warning: {}", plain(text)));
 }

@@ -1,0 +1,123 @@
+//! The rows for certificates and security groups.
+
+use std::sync::Arc;
+
+use kube::Client;
+use serde::Serialize;
+
+use super::{painted_state, warn};
+use crate::cluster::{self, ClusterError};
+use crate::commands::table::{plain, table};
+use crate::kinds::Kind;
+use crate::kinds::reference::{Reference, Standing, Wanted};
+use crate::watch::read_reference;
+
+#[derive(Serialize)]
+pub struct Row {
+    kind: &'static str,
+    namespace: String,
+    name: String,
+    /// `None` for a security group rule, which goes by the binding's group.
+    selector: Option<String>,
+    pub state: &'static str,
+    held: Vec<String>,
+    current: Option<Vec<String>>,
+    reason: Option<String>,
+}
+
+impl Row {
+    pub fn new(reference: &Reference, standing: &Standing) -> Self {
+        Self {
+            kind: reference.kind.name(),
+            namespace: reference.namespace.clone(),
+            name: reference.name.clone(),
+            selector: match &reference.wanted {
+                Ok(Wanted::Certificates(query)) => Some(query.to_string()),
+                _ => None,
+            },
+            state: standing.state().as_str(),
+            held: reference.held.clone(),
+            current: match standing {
+                Standing::Current => Some(reference.held.clone()),
+                Standing::Replaced(current) => Some(current.clone()),
+                Standing::Missing(_) | Standing::Unknown(_) => None,
+            },
+            reason: reference.explain(standing, &reference.refresh_advice()),
+        }
+    }
+}
+
+/// The Ingresses or the Services that ask for certificates.
+pub async fn list_kind(
+    client: &Client,
+    kind: Kind,
+    namespace: Option<&str>,
+) -> Result<Vec<Arc<Reference>>, ClusterError> {
+    cluster::list(&cluster::metadata(client, kind, namespace), |object| {
+        read_reference(kind, object).map(Arc::new)
+    })
+    .await
+}
+
+/// A user who may not list a kind still gets the rest, and is told.
+pub async fn list(
+    client: &Client,
+    namespace: Option<&str>,
+) -> Result<Vec<Arc<Reference>>, ClusterError> {
+    let mut references = Vec::new();
+    for kind in Kind::WITH_CERTIFICATES {
+        match list_kind(client, kind, namespace).await {
+            Err(error) if error.code() == Some(403) => warn(&format!(
+                "the certificates of {} are not shown: {error}",
+                kind.plural()
+            )),
+            listed => references.extend(listed?),
+        }
+    }
+    Ok(references)
+}
+
+pub fn for_people(rows: &[Row]) -> std::io::Result<String> {
+    // What follows the last slash tells one certificate from another.
+    let short = |values: &[String]| {
+        let ends: Vec<&str> = values
+            .iter()
+            .filter_map(|value| value.rsplit('/').next())
+            .collect();
+        if ends.is_empty() {
+            "-".to_owned()
+        } else {
+            plain(&ends.join(","))
+        }
+    };
+    let cells = rows.iter().map(|row| {
+        [
+            plain(&row.namespace),
+            plain(&format!("{}/{}", row.kind, row.name)),
+            painted_state(row.state),
+            short(&row.held),
+            short(row.current.as_deref().unwrap_or_default()),
+        ]
+    });
+    let text = table(
+        ["NAMESPACE", "REFERENCE", "STATE", "HELD", "CURRENT"],
+        cells,
+    )?;
+    let reason = |row: &Row| {
+        Some(
+            plain(&format!(
+                "{} {}/{}: {}",
+                row.kind,
+                row.namespace,
+                row.name,
+                row.reason.as_ref()?
+            )) + "\n",
+        )
+    };
+    let reasons: String = rows.iter().filter_map(reason).collect();
+    Ok(if reasons.is_empty() {
+        text
+    } else {
+        format!("{text}\n{reasons}")
+    })
+}

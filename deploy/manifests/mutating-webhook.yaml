@@ -72,12 +72,35 @@ webhooks:
                 || ['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags'].exists(key,
                   (key in now) != (key in was) || (key in now && now[key] != was[key]))
                 || ((!has(object.metadata.finalizers) || size(object.metadata.finalizers) == 0)
-                  && (now != was || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})))))))
+                  && (now != was || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}))))))
+          || (request.operation == 'CREATE' ? (has(object.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in object.metadata.annotations))
+            : !has(oldObject.metadata.deletionTimestamp) && ((has(object.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in object.metadata.annotations))
+              ? [(has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})].exists(was, [object.metadata.annotations].exists(now,
+                  ['arnhook.dev/allow-from-load-balancer'].exists(key, (key in now) != (key in was) || (key in now && now[key] != was[key]))
+                  || ['arnhook.dev/refresh', 'arnhook.dev/followed'].exists(key,
+                    key in now && now[key] != '' && (!(key in was) || now[key] != was[key]))))
+                || [[(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0]].exists(was, was == '' || was !=
+                  [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0])
+              : (has(oldObject.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in oldObject.metadata.annotations))
+                && [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0] != ''
+                && [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0] == '')))
       - name: can-use-us
         expression: |-
           (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/') && (
             request.operation == 'CREATE' || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)
             || object.metadata.annotations[key] != oldObject.metadata.annotations[key]))
+          || (request.operation == 'UPDATE' && (has(oldObject.metadata.deletionTimestamp)
+            ? ((has(object.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in object.metadata.annotations))
+                || (has(oldObject.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in oldObject.metadata.annotations)))
+              && [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0] == ''
+              && [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0] != ''
+            : (has(oldObject.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in oldObject.metadata.annotations))
+              && !(has(object.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in object.metadata.annotations))))
+          || [[(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0]].exists(now,
+            type(now) == map && 'ingress' in now && type(now.ingress) == list
+            && (request.operation == 'CREATE' || now != [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0])
+            && now.ingress.exists(rule, has(rule.from) && rule.from.exists(peer,
+              has(peer.securityGroup) && has(peer.securityGroup.groupID) && !peer.securityGroup.groupID.matches('^sg-[0-9a-f]+$'))))
           || (request.operation == 'CREATE'
             ? request.kind.group == 'eks.amazonaws.com' || (has(object.spec.targetGroupName) && object.spec.targetGroupName != '')
             : ['targetType', 'ipAddressType', 'vpcID', 'targetGroupProtocol'].exists(field,
@@ -146,3 +169,102 @@ webhooks:
                   (key in now) != (key in was) || (key in now && now[key] != was[key]))
                 || ((!has(object.metadata.finalizers) || size(object.metadata.finalizers) == 0)
                   && (now != was || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}))))))
+          || (request.operation == 'CREATE' ? (has(object.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in object.metadata.annotations))
+            : !has(oldObject.metadata.deletionTimestamp) && ((has(object.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in object.metadata.annotations))
+              ? [(has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})].exists(was, [object.metadata.annotations].exists(now,
+                  ['arnhook.dev/allow-from-load-balancer'].exists(key, (key in now) != (key in was) || (key in now && now[key] != was[key]))
+                  || ['arnhook.dev/refresh', 'arnhook.dev/followed'].exists(key,
+                    key in now && now[key] != '' && (!(key in was) || now[key] != was[key]))))
+                || [[(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0]].exists(was, was == '' || was !=
+                  [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0])
+              : (has(oldObject.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in oldObject.metadata.annotations))
+                && [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0] != ''
+                && [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0] == ''))
+  # The same two for Ingresses and Services. Neither is called for one that has no annotation of ours.
+  - name: assist-certificates.arnhook.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    matchPolicy: Equivalent
+    clientConfig:
+      service:
+        name: arnhook
+        namespace: "arnhook"
+        path: /mutate
+        port: 443
+    rules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [ingresses]
+        scope: Namespaced
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [services]
+        scope: Namespaced
+    matchConditions:
+      - name: is-right-without-us
+        expression: |-
+          !(request.operation == 'CREATE' ? (has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))
+            : !has(oldObject.metadata.deletionTimestamp) && ((has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))
+              ? [(has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})].exists(was, [object.metadata.annotations].exists(now,
+                  ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, (key in now) != (key in was) || (key in now && now[key] != was[key]))
+                  || ['arnhook.dev/refresh', 'arnhook.dev/followed'].exists(key,
+                    key in now && now[key] != '' && (!(key in was) || now[key] != was[key]))))
+                || [[request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations && oldObject.metadata.annotations[key].trim() != '' ? oldObject.metadata.annotations[key] : '')[0]].exists(was, was == '' || was !=
+                  [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(object.metadata.annotations) && key in object.metadata.annotations && object.metadata.annotations[key].trim() != '' ? object.metadata.annotations[key] : '')[0])
+              : (has(oldObject.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in oldObject.metadata.annotations))
+                && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations && oldObject.metadata.annotations[key].trim() != '' ? oldObject.metadata.annotations[key] : '')[0] != ''
+                && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(object.metadata.annotations) && key in object.metadata.annotations && object.metadata.annotations[key].trim() != '' ? object.metadata.annotations[key] : '')[0] == ''))
+      - name: can-use-us
+        expression: |-
+          (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/') && (
+            request.operation == 'CREATE' || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)
+            || object.metadata.annotations[key] != oldObject.metadata.annotations[key]))
+          || (request.operation == 'UPDATE' && (has(oldObject.metadata.deletionTimestamp)
+            ? ((has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))
+                || (has(oldObject.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in oldObject.metadata.annotations)))
+              && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(object.metadata.annotations) && key in object.metadata.annotations && object.metadata.annotations[key].trim() != '' ? object.metadata.annotations[key] : '')[0] == ''
+              && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations && oldObject.metadata.annotations[key].trim() != '' ? oldObject.metadata.annotations[key] : '')[0] != ''
+            : (has(oldObject.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in oldObject.metadata.annotations))
+              && !(has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))))
+  # Without its certificate a listener would serve plaintext, so this one fails closed.
+  - name: certificates.arnhook.dev
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    matchPolicy: Equivalent
+    clientConfig:
+      service:
+        name: arnhook
+        namespace: "arnhook"
+        path: /mutate
+        port: 443
+    rules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [ingresses]
+        scope: Namespaced
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [services]
+        scope: Namespaced
+    matchConditions:
+      - name: needs-us
+        expression: |-
+          (request.operation == 'CREATE' ? (has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))
+            : !has(oldObject.metadata.deletionTimestamp) && ((has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))
+              ? [(has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})].exists(was, [object.metadata.annotations].exists(now,
+                  ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, (key in now) != (key in was) || (key in now && now[key] != was[key]))
+                  || ['arnhook.dev/refresh', 'arnhook.dev/followed'].exists(key,
+                    key in now && now[key] != '' && (!(key in was) || now[key] != was[key]))))
+                || [[request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations && oldObject.metadata.annotations[key].trim() != '' ? oldObject.metadata.annotations[key] : '')[0]].exists(was, was == '' || was !=
+                  [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(object.metadata.annotations) && key in object.metadata.annotations && object.metadata.annotations[key].trim() != '' ? object.metadata.annotations[key] : '')[0])
+              : (has(oldObject.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in oldObject.metadata.annotations))
+                && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations && oldObject.metadata.annotations[key].trim() != '' ? oldObject.metadata.annotations[key] : '')[0] != ''
+                && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(object.metadata.annotations) && key in object.metadata.annotations && object.metadata.annotations[key].trim() != '' ? object.metadata.annotations[key] : '')[0] == ''))

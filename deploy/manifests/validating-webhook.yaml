@@ -28,8 +28,10 @@ webhooks:
         resources: [services]
         scope: Namespaced
     matchConditions:
-      - name: asks-for-a-name
+      - name: asks-for-a-name-or-several-certificates
         expression: |-
           has(object.metadata.annotations) && (
             'service.beta.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations
-            || 'service.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations)
+            || 'service.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations
+            || ('arnhook.dev/certificate-domains' in object.metadata.annotations
+              && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(object.metadata.annotations) && key in object.metadata.annotations && object.metadata.annotations[key].trim() != '' ? object.metadata.annotations[key] : '')[0].contains(',')))

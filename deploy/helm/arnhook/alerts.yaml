@@ -7,6 +7,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Bindings are {{ $labels.state }}: run arnhook status -A"
+      - alert: ArnhookStaleReferences
+        expr: max by (namespace, kind, state) (arnhook_references{state=~"Replaced|Missing"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A certificate or security group on a {{ $labels.kind }} is {{ $labels.state }}: run arnhook status -A"
       - alert: ArnhookCertificateExpiring
         expr: min by (namespace, certificate) (arnhook_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
         for: 15m

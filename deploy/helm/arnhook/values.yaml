@@ -50,7 +50,7 @@ ipv6: false
 
 webhook:
   timeoutSeconds: 10
-  # Bindings in namespaces that this leaves out get neither lookups nor policy.
+  # Objects in namespaces that this leaves out get neither lookups nor policy.
   namespaceSelector: {}
 
 certificates:
@@ -84,6 +84,11 @@ rebind:
   enabled: false
   # The most retargets off a group in service in any ten minutes. Other rebinds never wait.
   limit: 10
+
+follow:
+  # Fills in new certificates and security groups without a deploy. It lets arnhook patch Services, Ingresses and
+  # bindings. See docs/references.md.
+  enabled: false
 
 # From the figures in docs/performance.md. There is no CPU limit, as throttling would slow every deploy.
 resources:

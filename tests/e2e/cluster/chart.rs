@@ -42,7 +42,7 @@ fn everything() -> Value {
         "webhook": {"namespaceSelector": {"matchLabels": {"team": "shop"}}},
         "nodeSelector": {"pool": "system"}, "tolerations": [{"operator": "Exists"}], "podLabels": {"a": "b"},
         "policy": {"rules": [{"namespaces": ["*"], "tags": {"owner": "{namespace}"}}]},
-        "rebind": {"enabled": true}, "networkPolicy": {"enabled": true}, "certificates": {"mode": "cert-manager"},
+        "rebind": {"enabled": true}, "follow": {"enabled": true}, "networkPolicy": {"enabled": true}, "certificates": {"mode": "cert-manager"},
         "serviceMonitor": {"enabled": true, "labels": {"release": "metrics"}}, "prometheusRule": {"enabled": true},
     })
 }
@@ -218,6 +218,8 @@ fn the_pod_is_restricted_and_may_do_only_what_it_needs() {
         ("get", "secrets/other", "arnhook"),
         ("create", "secrets", "arnhook"),
         ("create", "configmaps", "arnhook"),
+        ("patch", "services", "default"),
+        ("patch", "ingresses", "default"),
         (
             "patch",
             "mutatingwebhookconfigurations/aws-load-balancer-webhook",

@@ -60,6 +60,7 @@ request.operation == 'CREATE' || (
             field in object.spec && (!(field in oldObject.spec) || object.spec[field] != oldObject.spec[field]))
         || ['iamRoleArnToAssume', 'assumeRoleExternalId'].exists(field, {{ include "cel.fieldChanged" . }})))))
 || {{ include "cel.wouldBeLost" . }}
+|| {{ include "cel.referenceNeedsUs" (list (include "cel.networkingKeys" .) "cel.networkingValue") }}
 {{- end }}
 
 {{- /* True for a change to a terminating binding that a rebind could not carry over to the new one. */}}
@@ -79,11 +80,18 @@ request.operation == 'CREATE' || (
 (field in {{ include "cel.spec" "object" }} ? object.spec[field] : '') != (field in {{ include "cel.spec" "oldObject" }} ? oldObject.spec[field] : '')
 {{- end }}
 
-{{- /* True if there may be a warning to give, or an inferred field to put back. */}}
-{{- define "cel.canUseUs" -}}
+{{- /* True if an annotation of ours is new or changed, so that there may be a warning to give. */}}
+{{- define "cel.hasNewAnnotation" -}}
 {{ include "cel.annotations" "object" }}.exists(key, key.startsWith('arnhook.dev/') && (
   request.operation == 'CREATE' || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)
   || object.metadata.annotations[key] != oldObject.metadata.annotations[key]))
+{{- end }}
+
+{{- /* True if there may be a warning to give, an inferred field to put back, or a groupID to refuse. */}}
+{{- define "cel.canUseUs" -}}
+{{ include "cel.hasNewAnnotation" . }}
+|| {{ include "cel.referenceCanUseUs" (list (include "cel.networkingKeys" .) "cel.networkingValue") }}
+|| {{ include "cel.hasBadGroupId" . }}
 || (request.operation == 'CREATE'
   ? request.kind.group == 'eks.amazonaws.com' || (has(object.spec.targetGroupName) && object.spec.targetGroupName != '')
   : ['targetType', 'ipAddressType', 'vpcID', 'targetGroupProtocol'].exists(field,

@@ -42,3 +42,17 @@ rules:
     resources: [targetgroupbindings]
     scope: Namespaced
 {{- end }}
+
+{{- define "arnhook.certificateRules" -}}
+rules:
+  - apiGroups: [networking.k8s.io]
+    apiVersions: [v1]
+    operations: [CREATE, UPDATE]
+    resources: [ingresses]
+    scope: Namespaced
+  - apiGroups: [""]
+    apiVersions: [v1]
+    operations: [CREATE, UPDATE]
+    resources: [services]
+    scope: Namespaced
+{{- end }}

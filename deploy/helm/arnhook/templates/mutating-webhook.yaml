@@ -32,3 +32,26 @@ webhooks:
       - name: needs-us
         expression: |-
           {{- include "cel.needsUs" . | nindent 10 }}
+  # The same two for Ingresses and Services. Neither is called for one that has no annotation of ours.
+  - name: assist-certificates.arnhook.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    {{- include "arnhook.client" (list . "/mutate") | nindent 4 }}
+    {{- include "arnhook.certificateRules" . | nindent 4 }}
+    matchConditions:
+      - name: is-right-without-us
+        expression: |-
+          !{{ include "cel.certificateNeedsUs" . | indent 10 | trim }}
+      - name: can-use-us
+        expression: |-
+          {{- include "cel.certificateCanUseUs" . | nindent 10 }}
+  # Without its certificate a listener would serve plaintext, so this one fails closed.
+  - name: certificates.arnhook.dev
+    failurePolicy: Fail
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    {{- include "arnhook.client" (list . "/mutate") | nindent 4 }}
+    {{- include "arnhook.certificateRules" . | nindent 4 }}
+    matchConditions:
+      - name: needs-us
+        expression: |-
+          {{- include "cel.certificateNeedsUs" . | nindent 10 }}

@@ -18,6 +18,12 @@ rules:
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [targetgroupbindings]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch{{ if (.Values.follow).enabled }}, patch{{ end }}]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list, watch{{ if (.Values.follow).enabled }}, patch{{ end }}]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
@@ -26,6 +32,10 @@ rules:
   - apiGroups: [elbv2.k8s.aws]
     resources: [targetgroupbindings]
     verbs: [get, create, patch, delete]
+  {{- else if (.Values.follow).enabled }}
+  - apiGroups: [elbv2.k8s.aws]
+    resources: [targetgroupbindings]
+    verbs: [patch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -31,10 +31,12 @@ webhooks:
         resources: [services]
         scope: Namespaced
     matchConditions:
-      - name: asks-for-a-name
+      - name: asks-for-a-name-or-several-certificates
         expression: |-
           has(object.metadata.annotations) && (
             'service.beta.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations
-            || 'service.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations)
+            || 'service.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations
+            || ('arnhook.dev/certificate-domains' in object.metadata.annotations
+              && {{ include "cel.certificateValue" "object" }}.contains(',')))
   {{- end }}
 {{- end }}

@@ -1,0 +1,72 @@
+{{- /*
+The matchConditions for references, in CEL. They mirror src/kinds/reference/mod.rs. Each takes a list: the
+annotations that ask for the reference, and the name of a template that gives its value, or '' if it has none.
+*/}}
+
+{{- /* Takes a list: the annotations, and "object" or "oldObject". */}}
+{{- define "cel.asks" -}}
+(has({{ last . }}.metadata.annotations) && {{ first . }}.exists(key, key in {{ last . }}.metadata.annotations))
+{{- end }}
+
+{{- /* True if it takes a lookup, or if its value was dropped, emptied or changed. */}}
+{{- define "cel.referenceNeedsUs" -}}
+{{- $keys := first . }}
+{{- $now := include (last .) "object" }}
+{{- $was := include (last .) "oldObject" -}}
+(request.operation == 'CREATE' ? {{ include "cel.asks" (list $keys "object") }}
+  : !has(oldObject.metadata.deletionTimestamp) && ({{ include "cel.asks" (list $keys "object") }}
+    ? [{{ include "cel.annotations" "oldObject" }}].exists(was, [object.metadata.annotations].exists(now,
+        {{ $keys }}.exists(key, (key in now) != (key in was) || (key in now && now[key] != was[key]))
+        || ['arnhook.dev/refresh', 'arnhook.dev/followed'].exists(key,
+          key in now && now[key] != '' && (!(key in was) || now[key] != was[key]))))
+      || [{{ $was }}].exists(was, was == '' || was !=
+        {{ $now }})
+    : {{ include "cel.asks" (list $keys "oldObject") }}
+      && {{ $was }} != ''
+      && {{ $now }} == ''))
+{{- end }}
+
+{{- /* True if it has lost its annotation, or is being deleted and has lost its value. */}}
+{{- define "cel.referenceCanUseUs" -}}
+(request.operation == 'UPDATE' && (has(oldObject.metadata.deletionTimestamp)
+  ? ({{ include "cel.asks" (list (first .) "object") }}
+      || {{ include "cel.asks" (list (first .) "oldObject") }})
+    && {{ include (last .) "object" }} == ''
+    && {{ include (last .) "oldObject" }} != ''
+  : {{ include "cel.asks" (list (first .) "oldObject") }}
+    && !{{ include "cel.asks" (list (first .) "object") }}))
+{{- end }}
+
+{{- define "cel.certificateKeys" -}}
+['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags']
+{{- end }}
+
+{{- define "cel.certificateValue" -}}
+[request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has({{ . }}.metadata.annotations) && key in {{ . }}.metadata.annotations && {{ . }}.metadata.annotations[key].trim() != '' ? {{ . }}.metadata.annotations[key] : '')[0]
+{{- end }}
+
+{{- define "cel.certificateNeedsUs" -}}
+{{ include "cel.referenceNeedsUs" (list (include "cel.certificateKeys" .) "cel.certificateValue") }}
+{{- end }}
+
+{{- define "cel.certificateCanUseUs" -}}
+{{ include "cel.hasNewAnnotation" . }}
+|| {{ include "cel.referenceCanUseUs" (list (include "cel.certificateKeys" .) "cel.certificateValue") }}
+{{- end }}
+
+{{- define "cel.networkingKeys" -}}
+['arnhook.dev/allow-from-load-balancer']
+{{- end }}
+
+{{- define "cel.networkingValue" -}}
+[{{ include "cel.spec" . }}].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0]
+{{- end }}
+
+{{- /* True for a new groupID that is not the ID of a security group. */}}
+{{- define "cel.hasBadGroupId" -}}
+[{{ include "cel.networkingValue" "object" }}].exists(now,
+  type(now) == map && 'ingress' in now && type(now.ingress) == list
+  && (request.operation == 'CREATE' || now != {{ include "cel.networkingValue" "oldObject" }})
+  && now.ingress.exists(rule, has(rule.from) && rule.from.exists(peer,
+    has(peer.securityGroup) && has(peer.securityGroup.groupID) && !peer.securityGroup.groupID.matches('^sg-[0-9a-f]+$'))))
+{{- end }}

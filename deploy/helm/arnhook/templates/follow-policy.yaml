@@ -1,0 +1,50 @@
+{{- /* RBAC cannot limit a patch to a few keys. ValidatingAdmissionPolicy can, and is there from Kubernetes 1.30. */}}
+{{- if and (.Values.follow).enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- $name := printf "%s-follow" (include "arnhook.name" .) -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "arnhook.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services]}
+      - {apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [ingresses]}
+  matchConditions:
+    - name: is-arnhook
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "arnhook.serviceAccount" . }}'
+  variables:
+    - name: was
+      expression: {{ include "cel.annotations" "oldObject" | quote }}
+    - name: now
+      expression: {{ include "cel.annotations" "object" | quote }}
+    # The policy sees the object once the webhook has filled in the certificate.
+    - name: keys
+      expression: |-
+        ['arnhook.dev/followed', request.kind.kind == 'Ingress'
+          ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert']
+  validations:
+    - message: arnhook may only refresh the certificate of an object that has arnhook.dev/certificate-domains
+      reason: Forbidden
+      expression: |-
+        'arnhook.dev/certificate-domains' in variables.was
+        && variables.now.all(key, key in variables.keys || (key in variables.was && variables.was[key] == variables.now[key]))
+        && variables.was.all(key, key in variables.now)
+        && object.spec == oldObject.spec
+        {{- range list "labels" "finalizers" "ownerReferences" }}
+        && object.metadata.?{{ . }} == oldObject.metadata.?{{ . }}
+        {{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "arnhook.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- end }}

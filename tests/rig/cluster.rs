@@ -374,7 +374,10 @@ pub fn collection(object: &Value) -> String {
         object["kind"].as_str().unwrap(),
     );
     let root = if api_version == "v1" { "api" } else { "apis" };
-    let plural = format!("{}s", kind.to_lowercase().trim_end_matches('s'));
+    let plural = match kind {
+        "Ingress" => "ingresses".to_owned(),
+        _ => format!("{}s", kind.to_lowercase().trim_end_matches('s')),
+    };
     if kind.ends_with("Configuration") || ["Namespace", "Node"].contains(&kind) {
         return format!("/{root}/{api_version}/{plural}");
     }

@@ -12,6 +12,7 @@ pub mod moto;
 pub mod pod;
 pub mod process;
 pub mod rebinding;
+pub mod references;
 pub mod stand_in;
 pub mod upstream;
 pub mod world;

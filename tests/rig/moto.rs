@@ -1,5 +1,8 @@
 //! moto, and the few calls that set it up.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
 use super::process::{Process, clean_command, free_port, tool};
 use super::{ACCOUNT, REGION, get, http, send};
 
@@ -13,12 +16,10 @@ impl Moto {
     pub fn spawn() -> Self {
         let port = free_port();
         let mut command = clean_command(tool("cluster", "moto_server"));
-        command.env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false").args([
-            "-H",
-            "127.0.0.1",
-            "-p",
-            &port.to_string(),
-        ]);
+        command
+            .env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")
+            .env("MOTO_ACM_VALIDATION_WAIT", "0")
+            .args(["-H", "127.0.0.1", "-p", &port.to_string()]);
         Self {
             url: format!("http://127.0.0.1:{port}"),
             process: Process::start("moto", &mut command),
@@ -104,6 +105,90 @@ impl Scope<'_> {
         )
         .unwrap();
         assert_eq!(status, 200, "{body}");
+    }
+
+    /// Imports a new self-signed certificate for `domain`, and returns its ARN.
+    pub fn import_certificate(&self, domain: &str) -> String {
+        let mut params = rcgen::CertificateParams::new([domain.to_owned()]).unwrap();
+        params
+            .distinguished_name
+            .push(rcgen::DnType::CommonName, domain);
+        (params.not_before, params.not_after) = (
+            rcgen::date_time_ymd(2020, 1, 1),
+            rcgen::date_time_ymd(2100, 1, 1),
+        );
+        let key = rcgen::KeyPair::generate().unwrap();
+        let [certificate, key] = [params.self_signed(&key).unwrap().pem(), key.serialize_pem()]
+            .map(|pem| BASE64_STANDARD.encode(pem));
+        let request = self
+            .request("acm")
+            .header("x-amz-target", "CertificateManager.ImportCertificate")
+            .header("content-type", "application/x-amz-json-1.1");
+        let (status, body) =
+            send(request.body(json!({"Certificate": certificate, "PrivateKey": key}).to_string()))
+                .unwrap();
+        assert_eq!(status, 200, "{body}");
+        serde_json::from_str::<Value>(&body).unwrap()["CertificateArn"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    }
+
+    pub fn subnets(&self) -> Vec<String> {
+        texts(&self.call("ec2", "DescribeSubnets", &[]), "subnetId")[..2].to_vec()
+    }
+
+    pub fn add_security_group(&self, name: &str) -> String {
+        let params = [
+            ("GroupName", name),
+            ("GroupDescription", name),
+            ("VpcId", &self.vpc()),
+        ];
+        texts(&self.call("ec2", "CreateSecurityGroup", &params), "groupId").remove(0)
+    }
+
+    /// Makes a load balancer that forwards to `group`, and returns the ID of its security group.
+    pub fn add_load_balancer(&self, name: &str, group: &str) -> String {
+        let (subnets, id) = (self.subnets(), self.add_security_group(name));
+        let elbv2 =
+            |action, params: &[(&str, &str)]| self.call("elasticloadbalancing", action, params);
+        let made = elbv2(
+            "CreateLoadBalancer",
+            &[
+                ("Name", name),
+                ("Subnets.member.1", &subnets[0]),
+                ("Subnets.member.2", &subnets[1]),
+                ("SecurityGroups.member.1", &id),
+            ],
+        );
+        elbv2(
+            "CreateListener",
+            &[
+                ("LoadBalancerArn", &texts(&made, "LoadBalancerArn")[0]),
+                ("Protocol", "HTTP"),
+                ("Port", "80"),
+                ("DefaultActions.member.1.Type", "forward"),
+                ("DefaultActions.member.1.TargetGroupArn", group),
+            ],
+        );
+        id
+    }
+
+    pub fn load_balancers(&self) -> Vec<String> {
+        texts(
+            &self.call("elasticloadbalancing", "DescribeLoadBalancers", &[]),
+            "LoadBalancerArn",
+        )
+    }
+
+    pub fn delete_load_balancers(&self) {
+        for arn in self.load_balancers() {
+            self.call(
+                "elasticloadbalancing",
+                "DeleteLoadBalancer",
+                &[("LoadBalancerArn", &arn)],
+            );
+        }
     }
 
     pub fn vpc(&self) -> String {

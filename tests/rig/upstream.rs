@@ -135,9 +135,13 @@ pub fn add_workload(cluster: &Cluster, address: &str) {
         .create(&object(
             "v1",
             "Pod",
-            json!({"spec": {"containers": [{"name": "web", "image": "web"}]}}),
+            json!({"spec": {"nodeName": "node", "containers": [{"name": "web", "image": "web"}]}}),
         ))
         .admitted();
+    let status = json!({"status": {"podIP": address, "podIPs": [{"ip": address}]}}).to_string();
+    cluster
+        .kubectl(&["patch", "pod", "web", "--subresource=status", "-p", &status])
+        .ok();
     let target = json!({"kind": "Pod", "namespace": "default", "name": "web", "uid": pod["metadata"]["uid"]});
     let endpoints = json!({"subsets": [{"addresses": [{"ip": address, "targetRef": target}], "ports": [{"port": 8080}]}]});
     let slice = json!({

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::{Request, Response};
@@ -12,14 +12,14 @@ use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use super::{Call, Fault, Group, State, Target};
+use super::{Call, Fault, Group, SECURITY_GROUP, State, Target};
 use crate::rig::{ACCOUNT, REGION};
 
 const BATCH: usize = 20;
 
 type Params = BTreeMap<String, String>;
 /// A body, or a status and an error code.
-type Answer = Result<String, (u16, &'static str)>;
+pub type Answer = Result<String, (u16, &'static str)>;
 
 pub async fn serve(listener: TcpListener, state: Arc<Mutex<State>>) {
     let mut connections = tokio::task::JoinSet::new();
@@ -56,10 +56,11 @@ async fn handle(
     let is_json = !header("x-amz-target").is_empty();
     let params: Params = form_urlencoded::parse(&body).into_owned().collect();
     let action = if is_json {
-        "GetResources"
+        header("x-amz-target").rsplit('.').next().unwrap()
     } else {
         &params["Action"]
     };
+    let query: Value = serde_json::from_slice(&body).unwrap_or_default();
 
     let (answer, fault, latency) = {
         let mut state = state.lock().unwrap();
@@ -74,9 +75,9 @@ async fn handle(
             .get(account)
             .copied()
             .filter(|_| !is_sts)
-            .or(state.tagging_fault.filter(|_| is_json));
+            .or(state.tagging_fault.filter(|_| action == "GetResources"));
         let was_throttled =
-            fault == Some(Fault::Throttle) || (!is_sts && !state.take_token(is_json));
+            fault == Some(Fault::Throttle) || (!is_sts && !state.take_token(action));
         state.calls.push(Call {
             action: action.into(),
             account: account.into(),
@@ -91,8 +92,11 @@ async fn handle(
             ("DescribeTags", _) => state.describe_tags(account, &params),
             ("DescribeTargetHealth", _) => state.describe_target_health(account, &params),
             ("RegisterTargets", _) => state.register_targets(account, &params),
-            ("GetResources", _) => {
-                state.get_resources(account, &serde_json::from_slice(&body).unwrap())
+            ("GetResources", _) => state.get_resources(account, &query),
+            ("DescribeLoadBalancers", _) => state.describe_load_balancers(&params),
+            ("ListCertificates", _) => state.list_certificates(&query),
+            ("DescribeCertificate" | "ListTagsForCertificate", _) => {
+                state.read_certificate(action, &query)
             }
             ("AssumeRole", _) => state.assume_role(&params),
             ("GetCallerIdentity", _) => Ok(format!(
@@ -153,18 +157,13 @@ fn escape(text: &str) -> String {
 }
 
 impl State {
-    fn take_token(&mut self, is_tagging: bool) -> bool {
-        if let Some(left) = self.calls_left.as_mut().filter(|_| !is_tagging) {
-            return left.checked_sub(1).map(|fewer| *left = fewer).is_some();
+    fn take_token(&mut self, action: &str) -> bool {
+        match (action, &mut self.calls_left, &mut self.bucket) {
+            ("GetResources", ..) => true,
+            _ if action.contains("Certificate") => self.take_acm_token(action),
+            (_, Some(left), _) => left.checked_sub(1).map(|fewer| *left = fewer).is_some(),
+            (_, None, bucket) => bucket.as_mut().is_none_or(|bucket| bucket.take(10.0, 40.0)),
         }
-        let Some((tokens, at)) = self.bucket.as_mut().filter(|_| !is_tagging) else {
-            return true;
-        };
-        (*tokens, *at) = (
-            (*tokens + at.elapsed().as_secs_f64() * 10.0).min(40.0),
-            Instant::now(),
-        );
-        (*tokens >= 1.0).then(|| *tokens -= 1.0).is_some()
     }
 
     fn find_all(&self, account: &str, wanted: &[&str]) -> Result<Vec<&Group>, (u16, &'static str)> {
@@ -229,6 +228,7 @@ impl State {
             vpc,
             ip_family,
             in_service,
+            load_balancers,
             ..
         } in all.iter().skip(start).take(size)
         {
@@ -241,10 +241,10 @@ impl State {
                 "<VpcId>{vpc}</VpcId><IpAddressType>{ip_family}</IpAddressType><LoadBalancerArns>"
             )
             .unwrap();
-            if *in_service {
+            for name in load_balancers.iter().filter(|_| *in_service) {
                 write!(
                     xml,
-                    "<member>arn:aws:elasticloadbalancing:{REGION}:{account}:loadbalancer/app/shop/01</member>"
+                    "<member>arn:aws:elasticloadbalancing:{REGION}:{account}:loadbalancer/app/{name}/01</member>"
                 )
                 .unwrap();
             }
@@ -264,6 +264,32 @@ impl State {
             self.groups.retain(|group| group.name != name);
         }
         Ok(xml)
+    }
+
+    fn describe_load_balancers(&self, params: &Params) -> Answer {
+        let arns = members(params, "LoadBalancerArns.");
+        if arns.len() > BATCH {
+            return Err((400, "ValidationError"));
+        }
+        let mut xml = String::from("<LoadBalancers>");
+        for arn in arns {
+            let name = arn
+                .split('/')
+                .nth(2)
+                .filter(|name| *name != "gone")
+                .ok_or((400, "LoadBalancerNotFound"))?;
+            let ids = self
+                .load_balancers
+                .get(name)
+                .map_or(&[SECURITY_GROUP][..], Vec::as_slice);
+            let ids: String = ids
+                .iter()
+                .flat_map(|id| ["<member>", id, "</member>"])
+                .collect();
+            write!(xml, "<member><LoadBalancerArn>{arn}</LoadBalancerArn><LoadBalancerName>{name}</LoadBalancerName>").unwrap();
+            write!(xml, "<SecurityGroups>{ids}</SecurityGroups></member>").unwrap();
+        }
+        Ok(xml + "</LoadBalancers>")
     }
 
     fn describe_tags(&self, account: &str, params: &Params) -> Answer {

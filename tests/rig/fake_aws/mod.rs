@@ -1,16 +1,20 @@
-//! ELBv2, STS and the tagging API with what moto lacks: the read bucket, batch limits, paging,
+//! ELBv2, ACM, STS and the tagging API with what moto lacks: the read bucket, batch limits, paging,
 //! tagging lag, external IDs, faults, and listeners that move.
 
+mod acm;
 mod api;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
+use self::acm::Bucket;
 use super::{ACCOUNT, REGION, RUNTIME};
+
+pub const SECURITY_GROUP: &str = "sg-0000000000000000a";
 
 #[derive(Clone, Debug)]
 pub struct Group {
@@ -24,6 +28,8 @@ pub struct Group {
     pub tags: BTreeMap<String, String>,
     /// Whether a load balancer forwards to it.
     pub in_service: bool,
+    /// The names of those that do, while it is in service.
+    pub load_balancers: Vec<&'static str>,
     pub targets: Vec<Target>,
 }
 
@@ -72,6 +78,9 @@ pub struct State {
     pub groups: Vec<Group>,
     /// What the tagging API lists. It only changes on [`FakeAws::catch_up_tagging`].
     pub tagging: Vec<Group>,
+    pub certificates: Vec<acm::Certificate>,
+    /// By name, their security groups. One that is not here has `SECURITY_GROUP`, and one called `gone` does not exist.
+    pub load_balancers: HashMap<&'static str, Vec<&'static str>>,
     pub calls: Vec<Call>,
     /// The answer is made when a call arrives, and sent this much later.
     pub latency: Duration,
@@ -94,8 +103,9 @@ pub struct State {
     pub delete_after_listing: Option<String>,
     /// For this many reads of a group's targets, those just registered are not listed yet.
     pub target_reads_behind: usize,
-    /// AWS's read bucket: its tokens, and when they were counted.
-    bucket: Option<(f64, Instant)>,
+    /// ELBv2's read bucket.
+    bucket: Option<Bucket>,
+    acm_buckets: Option<[Bucket; 2]>,
     serial: u64,
 }
 
@@ -160,6 +170,7 @@ impl FakeAws {
             ip_family: "ipv4",
             tags,
             in_service: false,
+            load_balancers: vec!["shop"],
             targets: Vec::new(),
         };
         state.groups.push(group);
@@ -247,7 +258,7 @@ impl FakeAws {
 
     /// Turns on the read bucket, full: 40 tokens, and 10 more each second.
     pub fn fill_bucket(&self) {
-        self.state().bucket = Some((40.0, Instant::now()));
+        self.state().bucket = Some(Bucket::full());
     }
 
     /// The calls since this was last asked.
@@ -259,7 +270,9 @@ impl FakeAws {
         self.state()
             .calls
             .iter()
-            .filter(|call| call.action.starts_with("Describe"))
+            .filter(|call| {
+                call.action.starts_with("Describe") && !call.action.contains("Certificate")
+            })
             .count()
     }
 

@@ -7,6 +7,8 @@
 mod rig;
 
 mod standalone {
+    mod allow_from;
+    mod certificates;
     mod check;
     mod faults;
     mod limits;
@@ -25,9 +27,11 @@ mod cluster {
     mod chart;
     mod conditions;
     mod doctor;
+    mod following;
     mod policy;
     mod rebind;
     mod rebind_faults;
+    mod references;
     mod replacement;
     mod restore;
     mod rules;

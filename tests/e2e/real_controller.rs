@@ -2,8 +2,12 @@
 
 use serde_json::{Value, json};
 
+use crate::rig::cluster::reference;
 use crate::rig::cluster::{Crd, registration};
+use crate::rig::eventually;
+use crate::rig::moto::{Moto, texts};
 use crate::rig::process::run;
+use crate::rig::references::*;
 use crate::rig::upstream::{self, FINALIZER, add_workload};
 use crate::rig::world::{World, controllers_crd};
 use crate::rig::{arn_of, assert_has, binding, by_arn, by_name, merged, until};
@@ -130,4 +134,120 @@ fn they_fail_with_upstream_alone_and_the_documented_way_out_works() {
         (world.find(&literal), &world.get(&validator)["webhooks"]),
         (None, &before)
     );
+}
+
+/// Waits until the listener of the one load balancer has `certificate`.
+#[track_caller]
+fn wait_for_listener_with(moto: &Moto, certificate: &str) {
+    eventually("the listener has the certificate", || {
+        let listeners = |arn: &String| {
+            moto.home().call(
+                "elasticloadbalancing",
+                "DescribeListeners",
+                &[("LoadBalancerArn", arn)],
+            )
+        };
+        let described: String = moto.home().load_balancers().iter().map(listeners).collect();
+        if texts(&described, "CertificateArn")
+            .first()
+            .is_some_and(|default| default == certificate)
+        {
+            Ok(())
+        } else {
+            Err(described)
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs UPSTREAM_CONTROLLER"]
+fn an_ingress_by_domain_gets_its_certificate_and_with_follow_a_newer_one() {
+    let (world, moto) = World::on_moto(controllers_crd(), &["--follow", "--watch-interval=1s"]);
+    let first = moto.home().import_certificate("shop.example.com");
+    moto.home().import_certificate("other.example.com");
+    add_workload(&world, "172.31.0.10");
+    let class = json!({"spec": {"controller": "ingress.k8s.aws/alb"}});
+    world
+        .kubectl_on(
+            &["create"],
+            &merged(
+                &reference("networking.k8s.io/v1", "IngressClass", "", "alb"),
+                class,
+            ),
+        )
+        .ok();
+    let annotations = json!({
+        DOMAINS: "shop.example.com",
+        "alb.ingress.kubernetes.io/target-type": "ip",
+        "alb.ingress.kubernetes.io/subnets": moto.home().subnets().join(","),
+    });
+    world
+        .create(&merged(
+            &annotated(&ingress("web"), annotations),
+            json!({"spec": {"ingressClassName": "alb"}}),
+        ))
+        .admitted();
+    wait_for_listener_with(&moto, &first);
+    wait_for_listener_with(&moto, &moto.home().import_certificate("shop.example.com"));
+}
+
+#[test]
+#[ignore = "needs UPSTREAM_CONTROLLER"]
+fn a_service_by_domain_gets_its_certificate() {
+    let (world, moto) = World::on_moto(controllers_crd(), &[]);
+    let certificate = moto.home().import_certificate("*.example.com");
+    let annotations = json!({
+        DOMAINS: "shop.example.com",
+        "service.beta.kubernetes.io/aws-load-balancer-nlb-target-type": "ip",
+        "service.beta.kubernetes.io/aws-load-balancer-subnets": moto.home().subnets().join(","),
+    });
+    let spec = json!({"spec": {"type": "LoadBalancer", "clusterIP": null, "loadBalancerClass": "service.k8s.aws/nlb"}});
+    world
+        .create(&merged(&annotated(&service("web"), annotations), spec))
+        .admitted();
+    wait_for_listener_with(&moto, &certificate);
+}
+
+#[test]
+#[ignore = "needs UPSTREAM_CONTROLLER"]
+fn the_bindings_rule_appears_in_the_pods_security_group() {
+    const POD: &str = "172.31.0.10";
+    let (world, moto) = World::on_moto(controllers_crd(), &[]);
+    let aws = moto.home();
+    let (from, pods) = (
+        aws.add_load_balancer("shop", &aws.add("web", &[])),
+        aws.add_security_group("pods"),
+    );
+    let subnet = aws.call(
+        "ec2",
+        "DescribeSubnets",
+        &[
+            ("Filter.1.Name", "cidr-block"),
+            ("Filter.1.Value.1", "172.31.0.0/20"),
+        ],
+    );
+    aws.call(
+        "ec2",
+        "CreateNetworkInterface",
+        &[
+            ("SubnetId", &texts(&subnet, "subnetId")[0]),
+            ("PrivateIpAddress", POD),
+            ("SecurityGroupId.1", &pods),
+        ],
+    );
+    let fargate = json!({"metadata": {"labels": {"eks.amazonaws.com/compute-type": "fargate"}}});
+    world
+        .create(&merged(&reference("v1", "Node", "", "node"), fargate))
+        .admitted();
+    add_workload(&world, POD);
+    world.create(&allowing("web", "8080")).admitted();
+    eventually("the rule is there", || {
+        let described = aws.call("ec2", "DescribeSecurityGroups", &[("GroupId.1", &pods)]);
+        if texts(&described, "groupId").contains(&from) && texts(&described, "fromPort") == ["8080"]
+        {
+            Ok(())
+        } else {
+            Err(described)
+        }
+    });
 }

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use crate::rig::arnhook::{Reply, post};
 use crate::rig::cluster::{path, registration};
-use crate::rig::fake_aws::FakeAws;
+use crate::rig::fake_aws::{FakeAws, SECURITY_GROUP};
 use crate::rig::rebinding::with_finalizer;
+use crate::rig::references::*;
 use crate::rig::stand_in::TlsServer;
 use crate::rig::upstream::{self, FINALIZER};
 use crate::rig::world::World;
@@ -51,7 +52,7 @@ impl Tap {
         let webhook = json!({
             "name": "tap.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
             "clientConfig": {"url": format!("https://127.0.0.1:{}", server.port), "caBundle": world.certs.bundle()},
-            "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["targetgroupbindings"]}],
+            "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["targetgroupbindings", "ingresses", "services"]}],
         });
         world
             .create(&merged(
@@ -81,6 +82,13 @@ fn changes(random: &mut Rng, arns: &[String; 2], often: f32) -> Value {
             "annotations",
             "arnhook.dev/retarget",
             json!([null, null, r#"{"to":"name:api"}"#]),
+        ),
+        ("annotations", ALLOW_FROM, json!([null, null, "80", "81"])),
+        ("annotations", REFRESH, json!([null, "", "1", "2"])),
+        (
+            "spec",
+            "networking",
+            json!([null, null, {}, {"ingress": []}, rule(&[SECURITY_GROUP], 80), rule(&["sg-0b"], 80)]),
         ),
         ("labels", label, json!(["mine"])),
         ("labels", label, json!(["mine"])),
@@ -161,7 +169,7 @@ fn patched_parts(object: &Value) -> [Value; 2] {
 #[ignore = "needs make test"]
 fn the_api_server_with_the_conditions_gives_the_answer_of_the_code_without_them() {
     let (aws, mut random) = (FakeAws::start(), Rng::with_seed(1));
-    let arns = ["web", "api"].map(|name| aws.add(name, &[("app", name)]));
+    let arns = ["web", "api"].map(|name| aws.add_in_service(name, &[("app", name)]));
     let world = World::unregistered(&aws);
     let stored = store_bindings(&world, &mut random, &arns);
     // No Lease can have that name, so the watcher never starts, and the stored bindings stay as they are.
@@ -224,6 +232,112 @@ fn the_api_server_with_the_conditions_gives_the_answer_of_the_code_without_them(
         assert_has(
             &dry_run(&world, &object).message,
             &["failed calling webhook \"resolve.arnhook.dev\""],
+        );
+    }
+}
+
+/// Changes to the annotations of an Ingress or a Service, each made with the chance `often`.
+fn certificate_changes(random: &mut Rng, object: &Value, arns: &[String; 2], often: f32) -> Value {
+    let mut changes = json!({});
+    for (key, values) in [
+        (
+            DOMAINS,
+            json!([null, "a.com", "a.com", "A.com.", "b.com", "c.com", ""]),
+        ),
+        (CERTIFICATE_TAGS, json!([null, null, null, "env=prod"])),
+        (
+            certificate_field(object),
+            json!([null, "", " ", arns[0], arns[0], arns[1]]),
+        ),
+        (REFRESH, json!([null, "", "1", "2"])),
+        (FOLLOWED, json!([null, "1", "2"])),
+        ("example.com/other", json!([null, "1"])),
+    ] {
+        if random.f32() < often {
+            changes[key] = random.choice(values.as_array().unwrap()).unwrap().clone();
+        }
+    }
+    annotated(object, changes)
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn the_same_holds_for_certificates_and_nothing_else_waits_for_arnhook() {
+    let (aws, mut random) = (FakeAws::start(), Rng::with_seed(1));
+    let arns = ["a.com", "b.com"].map(|domain| aws.add_certificate(domain));
+    let world = World::unregistered(&aws);
+    let blank = |index: usize, name: &str| [ingress, service][index % 2](name);
+    let store = |index: usize| {
+        let object =
+            certificate_changes(&mut random, &blank(index, &format!("o{index}")), &arns, 0.7);
+        let stored = world.create(&with_finalizer(&object)).admitted();
+        if index.is_multiple_of(5) {
+            world.delete(&stored).admitted()
+        } else {
+            stored
+        }
+    };
+    let stored: Vec<Value> = (0..STORED).map(store).collect();
+    let mut world = world.registered(&["--aws-rate=10000"]);
+    let (tap, client) = (
+        Tap::register(&world),
+        https(&world.serving_certs.ca).build().unwrap(),
+    );
+
+    let mut requests = Vec::new();
+    for index in 0..REQUESTS {
+        let (base, often) = if index.is_multiple_of(5) {
+            (blank(index, "new"), 0.5)
+        } else {
+            (stored[random.usize(..STORED)].clone(), 0.2)
+        };
+        let object = certificate_changes(&mut random, &base, &arns, often);
+        let real = dry_run(&world, &object);
+        let review = tap.last.lock().unwrap().take();
+        aws.take_calls();
+        let direct = RUNTIME.block_on(post(&client, &world.server().url("/mutate"), &review));
+        let story = format!(
+            "from {} to {}: {real:?} but {direct:?}",
+            base["metadata"]["annotations"], object["metadata"]["annotations"]
+        );
+        assert!(
+            real.code == direct.code && real.message.ends_with(&direct.message),
+            "{story}"
+        );
+        if real.code == 200 {
+            assert_eq!(
+                patched_parts(&real.object)[1],
+                patched_parts(&direct.object)[1],
+                "{story}"
+            );
+            assert_eq!(real.warnings.len(), direct.warnings.len(), "{story}");
+        }
+        let is_patched = certificates_of(&direct.object) != certificates_of(&object);
+        let needs_us = direct.code != 200
+            || aws.count_acm() > 0
+            || (is_patched && base["metadata"]["deletionTimestamp"].is_null());
+        // Another spelling of the same domains, or of the same mistake, takes no lookup, but CEL cannot tell.
+        let is_respelt = [&base, &object].iter().any(|object| {
+            matches!(
+                object["metadata"]["annotations"][DOMAINS].as_str(),
+                Some("A.com." | "")
+            )
+        });
+        requests.extend((needs_us || !is_respelt).then_some((object, needs_us, story)));
+    }
+
+    let needing_us = requests.iter().filter(|(_, needs_us, _)| *needs_us).count();
+    assert!(
+        (REQUESTS / 5..REQUESTS * 4 / 5).contains(&needing_us),
+        "{needing_us} need us"
+    );
+    world.stop();
+    for (object, needs_us, story) in requests {
+        let message = dry_run(&world, &object).message;
+        assert_eq!(
+            message.contains("failed calling webhook \"certificates.arnhook.dev\""),
+            needs_us,
+            "{story}"
         );
     }
 }

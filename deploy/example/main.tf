@@ -1,5 +1,5 @@
-# The infrastructure's half of the workflow: a load balancer, a listener and target groups.
-# The application's half is the chart beside this file. No ARN passes between them.
+# The infrastructure's half of the workflow: a load balancer with its security group, target groups and a certificate.
+# The application's half is the chart beside this file. No AWS identifier passes between them.
 
 terraform {
   required_version = ">= 1.6"
@@ -24,10 +24,53 @@ variable "port" {
   default     = 8080
 }
 
+variable "domain" {
+  description = "Domain of the certificate, which an Ingress can then ask for."
+  type        = string
+  default     = "shop.example.com"
+}
+
+data "aws_vpc" "cluster" {
+  id = var.vpc_id
+}
+
+resource "aws_security_group" "shop" {
+  name_prefix = "shop-"
+  description = "Load balancer of the shop"
+  vpc_id      = var.vpc_id
+
+  ingress {
+    from_port   = 80
+    to_port     = 80
+    protocol    = "tcp"
+    cidr_blocks = [data.aws_vpc.cluster.cidr_block]
+  }
+  egress {
+    from_port   = 0
+    to_port     = 65535
+    protocol    = "tcp"
+    cidr_blocks = data.aws_vpc.cluster.cidr_block_associations[*].cidr_block
+  }
+
+  lifecycle {
+    create_before_destroy = true
+  }
+}
+
 resource "aws_lb" "shop" {
-  name     = "shop"
-  internal = true
-  subnets  = var.subnet_ids
+  name            = "shop"
+  internal        = true
+  subnets         = var.subnet_ids
+  security_groups = [aws_security_group.shop.id]
+}
+
+resource "aws_acm_certificate" "shop" {
+  domain_name       = var.domain
+  validation_method = "DNS"
+
+  lifecycle {
+    create_before_destroy = true
+  }
 }
 
 resource "aws_lb_listener" "http" {
@@ -106,4 +149,14 @@ resource "aws_lb_listener_rule" "api" {
 output "target_group_arns" {
   description = "For comparing with what arnhook fills in. The charts do not need them."
   value       = { web = aws_lb_target_group.web.arn, api = aws_lb_target_group.api.arn }
+}
+
+output "security_group_id" {
+  description = "For comparing with what arnhook fills in."
+  value       = aws_security_group.shop.id
+}
+
+output "certificate" {
+  description = "ACM issues the certificate once this record is in the domain's DNS."
+  value       = { arn = aws_acm_certificate.shop.arn, validation = aws_acm_certificate.shop.domain_validation_options }
 }

@@ -7,6 +7,7 @@ mod rig;
 
 mod check;
 mod installed;
+mod references;
 mod replacement;
 mod tags;
 mod through_cluster;
@@ -53,6 +54,8 @@ fn main() {
         ("check", check::limits),
         ("tags", tags::lookups),
         ("watch", tags::watching),
+        ("certificates", references::certificates),
+        ("services", references::services),
         ("notice", replacement::notice),
         ("mass", replacement::mass),
         ("upstream", through_cluster::beside_upstream),

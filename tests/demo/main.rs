@@ -6,6 +6,7 @@ mod rig;
 use rig::cluster::{Crd, Helm};
 use rig::moto::Moto;
 use rig::process::tool;
+use rig::references::{certificates_of, ingress, rule};
 use rig::world::World;
 use rig::{RUNTIME, arn_of, by_name, eventually, repo};
 use tokio::signal::unix::{SignalKind, signal};
@@ -18,8 +19,10 @@ fn main() {
     println!("Starting etcd, kube-apiserver, moto (for AWS) and arnhook on loopback...");
     let (world, moto) = World::on_moto(Crd::New, &["--rebind", "--watch-interval=1s"]);
     let arn = moto.home().add_tagged("web-prod", &[("app", "web")]);
+    let security_group = moto.home().add_load_balancer("shop", &arn);
+    let certificate = moto.home().import_certificate("shop.example.com");
     if std::env::args().nth(1).as_deref() != Some("sandbox") {
-        demo(&world, &moto, &arn);
+        demo(&world, &moto, &arn, &security_group, &certificate);
         return;
     }
     moto.home().load_tagging_api();
@@ -30,7 +33,7 @@ fn main() {
     ]
     .map(|path| path.display().to_string());
     println!(
-        "\nAWS has the target groups web-prod and api-prod, tagged app=web and app=api. In another terminal:\n"
+        "\nAWS has the target groups web-prod and api-prod, tagged app=web and app=api. A load balancer forwards\nto web-prod, and ACM has a certificate for shop.example.com. In another terminal:\n"
     );
     println!("  export KUBECONFIG='{}'", world.kubeconfig.display());
     println!("  export PATH='{}':\"$PATH\"", binaries.join(":"));
@@ -57,9 +60,12 @@ fn step(title: &str, command: &str, output: &str) {
     output.lines().for_each(|line| println!("  {line}"));
 }
 
-fn demo(world: &World, moto: &Moto, arn: &str) {
+fn demo(world: &World, moto: &Moto, arn: &str, security_group: &str, certificate: &str) {
     let chart = repo("deploy/example/chart").display().to_string();
-    let values = ["--set", "targetGroup.name=web-prod,rebind=true"];
+    let values = [
+        "--set",
+        "targetGroup.name=web-prod,rebind=true,domain=shop.example.com",
+    ];
     let manifest = world
         .helm(
             Helm::V4,
@@ -100,6 +106,20 @@ fn demo(world: &World, moto: &Moto, arn: &str) {
         &stored(),
     );
 
+    let binding = world.get(&by_name("web", ""));
+    assert_eq!(binding["spec"]["networking"], rule(&[security_group], 8080));
+    step(
+        "3. Its rule lets in the load balancer's security group:",
+        "kubectl get targetgroupbinding web ...",
+        &binding["spec"]["networking"].to_string(),
+    );
+    assert_eq!(certificates_of(&world.get(&ingress("web"))), certificate);
+    step(
+        "4. The chart's Ingress gives only the domain shop.example.com, and gets its certificate:",
+        "kubectl get ingress web ...",
+        certificate,
+    );
+
     let api = moto.home().add("api-prod", &[]);
     let dry_run = world
         .kubectl_on(
@@ -109,7 +129,7 @@ fn demo(world: &World, moto: &Moto, arn: &str) {
         .ok();
     assert_eq!(dry_run, api);
     step(
-        "3. A server-side dry run shows the ARN that it would get:",
+        "5. A server-side dry run shows the ARN that it would get:",
         "kubectl apply --dry-run=server -f api.yaml ...",
         &dry_run,
     );
@@ -119,11 +139,12 @@ fn demo(world: &World, moto: &Moto, arn: &str) {
         .failed();
     let (_, reason) = refusal.split_once("denied the request: ").unwrap();
     step(
-        "4. A typo is refused:",
+        "6. A typo is refused:",
         "kubectl apply -f typo.yaml",
         &reason.replace(". ", ".\n"),
     );
 
+    moto.home().delete_load_balancers();
     moto.home().delete(arn);
     let replaced = moto.home().add("web-prod", &[("Port", "8080")]);
     eventually("it is rebound", || {
@@ -131,7 +152,7 @@ fn demo(world: &World, moto: &Moto, arn: &str) {
     });
     assert_eq!(arn_of(&world.get(&by_name("web", ""))), replaced);
     step(
-        "5. A change of port replaces the group, and the binding, which opted in, follows:",
+        "7. A change of port replaces the group, and the binding, which opted in, follows:",
         "kubectl get targetgroupbinding web ...",
         &stored(),
     );

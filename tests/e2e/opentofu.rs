@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use crate::rig::assert_lacks;
 use crate::rig::cluster::{Cluster, Helm, reference, registration};
 use crate::rig::load::Stop;
 use crate::rig::moto::{Moto, texts};
 use crate::rig::pod::Release;
 use crate::rig::process::{Output, run, tool};
+use crate::rig::references::{certificates_of, ingress, rule};
 use crate::rig::upstream::{self, Upstream, add_workload};
 use crate::rig::world::{World, controllers_crd};
 use crate::rig::{ACCOUNT, arn_of, arnhook, assert_has, by_name, repo, until};
@@ -95,8 +97,7 @@ fn unregistered() -> (World, Moto) {
 }
 
 fn example(moto: &Moto, port: u16) -> Value {
-    let subnets = texts(&moto.home().call("ec2", "DescribeSubnets", &[]), "subnetId");
-    json!({"source": "./deploy/example", "vpc_id": moto.home().vpc(), "subnet_ids": subnets[..2], "port": port})
+    json!({"source": "./deploy/example", "vpc_id": moto.home().vpc(), "subnet_ids": moto.home().subnets(), "port": port})
 }
 
 fn irsa(partition: &str, values: &Value) -> Value {
@@ -209,7 +210,11 @@ fn when_opentofu_replaces_the_groups_the_bindings_that_asked_follow() {
             "api",
             "targetGroup.tags.app=api,targetGroup.tags.env=prod,rebind=true",
         ),
-        (Helm::V4, "third", "targetGroup.name=third"),
+        (
+            Helm::V4,
+            "third",
+            "targetGroup.name=third,allowFromLoadBalancer=false",
+        ),
     ] {
         world
             .helm(
@@ -270,6 +275,47 @@ fn when_opentofu_replaces_the_groups_the_bindings_that_asked_follow() {
     assert_eq!(
         (&still["metadata"]["uid"], &still["spec"]),
         (&untouched["metadata"]["uid"], &untouched["spec"])
+    );
+}
+
+#[test]
+#[ignore = "needs make test-opentofu"]
+fn the_example_runs_as_its_page_says_with_no_aws_identifier_in_its_chart() {
+    let (world, moto) = unregistered();
+    let world = world.registered(&[]);
+    let outputs = Tofu::new(&world, crate::rig::REGION)
+        .call(example(&moto, 8080))
+        .apply();
+    let page = std::fs::read_to_string(repo("docs/example.md")).unwrap();
+    let installs: Vec<&str> = page
+        .lines()
+        .filter(|line| line.starts_with("helm install "))
+        .collect();
+    assert_eq!(installs.len(), 2);
+    for install in installs {
+        let shell = |command: &str| {
+            run(world
+                .command("bash".into())
+                .current_dir(repo(""))
+                .args(["-c", command]))
+            .ok()
+        };
+        let rendered = shell(&install.replace("install", "template"));
+        assert_has(&rendered, &["kind: Service", "kind: TargetGroupBinding"]);
+        assert_lacks(&rendered, &["arn:", "sg-"]);
+        shell(install);
+    }
+    for name in ["web", "api"] {
+        let binding = world.get(&by_name(name, ""));
+        assert_eq!(outputs["target_group_arns"][name], arn_of(&binding));
+        assert_eq!(
+            binding["spec"]["networking"],
+            rule(&[outputs["security_group_id"].as_str().unwrap()], 8080)
+        );
+    }
+    assert_eq!(
+        outputs["certificate"]["arn"],
+        certificates_of(&world.get(&ingress("web")))
     );
 }
 

@@ -4,6 +4,12 @@ targetGroup:
   tags: {}
 # Follow the group when it is replaced.
 rebind: false
-# The Service in front of the application's pods; the release's name unless set.
+# Let the group's load balancers reach the pods. The group must be attached to a listener.
+allowFromLoadBalancer: true
+# If set, an Ingress also serves the application over TLS, with this domain's certificate.
+domain: ""
+# A Service of your own. Unless it is set, the chart runs a web server and makes a Service for it.
 service: ""
 port: 80
+image: nginxinc/nginx-unprivileged:1.29-alpine
+targetPort: 8080

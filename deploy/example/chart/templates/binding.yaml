@@ -8,6 +8,9 @@ metadata:
     {{- else }}
     arnhook.dev/target-group-name: {{ quote .Values.targetGroup.name }}
     {{- end }}
+    {{- if .Values.allowFromLoadBalancer }}
+    arnhook.dev/allow-from-load-balancer: {{ quote .Values.targetPort }}
+    {{- end }}
     {{- if .Values.rebind }}
     arnhook.dev/rebind: "true"
     {{- end }}

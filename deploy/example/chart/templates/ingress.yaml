@@ -1,0 +1,13 @@
+{{- with .Values.domain -}}
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: {{ $.Release.Name }}
+  annotations:
+    arnhook.dev/certificate-domains: {{ quote . }}
+    alb.ingress.kubernetes.io/target-type: ip
+spec:
+  ingressClassName: alb
+  defaultBackend:
+    service: {name: {{ $.Values.service | default $.Release.Name }}, port: {number: {{ $.Values.port }}}}
+{{- end }}

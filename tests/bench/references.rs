@@ -1,0 +1,93 @@
+//! Certificates by domain, and watching a cluster that is full of Services.
+
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use crate::installed::Installed;
+use crate::rig::arnhook::{Direct, post, review};
+use crate::rig::cluster::reply;
+use crate::rig::fake_aws::FakeAws;
+use crate::rig::references::{annotated, by_domains, ingress, service};
+use crate::rig::{RUNTIME, until};
+use crate::webhook_alone::{ONE_REPLICA, http1};
+use crate::{aws, report};
+
+fn with_certificates(count: usize) -> FakeAws {
+    let aws = aws();
+    (0..count).for_each(|index| drop(aws.add_certificate(&format!("d{index}.example.com"))));
+    aws.limit_acm();
+    aws
+}
+
+fn ingresses(count: usize) -> Vec<Value> {
+    (0..count)
+        .map(|index| {
+            by_domains(
+                &ingress(&format!("i{index}")),
+                &format!("d{}.example.com", index * 7 % 2500),
+            )
+        })
+        .collect()
+}
+
+fn outcome(aws: &FakeAws, codes: &[u16], began: Instant) -> String {
+    let admitted = codes.iter().filter(|code| **code == 200).count();
+    format!(
+        "{admitted} admitted, {} ACM calls, {:.1} s",
+        aws.count_acm(),
+        began.elapsed().as_secs_f64()
+    )
+}
+
+pub fn certificates() {
+    for count in [300, 900] {
+        let aws = with_certificates(2500);
+        let webhook = Direct::start(&aws.url, ONE_REPLICA);
+        let (client, url) = (http1(&webhook), webhook.arnhook.url("/mutate?timeout=10s"));
+        let (objects, began) = (ingresses(count), Instant::now());
+        let send = async |object: &Value| post(&client, &url, &review(object, None)).await.code;
+        let codes = RUNTIME.block_on(join_all(objects.iter().map(send)));
+        let peak = webhook.arnhook.process.megabytes("VmHWM");
+        report(
+            &format!("{count} Ingresses at once among 2,500 certificates, on one replica"),
+            format!("{}, peak {peak:.0} MB", outcome(&aws, &codes, began)),
+        );
+    }
+    let aws = with_certificates(2500);
+    let installed = Installed::new(&aws, &json!({}), std::iter::empty());
+    let (objects, began) = (ingresses(300), Instant::now());
+    let send = async |object: &Value| reply(installed.world.dry_run_request(object)).await.code;
+    let codes = RUNTIME.block_on(join_all(objects.iter().map(send)));
+    report(
+        "300 through the API server, on two replicas",
+        outcome(&aws, &codes, began),
+    );
+}
+
+pub fn services() {
+    let [without, with] = [0, 10_000].map(|count| {
+        let aws = aws();
+        let plain = |index: usize| {
+            annotated(
+                &service(&format!("s{index}")),
+                json!({"example.com/note": "x".repeat(500)}),
+            )
+        };
+        let installed = Installed::new(&aws, &json!({}), (0..count).map(plain));
+        until("it has swept", || {
+            installed.metric("arnhook_last_sweep_timestamp_seconds", &[]) > 0.0
+        });
+        std::thread::sleep(Duration::from_secs(15));
+        installed
+            .replicas
+            .iter()
+            .map(|replica| replica.process.megabytes("VmHWM"))
+            .fold(0.0, f64::max)
+    });
+    report(
+        "10,000 Services without our annotations",
+        format!("peak {with:.1} MB, against {without:.1} MB with none"),
+    );
+}

@@ -2,6 +2,7 @@
 
 mod check;
 mod doctor;
+mod input;
 mod prefill;
 mod serve;
 mod status;

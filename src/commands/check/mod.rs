@@ -1,6 +1,5 @@
 //! `arnhook check`: the webhook's verdict on a create, for manifests.
 
-mod input;
 mod judge;
 mod report;
 
@@ -11,9 +10,9 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use self::input::Document;
 use self::judge::Judge;
 use self::report::{Entry, Report};
+use super::input::{self, Document};
 use super::{Error, Exit, print, print_json, print_styled, read_policy};
 use crate::cli::{CheckArgs, CheckOutput};
 use crate::kinds::{Kind, Settings};

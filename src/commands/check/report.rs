@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::input::{Document, InputError};
 use crate::commands::Exit;
+use crate::commands::input::{Document, InputError};
 use crate::commands::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
 use crate::kinds::Kind;
 use crate::verdict::Verdict;

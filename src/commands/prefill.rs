@@ -61,10 +61,8 @@ pub async fn run(args: PrefillArgs) -> Result<Exit, Error> {
         deadline: Instant::now() + args.timeout,
         args,
     };
-    Ok(job
-        .run()
-        .await
-        .map(|lines| print(&lines).map(|()| Exit::Passed))??)
+    print(&job.run().await?)?;
+    Ok(Exit::Passed)
 }
 
 struct Prefill {

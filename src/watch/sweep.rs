@@ -23,13 +23,13 @@ pub struct Watched<'a> {
 
 impl<'a> Watched<'a> {
     /// Or the finding that needs no AWS.
-    pub fn new(binding: &'a Arc<Stored>, policy: Option<&Policy>) -> Result<Self, Finding> {
+    pub fn new(binding: &'a Arc<Stored>, policy: Option<&Policy>) -> Result<Self, Box<Finding>> {
         let bound = binding.bound.as_ref().ok_or_else(Finding::without_arn)?;
         if let Err(error) = &binding.role {
-            return Err(Finding::Unknown(error.to_string()));
+            return Err(Finding::Unknown(error.to_string()).into());
         }
         if let Some(refusal) = refused_role(binding, policy) {
-            return Err(Finding::Unknown(refusal));
+            return Err(Finding::Unknown(refusal).into());
         }
         let unnamed =
             || Finding::Unknown("the name inside its ARN is not one that AWS allows".to_owned());
@@ -227,7 +227,7 @@ pub async fn sweep_once(
                 .entry(binding.role())
                 .or_default()
                 .extend([(position, watched)]),
-            Err(finding) => findings.push((position, finding)),
+            Err(finding) => findings.push((position, *finding)),
         }
     }
     let accounts = by_role

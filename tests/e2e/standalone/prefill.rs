@@ -145,7 +145,8 @@ fn instances_are_registered_without_a_zone_and_many_in_several_calls() {
 
 #[test]
 fn exits_1_and_writes_nothing_if_the_group_cannot_be_filled() {
-    let unlike: [(fn(&mut Group), &str); 4] = [
+    type Change = fn(&mut Group);
+    let unlike: [(Change, &str); 4] = [
         (
             |group| group.target_type = "instance",
             "target type \"ip\", and the new group has \"instance\"",

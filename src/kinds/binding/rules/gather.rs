@@ -71,7 +71,7 @@ fn preferred_group(lookup: &Lookup, facts: &mut Facts) -> Result<Option<Group>, 
                 .group_tags
                 .get(role, (arn.clone(), Need::ForVerdict))?;
             let tags = tags.map_err(|failure| failed(lookup, &failure, facts))?;
-            wanted.matches(&tags).then(|| Group {
+            wanted.matches(&tags).then_some(Group {
                 tags: Some(tags),
                 ..group
             })

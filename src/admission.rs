@@ -1,4 +1,4 @@
-//! Carries a request from the rules to AWS and back. The server and `check` both go through here.
+//! Carries a request from the rules to AWS and back.
 
 use tokio::time::Instant;
 

@@ -20,6 +20,7 @@ impl Aws {
             group_tags,
             load_balancers,
             certificates,
+            certificates_by_arn,
             scopes,
         } = facts;
         let deadline_for = |need: Need| match need {
@@ -47,6 +48,12 @@ impl Aws {
         });
         lookups.add(certificates, |role, query| async move {
             self.account(role).certificates.find(query, deadline).await
+        });
+        lookups.add(certificates_by_arn, |role, (arn, detail)| async move {
+            self.account(role)
+                .certificates
+                .get(arn, *detail, deadline)
+                .await
         });
         lookups.add(scopes, |role, failure| {
             self.scope(role, failure.as_ref(), deadline)

@@ -19,7 +19,11 @@ pub enum AwsError {
         "arnhook's own budget of AWS calls (the chart's value aws.rate) does not cover this lookup in time"
     )]
     Overloaded,
+    /// Only in `check`: it may not ask AWS, or a plan does not know yet.
+    #[error("{0}")]
+    Unchecked(String),
 }
+
 /// What kind of fix an [`AwsError`] calls for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorClass {
@@ -43,9 +47,11 @@ impl AwsError {
         match self {
             Self::Forbidden { .. } | Self::RoleRefused { .. } => ErrorClass::Permission,
             Self::BadCredentials(_) | Self::NoCredentials(_) => ErrorClass::Credentials,
-            Self::Throttled { .. } | Self::Fault { .. } | Self::TooSlow | Self::Overloaded => {
-                ErrorClass::Availability
-            }
+            Self::Throttled { .. }
+            | Self::Fault { .. }
+            | Self::TooSlow
+            | Self::Overloaded
+            | Self::Unchecked(_) => ErrorClass::Availability,
         }
     }
 }

@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
-use super::certificate::{CertificateQuery, CertificateResult};
+use super::certificate::{
+    Certificate, CertificateError, CertificateQuery, CertificateResult, Detail,
+};
 use super::load_balancer::LoadBalancer;
 use super::target_group::{Group, GroupArn, LookupError, Selector};
 use super::{AwsError, AwsScope, Role, Tags};
@@ -24,11 +26,34 @@ pub struct Facts {
     /// By ARN. `None` for one that is gone.
     pub load_balancers: Table<String, Result<Option<LoadBalancer>, AwsError>>,
     pub certificates: Table<CertificateQuery, CertificateResult>,
+    /// `None` for one that is gone. With `Detail::Full` it has all its names, and its tags.
+    pub certificates_by_arn: Table<(String, Detail), Result<Option<Certificate>, AwsError>>,
     /// Where lookups go, and whose permissions the error is about.
     pub scopes: Table<Option<AwsError>, AwsScope>,
 }
 
 impl Facts {
+    /// Answers all that was asked without asking AWS.
+    pub fn leave_unchecked(&mut self, why: &str) {
+        let unchecked = || AwsError::Unchecked(why.to_owned());
+        let Self {
+            groups,
+            groups_by_arn,
+            group_tags,
+            load_balancers,
+            certificates,
+            certificates_by_arn,
+            scopes,
+        } = self;
+        groups.answer_with(|_| Err(LookupError::Failed(unchecked())));
+        groups_by_arn.answer_with(|_| Err(unchecked()));
+        group_tags.answer_with(|_| Err(unchecked()));
+        load_balancers.answer_with(|_| Err(unchecked()));
+        certificates.answer_with(|_| Err(CertificateError::Failed(unchecked())));
+        certificates_by_arn.answer_with(|_| Err(unchecked()));
+        scopes.answer_with(|_| AwsScope::default());
+    }
+
     /// The group with `arn`, without a second call if a selector has just led to it.
     pub fn group(
         &mut self,
@@ -92,8 +117,20 @@ impl<Q: PartialEq, A: Clone> Table<Q, A> {
         self.0.iter_mut().filter(|entry| entry.answer.is_none())
     }
 
+    /// Answers what `answer` can. It is an error if that leaves any open.
+    pub fn try_answer_with(
+        &mut self,
+        mut answer: impl FnMut(Option<&Role>, &Q) -> Result<A, Pending>,
+    ) -> Result<(), Pending> {
+        for entry in self.unanswered() {
+            entry.answer = answer(entry.role.as_ref(), &entry.query).ok();
+        }
+        self.unanswered()
+            .next()
+            .map_or(Ok(()), |_| Err(Pending(())))
+    }
+
     /// Answers what was asked, and says how many questions that was.
-    #[cfg(test)]
     pub fn answer_with(&mut self, answer: impl Fn(&Q) -> A) -> usize {
         self.unanswered()
             .map(|entry| entry.answer = Some(answer(&entry.query)))

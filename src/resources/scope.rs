@@ -23,6 +23,8 @@ impl AwsScope {
 impl fmt::Display for AwsScope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.account {
+            // With no AWS to look in, only a plan can say that something is not there.
+            _ if self.region.is_empty() => f.write_str("the plan"),
             Some(account) => write!(f, "account {account}, region {}", self.region),
             None => write!(
                 f,

@@ -26,6 +26,8 @@ pub enum Cause {
     Policy,
     AwsRefused,
     AwsUnavailable,
+    /// Never from the server.
+    Unchecked,
 }
 
 impl Cause {
@@ -42,6 +44,7 @@ impl Cause {
             Self::Policy => "policy",
             Self::AwsRefused => "aws_refused",
             Self::AwsUnavailable => "aws_unavailable",
+            Self::Unchecked => "unchecked",
         }
     }
 }

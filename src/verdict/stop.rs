@@ -1,4 +1,4 @@
-use super::{Denial, Verdict};
+use super::{Cause, Denial, Verdict};
 use crate::resources::{AwsError, Facts, Pending, Role};
 
 /// Why the rules did not get as far as allowing an object.
@@ -22,6 +22,10 @@ impl From<Pending> for Stop {
 impl Stop {
     /// `asked` could not be looked up. The denial says where and as whom, which may take a lookup itself.
     pub fn aws(facts: &mut Facts, role: Option<&Role>, asked: &str, failure: &AwsError) -> Self {
+        if let AwsError::Unchecked(why) = failure {
+            return Denial::new(Cause::Unchecked, format!("could not check {asked}: {why}."))
+                .into();
+        }
         match facts.scopes.get(role, Some(failure.clone())) {
             Ok(scope) => Denial::aws(asked, &scope, failure).into(),
             Err(pending) => pending.into(),

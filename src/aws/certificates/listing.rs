@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use futures::future::join_all;
 
@@ -11,7 +10,7 @@ use crate::aws::budget::Priority;
 use crate::aws::cursor::Cursor;
 use crate::resources::AwsError;
 use crate::resources::certificate::{
-    self, Certificate, CertificateError, CertificateQuery, Progress, Read, UnlistedNames,
+    self, Certificate, CertificateError, CertificateQuery, Detail, Progress, Read, UnlistedNames,
 };
 use crate::sync::lock;
 
@@ -62,6 +61,11 @@ impl<'a> Listing<'a> {
         while !self.cursor.is_done() {
             self.read_page().await?;
         }
+        if let Some(changes) = self.source.assumed.get() {
+            self.certificates
+                .retain(|certificate| !changes.removed.contains(&certificate.arn));
+            self.certificates.extend_from_slice(&changes.added);
+        }
         let mut remembered = lock(&self.source.remembered_names);
         let mut before = std::mem::take(&mut *remembered);
         for certificate in &mut self.certificates {
@@ -78,21 +82,52 @@ impl<'a> Listing<'a> {
 
     /// A read that failed fails only the queries that need it.
     pub fn progress(&self, query: &CertificateQuery) -> Progress {
-        let now = SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default()
-            .as_millis();
-        let progress = certificate::choose(
-            query,
-            &self.certificates,
-            i64::try_from(now).unwrap_or(i64::MAX),
-        );
+        let progress = certificate::choose(query, &self.certificates, certificate::now());
         if let Progress::Needs(reads) = &progress
             && let Some(failure) = reads.iter().find_map(|read| self.failures.get(read))
         {
             return Progress::Done(Err(CertificateError::Failed(failure.clone())));
         }
         progress
+    }
+
+    pub fn has(&self, arn: &str) -> bool {
+        self.place(arn).is_some()
+    }
+
+    fn place(&self, arn: &str) -> Option<usize> {
+        self.certificates
+            .iter()
+            .position(|certificate| certificate.arn == arn)
+    }
+
+    pub async fn get(
+        &mut self,
+        arn: &str,
+        detail: Detail,
+    ) -> Result<Option<Certificate>, AwsError> {
+        let Some(place) = self.place(arn) else {
+            return Ok(None);
+        };
+        let Certificate {
+            unlisted_names,
+            tags,
+            ..
+        } = &self.certificates[place];
+        let lacking = [
+            (!matches!(unlisted_names, UnlistedNames::None)).then_some(Read::Names(place)),
+            tags.is_none().then_some(Read::Tags(place)),
+        ];
+        let reads: Vec<Read> = lacking
+            .into_iter()
+            .flatten()
+            .filter(|_| detail == Detail::Full)
+            .collect();
+        self.read_some(&reads).await;
+        match reads.iter().find_map(|read| self.failures.get(read)) {
+            Some(failure) => Err(failure.clone()),
+            None => Ok(Some(self.certificates[place].clone())),
+        }
     }
 
     /// Makes the first few of `reads`.

@@ -4,7 +4,7 @@ mod calls;
 mod listing;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use aws_sdk_acm as acm;
 use tokio::time::{Instant, sleep};
@@ -15,7 +15,8 @@ use super::budget::Priority;
 use super::service::Service;
 use crate::resources::AwsError;
 use crate::resources::certificate::{
-    CertificateError, CertificateQuery, CertificateResult, Progress,
+    Certificate, CertificateChanges, CertificateError, CertificateQuery, CertificateResult, Detail,
+    Progress,
 };
 
 pub struct Certificates {
@@ -23,7 +24,9 @@ pub struct Certificates {
     listings: Service<acm::Client>,
     reads: Service<acm::Client>,
     queue: BatchQueue<Search, CertificateResult>,
+    by_arn: BatchQueue<(String, Detail), Option<Certificate>>,
     remembered_names: Mutex<RememberedNames>,
+    assumed: OnceLock<CertificateChanges>,
 }
 
 struct Search {
@@ -45,7 +48,9 @@ impl Certificates {
             listings,
             reads,
             queue: BatchQueue::default(),
+            by_arn: BatchQueue::default(),
             remembered_names: Mutex::default(),
+            assumed: OnceLock::new(),
         })
     }
 
@@ -65,7 +70,25 @@ impl Certificates {
             .map_err(CertificateError::Failed)?
     }
 
-    /// The same for many at once, with calls that admissions can spare.
+    /// `None` if this account and region have no such certificate.
+    pub async fn get(
+        self: &Arc<Self>,
+        arn: &str,
+        detail: Detail,
+        deadline: Instant,
+    ) -> Result<Option<Certificate>, AwsError> {
+        let asked = self
+            .by_arn
+            .ask((arn.to_owned(), detail), || self.clone().serve_arns());
+        self.within(deadline, Priority::Admission, asked).await
+    }
+
+    /// From now on, every listing is as it would be after `changes`.
+    pub fn assume(&self, changes: CertificateChanges) {
+        self.assumed.get_or_init(|| changes);
+    }
+
+    /// [`Self::find`] for many at once, with calls that admissions can spare.
     pub async fn survey(
         &self,
         mut queries: Vec<&CertificateQuery>,
@@ -118,6 +141,37 @@ impl Certificates {
                 Err(AwsError::Overloaded)
             }
             answer => answer,
+        }
+    }
+
+    async fn serve_arns(self: Arc<Self>) {
+        while let Some(mut waiters) = self
+            .by_arn
+            .next(self.listings.budget(), 1, usize::MAX)
+            .await
+        {
+            let arns: Vec<String> = waiters
+                .iter()
+                .map(|waiter| waiter.query.0.clone())
+                .collect();
+            let list = async {
+                let mut listing = Listing::new(&self, Priority::Admission);
+                listing.finish().await?;
+                if listing.has_several_pages() && !arns.iter().all(|arn| listing.has(arn)) {
+                    listing = Listing::new(&self, Priority::Admission);
+                    listing.finish().await?;
+                }
+                Ok(listing)
+            };
+            match while_wanted(&mut waiters, list).await {
+                Err(failure) => fail_all(waiters, &failure),
+                Ok(mut listing) => {
+                    for waiter in waiters.into_iter().filter(batch_queue::Waiter::is_waiting) {
+                        let answer = listing.get(&waiter.query.0, waiter.query.1).await;
+                        waiter.answer(answer);
+                    }
+                }
+            }
         }
     }
 

@@ -117,6 +117,27 @@ impl Survey {
         &self.groups
     }
 
+    /// The groups, with the tags of `arns` read since the listing, and those of the others as a search would know them.
+    pub async fn into_tagged_groups(self, arns: &[GroupArn]) -> Result<Vec<Group>, AwsError> {
+        let read = async {
+            if !arns.is_empty() {
+                self.source.hint_unknown(&self.groups).await;
+                let wanted: HashSet<&GroupArn> = arns.iter().collect();
+                let unknown: Vec<GroupArn> = {
+                    let memory = lock(&self.source.tag_memory);
+                    let listed = self.groups.iter().map(|group| &group.arn);
+                    listed
+                        .filter(|arn| wanted.contains(arn) || memory.get(arn).is_none())
+                        .cloned()
+                        .collect()
+                };
+                self.source.read_tags(&unknown, Background).await?;
+            }
+            Ok(lock(&self.source.tag_memory).with_tags(&self.groups))
+        };
+        self.within(read).await
+    }
+
     /// What the listing shows, with the tags that are remembered. It reads only those that it cannot do without.
     pub async fn recall(&self, queries: &[BindingQuery<'_>]) -> Observations {
         let read = self

@@ -4,8 +4,10 @@ mod choice;
 mod closest;
 mod domain;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use choice::{Progress, Read, choose};
 pub use domain::Domains;
@@ -54,7 +56,7 @@ pub enum Origin {
 
 impl Certificate {
     /// Why it cannot be used at `now`.
-    fn fault(&self, now: i64) -> Option<&'static str> {
+    pub fn fault(&self, now: i64) -> Option<&'static str> {
         match self.status.as_str() {
             "PENDING_VALIDATION" => Some("it is pending validation"),
             "EXPIRED" => Some("it has expired"),
@@ -67,6 +69,10 @@ impl Certificate {
             "ISSUED" => self.unfit,
             _ => Some("it is not issued"),
         }
+    }
+
+    pub fn covers(&self, domain: &str) -> bool {
+        self.cover(domain).is_some()
     }
 
     fn cover(&self, domain: &str) -> Option<Cover> {
@@ -82,6 +88,27 @@ impl Certificate {
         };
         self.cover(domain).max(unlisted)
     }
+}
+
+/// How much to read of a certificate whose ARN is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Summary,
+    Full,
+}
+
+/// What a plan does to ACM's certificates, for lookups that take it as applied.
+#[derive(Clone, Debug, Default)]
+pub struct CertificateChanges {
+    pub removed: HashSet<String>,
+    pub added: Vec<Certificate>,
+}
+
+pub fn now() -> i64 {
+    let since_1970 = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default();
+    i64::try_from(since_1970.as_millis()).unwrap_or(i64::MAX)
 }
 
 /// A certificate for each of some domains.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Group, GroupArn, Selector};
+use super::{Group, GroupArn, GroupName, Selector};
 use crate::resources::TagSelector;
 
 /// A binding's state turns on whether none, one or several groups match or are in service, so a few will do.
@@ -50,6 +50,10 @@ impl<'a> GroupIndex<'a> {
             .filter(|group| group.arn == *arn)
     }
 
+    pub fn named(&self, name: &GroupName) -> Option<&'a Group> {
+        self.by_name.get(name.as_str()).copied()
+    }
+
     pub fn carrying<'s>(&'s self, key: &'s str, value: &'s str) -> &'s [&'s Group] {
         self.by_tag.get(&(key, value)).map_or(&[], Vec::as_slice)
     }
@@ -73,7 +77,7 @@ impl<'a> GroupIndex<'a> {
 
     pub fn observe(&self, bound: &GroupArn, selector: &Selector) -> Observation {
         let mut matches = match selector {
-            Selector::Name(name) => Vec::from_iter(self.by_name.get(name.as_str()).copied()),
+            Selector::Name(name) => Vec::from_iter(self.named(name)),
             Selector::Tags(tags) => self.matching(tags),
         };
         matches.sort_by_key(|group| (group.arn != *bound, !group.is_in_service()));

@@ -1,0 +1,182 @@
+//! Certificates as a plan has them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use serde_json::Value;
+
+use super::attributes::Attributes;
+use super::configuration::Configuration;
+use super::file::{Resource, ResourceType};
+use crate::resources::AwsError;
+use crate::resources::certificate::{
+    self, Certificate, CertificateChanges, CertificateError, CertificateQuery, CertificateResult,
+    Origin, Progress, UnlistedNames,
+};
+
+#[derive(Default)]
+pub struct PlannedCertificates {
+    pub changes: CertificateChanges,
+    unchanged: Vec<Certificate>,
+    deleted: Vec<Certificate>,
+    /// Those that may or may not be candidates, each with the reason. One with no names may cover anything.
+    uncertain: Vec<(Certificate, String)>,
+}
+
+impl PlannedCertificates {
+    pub fn read(resources: &[Resource], configuration: &Configuration) -> Self {
+        let mut validated = HashSet::new();
+        for validation in resources
+            .iter()
+            .filter(|resource| resource.resource_type == ResourceType::CertificateValidation)
+        {
+            match validation
+                .after
+                .as_ref()
+                .map(|after| after.text("certificate_arn"))
+            {
+                Some(Some(arn)) => drop(validated.insert(arn.to_owned())),
+                Some(None) => {
+                    validated.extend(configuration.referred_to(validation, &["certificate_arn"]))
+                }
+                None => {}
+            }
+        }
+        let mut planned = Self::default();
+        for resource in resources
+            .iter()
+            .filter(|resource| resource.resource_type == ResourceType::Certificate)
+        {
+            let address = &resource.address;
+            if let Some(before) = resource.before.as_ref().filter(|_| resource.is_changed) {
+                let before = read(address, before);
+                planned.changes.removed.insert(before.arn.clone());
+                planned
+                    .deleted
+                    .extend(resource.is_deleted.then_some(before));
+            }
+            let Some(after) = &resource.after else {
+                continue;
+            };
+            let mut certificate = read(address, after);
+            // A validation resource makes the apply wait until ACM has issued it.
+            if validated.contains(&certificate.arn)
+                || (resource.is_created && certificate.origin != Origin::Amazon)
+            {
+                "ISSUED".clone_into(&mut certificate.status);
+            }
+            let doubt = if certificate.names.is_empty() {
+                Some("its domains")
+            } else if certificate.status.is_empty() {
+                Some(
+                    "whether ACM will have issued it, as no aws_acm_certificate_validation is seen to wait for that",
+                )
+            } else {
+                (!after.tags().are_known()).then_some("its tags")
+            };
+            planned.uncertain.extend(doubt.map(|doubt| {
+                (
+                    certificate.clone(),
+                    format!("the plan has {address}, but does not know {doubt}"),
+                )
+            }));
+            if resource.is_changed {
+                &mut planned.changes.added
+            } else {
+                &mut planned.unchanged
+            }
+            .push(certificate);
+        }
+        planned
+    }
+
+    /// `live` is AWS's answer with [`Self::changes`] assumed.
+    pub fn amend(&self, query: &CertificateQuery, live: CertificateResult) -> CertificateResult {
+        let is_offline = matches!(live, Err(CertificateError::Failed(AwsError::Unchecked(_))));
+        let all = || [&self.unchanged[..], &self.changes.added].concat();
+        let result =
+            match is_offline.then(|| certificate::choose(query, &all(), certificate::now())) {
+                Some(Progress::Done(result)) => result,
+                _ => live,
+            };
+        let Err(CertificateError::NotCovered { domain, .. }) = &result else {
+            return result;
+        };
+        let unchecked = |why: &str| {
+            Err(CertificateError::Failed(AwsError::Unchecked(
+                why.to_owned(),
+            )))
+        };
+        match self
+            .uncertain
+            .iter()
+            .find(|(certificate, _)| certificate.names.is_empty() || certificate.covers(domain))
+        {
+            Some((_, why)) => unchecked(why),
+            None if is_offline
+                && !self
+                    .deleted
+                    .iter()
+                    .any(|certificate| certificate.covers(domain)) =>
+            {
+                unchecked("the plan has none that fits, and AWS was not asked")
+            }
+            None => result,
+        }
+    }
+
+    pub fn arns(&self) -> impl Iterator<Item = &str> {
+        self.unchanged
+            .iter()
+            .chain(&self.changes.added)
+            .chain(&self.deleted)
+            .map(|certificate| certificate.arn.as_str())
+    }
+}
+
+/// A new one has its address for an ARN.
+fn read(address: &str, attributes: &Attributes) -> Certificate {
+    let alternative = attributes
+        .get("subject_alternative_names")
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
+    let names = attributes
+        .text("domain_name")
+        .into_iter()
+        .chain(alternative);
+    let time = |key: &str| {
+        let since_1970 = humantime::parse_rfc3339(attributes.text(key)?)
+            .ok()?
+            .duration_since(UNIX_EPOCH)
+            .ok()?;
+        i64::try_from(since_1970.as_millis()).ok()
+    };
+    let is_set = |key: &str| attributes.text(key).is_some() || attributes.is_unknown(key);
+    Certificate {
+        arn: attributes.text("arn").unwrap_or(address).to_owned(),
+        names: names
+            .map(|name| name.trim_end_matches('.').to_ascii_lowercase())
+            .collect(),
+        unlisted_names: UnlistedNames::None,
+        status: attributes.text("status").unwrap_or_default().to_owned(),
+        origin: match (
+            is_set("certificate_body"),
+            is_set("certificate_authority_arn"),
+        ) {
+            (true, _) => Origin::Imported,
+            (_, true) => Origin::Private,
+            _ => Origin::Amazon,
+        },
+        is_rsa: !attributes
+            .text("key_algorithm")
+            .is_some_and(|algorithm| algorithm.starts_with("EC")),
+        unfit: None,
+        made_at: time("not_before").unwrap_or(i64::MAX),
+        not_before: time("not_before"),
+        not_after: time("not_after"),
+        tags: Some(Arc::new(attributes.tags().known)),
+    }
+}

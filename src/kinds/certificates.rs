@@ -92,6 +92,15 @@ pub fn arns(value: &str) -> Vec<String> {
     list_items(value).map(str::to_owned).collect()
 }
 
+/// The ARNs that an object holds.
+pub fn held(kind: Kind, object: &RawValue) -> Vec<String> {
+    arns(
+        read_metadata(object)
+            .annotation(field(kind))
+            .unwrap_or_default(),
+    )
+}
+
 /// The first is the listener's default. The order of the others means nothing.
 pub fn agree(held: &[String], found: &[String]) -> bool {
     held.first() == found.first()

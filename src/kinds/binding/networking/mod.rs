@@ -4,7 +4,7 @@ mod ports;
 mod rule;
 
 pub use ports::{Port, PortId};
-pub use rule::{Rule, bad_group_id, parse};
+pub use rule::{Rule, bad_group_id, group_ids, parse};
 
 use super::annotations::ALLOW_FROM;
 use super::{Binding, REBIND_MANAGER};

@@ -137,12 +137,15 @@ pub fn bad_group_id(json: &str) -> Option<String> {
                     .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
         })
     };
-    let networking: Value = parse(json)?;
-    let peers = networking["ingress"]
-        .as_array()?
-        .iter()
-        .filter_map(|rule| rule["from"].as_array())
-        .flatten();
-    let mut ids = peers.filter_map(|peer| peer["securityGroup"]["groupID"].as_str());
-    ids.find(|id| !is_id(id)).map(str::to_owned)
+    group_ids(json).into_iter().find(|id| !is_id(id))
+}
+
+pub fn group_ids(json: &str) -> Vec<String> {
+    let networking: Value = parse(json).unwrap_or_default();
+    let rules = networking["ingress"].as_array().into_iter().flatten();
+    let peers = rules.filter_map(|rule| rule["from"].as_array()).flatten();
+    peers
+        .filter_map(|peer| peer["securityGroup"]["groupID"].as_str())
+        .map(str::to_owned)
+        .collect()
 }

@@ -42,7 +42,7 @@ pub fn mutate(
         && let Err(stop) = allow_from::carry_out(networking, &read, facts, &mut verdict)
     {
         let mut denied = stop.into_verdict()?;
-        denied.selector = verdict.selector;
+        (denied.selector, denied.arn) = (verdict.selector, verdict.arn);
         return Ok(warnings::add(&read, denied));
     }
     if read

@@ -26,8 +26,12 @@ pub(super) fn add(request: &BindingRequest<'_>, mut verdict: Verdict) -> Verdict
         .arn
         .as_ref()
         .filter(|&given| verdict.arn.as_ref().is_none_or(|arn| arn == given.as_str()));
-    let has_own_arn =
-        given_arn.is_some() && request.stored.is_none() && !binding.is_made_by_rebind();
+    // Only `check` sees a create with a UID: it is a stored binding, whose ARN we may have filled in.
+    let is_from_cluster = binding.metadata.uid.get().is_some();
+    let has_own_arn = !is_from_cluster
+        && given_arn.is_some()
+        && request.stored.is_none()
+        && !binding.is_made_by_rebind();
     if let (Some(arn), Some(name)) = (given_arn, binding.name_field.map(str::trim))
         && name != arn.name()
         && (request.stored.is_none() || binding.user_sets(ARN_FIELD))

@@ -1,184 +1,267 @@
 //! What the API server and the webhook would say to each object.
 
-use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
-use tokio::sync::OnceCell;
-use tokio::time::Instant;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
 
 use super::report::{Entry, Grade};
-use crate::admission;
-use crate::aws::{Aws, NoRegion, RateLimit};
+use super::source::Source;
+use super::{literals, schema};
+use crate::aws::NoRegion;
 use crate::kinds::annotations::PREFIX;
+use crate::kinds::binding::{ARN_FIELD, Binding, BindingApi, Selectors, View};
 use crate::kinds::service::load_balancer_name;
-use crate::kinds::view::{to_json, type_name};
-use crate::kinds::{Kind, Phase, Request, Settings};
-use crate::policy::Policy;
+use crate::kinds::view::to_json;
+use crate::kinds::{Kind, Phase, Request, Settings, certificates};
+use crate::policy::{Claimant, Policy};
 use crate::resources::Facts;
-use crate::text::Quoted;
+use crate::terraform::{Afterwards, Concerns};
 use crate::verdict::Verdict;
 
 pub struct Judge {
-    /// Loaded by the first object that needs it.
-    pub aws: OnceCell<Aws>,
-    pub rate_limit: RateLimit,
+    pub source: Source,
     pub policy: Option<Policy>,
     pub settings: Settings,
-    pub deadline: Instant,
+    pub verifies_arns: bool,
+    /// Whether anyone wants the patched objects.
+    pub keeps_objects: bool,
 }
 
-/// Whether the registration would send us such an object.
-pub fn concerns_us(kind: Kind, object: &Value) -> bool {
-    let mut keys = object["metadata"]["annotations"]
-        .as_object()
-        .into_iter()
-        .flat_map(Map::keys);
-    let is_ours = |key: &String| {
-        key.starts_with(PREFIX)
-            || (kind == Kind::Service && load_balancer_name::ANNOTATIONS.contains(&key.as_str()))
-    };
-    matches!(kind, Kind::Binding(_)) || keys.any(is_ours)
+/// One object on its way through the webhooks.
+struct Case<'a> {
+    kind: Kind,
+    concerns: Concerns,
+    policy: Option<&'a Policy>,
+    entry: Entry,
 }
 
 impl Judge {
+    pub fn has_rules_for(&self, kind: Kind, object: &Value) -> bool {
+        let mut keys = object["metadata"]["annotations"]
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys);
+        let is_ours = |key: &String| {
+            key.starts_with(PREFIX)
+                || (kind == Kind::Service
+                    && load_balancer_name::ANNOTATIONS.contains(&key.as_str()))
+                || (self.verifies_arns && key == certificates::field(kind))
+        };
+        matches!(kind, Kind::Binding(_)) || keys.any(is_ours)
+    }
+
     /// The entry filled in, and the object as the webhook would patch it.
     pub async fn object(
         self: Arc<Self>,
         kind: Kind,
-        mut object: Value,
+        object: Box<RawValue>,
         mut entry: Entry,
     ) -> Result<(Entry, Option<Value>), NoRegion> {
-        let bad_name = refusal_of_name(&object).filter(|_| matches!(kind, Kind::Binding(_)));
-        if let Some(refusal) = bad_name.or_else(|| refusal_of_metadata(&object)) {
-            entry.deny("invalid", refusal);
-            return Ok((entry, None));
+        let object = match as_the_api_server_takes_it(kind, &object) {
+            Ok(object) => object,
+            Err(refusal) => {
+                entry.deny("invalid", refusal);
+                return Ok((entry, None));
+            }
+        };
+        let mut case = Case {
+            kind,
+            concerns: Concerns::default(),
+            policy: self.policy.as_ref(),
+            entry,
+        };
+        let patched = match kind {
+            Kind::Binding(api) => self.binding(api, &object, &mut case).await?,
+            Kind::Ingress | Kind::Service => self.admit(&object, &mut case).await?,
+        };
+        if self.verifies_arns && case.entry.is_literal() {
+            let verdict = self
+                .source
+                .settle(&case.concerns, |facts| {
+                    literals::verify(kind, &object, facts)
+                })
+                .await?;
+            case.entry.note(&verdict);
+            case.entry.looked_up = verdict.arn.is_some();
         }
-        // The API server reads an annotation with no value as an empty one.
-        let annotations = object
-            .pointer_mut("/metadata/annotations")
-            .and_then(Value::as_object_mut);
-        annotations
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| value.is_null())
-            .for_each(|(_, value)| *value = "".into());
-        entry.is_shareable = object["spec"]["multiClusterTargetGroup"] == true;
-        let namespace = entry.namespace.clone();
-        let mutated = self
-            .decide(kind, Phase::Mutate, &object, &namespace)
-            .await?;
-        entry.note(&mutated);
-        if entry.result != Grade::Pass {
-            return Ok((entry, None));
+        if let Some(plan) = &self.source.plan {
+            case.entry.conceal(plan, self.source.is_offline);
         }
-        let patch = mutated.patch();
-        if let Some(Err(error)) = patch
-            .as_ref()
-            .map(|patch| json_patch::patch(&mut object, patch))
+        let patched = patched
+            .filter(|_| self.keeps_objects)
+            .and_then(|json| serde_json::from_str(json.get()).ok());
+        Ok((case.entry, patched))
+    }
+
+    async fn binding<'a>(
+        &'a self,
+        api: BindingApi,
+        object: &RawValue,
+        case: &mut Case<'a>,
+    ) -> Result<Option<Box<RawValue>>, NoRegion> {
+        let role = with_binding(api, object, |binding| {
+            case.concerns = Concerns::of(binding, self.policy.is_some());
+            case.entry.is_shareable = binding.is_shared();
+            // The controller made it, and the policy exempts the controller.
+            if binding.is_controller_made() && binding.metadata.uid.get().is_some() {
+                case.policy = None;
+            }
+            binding.role_arn.map(|role| format!(" through {role}"))
+        });
+        let patched = self.admit(object, case).await?;
+        if case.entry.result == Grade::Unchecked && case.entry.arn.is_none() {
+            self.apply_policy_to_name(api, object, case);
+        }
+        let entry = &mut case.entry;
+        let by_selector = || {
+            Some(format!(
+                "{}{}",
+                entry.selector.as_ref()?,
+                role.unwrap_or_default()
+            ))
+        };
+        entry.claim = entry.arn.clone().or_else(by_selector);
+        let afterwards = match entry.result {
+            Grade::Pass => Afterwards::Admitted,
+            Grade::Denied => Afterwards::Denied,
+            Grade::Unknown | Grade::Unchecked => Afterwards::Unchecked,
+        };
+        let impact =
+            self.source.plan.as_ref().and_then(|plan| {
+                with_binding(api, object, |binding| plan.impact(binding, afterwards))
+            });
+        entry.warnings.extend(impact);
+        Ok(patched)
+    }
+
+    async fn admit(
+        &self,
+        object: &RawValue,
+        case: &mut Case<'_>,
+    ) -> Result<Option<Box<RawValue>>, NoRegion> {
+        let mutated = self.decide(Phase::Mutate, object, case).await?;
+        case.entry.note(&mutated);
+        case.entry.looked_up =
+            mutated.selector.is_some() && matches!(case.entry.result, Grade::Pass | Grade::Denied);
+        if mutated.denial().is_some() {
+            return Ok(None);
+        }
+        let patched = match mutated
+            .patch()
+            .map(|patch| apply(object, &patch))
+            .transpose()
         {
-            entry.deny("invalid", error.to_string());
-            return Ok((entry, None));
+            Ok(patched) => patched,
+            Err(error) => {
+                case.entry.deny("invalid", error);
+                return Ok(None);
+            }
+        };
+        let validated = self
+            .decide(Phase::Validate, patched.as_deref().unwrap_or(object), case)
+            .await?;
+        case.entry.note(&validated);
+        Ok(patched)
+    }
+
+    /// The policy can often tell from the name alone, or from the namespace, without the group being found.
+    fn apply_policy_to_name(&self, api: BindingApi, object: &RawValue, case: &mut Case<'_>) {
+        let Some(policy) = case.policy else { return };
+        let arn = with_binding(api, object, |binding| {
+            let given = Selectors::parse(binding, true).ok()?;
+            let has_no_rule = !policy.has_rule_for(Claimant {
+                namespace: &case.entry.location.namespace,
+                role: binding.role_arn,
+            });
+            let name = given
+                .names
+                .first()
+                .map(|(_, name)| name.as_str())
+                .or(has_no_rule.then_some("any"));
+            let stand_in = || {
+                Some(format!(
+                    "arn:aws:elasticloadbalancing:any:000000000000:targetgroup/{}/0",
+                    name?
+                ))
+            };
+            given
+                .arn
+                .as_ref()
+                .map(ToString::to_string)
+                .or_else(stand_in)
+        });
+        let patch = arn.and_then(|arn| {
+            serde_json::from_value(
+                json!([{"op": "add", "path": format!("/spec/{ARN_FIELD}"), "value": arn}]),
+            )
+            .ok()
+        });
+        let Some(Ok(object)) = patch.map(|patch| apply(object, &patch)) else {
+            return;
+        };
+        let request = self.request(&object, case);
+        // It is pending if the rule is on tags, which only the real group has.
+        if let Ok(mut verdict) = case
+            .kind
+            .judge(Phase::Validate, &request, &mut Facts::default())
+        {
+            verdict.arn = None;
+            case.entry.note(&verdict);
         }
-        entry.note(
-            &self
-                .decide(kind, Phase::Validate, &object, &namespace)
-                .await?,
-        );
-        Ok((entry, patch.map(|_| object)))
+    }
+
+    fn request<'a>(&'a self, object: &'a RawValue, case: &'a Case<'_>) -> Request<'a> {
+        Request {
+            object,
+            stored: None,
+            namespace: &case.entry.location.namespace,
+            user: "",
+            policy: case.policy,
+            settings: &self.settings,
+        }
     }
 
     async fn decide(
         &self,
-        kind: Kind,
         phase: Phase,
-        object: &Value,
-        namespace: &str,
+        object: &RawValue,
+        case: &Case<'_>,
     ) -> Result<Verdict, NoRegion> {
-        let (object, policy) = (&to_json(object), self.policy.as_ref());
-        let request = Request {
-            object,
-            stored: None,
-            namespace,
-            user: "",
-            policy,
-            settings: &self.settings,
-        };
-        if let Ok(verdict) = kind.judge(phase, &request, &mut Facts::default()) {
-            return Ok(verdict);
-        }
-        let aws = self
-            .aws
-            .get_or_try_init(|| Aws::load(self.rate_limit, Arc::default()))
-            .await?;
-        Ok(admission::decide(aws, kind, phase, &request, self.deadline).await)
-    }
-}
-
-fn refusal_of_name(object: &Value) -> Option<String> {
-    const MAX_LENGTH: usize = 253;
-    let is_label = |label: &str| {
-        !label.is_empty()
-            && label.trim_matches('-') == label
-            && label
-                .bytes()
-                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-    };
-    let is_fine = match object["metadata"]["name"].as_str() {
-        Some(name) => name.len() <= MAX_LENGTH && name.split('.').all(is_label),
-        None => object["metadata"]["generateName"].is_string(),
-    };
-    let rule = "metadata.name must be a string of lower-case letters, digits, hyphens and dots";
-    (!is_fine).then(|| format!("the API server would refuse it: {rule}."))
-}
-
-/// The API server refuses these before any webhook sees the object.
-fn refusal_of_metadata(object: &Value) -> Option<String> {
-    ["annotations", "labels"].into_iter().find_map(|map| match &object["metadata"][map] {
-        Value::Null => None,
-        Value::Object(entries) => {
-            entries.iter().find(|(_, value)| !value.is_string() && !value.is_null()).map(|(key, value)| {
-                format!(
-                    "the API server would refuse it: the value of {} in metadata.{map} must be a string, but it is {}. \
-                 Put it in quotes.",
-                    Quoted(key),
-                    type_name(&to_json(value))
-                )
+        let request = self.request(object, case);
+        self.source
+            .settle(&case.concerns, |facts| {
+                case.kind.judge(phase, &request, facts)
             })
-        }
-        other => Some(format!(
-            "the API server would refuse it: metadata.{map} must be a mapping, but it is {}.",
-            type_name(&to_json(other))
-        )),
-    })
+            .await
+    }
 }
 
-/// Upstream allows two bindings on one group only if all of them say that it is shared.
-pub fn refuse_double_claims(entries: &mut [Entry]) {
-    let mut claims: BTreeMap<String, Vec<usize>> = BTreeMap::new();
-    for (index, entry) in entries.iter().enumerate() {
-        if let Some(arn) = entry.arn.clone().filter(|_| entry.result == Grade::Pass) {
-            claims.entry(arn).or_default().push(index);
-        }
+fn with_binding<T>(api: BindingApi, object: &RawValue, read: impl FnOnce(&Binding<'_>) -> T) -> T {
+    read(&Binding::read(api, &View::read(object)))
+}
+
+fn apply(object: &RawValue, patch: &json_patch::Patch) -> Result<Box<RawValue>, String> {
+    let mut tree: Value = serde_json::from_str(object.get()).map_err(|error| error.to_string())?;
+    json_patch::patch(&mut tree, patch).map_err(|error| error.to_string())?;
+    Ok(to_json(&tree))
+}
+
+fn as_the_api_server_takes_it(kind: Kind, object: &RawValue) -> Result<Box<RawValue>, String> {
+    let mut object: Value =
+        serde_json::from_str(object.get()).map_err(|error| error.to_string())?;
+    let bad_name = schema::refusal_of_name(&object).filter(|_| matches!(kind, Kind::Binding(_)));
+    if let Some(refusal) = bad_name.or_else(|| schema::refusal_of_metadata(&object)) {
+        return Err(refusal);
     }
-    for (arn, claimants) in claims {
-        let names: Vec<String> = claimants
-            .iter()
-            .map(|&index| entries[index].qualified_name())
-            .collect();
-        if names.iter().collect::<HashSet<_>>().len() < 2
-            || claimants.iter().all(|&index| entries[index].is_shareable)
-        {
-            continue;
-        }
-        for (&index, own) in claimants.iter().zip(&names) {
-            let other = names.iter().find(|name| *name != own).unwrap_or(own);
-            let message = format!(
-                "binding {} claims the same target group, {arn}, and the controller admits only one. Give each its own \
-                 group, or set spec.multiClusterTargetGroup: true on all of them.",
-                Quoted(other)
-            );
-            entries[index].deny("duplicate", message);
-        }
-    }
+    // It reads an annotation with no value as an empty one.
+    let annotations = object
+        .pointer_mut("/metadata/annotations")
+        .and_then(Value::as_object_mut);
+    annotations
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| value.is_null())
+        .for_each(|(_, value)| *value = "".into());
+    Ok(to_json(&object))
 }

@@ -1,20 +1,26 @@
 //! `arnhook check`: the webhook's verdict on a create, for manifests.
 
+mod claims;
+mod github;
 mod judge;
+mod literals;
 mod report;
+mod schema;
+mod source;
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use serde_json::Value;
-use tokio::sync::OnceCell;
-use tokio::time::Instant;
+use serde_json::value::RawValue;
 
 use self::judge::Judge;
 use self::report::{Entry, Report};
+use self::source::Source;
 use super::input::{self, Document};
+use super::input::{InputError, STANDARD_INPUT};
 use super::{Error, Exit, print, print_json, print_styled, read_policy};
 use crate::cli::{CheckArgs, CheckOutput};
+use crate::kinds::view::to_json;
 use crate::kinds::{Kind, Settings};
 
 /// Well within what the queue for AWS holds.
@@ -32,11 +38,25 @@ struct Found {
     /// Its document's place in the output, and its own place in that document.
     place: (usize, String),
     kind: Kind,
-    object: Value,
+    object: Box<RawValue>,
     entry: Entry,
 }
 
 pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
+    if args.plan.is_some() && args.output == CheckOutput::Yaml {
+        return Err(Error::Usage(
+            "-o yaml cannot go with --plan, whose ARNs are not known until it is applied",
+        ));
+    }
+    if args
+        .plan
+        .as_ref()
+        .is_some_and(|plan| plan == "-" && args.inputs.contains(plan))
+    {
+        return Err(Error::Usage(
+            "standard input can hold the plan or the manifests, not both",
+        ));
+    }
     let policy = read_policy(args.policy.clone()).await?;
     let settings = Settings {
         // We cannot know whether the cluster rebinds. Taking it that it does gives the stricter verdict.
@@ -44,9 +64,22 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
         load_balancer_classes: args.classes.load_balancer_classes.clone(),
         reads_manifests: true,
     };
+    let judge = Arc::new(Judge {
+        source: Source::open(&args).await?,
+        policy,
+        settings,
+        verifies_arns: args.verify_arns,
+        keeps_objects: args.output == CheckOutput::Yaml,
+    });
     let (mut report, mut objects, mut outputs) = (Report::default(), Vec::new(), Vec::new());
     let unread = input::read_all(&args.inputs, |document| {
-        let found = scan(&document, outputs.len(), &args.namespace, &mut report);
+        let found = scan(
+            &judge,
+            &document,
+            outputs.len(),
+            &args.namespace,
+            &mut report,
+        );
         if args.output == CheckOutput::Yaml {
             outputs.push(if found.is_empty() {
                 Output::Finished(document.to_yaml())
@@ -58,13 +91,24 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
     });
     report.errors.splice(..0, unread);
 
-    let judge = Arc::new(Judge {
-        aws: OnceCell::new(),
-        rate_limit: args.budget.rate_limit(),
-        policy,
-        settings,
-        deadline: Instant::now() + args.timeout,
-    });
+    if args.require_input && objects.is_empty() && report.errors.is_empty() {
+        let file = args
+            .inputs
+            .iter()
+            .map(|input| input.display().to_string())
+            .collect::<Vec<_>>()
+            .join(", ");
+        let message = "it holds nothing that arnhook judges, and --require-input is set. Check that the chart was rendered".to_owned();
+        report.errors.push(InputError {
+            file: if file == "-" {
+                STANDARD_INPUT.to_owned()
+            } else {
+                file
+            },
+            line: None,
+            message,
+        });
+    }
     let mut objects = objects.into_iter().peekable();
     while objects.peek().is_some() {
         // All are spawned before any runs, so they are queued together and share their calls.
@@ -90,20 +134,26 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
             }
         }
     }
-    judge::refuse_double_claims(&mut report.bindings);
+    claims::refuse_double_claims(&mut report.bindings);
     show(&report, outputs, args.output).map(|()| report.exit())
 }
 
 /// The objects of a document that arnhook has rules for.
-fn scan(document: &Document, index: usize, namespace: &str, report: &mut Report) -> Vec<Found> {
+fn scan(
+    judge: &Judge,
+    document: &Document,
+    index: usize,
+    namespace: &str,
+    report: &mut Report,
+) -> Vec<Found> {
     let mut found = Vec::new();
     for (pointer, object) in document.objects() {
         match input::kind_of(object) {
-            Ok(Some(kind)) if judge::concerns_us(kind, object) => found.push(Found {
+            Ok(Some(kind)) if judge.has_rules_for(kind, object) => found.push(Found {
                 place: (index, pointer),
                 kind,
-                object: object.clone(),
-                entry: Entry::new(document, object, namespace),
+                object: to_json(object),
+                entry: Entry::new(document.locate(object, namespace)),
             }),
             Ok(_) => {}
             Err(message) => report.errors.push(document.error(message)),
@@ -119,6 +169,7 @@ fn show(report: &Report, outputs: Vec<Output>, format: CheckOutput) -> Result<()
             print_styled(&report.details())
         }
         CheckOutput::Json => print_json(report),
+        CheckOutput::Github => print(&report.for_github()),
         CheckOutput::Yaml => {
             anstream::stderr().write_all(report.details().as_bytes())?;
             if report.exit() != Exit::Passed {

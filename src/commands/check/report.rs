@@ -1,12 +1,14 @@
 //! What `check` found. Serialised, it is the output of `-o json`.
 
 use serde::Serialize;
-use serde_json::Value;
 
+use super::github;
 use crate::commands::Exit;
-use crate::commands::input::{Document, InputError};
+use crate::commands::input::{InputError, Location};
 use crate::commands::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
 use crate::kinds::Kind;
+use crate::terraform::Plan;
+use crate::verdict::Cause;
 use crate::verdict::Verdict;
 
 #[derive(Default, Serialize)]
@@ -26,45 +28,64 @@ pub enum Grade {
     Denied,
     /// AWS could not be asked.
     Unknown,
+    /// AWS was not to be asked, or the plan does not know yet.
+    Unchecked,
 }
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Entry {
-    file: String,
-    line: u64,
-    pub namespace: String,
-    name: String,
+    #[serde(flatten)]
+    pub location: Location,
     pub result: Grade,
-    selector: Option<String>,
+    pub selector: Option<String>,
     pub arn: Option<String>,
     cause: Option<&'static str>,
     message: Option<String>,
     pub warnings: Vec<String>,
+    /// Whether AWS or the plan was asked about its group or its certificates.
+    pub looked_up: bool,
+    /// The address of its group, if that comes from the plan.
+    planned: Option<String>,
+    /// What tells its group from others: the ARN, or else the selector.
+    #[serde(skip)]
+    pub claim: Option<String>,
     #[serde(skip)]
     pub is_shareable: bool,
 }
 
 impl Entry {
-    pub fn new(document: &Document, object: &Value, default_namespace: &str) -> Self {
-        let text = |key: &str| {
-            object["metadata"][key]
-                .as_str()
-                .filter(|text| !text.is_empty())
-        };
+    pub fn new(location: Location) -> Self {
         Self {
-            file: document.file.clone(),
-            line: document.line,
-            namespace: text("namespace").unwrap_or(default_namespace).to_owned(),
-            name: text("name")
-                .or(text("generateName"))
-                .unwrap_or_default()
-                .to_owned(),
+            location,
             ..Self::default()
         }
     }
 
-    pub fn qualified_name(&self) -> String {
-        format!("{}/{}", self.namespace, self.name)
+    /// Whether it has passed with no selector, on whatever ARN it gives.
+    pub fn is_literal(&self) -> bool {
+        self.selector.is_none() && self.result == Grade::Pass
+    }
+
+    pub fn conceal(&mut self, plan: &Plan, is_offline: bool) {
+        if self.selector.is_some()
+            && let Some(arn) = &self.arn
+        {
+            let concealed = plan
+                .address_of(arn, is_offline)
+                .map_or_else(|| plan.conceal(arn, is_offline), str::to_owned);
+            if concealed != *arn || !arn.split(',').all(|arn| arn.starts_with("arn:")) {
+                (self.arn, self.planned) = (None, Some(concealed));
+            }
+        }
+        for text in self
+            .message
+            .iter_mut()
+            .chain(&mut self.warnings)
+            .chain(&mut self.claim)
+        {
+            *text = plan.conceal(text, is_offline);
+        }
     }
 
     pub fn note(&mut self, verdict: &Verdict) {
@@ -75,6 +96,8 @@ impl Entry {
             self.deny(denial.cause().as_str(), denial.message().to_owned());
             if denial.is_about_aws() {
                 self.result = Grade::Unknown;
+            } else if denial.cause() == Cause::Unchecked {
+                self.result = Grade::Unchecked;
             }
         }
     }
@@ -88,6 +111,7 @@ impl Entry {
             Grade::Pass => paint(GOOD, "pass"),
             Grade::Denied => paint(BAD, "denied"),
             Grade::Unknown => paint(DOUBTFUL, "unknown"),
+            Grade::Unchecked => paint(DOUBTFUL, "unchecked"),
         }
     }
 
@@ -97,9 +121,9 @@ impl Entry {
                 "{label}: {}\n",
                 plain(&format!(
                     "{}:{}: {kind} {}: {text}",
-                    self.file,
-                    self.line,
-                    self.qualified_name()
+                    self.location.file,
+                    self.location.line,
+                    self.location.qualified_name()
                 ))
             )
         };
@@ -119,8 +143,10 @@ impl Entry {
 
 impl Report {
     pub fn add(&mut self, kind: Kind, entry: Entry) {
-        let is_of_note =
-            entry.selector.is_some() || entry.result != Grade::Pass || !entry.warnings.is_empty();
+        let is_of_note = entry.selector.is_some()
+            || entry.arn.is_some()
+            || entry.result != Grade::Pass
+            || !entry.warnings.is_empty();
         match kind {
             Kind::Binding(_) => self.bindings.push(entry),
             Kind::Ingress => self.ingresses.extend(is_of_note.then_some(entry)),
@@ -143,12 +169,12 @@ impl Report {
     fn with_certificates(&self) -> impl Iterator<Item = (&'static str, &Entry)> {
         self.entries()
             .skip(self.bindings.len())
-            .filter(|(_, entry)| entry.selector.is_some())
+            .filter(|(_, entry)| entry.selector.is_some() || entry.arn.is_some())
     }
 
     pub fn exit(&self) -> Exit {
         let exits = self.entries().map(|(_, entry)| match entry.result {
-            Grade::Pass => Exit::Passed,
+            Grade::Pass | Grade::Unchecked => Exit::Passed,
             Grade::Denied => Exit::Failed,
             Grade::Unknown => Exit::CouldNotTell,
         });
@@ -163,8 +189,13 @@ impl Report {
             [
                 entry.painted_result(),
                 plain(&name),
-                cell(entry.selector.as_deref()),
-                cell(entry.arn.as_deref()),
+                cell(
+                    entry
+                        .selector
+                        .as_deref()
+                        .or((entry.is_literal() && !entry.looked_up).then_some("(not looked up)")),
+                ),
+                cell(entry.arn.as_deref().or(entry.planned.as_deref())),
             ]
         };
         let mut text = String::new();
@@ -172,13 +203,13 @@ impl Report {
             let rows = self
                 .bindings
                 .iter()
-                .map(|entry| row(entry.qualified_name(), entry));
+                .map(|entry| row(entry.location.qualified_name(), entry));
             text += &(table(["RESULT", "BINDING", "SELECTOR", "ARN"], rows)? + "\n");
         }
         if self.with_certificates().next().is_some() {
-            let rows = self
-                .with_certificates()
-                .map(|(kind, entry)| row(format!("{kind} {}", entry.qualified_name()), entry));
+            let rows = self.with_certificates().map(|(kind, entry)| {
+                row(format!("{kind} {}", entry.location.qualified_name()), entry)
+            });
             text += &(table(["RESULT", "OBJECT", "SELECTOR", "CERTIFICATES"], rows)? + "\n");
         }
         Ok(text)
@@ -186,21 +217,32 @@ impl Report {
 
     /// Every error, denial and warning, and a last line that sums up.
     pub fn details(&self) -> String {
-        let errors = self.errors.iter().map(
-            |InputError {
-                 file,
-                 line,
-                 message,
-             }| {
-                let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-                format!(
-                    "{}: {}\n",
-                    paint(BAD, "error"),
-                    plain(&format!("{file}{line}: {message}"))
-                )
-            },
-        );
+        let errors = self.errors.iter().map(InputError::describe);
         let entries = self.entries().flat_map(|(kind, entry)| entry.details(kind));
+        errors.chain(entries).chain([self.summary()]).collect()
+    }
+
+    pub fn for_github(&self) -> String {
+        let errors = self.errors.iter().map(|error| {
+            github::annotation("error", &error.file, error.line, "arnhook", &error.message)
+        });
+        let entries = self.entries().flat_map(|(kind, entry)| {
+            let Location { file, line, .. } = &entry.location;
+            let title = format!("{kind} {}", entry.location.qualified_name());
+            let level = if entry.result == Grade::Unchecked {
+                "notice"
+            } else {
+                "error"
+            };
+            let notes = entry
+                .message
+                .iter()
+                .map(move |message| (level, message))
+                .chain(entry.warnings.iter().map(|warning| ("warning", warning)));
+            notes.map(move |(level, text)| {
+                github::annotation(level, file, Some(*line), &title, text)
+            })
+        });
         errors.chain(entries).chain([self.summary()]).collect()
     }
 
@@ -217,6 +259,19 @@ impl Report {
         if sentences.is_empty() {
             sentences.push("No TargetGroupBinding was found in the input.".to_owned());
         }
+        match self
+            .bindings
+            .iter()
+            .filter(|entry| entry.is_literal() && !entry.looked_up)
+            .count()
+        {
+            0 => {}
+            1 => sentences
+                .push("1 literal ARN was not looked up; --verify-arns does that.".to_owned()),
+            count => sentences.push(format!(
+                "{count} literal ARNs were not looked up; --verify-arns does that."
+            )),
+        }
         if !self.errors.is_empty() {
             sentences.push("Some input could not be read.".to_owned());
         }
@@ -231,10 +286,14 @@ fn tally([one, many]: [&str; 2], entries: &[&Entry]) -> Option<String> {
             .filter(|entry| entry.result == result)
             .count()
     };
+    let unchecked = match count(Grade::Unchecked) {
+        0 => String::new(),
+        count => format!(", {count} unchecked"),
+    };
     let noun = if entries.len() == 1 { one } else { many };
     (!entries.is_empty()).then(|| {
         format!(
-            "{} {noun}: {} passed, {} denied, {} unknown.",
+            "{} {noun}: {} passed, {} denied, {} unknown{unchecked}.",
             entries.len(),
             count(Grade::Pass),
             count(Grade::Denied),

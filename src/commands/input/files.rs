@@ -8,7 +8,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::limits::Room;
 
-const STANDARD_INPUT: &str = "<stdin>";
+pub const STANDARD_INPUT: &str = "<stdin>";
 
 /// A name for messages, and the contents.
 type Opened = (String, io::Result<Box<dyn Read>>);

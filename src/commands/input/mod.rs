@@ -10,7 +10,10 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::Value;
 
+pub use files::STANDARD_INPUT;
+
 use self::limits::Room;
+use super::table::{BAD, paint, plain};
 use crate::kinds::Kind;
 use crate::kinds::binding::KIND;
 
@@ -19,6 +22,33 @@ pub struct InputError {
     pub file: String,
     pub line: Option<u64>,
     pub message: String,
+}
+
+impl InputError {
+    /// A line for people.
+    pub fn describe(&self) -> String {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        format!(
+            "{}: {}\n",
+            paint(BAD, "error"),
+            plain(&format!("{}{line}: {}", self.file, self.message))
+        )
+    }
+}
+
+/// Where an object is in the input, and what it is called.
+#[derive(Clone, Default, Serialize)]
+pub struct Location {
+    pub file: String,
+    pub line: u64,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Location {
+    pub fn qualified_name(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
 }
 
 pub struct Document {
@@ -54,6 +84,23 @@ impl Document {
         let mut found = Vec::new();
         walk(String::new(), &self.value, &mut found);
         found
+    }
+
+    pub fn locate(&self, object: &Value, default_namespace: &str) -> Location {
+        let text = |key: &str| {
+            object["metadata"][key]
+                .as_str()
+                .filter(|text| !text.is_empty())
+        };
+        Location {
+            file: self.file.clone(),
+            line: self.line,
+            namespace: text("namespace").unwrap_or(default_namespace).to_owned(),
+            name: text("name")
+                .or(text("generateName"))
+                .unwrap_or_default()
+                .to_owned(),
+        }
     }
 
     pub fn replace(&mut self, pointer: &str, object: Value) {

@@ -1,0 +1,77 @@
+//! `--verify-arns`: whether what a literal ARN names is there. The webhook never asks that.
+
+use serde_json::value::RawValue;
+
+use crate::kinds::binding::{Binding, SelectorError, View};
+use crate::kinds::{Kind, certificates};
+use crate::resources::certificate::{self, Detail};
+use crate::resources::target_group::GroupArn;
+use crate::resources::{Facts, Pending};
+use crate::text::Quoted;
+use crate::verdict::{Cause, Denial, Stop, Verdict};
+
+/// The verdict has an ARN if that was found.
+pub fn verify(kind: Kind, object: &RawValue, facts: &mut Facts) -> Result<Verdict, Pending> {
+    let found = match kind {
+        Kind::Binding(api) => group(&Binding::read(api, &View::read(object)), facts),
+        Kind::Ingress | Kind::Service => all_certificates(&certificates::held(kind, object), facts),
+    };
+    found.map_or_else(Stop::into_verdict, |arn| {
+        let mut verdict = Verdict::default();
+        verdict.arn = arn;
+        Ok(verdict)
+    })
+}
+
+fn group(binding: &Binding<'_>, facts: &mut Facts) -> Result<Option<String>, Stop> {
+    let Some(arn) = binding.arn_text.map(str::trim).and_then(GroupArn::parse) else {
+        return Ok(None);
+    };
+    let role = binding.role().map_err(SelectorError::from)?;
+    let found = facts
+        .groups_by_arn
+        .get(role.as_ref(), arn.clone())?
+        .map_err(|failure| Stop::aws(facts, role.as_ref(), arn.as_str(), &failure))?;
+    if found.is_some() {
+        return Ok(Some(arn.to_string()));
+    }
+    let scope = facts.scopes.get(role.as_ref(), None)?;
+    let message = format!(
+        "{arn} was not found in {scope}. If the group was replaced, give its name or tags instead of its ARN."
+    );
+    Err(Denial::new(Cause::NotFound, message).into())
+}
+
+fn all_certificates(arns: &[String], facts: &mut Facts) -> Result<Option<String>, Stop> {
+    // One that was uploaded to IAM is not ACM's to know.
+    let in_acm: Vec<&String> = arns
+        .iter()
+        .filter(|arn| !arn.contains(":server-certificate/"))
+        .collect();
+    let answers: Vec<_> = in_acm
+        .iter()
+        .map(|&arn| {
+            facts
+                .certificates_by_arn
+                .get(None, (arn.clone(), Detail::Summary))
+        })
+        .collect();
+    for (arn, answer) in in_acm.iter().zip(answers) {
+        let asked = format!("certificate {}", Quoted(arn));
+        let Some(found) = answer?.map_err(|failure| Stop::aws(facts, None, &asked, &failure))?
+        else {
+            let scope = facts.scopes.get(None, None)?;
+            let message = format!(
+                "{asked} was not found in {scope}. If it was replaced, give its domain in {} instead.",
+                certificates::DOMAINS
+            );
+            return Err(Denial::new(Cause::NotFound, message).into());
+        };
+        if let Some(fault) = found.fault(certificate::now()) {
+            return Err(
+                Denial::new(Cause::Unusable, format!("{asked} cannot be used: {fault}.")).into(),
+            );
+        }
+    }
+    Ok((!in_acm.is_empty()).then(|| arns.join(",")))
+}

@@ -1,0 +1,151 @@
+//! Suggestions for a binding's target group and its security groups.
+
+use serde_json::{Value, json};
+
+use super::lasting::{is_generated, lasting_tags};
+use super::{Advice, Annotations, Identifier, try_out};
+use crate::kinds::Kind;
+use crate::kinds::binding::annotations::{ALLOW_FROM, NAME, TAGS};
+use crate::kinds::binding::networking::{self, Port, Rule};
+use crate::kinds::binding::{ARN_FIELD, Binding, BindingApi, SelectorError, View};
+use crate::kinds::view::to_json;
+use crate::resources::target_group::{GroupArn, GroupName, Selector};
+use crate::resources::{Facts, Need, Role};
+use crate::text::{Quoted, quoted_list};
+use crate::verdict::{Cause, Stop};
+
+pub fn identifiers(api: BindingApi, object: &Value) -> Vec<(Identifier, String)> {
+    let json = to_json(object);
+    let view = View::read(&json);
+    let binding = Binding::read(api, &view);
+    if binding.is_controller_made() {
+        return Vec::new();
+    }
+    let arn = literal_arn(object).filter(|_| !binding.has_selector());
+    let side = networking::side(&binding);
+    let ids = side
+        .value
+        .filter(|_| side.query.is_none())
+        .map(networking::group_ids)
+        .filter(|ids| !ids.is_empty());
+    let found = [
+        arn.map(|arn| (Identifier::TargetGroup, arn.to_string())),
+        ids.map(|ids| (Identifier::SecurityGroups, ids.join(","))),
+    ];
+    found.into_iter().flatten().collect()
+}
+
+fn literal_arn(object: &Value) -> Option<GroupArn> {
+    GroupArn::parse(object["spec"][ARN_FIELD].as_str()?.trim())
+}
+
+fn role(api: BindingApi, object: &Value) -> Result<Option<Role>, Stop> {
+    Ok(Binding::read(api, &View::read(&to_json(object)))
+        .role()
+        .map_err(SelectorError::from)?)
+}
+
+pub fn target_group(api: BindingApi, object: &Value, facts: &mut Facts) -> Result<Advice, Stop> {
+    let Some(arn) = literal_arn(object) else {
+        return Ok(Advice::None("it has no ARN.".to_owned()));
+    };
+    let (role, name) = (role(api, object)?, arn.name());
+    let role = role.as_ref();
+    let group = facts
+        .groups_by_arn
+        .get(role, arn.clone())?
+        .map_err(|failure| Stop::aws(facts, role, arn.as_str(), &failure))?;
+    if group.is_none() {
+        return dead_arn(&arn, role, facts);
+    }
+    let add_tags = format!(
+        "In Terraform, give the group a tag that no other has, such as tags = {{ binding = {} }}, and run this again.",
+        Quoted(object["metadata"]["name"].as_str().unwrap_or("web"))
+    );
+    let (annotations, note) = if is_generated(name) {
+        let tags = facts
+            .group_tags
+            .get(role, (arn.clone(), Need::ForVerdict))?
+            .map_err(|failure| Stop::aws(facts, role, arn.as_str(), &failure))?;
+        let (Some(selector), dropped) = lasting_tags(&tags, Some(name)) else {
+            return Ok(Advice::None(format!(
+                "the name {} is generated, and the group has no tag that a replacement would keep. {add_tags}",
+                Quoted(name)
+            )));
+        };
+        let note = (!dropped.is_empty()).then(|| {
+            format!(
+                "left out, as a replacement may change them: the tags {}.",
+                quoted_list(&dropped, "and")
+            )
+        });
+        (Annotations::from([(TAGS, selector.to_string())]), note)
+    } else {
+        (Annotations::from([(NAME, name.to_owned())]), None)
+    };
+    Ok(
+        match try_out(
+            Kind::Binding(api),
+            object,
+            &annotations,
+            &json!({"spec": {ARN_FIELD: null}}),
+            facts,
+        )? {
+            Ok(admitted) if admitted["spec"][ARN_FIELD] == arn.as_str() => {
+                Advice::Write { annotations, note }
+            }
+            Ok(_) => Advice::None("the selector would mean another group.".to_owned()),
+            Err(denial) if denial.cause() == Cause::Ambiguous => Advice::None(format!(
+                "the name {} is generated, and another group carries all its lasting tags, {}. {add_tags}",
+                Quoted(name),
+                Quoted(annotations.get(TAGS).map_or("", String::as_str))
+            )),
+            Err(denial) => return Err(denial.into()),
+        },
+    )
+}
+
+fn dead_arn(arn: &GroupArn, role: Option<&Role>, facts: &mut Facts) -> Result<Advice, Stop> {
+    let scope = facts.scopes.get(role, None)?;
+    let namesake = match GroupName::parse(arn.name()) {
+        Ok(name) => facts.groups.get(role, Selector::Name(name))?.ok(),
+        Err(_) => None,
+    };
+    let next = match namesake {
+        _ if scope.region != arn.region() || scope.account.as_deref().is_some_and(|account| account != arn.account()) => {
+            format!("Run this with the credentials of {}.", arn.whereabouts())
+        }
+        Some(group) => format!("The group of that name is now {}. If that is the one you mean, put its ARN in and run this again.", group.arn),
+        None => "Have Terraform create the group, or put in the ARN of the one that replaced it, and run this again.".to_owned(),
+    };
+    Ok(Advice::None(format!(
+        "no group in {scope} has that ARN. {next}"
+    )))
+}
+
+pub fn security_groups(api: BindingApi, object: &Value, facts: &mut Facts) -> Result<Advice, Stop> {
+    let rule_of = |object: &Value| Rule::read(&object["spec"]["networking"].to_string());
+    let Some(today) = rule_of(object) else {
+        return Ok(Advice::None("the annotation writes one rule, from security groups only, and this has more. Keep it as it is.".to_owned()));
+    };
+    let ports: Vec<String> = today.ports.iter().map(Port::to_string).collect();
+    let annotations = Annotations::from([(ALLOW_FROM, ports.join(", "))]);
+    let admitted = try_out(
+        Kind::Binding(api),
+        object,
+        &annotations,
+        &json!({"spec": {"networking": null}}),
+        facts,
+    )??;
+    Ok(match rule_of(&admitted) {
+        Some(rule) if rule.allows_the_same(&today) => Advice::Write {
+            annotations,
+            note: None,
+        },
+        rule => Advice::None(format!(
+            "it allows {}, but the group's load balancers would give {}. In Terraform, give them exactly those security groups, or keep it as it is.",
+            today.in_words(),
+            rule.map_or_else(|| "no rule".to_owned(), |rule| rule.in_words())
+        )),
+    })
+}

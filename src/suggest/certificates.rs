@@ -1,0 +1,143 @@
+//! Suggestions for the certificates of an Ingress or a Service.
+
+use serde_json::{Value, json};
+
+use super::lasting::lasting_tags;
+use super::{Advice, Annotations, Identifier, try_out};
+use crate::kinds::Kind;
+use crate::kinds::certificates::{self, DOMAINS, TAGS};
+use crate::kinds::view::to_json;
+use crate::resources::certificate::{self, Certificate, Detail};
+use crate::resources::{Facts, Tags};
+use crate::text::{Quoted, list_items};
+use crate::verdict::Stop;
+
+const EXTERNAL_DNS: &str = "external-dns.alpha.kubernetes.io/hostname";
+
+fn held(kind: Kind, object: &Value) -> Vec<String> {
+    certificates::held(kind, &to_json(object))
+}
+
+pub fn identifier(kind: Kind, object: &Value) -> Option<(Identifier, String)> {
+    let arns = held(kind, object);
+    (!arns.is_empty() && object["metadata"]["annotations"][DOMAINS].is_null())
+        .then(|| (Identifier::Certificates, arns.join(",")))
+}
+
+pub fn advise(kind: Kind, object: &Value, facts: &mut Facts) -> Result<Advice, Stop> {
+    let arns = held(kind, object);
+    let answers: Vec<_> = arns
+        .iter()
+        .map(|arn| {
+            facts
+                .certificates_by_arn
+                .get(None, (arn.clone(), Detail::Full))
+        })
+        .collect();
+    let mut today = Vec::new();
+    for (arn, answer) in arns.iter().zip(answers) {
+        let asked = format!("certificate {}", Quoted(arn));
+        let Some(found) = answer?.map_err(|failure| Stop::aws(facts, None, &asked, &failure))?
+        else {
+            let scope = facts.scopes.get(None, None)?;
+            return Ok(Advice::None(format!(
+                "ACM in {scope} has no {asked}. Have Terraform create or import it there, put its ARN in, and run this again."
+            )));
+        };
+        if let Some(fault) = found.fault(certificate::now()) {
+            return Ok(Advice::None(format!(
+                "{asked} would not be chosen, because {fault}. Replace it first."
+            )));
+        }
+        today.push(found);
+    }
+
+    let without_value = json!({"metadata": {"annotations": {certificates::field(kind): null}}});
+    let mut instead = None;
+    for annotations in candidates(&hosts(object), &today) {
+        match try_out(kind, object, &annotations, &without_value, facts)?
+            .map(|admitted| held(kind, &admitted))
+        {
+            Ok(found) if certificates::agree(&arns, &found) => {
+                return Ok(Advice::Write {
+                    annotations,
+                    note: None,
+                });
+            }
+            Ok(found) => instead = instead.or(Some(found.join(","))),
+            Err(_) => {}
+        }
+    }
+    Ok(Advice::None(format!(
+        "its domains would get {}. In Terraform, give today's certificates a tag that the others lack, such as tags = {{ use = \"ingress\" }}, and run this again.",
+        instead.as_deref().unwrap_or("no certificate")
+    )))
+}
+
+/// The domains that the object itself says it serves.
+fn hosts(object: &Value) -> Vec<String> {
+    let items = |list: &'_ Value| list.as_array().cloned().unwrap_or_default();
+    let of_tls = items(&object["spec"]["tls"])
+        .into_iter()
+        .flat_map(|tls| items(&tls["hosts"]));
+    let of_rules = items(&object["spec"]["rules"])
+        .into_iter()
+        .map(|rule| rule["host"].clone());
+    let texts: Vec<Value> = of_tls
+        .chain(of_rules)
+        .chain([object["metadata"]["annotations"][EXTERNAL_DNS].clone()])
+        .collect();
+    texts
+        .iter()
+        .filter_map(Value::as_str)
+        .flat_map(list_items)
+        .map(str::to_ascii_lowercase)
+        .collect()
+}
+
+/// What to try, the best first: the object's hosts, then each certificate's own name, then both with tags.
+fn candidates(hosts: &[String], today: &[Certificate]) -> Vec<Annotations> {
+    let domains = |hosts: &[String]| {
+        let mut domains: Vec<&str> = Vec::new();
+        for certificate in today {
+            let covered: Vec<&String> = hosts
+                .iter()
+                .filter(|host| certificate.covers(host))
+                .collect();
+            for domain in if covered.is_empty() {
+                Vec::from_iter(certificate.names.first())
+            } else {
+                covered
+            } {
+                if !domains.contains(&domain.as_str()) {
+                    domains.push(domain);
+                }
+            }
+        }
+        domains.join(", ")
+    };
+    let mut shared: Tags = today
+        .first()
+        .and_then(|first| first.tags.as_deref())
+        .cloned()
+        .unwrap_or_default();
+    shared.retain(|key, value| {
+        today.iter().all(|certificate| {
+            certificate
+                .tags
+                .as_ref()
+                .is_some_and(|tags| tags.get(key) == Some(value))
+        })
+    });
+    let plain =
+        [domains(hosts), domains(&[])].map(|domains| Annotations::from([(DOMAINS, domains)]));
+    let mut candidates = plain.to_vec();
+    if let (Some(tags), _) = lasting_tags(&shared, None) {
+        candidates.extend(plain.map(|mut annotations| {
+            annotations.insert(TAGS, tags.to_string());
+            annotations
+        }));
+    }
+    candidates.dedup();
+    candidates
+}

@@ -1,0 +1,140 @@
+//! Which names and tags outlast a replacement. AWS does not say, so this goes by how they look.
+
+use std::sync::LazyLock;
+
+use regex::bytes::{Regex, RegexBuilder};
+
+use crate::resources::{TagSelector, Tags};
+
+fn pattern(text: &str) -> Option<Regex> {
+    RegexBuilder::new(text).unicode(false).build().ok()
+}
+
+/// The suffixes of Terraform's `name_prefix`, of Pulumi and `random_id`, and of CloudFormation.
+static GENERATED_SUFFIX: LazyLock<Option<Regex>> =
+    LazyLock::new(|| pattern("(?:[0-9a-f]{20,}|-[0-9a-f]{7,}|[a-z].*-[A-Z0-9]{12,})$"));
+
+/// Keys that describe one build, or a setting whose change replaces the group.
+static PASSING_KEY: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    pattern(
+        "(?i)^aws:|(?:^|[^a-z])(?:port|protocol|sha|hash|date|time|build|git|yor|ttl)(?:$|[^a-z])|version|revision|commit|timestamp|created|updated|modified|deployed|expir",
+    )
+});
+
+/// ARNs, IDs, dates, hashes and versions.
+static PASSING_VALUE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    pattern(
+        r"^arn:|[0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9a-f]{17}|[0-9a-f]{8}-[0-9a-f]{4}-|^[a-z]+-[0-9a-f]{8}$|^v?[0-9]+\.[0-9]+\.[0-9]",
+    )
+});
+
+fn matches(pattern: &Option<Regex>, text: &str) -> bool {
+    pattern
+        .as_ref()
+        .is_some_and(|pattern| pattern.is_match(text.as_bytes()))
+}
+
+pub fn is_generated(name: &str) -> bool {
+    matches(&GENERATED_SUFFIX, name)
+}
+
+/// All the tags that a replacement would keep, if there are any, and the keys of the others.
+pub fn lasting_tags<'a>(
+    tags: &'a Tags,
+    generated_name: Option<&str>,
+) -> (Option<TagSelector>, Vec<&'a str>) {
+    let lasts = |(key, value): &(&String, &String)| {
+        // A selector drops the space around a value, and refuses what looks like a template.
+        let reads_back = TagSelector::parse(&serde_json::json!({*key: value}).to_string())
+            .is_ok_and(|selector| selector.matches(tags));
+        reads_back
+            && !matches(&PASSING_KEY, &in_words(key))
+            && !matches(&PASSING_VALUE, value)
+            && generated_name.is_none_or(|name| !value.contains(name))
+    };
+    let (kept, dropped): (Vec<_>, Vec<_>) = tags.iter().partition(lasts);
+    let kept: serde_json::Value = kept
+        .into_iter()
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
+    (
+        TagSelector::parse(&kept.to_string()).ok(),
+        dropped.into_iter().map(|(key, _)| key.as_str()).collect(),
+    )
+}
+
+/// `BuildDate` as `Build Date`.
+fn in_words(key: &str) -> String {
+    let mut words = String::new();
+    for c in key.chars() {
+        if c.is_ascii_uppercase() && words.ends_with(|last: char| last.is_ascii_lowercase()) {
+            words.push(' ');
+        }
+        words.push(c);
+    }
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_generated_name_is_told_from_a_chosen_one() {
+        for name in [
+            "web-20261225101112123400000001",
+            "tf20261225101112123400000001",
+            "web-3f9a1c2",
+            "k8s-shop-web-1a2b3c4d5e",
+            "Shop-Targe-1A2B3C4D5E6F",
+        ] {
+            assert!(is_generated(name), "{name}");
+        }
+        for name in [
+            "web-prod",
+            "web-8080",
+            "api-v2-blue",
+            "web-prod01",
+            "SHOP-AUTHENTICATION",
+        ] {
+            assert!(!is_generated(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn every_tag_that_a_replacement_keeps_is_taken_and_no_other() {
+        let lasting = [
+            ("app", "web"),
+            ("env", "prod"),
+            ("Name", "web"),
+            ("Support", "a,b"),
+            ("runtime", "go"),
+            ("account", "111122223333"),
+        ];
+        let passing = [
+            ("aws:cloudformation:logical-id", "Web"),
+            ("TargetPort", "80"),
+            ("git_sha", "abc"),
+            ("AppVersion", "2"),
+            ("BuildDate", "today"),
+            ("release", "v1.2.3"),
+            ("vpc", "vpc-0a1b2c3d"),
+            ("made", "2026-12-25"),
+            ("alias", "lb/web-3f9a1c2"),
+            ("padded", " x"),
+        ];
+        let tags = |pairs: &[(&str, &str)]| {
+            pairs
+                .iter()
+                .map(|&(key, value)| (key.into(), value.into()))
+                .collect::<Tags>()
+        };
+        let all = tags(&[&lasting[..], &passing].concat());
+        let (selector, dropped) = lasting_tags(&all, Some("web-3f9a1c2"));
+        assert_eq!(
+            (selector.unwrap().tags(), dropped.len()),
+            (&tags(&lasting), passing.len())
+        );
+        assert_eq!(lasting_tags(&tags(&passing), Some("web-3f9a1c2")).0, None);
+    }
+}

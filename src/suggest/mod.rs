@@ -1,0 +1,115 @@
+//! For an AWS identifier in a manifest, the annotations to write instead. No I/O.
+//!
+//! Each suggestion is proven: the webhook's own rules, run on the changed manifest, must give today's value.
+
+mod binding;
+mod certificates;
+mod lasting;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+pub use lasting::is_generated;
+
+use crate::kinds::view::to_json;
+use crate::kinds::{Kind, Phase, Request, Settings};
+use crate::resources::{Facts, Pending};
+use crate::verdict::{Denial, Stop};
+
+pub type Annotations = BTreeMap<&'static str, String>;
+
+/// A pasted identifier.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Identifier {
+    TargetGroup,
+    SecurityGroups,
+    Certificates,
+}
+
+pub enum Advice {
+    Write {
+        annotations: Annotations,
+        note: Option<String>,
+    },
+    /// Why there is nothing to write, and what would change that.
+    None(String),
+    /// AWS could not be asked.
+    Unknown(String),
+}
+
+impl Identifier {
+    /// Those in `object` that no annotation stands for yet, each with its value in words.
+    pub fn all_in(kind: Kind, object: &Value) -> Vec<(Self, String)> {
+        match kind {
+            Kind::Binding(api) => binding::identifiers(api, object),
+            Kind::Ingress | Kind::Service => {
+                certificates::identifier(kind, object).into_iter().collect()
+            }
+        }
+    }
+
+    pub fn field(self, kind: Kind) -> &'static str {
+        match self {
+            Self::TargetGroup => "spec.targetGroupARN",
+            Self::SecurityGroups => "spec.networking",
+            Self::Certificates => crate::kinds::certificates::field(kind),
+        }
+    }
+
+    pub fn advise(self, kind: Kind, object: &Value, facts: &mut Facts) -> Result<Advice, Pending> {
+        let advice = match (self, kind) {
+            (Self::TargetGroup, Kind::Binding(api)) => binding::target_group(api, object, facts),
+            (Self::SecurityGroups, Kind::Binding(api)) => {
+                binding::security_groups(api, object, facts)
+            }
+            _ => certificates::advise(kind, object, facts),
+        };
+        match advice {
+            Ok(advice) => Ok(advice),
+            Err(Stop::Pending(pending)) => Err(pending),
+            Err(Stop::Denied(denial)) if denial.is_about_aws() => {
+                Ok(Advice::Unknown(denial.message().to_owned()))
+            }
+            Err(Stop::Denied(denial)) => Ok(Advice::None(format!(
+                "the webhook would deny it: {}",
+                denial.message()
+            ))),
+        }
+    }
+}
+
+/// What the webhook makes of a create of `object` with `annotations`, and with `changes` merged in.
+fn try_out(
+    kind: Kind,
+    object: &Value,
+    annotations: &Annotations,
+    changes: &Value,
+    facts: &mut Facts,
+) -> Result<Result<Value, Denial>, Stop> {
+    let mut object = object.clone();
+    json_patch::merge(&mut object, changes);
+    json_patch::merge(
+        &mut object,
+        &json!({"metadata": {"annotations": annotations, "managedFields": null}}),
+    );
+    let request = Request {
+        object: &to_json(&object),
+        stored: None,
+        namespace: "",
+        user: "",
+        policy: None,
+        settings: &Settings::default(),
+    };
+    let verdict = kind.judge(Phase::Mutate, &request, facts)?;
+    match verdict.denial() {
+        Some(denial) if denial.is_about_aws() => Err(denial.clone().into()),
+        Some(denial) => Ok(Err(denial.clone())),
+        // A patch that did not apply would leave the value out, and so prove nothing.
+        None => Ok(Ok(json_patch::patch(
+            &mut object,
+            &verdict.patch().unwrap_or_default(),
+        )
+        .map_or(Value::Null, |()| object))),
+    }
+}

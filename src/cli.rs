@@ -26,9 +26,12 @@ pub struct Cli {
 pub enum Command {
     /// Run the admission webhook
     Serve(Box<ServeArgs>),
-    /// Give the webhook's verdict on manifests, with AWS credentials and no cluster
+    /// Give the webhook's verdict on manifests, with no cluster
     #[command(after_help = CHECK_HELP)]
     Check(CheckArgs),
+    /// For each AWS identifier in manifests, say which annotation to write instead
+    #[command(after_help = SUGGEST_HELP)]
+    Suggest(SuggestArgs),
     /// Compare each binding, certificate and security group in the cluster with AWS now
     #[command(
         after_help = "Exits 0 if every row is Current, 1 if any is not, 2 if the cluster could not be read."
@@ -49,10 +52,21 @@ const CHECK_HELP: &str = "\
 Examples:
   helm template shop ./chart | arnhook check -
   arnhook check --namespace shop --policy policy.yaml manifests/
+  arnhook check --offline --require-input -o github manifests/
+  arnhook check --plan plan.json manifests/
   arnhook check -o json binding.yaml | jq '.bindings[].arn'
   arnhook check -o yaml manifests/ | kubectl apply -f -
 
-Exits 0 when all pass, 1 on a denial, 2 when it could not tell (bad input, AWS unreachable).";
+Exits 0 when all pass or are unchecked, 1 on a denial, 2 when it could not tell (bad input, AWS
+unreachable).";
+
+const SUGGEST_HELP: &str = "\
+Examples:
+  helm template shop ./chart | arnhook suggest -
+  kubectl get targetgroupbindings,ingresses,services -A -o yaml | arnhook suggest -
+
+It changes no file. Exits 0 when every identifier has a suggestion, 1 when one has none, 2 when it could
+not tell (bad input, AWS unreachable).";
 
 const PREFILL_HELP: &str = "\
 Example, in an aws_lb_target_group with create_before_destroy:
@@ -235,7 +249,19 @@ pub struct CheckArgs {
     /// Policy to apply
     #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
     pub policy: Option<PathBuf>,
-    /// A table, a JSON report, or all the input with the ARNs filled in
+    /// Check all that needs no AWS, and report the rest as unchecked
+    #[arg(long, env = "ARNHOOK_OFFLINE", value_parser = BoolishValueParser::new())]
+    pub offline: bool,
+    /// The output of `tofu show -json` for a plan, to be taken as already applied
+    #[arg(long, env = "ARNHOOK_PLAN", value_name = "FILE")]
+    pub plan: Option<PathBuf>,
+    /// Look literal ARNs up too
+    #[arg(long, env = "ARNHOOK_VERIFY_ARNS", value_parser = BoolishValueParser::new())]
+    pub verify_arns: bool,
+    /// Exit 2 if the input holds nothing that arnhook judges
+    #[arg(long, env = "ARNHOOK_REQUIRE_INPUT", value_parser = BoolishValueParser::new())]
+    pub require_input: bool,
+    /// A table, a JSON report, all the input with the ARNs filled in, or annotations for GitHub Actions
     #[arg(
         short,
         long,
@@ -249,6 +275,30 @@ pub struct CheckArgs {
     pub timeout: Duration,
     #[command(flatten)]
     pub classes: ClassArgs,
+    #[command(flatten)]
+    pub budget: BudgetArgs,
+}
+
+#[derive(Args)]
+pub struct SuggestArgs {
+    /// YAML or JSON files, folders of them, or - for standard input
+    #[arg(value_name = "FILE|DIR|-", default_value = "-")]
+    pub inputs: Vec<PathBuf>,
+    /// Namespace of manifests that give none
+    #[arg(short, long, env = "ARNHOOK_NAMESPACE", default_value = "default")]
+    pub namespace: String,
+    /// A table or a JSON report
+    #[arg(
+        short,
+        long,
+        env = "ARNHOOK_OUTPUT",
+        default_value = "table",
+        value_name = "FORMAT"
+    )]
+    pub output: ReportOutput,
+    /// How long to wait for AWS
+    #[arg(long, env = "ARNHOOK_TIMEOUT", default_value = "5m", value_name = "TIME", value_parser = period)]
+    pub timeout: Duration,
     #[command(flatten)]
     pub budget: BudgetArgs,
 }
@@ -269,7 +319,7 @@ pub struct StatusArgs {
         default_value = "table",
         value_name = "FORMAT"
     )]
-    pub output: StatusOutput,
+    pub output: ReportOutput,
     /// How long to wait for AWS
     #[arg(long, env = "ARNHOOK_TIMEOUT", default_value = "2m", value_name = "TIME", value_parser = period)]
     pub timeout: Duration,
@@ -325,10 +375,11 @@ pub enum CheckOutput {
     Table,
     Json,
     Yaml,
+    Github,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum StatusOutput {
+pub enum ReportOutput {
     Table,
     Json,
 }

@@ -6,6 +6,7 @@ mod input;
 mod prefill;
 mod serve;
 mod status;
+mod suggest;
 mod table;
 
 use std::io::{self, Write};
@@ -40,6 +41,10 @@ enum Error {
         address: SocketAddr,
         cause: io::Error,
     },
+    #[error("cannot use the plan {}: {cause}", path.display())]
+    Plan { path: PathBuf, cause: String },
+    #[error("{0}")]
+    Usage(&'static str),
     #[error("the {0} stopped unexpectedly")]
     Stopped(&'static str),
     #[error(transparent)]
@@ -59,7 +64,7 @@ pub fn run(command: Command) -> ExitCode {
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
     let on_error = if matches!(
         command,
-        Command::Check(_) | Command::Status(_) | Command::Prefill(_)
+        Command::Check(_) | Command::Suggest(_) | Command::Status(_) | Command::Prefill(_)
     ) {
         Exit::CouldNotTell
     } else {
@@ -95,6 +100,7 @@ fn execute(command: Command) -> Result<Exit, Error> {
         match command {
             Command::Serve(args) => serve::run(*args).await,
             Command::Check(args) => check::run(args).await,
+            Command::Suggest(args) => suggest::run(args).await,
             Command::Status(args) => status::run(args).await,
             Command::Prefill(args) => prefill::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
 use super::{Error, Exit, print_json, print_styled, read_policy};
 use crate::aws::Aws;
-use crate::cli::{StatusArgs, StatusOutput};
+use crate::cli::{ReportOutput, StatusArgs};
 use crate::cluster::{self, call};
 use crate::kinds::binding::rebind::{self, Action};
 use crate::kinds::binding::state::{Finding, State};
@@ -117,7 +117,7 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
     ];
     let tables: Vec<String> = tables.into_iter().flatten().collect::<Result<_, _>>()?;
     match (args.output, namespace) {
-        (StatusOutput::Json, _) => print_json(&report)?,
+        (ReportOutput::Json, _) => print_json(&report)?,
         _ if !tables.is_empty() => print_styled(&tables.join("\n"))?,
         _ if !has_crd => print_styled("The cluster has no TargetGroupBinding CRD.\n")?,
         (_, Some(namespace)) => {

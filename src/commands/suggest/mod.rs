@@ -1,0 +1,113 @@
+//! `arnhook suggest`: for each pasted identifier, the annotation to write instead.
+
+mod report;
+mod snapshot;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use self::report::{Report, Row};
+use self::snapshot::Snapshot;
+use super::input::{self, Location};
+use super::{Error, Exit, print_json, print_styled};
+use crate::aws::Aws;
+use crate::cli::{ReportOutput, SuggestArgs};
+use crate::kinds::Kind;
+use crate::kinds::binding::Stored;
+use crate::resources::target_group::GroupArn;
+use crate::resources::{Facts, Role};
+use crate::suggest::{Advice, Identifier};
+
+/// Well within what the queues for AWS hold.
+const IDENTIFIERS_AT_ONCE: usize = 2000;
+
+struct Found {
+    location: Location,
+    kind: Kind,
+    object: Value,
+    identifier: Identifier,
+    value: String,
+}
+
+pub async fn run(args: SuggestArgs) -> Result<Exit, Error> {
+    let (mut report, mut found) = (Report::default(), Vec::new());
+    let unread = input::read_all(&args.inputs, |document| {
+        for (_, object) in document.objects() {
+            match input::kind_of(object) {
+                Ok(Some(kind)) => {
+                    for (identifier, value) in Identifier::all_in(kind, object) {
+                        found.push(Found {
+                            location: document.locate(object, &args.namespace),
+                            kind,
+                            object: object.clone(),
+                            identifier,
+                            value,
+                        });
+                    }
+                }
+                Ok(None) => {}
+                Err(message) => report.errors.push(document.error(message)),
+            }
+        }
+    });
+    report.errors.splice(..0, unread);
+
+    if !found.is_empty() {
+        let aws = Aws::load(args.budget.rate_limit(), Arc::default()).await?;
+        let deadline = Instant::now() + args.timeout;
+        let listings = snapshot::read(&aws, groups_by_role(&found), deadline).await;
+        let snapshot = Snapshot::new(&listings);
+        let rows = futures::stream::iter(found).map(async |found| {
+            let advice = advise(&found, &snapshot, &aws, deadline).await;
+            Row::new(
+                found.location,
+                found.kind,
+                found.identifier,
+                found.value,
+                advice,
+            )
+        });
+        report.suggestions = rows.buffered(IDENTIFIERS_AT_ONCE).collect().await;
+    }
+    match args.output {
+        ReportOutput::Table => print_styled(&report.for_people()?)?,
+        ReportOutput::Json => print_json(&report)?,
+    }
+    Ok(report.exit())
+}
+
+fn groups_by_role(found: &[Found]) -> HashMap<Option<Role>, Vec<GroupArn>> {
+    let mut by_role: HashMap<Option<Role>, Vec<GroupArn>> = HashMap::new();
+    for found in found
+        .iter()
+        .filter(|found| found.identifier == Identifier::TargetGroup)
+    {
+        if let Kind::Binding(api) = found.kind
+            && let Ok(role) = Stored::read(api, &found.object).role
+        {
+            by_role
+                .entry(role)
+                .or_default()
+                .extend(GroupArn::parse(&found.value));
+        }
+    }
+    by_role
+}
+
+async fn advise(found: &Found, snapshot: &Snapshot<'_>, aws: &Aws, deadline: Instant) -> Advice {
+    let mut facts = Facts::default();
+    loop {
+        match found
+            .identifier
+            .advise(found.kind, &found.object, &mut facts)
+        {
+            Ok(advice) => return advice,
+            Err(_) if snapshot.answer(&mut facts) => {}
+            Err(_) => aws.look_up(&mut facts, deadline).await,
+        }
+    }
+}

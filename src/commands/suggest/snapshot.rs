@@ -1,0 +1,103 @@
+//! One reading of each account's groups, which answers every question about them. Looking each up, and then
+//! proving its selector with a search of its own, would read most of them twice.
+
+use std::collections::HashMap;
+
+use futures::future::join_all;
+use tokio::time::Instant;
+
+use crate::aws::Aws;
+use crate::resources::target_group::{Group, GroupArn, GroupIndex, LookupError, Selector};
+use crate::resources::{AwsError, Facts, Role};
+use crate::suggest::is_generated;
+
+pub type Listings = HashMap<Option<Role>, Result<Vec<Group>, AwsError>>;
+
+/// `arns` are the groups that the input names, by role.
+pub async fn read(
+    aws: &Aws,
+    arns: HashMap<Option<Role>, Vec<GroupArn>>,
+    deadline: Instant,
+) -> Listings {
+    let read = async |(role, mut arns): (Option<Role>, Vec<GroupArn>)| {
+        arns.retain(|arn| is_generated(arn.name()));
+        let groups = match aws
+            .account(role.as_ref())
+            .target_groups
+            .survey(deadline)
+            .await
+        {
+            Ok(survey) => survey.into_tagged_groups(&arns).await,
+            Err(failure) => Err(failure),
+        };
+        (role, groups)
+    };
+    join_all(arns.into_iter().map(read))
+        .await
+        .into_iter()
+        .collect()
+}
+
+pub struct Snapshot<'a>(Vec<(Option<&'a Role>, Result<GroupIndex<'a>, &'a AwsError>)>);
+
+impl<'a> Snapshot<'a> {
+    pub fn new(listings: &'a Listings) -> Self {
+        Self(
+            listings
+                .iter()
+                .map(|(role, groups)| (role.as_ref(), groups.as_deref().map(GroupIndex::new)))
+                .collect(),
+        )
+    }
+
+    /// Answers what it can, and says whether there was any. What it lacks is left for AWS to confirm.
+    pub fn answer(&self, facts: &mut Facts) -> bool {
+        let mut has_answered = false;
+        for entry in facts.groups_by_arn.unanswered() {
+            entry.answer = self.find(entry.role.as_ref(), |index| {
+                index.get(&entry.query).cloned().map(Some)
+            });
+            has_answered |= entry.answer.is_some();
+        }
+        for entry in facts.group_tags.unanswered() {
+            entry.answer = self.find(entry.role.as_ref(), |index| {
+                index.get(&entry.query.0)?.tags.clone()
+            });
+            has_answered |= entry.answer.is_some();
+        }
+        for entry in facts.groups.unanswered() {
+            let matches = self.find(entry.role.as_ref(), |index| match &entry.query {
+                Selector::Name(name) => Some(vec![index.named(name)?.clone()]),
+                // With no generated name in the input, no tags have been read.
+                Selector::Tags(tags) => Some(
+                    index
+                        .matching(tags)
+                        .into_iter()
+                        .cloned()
+                        .collect::<Vec<Group>>(),
+                )
+                .filter(|matches| !matches.is_empty()),
+            });
+            entry.answer = matches.map(|matches| {
+                match <[Group; 1]>::try_from(matches.map_err(LookupError::Failed)?) {
+                    Ok([only]) => Ok(only),
+                    Err(several) => Err(LookupError::Ambiguous(several)),
+                }
+            });
+            has_answered |= entry.answer.is_some();
+        }
+        has_answered
+    }
+
+    fn find<T>(
+        &self,
+        role: Option<&Role>,
+        find: impl FnOnce(&GroupIndex<'a>) -> Option<T>,
+    ) -> Option<Result<T, AwsError>> {
+        let (_, index) = self.0.iter().find(|(other, _)| *other == role)?;
+        match index {
+            Ok(index) => find(index).map(Ok),
+            Err(failure) => Some(Err(AwsError::clone(failure))),
+        }
+    }
+}

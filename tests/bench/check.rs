@@ -1,20 +1,27 @@
-//! `arnhook check` on input that is large, or made to be costly.
+//! `arnhook check` and `arnhook suggest` on input that is large, or made to be costly.
 
 use std::io::Write;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use crate::aws_with;
 use crate::report;
 use crate::rig::arnhook;
+use crate::rig::fake_aws::group_name;
 use crate::rig::process::megabytes;
+use crate::rig::{by_arn, by_tags};
 
 fn measure(work: &str, input: &str) {
+    report(work, run_measured("http://127.0.0.1:9", &["check"], input));
+}
+
+fn run_measured(aws_url: &str, args: &[&str], input: &str) -> String {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(input.as_bytes()).unwrap();
-    let mut command = arnhook::command("http://127.0.0.1:9");
+    let mut command = arnhook::command(aws_url);
     let began = Instant::now();
     let mut child = command
-        .arg("check")
+        .args(args)
         .arg(file.path())
         .stdout(Stdio::null())
         .spawn()
@@ -28,10 +35,7 @@ fn measure(work: &str, input: &str) {
         child.wait().unwrap().code().unwrap(),
         began.elapsed().as_secs_f64(),
     );
-    report(
-        work,
-        format!("exit {code} after {seconds:.1} s, peak {peak:.0} MB"),
-    );
+    format!("exit {code} after {seconds:.1} s, peak {peak:.0} MB")
 }
 
 pub fn limits() {
@@ -54,5 +58,46 @@ pub fn limits() {
     for mebibytes in [60, 100] {
         let input = config_map.repeat((mebibytes << 20) / config_map.len());
         measure(&format!("check on {mebibytes} MiB of ConfigMaps"), &input);
+    }
+}
+
+pub fn offline() {
+    for count in [10_000, 100_000] {
+        let binding = |index: usize| {
+            by_tags(
+                &group_name(index),
+                &format!("app={},env=prod", group_name(index)),
+            )
+        };
+        let input =
+            serde_saphyr::to_string_multiple(&Vec::from_iter((0..count).map(binding))).unwrap();
+        report(
+            &format!("check --offline on {count} bindings"),
+            run_measured("http://127.0.0.1:9", &["check", "--offline"], &input),
+        );
+    }
+}
+
+pub fn suggest() {
+    for count in [300, 3000] {
+        let aws = aws_with(3000 - count);
+        let binding = |index: usize| {
+            let app = format!("app-{index}");
+            by_arn(
+                &app,
+                &aws.add_in_service(
+                    &format!("tf-20261225101112123400{index:06}"),
+                    &[("app", &app), ("env", "prod")],
+                ),
+            )
+        };
+        let input =
+            serde_saphyr::to_string_multiple(&Vec::from_iter((0..count).map(binding))).unwrap();
+        aws.catch_up_tagging();
+        let measured = run_measured(&aws.url, &["suggest"], &input);
+        report(
+            &format!("suggest on {count} bindings with generated names, among 3,000 groups"),
+            format!("{} AWS calls, {measured}", aws.take_calls().len()),
+        );
     }
 }

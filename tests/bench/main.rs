@@ -52,6 +52,8 @@ fn main() {
         ("million", webhook_alone::million),
         ("hostile", webhook_alone::hostile),
         ("check", check::limits),
+        ("offline", check::offline),
+        ("suggest", check::suggest),
         ("tags", tags::lookups),
         ("watch", tags::watching),
         ("certificates", references::certificates),

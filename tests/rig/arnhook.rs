@@ -7,6 +7,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use super::process::{Output, run_with_input};
 use super::process::{Process, clean_command, free_port};
 use super::{Certs, RUNTIME, arn_of, assert_has, assert_lacks, get, https};
 
@@ -28,6 +29,15 @@ pub fn command(aws_url: &str) -> Command {
     let mut command = clean_command(binary);
     command.env("AWS_ENDPOINT_URL", aws_url);
     command
+}
+
+/// A command that reads `objects` from its standard input.
+pub fn run_on(aws_url: &str, args: &[&str], objects: &[Value]) -> Output {
+    let input: String = objects
+        .iter()
+        .map(|object| format!("---\n{object}\n"))
+        .collect();
+    run_with_input(command(aws_url).args(args), input.as_bytes())
 }
 
 pub struct Arnhook {

@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use crate::rig::arnhook::{self, Direct, review};
 use crate::rig::fake_aws::FakeAws;
-use crate::rig::process::run_with_input;
 use crate::rig::references::*;
 use crate::rig::{ACCOUNT, REGION, assert_has, by_name, merged};
 
@@ -269,14 +268,7 @@ fn check_reports_and_fills_in_certificates() {
     let aws = FakeAws::start();
     let arn = aws.add_certificate("shop.com");
     let check = |format: &str, objects: &[Value]| {
-        let input: String = objects
-            .iter()
-            .map(|object| format!("---\n{object}\n"))
-            .collect();
-        run_with_input(
-            arnhook::command(&aws.url).args(["check", "-o", format]),
-            input.as_bytes(),
-        )
+        arnhook::run_on(&aws.url, &["check", "-o", format], objects)
     };
     let good = [
         asking("shop.com"),

@@ -70,7 +70,14 @@ fn the_iam_policy_holds_exactly_the_actions_that_the_code_calls() {
 
 #[test]
 fn the_deciding_code_does_no_io_and_sdk_types_stay_in_their_folder() {
-    for folder in ["src/kinds", "src/verdict", "src/policy", "src/resources"] {
+    for folder in [
+        "src/kinds",
+        "src/verdict",
+        "src/policy",
+        "src/resources",
+        "src/suggest",
+        "src/terraform",
+    ] {
         assert_lacks(
             &sources(folder),
             &[
@@ -124,6 +131,7 @@ fn the_command_reference_is_current() {
     for command in [
         "serve",
         "check",
+        "suggest",
         "status",
         "prefill",
         "doctor",

@@ -13,11 +13,13 @@ mod standalone {
     mod faults;
     mod limits;
     mod lookups;
+    mod offline;
     mod prefill;
     mod project;
     mod reloading;
     mod roles;
     mod server;
+    mod suggest;
     mod tags;
 }
 
@@ -28,6 +30,7 @@ mod cluster {
     mod conditions;
     mod doctor;
     mod following;
+    mod migration;
     mod policy;
     mod rebind;
     mod rebind_faults;

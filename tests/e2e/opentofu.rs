@@ -1,5 +1,7 @@
 //! The module and the worked example, applied to moto and the test API server. `make test-opentofu`.
 
+mod plans;
+
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};

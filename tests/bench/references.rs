@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 
 use crate::installed::Installed;
 use crate::rig::arnhook::{Direct, post, review};
+use crate::rig::cluster::collection;
 use crate::rig::cluster::reply;
 use crate::rig::fake_aws::FakeAws;
+use crate::rig::https;
 use crate::rig::references::{annotated, by_domains, ingress, service};
 use crate::rig::{RUNTIME, until};
 use crate::webhook_alone::{ONE_REPLICA, http1};
@@ -58,7 +60,20 @@ pub fn certificates() {
     let aws = with_certificates(2500);
     let installed = Installed::new(&aws, &json!({}), std::iter::empty());
     let (objects, began) = (ingresses(300), Instant::now());
-    let send = async |object: &Value| reply(installed.world.dry_run_request(object)).await.code;
+    // Over HTTP/2 the client would send only 100 at a time.
+    let (world, client) = (
+        &installed.world,
+        https(&installed.world.certs.ca)
+            .http1_only()
+            .build()
+            .unwrap(),
+    );
+    let send = async |object: &Value| {
+        let request = client.post(format!("{}{}?dryRun=All", world.url, collection(object)));
+        reply(request.bearer_auth(&world.token).json(object))
+            .await
+            .code
+    };
     let codes = RUNTIME.block_on(join_all(objects.iter().map(send)));
     report(
         "300 through the API server, on two replicas",

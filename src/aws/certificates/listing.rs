@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 
@@ -28,6 +29,8 @@ pub struct Listing<'a> {
     certificates: Vec<Certificate>,
     failures: HashMap<Read, AwsError>,
     pub calls: usize,
+    /// The wait before each page but the first, if the budget alone would not leave enough to others.
+    pub spacing: Duration,
 }
 
 impl<'a> Listing<'a> {
@@ -39,6 +42,7 @@ impl<'a> Listing<'a> {
             certificates: Vec::new(),
             failures: HashMap::new(),
             calls: 0,
+            spacing: Duration::ZERO,
         }
     }
 
@@ -59,6 +63,9 @@ impl<'a> Listing<'a> {
 
     pub async fn finish(&mut self) -> Result<(), AwsError> {
         while !self.cursor.is_done() {
+            if self.calls > 0 {
+                tokio::time::sleep(self.spacing).await;
+            }
             self.read_page().await?;
         }
         if let Some(changes) = self.source.assumed.get() {

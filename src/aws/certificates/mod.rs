@@ -7,10 +7,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use aws_sdk_acm as acm;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use self::listing::{Listing, RememberedNames};
-use super::batch_queue::{self, BatchQueue, fail_all, while_wanted};
+use super::batch_queue::{self, BatchQueue, CROWD, fail_all, while_wanted};
 use super::budget::Priority;
 use super::service::Service;
 use crate::resources::AwsError;
@@ -179,13 +179,20 @@ impl Certificates {
         let mut may_start_again = true;
         while let Some(mut waiters) = self.queue.next(self.listings.budget(), 1, usize::MAX).await {
             let (mut listing, batch) = (Listing::new(&self, Priority::Admission), waiters.len());
+            // In a deploy the other replica is listing too, and ACM's rate is for both together.
+            let shared_pace = self.listings.budget().time_to_earn(2);
+            if batch >= CROWD {
+                listing.spacing = shared_pace;
+            }
             let list = async {
                 listing.read_page().await?;
                 // A deploy's first request comes a moment before the rest. Starting again with all of
                 // them costs one page, where a second round would cost a whole listing.
                 if listing.has_several_pages() && may_start_again {
+                    let began = Instant::now();
                     sleep(self.listings.budget().reserve(1)).await;
                     if self.queue.len() > batch {
+                        sleep_until(began + shared_pace).await;
                         return Ok(false);
                     }
                 }

@@ -1,4 +1,4 @@
-//! A resource's values, some of which are not known yet. A sensitive one counts as unknown, so it is never shown.
+//! A resource's values, some of which are not known yet. A sensitive one counts as unknown.
 
 use std::collections::BTreeSet;
 
@@ -34,6 +34,12 @@ impl Attributes {
 
     pub fn is_unknown(&self, key: &str) -> bool {
         is_unknown(self.get(key))
+    }
+
+    /// Only from version 6 does the provider give it apart from the ARN.
+    pub fn region(&self) -> Option<&str> {
+        self.text("region")
+            .or_else(|| self.text("arn")?.split(':').nth(3))
     }
 
     pub fn tags(&self) -> PlannedTags {

@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 
 use serde_json::Value;
 
-use super::attributes::Attributes;
+use super::attributes::{Attributes, is_unknown};
 use super::configuration::Configuration;
 use super::file::{Resource, ResourceType};
 use crate::resources::AwsError;
@@ -66,7 +66,18 @@ impl PlannedCertificates {
             {
                 "ISSUED".clone_into(&mut certificate.status);
             }
-            let doubt = if certificate.names.is_empty() {
+            let others = after.get("subject_alternative_names");
+            let has_unknown_names = certificate.names.is_empty()
+                || is_unknown(others)
+                || others
+                    .as_array()
+                    .is_some_and(|names| names.iter().any(is_unknown));
+            let names = if has_unknown_names {
+                Vec::new()
+            } else {
+                certificate.names.clone()
+            };
+            let doubt = if has_unknown_names {
                 Some("its domains")
             } else if certificate.status.is_empty() {
                 Some(
@@ -77,7 +88,10 @@ impl PlannedCertificates {
             };
             planned.uncertain.extend(doubt.map(|doubt| {
                 (
-                    certificate.clone(),
+                    Certificate {
+                        names,
+                        ..certificate.clone()
+                    },
                     format!("the plan has {address}, but does not know {doubt}"),
                 )
             }));
@@ -108,18 +122,23 @@ impl PlannedCertificates {
                 why.to_owned(),
             )))
         };
+        let was_candidate = |certificate: &Certificate| {
+            let has_tags = query
+                .tags
+                .iter()
+                .zip(&certificate.tags)
+                .all(|(wanted, tags)| wanted.matches(tags));
+            has_tags
+                && certificate.covers(domain)
+                && certificate.fault(certificate::now()).is_none()
+        };
         match self
             .uncertain
             .iter()
             .find(|(certificate, _)| certificate.names.is_empty() || certificate.covers(domain))
         {
             Some((_, why)) => unchecked(why),
-            None if is_offline
-                && !self
-                    .deleted
-                    .iter()
-                    .any(|certificate| certificate.covers(domain)) =>
-            {
+            None if is_offline && !self.deleted.iter().any(was_candidate) => {
                 unchecked("the plan has none that fits, and AWS was not asked")
             }
             None => result,

@@ -68,6 +68,7 @@ pub struct Resource {
     pub is_changed: bool,
     pub is_created: bool,
     pub is_deleted: bool,
+    pub is_deposed: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,6 +98,7 @@ struct ResourceChange<'a> {
     name: String,
     #[serde(default)]
     index: Value,
+    deposed: Option<IgnoredAny>,
     change: &'a RawValue,
 }
 
@@ -190,6 +192,7 @@ fn read(
         is_changed,
         is_created,
         is_deleted,
+        is_deposed: resource.deposed.is_some(),
     })
 }
 

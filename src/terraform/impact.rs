@@ -1,16 +1,16 @@
 //! What a plan does to the group that a binding uses today.
 
 use super::Plan;
-use super::group::PlannedGroup;
+use super::group::{Naming, PlannedGroup};
 use crate::kinds::binding::{Binding, Eligibility, Selectors};
 use crate::resources::target_group::{GroupName, Selector};
 use crate::text::Quoted;
 
-/// What a create of the binding would get once the plan is applied.
+/// Whether the binding's selector finds a group once the plan is applied.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Afterwards {
-    Admitted,
-    Denied,
+    Found,
+    NotFound,
     Unchecked,
 }
 
@@ -40,12 +40,12 @@ impl Plan {
             .iter()
             .find(|planned| planned.matches(&followed) == Some(true));
         let afterwards = match (selector, successor) {
-            (None, Some(_)) => Afterwards::Admitted,
-            (None, None) => Afterwards::Denied,
+            (None, Some(_)) => Afterwards::Found,
+            (None, None) => Afterwards::NotFound,
             (Some(_), _) => afterwards,
         };
         let outcome = match (afterwards, Eligibility::of(binding).check(true)) {
-            (Afterwards::Denied, _) => "will not follow, because no new group fits it".to_owned(),
+            (Afterwards::NotFound, _) => "will not follow, because no new group fits it".to_owned(),
             (_, Err(why)) => format!("will not follow, because {why}. It keeps the old ARN until it is deleted and applied again"),
             (Afterwards::Unchecked, Ok(())) if successor.is_none() => "has opted in to rebinding, but there is no telling yet whether a new group fits it".to_owned(),
             _ if successor.is_some_and(|planned| !planned.group.is_in_service()) => {
@@ -53,11 +53,18 @@ impl Plan {
             }
             _ => "will follow if arnhook runs with --rebind".to_owned(),
         };
+        let group = match deleted.naming {
+            Naming::Known => format!("{} ({})", Quoted(deleted.group.name()), deleted.address),
+            Naming::Generated | Naming::Unknown => deleted.address.clone(),
+        };
+        if given.arn.is_none() && self.leftovers.contains(deleted.group.arn.as_str()) {
+            return Some(format!(
+                "the plan deletes target group {group}, which an earlier apply replaced. If this binding is still on it, it {outcome}"
+            ));
+        }
         let verb = if is_replaced { "replaces" } else { "deletes" };
         Some(format!(
-            "the plan {verb} target group {} ({}). This binding {outcome}",
-            Quoted(deleted.group.name()),
-            deleted.address
+            "the plan {verb} target group {group}. This binding {outcome}"
         ))
     }
 }

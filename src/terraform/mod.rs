@@ -30,6 +30,8 @@ pub struct Plan {
     groups: Vec<PlannedGroup>,
     /// As they were.
     deleted_groups: Vec<PlannedGroup>,
+    /// Those among them that an earlier apply replaced, and failed to delete.
+    leftovers: HashSet<String>,
     listeners: Listeners,
     changed_load_balancers: HashSet<String>,
     certificates: PlannedCertificates,
@@ -44,7 +46,7 @@ impl Plan {
                 .after
                 .iter()
                 .chain(&resource.before)
-                .find_map(|attributes| attributes.text("region"));
+                .find_map(|attributes| attributes.region());
             region
                 .zip(theirs)
                 .is_none_or(|(ours, theirs)| ours == theirs)
@@ -87,6 +89,11 @@ impl Plan {
         }
         let changed = of_type(ResourceType::LoadBalancer).filter(|resource| resource.is_changed);
         Ok(Self {
+            leftovers: of_type(ResourceType::TargetGroup)
+                .filter(|group| group.is_deposed)
+                .filter_map(arn_before)
+                .map(str::to_owned)
+                .collect(),
             changed_load_balancers: changed.filter_map(arn_before).map(str::to_owned).collect(),
             certificates: PlannedCertificates::read(&resources, &configuration),
             groups,
@@ -123,6 +130,9 @@ impl Plan {
             .filter(|planned| planned.is_changed || is_offline)
         {
             replace(planned.group.arn.as_str(), &planned.address);
+            if is_offline {
+                replace(&planned.group.arn.whereabouts().to_string(), "the plan");
+            }
             if let Some(vpc) = &planned.group.vpc_id {
                 replace(&format!("has {vpc:?}"), "has another");
             }

@@ -18,6 +18,9 @@ pub struct Report {
     services: Vec<Entry>,
     ingresses: Vec<Entry>,
     pub errors: Vec<InputError>,
+    /// Ingresses and Services that only give ARNs, and so were not judged.
+    #[serde(skip)]
+    pub literal_certificates: usize,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -169,7 +172,13 @@ impl Report {
     fn with_certificates(&self) -> impl Iterator<Item = (&'static str, &Entry)> {
         self.entries()
             .skip(self.bindings.len())
-            .filter(|(_, entry)| entry.selector.is_some() || entry.arn.is_some())
+            .filter(|(_, entry)| {
+                entry.selector.is_some()
+                    || entry.arn.is_some()
+                    || entry
+                        .cause
+                        .is_some_and(|cause| cause != Cause::Invalid.as_str())
+            })
     }
 
     pub fn exit(&self) -> Exit {
@@ -264,6 +273,7 @@ impl Report {
             .iter()
             .filter(|entry| entry.is_literal() && !entry.looked_up)
             .count()
+            + self.literal_certificates
         {
             0 => {}
             1 => sentences

@@ -19,7 +19,7 @@ fn results(output: &Output) -> Vec<String> {
         .collect()
 }
 
-fn policy_file(text: &str) -> tempfile::NamedTempFile {
+fn file_with(text: &str) -> tempfile::NamedTempFile {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
     file
@@ -91,7 +91,7 @@ fn offline_a_policy_decides_whatever_names_and_namespaces_can() {
     ]
     .map(|(namespace, binding)| in_namespace(&binding, namespace));
     let check = |mode: &str| {
-        let file = policy_file(&format!("mode: {mode}\n{rules}"));
+        let file = file_with(&format!("mode: {mode}\n{rules}"));
         run_on(
             &aws.url,
             &[
@@ -165,7 +165,7 @@ fn a_literal_arn_is_reported_as_not_looked_up_unless_it_is_verified() {
     }));
     assert_has(
         &run_on(&aws.url, &["check"], &objects).ok(),
-        &["(not looked up)", "2 literal ARNs were not looked up"],
+        &["(not looked up)", "5 literal ARNs were not looked up"],
     );
     assert_eq!(aws.take_calls().len(), 0);
 
@@ -210,7 +210,7 @@ fn a_binding_from_the_cluster_is_judged_by_the_policy_without_false_warnings() {
         stored(opted_in(&by_name("web", "svc-0000")), "svc-0000"),
         stored(controllers, "svc-0001"),
     ];
-    let file = policy_file("mode: warn\nrules: [{namespaces: [default], names: [shop-*]}]");
+    let file = file_with("mode: warn\nrules: [{namespaces: [default], names: [shop-*]}]");
     let report = run_on(
         &aws.url,
         &[
@@ -296,5 +296,145 @@ fn flags_that_cannot_go_together_and_a_plan_that_is_not_there_are_named() {
         let output = run_on(&aws.url, &[&["check"], args].concat(), &[]);
         assert_eq!(output.code, 2);
         assert_has(&output.stderr, &[words]);
+    }
+}
+
+#[test]
+fn what_is_unchecked_still_gets_the_warnings_that_need_no_aws() {
+    let aws = FakeAws::start();
+    let file = file_with("mode: warn\nrules: [{namespaces: [default], names: [shop-*]}]");
+    let binding = annotated(
+        &by_arn("web", &aws.add("ledger", &[])),
+        json!({ALLOW_FROM: "80"}),
+    );
+    let named = annotated(
+        &service("web"),
+        json!({DOMAINS: "shop.com", "service.beta.kubernetes.io/aws-load-balancer-name": "a_b"}),
+    );
+    let output = run_on(
+        &aws.url,
+        &[
+            "check",
+            "--offline",
+            "--policy",
+            file.path().to_str().unwrap(),
+        ],
+        &[binding, named],
+    )
+    .ok();
+    assert_has(
+        &output,
+        &[
+            "once the policy is enforced",
+            "AWS does not allow the aws-load-balancer-name",
+        ],
+    );
+}
+
+/// Plans in shapes that take an older provider, or a failed apply, to make.
+#[test]
+fn a_plan_is_not_misread() {
+    let aws = FakeAws::start();
+    let group = |region: &str, name: &str| json!({"arn": format!("arn:aws:elasticloadbalancing:{region}:999988887777:targetgroup/{name}/01"), "name": name, "target_type": "ip", "tags_all": {"app": "web"}});
+    let change = |kind: &str, actions: &[&str], before: &Value, after: &Value, rest: Value| {
+        let change = json!({"actions": actions, "before": before, "after": after});
+        merged(
+            &json!({"address": format!("{kind}.it"), "mode": "managed", "type": kind, "name": "it", "change": change}),
+            rest,
+        )
+    };
+    let kept = |group: Value| change("aws_lb_target_group", &["no-op"], &group, &group, json!({}));
+    let (here, new) = (
+        group("us-east-1", "web"),
+        json!({"name": "new", "target_type": "ip", "tags_all": {"app": "web"}}),
+    );
+    let certificate = json!({"arn": "arn:aws:acm:us-east-1:999988887777:certificate/1", "domain_name": "a.com", "subject_alternative_names": ["a.com", "b.com"], "status": "ISSUED", "tags_all": {"env": "dev"}});
+    let unknown_names = json!({"change": {"after_unknown": {"subject_alternative_names": true}}});
+    let by_app = opted_in(&by_tags("b", "app=web"));
+    for (changes, object, result, words) in [
+        (
+            vec![kept(here.clone()), kept(group("eu-west-1", "far"))],
+            by_app.clone(),
+            "pass",
+            "",
+        ),
+        (
+            vec![kept(here.clone())],
+            merged(&by_app, json!({"spec": {"targetType": "instance"}})),
+            "unusable",
+            "in the plan has",
+        ),
+        (
+            vec![
+                kept(here.clone()),
+                change(
+                    "aws_lb_target_group",
+                    &["delete"],
+                    &group("us-east-1", "old"),
+                    &Value::Null,
+                    json!({"deposed": "01"}),
+                ),
+            ],
+            by_app.clone(),
+            "pass",
+            "If this binding is still on it",
+        ),
+        (
+            vec![change(
+                "aws_lb_target_group",
+                &["create", "delete"],
+                &here,
+                &new,
+                json!({"change": {"before_sensitive": {"name": true}}}),
+            )],
+            annotated(&by_app, json!({ALLOW_FROM: "80"})),
+            "unusable",
+            "replaces target group aws_lb_target_group.it. This binding will follow",
+        ),
+        (
+            vec![change(
+                "aws_acm_certificate",
+                &["delete"],
+                &certificate,
+                &Value::Null,
+                json!({}),
+            )],
+            annotated(
+                &ingress("web"),
+                json!({DOMAINS: "a.com", CERTIFICATE_TAGS: "env=prod"}),
+            ),
+            "unchecked",
+            "",
+        ),
+        (
+            vec![change(
+                "aws_acm_certificate",
+                &["create", "delete"],
+                &certificate,
+                &json!({"domain_name": "a.com"}),
+                unknown_names,
+            )],
+            by_domains(&ingress("web"), "b.com"),
+            "unchecked",
+            "its domains",
+        ),
+    ] {
+        let plan =
+            file_with(&json!({"format_version": "1.2", "resource_changes": changes}).to_string());
+        let output = run_on(
+            &aws.url,
+            &[
+                "check",
+                "--offline",
+                "-o",
+                "json",
+                "--plan",
+                plan.path().to_str().unwrap(),
+            ],
+            &[object],
+        );
+        assert_eq!(results(&output), [result], "{}", output.stdout);
+        assert_has(&output.stdout, &[words]);
+        assert_lacks(&output.stdout, &["999988887777"]);
     }
 }

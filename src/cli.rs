@@ -107,6 +107,9 @@ pub struct ServeArgs {
         value_name = "FORMAT"
     )]
     pub log_format: LogFormat,
+    /// Exit at start if the pod was created without Pod Identity, IRSA or keys, which it would never get
+    #[arg(long, env = "ARNHOOK_REQUIRE_CREDENTIALS", value_parser = BoolishValueParser::new())]
+    pub require_credentials: bool,
     /// How long to go on serving after SIGTERM, while the Service stops sending requests here
     #[arg(long, env = "ARNHOOK_SHUTDOWN_DELAY", default_value = "5s", value_name = "TIME", value_parser = humantime::parse_duration)]
     pub shutdown_delay: Duration,

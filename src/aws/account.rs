@@ -9,6 +9,7 @@ use aws_sdk_resourcegroupstagging as tagging;
 
 use super::budget::{Budget, RateLimit};
 use super::certificates::Certificates;
+use super::endpoints;
 use super::load_balancers::LoadBalancers;
 use super::service::Service;
 use super::sessions::Sessions;
@@ -59,8 +60,8 @@ impl Account {
             budgets.elbv2.clone(),
             connect_to_elbv2,
         ));
-        let acm = |budget: &Arc<Budget>| Service::new(&sessions, budget.clone(), acm::Client::new);
-        let tagging = Service::new(&sessions, budgets.tagging.clone(), tagging::Client::new);
+        let acm = |budget: &Arc<Budget>| Service::new(&sessions, budget.clone(), connect_to_acm);
+        let tagging = Service::new(&sessions, budgets.tagging.clone(), connect_to_tagging);
         Self {
             target_groups: TargetGroups::new(elbv2.clone(), tagging),
             load_balancers: LoadBalancers::new(elbv2),
@@ -72,8 +73,17 @@ impl Account {
 
 fn connect_to_elbv2(config: &SdkConfig) -> elbv2::Client {
     elbv2::Client::from_conf(
-        elbv2::config::Builder::from(config)
+        elbv2::config::Builder::from(&endpoints::for_service(config, "Elastic Load Balancing v2"))
             .interceptor(WholeXml)
             .build(),
     )
+}
+
+fn connect_to_acm(config: &SdkConfig) -> acm::Client {
+    acm::Client::new(&endpoints::for_service(config, "ACM"))
+}
+
+/// It has neither a dual-stack nor a FIPS host.
+fn connect_to_tagging(config: &SdkConfig) -> tagging::Client {
+    tagging::Client::new(&endpoints::ordinary_host(config))
 }

@@ -22,7 +22,9 @@ pub fn classify<E: ProvideErrorMetadata + Error + 'static>(
                 AwsError::BadCredentials(format!("{code} on sts:AssumeRoleWithWebIdentity"))
             }
             Some(code) => AwsError::NoCredentials(code.escape_debug().to_string()),
-            None => AwsError::NoCredentials(shorten(&root_cause(error), MAX_CAUSE_CHARS)),
+            None if root_cause(error).contains("credentials-login") => AwsError::NoCredentials(
+"it cannot read the session of aws login; first run: eval \"$(aws configure export-credentials --format env)\"".to_owned()),
+None => AwsError::NoCredentials(shorten(&root_cause(error), MAX_CAUSE_CHARS)),
         };
     }
     match (

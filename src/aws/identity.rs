@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::action::Action;
 use super::attempt::attempt;
+use super::endpoints;
 use super::whole_xml::WholeXml;
 use crate::metrics::Metrics;
 use crate::resources::AwsError;
@@ -53,7 +54,7 @@ impl Identity {
         }
         // Stands if the caller gives up first.
         *lock(&self.last_try) = Some((Instant::now(), AwsError::TooSlow));
-        let sts = aws_sdk_sts::Client::new(&self.config);
+        let sts = aws_sdk_sts::Client::new(&endpoints::for_service(&self.config, "STS"));
         let call = sts
             .get_caller_identity()
             .customize()

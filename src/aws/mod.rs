@@ -6,7 +6,9 @@ mod attempt;
 mod batch_queue;
 mod budget;
 mod certificates;
+mod credentials;
 mod cursor;
+mod endpoints;
 mod errors;
 mod facts;
 mod http;
@@ -24,14 +26,17 @@ use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
 use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig};
+use aws_credential_types::provider::SharedCredentialsProvider;
 use lru::LruCache;
 use tokio::time::Instant;
 
 pub use account::Account;
 pub use budget::RateLimit;
+pub use credentials::{NotInjected, require_injected};
 pub use target_groups::{BindingQuery, Survey, TargetGroups};
 
 use self::account::Budgets;
+use self::credentials::CredentialSource;
 use self::identity::Identity;
 use self::sessions::Sessions;
 use crate::metrics::Metrics;
@@ -48,6 +53,7 @@ pub struct NoRegion;
 
 pub struct Aws {
     config: SdkConfig,
+    credentials: CredentialSource,
     region: String,
     rate_limit: RateLimit,
     metrics: Arc<Metrics>,
@@ -90,14 +96,16 @@ impl Aws {
             .map(ToString::to_string)
             .filter(|region| !region.is_empty())
             .ok_or(NoRegion)?;
+        let credentials = CredentialSource::new(config.credentials_provider());
         // We retry ourselves, so that every attempt is paid for from the budget.
         let config = config
             .into_builder()
             .retry_config(RetryConfig::disabled())
             .http_client(http::client())
+            .credentials_provider(SharedCredentialsProvider::new(credentials.clone()))
             .build();
         let own_budget = Arc::new(Budgets::new(rate_limit));
-        let sessions = Sessions::new(config.clone(), None, metrics.clone());
+        let sessions = Sessions::new(config.clone(), credentials.clone(), None, metrics.clone());
         Ok(Self {
             identity: Identity::new(config.clone(), metrics.clone()),
             own: Arc::new(Account::new(sessions, own_budget.clone())),
@@ -105,6 +113,7 @@ impl Aws {
             by_role: Mutex::default(),
             recent_roles: Mutex::new(LruCache::new(MAX_ROLES)),
             budgets: Mutex::default(),
+            credentials,
             config,
             region,
             rate_limit,
@@ -131,6 +140,7 @@ impl Aws {
                     let budgets = self.budget_of(role.account());
                     let sessions = Sessions::new(
                         self.config.clone(),
+                        self.credentials.clone(),
                         Some(role.clone()),
                         self.metrics.clone(),
                     );
@@ -166,7 +176,10 @@ impl Aws {
 
     /// The ARN of our own identity. STS is asked until it has answered once.
     pub async fn identity(&self) -> Result<&str, AwsError> {
-        self.identity.get().await
+        self.identity
+            .get()
+            .await
+            .map_err(|failure| self.credentials.delay().unwrap_or(failure))
     }
 
     /// Where a lookup through `role` looks, and whose permissions `failure` is about.

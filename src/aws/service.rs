@@ -69,6 +69,13 @@ impl<C: Clone> Service<C> {
                 Ok(output) => return Ok(output),
                 Err(failure) => failure,
             };
+            // Nothing was sent, so it does not count as an attempt. The caller's own time limit ends the wait.
+            if let (AwsError::TooSlow, Some(delay)) = (&failure, self.sessions.credentials.delay())
+            {
+                *lock(&self.last_failure) = Some((Instant::now(), delay));
+                attempts -= 1;
+                continue;
+            }
             *lock(&self.last_failure) = Some((Instant::now(), failure.clone()));
             match failure {
                 AwsError::Throttled { .. } => {
@@ -127,7 +134,12 @@ impl<C: Clone> Service<C> {
                 } else {
                     AwsError::TooSlow
                 };
-                Err(recent.map_or(cause, |(_, failure)| failure))
+                let failure = self
+                    .sessions
+                    .credentials
+                    .delay()
+                    .or(recent.map(|(_, failure)| failure));
+                Err(failure.unwrap_or(cause))
             })
     }
 

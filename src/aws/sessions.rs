@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use aws_config::SdkConfig;
-use aws_config::identity::IdentityCache;
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_runtime::static_stability::StaticStabilityCache;
 use tokio::sync::Mutex;
 
 use super::action::Action;
 use super::attempt::attempt;
+use super::credentials::CredentialSource;
+use super::endpoints;
 use super::whole_xml::WholeXml;
 use crate::metrics::Metrics;
 use crate::resources::{AwsError, Role};
@@ -27,34 +29,42 @@ pub struct Session {
 
 pub struct Sessions {
     pub metrics: Arc<Metrics>,
-    config: SdkConfig,
+    pub credentials: CredentialSource,
     role: Option<Role>,
-    current: Mutex<Option<Arc<Session>>>,
+    state: Mutex<State>,
+}
+
+struct State {
+    config: SdkConfig,
+    current: Option<Arc<Session>>,
 }
 
 impl Sessions {
-    pub fn new(config: SdkConfig, role: Option<Role>, metrics: Arc<Metrics>) -> Self {
+    pub fn new(
+        config: SdkConfig,
+        credentials: CredentialSource,
+        role: Option<Role>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         Self {
             metrics,
-            config,
+            credentials,
             role,
-            current: Mutex::default(),
+            state: Mutex::new(State {
+                config,
+                current: None,
+            }),
         }
     }
 
     pub async fn current(&self) -> Result<Arc<Session>, AwsError> {
-        let mut current = self.current.lock().await;
+        let State { config, current } = &mut *self.state.lock().await;
         let is_valid =
             |session: &&Arc<Session>| session.renew_at.is_none_or(|at| SystemTime::now() < at);
         if let Some(session) = current.as_ref().filter(is_valid) {
             return Ok(session.clone());
         }
-        // A new cache, so that a new session asks the credential chain again.
-        let mut config = self
-            .config
-            .to_builder()
-            .identity_cache(IdentityCache::lazy().build())
-            .build();
+        let mut config = config.clone();
         let mut renew_at = None;
         if let Some(role) = &self.role {
             let credentials = self.assume(role, &config).await?;
@@ -73,11 +83,22 @@ impl Sessions {
 
     /// The SDK would go on using credentials that AWS refuses until the time at which it thinks they expire.
     pub async fn discard(&self) {
-        *self.current.lock().await = None;
+        let mut state = self.state.lock().await;
+        // A new cache of the SDK's usual kind, which goes on with what it has when a refresh fails.
+        let config = state
+            .config
+            .to_builder()
+            .identity_cache(StaticStabilityCache::builder().build())
+            .build();
+        *state = State {
+            config,
+            current: None,
+        };
     }
 
     async fn assume(&self, role: &Role, own: &SdkConfig) -> Result<Credentials, AwsError> {
-        let call = aws_sdk_sts::Client::new(own)
+        let sts = aws_sdk_sts::Client::new(&endpoints::for_service(own, "STS"));
+        let call = sts
             .assume_role()
             .role_arn(role.arn())
             .role_session_name(SESSION_NAME)

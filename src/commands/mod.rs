@@ -26,6 +26,8 @@ enum Error {
     #[error(transparent)]
     Region(#[from] crate::aws::NoRegion),
     #[error(transparent)]
+    Credentials(#[from] crate::aws::NotInjected),
+    #[error(transparent)]
     File(#[from] crate::reload::FileError),
     #[error(transparent)]
     Tls(#[from] crate::tls::TlsError),

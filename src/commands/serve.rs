@@ -22,6 +22,9 @@ use crate::tls::{ServingCert, managed};
 use crate::{cluster, kinds, logging, watch};
 
 pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
+    if args.require_credentials {
+        crate::aws::require_injected()?;
+    }
     let log = logging::start(args.log_format);
     // Some container runtimes start a process with fewer descriptors than we allow connections.
     drop(rlimit::increase_nofile_limit(8192));

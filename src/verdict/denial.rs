@@ -164,7 +164,8 @@ fn advice(failure: &AwsError, scope: &AwsScope) -> String {
             has_external_id,
         } => format!(
             "The trust policy of {role} must allow the principal {identity}, whose own policy must allow \
-             sts:AssumeRole on that role. {}",
+             sts:AssumeRole on that role. If the principal's role has a path, put it in, as STS leaves it out. With \
+             Pod Identity, both policies must allow sts:TagSession too. {}",
             if *has_external_id {
                 "Check too that spec.assumeRoleExternalId is the one that the trust policy asks for."
             } else {
@@ -177,7 +178,7 @@ fn advice(failure: &AwsError, scope: &AwsScope) -> String {
             )
         }
         AwsError::NoCredentials(_) => {
-            "Check arnhook's IRSA role, Pod Identity association or AWS profile. A retry is safe."
+            "Check arnhook's IRSA role and its route to STS, its Pod Identity association and agent, or its AWS profile. A retry is safe."
                 .to_owned()
         }
         _ => "Nothing was changed, and a retry is safe.".to_owned(),

@@ -10,6 +10,7 @@ mod standalone {
     mod allow_from;
     mod certificates;
     mod check;
+    mod credentials;
     mod faults;
     mod limits;
     mod lookups;

@@ -194,8 +194,8 @@ fn read_denial(error: &ClusterError, words: &str) -> Reply {
     let (cause, fix) = match detail(Detail::AwsError) {
         None => return Reply::Denied(words.to_owned()),
         Some(class) if class == ErrorClass::Credentials.as_str() => (
-            "arnhook has no valid AWS credentials",
-            "set the chart's aws.roleArn for IRSA, or make a Pod Identity association, and restart the pods",
+            "arnhook has no valid AWS credentials, or cannot reach their source",
+            "set the chart's aws.roleArn for IRSA, or make a Pod Identity association, and restart the pods; IRSA needs a route to STS, and Pod Identity its agent",
         ),
         Some(class) if class == ErrorClass::Permission.as_str() => (
             "no IAM permission (if the identity is the node's role, IRSA or Pod Identity is not in effect)",

@@ -49,10 +49,7 @@ fn the_iam_policy_holds_exactly_the_actions_that_the_code_calls() {
     );
     let code = sources("src/aws");
     assert_eq!(captures(r#"Action::new\(\s*"(\w+:\w+)""#, &code), allowed);
-    let called = captures(
-        r"[^.\w](?:acm|elbv2|tagging|sts|aws_sdk_sts::Client::new\(own\))\s*\.(\w+)\(\)",
-        &code,
-    );
+    let called = captures(r"[^.\w](?:acm|elbv2|tagging|sts)\s*\.(\w+)\(\)", &code);
     let method = |action: &String| action.rsplit(':').next().unwrap().to_lowercase();
     assert_eq!(
         called

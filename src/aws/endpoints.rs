@@ -1,0 +1,29 @@
+//! Keeping the settings for dual-stack and FIPS hosts from the services that cannot use them.
+
+use aws_config::SdkConfig;
+use aws_types::service_config::ServiceConfigKey;
+
+/// The SDK refuses either setting beside an endpoint of the user's. `service_id` is the SDK's name for the service.
+pub fn for_service(config: &SdkConfig, service_id: &str) -> SdkConfig {
+    let key = ServiceConfigKey::builder()
+        .service_id(service_id)
+        .env("AWS_ENDPOINT_URL")
+        .profile("endpoint_url")
+        .build();
+    let own_endpoint = key
+        .ok()
+        .and_then(|key| config.service_config()?.load_config(key));
+    if own_endpoint.is_some() || config.endpoint_url().is_some() {
+        ordinary_host(config)
+    } else {
+        config.clone()
+    }
+}
+
+pub fn ordinary_host(config: &SdkConfig) -> SdkConfig {
+    config
+        .to_builder()
+        .use_dual_stack(false)
+        .use_fips(false)
+        .build()
+}

@@ -1,13 +1,14 @@
 use serde_json::value::RawValue;
 
 use crate::policy::Policy;
+use crate::policy::User;
 
 /// A create of any kind, or an update if there is a `stored` object.
 pub struct Request<'a> {
     pub object: &'a RawValue,
     pub stored: Option<&'a RawValue>,
     pub namespace: &'a str,
-    pub user: &'a str,
+    pub user: &'a User,
     pub policy: Option<&'a Policy>,
     pub settings: &'a Settings,
 }

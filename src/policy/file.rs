@@ -17,6 +17,8 @@ struct PolicyFile {
     mode: Mode,
     #[serde(default)]
     exempt_users: Vec<String>,
+    #[serde(default)]
+    exempt_groups: Vec<String>,
     rules: Vec<RuleEntry>,
 }
 
@@ -95,6 +97,7 @@ impl Policy {
         Ok(Self {
             mode: file.mode,
             exempt_users: file.exempt_users,
+            exempt_groups: file.exempt_groups,
             rules: rules.collect(),
         })
     }

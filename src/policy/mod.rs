@@ -27,6 +27,7 @@ pub enum Mode {
 pub struct Policy {
     pub mode: Mode,
     exempt_users: Vec<String>,
+    exempt_groups: Vec<String>,
     rules: Vec<Rule>,
 }
 
@@ -37,6 +38,24 @@ struct Rule {
     names: Vec<String>,
     tags: BTreeMap<String, String>,
     roles: Vec<String>,
+}
+
+/// Who made a request, as the API server has authenticated them.
+#[derive(Debug, Default)]
+pub struct User {
+    pub username: String,
+    pub groups: Vec<String>,
+}
+
+impl User {
+    /// For manifests, which no one has sent yet.
+    pub fn nobody() -> &'static Self {
+        static NOBODY: User = User {
+            username: String::new(),
+            groups: Vec::new(),
+        };
+        &NOBODY
+    }
 }
 
 /// Who is asking for a group.
@@ -55,8 +74,12 @@ pub enum Judgement {
 }
 
 impl Policy {
-    pub fn exempts(&self, user: &str) -> bool {
-        self.exempt_users.iter().any(|exempt| exempt == user)
+    pub fn exempts(&self, user: &User) -> bool {
+        self.exempt_users.contains(&user.username)
+            || user
+                .groups
+                .iter()
+                .any(|group| self.exempt_groups.contains(group))
     }
 
     /// Whether any group at all could be allowed to `claimant`.

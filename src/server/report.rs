@@ -53,7 +53,7 @@ pub fn decision(
         uid = review.uid,
         namespace = clip(&review.namespace),
         name = clip(&review.name),
-        user = clip(&review.user),
+        user = clip(&review.user.username),
         dry_run = review.is_dry_run.then_some(true),
         selector = verdict.selector.as_deref().map(clip),
         arn = verdict.arn.as_deref().map(clip),

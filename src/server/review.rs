@@ -6,7 +6,8 @@ use serde_json::value::RawValue;
 use super::depth;
 use super::refusal::Refusal;
 use crate::kinds::Kind;
-use crate::kinds::view::Field;
+use crate::kinds::view::{Field, List};
+use crate::policy::User;
 use crate::text::shorten;
 
 pub const API_VERSION: &str = "admission.k8s.io/v1";
@@ -28,7 +29,7 @@ struct AdmissionRequest<'a> {
     name: Field<'a, String>,
     namespace: Field<'a, String>,
     operation: Field<'a, Operation>,
-    user_info: Field<'a, UserInfo>,
+    user_info: Field<'a, UserInfo<'a>>,
     dry_run: Field<'a, bool>,
     object: Option<&'a RawValue>,
     old_object: Option<&'a RawValue>,
@@ -46,9 +47,10 @@ pub enum Operation {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct UserInfo {
-    username: String,
+#[serde(default, bound = "'de: 'a")]
+struct UserInfo<'a> {
+    username: Field<'a, String>,
+    groups: List<'a, String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,7 +65,7 @@ pub struct Review<'a> {
     pub uid: String,
     pub name: String,
     pub namespace: String,
-    pub user: String,
+    pub user: User,
     pub operation: Operation,
     pub is_dry_run: bool,
     /// `None` for a subresource, and for a kind that arnhook has no rules for.
@@ -88,12 +90,16 @@ impl<'a> Review<'a> {
             .filter(|request| (1..=MAX_UID_BYTES).contains(&request.uid.len()));
         let request = request.ok_or_else(|| refusal("it has no usable request.uid"))?;
         let GroupKind { group, kind } = request.kind.or_default();
+        let UserInfo { username, groups } = request.user_info.or_default();
         let is_whole_object = request.sub_resource.or_default().is_empty();
         Ok(Self {
             uid: request.uid,
             name: request.name.or_default(),
             namespace: request.namespace.or_default(),
-            user: request.user_info.or_default().username,
+            user: User {
+                username: username.or_default(),
+                groups: groups.iter().cloned().collect(),
+            },
             operation: request.operation.or_default(),
             is_dry_run: request.dry_run.or_default(),
             kind: Kind::of(&group, &kind).filter(|_| is_whole_object),

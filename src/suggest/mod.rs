@@ -14,6 +14,7 @@ pub use lasting::is_generated;
 
 use crate::kinds::view::to_json;
 use crate::kinds::{Kind, Phase, Request, Settings};
+use crate::policy::User;
 use crate::resources::{Facts, Pending};
 use crate::verdict::{Denial, Stop};
 
@@ -97,7 +98,7 @@ fn try_out(
         object: &to_json(&object),
         stored: None,
         namespace: "",
-        user: "",
+        user: User::nobody(),
         policy: None,
         settings: &Settings::default(),
     };

@@ -14,6 +14,7 @@ use crate::kinds::binding::{ARN_FIELD, Binding, BindingApi, Selectors, View};
 use crate::kinds::service::load_balancer_name;
 use crate::kinds::view::to_json;
 use crate::kinds::{Kind, Phase, Request, Settings, certificates};
+use crate::policy::User;
 use crate::policy::{Claimant, Policy};
 use crate::resources::Facts;
 use crate::terraform::{Afterwards, Concerns};
@@ -110,7 +111,7 @@ impl Judge {
             binding.role_arn.map(|role| format!(" through {role}"))
         });
         let patched = self.admit(object, case).await?;
-        if case.entry.result == Grade::Unchecked && case.entry.arn.is_none() {
+        if case.entry.result == Grade::Unchecked {
             self.apply_policy_to_name(api, object, case);
         }
         let entry = &mut case.entry;
@@ -123,8 +124,9 @@ impl Judge {
         };
         entry.claim = entry.arn.clone().or_else(by_selector);
         let afterwards = match entry.result {
-            Grade::Pass => Afterwards::Admitted,
-            Grade::Denied => Afterwards::Denied,
+            _ if entry.arn.is_some() => Afterwards::Found,
+            Grade::Pass => Afterwards::Found,
+            Grade::Denied => Afterwards::NotFound,
             Grade::Unknown | Grade::Unchecked => Afterwards::Unchecked,
         };
         let impact =
@@ -144,7 +146,9 @@ impl Judge {
         case.entry.note(&mutated);
         case.entry.looked_up =
             mutated.selector.is_some() && matches!(case.entry.result, Grade::Pass | Grade::Denied);
-        if mutated.denial().is_some() {
+        // The warnings about a Service do not wait for its certificate.
+        let goes_on = case.kind == Kind::Service && case.entry.result == Grade::Unchecked;
+        if mutated.denial().is_some() && !goes_on {
             return Ok(None);
         }
         let patched = match mutated
@@ -185,10 +189,10 @@ impl Judge {
                     name?
                 ))
             };
-            given
+            case.entry
                 .arn
-                .as_ref()
-                .map(ToString::to_string)
+                .clone()
+                .or(given.arn.as_ref().map(ToString::to_string))
                 .or_else(stand_in)
         });
         let patch = arn.and_then(|arn| {
@@ -216,7 +220,7 @@ impl Judge {
             object,
             stored: None,
             namespace: &case.entry.location.namespace,
-            user: "",
+            user: User::nobody(),
             policy: case.policy,
             settings: &self.settings,
         }

@@ -300,3 +300,31 @@ fn while_arnhook_is_down_only_the_controller_and_existing_bindings_get_past_the_
         world.delete_and_wait(binding);
     }
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn a_member_of_an_exempt_group_is_not_judged_and_does_not_wait_for_arnhook() {
+    let (_aws, world, Groups { secret, .. }) = world();
+    let values = merged(
+        &policy("enforce"),
+        json!({"policy": {"exemptGroups": ["eks:managed"]}}),
+    );
+    let release = Release::install(&world, Helm::V4, "arnhook", &values);
+    let service = release.service();
+    let replicas = release.run(&service, 1);
+    let as_member = |binding: &Value| {
+        let request = world
+            .dry_run_request(binding)
+            .header("Impersonate-User", "eks:any");
+        world.send(
+            request
+                .header("Impersonate-Group", "system:masters")
+                .header("Impersonate-Group", "eks:managed"),
+        )
+    };
+    let literal = shop(&by_arn("b", &secret));
+    until("it denies others", || world.dry_run(&literal).code == 403);
+    assert_eq!(as_member(&shop(&by_name("b", "payments"))).arn(), secret);
+    drop(replicas);
+    as_member(&literal).admitted();
+}

@@ -14,6 +14,9 @@ webhooks:
       - name: is-not-exempt
         expression: |-
           !(request.userInfo.username in {{ .Values.policy.exemptUsers | default list | toJson }})
+          {{- with .Values.policy.exemptGroups }}
+          && !(has(request.userInfo.groups) && request.userInfo.groups.exists(group, group in {{ toJson . }}))
+          {{- end }}
       - name: sets-group-or-role
         expression: |-
           request.operation == 'CREATE' || ['targetGroupARN', 'iamRoleArnToAssume'].exists(field,

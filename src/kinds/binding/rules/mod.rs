@@ -18,6 +18,7 @@ use self::denial::BindingDenial;
 use self::plan::{Lookup, Plan};
 use crate::kinds::Request;
 use crate::kinds::binding::{Binding, BindingApi, View};
+use crate::policy::User;
 use crate::policy::{Claimant, Judgement, Mode, Policy};
 use crate::resources::target_group::GroupArn;
 use crate::resources::{Facts, Pending, Tags};
@@ -72,7 +73,7 @@ struct BindingRequest<'a> {
     binding: Binding<'a>,
     stored: Option<Binding<'a>>,
     namespace: &'a str,
-    user: &'a str,
+    user: &'a User,
     policy: Option<&'a Policy>,
     /// Whether `--rebind` is on.
     rebinding: bool,

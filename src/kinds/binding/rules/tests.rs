@@ -71,7 +71,7 @@ fn run_rules(
         object: &object,
         stored: stored.as_deref(),
         namespace: "shop",
-        user: "deployer",
+        user: User::nobody(),
         policy: setting.policy,
         settings: &Settings {
             rebinding: setting.rebinding,

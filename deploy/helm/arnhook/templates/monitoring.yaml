@@ -21,5 +21,10 @@ metadata:
   {{- include "arnhook.metadata" . | nindent 2 }}
     {{- with .Values.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
-  {{- .Files.Get "alerts.yaml" | nindent 2 }}
+  {{- $base := .Values.prometheusRule.repositoryUrl | default "" | trimSuffix "/" }}
+  {{- $text := .Files.Get "alerts.yaml" }}
+  {{- if $base }}{{ $text = replace "runbook_url: docs/" (printf "runbook_url: %s/docs/" $base) $text }}{{ end }}
+  {{- $groups := (fromYaml $text).groups }}
+  groups:
+    {{- toYaml (.Values.watch.enabled | ternary $groups (slice $groups 0 1)) | nindent 4 }}
 {{- end }}

@@ -75,6 +75,7 @@ spec:
           env:
             # Without IRSA or Pod Identity, fail rather than fall back to the node's role.
             - {name: AWS_EC2_METADATA_DISABLED, value: "true"}
+          terminationMessagePolicy: FallbackToLogsOnError
           ports:
             - {name: webhook, containerPort: 8443}
             - {name: admin, containerPort: 8080}

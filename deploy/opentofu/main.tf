@@ -73,6 +73,13 @@ resource "aws_eks_pod_identity_association" "arnhook" {
   tags            = var.tags
 }
 
+# EKS takes some seconds to apply an association, and a pod that is made before then never gets credentials.
+resource "time_sleep" "pod_identity" {
+  count           = local.is_irsa ? 0 : 1
+  create_duration = var.pod_identity_wait
+  triggers        = { association = aws_eks_pod_identity_association.arnhook[0].association_id }
+}
+
 resource "helm_release" "arnhook" {
   name             = "arnhook"
   chart            = "${path.module}/../helm/arnhook"
@@ -84,9 +91,14 @@ resource "helm_release" "arnhook" {
   values = concat([yamlencode({
     image          = { repository = var.image_repository }
     serviceAccount = { name = local.service_account }
-    aws            = { region = data.aws_region.current.region, roleArn = local.is_irsa ? aws_iam_role.arnhook.arn : "" }
+    aws = {
+      region             = data.aws_region.current.region
+      roleArn            = local.is_irsa ? aws_iam_role.arnhook.arn : ""
+      requireCredentials = true
+    }
+    # A new association needs new pods.
+    podAnnotations = { for wait in time_sleep.pod_identity : "arnhook.dev/association" => wait.triggers.association }
   })], var.values)
 
-  # A pod only gets credentials if the association is there when it starts.
-  depends_on = [aws_eks_pod_identity_association.arnhook, aws_iam_role_policy.find_target_groups]
+  depends_on = [time_sleep.pod_identity, aws_iam_role_policy.find_target_groups]
 }

@@ -19,6 +19,12 @@ variable "identity" {
   }
 }
 
+variable "pod_identity_wait" {
+  description = "With pod-identity: how long to wait after making the association, before the pods are made."
+  type        = string
+  default     = "30s"
+}
+
 variable "oidc_provider_arn" {
   description = "With irsa: the ARN of the cluster's IAM OIDC provider."
   type        = string

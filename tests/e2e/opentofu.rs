@@ -132,6 +132,7 @@ fn the_module_makes_the_role_and_the_release_in_any_partition() {
         &[
             &format!("registry.example/arnhook:{}", env!("CARGO_PKG_VERSION")),
             "cn-north-1",
+            "--require-credentials",
         ],
     );
 
@@ -175,6 +176,7 @@ fn the_module_makes_the_role_and_the_release_in_any_partition() {
         &[
             "aws_eks_pod_identity_association.arnhook[0] will be created",
             "pods.eks.amazonaws.com",
+            "time_sleep.pod_identity[0] will be created",
         ],
     );
     let forgetful = crate::rig::merged(&pod_identity, json!({"identity": "irsa"}));

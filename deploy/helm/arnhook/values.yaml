@@ -18,6 +18,8 @@ aws:
   region: ""
   # For IRSA. With Pod Identity leave it empty and associate the role with the ServiceAccount.
   roleArn: ""
+  # Exit at start in a pod that was created without Pod Identity, IRSA or keys, so that helm --wait fails.
+  requireCredentials: false
   # One endpoint for every service. For a single one, put AWS_ENDPOINT_URL_<SERVICE> in extraEnv.
   endpoint: ""
   # ELBv2 calls a second for each account, divided among the replicas.
@@ -37,7 +39,7 @@ serviceAccount:
   name: ""
   annotations: {}
 
-# The control plane must be able to reach this port on the pods.
+# The control plane must be able to reach this port on the pods. On Fargate, 10250 is the kubelet's.
 port: 8443
 adminPort: 8080
 servicePort: 443
@@ -45,7 +47,7 @@ servicePort: 443
 hostNetwork: false
 # ClusterFirst, or ClusterFirstWithHostNet with hostNetwork, unless set.
 dnsPolicy: ""
-# Listen on IPv6 too, and use AWS's dual-stack endpoints.
+# Listen on IPv6 too. AWS is reached over IPv4 through the node.
 ipv6: false
 
 webhook:
@@ -67,6 +69,7 @@ policy:
   mode: enforce
   exemptUsers:
     - system:serviceaccount:kube-system:aws-load-balancer-controller
+  # On EKS Auto Mode, add: exemptGroups: ["eks:managed"]
   rules: null
 
 serviceWarnings:
@@ -107,6 +110,9 @@ podLabels: {}
 podAnnotations: {}
 extraArgs: []
 extraEnv: []
+# For instance for the CA of a proxy. See docs/configuration.md.
+extraVolumes: []
+extraVolumeMounts: []
 
 networkPolicy:
   enabled: false
@@ -121,4 +127,7 @@ serviceMonitor:
 
 prometheusRule:
   enabled: false
+  # Where your readers find this repository, such as https://git.example/platform/arnhook/blob/main/. Each alert's
+  # runbook_url is a path below it.
+  repositoryUrl: ""
   labels: {}

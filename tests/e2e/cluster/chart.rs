@@ -43,7 +43,8 @@ fn everything() -> Value {
         "nodeSelector": {"pool": "system"}, "tolerations": [{"operator": "Exists"}], "podLabels": {"a": "b"},
         "policy": {"rules": [{"namespaces": ["*"], "tags": {"owner": "{namespace}"}}]},
         "rebind": {"enabled": true}, "follow": {"enabled": true}, "networkPolicy": {"enabled": true}, "certificates": {"mode": "cert-manager"},
-        "serviceMonitor": {"enabled": true, "labels": {"release": "metrics"}}, "prometheusRule": {"enabled": true},
+        "serviceMonitor": {"enabled": true, "labels": {"release": "metrics"}}, "prometheusRule": {"enabled": true, "repositoryUrl": "https://git.example/arnhook/"},
+        "extraVolumes": [{"name": "proxy-ca", "configMap": {"name": "proxy-ca"}}], "extraVolumeMounts": [{"name": "proxy-ca", "mountPath": "/etc/proxy"}],
     })
 }
 
@@ -52,7 +53,10 @@ fn everything() -> Value {
 fn renders_the_same_twice_and_follows_its_values() {
     let yaml = template("arnhook", &everything()).ok();
     assert_eq!(yaml, template("arnhook", &everything()).ok());
-    assert_lacks(&yaml, &["PRIVATE KEY", "caBundle:", "kind: Secret"]);
+    assert_lacks(
+        &yaml,
+        &["PRIVATE KEY", "caBundle:", "kind: Secret", "DUALSTACK"],
+    );
     assert_has(
         &yaml,
         &[
@@ -69,6 +73,8 @@ fn renders_the_same_twice_and_follows_its_values() {
             "--tls-cert=",
             "release: metrics",
             "ArnhookStaleBindings",
+            "runbook_url: https://git.example/arnhook/docs/",
+            "mountPath: /etc/proxy",
         ],
     );
     let kinds: Vec<Value> = objects(&yaml)
@@ -296,4 +302,16 @@ fn the_api_server_takes_what_every_value_renders_and_the_plain_manifests() {
             repo("deploy/manifests").to_str().unwrap(),
         ])
         .ok();
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn without_the_watcher_no_alert_waits_for_a_sweep() {
+    let yaml = template(
+        "arnhook",
+        &json!({"watch": {"enabled": false}, "prometheusRule": {"enabled": true}}),
+    )
+    .ok();
+    assert_has(&yaml, &["ArnhookDown"]);
+    assert_lacks(&yaml, &["ArnhookSweepsStalled"]);
 }

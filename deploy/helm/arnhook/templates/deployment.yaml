@@ -75,6 +75,9 @@ spec:
             - --aws-rate={{ divf .Values.aws.rate .Values.replicas }}
             - --aws-burst={{ .Values.aws.burst | default (max 1 (div 30 .Values.replicas)) | int }}
             - --load-balancer-classes={{ join "," .Values.serviceWarnings.classes }}
+            {{- if .Values.aws.requireCredentials }}
+            - --require-credentials
+            {{- end }}
             {{- if $managed }}
             - --service={{ $name }}
             - --ca-secret={{ $name }}-ca
@@ -108,7 +111,6 @@ spec:
             {{- $env := dict "AWS_EC2_METADATA_DISABLED" "true" }}
             {{- with .Values.aws.region }}{{ $_ := set $env "AWS_REGION" . }}{{ end }}
             {{- with .Values.aws.endpoint }}{{ $_ := set $env "AWS_ENDPOINT_URL" . }}{{ end }}
-            {{- if and .Values.ipv6 (not .Values.aws.endpoint) }}{{ $_ := set $env "AWS_USE_DUALSTACK_ENDPOINT" "true" }}{{ end }}
             {{- with .Values.proxy.httpsProxy }}
             {{- $direct := list "localhost" "127.0.0.1" "169.254.170.23" "fd00:ec2::23" ".svc" "$(KUBERNETES_SERVICE_HOST)" }}
             {{- $_ := set $env "HTTPS_PROXY" . }}
@@ -121,6 +123,7 @@ spec:
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
           ports:
             - {name: webhook, containerPort: {{ .Values.port }}}
             - {name: admin, containerPort: {{ .Values.adminPort }}}
@@ -138,7 +141,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-      {{- if or $hasPolicy (not $managed) }}
+      {{- if or $hasPolicy (not $managed) .Values.extraVolumes .Values.extraVolumeMounts }}
           volumeMounts:
             {{- if not $managed }}
             - {name: tls, mountPath: /etc/arnhook/tls, readOnly: true}
@@ -146,7 +149,13 @@ spec:
             {{- if $hasPolicy }}
             - {name: policy, mountPath: /etc/arnhook/policy, readOnly: true}
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
         {{- if not $managed }}
         - name: tls
           secret: {secretName: {{ include "arnhook.tlsSecret" . | quote }}}

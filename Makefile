@@ -6,9 +6,10 @@ FUZZ_SECONDS ?= 180
 INSTALL := tests/tools/install
 ISOLATED := $(if $(UPSTREAM_CONTROLLER),tests/tools/loopback-only)
 E2E := cargo test --locked --test e2e --
-SCRIPTS := .ci/run certs/generate deploy/render-manifests tests/tools/install tests/tools/loopback-only
+SCRIPTS := .ci/run certs/generate deploy/dist deploy/render-manifests tests/tools/install tests/tools/loopback-only
 
-.PHONY: help demo sandbox test test-crds test-opentofu test-alerts lint bench fuzz image generate tools
+.PHONY: help demo sandbox test test-crds test-opentofu test-alerts test-oldest test-gitops test-aws test-dist lint bench fuzz
+.PHONY: dist image generate tools
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 16
@@ -26,7 +27,7 @@ sandbox: tools ## Leave that cluster up until Ctrl-C
 	@UPSTREAM_CONTROLLER= target/debug/examples/demo sandbox
 
 test: tools ## Run the tests, those on a cluster included
-	$(ISOLATED) cargo test --locked -- --include-ignored --skip opentofu:: $(if $(UPSTREAM_CONTROLLER),,--skip real_controller::)
+	$(ISOLATED) env -u TEST_ON_REAL_AWS cargo test --locked -- --include-ignored $(addprefix --skip ,opentofu:: gitops:: dist::) $(if $(UPSTREAM_CONTROLLER),,--skip real_controller::)
 
 test-crds: tools ## Run the tests that depend on the CRD against those in the folder UPSTREAM_CRDS
 	@test -d "$(UPSTREAM_CRDS)" || { echo "error: set UPSTREAM_CRDS to a folder with upstream's CRDs" >&2; exit 1; }
@@ -35,6 +36,25 @@ test-crds: tools ## Run the tests that depend on the CRD against those in the fo
 test-opentofu: tools ## Apply the module and the example (the providers take 1 GB)
 	@$(INSTALL) tofu
 	$(ISOLATED) $(E2E) --ignored opentofu::
+
+test-oldest: tools ## Run the admission and chart tests on the oldest kube-apiserver that can be had
+	@$(INSTALL) oldest
+	KUBE_APISERVER=$(CURDIR)/.tools/oldest/bin/kube-apiserver $(ISOLATED) $(E2E) --ignored \
+	  $(addprefix cluster::,admission chart conditions references)
+
+GITOPS := $(if $(ARGOCD),gitops::argocd) $(if $(KUSTOMIZE_CONTROLLER),gitops::flux) $(if $(CERT_MANAGER),gitops::cert_manager)
+test-gitops: tools ## Run with the real Argo CD, Flux or cert-manager; see docs/testing.md
+	@test -n "$(strip $(GITOPS))" || { echo "error: set ARGOCD, KUSTOMIZE_CONTROLLER or CERT_MANAGER" >&2; exit 1; }
+	@$(INSTALL) gitops
+	@cargo test --locked --test e2e --no-run
+	tests/tools/loopback-only $(E2E) --ignored --test-threads=1 $(GITOPS)
+
+test-aws: ## Check the fake's assumptions, on the fake or on your own account; see docs/testing.md
+	$(E2E) --nocapture aws_assumptions::
+
+test-dist: tools ## Push, install and run what make dist has built; needs root
+	@$(INSTALL) dist-test
+	$(E2E) --ignored dist::
 
 test-alerts: ## Test the alert rules; needs promtool, which conda-forge lacks
 	promtool test rules tests/fixtures/alerts-test.yaml
@@ -45,6 +65,7 @@ lint: tools ## Run every formatter's check and every linter
 	cargo clippy --locked --all-targets -- -D warnings
 	.tools/lint/bin/cargo-deny --locked check --hide-inclusion-graph licenses sources bans
 	.tools/lint/bin/shellcheck $(SCRIPTS)
+	.tools/lint/bin/actionlint -shellcheck .tools/lint/bin/shellcheck .github/workflows/*.yaml
 	.tools/cluster/bin/helm lint --strict --quiet --kube-version 1.34.0 --set image.repository=x deploy/helm/arnhook deploy/example/chart
 	.tools/tofu/bin/tofu fmt -check -diff -recursive deploy tests/fixtures
 	.tools/lint/bin/tflint --chdir deploy/opentofu
@@ -59,6 +80,11 @@ fuzz: ## Fuzz the parsers; needs nightly Rust and cargo-fuzz
 	  cargo +nightly fuzz run --fuzz-dir tests/fuzz --sanitizer none $$parser -- \
 	    -dict=tests/fuzz/words.txt -max_total_time=$(FUZZ_SECONDS) || exit 1; \
 	done
+
+dist: tools ## Build the binaries, the image, the chart, an SBOM and checksums into dist/
+	@$(INSTALL) dist
+	@.tools/dist/bin/python -m pip install --quiet --no-deps --disable-pip-version-check cargo-zigbuild==0.24.1
+	IMAGE=$(filter-out arnhook,$(IMAGE)) deploy/dist
 
 image: ## Build the image IMAGE, tagged with the version
 	$(BUILDER) build $(BUILD_FLAGS) --file deploy/Dockerfile --tag $(IMAGE):$(VERSION) .

@@ -22,6 +22,13 @@ pub fn tool(environment: &str, name: &str) -> PathBuf {
     path
 }
 
+/// A path that whoever runs the tests must give.
+pub fn given(variable: &str) -> PathBuf {
+    std::env::var_os(variable)
+        .unwrap_or_else(|| panic!("set {variable}: see docs/testing.md"))
+        .into()
+}
+
 /// No kubeconfig, credentials or proxy of the user's, and AWS only ever on loopback.
 pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
@@ -177,6 +184,11 @@ impl Process {
             assert_eq!(self.child.try_wait().unwrap(), None, "{} ended", self.name);
             is_ready()
         });
+    }
+
+    /// What Linux says of it.
+    pub fn status(&self) -> String {
+        std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap()
     }
 
     pub fn terminate(&self) {

@@ -1,0 +1,20 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends prometheus
+      - run: .ci/run

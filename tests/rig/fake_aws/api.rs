@@ -17,7 +17,7 @@ use crate::rig::{ACCOUNT, REGION};
 
 const BATCH: usize = 20;
 
-type Params = BTreeMap<String, String>;
+pub type Params = BTreeMap<String, String>;
 /// A body, or a status and an error code.
 pub type Answer = Result<String, (u16, &'static str)>;
 
@@ -102,7 +102,7 @@ async fn handle(
             ("GetCallerIdentity", _) => Ok(format!(
                 "<Arn>arn:aws:sts::{account}:assumed-role/arnhook/pod</Arn>"
             )),
-            _ => Err((400, "InvalidAction")),
+            _ => state.write(account, action, &params),
         };
         (answer, fault, state.latency)
     };

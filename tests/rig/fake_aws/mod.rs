@@ -3,6 +3,7 @@
 
 mod acm;
 mod api;
+mod writes;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -147,34 +148,7 @@ impl FakeAws {
 
     /// Makes a group, in place of any with its name, and returns its ARN.
     pub fn add_in(&self, account: &str, name: &str, tags: &[(&str, &str)]) -> String {
-        let mut state = self.state();
-        state.serial += 1;
-        let arn = format!(
-            "arn:aws:elasticloadbalancing:{REGION}:{account}:targetgroup/{name}/{:016x}",
-            state.serial
-        );
-        let tags = tags
-            .iter()
-            .map(|(key, value)| (key.to_string(), value.to_string()))
-            .collect();
-        state
-            .groups
-            .retain(|group| group.name != name || group.account != account);
-        let group = Group {
-            account: account.into(),
-            name: name.into(),
-            arn: arn.clone(),
-            target_type: "ip",
-            protocol: "HTTP",
-            vpc: "vpc-0a1b2c3d",
-            ip_family: "ipv4",
-            tags,
-            in_service: false,
-            load_balancers: vec!["shop"],
-            targets: Vec::new(),
-        };
-        state.groups.push(group);
-        arn
+        self.state().add_group(account, name, tags)
     }
 
     /// Makes a group that a load balancer forwards to.
@@ -293,4 +267,35 @@ impl Drop for FakeAws {
 
 pub fn group_name(index: usize) -> String {
     format!("svc-{index:04}")
+}
+
+impl State {
+    fn add_group(&mut self, account: &str, name: &str, tags: &[(&str, &str)]) -> String {
+        self.serial += 1;
+        let arn = format!(
+            "arn:aws:elasticloadbalancing:{REGION}:{account}:targetgroup/{name}/{:016x}",
+            self.serial
+        );
+        let tags = tags
+            .iter()
+            .map(|(key, value)| (key.to_string(), value.to_string()))
+            .collect();
+        self.groups
+            .retain(|group| group.name != name || group.account != account);
+        let group = Group {
+            account: account.into(),
+            name: name.into(),
+            arn: arn.clone(),
+            target_type: "ip",
+            protocol: "HTTP",
+            vpc: "vpc-0a1b2c3d",
+            ip_family: "ipv4",
+            tags,
+            in_service: false,
+            load_balancers: vec!["shop"],
+            targets: Vec::new(),
+        };
+        self.groups.push(group);
+        arn
+    }
 }

@@ -45,5 +45,13 @@ mod cluster {
     mod yaml;
 }
 
+mod gitops {
+    mod argocd;
+    mod cert_manager;
+    mod flux;
+}
+
+mod aws_assumptions;
+mod dist;
 mod opentofu;
 mod real_controller;

@@ -89,7 +89,9 @@ impl Cluster {
 
         let port = free_port().to_string();
         let (cert, key) = (certs.path("tls.crt"), certs.path("tls.key"));
-        let mut apiserver = clean_command(tool("cluster", "kube-apiserver"));
+        let other = std::env::var_os("KUBE_APISERVER").map(PathBuf::from);
+        let mut apiserver =
+            clean_command(other.unwrap_or_else(|| tool("cluster", "kube-apiserver")));
         apiserver.args([
             "--etcd-servers",
             &store,

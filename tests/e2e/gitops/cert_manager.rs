@@ -1,0 +1,55 @@
+//! cert-manager. `CERT_MANAGER` is a folder with `controller`, `cainjector` and `crds/`.
+
+use serde_json::json;
+
+use crate::rig::cluster::{Helm, registration};
+use crate::rig::fake_aws::FakeAws;
+use crate::rig::pod::Release;
+use crate::rig::process::{Process, given};
+use crate::rig::world::World;
+use crate::rig::{by_name, until};
+
+#[test]
+#[ignore = "needs make test-gitops"]
+fn it_issues_the_pair_and_injects_a_ca_that_outlives_a_renewal() {
+    let aws = FakeAws::with_groups(1);
+    let (world, folder) = (World::unregistered(&aws), given("CERT_MANAGER"));
+    world.install_crd(&folder.join("crds"));
+    let _running = ["controller", "cainjector"].map(|name| {
+        let mut command = world.command(folder.join(name));
+        command.arg("--kubeconfig").arg(&world.kubeconfig).args([
+            "--leader-elect=false",
+            "--metrics-listen-address=127.0.0.1:0",
+        ]);
+        Process::start(name, &mut command)
+    });
+    let release = Release::install(
+        &world,
+        Helm::V4,
+        "arnhook",
+        &json!({"certificates": {"mode": "cert-manager"}}),
+    );
+    let secret = release.object("v1", "Secret", "-tls");
+    let issued = || {
+        world
+            .find(&secret)
+            .map(|mut secret| secret["data"]["tls.crt"].take())
+    };
+    let bundles = || world.get(&registration("Mutating", "00-arnhook"))["webhooks"].take();
+    until("the pair is issued", || issued().is_some());
+    let service = release.service();
+    let first_replicas = release.run(&service, 1);
+    assert_eq!(
+        world.dry_run(&by_name("web", "svc-0000")).arn(),
+        aws.arn("svc-0000")
+    );
+
+    let (first, injected) = (issued(), bundles());
+    world.delete(&secret).admitted();
+    until("it is issued again", || {
+        issued().is_some() && issued() != first
+    });
+    drop(first_replicas);
+    let _replicas = release.run(&service, 1);
+    assert_eq!(bundles(), injected);
+}

@@ -148,3 +148,32 @@ fn the_command_reference_is_current() {
     }
     assert_eq!(read("docs/cli.md"), page, "run make generate");
 }
+
+/// Whether `target`, with or without an anchor, is a file and one of its headings.
+fn leads_somewhere(page: &std::path::Path, target: &str) -> bool {
+let (file, anchor) = target.split_once('#').unwrap_or((target, ""));
+let as_anchor = |heading: &str| {
+let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+words.replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
+};
+let path = if file.is_empty() { page.to_owned() } else { page.parent().unwrap().join(file) };
+std::fs::read_to_string(path).is_ok_and(|text| anchor.is_empty() || text.lines().any(|line| line.starts_with('#') && as_anchor(line) == anchor))
+}
+
+#[test]
+fn every_link_in_the_docs_and_every_runbook_of_an_alert_leads_somewhere() {
+let pages = walkdir::WalkDir::new(repo("docs")).into_iter().map(|entry| entry.unwrap().into_path());
+for page in pages.filter(|path| path.is_file()).chain([repo("README.md")]) {
+for link in captures(r"\]\(([^)]+)\)", &std::fs::read_to_string(&page).unwrap()) {
+assert!(leads_somewhere(&page, &link), "{}: {link}", page.display());
+}
+}
+let alerts = read("deploy/helm/arnhook/alerts.yaml");
+assert_eq!(alerts.matches("- alert:").count(), alerts.matches("runbook_url:").count());
+for state in ["replaced", "missing", "ambiguous"] {
+let text = alerts.replace("{{ $labels.state | toLower }}", state) + &sources("src") + &sources("deploy/helm");
+for link in captures(r"(docs/[\w/-]+\.md(?:#[\w-]+)?)", &text) {
+assert!(leads_somewhere(&repo("README.md"), &link), "{link}");
+}
+}
+}

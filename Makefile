@@ -43,13 +43,13 @@ test-oldest: tools ## Run the admission and chart tests on the oldest kube-apise
 	  $(addprefix cluster::,admission chart conditions references)
 
 GITOPS := $(if $(ARGOCD),gitops::argocd) $(if $(KUSTOMIZE_CONTROLLER),gitops::flux) $(if $(CERT_MANAGER),gitops::cert_manager)
-test-gitops: tools ## Run with the real Argo CD, Flux or cert-manager; see docs/testing.md
+test-gitops: tools ## Run with the real Argo CD, Flux or cert-manager; see docs/contributing/testing.md
 	@test -n "$(strip $(GITOPS))" || { echo "error: set ARGOCD, KUSTOMIZE_CONTROLLER or CERT_MANAGER" >&2; exit 1; }
 	@$(INSTALL) gitops
 	@cargo test --locked --test e2e --no-run
 	tests/tools/loopback-only $(E2E) --ignored --test-threads=1 $(GITOPS)
 
-test-aws: ## Check the fake's assumptions, on the fake or on your own account; see docs/testing.md
+test-aws: ## Check the fake's assumptions, on the fake or on your own account; see docs/contributing/testing.md
 	$(E2E) --nocapture aws_assumptions::
 
 test-dist: tools ## Push, install and run what make dist has built; needs root
@@ -89,6 +89,6 @@ dist: tools ## Build the binaries, the image, the chart, an SBOM and checksums i
 image: ## Build the image IMAGE, tagged with the version
 	$(BUILDER) build $(BUILD_FLAGS) --file deploy/Dockerfile --tag $(IMAGE):$(VERSION) .
 
-generate: tools ## Rewrite deploy/manifests and docs/cli.md
+generate: tools ## Rewrite deploy/manifests and docs/reference/cli.md
 	PATH="$(CURDIR)/.tools/cluster/bin:$$PATH" deploy/render-manifests
 	WRITE_DOCS=1 $(E2E) the_command_reference_is_current

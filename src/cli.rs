@@ -1,4 +1,4 @@
-//! Commands, flags and their variables. `docs/cli.md` is generated from here.
+//! Commands, flags and their variables. `docs/reference/cli.md` is generated from here.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

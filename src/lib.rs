@@ -1,6 +1,6 @@
 //! A Kubernetes admission webhook that lets a TargetGroupBinding give its target group's name or tags.
 //!
-//! The product's interface is the command line; `docs/code-map.md` says where things are.
+//! The product's interface is the command line; `docs/contributing/code-map.md` says where things are.
 
 #![cfg_attr(
     not(test),

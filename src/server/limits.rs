@@ -1,4 +1,4 @@
-//! What a client may cost us. `docs/limits.md` gives the same figures.
+//! What a client may cost us. `docs/reference/limits.md` gives the same figures.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The Secret in which replicas share their CA. `docs/certificates.md` gives the format.
+//! The Secret in which replicas share their CA. `docs/reference/webhook-certificate.md` gives the format.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;

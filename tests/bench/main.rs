@@ -1,4 +1,4 @@
-//! `make bench`. `docs/performance.md` has the method and the figures.
+//! `make bench`. `docs/reference/performance.md` has the method and the figures.
 //!
 //! Words on the command line choose sections by name.
 

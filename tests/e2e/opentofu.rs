@@ -290,7 +290,7 @@ fn the_example_runs_as_its_page_says_with_no_aws_identifier_in_its_chart() {
     let outputs = Tofu::new(&world, crate::rig::REGION)
         .call(example(&moto, 8080))
         .apply();
-    let page = std::fs::read_to_string(repo("docs/example.md")).unwrap();
+    let page = std::fs::read_to_string(repo("docs/getting-started/example.md")).unwrap();
     let installs: Vec<&str> = page
         .lines()
         .filter(|line| line.starts_with("helm install "))

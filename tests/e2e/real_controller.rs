@@ -106,7 +106,7 @@ fn they_fail_with_upstream_alone_and_the_documented_way_out_works() {
         &["immutable fields"],
     );
 
-    // The way out that docs/troubleshooting.md gives, with arnhook back in place.
+    // The way out that docs/guides/troubleshooting.md gives, with arnhook back in place.
     world
         .create(&merged(
             &ours,
@@ -118,7 +118,7 @@ fn they_fail_with_upstream_alone_and_the_documented_way_out_works() {
         &run(world.arnhook_command().arg("status")).stdout,
         &["default/alone: the binding is stored with no ARN"],
     );
-    let page = std::fs::read_to_string(crate::rig::repo("docs/troubleshooting.md")).unwrap();
+    let page = std::fs::read_to_string(crate::rig::repo("docs/guides/troubleshooting.md")).unwrap();
     let section = page.split("## A binding with no ARN").nth(1).unwrap();
     let script = section
         .split("```")

@@ -120,8 +120,9 @@ impl Arnhook {
 
 /// A metric with no samples is absent from a scrape, so this asks the docs, which a test holds to the code.
 fn is_metric(name: &str) -> bool {
-    let documented =
-        |name: &str| include_str!("../../docs/monitoring.md").contains(&format!("| `{name}` |"));
+    let documented = |name: &str| {
+        include_str!("../../docs/reference/monitoring.md").contains(&format!("| `{name}` |"))
+    };
     documented(name) || name.strip_suffix("_count").is_some_and(documented)
 }
 

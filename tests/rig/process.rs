@@ -25,7 +25,7 @@ pub fn tool(environment: &str, name: &str) -> PathBuf {
 /// A path that whoever runs the tests must give.
 pub fn given(variable: &str) -> PathBuf {
     std::env::var_os(variable)
-        .unwrap_or_else(|| panic!("set {variable}: see docs/testing.md"))
+        .unwrap_or_else(|| panic!("set {variable}: see docs/contributing/testing.md"))
         .into()
 }
 

@@ -7,14 +7,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No replica of arnhook is up, so whatever needs a lookup cannot be deployed"
-          runbook_url: docs/runbooks.md#arnhook-is-down
+          runbook_url: docs/guides/runbooks.md#arnhook-is-down
       - alert: ArnhookCertificateExpiring
         expr: min by (namespace, certificate) (arnhook_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
         for: 15m
         labels: {severity: critical}
         annotations:
           summary: "The {{ $labels.certificate }} certificate expires within a week"
-          runbook_url: docs/runbooks.md#the-webhooks-certificate-expires
+          runbook_url: docs/guides/runbooks.md#the-webhooks-certificate-expires
       - alert: ArnhookAwsErrors
         expr: |
           sum by (namespace) (rate(arnhook_aws_calls_total{result=~"error|refused|throttled|timeout"}[10m]))
@@ -23,14 +23,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Over a quarter of the calls to AWS fail"
-          runbook_url: docs/runbooks.md#calls-to-aws-fail
+          runbook_url: docs/guides/runbooks.md#calls-to-aws-fail
       - alert: ArnhookFileBroken
         expr: max by (namespace, file) (arnhook_file_broken) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "The new {{ $labels.file }} cannot be used, and the next restart will fail"
-          runbook_url: docs/runbooks.md#a-file-is-broken
+          runbook_url: docs/guides/runbooks.md#a-file-is-broken
   # Leave this group out if arnhook runs without --watch.
   - name: arnhook-watch
     rules:
@@ -40,28 +40,28 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Binding {{ $labels.namespace }}/{{ $labels.name }} is {{ $labels.state }}"
-          runbook_url: docs/runbooks.md#{{ $labels.state | toLower }}
+          runbook_url: docs/guides/runbooks.md#{{ $labels.state | toLower }}
       - alert: ArnhookStaleBindings
         expr: max by (namespace, state) (arnhook_bindings{state=~"Replaced|Missing|Ambiguous"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Bindings are {{ $labels.state }}: run arnhook status -A"
-          runbook_url: docs/runbooks.md#{{ $labels.state | toLower }}
+          runbook_url: docs/guides/runbooks.md#{{ $labels.state | toLower }}
       - alert: ArnhookStaleReferences
         expr: max by (namespace, kind, state) (arnhook_references{state=~"Replaced|Missing"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "A certificate or security group on a {{ $labels.kind }} is {{ $labels.state }}: run arnhook status -A"
-          runbook_url: docs/runbooks.md#a-stale-reference
+          runbook_url: docs/guides/runbooks.md#a-stale-reference
       - alert: ArnhookManyUnknown
         expr: sum by (namespace) (arnhook_bindings{state="Unknown"}) / sum by (namespace) (arnhook_bindings) > 0.2
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "The state of over a fifth of the bindings is unknown"
-          runbook_url: docs/runbooks.md#unknown
+          runbook_url: docs/guides/runbooks.md#unknown
       - alert: ArnhookSweepsStalled
         expr: |
           time() - max(arnhook_last_sweep_timestamp_seconds) > 300
@@ -70,14 +70,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "No sweep has finished lately, so a replaced group would go unnoticed"
-          runbook_url: docs/runbooks.md#sweeps-have-stalled
+          runbook_url: docs/guides/runbooks.md#sweeps-have-stalled
       - alert: ArnhookRebindPending
         expr: max by (namespace, name) (arnhook_stale_binding{state="Rebinding"}) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "The rebind of {{ $labels.namespace }}/{{ $labels.name }} is unfinished"
-          runbook_url: docs/runbooks.md#a-stuck-rebind
+          runbook_url: docs/guides/runbooks.md#a-stuck-rebind
       - alert: ArnhookRebindFailed
         expr: |
           # The second half catches the first failure, before which the counter has no series.
@@ -87,4 +87,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A rebind has failed: read the RebindFailed Events"
-          runbook_url: docs/runbooks.md#a-stuck-rebind
+          runbook_url: docs/guides/runbooks.md#a-stuck-rebind

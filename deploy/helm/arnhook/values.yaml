@@ -1,5 +1,5 @@
 image:
-  # Required: no image is published. See docs/install.md.
+  # Required: no image is published. See docs/getting-started/install.md.
   repository: ""
   # The chart's version, unless set.
   tag: ""
@@ -64,7 +64,7 @@ certificates:
   # With mode cert-manager: the issuer, which must fill in ca.crt. By default the chart makes a CA of its own.
   issuerRef: {}
 
-# A policy is in force once `rules` is a list. See docs/policy.md.
+# A policy is in force once `rules` is a list. See docs/guides/policy.md.
 policy:
   mode: enforce
   exemptUsers:
@@ -83,17 +83,17 @@ watch:
   interval: 30s
 
 rebind:
-  # Lets arnhook delete, create and patch bindings. See docs/rebinding.md.
+  # Lets arnhook delete, create and patch bindings. See docs/reference/rebinding.md.
   enabled: false
   # The most retargets off a group in service in any ten minutes. Other rebinds never wait.
   limit: 10
 
 follow:
   # Fills in new certificates and security groups without a deploy. It lets arnhook patch Services, Ingresses and
-  # bindings. See docs/references.md.
+  # bindings. See docs/reference/references.md.
   enabled: false
 
-# From the figures in docs/performance.md. There is no CPU limit, as throttling would slow every deploy.
+# From the figures in docs/reference/performance.md. There is no CPU limit, as throttling would slow every deploy.
 resources:
   requests: {cpu: 25m, memory: 64Mi}
   limits: {memory: 192Mi}
@@ -110,7 +110,7 @@ podLabels: {}
 podAnnotations: {}
 extraArgs: []
 extraEnv: []
-# For instance for the CA of a proxy. See docs/configuration.md.
+# For instance for the CA of a proxy. See docs/reference/configuration.md.
 extraVolumes: []
 extraVolumeMounts: []
 

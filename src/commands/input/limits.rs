@@ -1,4 +1,4 @@
-//! What the input may cost. `docs/limits.md` gives the same figures.
+//! What the input may cost. `docs/reference/limits.md` gives the same figures.
 
 const MAX_BYTES: usize = 64 << 20;
 const MAX_VALUES: usize = 5_000_000;

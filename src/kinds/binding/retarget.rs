@@ -9,7 +9,7 @@ use crate::resources::target_group::Selector;
 
 const MAX_BYTES: usize = 64 * 1024;
 
-/// The value of the annotation [`annotations::RETARGET`]. `docs/rebinding.md` gives the format.
+/// The value of the annotation [`annotations::RETARGET`]. `docs/reference/rebinding.md` gives the format.
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Retarget {

@@ -1,4 +1,4 @@
-//! How a stored binding stands against AWS now. `docs/watching.md` has the same table.
+//! How a stored binding stands against AWS now. `docs/reference/watching.md` has the same table.
 
 use crate::resources::AwsError;
 use crate::resources::target_group::{Group, GroupArn, Observation, Selector, Target};

@@ -1,5 +1,5 @@
 //! References: an annotation of ours says what is wanted, and arnhook fills in the field that upstream reads.
-//! Certificates and a binding's `spec.networking` both follow the table in `docs/references.md`.
+//! Certificates and a binding's `spec.networking` both follow the table in `docs/reference/references.md`.
 
 mod stored;
 

@@ -1,5 +1,5 @@
 //! What is stored before a binding is deleted, so that any replica can finish the job.
-//! `docs/rebinding.md` gives the format.
+//! `docs/reference/rebinding.md` gives the format.
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;

@@ -38,7 +38,7 @@ fn the_guide_keeps_the_binding_on_its_group_and_is_right_about_rollbacks() {
         .ok()
     };
 
-    let page = std::fs::read_to_string(repo("docs/migrate.md")).unwrap();
+    let page = std::fs::read_to_string(repo("docs/guides/migrate.md")).unwrap();
     let shown_arn = page
         .split_whitespace()
         .find(|word| word.starts_with("arn:"))

@@ -44,7 +44,7 @@ fn the_iam_policy_holds_exactly_the_actions_that_the_code_calls() {
         "the server's role only reads"
     );
     assert_has(
-        &read("docs/replace-a-target-group.md"),
+        &read("docs/guides/replace-a-target-group.md"),
         &["`elasticloadbalancing:RegisterTargets`"],
     );
     let code = sources("src/aws");
@@ -60,8 +60,8 @@ fn the_iam_policy_holds_exactly_the_actions_that_the_code_calls() {
         allowed.iter().map(method).collect()
     );
     assert_has(
-        &read("docs/install.md"),
-        &["(../deploy/opentofu/iam-policy.json)"],
+        &read("docs/getting-started/install.md"),
+        &["(../../deploy/opentofu/iam-policy.json)"],
     );
 }
 
@@ -115,9 +115,12 @@ fn the_crate_the_chart_and_the_image_share_one_version() {
 fn every_metric_is_in_the_docs() {
     let names = captures(r#"add\(\s*r,\s*"(\w+)""#, &read("src/metrics.rs"));
     assert!(names.len() > 10);
-    names
-        .iter()
-        .for_each(|name| assert_has(&read("docs/monitoring.md"), &[&format!("`arnhook_{name}")]));
+    names.iter().for_each(|name| {
+        assert_has(
+            &read("docs/reference/monitoring.md"),
+            &[&format!("`arnhook_{name}")],
+        )
+    });
 }
 
 /// `make generate` sets `WRITE_DOCS`.
@@ -144,36 +147,59 @@ fn the_command_reference_is_current() {
         );
     }
     if std::env::var_os("WRITE_DOCS").is_some() {
-        std::fs::write(repo("docs/cli.md"), &page).unwrap();
+        std::fs::write(repo("docs/reference/cli.md"), &page).unwrap();
     }
-    assert_eq!(read("docs/cli.md"), page, "run make generate");
+    assert_eq!(read("docs/reference/cli.md"), page, "run make generate");
 }
 
 /// Whether `target`, with or without an anchor, is a file and one of its headings.
 fn leads_somewhere(page: &std::path::Path, target: &str) -> bool {
-let (file, anchor) = target.split_once('#').unwrap_or((target, ""));
-let as_anchor = |heading: &str| {
-let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
-words.replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
-};
-let path = if file.is_empty() { page.to_owned() } else { page.parent().unwrap().join(file) };
-std::fs::read_to_string(path).is_ok_and(|text| anchor.is_empty() || text.lines().any(|line| line.starts_with('#') && as_anchor(line) == anchor))
+    let (file, anchor) = target.split_once('#').unwrap_or((target, ""));
+    let as_anchor = |heading: &str| {
+        let words = heading
+            .trim_start_matches('#')
+            .trim()
+            .to_lowercase()
+            .replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
+    };
+    let path = if file.is_empty() {
+        page.to_owned()
+    } else {
+        page.parent().unwrap().join(file)
+    };
+    std::fs::read_to_string(path).is_ok_and(|text| {
+        anchor.is_empty()
+            || text
+                .lines()
+                .any(|line| line.starts_with('#') && as_anchor(line) == anchor)
+    })
 }
 
 #[test]
 fn every_link_in_the_docs_and_every_runbook_of_an_alert_leads_somewhere() {
-let pages = walkdir::WalkDir::new(repo("docs")).into_iter().map(|entry| entry.unwrap().into_path());
-for page in pages.filter(|path| path.is_file()).chain([repo("README.md")]) {
-for link in captures(r"\]\(([^)]+)\)", &std::fs::read_to_string(&page).unwrap()) {
-assert!(leads_somewhere(&page, &link), "{}: {link}", page.display());
-}
-}
-let alerts = read("deploy/helm/arnhook/alerts.yaml");
-assert_eq!(alerts.matches("- alert:").count(), alerts.matches("runbook_url:").count());
-for state in ["replaced", "missing", "ambiguous"] {
-let text = alerts.replace("{{ $labels.state | toLower }}", state) + &sources("src") + &sources("deploy/helm");
-for link in captures(r"(docs/[\w/-]+\.md(?:#[\w-]+)?)", &text) {
-assert!(leads_somewhere(&repo("README.md"), &link), "{link}");
-}
-}
+    let pages = walkdir::WalkDir::new(repo("docs"))
+        .into_iter()
+        .map(|entry| entry.unwrap().into_path());
+    for page in pages
+        .filter(|path| path.is_file())
+        .chain([repo("README.md")])
+    {
+        for link in captures(r"\]\(([^)]+)\)", &std::fs::read_to_string(&page).unwrap()) {
+            assert!(leads_somewhere(&page, &link), "{}: {link}", page.display());
+        }
+    }
+    let alerts = read("deploy/helm/arnhook/alerts.yaml");
+    assert_eq!(
+        alerts.matches("- alert:").count(),
+        alerts.matches("runbook_url:").count()
+    );
+    for state in ["replaced", "missing", "ambiguous"] {
+        let text = alerts.replace("{{ $labels.state | toLower }}", state)
+            + &sources("src")
+            + &sources("deploy/helm");
+        for link in captures(r"(docs/[\w/-]+\.md(?:#[\w-]+)?)", &text) {
+            assert!(leads_somewhere(&repo("README.md"), &link), "{link}");
+        }
+    }
 }

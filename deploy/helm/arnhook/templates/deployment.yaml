@@ -2,7 +2,7 @@
 {{- $host := .Values.ipv6 | ternary "[::]" "0.0.0.0" }}
 {{- $managed := eq .Values.certificates.mode "managed" }}
 {{- $hasPolicy := include "arnhook.hasPolicy" . }}
-{{- $repository := required "set image.repository to where you pushed the image (see docs/install.md)" .Values.image.repository -}}
+{{- $repository := required "set image.repository to where you pushed the image (see docs/getting-started/install.md)" .Values.image.repository -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -151,16 +151,16 @@ impl<'a> ArgoCd<'a> {
 
     fn wait_for_sync(&self, application: &Value) {
         eventually("the sync has succeeded", || {
-            let mut found = self.world.get(application);
+            let found = self.world.get(application);
             let is_done = found["operation"].is_null()
                 && found["status"]["operationState"]["phase"] == "Succeeded";
             if is_done {
                 Ok(())
             } else {
-                Err((
-                    found["status"]["conditions"].take(),
-                    found["status"]["operationState"]["message"].take(),
-                ))
+                Err(json!([
+                    found["status"]["conditions"],
+                    found["status"]["operationState"]["message"],
+                ]))
             }
         });
     }
@@ -181,11 +181,11 @@ impl<'a> ArgoCd<'a> {
                 until("it has compared", || {
                     self.world.get(application)["metadata"]["annotations"][REFRESH].is_null()
                 });
-                let mut status = self.world.get(application)["status"].take();
+                let status = self.world.get(application)["status"].take();
                 if status["sync"]["status"] == expected {
                     Ok(())
                 } else {
-                    Err((status["conditions"].take(), status["resources"].take()))
+                    Err(json!([status["conditions"], status["resources"]]))
                 }
             },
         );

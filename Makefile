@@ -66,7 +66,8 @@ lint: tools ## Run every formatter's check and every linter
 	.tools/lint/bin/cargo-deny --locked check --hide-inclusion-graph licenses sources bans
 	.tools/lint/bin/shellcheck $(SCRIPTS)
 	.tools/lint/bin/actionlint -shellcheck .tools/lint/bin/shellcheck .github/workflows/*.yaml
-	.tools/cluster/bin/helm lint --strict --quiet --kube-version 1.34.0 --set image.repository=x deploy/helm/arnhook deploy/example/chart
+	.tools/cluster/bin/helm lint --strict --quiet --kube-version 1.34.0 --set image.repository=x deploy/helm/arnhook
+	.tools/cluster/bin/helm lint --strict --quiet --kube-version 1.34.0 deploy/example/chart
 	.tools/tofu/bin/tofu fmt -check -diff -recursive deploy tests/fixtures
 	.tools/lint/bin/tflint --chdir deploy/opentofu
 	.tools/lint/bin/tflint --chdir deploy/example

@@ -99,6 +99,7 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
             .collect::<Vec<_>>()
             .join(", ");
         let message = "it holds nothing that arnhook judges, and --require-input is set. Check that the chart was rendered".to_owned();
+        report.lacks_required_input = true;
         report.errors.push(InputError {
             file: if file == "-" {
                 STANDARD_INPUT.to_owned()

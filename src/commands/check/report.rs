@@ -21,6 +21,9 @@ pub struct Report {
     /// Ingresses and Services that only give ARNs, and so were not judged.
     #[serde(skip)]
     pub literal_certificates: usize,
+    /// All was read, and the only error is that of `--require-input`.
+    #[serde(skip)]
+    pub lacks_required_input: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -282,7 +285,7 @@ impl Report {
                 "{count} literal ARNs were not looked up; --verify-arns does that."
             )),
         }
-        if !self.errors.is_empty() {
+        if !self.errors.is_empty() && !self.lacks_required_input {
             sentences.push("Some input could not be read.".to_owned());
         }
         sentences.join(" ") + "\n"

@@ -66,7 +66,7 @@ impl Probe<'_> {
         findings.add(match reply {
             Reply::Passed(None) => Check::Ok(format!("a binding for {} is admitted", Quoted(name))),
             Reply::Passed(Some(refusal)) => Check::Ok(format!(
-                "arnhook finds {}; a later step says: {refusal}",
+                "arnhook finds {}. A later step refused the dry run, as is expected if the group is already bound: {refusal}",
                 Quoted(name)
             )),
             Reply::NotFound { scope, .. } => Check::failed(

@@ -133,6 +133,19 @@ fn passes_a_healthy_installation_and_names_a_wrong_region_or_namespace() {
 
 #[test]
 #[ignore = "needs make test"]
+fn explains_why_a_group_that_is_already_bound_passes() {
+    let (_aws, world) = installed();
+    world.create(&by_name("web", "svc-0000")).admitted();
+    says(
+        &world,
+        &["--target-group=svc-0000"],
+        0,
+        &["as is expected if the group is already bound"],
+    );
+}
+
+#[test]
+#[ignore = "needs make test"]
 fn names_a_missing_permission_and_an_aws_that_is_out_of_reach() {
     let (aws, world) = installed();
 

@@ -38,14 +38,18 @@ fn main() {
     println!("  export KUBECONFIG='{}'", world.kubeconfig.display());
     println!("  export PATH='{}':\"$PATH\"", binaries.join(":"));
     println!(
-        "  export AWS_ENDPOINT_URL={} AWS_REGION={} AWS_EC2_METADATA_DISABLED=true",
+        "  export AWS_ENDPOINT_URL={} AWS_REGION={region} AWS_DEFAULT_REGION={region}",
         moto.url,
-        rig::REGION
+        region = rig::REGION
     );
-    println!("  export AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing");
-    println!("  helm install web deploy/example/chart --set targetGroup.name=web-prod");
     println!(
-        "  kubectl get targetgroupbinding web -o yaml\n  arnhook status\n\nCtrl-C stops it all."
+        "  export AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_EC2_METADATA_DISABLED=true"
+    );
+    println!("  helm install web deploy/example/chart --set targetGroup.name=web-prod");
+    println!("  kubectl get targetgroupbinding web -o yaml\n  arnhook status");
+    println!(
+        "\nWith the AWS CLI, you can add groups of your own, in {}. Ctrl-C stops it all.",
+        moto.home().vpc()
     );
     RUNTIME.block_on(async {
         tokio::select! {

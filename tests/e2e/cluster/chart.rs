@@ -12,11 +12,16 @@ use crate::rig::world::World;
 use crate::rig::{assert_has, assert_lacks, by_name, merged, repo, until};
 
 fn template(release: &str, values: &Value) -> Output {
+    template_for("1.34.0", release, values)
+}
+
+fn template_for(kube_version: &str, release: &str, values: &Value) -> Output {
     let mut helm = clean_command(tool("cluster", "helm"));
     helm.args([
         "template",
         release,
-        "--kube-version=1.34.0",
+        "--kube-version",
+        kube_version,
         "-n",
         "arnhook",
         "-f",
@@ -282,7 +287,9 @@ fn it_serves_a_certificate_that_the_user_brings() {
 fn the_api_server_takes_what_every_value_renders_and_the_plain_manifests() {
     let aws = FakeAws::with_groups(1);
     let world = World::unregistered(&aws);
-    let all = objects(&template("full", &everything()).ok());
+    let server = world.kubectl(&["get", "--raw", "/version"]).json();
+    let version = format!("1.{}.0", server["minor"].as_str().unwrap());
+    let all = objects(&template_for(&version, "full", &everything()).ok());
     let built_in = all.iter().filter(|object| {
         !["cert-manager", "monitoring"]
             .iter()

@@ -16,7 +16,7 @@ use crate::rig::moto::{Moto, texts};
 use crate::rig::pod::Release;
 use crate::rig::process::{Output, run, tool};
 use crate::rig::references::{certificates_of, ingress, rule};
-use crate::rig::upstream::{self, Upstream, add_workload};
+use crate::rig::upstream::{self, Upstream, add_fargate_node, add_workload};
 use crate::rig::world::{World, controllers_crd};
 use crate::rig::{ACCOUNT, arn_of, arnhook, assert_has, by_name, repo, until};
 
@@ -368,6 +368,7 @@ fn with_prefill_the_group_behind_the_listener_is_never_empty() {
             .to_owned()
     };
     let old = api_arn(8080);
+    add_fargate_node(&world, &moto, POD);
     add_workload(&world, POD);
     let values = "targetGroup.tags.app=api,targetGroup.tags.env=prod,rebind=true,service=web";
     world

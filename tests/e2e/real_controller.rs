@@ -8,7 +8,7 @@ use crate::rig::eventually;
 use crate::rig::moto::{Moto, texts};
 use crate::rig::process::run;
 use crate::rig::references::*;
-use crate::rig::upstream::{self, FINALIZER, add_workload};
+use crate::rig::upstream::{self, FINALIZER, add_fargate_node, add_workload};
 use crate::rig::world::{World, controllers_crd};
 use crate::rig::{arn_of, assert_has, binding, by_arn, by_name, merged, until};
 
@@ -214,31 +214,8 @@ fn the_bindings_rule_appears_in_the_pods_security_group() {
     const POD: &str = "172.31.0.10";
     let (world, moto) = World::on_moto(controllers_crd(), &[]);
     let aws = moto.home();
-    let (from, pods) = (
-        aws.add_load_balancer("shop", &aws.add("web", &[])),
-        aws.add_security_group("pods"),
-    );
-    let subnet = aws.call(
-        "ec2",
-        "DescribeSubnets",
-        &[
-            ("Filter.1.Name", "cidr-block"),
-            ("Filter.1.Value.1", "172.31.0.0/20"),
-        ],
-    );
-    aws.call(
-        "ec2",
-        "CreateNetworkInterface",
-        &[
-            ("SubnetId", &texts(&subnet, "subnetId")[0]),
-            ("PrivateIpAddress", POD),
-            ("SecurityGroupId.1", &pods),
-        ],
-    );
-    let fargate = json!({"metadata": {"labels": {"eks.amazonaws.com/compute-type": "fargate"}}});
-    world
-        .create(&merged(&reference("v1", "Node", "", "node"), fargate))
-        .admitted();
+    let from = aws.add_load_balancer("shop", &aws.add("web", &[]));
+    let pods = add_fargate_node(&world, &moto, POD);
     add_workload(&world, POD);
     world.create(&allowing("web", "8080")).admitted();
     eventually("the rule is there", || {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::cluster::{self, Cluster, registration};
+use super::moto::{Moto, texts};
 use super::process::{Process, free_port};
 use super::stand_in::{self, TlsServer};
 use super::{Certs, REGION, by_arn, get, merged, repo, until};
@@ -163,4 +164,36 @@ pub fn add_workload(cluster: &Cluster, address: &str) {
     cluster
         .create(&object("discovery.k8s.io/v1", "EndpointSlice", slice))
         .admitted();
+}
+
+/// The workload's Node and network interface, without which the controller cannot finish a binding that has a
+/// `networking` rule. Returns the interface's security group.
+pub fn add_fargate_node(cluster: &Cluster, moto: &Moto, address: &str) -> String {
+    let aws = moto.home();
+    let pods = aws.add_security_group("pods");
+    let subnet = aws.call(
+        "ec2",
+        "DescribeSubnets",
+        &[
+            ("Filter.1.Name", "cidr-block"),
+            ("Filter.1.Value.1", "172.31.0.0/20"),
+        ],
+    );
+    aws.call(
+        "ec2",
+        "CreateNetworkInterface",
+        &[
+            ("SubnetId", &texts(&subnet, "subnetId")[0]),
+            ("PrivateIpAddress", address),
+            ("SecurityGroupId.1", &pods),
+        ],
+    );
+    let fargate = json!({"metadata": {"labels": {"eks.amazonaws.com/compute-type": "fargate"}}});
+    cluster
+        .create(&merged(
+            &cluster::reference("v1", "Node", "", "node"),
+            fargate,
+        ))
+        .admitted();
+    pods
 }

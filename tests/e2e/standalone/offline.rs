@@ -136,7 +136,7 @@ fn require_input_fails_a_pipe_whose_first_command_printed_nothing_of_ours() {
             &output.stdout,
             &["<stdin>: it holds nothing that arnhook judges"],
         );
-        assert!(!output.stdout.contains("could not be read"));
+        assert_lacks(&output.stdout, &["could not be read"]);
     }
     run_on(
         &aws.url,

@@ -7,7 +7,7 @@ metadata:
   labels:
     app.kubernetes.io/name: arnhook
     app.kubernetes.io/instance: "arnhook"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -33,7 +33,7 @@ metadata:
   labels:
     app.kubernetes.io/name: arnhook
     app.kubernetes.io/instance: "arnhook"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: arnhook}
 subjects:
   - {kind: ServiceAccount, name: arnhook, namespace: "arnhook"}
@@ -46,7 +46,7 @@ metadata:
   labels:
     app.kubernetes.io/name: arnhook
     app.kubernetes.io/instance: "arnhook"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 # arnhook creates its Secret and Lease by server-side apply, which lets `create` be tied to a name.
 rules:
   - apiGroups: [""]
@@ -66,7 +66,7 @@ metadata:
   labels:
     app.kubernetes.io/name: arnhook
     app.kubernetes.io/instance: "arnhook"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: arnhook}
 subjects:
   - {kind: ServiceAccount, name: arnhook, namespace: "arnhook"}

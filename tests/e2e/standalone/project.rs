@@ -109,6 +109,7 @@ fn the_crate_the_chart_and_the_image_share_one_version() {
             &format!("\nappVersion: {version}\n"),
         ],
     );
+    assert_has(&read("CHANGELOG.md"), &[&format!("\n## {version}\n")]);
 }
 
 #[test]
@@ -183,7 +184,7 @@ fn every_link_in_the_docs_and_every_runbook_of_an_alert_leads_somewhere() {
         .map(|entry| entry.unwrap().into_path());
     for page in pages
         .filter(|path| path.is_file())
-        .chain([repo("README.md")])
+        .chain([repo("README.md"), repo("CHANGELOG.md")])
     {
         for link in captures(r"\]\(([^)]+)\)", &std::fs::read_to_string(&page).unwrap()) {
             assert!(leads_somewhere(&page, &link), "{}: {link}", page.display());

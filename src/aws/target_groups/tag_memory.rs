@@ -14,6 +14,8 @@ const MAX_GONE: usize = 4096;
 pub struct TagMemory {
     by_group: HashMap<GroupArn, Remembered>,
     gone: HashSet<GroupArn>,
+    /// As of the last listing. It is kept apart, since a group is listed before anything is known of its tags.
+    in_service: Option<HashSet<GroupArn>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -25,7 +27,6 @@ pub struct Remembered {
     pub hinted: Option<Arc<Tags>>,
     /// It has entered service since, and whoever did that may well have retagged it first.
     pub has_entered_service: bool,
-    was_in_service: Option<bool>,
     /// The last listing lacked it, but had several pages.
     is_missed: bool,
 }
@@ -81,11 +82,15 @@ impl TagMemory {
             self.gone.clear();
         }
         self.gone.retain(|arn| !in_service.contains_key(arn));
+        let serving = groups.iter().filter(|group| group.is_in_service());
+        let before = self
+            .in_service
+            .replace(serving.map(|group| group.arn.clone()).collect());
         self.by_group
             .retain(|arn, group| match in_service.get(arn) {
                 Some(&now) => {
                     group.has_entered_service |=
-                        group.was_in_service.replace(now) == Some(false) && now;
+                        now && before.as_ref().is_some_and(|before| !before.contains(arn));
                     group.is_missed = false;
                     true
                 }
@@ -118,6 +123,38 @@ impl TagMemory {
             group.tags = Arc::new(tags);
         } else if *group.tags != tags {
             group.hinted = Some(Arc::new(tags));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_group_that_enters_service_after_its_tags_were_read_is_due_to_be_read_again() {
+        // Each word is a listing in which the group is `absent`, `idle` or `serving`, or a `read` of its tags.
+        for (history, is_due) in [
+            ("idle read serving", true),
+            ("idle read idle serving", true),
+            ("absent read serving", true),
+            ("idle read idle", false),
+            ("serving read serving", false),
+            ("idle read serving read serving", false),
+        ] {
+            let (mut memory, group) = (TagMemory::default(), Group::example("web", &[]));
+            for word in history.split(' ') {
+                match word {
+                    "read" => memory.note_read(&group.arn, Arc::default(), Instant::now()),
+                    "absent" => memory.note_listing(&[], false),
+                    _ => memory.note_listing(&[group.clone().in_service(word == "serving")], false),
+                }
+            }
+            assert_eq!(
+                memory.get(&group.arn).unwrap().has_entered_service,
+                is_due,
+                "{history}"
+            );
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::rig::eventually;
 use crate::rig::moto::{Moto, texts};
 use crate::rig::process::run;
 use crate::rig::references::*;
-use crate::rig::upstream::{self, FINALIZER, add_fargate_node, add_workload};
+use crate::rig::upstream::{self, FINALIZER, add_fargate_node, add_workload, is_old_controller};
 use crate::rig::world::{World, controllers_crd};
 use crate::rig::{arn_of, assert_has, binding, by_arn, by_name, merged, until};
 
@@ -21,6 +21,34 @@ fn a_binding_made_by_name_gets_its_targets_registered() {
     add_workload(&world, "172.31.0.10");
     world.create(&by_name("web", "web")).admitted();
     until("the pod is a target", || {
+        moto.home().targets(&arn) == ["172.31.0.10"]
+    });
+}
+
+#[test]
+#[ignore = "needs UPSTREAM_CONTROLLER"]
+fn a_binding_that_is_restored_with_its_checkpoint_gets_its_targets_registered() {
+    let (world, moto) = World::on_moto(controllers_crd(), &[]);
+    let arn = moto.home().add("web", &[]);
+    add_workload(&world, "172.31.0.10");
+    let manifest = by_name("web", "web");
+    world.create(&manifest).admitted();
+    let has_checkpoint = |binding: &Value| {
+        binding["metadata"]["annotations"]["elbv2.k8s.aws/checkpoint"]
+            .as_str()
+            .is_some_and(|text| !text.is_empty())
+    };
+    until("it has a checkpoint", || {
+        is_old_controller() || has_checkpoint(&world.get(&manifest))
+    });
+    let backup = merged(
+        &world.get(&manifest),
+        json!({"metadata": {"uid": null, "resourceVersion": null, "managedFields": null}}),
+    );
+    world.delete_and_wait(&manifest);
+    assert_eq!(moto.home().targets(&arn), [""; 0]);
+    world.create(&backup).admitted();
+    until("the pod is a target again", || {
         moto.home().targets(&arn) == ["172.31.0.10"]
     });
 }

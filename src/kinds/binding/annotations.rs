@@ -11,6 +11,12 @@ pub const ALLOW_FROM: &str = "arnhook.dev/allow-from-load-balancer";
 /// The webhook writes this one; see [`super::Retarget`].
 pub const RETARGET: &str = "arnhook.dev/retarget";
 
+/// Upstream's note of the targets that it has registered.
+pub const CHECKPOINT: [&str; 2] = [
+    "elbv2.k8s.aws/checkpoint",
+    "elbv2.k8s.aws/checkpoint-timestamp",
+];
+
 /// Those that users write, and those that arnhook does.
 pub const KNOWN: [&str; 5] = [NAME, TAGS, REBIND, ALLOW_FROM, REFRESH];
 pub const OWN: [&str; 2] = [RETARGET, FOLLOWED];

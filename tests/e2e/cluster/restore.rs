@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::world::World;
-use crate::rig::{ACCOUNT, REGION, arn_of, assert_has, by_name, by_tags, merged};
+use crate::rig::{
+    ACCOUNT, NAME, REGION, TAGS, arn_of, assert_has, binding, by_name, by_tags, merged,
+};
 
 /// Stores `manifest`, and returns it as a backup tool would hand it back.
 fn back_up_and_delete(world: &World, manifest: &Value) -> Value {
@@ -67,4 +69,33 @@ fn a_backup_whose_arn_is_another_live_group_is_denied() {
     world
         .create(&backup)
         .denied(400, &["the selectors disagree", &old, &new]);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_backup_with_a_selector_loses_the_controllers_checkpoint() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::on_fake(&aws, &["--aws-rate=200"]);
+    let arn = aws.arn("svc-0000");
+    let checkpoint =
+        json!({"elbv2.k8s.aws/checkpoint": "a/b", "elbv2.k8s.aws/checkpoint-timestamp": "1"});
+    for (annotations, spec, kept) in [
+        (json!({NAME: "svc-0000"}), json!({"targetGroupARN": arn}), 0),
+        (
+            json!({TAGS: "app=svc-0000"}),
+            json!({"targetGroupARN": arn}),
+            0,
+        ),
+        (
+            json!({}),
+            json!({"targetGroupARN": arn, "targetGroupName": "svc-0000"}),
+            0,
+        ),
+        (json!({}), json!({"targetGroupARN": "svc-0000"}), 0),
+        (json!({}), json!({"targetGroupARN": arn}), 2),
+    ] {
+        let backup = binding("web", merged(&checkpoint, annotations), spec);
+        let stored = world.dry_run(&backup).admitted()["metadata"]["annotations"].to_string();
+        assert_eq!(stored.matches("checkpoint").count(), kept, "{backup}");
+    }
 }

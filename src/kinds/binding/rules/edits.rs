@@ -41,3 +41,12 @@ pub fn set_retarget(verdict: &mut Verdict, binding: &Binding<'_>, note: Option<&
         None => verdict.remove(&path),
     }
 }
+
+/// With the checkpoint from a backup, upstream would take the targets for registered, and register none.
+pub fn drop_checkpoint(verdict: &mut Verdict, binding: &Binding<'_>) {
+    for key in annotations::CHECKPOINT {
+        if binding.metadata.annotation_field(key).is_some() {
+            verdict.remove(&["metadata", "annotations", key]);
+        }
+    }
+}

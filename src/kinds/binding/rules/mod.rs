@@ -46,12 +46,18 @@ pub fn mutate(
         (denied.selector, denied.arn) = (verdict.selector, verdict.arn);
         return Ok(warnings::add(&read, denied));
     }
-    if read
+    let has_name_for_arn = read
         .binding
         .arn_text
-        .is_some_and(|text| !text.starts_with("arn:"))
-    {
+        .is_some_and(|text| !text.starts_with("arn:"));
+    if has_name_for_arn {
         no_op::restore_times(request, &mut verdict);
+    }
+    if read.stored.is_none()
+        && verdict.denial().is_none()
+        && (has_name_for_arn || read.binding.has_selector())
+    {
+        edits::drop_checkpoint(&mut verdict, &read.binding);
     }
     Ok(verdict)
 }

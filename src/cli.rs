@@ -10,6 +10,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use crate::aws::RateLimit;
 use crate::kinds::service::load_balancer_name::DEFAULT_CLASSES;
 use crate::logging::LogFormat;
+use crate::resources::load_balancer::LoadBalancerId;
 use crate::resources::target_group::GroupArn;
 use crate::resources::{Role, TagSelector};
 use crate::watch;
@@ -63,14 +64,16 @@ unreachable).";
 const SUGGEST_HELP: &str = "\
 Examples:
   helm template shop ./chart | arnhook suggest -
-  kubectl get targetgroupbindings,ingresses,services -A -o yaml | arnhook suggest -
+  kubectl get targetgroupbindings.elbv2.k8s.aws,ingresses,services -A -o yaml | arnhook suggest -
 
 It changes no file. Exits 0 when every identifier has a suggestion, 1 when one has none, 2 when it could
 not tell (bad input, AWS unreachable).";
 
 const PREFILL_HELP: &str = "\
 Example, in an aws_lb_target_group with create_before_destroy:
-  provisioner \"local-exec\" { command = \"arnhook prefill --tags app=web,env=prod ${self.arn}\" }
+  provisioner \"local-exec\" {
+    command = \"arnhook prefill --tags app=web,env=prod --load-balancer shop ${self.arn}\"
+  }
 
 It only adds targets, and can be run twice. Exits 0 when the new group has them or replaces none, 1 when
 it cannot be filled (nothing is written), 2 when AWS failed.";
@@ -347,6 +350,9 @@ pub struct PrefillArgs {
     /// The tags that the binding selects by, such as app=web,env=prod
     #[arg(long, env = "ARNHOOK_TAGS", value_name = "SELECTOR", value_parser = TagSelector::parse)]
     pub tags: TagSelector,
+    /// The load balancer that the new group is for; only a group on it is copied
+    #[arg(long, env = "ARNHOOK_LOAD_BALANCER", value_name = "NAME|ARN", value_parser = load_balancer)]
+    pub load_balancer: Option<LoadBalancerId>,
     /// Say what would be registered, and write nothing
     #[arg(long, env = "ARNHOOK_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub dry_run: bool,
@@ -390,6 +396,12 @@ pub enum ReportOutput {
 fn group_arn(text: &str) -> Result<GroupArn, &'static str> {
     GroupArn::parse(text.trim())
         .ok_or("it must be arn:PARTITION:elasticloadbalancing:REGION:ACCOUNT:targetgroup/NAME/ID")
+}
+
+fn load_balancer(text: &str) -> Result<LoadBalancerId, &'static str> {
+    LoadBalancerId::parse(text).ok_or(
+        "it must be a load balancer's name, or arn:PARTITION:elasticloadbalancing:REGION:ACCOUNT:loadbalancer/TYPE/NAME/ID",
+    )
 }
 
 fn role(text: &str) -> Result<Role, &'static str> {

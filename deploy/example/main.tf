@@ -128,8 +128,9 @@ resource "aws_lb_target_group" "api" {
   }
 
   # Copies the old group's targets before the listener moves, so that it never points at an empty group.
+  # The load balancer's name is plain text: a reference would make Terraform create that before destroying it too.
   provisioner "local-exec" {
-    command = "arnhook prefill --tags app=api,env=prod ${self.arn}"
+    command = "arnhook prefill --tags app=api,env=prod --load-balancer shop ${self.arn}"
   }
 }
 

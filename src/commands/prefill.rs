@@ -10,9 +10,10 @@ use super::{Error, Exit, print};
 use crate::aws::{Aws, BindingQuery, TargetGroups};
 use crate::cli::PrefillArgs;
 use crate::kinds::binding::prefill::{self, PrefillRefusal};
+use crate::resources::load_balancer::name_in_arn;
 use crate::resources::target_group::{Group, GroupArn, Selector, Target};
 use crate::resources::{AwsError, AwsScope, TagSelector};
-use crate::text::Quoted;
+use crate::text::{Quoted, quoted_list};
 
 const POLL: Duration = Duration::from_millis(500);
 /// AWS may not show a group in the first seconds after it has made it.
@@ -77,12 +78,10 @@ impl Prefill {
     async fn run(&self) -> Result<String, PrefillError> {
         let new = self.new_group().await?;
         let matches = self.explained(self.matches(&self.args.tags)).await?;
-        let Some(old) = prefill::predecessor(&new, &self.args.tags, &matches)? else {
-            let tags = self.args.tags.to_string();
-            return Ok(format!(
-                "No other target group carries {}, so there is nothing to copy.\n",
-                Quoted(&tags)
-            ));
+        let load_balancer = self.args.load_balancer.as_ref();
+        let Some(old) = prefill::predecessor(&new, &self.args.tags, load_balancer, &matches)?
+        else {
+            return Ok(self.no_predecessor(&matches));
         };
         let wanted = self.targets(&old.arn).await?;
         let missing = prefill::missing_targets(&wanted, &self.targets(&new.arn).await?);
@@ -114,6 +113,40 @@ impl Prefill {
         ))
     }
 
+    /// It names the other matches' load balancers, which shows a misspelt `--load-balancer`.
+    fn no_predecessor(&self, matches: &[Group]) -> String {
+        let place = self
+            .args
+            .load_balancer
+            .as_ref()
+            .map(|wanted| format!(" on load balancer {}", Quoted(wanted.as_str())));
+        let mut text = format!(
+            "No other target group{} carries {}, so there is nothing to copy.\n",
+            place.unwrap_or_default(),
+            Quoted(&self.args.tags.to_string())
+        );
+        for other in matches.iter().filter(|group| group.arn != self.args.arn) {
+            let names: Vec<&str> = other
+                .load_balancers
+                .iter()
+                .filter_map(|arn| name_in_arn(arn))
+                .collect();
+            let place = if names.is_empty() {
+                "no load balancer".to_owned()
+            } else {
+                quoted_list(&names, "and")
+            };
+            text.extend([
+                "  ",
+                &Quoted(other.name()).to_string(),
+                " carries them, and is on ",
+                &place,
+                "\n",
+            ]);
+        }
+        text
+    }
+
     async fn new_group(&self) -> Result<Group, PrefillError> {
         let (arn, give_up) = (
             &self.args.arn,
@@ -138,25 +171,35 @@ impl Prefill {
         }
     }
 
-    /// Found as the watcher finds them, since it must come to the same predecessor.
+    /// The groups that carry `tags`. With a load balancer, ELBv2 itself is asked about each group on it.
     async fn matches(&self, tags: &TagSelector) -> Result<Vec<Group>, AwsError> {
+        let survey = self.groups.survey(self.deadline).await?;
+        if let Some(load_balancer) = &self.args.load_balancer {
+            let attached = survey
+                .groups()
+                .iter()
+                .filter(|group| load_balancer.forwards_to(group));
+            let arns: Vec<GroupArn> = attached
+                .map(|group| &group.arn)
+                .chain([&self.args.arn])
+                .cloned()
+                .collect();
+            let mut groups = survey.into_tagged_groups(&arns).await?;
+            groups.retain(|group| group.tags.as_deref().is_some_and(|has| tags.matches(has)));
+            return Ok(groups);
+        }
         let selector = Selector::Tags(tags.clone());
         let queries = [BindingQuery {
             bound: &self.args.arn,
             selector: &selector,
         }];
-        let seen = self
-            .groups
-            .survey(self.deadline)
-            .await?
+        let seen = survey
             .confirm(&queries)
-            .await;
-        Ok(seen
+            .await
             .into_iter()
             .next()
-            .transpose()?
-            .map(|seen| seen.matches)
-            .unwrap_or_default())
+            .transpose()?;
+        Ok(seen.map(|seen| seen.matches).unwrap_or_default())
     }
 
     async fn targets(&self, arn: &GroupArn) -> Result<Vec<Target>, PrefillError> {

@@ -1,4 +1,37 @@
-//! Load balancers, as far as their security groups go.
+//! Load balancers: saying which one is meant, and their security groups.
+
+use super::target_group::{Group, GroupName};
+
+/// A load balancer's name or its ARN.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LoadBalancerId(String);
+
+impl LoadBalancerId {
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        // A load balancer's name has the same rules as a target group's.
+        let name = name_in_arn(text).unwrap_or(text);
+        GroupName::check(name).ok().map(|()| Self(text.to_owned()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn forwards_to(&self, group: &Group) -> bool {
+        let is_this = |arn: &String| *arn == self.0 || name_in_arn(arn) == Some(&self.0);
+        group.load_balancers.iter().any(is_this)
+    }
+}
+
+/// The NAME of `arn:…:loadbalancer/TYPE/NAME/ID`.
+pub fn name_in_arn(arn: &str) -> Option<&str> {
+    let (_, resource) = arn.strip_prefix("arn:")?.split_once(":loadbalancer/")?;
+    match resource.split('/').collect::<Vec<_>>()[..] {
+        [_, name, _] => Some(name),
+        _ => None,
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LoadBalancer {

@@ -2,6 +2,7 @@
 
 use crate::kinds::binding::Inferred;
 use crate::resources::TagSelector;
+use crate::resources::load_balancer::LoadBalancerId;
 use crate::resources::target_group::{Group, Target};
 use crate::text::{Quoted, quoted_list};
 
@@ -33,12 +34,25 @@ pub enum PrefillRefusal {
         old: String,
         new: String,
     },
+    #[error(
+        "{} has the tag {} with the value {}, and the new group has {}, so it may belong to another stack. Give \
+         --load-balancer the name of the load balancer that the new group is for, and only a group on that one is \
+         copied",
+        Quoted(.other), Quoted(.key), Quoted(.old), Quoted(.new)
+    )]
+    OtherStack {
+        other: String,
+        key: String,
+        old: String,
+        new: String,
+    },
 }
 
 /// `matches` are the groups that carry the tags, the new one among them.
 pub fn predecessor<'a>(
     new: &Group,
     selector: &TagSelector,
+    load_balancer: Option<&LoadBalancerId>,
     matches: &'a [Group],
 ) -> Result<Option<&'a Group>, PrefillRefusal> {
     if !new
@@ -54,6 +68,7 @@ pub fn predecessor<'a>(
     let others: Vec<&Group> = matches
         .iter()
         .filter(|group| group.arn != new.arn)
+        .filter(|group| load_balancer.is_none_or(|wanted| wanted.forwards_to(group)))
         .collect();
     let in_service: Vec<&Group> = others
         .iter()
@@ -71,13 +86,42 @@ pub fn predecessor<'a>(
             });
         }
     };
+    if load_balancer.is_none() {
+        check_tags_agree(old, new)?;
+    }
+    check_targets_fit(old, new)?;
+    Ok(Some(old))
+}
+
+fn check_tags_agree(old: &Group, new: &Group) -> Result<(), PrefillRefusal> {
+    for (key, was) in old.tags.as_deref().into_iter().flatten() {
+        let is = new.tags.as_ref().and_then(|tags| tags.get(key));
+        if let Some(is) = is.filter(|is| *is != was) {
+            return Err(PrefillRefusal::OtherStack {
+                other: old.name().to_owned(),
+                key: key.clone(),
+                old: was.clone(),
+                new: is.clone(),
+            });
+        }
+    }
+    Ok(())
+}
+
+fn check_targets_fit(old: &Group, new: &Group) -> Result<(), PrefillRefusal> {
     for (field, what, unset) in [
         (Inferred::TargetType, "target type", ""),
         (Inferred::VpcId, "VPC", ""),
         (Inferred::IpAddressType, "IP family", "ipv4"),
+        (Inferred::Protocol, "protocol", ""),
     ] {
         let [was, is] = [old, new].map(|group| field.of(group).unwrap_or(unset).to_owned());
-        if was != is {
+        let fits = match field {
+            // A QUIC target needs a server ID, and no other may have one.
+            Inferred::Protocol => was.contains("QUIC") == is.contains("QUIC"),
+            _ => was == is,
+        };
+        if !fits {
             return Err(PrefillRefusal::Unlike {
                 predecessor: old.name().to_owned(),
                 what,
@@ -86,7 +130,7 @@ pub fn predecessor<'a>(
             });
         }
     }
-    Ok(Some(old))
+    Ok(())
 }
 
 /// Those of `wanted` that are staying, and that `present` lacks.

@@ -146,7 +146,11 @@ fn instances_are_registered_without_a_zone_and_many_in_several_calls() {
 #[test]
 fn exits_1_and_writes_nothing_if_the_group_cannot_be_filled() {
     type Change = fn(&mut Group);
-    let unlike: [(Change, &str); 4] = [
+    let unlike: [(Change, &str); 5] = [
+        (
+            |group| group.protocol = "QUIC",
+            "protocol \"HTTP\", and the new group has \"QUIC\"",
+        ),
         (
             |group| group.target_type = "instance",
             "target type \"ip\", and the new group has \"instance\"",
@@ -190,6 +194,12 @@ fn exits_2_and_names_the_cause_if_aws_fails() {
         assert_has(&output.stderr, words);
     };
     fails(&["web"], &["it must be arn:PARTITION"]);
+    for bad in ["", "${aws_lb.shop.name}", new.as_str()] {
+        fails(
+            &["--load-balancer", bad, &new],
+            &["it must be a load balancer's name"],
+        );
+    }
     fails(
         &["--timeout=2s", &new.replace("123456789012", "111122223333")],
         &["not found in account 123456789012", "--role-arn"],
@@ -216,4 +226,54 @@ fn a_role_reaches_another_account() {
     )
     .ok();
     assert_eq!(ids(&aws, "new"), ["10.0.0.1"]);
+}
+
+#[test]
+fn a_group_whose_other_tags_differ_is_not_copied_unless_it_is_on_the_load_balancer() {
+    let (aws, new) = replacement();
+    for (name, stack) in [("old", "blue"), ("new", "green")] {
+        aws.change(name, |group| {
+            drop(group.tags.insert("stack".into(), stack.into()))
+        });
+    }
+    let output = prefill(&aws, &[&new]);
+    assert_eq!((output.code, aws.count("RegisterTargets")), (1, 0));
+    assert_has(
+        &output.stderr,
+        &[
+            "the tag \"stack\"",
+            "\"blue\"",
+            "\"green\"",
+            "--load-balancer",
+        ],
+    );
+    prefill(&aws, &["--load-balancer=shop", &new]).ok();
+    assert_eq!(ids(&aws, "new"), ["10.0.0.1", "10.0.0.2"]);
+}
+
+#[test]
+fn among_many_stacks_it_copies_only_from_its_own_load_balancer() {
+    let (aws, new) = replacement();
+    for name in (0..12).map(|index| format!("another-{index}")) {
+        aws.add_in_service(&name, WEB);
+        aws.change(&name, |group| {
+            group.load_balancers = vec!["shop-2"];
+            group.targets = vec![Target::healthy("10.9.9.9")];
+        });
+    }
+    assert_has(
+        &prefill(&aws, &["--load-balancer=shop-3", &new]).ok(),
+        &[
+            "on load balancer \"shop-3\"",
+            "nothing to copy",
+            "\"old\" carries them, and is on \"shop\"",
+        ],
+    );
+    assert_eq!(aws.count("RegisterTargets"), 0);
+    let arn = "arn:aws:elasticloadbalancing:us-east-1:123456789012:loadbalancer/app/shop/01";
+    for own in ["shop", arn] {
+        aws.change("new", |group| group.targets.clear());
+        prefill(&aws, &["--load-balancer", own, &new]).ok();
+        assert_eq!(ids(&aws, "new"), ["10.0.0.1", "10.0.0.2"]);
+    }
 }

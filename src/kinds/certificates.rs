@@ -142,10 +142,11 @@ pub fn mutate(kind: Kind, request: &Request<'_>, facts: &mut Facts) -> Result<Ve
                 set(&mut verdict, kind, &metadata, value);
             }
             if lost_its_annotation {
-                verdict.warn(&format!(
-                    "the certificate stays without {DOMAINS}, so that the listener keeps TLS. To remove it, run: kubectl annotate {} NAME {}-",
-                    kind.plural(), field(kind)
-                ));
+                let name = metadata.name.text().unwrap_or_default();
+                verdict.warn_with_command(
+                    &format!("the certificate stays without {DOMAINS}, so that the listener keeps TLS. To remove it, run:"),
+                    &format!("{} {}-", kind.kubectl("annotate", request.namespace, name), field(kind)),
+                );
             }
             verdict
         }

@@ -56,6 +56,17 @@ impl Kind {
         }
     }
 
+    /// The start of a command that acts on one object. Without the API group, kubectl takes a binding for
+    /// Auto Mode's, where a delete destroys the target group.
+    pub fn kubectl(self, verb: &str, namespace: &str, name: &str) -> String {
+        let (group, _) = self.group_and_version();
+        let dot = if group.is_empty() { "" } else { "." };
+        format!(
+            "kubectl -n {namespace} {verb} {}{dot}{group} {name}",
+            self.plural()
+        )
+    }
+
     pub fn group_and_version(self) -> (&'static str, &'static str) {
         match self {
             Self::Binding(api) => (api.group(), api.version()),

@@ -82,6 +82,16 @@ impl Verdict {
             .push(crate::text::shorten(warning, MAX_WARNING_CHARS));
     }
 
+    /// The command gets a warning of its own if the two would be cut short together.
+    pub fn warn_with_command(&mut self, warning: &str, command: &str) {
+        if warning.len() + command.len() < MAX_WARNING_CHARS {
+            self.warn(&format!("{warning} {command}"));
+        } else {
+            self.warn(warning);
+            self.warn(command);
+        }
+    }
+
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }

@@ -46,7 +46,7 @@ fn main() {
         "  export AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_EC2_METADATA_DISABLED=true"
     );
     println!("  helm install web deploy/example/chart --set targetGroup.name=web-prod");
-    println!("  kubectl get targetgroupbinding web -o yaml\n  arnhook status");
+    println!("  kubectl get targetgroupbindings.elbv2.k8s.aws web -o yaml\n  arnhook status");
     println!(
         "\nWith the AWS CLI, you can add groups of your own, in {}. Ctrl-C stops it all.",
         moto.home().vpc()
@@ -100,13 +100,19 @@ fn demo(world: &World, moto: &Moto, arn: &str, security_group: &str, certificate
     let show = ["-o", "jsonpath={.spec.targetGroupARN}"];
     let stored = || {
         world
-            .kubectl(&[&["get", "targetgroupbinding", "web"][..], &show].concat())
+            .kubectl(
+                &[
+                    &["get", "targetgroupbindings.elbv2.k8s.aws", "web"][..],
+                    &show,
+                ]
+                .concat(),
+            )
             .ok()
     };
     assert_eq!(stored(), arn);
     step(
         "2. The binding is stored with the ARN:",
-        "kubectl get targetgroupbinding web ...",
+        "kubectl get targetgroupbindings.elbv2.k8s.aws web ...",
         &stored(),
     );
 
@@ -114,7 +120,7 @@ fn demo(world: &World, moto: &Moto, arn: &str, security_group: &str, certificate
     assert_eq!(binding["spec"]["networking"], rule(&[security_group], 8080));
     step(
         "3. Its rule lets in the load balancer's security group:",
-        "kubectl get targetgroupbinding web ...",
+        "kubectl get targetgroupbindings.elbv2.k8s.aws web ...",
         &binding["spec"]["networking"].to_string(),
     );
     assert_eq!(certificates_of(&world.get(&ingress("web"))), certificate);
@@ -157,7 +163,7 @@ fn demo(world: &World, moto: &Moto, arn: &str, security_group: &str, certificate
     assert_eq!(arn_of(&world.get(&by_name("web", ""))), replaced);
     step(
         "7. A change of port replaces the group, and the binding, which opted in, follows:",
-        "kubectl get targetgroupbinding web ...",
+        "kubectl get targetgroupbindings.elbv2.k8s.aws web ...",
         &stored(),
     );
     println!("\nThat is the ARN that moto gave the group: {replaced}");

@@ -26,6 +26,7 @@ mod standalone {
 
 mod cluster {
     mod admission;
+    mod both_apis;
     mod certificates;
     mod chart;
     mod conditions;

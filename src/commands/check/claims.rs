@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::report::{Entry, Grade};
+use crate::kinds::binding::BindingApi;
 use crate::text::Quoted;
 
 /// Upstream allows two bindings on one group only if all of them say that it is shared.
@@ -18,9 +19,15 @@ pub fn refuse_double_claims(entries: &mut [Entry]) {
         }
     }
     for (claim, claimants) in claims {
-        let names: Vec<String> = claimants
+        // The same manifest twice is one binding, but one name in two APIs is two.
+        let names: Vec<(String, Option<BindingApi>)> = claimants
             .iter()
-            .map(|&index| entries[index].location.qualified_name())
+            .map(|&index| {
+                (
+                    entries[index].location.qualified_name(),
+                    entries[index].binding_api,
+                )
+            })
             .collect();
         if names.iter().collect::<HashSet<_>>().len() < 2
             || claimants.iter().all(|&index| entries[index].is_shareable)
@@ -28,11 +35,15 @@ pub fn refuse_double_claims(entries: &mut [Entry]) {
             continue;
         }
         for (&index, own) in claimants.iter().zip(&names) {
-            let other = names.iter().find(|name| *name != own).unwrap_or(own);
+            let (other, api) = names.iter().find(|name| *name != own).unwrap_or(own);
+            let of_api = api
+                .filter(|_| *api != own.1)
+                .map(|api| format!(" of {}", api.group()));
             let message = format!(
-                "binding {} claims the same target group, {claim}, and the controller admits only one. Give each its own \
+                "binding {}{} claims the same target group, {claim}, and the controller admits only one. Give each its own \
                  group, or set spec.multiClusterTargetGroup: true on all of them.",
-                Quoted(other)
+                Quoted(other),
+                of_api.unwrap_or_default()
             );
             entries[index].deny("duplicate", message);
         }

@@ -104,6 +104,7 @@ impl Judge {
         let role = with_binding(api, object, |binding| {
             case.concerns = Concerns::of(binding, self.policy.is_some());
             case.entry.is_shareable = binding.is_shared();
+            case.entry.binding_api = Some(api);
             // The controller made it, and the policy exempts the controller.
             if binding.is_controller_made() && binding.metadata.uid.get().is_some() {
                 case.policy = None;

@@ -7,6 +7,7 @@ use crate::commands::Exit;
 use crate::commands::input::{InputError, Location};
 use crate::commands::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
 use crate::kinds::Kind;
+use crate::kinds::binding::BindingApi;
 use crate::terraform::Plan;
 use crate::verdict::Cause;
 use crate::verdict::Verdict;
@@ -58,6 +59,8 @@ pub struct Entry {
     pub claim: Option<String>,
     #[serde(skip)]
     pub is_shareable: bool,
+    #[serde(skip)]
+    pub binding_api: Option<BindingApi>,
 }
 
 impl Entry {

@@ -161,6 +161,15 @@ impl Row {
         }
     }
 
+    /// A cluster can have a binding of each API under one name.
+    fn shown_name(&self) -> String {
+        if self.api_group == BindingApi::Upstream.group() {
+            self.name.clone()
+        } else {
+            format!("{} ({})", self.name, self.api_group)
+        }
+    }
+
     fn is_about(&self, binding: &Stored) -> bool {
         (self.api_group, &self.namespace, &self.name)
             == (
@@ -254,7 +263,7 @@ fn for_people(rows: &[Row]) -> std::io::Result<String> {
     let cells = rows.iter().map(|row| {
         [
             plain(&row.namespace),
-            plain(&row.name),
+            plain(&row.shown_name()),
             cell(row.selector.as_deref()),
             painted_state(row.state),
             short(row.bound_arn.as_deref()),
@@ -277,7 +286,7 @@ fn for_people(rows: &[Row]) -> std::io::Result<String> {
             plain(&format!(
                 "{}/{}: {}",
                 row.namespace,
-                row.name,
+                row.shown_name(),
                 row.reason.as_ref()?
             )) + "\n",
         )

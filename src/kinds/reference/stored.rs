@@ -130,10 +130,9 @@ impl Reference {
     /// The step that fills in the new value by hand.
     pub fn refresh_advice(&self) -> String {
         format!(
-            "To fill that in, run: kubectl -n {} annotate --overwrite {} {} {}=$(date +%s).",
-            self.namespace,
-            self.kind.plural(),
-            self.name,
+            "To fill that in, run: {} {}=$(date +%s).",
+            self.kind
+                .kubectl("annotate --overwrite", &self.namespace, &self.name),
             crate::kinds::annotations::REFRESH
         )
     }

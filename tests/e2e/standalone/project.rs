@@ -113,6 +113,20 @@ fn the_crate_the_chart_and_the_image_share_one_version() {
 }
 
 #[test]
+fn every_kubectl_command_on_a_binding_gives_the_api_group() {
+    let text = ["src", "docs", "deploy", "tests/demo"]
+        .map(sources)
+        .concat()
+        + &read("README.md")
+        + &read("CHANGELOG.md");
+    let spellings = captures(r"kubectl [^\n`|]*\b(targetgroupbinding[\w.]*)", &text);
+    assert_eq!(
+        Vec::from_iter(spellings),
+        ["targetgroupbindings.elbv2.k8s.aws"]
+    );
+}
+
+#[test]
 fn every_metric_is_in_the_docs() {
     let names = captures(r#"add\(\s*r,\s*"(\w+)""#, &read("src/metrics.rs"));
     assert!(names.len() > 10);

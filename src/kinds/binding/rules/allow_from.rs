@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::BindingRequest;
+use crate::kinds::Kind;
 use crate::kinds::binding::annotations::ALLOW_FROM;
 use crate::kinds::binding::networking::{self, PATH, Port, PortId, Rule};
 use crate::kinds::binding::{BindingApi, SelectorError};
@@ -117,10 +118,16 @@ pub fn carry_out(
                 .into_iter()
                 .for_each(|value| verdict.set(&PATH, value));
             if lost_its_annotation {
-                verdict.warn(&format!(
-                    "spec.networking stays without {ALLOW_FROM}, so that traffic goes on. To remove it, run: \
-                     kubectl patch targetgroupbinding NAME --type=merge -p '{{\"spec\":{{\"networking\":null}}}}'"
-                ));
+                let name = request.binding.metadata.name.text().unwrap_or_default();
+                let patch = Kind::Binding(request.binding.binding_api).kubectl(
+                    "patch",
+                    request.namespace,
+                    name,
+                );
+                verdict.warn_with_command(
+                    &format!("spec.networking stays without {ALLOW_FROM}, so that traffic goes on. To remove it, run:"),
+                    &format!(r#"{patch} --type=merge -p '{{"spec":{{"networking":null}}}}'"#),
+                );
             }
             return Ok(());
         }

@@ -19,7 +19,7 @@ use crate::text::root_cause;
 /// Room for every webhook on a binding to use its own time limit.
 const CALL_TIMEOUT: Duration = Duration::from_secs(40);
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum ClusterError {
     #[error("found no cluster to talk to ({0}); set KUBECONFIG")]
     NoConfig(String),

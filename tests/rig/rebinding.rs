@@ -9,12 +9,12 @@ use axum::response::Response;
 use serde_json::{Value, json};
 
 use super::arnhook::Arnhook;
-use super::cluster::reference;
+use super::cluster::{collection, reference};
 use super::process::{free_port, run};
 use super::stand_in::TlsServer;
 use super::upstream::FINALIZER;
 use super::world::World;
-use super::{REBIND, arn_of, eventually, merged, until};
+use super::{REBIND, arn_of, eventually, merged, send, until};
 
 pub const REBINDING: &[&str] = &["--rebind", "--watch-interval=200ms", "--aws-rate=200"];
 
@@ -181,4 +181,32 @@ pub fn start_standby(world: &World, api_url: &str) -> Arnhook {
         free_port(),
         &[REBINDING, &["--shutdown-delay=0s"]].concat(),
     )
+}
+
+/// Puts a binding's version out of the API server's history, as a few minutes in a busy cluster do. A changed CRD
+/// starts that history afresh.
+pub fn age(world: &World, manifest: &Value) {
+    let version = world.get(manifest)["metadata"]["resourceVersion"].clone();
+    let names = json!({"spec": {"names": {"shortNames": [format!("aged{}", fastrand::u32(..))]}}});
+    world
+        .kubectl(&[
+            "patch",
+            "crd",
+            "targetgroupbindings.elbv2.k8s.aws",
+            "--type=merge",
+            "-p",
+            &names.to_string(),
+        ])
+        .ok();
+    let watch = format!(
+        "{}?watch=1&timeoutSeconds=1&resourceVersion={}",
+        collection(manifest),
+        version.as_str().unwrap()
+    );
+    until("its version is too old to watch from", || {
+        send(world.request(reqwest::Method::GET, &watch))
+            .unwrap()
+            .1
+            .contains("too old")
+    });
 }

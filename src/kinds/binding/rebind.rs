@@ -1,8 +1,35 @@
 //! What to do about a `Replaced` binding, and what to tell its owner.
 
+use serde::{Deserialize, Serialize};
+
 use super::state::{BoundGroup, Replacement};
 use crate::kinds::binding::{Ineligible, Stored, annotations};
 use crate::text::Quoted;
+
+/// Who wants the binding on its new group.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Mandate {
+    /// No user: the selector has come to mean it.
+    #[default]
+    Replacement,
+    /// A user changed the selector.
+    Retarget,
+}
+
+impl Mandate {
+    pub fn of(binding: &Stored) -> Self {
+        if binding.is_retargeted {
+            Self::Retarget
+        } else {
+            Self::Replacement
+        }
+    }
+
+    pub fn is_unasked(&self) -> bool {
+        *self == Self::Replacement
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {

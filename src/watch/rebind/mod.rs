@@ -1,5 +1,9 @@
-//! Rebinding: the one place where arnhook deletes something. This file decides when; `steps` does it.
+//! Rebinding: the one place where arnhook deletes something. This file decides when one starts, and `machine` what
+//! it does next.
 
+mod error;
+mod job;
+mod machine;
 mod managers;
 mod record;
 mod steps;
@@ -14,6 +18,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use record::Records;
 
+use self::job::Job;
+use self::machine::{Checks, NewGroup};
 use self::record::Record;
 use self::steps::Steps;
 use super::Watcher;
@@ -40,7 +46,6 @@ type Key = (String, String);
 
 pub struct Rebinder {
     steps: Steps,
-    reporter: Arc<Reporter>,
     limit: usize,
     interval: Duration,
     ledger: Mutex<Ledger>,
@@ -125,8 +130,7 @@ impl Rebinder {
         deposed: CancellationToken,
     ) -> Arc<Self> {
         Arc::new(Self {
-            steps: Steps::new(watcher, events),
-            reporter,
+            steps: Steps::new(watcher, events, reporter),
             limit: watcher.settings.rebind_limit.into(),
             interval: watcher.settings.interval,
             ledger: Mutex::default(),
@@ -151,20 +155,19 @@ impl Rebinder {
         let mut ledger = lock(&self.ledger);
         match self.decide(&ledger, binding, replacement) {
             Decision::Refuse(why) => {
-                if self.reporter.event(
+                self.tell(
                     binding,
                     Reason::RebindFailed,
                     format!("Nothing was deleted: {why}"),
-                ) {
-                    self.steps.metrics.rebind("failed");
-                }
+                    "failed",
+                );
             }
             Decision::Defer(hold) => {
-                self.steps.metrics.rebind("deferred");
-                self.reporter.event(
+                self.tell(
                     binding,
                     Reason::RebindDeferred,
                     rebind::deferral(binding, replacement, &hold),
+                    "deferred",
                 );
             }
             Decision::Start { is_limited } if is_fresh => {
@@ -187,6 +190,13 @@ impl Rebinder {
                 ));
             }
             Decision::Start { .. } | Decision::NotNow => {}
+        }
+    }
+
+    /// Every look comes to the same decision, so it is counted only when its Event is news.
+    fn tell(&self, binding: &Arc<Stored>, reason: Reason, note: String, result: &'static str) {
+        if self.steps.reporter.event(binding, reason, note) {
+            self.steps.metrics.rebind(result);
         }
     }
 
@@ -257,18 +267,19 @@ impl Rebinder {
         pause: Duration,
     ) {
         let key = key(&binding);
-        let started = self.steps.start(&binding, &replacement).await;
-        if let Err(error) = &started {
-            self.steps.metrics.rebind("failed");
-            self.reporter.event(
-                &binding,
-                Reason::RebindFailed,
-                format!("Nothing was deleted: {error}"),
-            );
-        }
-        let is_rebound = match started {
-            Ok(Some(record)) => self.finish(record, true).await,
-            Ok(None) | Err(_) => false,
+        let drafted = self.steps.draft(&binding, &replacement.successor.arn).await;
+        let checks = Checks {
+            bound_group: Some(replacement.bound),
+            new_group: Some(NewGroup::Matches(replacement.successor)),
+            ..Checks::default()
+        };
+        let is_rebound = match drafted {
+            Ok(Some(record)) => self.run(&key, Job::new(&self.steps, record, checks)).await,
+            Ok(None) => false,
+            Err(error) => {
+                self.steps.give_up(&binding, &error.into());
+                false
+            }
         };
         if !is_rebound {
             let mut ledger = lock(&self.ledger);
@@ -283,16 +294,17 @@ impl Rebinder {
     }
 
     /// Whether it ended with a new binding.
-    async fn finish(&self, record: Record, is_new: bool) -> bool {
-        let key = (record.namespace.clone(), record.name.clone());
-        lock(&self.ledger)
-            .rebinds
-            .entry(key.clone())
-            .or_default()
-            .phase = Phase::Recorded(Instant::now());
-        let is_rebound = self.steps.finish(record, is_new).await;
+    async fn run(&self, key: &Key, job: Job<'_>) -> bool {
+        let on_stored = || {
+            lock(&self.ledger)
+                .rebinds
+                .entry(key.clone())
+                .or_default()
+                .phase = Phase::Recorded(Instant::now());
+        };
+        let is_rebound = job.run(on_stored).await;
         let mut ledger = lock(&self.ledger);
-        let rebind = ledger.rebinds.entry(key).or_default();
+        let rebind = ledger.rebinds.entry(key.clone()).or_default();
         rebind.phase = Phase::Finished(Instant::now());
         if is_rebound {
             rebind.cooldown_until =
@@ -335,10 +347,8 @@ impl Rebinder {
             rebind.holds_claim() || has_failed || rebind.cooldown_until > Some(now)
         });
         for record in records {
-            let rebind = ledger
-                .rebinds
-                .entry((record.namespace.clone(), record.name.clone()))
-                .or_default();
+            let key = (record.namespace.clone(), record.name.clone());
+            let rebind = ledger.rebinds.entry(key.clone()).or_default();
             match rebind.phase {
                 Phase::Recorded(at) if at.elapsed() >= WARN_AFTER.min(self.interval) => {
                     let (namespace, name, seconds) =
@@ -352,7 +362,11 @@ impl Rebinder {
                         .new_arn()
                         .map(|arn| (arn, record.binding().is_shared));
                     let rebinder = self.clone();
-                    self.spawn(async move { rebinder.finish(record, false).await });
+                    self.spawn(async move {
+                        rebinder
+                            .run(&key, Job::resumed(&rebinder.steps, record))
+                            .await
+                    });
                 }
             }
         }

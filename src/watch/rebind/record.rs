@@ -9,14 +9,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cluster::{ClusterError, call};
+use crate::kinds::binding::rebind::Mandate;
 use crate::kinds::binding::{ARN_FIELD, BindingApi, Inferred, NAME_FIELD, Stored, annotations};
 use crate::resources::target_group::{GroupArn, Selector};
 
 const VERSION: u32 = 1;
 const LABEL: &str = "arnhook.dev/rebind-record";
 const KEY: &str = "record.json";
-/// Upstream's note of the targets that it registered in the old group.
-const CHECKPOINT_PREFIX: &str = "elbv2.k8s.aws/checkpoint";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,15 +30,28 @@ pub struct Record {
     /// The group that it is moving to. Older records have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     new_arn: Option<String>,
+    #[serde(default, skip_serializing_if = "Mandate::is_unasked")]
+    pub mandate: Mandate,
+    /// The cluster's version when the old binding was last read. What became of it since is in the history from there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history_from: Option<String>,
     pub replacement: DynamicObject,
     pub managed_fields: Vec<ManagedFieldsEntry>,
 }
 
 impl Record {
     /// The replacement has a selector, no ARN, and only those inferred fields that the manifest sets.
-    /// The webhook fills in the rest as the group is at the create.
-    pub fn of(old: &DynamicObject, new_arn: Option<&GroupArn>) -> Self {
+    /// The webhooks fill in the rest as the group is at the create.
+    pub fn of(old: &DynamicObject, new_arn: &GroupArn) -> Self {
+        Self {
+            new_arn: Some(new_arn.to_string()),
+            ..Self::without_group(old)
+        }
+    }
+
+    fn without_group(old: &DynamicObject) -> Self {
         let binding = Stored::read(BindingApi::Upstream, old);
+        let mandate = Mandate::of(&binding);
         let mut spec = old.data["spec"].as_object().cloned().unwrap_or_default();
         let old_arn = spec
             .shift_remove(ARN_FIELD)
@@ -55,7 +67,9 @@ impl Record {
                 .map(|(field, value)| (field.field().to_owned(), value.into())),
         );
         let mut kept = old.annotations().clone();
-        kept.retain(|key, _| !key.starts_with(CHECKPOINT_PREFIX) && key != annotations::RETARGET);
+        kept.retain(|key, _| {
+            !annotations::CHECKPOINT.contains(&key.as_str()) && key != annotations::RETARGET
+        });
         if let Some(Selector::Name(name)) = &binding.selector
             && !kept.contains_key(annotations::NAME)
             && spec.get(NAME_FIELD).and_then(Value::as_str).map(str::trim) != Some(name.as_str())
@@ -77,7 +91,9 @@ impl Record {
             uid: old.uid().unwrap_or_default(),
             resource_version: old.resource_version().unwrap_or_default(),
             old_arn,
-            new_arn: new_arn.map(ToString::to_string),
+            new_arn: None,
+            mandate,
+            history_from: None,
             replacement: DynamicObject {
                 types: old.types.clone(),
                 metadata,
@@ -96,21 +112,31 @@ impl Record {
         GroupArn::parse(self.new_arn.as_deref()?)
     }
 
-    pub fn set_new_arn(&mut self, arn: &GroupArn) {
+    /// Takes in a later version of the old binding, and says whether that changes the new one.
+    pub fn carry_over(&mut self, old: &DynamicObject) -> bool {
+        let newer = Self::without_group(old);
+        self.resource_version = newer.resource_version;
+        self.managed_fields = newer.managed_fields;
+        let is_changed = newer.replacement != self.replacement;
+        self.replacement = newer.replacement;
+        is_changed
+    }
+
+    /// Whoever asked for the first group did not ask for this one.
+    pub fn choose_again(&mut self, arn: &GroupArn) {
         self.new_arn = Some(arn.to_string());
+        self.mandate = Mandate::Replacement;
     }
 
     pub fn binding(&self) -> Stored {
         Stored::read(BindingApi::Upstream, &self.replacement)
     }
 
-    /// Tags get the ARN beside them, as the old group may still carry them too.
+    /// It carries the very ARN that was judged. The selector alone could mean another group by now, or reach no webhook.
     pub fn to_create(&self) -> DynamicObject {
         let mut object = self.replacement.clone();
         let spec = object.data.get_mut("spec").and_then(Value::as_object_mut);
-        if let (Some(Selector::Tags(_)), Some(spec), Some(arn)) =
-            (self.binding().selector, spec, &self.new_arn)
-        {
+        if let (Some(spec), Some(arn)) = (spec, &self.new_arn) {
             spec.insert(ARN_FIELD.to_owned(), arn.as_str().into());
         }
         object
@@ -257,7 +283,7 @@ mod tests {
             "status": {"observedGeneration": 1},
         });
         assert_eq!(
-            json!(Record::of(&serde_json::from_value(old).unwrap(), None)),
+            json!(Record::without_group(&serde_json::from_value(old).unwrap())),
             expected
         );
     }

@@ -9,6 +9,7 @@ use crate::rig::cluster::{reference, registration};
 use crate::rig::fake_aws::{FakeAws, group_name};
 use crate::rig::process::run;
 use crate::rig::rebinding::*;
+use crate::rig::upstream;
 use crate::rig::world::World;
 use crate::rig::{assert_has, by_name, by_tags, in_namespace, merged, until};
 
@@ -143,6 +144,91 @@ fn after_a_crash_while_the_finalizer_holds_the_lease_runs_out_and_another_replic
         "change"
     );
     assert_ne!(holder(), crashed);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_label_set_in_the_last_moment_of_an_old_binding_is_kept() {
+    let aws = FakeAws::start();
+    let (world, manifest, new) = replaced(&aws);
+    age(&world, &manifest);
+    let mut first = start_watcher(&world, &world.url);
+    until("it is being deleted", || {
+        is_being_deleted(&world, &manifest)
+    });
+    // With no replica up, only the history can show the label.
+    first.process.kill();
+    world
+        .patch(
+            &manifest,
+            json!({"metadata": {"labels": {"late": "change"}}}),
+        )
+        .admitted();
+    finalize(&world, &manifest);
+    let _second = start_watcher(&world, &world.url);
+    assert_eq!(
+        wait_for_rebind(&world, &manifest, &new)["metadata"]["labels"]["late"],
+        "change"
+    );
+
+    // The same with a replica up throughout, and a finalizer that holds until the delete is out of the history too.
+    world
+        .patch(&manifest, with_finalizer(&json!({})))
+        .admitted();
+    let newer = aws.add("newer", WEB);
+    aws.move_listener("new", "newer");
+    until("it is being deleted", || {
+        is_being_deleted(&world, &manifest)
+    });
+    age(&world, &manifest);
+    let reads = || world.requests_for("configmaps", "LIST");
+    let before = reads();
+    until("the rebind has looked again", || reads() > before + 8.0);
+    world
+        .patch(
+            &manifest,
+            json!({"metadata": {"labels": {"late": "again"}}}),
+        )
+        .admitted();
+    finalize(&world, &manifest);
+    assert_eq!(
+        wait_for_rebind(&world, &manifest, &newer)["metadata"]["labels"]["late"],
+        "again"
+    );
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn without_any_webhook_the_new_binding_still_gets_the_arn_that_was_judged() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::on_fake(&aws, REBINDING);
+    let manifest = opted_in(&by_name("web", "svc-0000"));
+    world.create(&manifest).admitted();
+    for name in ["00-arnhook", upstream::REGISTRATION] {
+        world.delete(&registration("Mutating", name)).admitted();
+    }
+    until("nothing fills in an ARN", || {
+        world.dry_run(&by_name("probe", "")).code == 200
+    });
+    let new = aws.add("svc-0000", &[]);
+    wait_for_event(&world, "web", "Rebound", &[&format!("Recreated on {new};")]);
+    wait_for_rebind(&world, &manifest, &new);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_name_that_is_replaced_again_during_the_rebind_is_followed() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::on_fake(&aws, REBINDING);
+    let manifest = with_finalizer(&opted_in(&by_name("web", "svc-0000")));
+    world.create(&manifest).admitted();
+    aws.add("svc-0000", &[]);
+    until("it is being deleted", || {
+        is_being_deleted(&world, &manifest)
+    });
+    let newer = aws.add("svc-0000", &[]);
+    finalize(&world, &manifest);
+    wait_for_rebind(&world, &manifest, &newer);
 }
 
 #[test]

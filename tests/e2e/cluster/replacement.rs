@@ -199,6 +199,13 @@ fn tags_that_move_off_a_live_group_wait_until_it_leaves_service() {
     aws.change("idle", |group| group.in_service = true);
     stays(&aws, &world, &stored);
     assert_eq!(world.events("web", "Rebound").len(), 0);
+    assert_eq!(
+        world
+            .server()
+            .metric("arnhook_rebinds_total", &["deferred"]),
+        world.events("web", "RebindDeferred").len() as f64,
+        "a wait is counted when it begins, and not at each look"
+    );
     aws.change("old", |group| group.in_service = false);
     wait_for_rebind(&world, &stored, &idle);
 }
@@ -304,4 +311,25 @@ fn the_watcher_assumes_no_role_that_the_policy_refuses() {
     );
     assert_has(&status.stdout, &["Unknown", words]);
     assert_eq!(aws.count("AssumeRole"), 0);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_group_that_is_tagged_after_it_was_made_is_found_when_it_enters_service() {
+    let aws = FakeAws::with_groups(90);
+    let (world, stored) = serving(&aws, &["--rebind", "--watch-interval=1h", "--aws-rate=200"]);
+    until("it has swept", || {
+        world.server().metric("arnhook_bindings", &["Current"]) == 1.0
+    });
+    let (before, new) = (aws.count("DescribeTags"), aws.add("new", &[]));
+    until("its lack of tags has been read", || {
+        aws.count("DescribeTags") > before
+    });
+    aws.change("new", |group| {
+        group.tags = [("app".into(), "web".into())].into()
+    });
+    aws.move_listener("old", "new");
+    aws.delete("old");
+    wait_for_rebind(&world, &stored, &new);
+    assert_eq!(world.events("web", "TargetGroupMissing"), [""; 0]);
 }

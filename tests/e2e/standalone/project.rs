@@ -87,9 +87,13 @@ fn the_deciding_code_does_no_io_and_sdk_types_stay_in_their_folder() {
             ],
         );
     }
-    for file in ["planner", "tag_memory"] {
+    for file in [
+        "aws/target_groups/planner",
+        "aws/target_groups/tag_memory",
+        "watch/rebind/machine",
+    ] {
         assert_lacks(
-            &read(&format!("src/aws/target_groups/{file}.rs")),
+            &read(&format!("src/{file}.rs")),
             &["tokio", "aws_sdk", "async"],
         );
     }

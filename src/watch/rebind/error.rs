@@ -1,0 +1,30 @@
+//! What can hold a rebind up, in the words of its Event.
+
+use crate::cluster::ClusterError;
+use crate::resources::AwsError;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum RebindError {
+    #[error("a dry run shows that the new binding would be refused: {0}")]
+    WouldBeRefused(ClusterError),
+    #[error("the bound group is in service, and the binding may not be moved off it")]
+    StillInService,
+    #[error("the new group does not exist, or is not one of those that the selector matches")]
+    NoMatch,
+    #[error("the selector means no single group now")]
+    NothingToChoose,
+    #[error("{0}")]
+    RoleRefused(String),
+    #[error("AWS could not be asked about the groups: {0}")]
+    Aws(#[from] AwsError),
+    #[error("the rebind record could not be stored: {0}")]
+    NotRecorded(ClusterError),
+    #[error("the old binding could not be deleted: {0}")]
+    NotDeleted(ClusterError),
+    #[error("the old binding is gone, and the new one could not be created: {0}")]
+    NotCreated(ClusterError),
+    #[error("the old binding is still held by its finalizers; is the controller running?")]
+    StillFinalizing,
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+}

@@ -1,0 +1,203 @@
+//! Running one rebind: it asks `machine` for each step, and tells the binding's owner how it goes.
+
+use std::mem::{Discriminant, discriminant};
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use tokio::time::{Instant, sleep};
+
+use super::error::RebindError;
+use super::machine::{self, Checks, History, Observed, Outcome, Step, Storage};
+use super::record::Record;
+use super::steps::Steps;
+use crate::kinds::Kind;
+use crate::kinds::binding::{BindingApi, Stored};
+use crate::watch::events::{Reason, Regarding};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+/// The group is empty from the moment the old binding goes, so that moment is looked for often.
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(15);
+/// A finalizer that holds for longer has the checks made again, and the record's place in the history moved up.
+const GOES_STALE: Duration = Duration::from_secs(30);
+
+pub struct Job<'a> {
+    pub(super) steps: &'a Steps,
+    pub(super) record: Record,
+    pub(super) seen: Observed,
+    pub(super) deleted_at: Option<Instant>,
+    /// The object that `seen.binding` is about.
+    pub(super) live: Option<DynamicObject>,
+    checked_at: Instant,
+    pause: Duration,
+    has_failed: bool,
+    reported: Option<Discriminant<RebindError>>,
+}
+
+impl<'a> Job<'a> {
+    /// `checks` is what the watcher has just found.
+    pub fn new(steps: &'a Steps, record: Record, checks: Checks) -> Self {
+        Self {
+            steps,
+            record,
+            seen: Observed {
+                checks,
+                ..Observed::default()
+            },
+            deleted_at: None,
+            live: None,
+            checked_at: Instant::now(),
+            pause: SHORTEST_PAUSE,
+            has_failed: false,
+            reported: None,
+        }
+    }
+
+    pub fn resumed(steps: &'a Steps, record: Record) -> Self {
+        let mut job = Self::new(steps, record, Checks::default());
+        job.seen.storage = Storage::Stored;
+        job.deleted_at = Some(Instant::now());
+        job
+    }
+
+    /// Works until there is no record, and says whether there is a new binding.
+    pub async fn run(mut self, on_stored: impl Fn()) -> bool {
+        loop {
+            self.seen.since_delete = self.deleted_at.map(|at| at.elapsed());
+            let taken = match machine::next_step(&self.record, &self.seen) {
+                Step::ReadBinding => self.read_binding().await,
+                Step::ReadBoundGroup => self.read_bound_group().await,
+                Step::ReadNewGroup => self.read_new_group().await,
+                Step::DryRun => self.dry_run().await,
+                Step::StoreRecord => self.store_record().await.inspect(|()| on_stored()),
+                Step::Delete => self.delete().await,
+                Step::ReadHistory => self.read_history().await,
+                Step::ChooseGroup => self.choose_group().await,
+                Step::Create => self.create().await,
+                Step::RestoreManagers => self.restore_managers().await,
+                Step::AwaitFinalizer { is_overdue } => {
+                    self.await_finalizer(is_overdue).await;
+                    Ok(())
+                }
+                Step::Retry(why) => {
+                    // The first failure may only mean that the group was replaced again, which the checks will show.
+                    if std::mem::replace(&mut self.has_failed, true) {
+                        self.report_trouble(&why).await;
+                    }
+                    self.rest(LONGEST_RETRY).await;
+                    self.forget_checks();
+                    Ok(())
+                }
+                Step::End(outcome) => return self.end(outcome).await,
+            };
+            self.seen.checks.failure = taken.err();
+        }
+    }
+
+    async fn await_finalizer(&mut self, is_overdue: bool) {
+        if is_overdue {
+            self.report_trouble(&RebindError::StillFinalizing).await;
+        }
+        if self.checked_at.elapsed() > GOES_STALE {
+            self.forget_checks();
+            self.save().await;
+        }
+        self.rest(LONGEST_WAIT).await;
+    }
+
+    fn forget_checks(&mut self) {
+        self.seen.checks = Checks::default();
+        self.checked_at = Instant::now();
+    }
+
+    async fn rest(&mut self, longest: Duration) {
+        sleep(self.pause.min(longest)).await;
+        self.pause = (self.pause * 2).min(longest);
+        self.seen.binding = None;
+    }
+
+    async fn end(&self, outcome: Outcome) -> bool {
+        let (record, steps) = (&self.record, self.steps);
+        match &outcome {
+            Outcome::Rebound(arn) => {
+                let caveat = if self.seen.history == History::Lost {
+                    " The API server no longer had the old binding's last moments, so a label or annotation set then \
+                     is lost."
+                } else {
+                    ""
+                };
+                steps.metrics.rebind("rebound");
+                let note = format!("Recreated on {arn}; it held {}.{caveat}", record.old_arn);
+                self.send(Reason::Rebound, &note).await;
+            }
+            Outcome::RecreatedWithoutArn => {
+                self.report_failure(
+                    "Someone else created the new binding first, and it has no ARN. Run arnhook doctor to see why no \
+                     webhook filled it in, and then see docs/guides/troubleshooting.md#a-binding-with-no-arn.",
+                )
+                .await;
+            }
+            Outcome::Overtaken => tracing::info!(
+                namespace = record.namespace,
+                name = record.name,
+                "a rebind ends, as the binding, its groups or its record have changed"
+            ),
+            Outcome::GaveUp(why) => {
+                let binding = Stored {
+                    uid: record.uid.clone(),
+                    ..record.binding()
+                };
+                steps.give_up(&Arc::new(binding), why);
+            }
+        }
+        // It keeps at it, since a record left behind would bring back a binding that someone has deleted.
+        while self.seen.storage == Storage::Stored
+            && let Err(error) = steps.records.remove(record).await
+        {
+            tracing::warn!(
+                error = error.to_string(),
+                "could not remove a rebind record; trying again"
+            );
+            sleep(LONGEST_RETRY).await;
+        }
+        matches!(outcome, Outcome::Rebound(_))
+    }
+
+    /// Once for each kind of trouble in a row.
+    async fn report_trouble(&mut self, why: &RebindError) {
+        if self.reported.replace(discriminant(why)) != Some(discriminant(why)) {
+            let note = format!(
+                "arnhook keeps trying. Deleting the ConfigMap {} in arnhook's namespace cancels it. The cause: {why}",
+                self.record.config_map_name()
+            );
+            self.report_failure(&note).await;
+        }
+    }
+
+    async fn report_failure(&self, note: &str) {
+        let Record {
+            namespace, name, ..
+        } = &self.record;
+        self.steps.metrics.rebind("failed");
+        tracing::warn!(namespace, name, note, "a rebind is in trouble");
+        self.send(Reason::RebindFailed, note).await;
+    }
+
+    /// On the new binding once the rebind is over, and until then on the old one, where `status` looks.
+    async fn send(&self, reason: Reason, note: &str) {
+        let new = self
+            .live
+            .as_ref()
+            .filter(|_| self.seen.has_restored_managers);
+        let uid = new.and_then(ResourceExt::uid);
+        let regarding = Regarding {
+            kind: Kind::Binding(BindingApi::Upstream),
+            namespace: &self.record.namespace,
+            name: &self.record.name,
+            uid: uid.as_ref().unwrap_or(&self.record.uid),
+        };
+        self.steps.events.send(regarding, reason, note).await;
+    }
+}

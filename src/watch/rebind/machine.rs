@@ -1,0 +1,316 @@
+//! One rebind as a pure function: from its record and what has been observed, to the next step. `steps` takes them.
+//!
+//! Dry run, store the record, delete, wait, create, restore the managers. What is not known yet is asked for with
+//! a step of its own, so it does not matter where an earlier process stopped.
+
+use std::time::Duration;
+
+use super::error::RebindError;
+use super::record::Record;
+use crate::kinds::binding::rebind::Mandate;
+use crate::kinds::binding::state::BoundGroup;
+use crate::resources::target_group::{Group, GroupArn};
+
+/// Longer than the API server works on a request, so no earlier delete can still go through after it.
+const DELETE_MAY_LAND: Duration = Duration::from_mins(2);
+const FINALIZER_PATIENCE: Duration = Duration::from_mins(2);
+
+#[derive(Debug, Default)]
+pub struct Observed {
+    pub storage: Storage,
+    /// Since a delete of ours was last sent, or may have been by an earlier process.
+    pub since_delete: Option<Duration>,
+    pub history: History,
+    pub was_recreated: bool,
+    pub has_restored_managers: bool,
+    /// `None` until it has been read since the last step.
+    pub binding: Option<Live>,
+    pub checks: Checks,
+}
+
+/// What holds for one attempt, and is found out anew after a failure.
+#[derive(Debug, Default)]
+pub struct Checks {
+    pub failure: Option<RebindError>,
+    pub passed_dry_run: bool,
+    pub bound_group: Option<BoundGroup>,
+    pub new_group: Option<NewGroup>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Storage {
+    #[default]
+    NotYet,
+    Stored,
+    /// Someone has deleted the record, which cancels the rebind.
+    Removed,
+}
+
+/// Whether the record holds the old binding as it was when it went.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum History {
+    #[default]
+    Unread,
+    Read,
+    Lost,
+}
+
+/// What stands under the binding's name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Live {
+    AsRecorded,
+    /// No delete of ours can succeed any more.
+    Changed,
+    Terminating,
+    Absent,
+    NamespaceGone,
+    /// Ours, or one that a GitOps tool made first, which is as good.
+    Recreated(Option<GroupArn>),
+}
+
+#[derive(Debug)]
+pub enum NewGroup {
+    Matches(Group),
+    /// It is gone, or the selector does not match it.
+    NoMatch,
+}
+
+#[derive(Debug)]
+pub enum Step {
+    ReadBinding,
+    ReadBoundGroup,
+    ReadNewGroup,
+    DryRun,
+    StoreRecord,
+    Delete,
+    AwaitFinalizer { is_overdue: bool },
+    ReadHistory,
+    ChooseGroup,
+    Create,
+    RestoreManagers,
+    Retry(RebindError),
+    End(Outcome),
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    Rebound(GroupArn),
+    /// Someone else made the new binding, and no webhook filled it in.
+    RecreatedWithoutArn,
+    /// What it began on has changed. If a rebind is still due, the next look starts one afresh.
+    Overtaken,
+    /// Nothing was deleted.
+    GaveUp(RebindError),
+}
+
+pub fn next_step(record: &Record, seen: &Observed) -> Step {
+    if let Some(failure) = &seen.checks.failure {
+        return stop(failure.clone(), seen);
+    }
+    let Some(binding) = &seen.binding else {
+        return Step::ReadBinding;
+    };
+    match binding {
+        _ if seen.storage == Storage::Removed => Step::End(Outcome::Overtaken),
+        Live::AsRecorded => towards_delete(record, seen),
+        Live::Changed | Live::NamespaceGone => Step::End(Outcome::Overtaken),
+        // Someone else deleted it, or has deleted the new one, and it is not to come back.
+        _ if seen.since_delete.is_none() => Step::End(Outcome::Overtaken),
+        Live::Absent if seen.was_recreated => Step::End(Outcome::Overtaken),
+        Live::Terminating => Step::AwaitFinalizer {
+            is_overdue: seen.since_delete > Some(FINALIZER_PATIENCE),
+        },
+        Live::Absent => towards_create(seen),
+        Live::Recreated(_) if !seen.has_restored_managers => Step::RestoreManagers,
+        Live::Recreated(Some(arn)) => Step::End(Outcome::Rebound(arn.clone())),
+        Live::Recreated(None) => Step::End(Outcome::RecreatedWithoutArn),
+    }
+}
+
+fn towards_delete(record: &Record, seen: &Observed) -> Step {
+    let checks = &seen.checks;
+    let refuse = |why: RebindError| match seen.since_delete {
+        None => Step::End(Outcome::Overtaken),
+        Some(_) => stop(why, seen),
+    };
+    let new_group = match &checks.new_group {
+        None => return Step::ReadNewGroup,
+        // The first release's records name no group.
+        Some(NewGroup::NoMatch) if record.new_arn().is_none() => return Step::ChooseGroup,
+        Some(NewGroup::Matches(group)) if group.arn.as_str() != record.old_arn => group,
+        Some(_) => return refuse(RebindError::NoMatch),
+    };
+    let Some(bound_group) = checks.bound_group else {
+        return Step::ReadBoundGroup;
+    };
+    let may_leave_service = record.mandate != Mandate::Replacement && new_group.is_in_service();
+    if bound_group == BoundGroup::InService && !may_leave_service {
+        return refuse(RebindError::StillInService);
+    }
+    match seen.storage {
+        _ if !checks.passed_dry_run => Step::DryRun,
+        Storage::NotYet => Step::StoreRecord,
+        Storage::Stored | Storage::Removed => Step::Delete,
+    }
+}
+
+fn towards_create(seen: &Observed) -> Step {
+    if seen.history == History::Unread {
+        return Step::ReadHistory;
+    }
+    match &seen.checks.new_group {
+        None => Step::ReadNewGroup,
+        Some(NewGroup::NoMatch) => Step::ChooseGroup,
+        Some(NewGroup::Matches(_)) => Step::Create,
+    }
+}
+
+/// It gives up only if the old binding is sure to stay. Otherwise the record may be all that is left of it.
+fn stop(why: RebindError, seen: &Observed) -> Step {
+    match seen.since_delete {
+        None => Step::End(Outcome::GaveUp(why)),
+        Some(since) if since >= DELETE_MAY_LAND && seen.binding == Some(Live::AsRecorded) => {
+            Step::End(Outcome::GaveUp(why))
+        }
+        Some(_) => Step::Retry(why),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Each word sets one thing in the record or in what is observed.
+    fn step_after(words: &str) -> String {
+        let old = serde_json::from_value(json!({"metadata": {}, "spec": {}})).unwrap();
+        let new = Group::example("new", &[]);
+        let (mut record, mut seen) = (Record::of(&old, &new.arn), Observed::default());
+        for word in words.split_whitespace() {
+            let checks = &mut seen.checks;
+            match word {
+                "retarget" => record.mandate = Mandate::Retarget,
+                "stored" => seen.storage = Storage::Stored,
+                "cancelled" => seen.storage = Storage::Removed,
+                "deleted" => seen.since_delete = Some(Duration::ZERO),
+                "deleted-long-ago" => seen.since_delete = Some(Duration::from_mins(3)),
+                "history" => seen.history = History::Read,
+                "history-lost" => seen.history = History::Lost,
+                "created" => seen.was_recreated = true,
+                "managers" => seen.has_restored_managers = true,
+                "live" => seen.binding = Some(Live::AsRecorded),
+                "changed" => seen.binding = Some(Live::Changed),
+                "terminating" => seen.binding = Some(Live::Terminating),
+                "absent" => seen.binding = Some(Live::Absent),
+                "no-namespace" => seen.binding = Some(Live::NamespaceGone),
+                "recreated" => seen.binding = Some(Live::Recreated(Some(new.arn.clone()))),
+                "recreated-bare" => seen.binding = Some(Live::Recreated(None)),
+                "failed" => checks.failure = Some(RebindError::RoleRefused(String::new())),
+                "dry-run" => checks.passed_dry_run = true,
+                "old-gone" => checks.bound_group = Some(BoundGroup::Gone),
+                "old-idle" => checks.bound_group = Some(BoundGroup::NotInService),
+                "old-serving" => checks.bound_group = Some(BoundGroup::InService),
+                "new-idle" => checks.new_group = Some(NewGroup::Matches(new.clone())),
+                "new-serving" => {
+                    checks.new_group = Some(NewGroup::Matches(new.clone().in_service(true)))
+                }
+                "new-gone" => checks.new_group = Some(NewGroup::NoMatch),
+                _ => panic!("{word}"),
+            }
+        }
+        format!("{:?}", next_step(&record, &seen))
+    }
+
+    #[track_caller]
+    fn assert_steps(table: &[(&str, &str)]) {
+        for (observed, expected) in table {
+            let step = step_after(observed);
+            assert!(step.starts_with(expected), "{observed}: {step}");
+        }
+    }
+
+    #[test]
+    fn nothing_is_deleted_before_every_check_has_passed_and_the_record_is_stored() {
+        assert_steps(&[
+            ("", "ReadBinding"),
+            ("live", "ReadNewGroup"),
+            ("live new-idle", "ReadBoundGroup"),
+            ("live new-idle old-gone", "DryRun"),
+            ("live new-idle dry-run", "ReadBoundGroup"),
+            ("live new-idle old-idle dry-run", "StoreRecord"),
+            ("live new-idle old-idle dry-run stored", "Delete"),
+            ("live new-idle old-idle stored deleted", "DryRun"),
+            ("live new-gone old-gone dry-run", "End(Overtaken"),
+            ("live failed", "End(GaveUp"),
+        ]);
+    }
+
+    #[test]
+    fn a_group_in_service_is_only_left_on_a_users_word_and_for_another_in_service() {
+        assert_steps(&[
+            ("live dry-run old-serving new-serving", "End(Overtaken"),
+            (
+                "live dry-run old-serving new-idle retarget",
+                "End(Overtaken",
+            ),
+            (
+                "live dry-run old-serving new-serving retarget",
+                "StoreRecord",
+            ),
+            (
+                "live dry-run old-serving new-serving stored deleted",
+                "Retry(StillInService",
+            ),
+        ]);
+    }
+
+    #[test]
+    fn the_record_stays_for_as_long_as_a_delete_may_have_landed() {
+        assert_steps(&[
+            ("stored failed live", "End(GaveUp"),
+            ("stored failed live deleted", "Retry"),
+            ("stored failed live deleted-long-ago", "End(GaveUp"),
+            ("stored failed deleted-long-ago", "Retry"),
+            ("stored failed absent deleted-long-ago", "Retry"),
+            ("stored changed deleted", "End(Overtaken"),
+        ]);
+    }
+
+    #[test]
+    fn only_a_binding_that_we_deleted_comes_back() {
+        assert_steps(&[
+            ("stored terminating", "End(Overtaken"),
+            ("stored absent", "End(Overtaken"),
+            ("stored recreated", "End(Overtaken"),
+            ("stored deleted absent created", "End(Overtaken"),
+            ("stored deleted no-namespace", "End(Overtaken"),
+            ("cancelled deleted absent", "End(Overtaken"),
+            ("cancelled live new-idle old-gone dry-run", "End(Overtaken"),
+        ]);
+    }
+
+    #[test]
+    fn after_the_delete_it_waits_creates_and_hands_the_binding_back() {
+        assert_steps(&[
+            (
+                "stored deleted terminating",
+                "AwaitFinalizer { is_overdue: false",
+            ),
+            (
+                "stored deleted-long-ago terminating",
+                "AwaitFinalizer { is_overdue: true",
+            ),
+            ("stored deleted absent new-idle", "ReadHistory"),
+            ("stored deleted absent history", "ReadNewGroup"),
+            ("stored deleted absent history new-gone", "ChooseGroup"),
+            ("stored deleted absent history-lost new-idle", "Create"),
+            ("stored deleted recreated", "RestoreManagers"),
+            ("stored deleted recreated managers", "End(Rebound"),
+            (
+                "stored deleted recreated-bare managers",
+                "End(RecreatedWithoutArn",
+            ),
+        ]);
+    }
+}

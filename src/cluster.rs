@@ -16,6 +16,9 @@ use crate::kinds::Kind;
 use crate::kinds::binding::{BindingApi, PLURAL};
 use crate::text::root_cause;
 
+/// It owns the annotations that the watcher writes.
+pub const FIELD_MANAGER: &str = "arnhook";
+
 /// Room for every webhook on a binding to use its own time limit.
 const CALL_TIMEOUT: Duration = Duration::from_secs(40);
 

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Leader;
 use super::pace::{self, Costs, Pace};
-use super::sweep::{Sweep, Watched};
+use super::sweep::{Confirmation, Sightings, Sweep, Watched};
 use crate::aws::{Account, TargetGroups};
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::state::{self, Finding};
@@ -53,6 +53,8 @@ pub struct AccountWatcher {
     confirmed: HashMap<String, Confirmed>,
     /// By UID, the bindings that opted in and are `Current` on a group in service.
     steady: HashMap<String, Arc<Stored>>,
+    /// By UID, for the bindings that are not `Current`.
+    sightings: HashMap<String, Sightings>,
     refresh_calls_per_second: f64,
     /// There are changes left that the last round had no room for.
     is_behind: bool,
@@ -61,13 +63,13 @@ pub struct AccountWatcher {
 impl AccountWatcher {
     pub fn new(leader: Arc<Leader>, role: Option<Role>) -> Self {
         let account = leader.aws.account(role.as_ref());
-        let (confirmed, steady) = Default::default();
         Self {
             leader,
             role,
             account,
-            confirmed,
-            steady,
+            confirmed: HashMap::new(),
+            steady: HashMap::new(),
+            sightings: HashMap::new(),
             refresh_calls_per_second: 0.0,
             is_behind: false,
         }
@@ -161,7 +163,14 @@ impl AccountWatcher {
             }
         }
         let (leader, role) = (self.leader.clone(), self.role.clone());
-        match Sweep::begin(&leader.aws, role.as_ref(), self.deadline()).await {
+        match Sweep::begin(
+            &leader.aws,
+            leader.rebinding_client(),
+            role.as_ref(),
+            self.deadline(),
+        )
+        .await
+        {
             Ok(sweep) => self.judge(&sweep, opted_in).await,
             Err(_) => sleep(PAUSE_AFTER_FAILURE).await,
         }
@@ -174,9 +183,17 @@ impl AccountWatcher {
             .collect();
         self.confirmed.retain(|uid, _| uids.contains(uid.as_str()));
         self.steady.retain(|uid, _| uids.contains(uid.as_str()));
+        self.sightings.retain(|uid, _| uids.contains(uid.as_str()));
         self.is_behind = false;
         let (leader, role) = (self.leader.clone(), self.role.clone());
-        let sweep = match Sweep::begin(&leader.aws, role.as_ref(), self.deadline()).await {
+        let sweep = match Sweep::begin(
+            &leader.aws,
+            leader.rebinding_client(),
+            role.as_ref(),
+            self.deadline(),
+        )
+        .await
+        {
             Ok(sweep) => sweep,
             Err(failure) => {
                 let unknown = Finding::Unknown(failure.to_string());
@@ -215,12 +232,18 @@ impl AccountWatcher {
             return;
         }
         let mut doubtful = Vec::new();
-        let (mut target_reads, mut target_rereads) = (0, 0);
+        let mut due_for_rereading = Vec::new();
+        let mut target_reads = 0;
         for (&watched, recalled) in bindings.iter().zip(sweep.recall(bindings).await) {
             let binding = watched.binding;
             let seen = match recalled {
                 Ok(seen) if state::is_current(&seen) => {
-                    self.settle(binding, Finding::Current, Some(seen));
+                    let current = Confirmation {
+                        finding: Finding::Current,
+                        seen: Some(seen),
+                        sightings: Sightings::default(),
+                    };
+                    self.settle(binding, current);
                     continue;
                 }
                 Ok(seen) => seen,
@@ -229,7 +252,7 @@ impl AccountWatcher {
                     continue;
                 }
             };
-            let reads_targets = state::contender(&seen).is_some() && !binding.is_shared;
+            let reads_targets = sweep.reads_targets(&watched, &seen);
             let known = self
                 .confirmed
                 .get(&binding.uid)
@@ -240,15 +263,10 @@ impl AccountWatcher {
                 // Targets come and go without a trace in the listing.
                 let patience =
                     self.leader.interval * if self.leader.rebinds(binding) { 1 } else { 10 };
-                if reads_targets
-                    && known.at.elapsed() >= patience
-                    && target_rereads < MAX_TARGET_REREADS
-                {
-                    target_rereads += 1;
-                    doubtful.push(watched);
-                } else {
-                    self.leader.note(binding, &known.finding, false);
+                if reads_targets && known.at.elapsed() >= patience {
+                    due_for_rereading.push((known.at, watched));
                 }
+                self.leader.note(binding, &known.finding, false);
             } else if reads_targets && target_reads == MAX_TARGET_READS {
                 self.is_behind = true;
             } else {
@@ -256,18 +274,44 @@ impl AccountWatcher {
                 doubtful.push(watched);
             }
         }
-        for (watched, (finding, seen)) in doubtful.iter().zip(sweep.confirm(&doubtful).await) {
+        due_for_rereading.sort_by_key(|(read_at, _)| *read_at);
+        doubtful.extend(
+            due_for_rereading
+                .into_iter()
+                .take(MAX_TARGET_REREADS)
+                .map(|(_, watched)| watched),
+        );
+        let earlier = |binding: &Stored| {
+            self.sightings
+                .get(&binding.uid)
+                .cloned()
+                .unwrap_or_default()
+        };
+        for (watched, confirmation) in doubtful.iter().zip(sweep.confirm(&doubtful, earlier).await)
+        {
             // Else a fault would have the same bindings tried again without a pause.
-            self.is_behind &= seen.is_some();
-            self.settle(watched.binding, finding, seen);
+            self.is_behind &= confirmation.seen.is_some();
+            self.settle(watched.binding, confirmation);
         }
     }
 
-    fn settle(&mut self, binding: &Arc<Stored>, finding: Finding, seen: Option<Observation>) {
+    fn settle(&mut self, binding: &Arc<Stored>, confirmation: Confirmation) {
+        let Confirmation {
+            finding,
+            seen,
+            sightings,
+        } = confirmation;
         self.leader.note(binding, &finding, true);
         self.confirmed.remove(&binding.uid);
         self.steady.remove(&binding.uid);
         let Some(seen) = seen else { return };
+        if finding == Finding::Current {
+            self.leader.mark(binding, false);
+            self.sightings.remove(&binding.uid);
+        } else {
+            self.leader.mark(binding, sightings.is_contested);
+            self.sightings.insert(binding.uid.clone(), sightings);
+        }
         if finding != Finding::Current {
             let confirmed = Confirmed {
                 binding: binding.clone(),

@@ -4,6 +4,7 @@ mod account;
 mod events;
 mod inventory;
 mod lease;
+mod occupancy;
 mod pace;
 mod rebind;
 mod references;
@@ -67,6 +68,7 @@ pub struct Settings {
 
 /// What the tasks of the replica that holds the Lease share.
 struct Leader {
+    client: Client,
     aws: Arc<Aws>,
     policy: CurrentPolicy,
     interval: Duration,
@@ -77,6 +79,21 @@ struct Leader {
 impl Leader {
     fn rebinds(&self, binding: &Stored) -> bool {
         binding.eligibility.check(self.rebinder.is_some()).is_ok()
+    }
+
+    /// Only `--rebind` comes with the permissions to read Nodes and EndpointSlices.
+    fn rebinding_client(&self) -> Option<&Client> {
+        self.rebinder.as_ref().map(|_| &self.client)
+    }
+
+    /// Brings the annotation in line, so that the next replica to watch knows too.
+    fn mark(&self, binding: &Arc<Stored>, is_contested: bool) {
+        if let Some(rebinder) = &self.rebinder
+            && is_contested != binding.is_contested
+            && (!is_contested || self.rebinds(binding))
+        {
+            rebinder.mark(binding, is_contested);
+        }
     }
 
     /// Whether a rebind would start if `finding` were confirmed now.
@@ -140,6 +157,7 @@ impl Watcher {
         let (reporter, deposed) = (Arc::new(reporter), CancellationToken::new());
         let _depose = deposed.clone().drop_guard();
         let leader = Arc::new(Leader {
+            client: self.client.clone(),
             aws: self.aws.clone(),
             policy: self.policy.clone(),
             interval: self.settings.interval,

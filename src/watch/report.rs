@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use super::events::{Events, Reason};
 use super::sweep::refused_role;
 use crate::kinds::binding::state::{Finding, State};
-use crate::kinds::binding::{Stored, rebind};
+use crate::kinds::binding::{Stored, advice};
 use crate::metrics::{Metrics, StaleBinding};
 use crate::policy::{Claimant, CurrentPolicy, Judgement, Mode};
 use crate::resources::Role;
@@ -18,6 +18,7 @@ use crate::resources::target_group::{Group, GroupArn};
 use crate::sync::lock;
 
 const EVENTS_AT_ONCE: usize = 16;
+pub const HIDDEN_GROUP: &str = "another group, which policy does not let this namespace bind. Ask whoever runs arnhook for a rule.";
 
 pub struct Reporter {
     policy: CurrentPolicy,
@@ -167,22 +168,33 @@ impl Reporter {
                     format!(
                         "{}. {}",
                         replacement.successor.arn,
-                        rebind::advice(binding, replacement, self.rebinding)
+                        advice::replaced(binding, replacement, self.rebinding)
                     )
                 } else {
-                    "another group, which policy does not let this namespace bind. Ask whoever runs arnhook for a rule."
-                        .to_owned()
+                    HIDDEN_GROUP.to_owned()
                 };
                 (
                     Reason::TargetGroupReplaced,
                     format!("The binding holds {bound}, but its selector now means {meaning}"),
                 )
             }
-            Finding::Ambiguous(reason) => (
+            Finding::NotFree(replacement, obstacle) => {
+                let why = if self.may_name(binding, &replacement.successor) {
+                    advice::not_free(replacement, obstacle)
+                } else {
+                    format!("its selector now means {HIDDEN_GROUP}")
+                };
+                (
+                    Reason::TargetGroupAmbiguous,
+                    format!("The binding holds {bound}, and stays there: {why}"),
+                )
+            }
+            Finding::Ambiguous(_) => (
                 Reason::TargetGroupAmbiguous,
                 format!(
-                    "The binding holds {bound}, and stays there: {reason}. Delete or retag the groups that it should \
-                     not use, or add a tag to the selector that tells them apart."
+                    "The binding holds {bound}, and stays there: {}. Delete or retag the groups that it should \
+                     not use, or add a tag to the selector that tells them apart.",
+                    advice::SEVERAL_IN_SERVICE
                 ),
             ),
             Finding::Missing(reason) => (
@@ -205,7 +217,7 @@ impl Reporter {
     }
 
     /// The namespace reads its Events, so they keep to the policy as denials do.
-    fn may_name(&self, binding: &Stored, group: &Group) -> bool {
+    pub fn may_name(&self, binding: &Stored, group: &Group) -> bool {
         let claimant = Claimant {
             namespace: &binding.namespace,
             role: binding.role().map(Role::arn),

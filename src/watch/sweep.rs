@@ -4,13 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
+use kube::Client;
 use tokio::time::Instant;
 
+use super::occupancy::Inspector;
 use crate::aws::{Aws, BindingQuery, Survey};
 use crate::kinds::binding::Stored;
-use crate::kinds::binding::state::{self, Finding, Occupancy};
+use crate::kinds::binding::occupancy::Occupancy;
+use crate::kinds::binding::state::{self, Finding, Inspection};
 use crate::policy::{Claimant, Policy};
-use crate::resources::target_group::{GroupArn, Observation};
+use crate::resources::target_group::{Group, GroupArn, Observation};
 use crate::resources::{AwsError, Role};
 use crate::text::Quoted;
 
@@ -64,16 +67,36 @@ pub fn role_refusal(namespace: &str, role: &Role, policy: Option<&Policy>) -> Op
         })
 }
 
+/// What reading targets has shown of a binding since it was last `Current`.
+#[derive(Clone, Default)]
+pub struct Sightings {
+    /// A match has held only others' targets. This counts before the mark is on the binding.
+    pub is_contested: bool,
+    /// A successor that has held the binding's own targets. It stays free, though the pods change.
+    own_group: Option<GroupArn>,
+}
+
+/// A finding that rests on a second read.
+pub struct Confirmation {
+    pub finding: Finding,
+    /// `None` if the read failed.
+    pub seen: Option<Observation>,
+    pub sightings: Sightings,
+}
+
 pub struct Sweep<'a> {
     aws: &'a Aws,
     role: Option<&'a Role>,
     survey: Survey,
-    deadline: Instant,
+    inspector: Inspector,
+    rebinding: bool,
 }
 
 impl<'a> Sweep<'a> {
+    /// `cluster` is given if bindings that opted in are rebound.
     pub async fn begin(
         aws: &'a Aws,
+        cluster: Option<&Client>,
         role: Option<&'a Role>,
         deadline: Instant,
     ) -> Result<Self, AwsError> {
@@ -81,7 +104,8 @@ impl<'a> Sweep<'a> {
             aws,
             role,
             survey: aws.account(role).target_groups.survey(deadline).await?,
-            deadline,
+            inspector: Inspector::new(cluster.cloned(), deadline),
+            rebinding: cluster.is_some(),
         })
     }
 
@@ -121,47 +145,74 @@ impl<'a> Sweep<'a> {
         recalled
     }
 
-    /// A finding for each binding that rests on a second read, with what that read showed.
-    pub async fn confirm(&self, bindings: &[Watched<'_>]) -> Vec<(Finding, Option<Observation>)> {
+    pub async fn confirm(
+        &self,
+        bindings: &[Watched<'_>],
+        earlier: impl Fn(&Stored) -> Sightings,
+    ) -> Vec<Confirmation> {
         if bindings.is_empty() {
             return Vec::new();
         }
         let confirmed = self.survey.confirm(&queries(bindings)).await;
-        let findings = bindings
-            .iter()
-            .zip(confirmed)
-            .map(async |(watched, seen)| match seen {
-                Ok(seen) => (
-                    state::judge(
-                        watched.query.selector,
-                        &seen,
-                        &self.occupancy(watched, &seen).await,
-                    ),
-                    Some(seen),
-                ),
-                Err(failure) => (Finding::Unknown(failure.to_string()), None),
-            });
-        join_all(findings).await
+        let confirmations = bindings.iter().zip(confirmed).map(async |(watched, seen)| {
+            let mut sightings = earlier(watched.binding);
+            let finding = match &seen {
+                Ok(seen) => self.inspect(watched, seen, &mut sightings).await,
+                Err(failure) => Finding::Unknown(failure.to_string()),
+            };
+            Confirmation {
+                finding,
+                seen: seen.ok(),
+                sightings,
+            }
+        });
+        join_all(confirmations).await
     }
 
-    async fn occupancy(&self, watched: &Watched<'_>, seen: &Observation) -> Occupancy {
-        let Some(contender) = state::contender(seen).filter(|_| !watched.binding.is_shared) else {
-            return Occupancy::Free;
+    /// Whether confirming `seen` takes calls for single groups' targets.
+    pub fn reads_targets(&self, watched: &Watched<'_>, seen: &Observation) -> bool {
+        let finding = state::judge(watched.query.selector, seen);
+        Inspection::of(watched.binding, &finding, seen, self.rebinding) != Inspection::None
+    }
+
+    async fn inspect(
+        &self,
+        watched: &Watched<'_>,
+        seen: &Observation,
+        sightings: &mut Sightings,
+    ) -> Finding {
+        let (binding, account) = (watched.binding, self.aws.account(self.role));
+        let bound = seen.bound.as_ref().map(|group| &group.arn);
+        let read = async |group: &Group| {
+            self.inspector
+                .occupancy(&account.target_groups, binding, bound, group)
+                .await
         };
-        let groups = &self.aws.account(self.role).target_groups;
-        let read = async {
-            let theirs = groups
-                .targets(&contender.arn, self.deadline)
-                .await?
-                .unwrap_or_default();
-            if Occupancy::of(&theirs, &[]) == Occupancy::Free {
-                return Ok(Occupancy::Free);
+        let finding = state::judge(watched.query.selector, seen);
+        sightings.is_contested |= binding.is_contested;
+        match (
+            Inspection::of(binding, &finding, seen, self.rebinding),
+            finding,
+        ) {
+            (Inspection::Successor, Finding::Replaced(replacement)) => {
+                let successor = &replacement.successor;
+                let occupancy = match &sightings.own_group {
+                    Some(own) if *own == successor.arn => Occupancy::Own,
+                    _ => read(successor).await,
+                };
+                sightings.own_group = (occupancy == Occupancy::Own).then(|| successor.arn.clone());
+                sightings.is_contested |= matches!(occupancy, Occupancy::Others(_));
+                replacement.given(occupancy, sightings.is_contested)
             }
-            // If the bound group has gone meanwhile, there is nothing left to choose between.
-            let ours = groups.targets(watched.query.bound, self.deadline).await?;
-            Ok(ours.map_or(Occupancy::Free, |ours| Occupancy::of(&theirs, &ours)))
-        };
-        read.await.unwrap_or_else(Occupancy::Unreadable)
+            (Inspection::Rivals(rivals), finding) => {
+                for rival in rivals {
+                    sightings.is_contested =
+                        sightings.is_contested || matches!(read(rival).await, Occupancy::Others(_));
+                }
+                finding
+            }
+            (_, finding) => finding,
+        }
     }
 
     /// `Unknown`, unless `bound` is known to be in the account and region where we looked. Any group
@@ -193,10 +244,10 @@ impl<'a> Sweep<'a> {
             .filter(|(_, seen)| is_doubtful(seen));
         let doubtful: Vec<Watched<'_>> = doubtful.map(|(watched, _)| *watched).collect();
         let mut confirmed = self
-            .confirm(&doubtful)
+            .confirm(&doubtful, |_| Sightings::default())
             .await
             .into_iter()
-            .map(|(finding, _)| finding);
+            .map(|confirmed| confirmed.finding);
         let finding = |seen| {
             if is_doubtful(&seen) {
                 confirmed.next()
@@ -215,6 +266,7 @@ fn queries<'a>(bindings: &[Watched<'a>]) -> Vec<BindingQuery<'a>> {
 /// A finding for each binding, from one sweep of each account.
 pub async fn sweep_once(
     aws: &Aws,
+    cluster: &Client,
     bindings: &[Arc<Stored>],
     policy: Option<&Policy>,
     deadline: Instant,
@@ -233,7 +285,7 @@ pub async fn sweep_once(
     let accounts = by_role
         .into_iter()
         .map(async |(role, (positions, watched))| {
-            let found = match Sweep::begin(aws, role, deadline).await {
+            let found = match Sweep::begin(aws, Some(cluster), role, deadline).await {
                 Ok(sweep) => sweep.judge_all(&watched).await,
                 Err(failure) => vec![Finding::Unknown(failure.to_string()); watched.len()],
             };

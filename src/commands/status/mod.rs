@@ -19,7 +19,7 @@ use crate::cli::{ReportOutput, StatusArgs};
 use crate::cluster::{self, call};
 use crate::kinds::binding::rebind::{self, Action};
 use crate::kinds::binding::state::{Finding, State};
-use crate::kinds::binding::{BindingApi, KIND, Stored};
+use crate::kinds::binding::{BindingApi, KIND, Stored, advice};
 use crate::watch::{self, Reason, Records};
 
 const REBINDING: &str = "Rebinding";
@@ -86,7 +86,7 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
         let aws = Aws::load(args.budget.rate_limit(), Arc::default()).await?;
         let (policy, deadline) = (policy.as_ref(), Instant::now() + args.timeout);
         let (findings, swept) = tokio::join!(
-            watch::sweep_once(&aws, &bindings, policy, deadline),
+            watch::sweep_once(&aws, &client, &bindings, policy, deadline),
             watch::sweep_and_confirm(&aws, &references, policy, deadline, |_, _| false)
         );
         let rows = bindings
@@ -140,14 +140,18 @@ impl Row {
                 let reason = match rebind::action(binding, replacement, true) {
                     Action::Leave => None,
                     Action::Refuse(why) => Some(format!("It cannot be rebound: {why}.")),
-                    Action::Wait(hold) => Some(rebind::deferral(binding, replacement, &hold)),
+                    Action::Wait(hold) => Some(advice::deferral(binding, replacement, &hold)),
                     Action::RebindAtOnce | Action::RebindWithinLimit => {
                         notes.get(&binding.uid).cloned()
                     }
                 };
                 (Some(&replacement.successor.arn), reason)
             }
-            other => (None, other.reason().map(str::to_owned)),
+            Finding::NotFree(replacement, obstacle) => {
+                (None, Some(advice::not_free(replacement, obstacle)))
+            }
+            Finding::Ambiguous(_) => (None, Some(advice::SEVERAL_IN_SERVICE.to_owned())),
+            Finding::Missing(reason) | Finding::Unknown(reason) => (None, Some(reason.clone())),
         };
         Self {
             api_group: binding.binding_api.group(),

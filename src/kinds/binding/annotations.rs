@@ -11,6 +11,9 @@ pub const ALLOW_FROM: &str = "arnhook.dev/allow-from-load-balancer";
 /// The webhook writes this one; see [`super::Retarget`].
 pub const RETARGET: &str = "arnhook.dev/retarget";
 
+/// The watcher writes this one, once the selector has matched a group that holds only others' targets.
+pub const CONTESTED: &str = "arnhook.dev/contested";
+
 /// Upstream's note of the targets that it has registered.
 pub const CHECKPOINT: [&str; 2] = [
     "elbv2.k8s.aws/checkpoint",
@@ -19,7 +22,7 @@ pub const CHECKPOINT: [&str; 2] = [
 
 /// Those that users write, and those that arnhook does.
 pub const KNOWN: [&str; 5] = [NAME, TAGS, REBIND, ALLOW_FROM, REFRESH];
-pub const OWN: [&str; 2] = [RETARGET, FOLLOWED];
+pub const OWN: [&str; 3] = [RETARGET, CONTESTED, FOLLOWED];
 
 /// A sentence on what looks like an attempt at a selector, if the binding has one.
 pub fn misspelling(binding: &Binding<'_>) -> Option<String> {

@@ -1,8 +1,10 @@
 //! TargetGroupBindings: what one says, the rules for admitting it, and how a stored one stands.
 
+pub mod advice;
 pub mod annotations;
 mod eligibility;
 pub mod networking;
+pub mod occupancy;
 pub mod prefill;
 pub mod rebind;
 mod retarget;
@@ -203,6 +205,16 @@ impl<'a> Binding<'a> {
 
     pub fn wants_rebind(&self) -> bool {
         self.metadata.annotation(annotations::REBIND).map(str::trim) == Some("true")
+    }
+
+    /// The Service's name, if a Service can have it. It goes into a label selector.
+    pub fn service(&self) -> Option<&'a str> {
+        let name = self.view.spec.service_ref.get()?.name.text()?;
+        let is_label = (1..=63).contains(&name.len())
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        is_label.then_some(name)
     }
 
     /// Whether it says that other bindings, here or in other clusters, use its group too.

@@ -1,9 +1,10 @@
-//! What to do about a `Replaced` binding, and what to tell its owner.
+//! What to do about a `Replaced` binding.
 
 use serde::{Deserialize, Serialize};
 
 use super::state::{BoundGroup, Replacement};
-use crate::kinds::binding::{Ineligible, Stored, annotations};
+use crate::kinds::binding::{Ineligible, Inferred, Stored};
+use crate::resources::target_group::Group;
 use crate::text::Quoted;
 
 /// Who wants the binding on its new group.
@@ -76,7 +77,7 @@ pub fn action(binding: &Stored, replacement: &Replacement, rebinding: bool) -> A
         }
         Err(_) => return Action::Leave,
     }
-    if let Some(contradiction) = contradiction(binding, replacement) {
+    if let Some(contradiction) = contradiction(&binding.manifest_fields, &replacement.successor) {
         return Action::Refuse(contradiction);
     }
     match (
@@ -91,9 +92,9 @@ pub fn action(binding: &Stored, replacement: &Replacement, rebinding: bool) -> A
     }
 }
 
-fn contradiction(binding: &Stored, replacement: &Replacement) -> Option<String> {
-    binding.manifest_fields.iter().find_map(|(field, given)| {
-        let actual = field.of(&replacement.successor).filter(|actual| actual != given)?;
+pub fn contradiction(manifest_fields: &[(Inferred, String)], new_group: &Group) -> Option<String> {
+    manifest_fields.iter().find_map(|(field, given)| {
+        let actual = field.of(new_group).filter(|actual| actual != given)?;
         Some(format!(
             "the manifest sets spec.{} to {}, but the new group has {}; change that field or leave it out",
             field.field(),
@@ -103,72 +104,13 @@ fn contradiction(binding: &Stored, replacement: &Replacement) -> Option<String> 
     })
 }
 
-/// What will happen to the binding, or what its owner can do.
-pub fn advice(binding: &Stored, replacement: &Replacement, rebinding: bool) -> String {
-    let by_hand = by_hand(binding, replacement);
-    match (binding.eligibility.check(rebinding), action(binding, replacement, rebinding)) {
-        (Err(Ineligible::AutoMode), _) => "Add a binding for the new group. On EKS Auto Mode, deleting this binding \
-             also deletes its target group, if that still exists."
-            .to_owned(),
-        (Err(Ineligible::ControllerMade), _) => {
-            "The controller made this binding; look at the Ingress, Service or Gateway that it is for.".to_owned()
-        }
-        (_, Action::RebindAtOnce) => "arnhook is recreating it.".to_owned(),
-        (_, Action::Wait(_) | Action::RebindWithinLimit) => {
-            "arnhook will recreate it; if that must wait, a RebindDeferred Event says until when.".to_owned()
-        }
-        (_, Action::Refuse(why)) => format!("arnhook cannot rebind it: {why}. To move it by hand, {by_hand}."),
-        (Err(Ineligible::NotOptedIn), _) if contradiction(binding, replacement).is_none() => {
-            format!("To move it, {by_hand}; or annotate it {}: \"true\".", annotations::REBIND)
-        }
-        (Err(why), _) if binding.eligibility.has_opted_in => {
-            format!("It is not rebound, because {why}. To move it, {by_hand}.")
-        }
-        _ => format!("To move it, {by_hand}."),
-    }
-}
-
-/// Why a binding waits, until when, and how to go on by hand.
-pub fn deferral(binding: &Stored, replacement: &Replacement, hold: &Hold) -> String {
-    format!(
-        "Not rebound yet: {hold}. To move it now, {}.",
-        by_hand(binding, replacement)
-    )
-}
-
-/// The steps after which a create of the user's own manifest would be admitted on the new group.
-fn by_hand(binding: &Stored, replacement: &Replacement) -> String {
-    let contradicts = contradiction(binding, replacement).is_some();
-    let first = [
-        (
-            replacement.has_other_matches,
-            "delete or retag the other groups that carry the tags, ",
-        ),
-        (
-            binding.manifest_sets_arn,
-            "see that the manifest no longer holds the old ARN, ",
-        ),
-        (
-            contradicts,
-            "remove from the manifest what the new group contradicts, ",
-        ),
-    ];
-    let first: String = first
-        .into_iter()
-        .filter_map(|(applies, step)| applies.then_some(step))
-        .collect();
-    let then = if first.is_empty() { "" } else { "then " };
-    format!("{first}{then}delete the binding and apply it again")
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::kinds::binding::BindingApi;
     use crate::kinds::binding::annotations::{NAME, REBIND, RETARGET, TAGS};
-    use crate::resources::target_group::Group;
+    use crate::kinds::binding::{BindingApi, advice};
 
     fn stored(changes: &Value) -> Stored {
         let arn = Group::example("old", &[]).arn;
@@ -185,6 +127,7 @@ mod tests {
             successor: Group::example("new", &[]).in_service(in_service),
             bound,
             has_other_matches: false,
+            occupancy: None,
         }
     }
 
@@ -272,19 +215,19 @@ mod tests {
                 "runs without --rebind",
                 "annotate",
             ),
-            (&plain, &gone, true, "or annotate it", "--rebind"),
+            (&plain, &gone, true, "Or annotate it", "--rebind"),
             (
                 &plain,
                 &gone,
                 false,
-                "To move it, delete the binding",
+                "To move it, first see whose targets the new group holds",
                 "annotate",
             ),
             (
                 &held,
                 &gone,
                 true,
-                "To move it, delete the binding",
+                "To move it, first see whose targets the new group holds",
                 "annotate",
             ),
             (
@@ -309,7 +252,7 @@ mod tests {
                 "recreat",
             ),
         ] {
-            let advice = advice(&stored(changes), replacement, rebinding);
+            let advice = advice::replaced(&stored(changes), replacement, rebinding);
             assert!(
                 advice.contains(says) && !advice.contains(lacks),
                 "{changes}: {advice}"

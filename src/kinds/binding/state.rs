@@ -1,7 +1,8 @@
 //! How a stored binding stands against AWS now. `docs/reference/watching.md` has the same table.
 
-use crate::resources::AwsError;
-use crate::resources::target_group::{Group, GroupArn, Observation, Selector, Target};
+use super::Stored;
+use super::occupancy::{Obstacle, Occupancy};
+use crate::resources::target_group::{Group, GroupArn, Observation, Selector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum State {
@@ -53,8 +54,11 @@ impl BoundGroup {
 pub enum Finding {
     Current,
     Replaced(Replacement),
+    /// The only way on is a group that may be another cluster's.
+    NotFree(Replacement, Obstacle),
+    /// With the matches that are in service, the bound group aside.
+    Ambiguous(Vec<Group>),
     /// Each of these says why.
-    Ambiguous(String),
     Missing(String),
     Unknown(String),
 }
@@ -66,28 +70,50 @@ pub struct Replacement {
     pub bound: BoundGroup,
     /// Whether the selector matches other groups too, so that a plain create would be denied.
     pub has_other_matches: bool,
+    /// `None` if the successor's targets were not read.
+    pub occupancy: Option<Occupancy>,
 }
 
-/// Whether a group could be another cluster's, whose targets upstream would deregister.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Occupancy {
-    Free,
-    Taken,
-    Unreadable(AwsError),
+/// The groups whose targets are to be read for a finding.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Inspection<'a> {
+    None,
+    /// It must be free.
+    Successor,
+    /// There is nowhere to go yet. If one of these holds only others' targets, the binding is contested.
+    Rivals(Vec<&'a Group>),
 }
 
-impl Occupancy {
-    pub fn of(candidate: &[Target], bound: &[Target]) -> Self {
-        let mut staying = candidate
-            .iter()
-            .filter(|target| !target.is_leaving)
-            .peekable();
-        // Ports are left out of it: a change of port is the usual reason for a replacement.
-        let is_ours = |target: &Target| bound.iter().any(|ours| ours.id == target.id);
-        if staying.peek().is_none() || staying.any(is_ours) {
-            Self::Free
-        } else {
-            Self::Taken
+impl<'a> Inspection<'a> {
+    /// `rebinding` says whether `--rebind` is on.
+    pub fn of(binding: &Stored, finding: &Finding, seen: &'a Observation, rebinding: bool) -> Self {
+        let is_rebound = binding.eligibility.check(rebinding).is_ok();
+        let is_rival = |group: &&Group| binding.bound.as_ref() != Some(&group.arn);
+        match finding {
+            _ if binding.is_shared => Self::None,
+            // While the bound group matches too, only its targets make the other one the successor.
+            Finding::Replaced(_) if matches_bound(seen) => Self::Successor,
+            Finding::Replaced(_) if is_rebound && !binding.is_retargeted => Self::Successor,
+            Finding::Ambiguous(_) | Finding::Missing(_)
+                if is_rebound && !binding.is_contested && seen.match_count > 0 =>
+            {
+                Self::Rivals(seen.matches.iter().filter(is_rival).collect())
+            }
+            _ => Self::None,
+        }
+    }
+}
+
+impl Replacement {
+    pub fn given(self, occupancy: Occupancy, is_contested: bool) -> Finding {
+        let obstacle = occupancy.obstacle(is_contested);
+        let replacement = Self {
+            occupancy: Some(occupancy),
+            ..self
+        };
+        match obstacle {
+            Some(obstacle) => Finding::NotFree(replacement, obstacle),
+            None => Finding::Replaced(replacement),
         }
     }
 }
@@ -112,26 +138,11 @@ impl Finding {
         match self {
             Self::Current => State::Current,
             Self::Replaced(_) => State::Replaced,
-            Self::Ambiguous(_) => State::Ambiguous,
+            Self::NotFree(..) | Self::Ambiguous(_) => State::Ambiguous,
             Self::Missing(_) => State::Missing,
             Self::Unknown(_) => State::Unknown,
         }
     }
-
-    pub fn reason(&self) -> Option<&str> {
-        match self {
-            Self::Current | Self::Replaced(_) => None,
-            Self::Ambiguous(reason) | Self::Missing(reason) | Self::Unknown(reason) => Some(reason),
-        }
-    }
-}
-
-/// The group that the listener has moved to while the bound one lingers with the same tags.
-/// [`judge`] must be told its occupancy.
-pub fn contender(seen: &Observation) -> Option<&Group> {
-    let lingers =
-        matches_bound(seen) && BoundGroup::of(seen.bound.as_ref()) == BoundGroup::NotInService;
-    Group::sole_in_service(&seen.matches).filter(|_| lingers)
 }
 
 fn matches_bound(seen: &Observation) -> bool {
@@ -140,7 +151,7 @@ fn matches_bound(seen: &Observation) -> bool {
         .is_some_and(|bound| seen.matches.iter().any(|group| group.arn == bound.arn))
 }
 
-/// Whether [`judge`] would say `Current`, which never turns on occupancy.
+/// Whether [`judge`] would say `Current`.
 pub fn is_current(seen: &Observation) -> bool {
     let is_rival = |group: &Group| {
         group.is_in_service()
@@ -152,31 +163,29 @@ pub fn is_current(seen: &Observation) -> bool {
     matches_bound(seen) && !seen.matches.iter().any(is_rival)
 }
 
-pub fn judge(selector: &Selector, seen: &Observation, contender_is: &Occupancy) -> Finding {
+/// As far as the listing goes. An [`Inspection`] may yet show that a successor is not free.
+pub fn judge(selector: &Selector, seen: &Observation) -> Finding {
     let (bound, count) = (BoundGroup::of(seen.bound.as_ref()), seen.match_count);
     let replaced = |successor: &Group| {
         Finding::Replaced(Replacement {
             successor: successor.clone(),
             bound,
             has_other_matches: count > 1,
+            occupancy: None,
         })
     };
     if is_current(seen) {
         return Finding::Current;
     }
     if matches_bound(seen) {
-        let moved = "the bound group is not in service, and another with the same tags is";
-        return match (contender(seen), contender_is) {
-            (Some(successor), Occupancy::Free) => replaced(successor),
-            (Some(_), Occupancy::Taken) => Finding::Ambiguous(format!(
-                "{moved}, but that one holds only targets that the bound group lacks, and may be another cluster's"
-            )),
-            (Some(_), Occupancy::Unreadable(failure)) => Finding::Ambiguous(format!(
-                "{moved}, but it may be another cluster's, and its targets could not be read ({failure})"
-            )),
-            (None, _) => Finding::Ambiguous(
-                "several target groups with those tags are in service".to_owned(),
-            ),
+        let others = seen
+            .matches
+            .iter()
+            .skip(1)
+            .filter(|group| group.is_in_service());
+        return match Group::sole_in_service(&seen.matches) {
+            Some(successor) => replaced(successor),
+            None => Finding::Ambiguous(others.cloned().collect()),
         };
     }
     match (
@@ -198,12 +207,16 @@ pub fn judge(selector: &Selector, seen: &Observation, contender_is: &Occupancy) 
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::kinds::binding::BindingApi;
+    use crate::kinds::binding::annotations::{CONTESTED, REBIND, RETARGET, TAGS};
     use crate::resources::TagSelector;
     use crate::resources::target_group::GroupIndex;
 
     /// Each word is a group: `+` if it is in service, `-` if it lacks the tags. The binding holds `old`.
-    fn judged(groups: &str, occupancy: &Occupancy) -> String {
+    fn observed(groups: &str) -> (Finding, Observation) {
         let group = |word: &str| {
             let tags = if word.contains('-') {
                 vec![]
@@ -215,7 +228,11 @@ mod tests {
         let groups: Vec<Group> = groups.split_whitespace().map(group).collect();
         let selector = Selector::Tags(TagSelector::parse("app=web").unwrap());
         let seen = GroupIndex::new(&groups).observe(&Group::example("old", &[]).arn, &selector);
-        match judge(&selector, &seen, occupancy) {
+        (judge(&selector, &seen), seen)
+    }
+
+    fn judged(groups: &str) -> String {
+        match observed(groups).0 {
             Finding::Replaced(Replacement {
                 successor, bound, ..
             }) => format!("{} from {bound:?}", successor.name()),
@@ -246,42 +263,47 @@ mod tests {
             ("new+ other+", "Missing"),
             ("old- new+ other", "Missing"),
         ] {
-            assert_eq!(judged(groups, &Occupancy::Free), expected, "{groups}");
+            assert_eq!(judged(groups), expected, "{groups}");
         }
     }
 
     #[test]
-    fn a_group_that_may_be_another_clusters_does_not_replace_one_that_lingers() {
-        for occupancy in [Occupancy::Taken, Occupancy::Unreadable(AwsError::TooSlow)] {
-            assert_eq!(judged("old new+", &occupancy), "Ambiguous");
-            assert_eq!(judged("new+", &occupancy), "new from Gone");
-        }
-    }
-
-    #[test]
-    fn a_group_is_free_if_it_is_empty_or_shares_a_target() {
-        let targets = |ids: &str| -> Vec<Target> {
-            let target = |id: &str| Target {
-                id: id.trim_end_matches('~').into(),
-                port: Some(fastrand::i32(1..9000)),
-                zone: None,
-                quic_server_id: None,
-                is_leaving: id.ends_with('~'),
-            };
-            ids.split_whitespace().map(target).collect()
-        };
-        for (candidate, bound, expected) in [
-            ("", "a", Occupancy::Free),
-            ("x~", "a", Occupancy::Free),
-            ("a x", "a~ b", Occupancy::Free),
-            ("x", "a", Occupancy::Taken),
-            ("x", "", Occupancy::Taken),
-            ("x a~", "a", Occupancy::Taken),
+    fn targets_are_read_for_every_rebind_that_no_user_asked_for() {
+        let opted_in = json!({TAGS: "app=web", REBIND: "true"});
+        let with = |key: &str, value: &str| json!({TAGS: "app=web", REBIND: "true", key: value});
+        for (groups, annotations, is_shared, expected) in [
+            ("old+", opted_in.clone(), false, "None"),
+            ("new", opted_in.clone(), false, "Successor"),
+            ("new+ idle", opted_in.clone(), false, "Successor"),
+            ("old new+", opted_in.clone(), false, "Successor"),
+            ("old- new", opted_in.clone(), false, "Successor"),
+            ("old+- new", opted_in.clone(), false, "Successor"),
+            ("new", with(CONTESTED, "true"), false, "Successor"),
+            ("old+ new+", opted_in.clone(), false, "Rivals"),
+            ("new+ other+", opted_in.clone(), false, "Rivals"),
+            ("old+ new+", with(CONTESTED, "true"), false, "None"),
+            (
+                "new",
+                with(RETARGET, r#"{"to":"tags:app=web"}"#),
+                false,
+                "None",
+            ),
+            ("new", opted_in.clone(), true, "None"),
+            ("new", json!({TAGS: "app=web"}), false, "None"),
+            ("old new+", json!({TAGS: "app=web"}), false, "Successor"),
         ] {
-            assert_eq!(
-                Occupancy::of(&targets(candidate), &targets(bound)),
-                expected,
-                "{candidate} after {bound}"
+            let spec = json!({"targetGroupARN": Group::example("old", &[]).arn.as_str(), "multiClusterTargetGroup": is_shared});
+            let object = json!({"metadata": {"annotations": annotations}, "spec": spec});
+            let (finding, seen) = observed(groups);
+            let inspection = Inspection::of(
+                &Stored::read(BindingApi::Upstream, &object),
+                &finding,
+                &seen,
+                true,
+            );
+            assert!(
+                format!("{inspection:?}").starts_with(expected),
+                "{groups}, {object}: {inspection:?}"
             );
         }
     }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::networking;
 use super::{ARN_FIELD, Binding, BindingApi, Eligibility, Inferred, Retarget, Selectors, View};
+use super::{annotations, networking};
+use crate::kinds::Kind;
 use crate::kinds::reference::Reference;
 use crate::kinds::view::{Field, to_json};
 use crate::resources::target_group::{GroupArn, GroupName, Selector};
@@ -24,6 +25,9 @@ pub struct Stored {
     pub eligibility: Eligibility,
     pub is_being_deleted: bool,
     pub is_shared: bool,
+    pub is_contested: bool,
+    pub service: Option<String>,
+    pub vpc_id: Option<String>,
     /// Whether the user changed the selector to mean another group than the bound one.
     pub is_retargeted: bool,
     /// Whether the manifest has a value in `spec.targetGroupARN`, which may be a name.
@@ -76,6 +80,12 @@ impl Stored {
             eligibility: Eligibility::of(&binding),
             is_being_deleted: binding.metadata.is_being_deleted(),
             is_shared: binding.is_shared(),
+            is_contested: binding
+                .metadata
+                .annotation(annotations::CONTESTED)
+                .is_some(),
+            service: binding.service().map(str::to_owned),
+            vpc_id: binding.inferred(Inferred::VpcId).map(str::to_owned),
             is_retargeted,
             manifest_sets_arn,
             networking: networking::stored_reference(&binding).map(Arc::new),
@@ -84,6 +94,10 @@ impl Stored {
                 .filter_map(manifest_field)
                 .collect(),
         }
+    }
+
+    pub fn kubectl(&self, verb: &str) -> String {
+        Kind::Binding(self.binding_api).kubectl(verb, &self.namespace, &self.name)
     }
 
     pub fn role(&self) -> Option<&Role> {

@@ -35,6 +35,13 @@ pub struct Spec<'a> {
     pub vpc_id: Field<'a, String>,
     pub target_group_protocol: Field<'a, String>,
     pub networking: Option<&'a RawValue>,
+    pub service_ref: Field<'a, ServiceRef<'a>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+pub struct ServiceRef<'a> {
+    pub name: Field<'a, String>,
 }
 
 impl<'a> View<'a> {

@@ -1,6 +1,7 @@
 //! What can hold a rebind up, in the words of its Event.
 
 use crate::cluster::ClusterError;
+use crate::kinds::binding::occupancy::Obstacle;
 use crate::resources::AwsError;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -13,6 +14,8 @@ pub enum RebindError {
     NoMatch,
     #[error("the selector means no single group now")]
     NothingToChoose,
+    #[error("the new group {0}")]
+    NotFree(Obstacle),
     #[error("{0}")]
     RoleRefused(String),
     #[error("AWS could not be asked about the groups: {0}")]

@@ -9,12 +9,14 @@ use kube::api::DynamicObject;
 use tokio::time::{Instant, sleep};
 
 use super::error::RebindError;
-use super::machine::{self, Checks, History, Observed, Outcome, Step, Storage};
+use super::machine::{self, Checks, History, Live, NewGroup, Observed, Outcome, Step, Storage};
 use super::record::Record;
 use super::steps::Steps;
 use crate::kinds::Kind;
-use crate::kinds::binding::{BindingApi, Stored};
+use crate::kinds::binding::occupancy::Occupancy;
+use crate::kinds::binding::{BindingApi, advice};
 use crate::watch::events::{Reason, Regarding};
+use crate::watch::report::HIDDEN_GROUP;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 /// The group is empty from the moment the old binding goes, so that moment is looked for often.
@@ -38,7 +40,8 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     /// `checks` is what the watcher has just found.
-    pub fn new(steps: &'a Steps, record: Record, checks: Checks) -> Self {
+    pub fn new(steps: &'a Steps, mut record: Record, checks: Checks) -> Self {
+        record.held_own_targets |= checks.occupancy == Some(Occupancy::Own);
         Self {
             steps,
             record,
@@ -70,6 +73,7 @@ impl<'a> Job<'a> {
                 Step::ReadBinding => self.read_binding().await,
                 Step::ReadBoundGroup => self.read_bound_group().await,
                 Step::ReadNewGroup => self.read_new_group().await,
+                Step::ReadTargets(group) => self.read_targets(&group).await,
                 Step::DryRun => self.dry_run().await,
                 Step::StoreRecord => self.store_record().await.inspect(|()| on_stored()),
                 Step::Delete => self.delete().await,
@@ -144,13 +148,7 @@ impl<'a> Job<'a> {
                 name = record.name,
                 "a rebind ends, as the binding, its groups or its record have changed"
             ),
-            Outcome::GaveUp(why) => {
-                let binding = Stored {
-                    uid: record.uid.clone(),
-                    ..record.binding()
-                };
-                steps.give_up(&Arc::new(binding), why);
-            }
+            Outcome::GaveUp(why) => steps.give_up(&Arc::new(record.binding()), &self.explain(why)),
         }
         // It keeps at it, since a record left behind would bring back a binding that someone has deleted.
         while self.seen.storage == Storage::Stored
@@ -169,11 +167,35 @@ impl<'a> Job<'a> {
     async fn report_trouble(&mut self, why: &RebindError) {
         if self.reported.replace(discriminant(why)) != Some(discriminant(why)) {
             let note = format!(
-                "arnhook keeps trying. Deleting the ConfigMap {} in arnhook's namespace cancels it. The cause: {why}",
-                self.record.config_map_name()
+                "arnhook keeps trying. Deleting the ConfigMap {} in arnhook's namespace cancels it. The cause: {}",
+                self.record.config_map_name(),
+                self.explain(why)
             );
             self.report_failure(&note).await;
         }
+    }
+
+    fn explain(&self, why: &RebindError) -> String {
+        let (RebindError::NotFree(obstacle), Some(NewGroup::Matches(group))) =
+            (why, &self.seen.checks.new_group)
+        else {
+            return why.to_string();
+        };
+        if !self.steps.reporter.may_name(&self.record.binding(), group) {
+            return format!("the selector now means {HIDDEN_GROUP}");
+        }
+        let cause = format!(
+            "the selector now means {}, which {obstacle}.",
+            advice::whereabouts(group)
+        );
+        if self.seen.binding != Some(Live::Absent) {
+            return cause;
+        }
+        format!(
+            "the old binding is gone, and {cause} If that group is for this binding, apply the binding's manifest \
+             with spec.targetGroupARN: {}",
+            group.arn
+        )
     }
 
     async fn report_failure(&self, note: &str) {

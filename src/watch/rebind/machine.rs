@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::error::RebindError;
 use super::record::Record;
+use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::rebind::Mandate;
 use crate::kinds::binding::state::BoundGroup;
 use crate::resources::target_group::{Group, GroupArn};
@@ -35,6 +36,7 @@ pub struct Checks {
     pub passed_dry_run: bool,
     pub bound_group: Option<BoundGroup>,
     pub new_group: Option<NewGroup>,
+    pub occupancy: Option<Occupancy>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,6 +82,7 @@ pub enum Step {
     ReadBinding,
     ReadBoundGroup,
     ReadNewGroup,
+    ReadTargets(Group),
     DryRun,
     StoreRecord,
     Delete,
@@ -120,7 +123,7 @@ pub fn next_step(record: &Record, seen: &Observed) -> Step {
         Live::Terminating => Step::AwaitFinalizer {
             is_overdue: seen.since_delete > Some(FINALIZER_PATIENCE),
         },
-        Live::Absent => towards_create(seen),
+        Live::Absent => towards_create(record, seen),
         Live::Recreated(_) if !seen.has_restored_managers => Step::RestoreManagers,
         Live::Recreated(Some(arn)) => Step::End(Outcome::Rebound(arn.clone())),
         Live::Recreated(None) => Step::End(Outcome::RecreatedWithoutArn),
@@ -147,6 +150,9 @@ fn towards_delete(record: &Record, seen: &Observed) -> Step {
     if bound_group == BoundGroup::InService && !may_leave_service {
         return refuse(RebindError::StillInService);
     }
+    if let Some(step) = unless_free(record, checks, new_group, refuse) {
+        return step;
+    }
     match seen.storage {
         _ if !checks.passed_dry_run => Step::DryRun,
         Storage::NotYet => Step::StoreRecord,
@@ -154,15 +160,35 @@ fn towards_delete(record: &Record, seen: &Observed) -> Step {
     }
 }
 
-fn towards_create(seen: &Observed) -> Step {
+fn towards_create(record: &Record, seen: &Observed) -> Step {
     if seen.history == History::Unread {
         return Step::ReadHistory;
     }
     match &seen.checks.new_group {
         None => Step::ReadNewGroup,
         Some(NewGroup::NoMatch) => Step::ChooseGroup,
-        Some(NewGroup::Matches(_)) => Step::Create,
+        Some(NewGroup::Matches(group)) => {
+            unless_free(record, &seen.checks, group, Step::Retry).unwrap_or(Step::Create)
+        }
     }
+}
+
+/// `None` if the binding may take the group.
+fn unless_free(
+    record: &Record,
+    checks: &Checks,
+    group: &Group,
+    refuse: impl Fn(RebindError) -> Step,
+) -> Option<Step> {
+    let binding = record.binding();
+    if !record.mandate.is_unasked() || record.held_own_targets || binding.is_shared {
+        return None;
+    }
+    let Some(occupancy) = &checks.occupancy else {
+        return Some(Step::ReadTargets(group.clone()));
+    };
+    let obstacle = occupancy.obstacle(binding.is_contested)?;
+    Some(refuse(RebindError::NotFree(obstacle)))
 }
 
 /// It gives up only if the old binding is sure to stay. Otherwise the record may be all that is left of it.
@@ -187,10 +213,23 @@ mod tests {
         let old = serde_json::from_value(json!({"metadata": {}, "spec": {}})).unwrap();
         let new = Group::example("new", &[]);
         let (mut record, mut seen) = (Record::of(&old, &new.arn), Observed::default());
+        seen.checks.occupancy = Some(Occupancy::Empty);
         for word in words.split_whitespace() {
             let checks = &mut seen.checks;
             match word {
                 "retarget" => record.mandate = Mandate::Retarget,
+                "held-own" => record.held_own_targets = true,
+                "contested" => record.contested = true,
+                "shared" => {
+                    record.replacement.data["spec"]["multiClusterTargetGroup"] = true.into()
+                }
+                "chosen-again" => record.choose_again(&new.arn),
+                "targets-unread" => checks.occupancy = None,
+                "targets-own" => checks.occupancy = Some(Occupancy::Own),
+                "targets-others" => checks.occupancy = Some(Occupancy::Others(Vec::new())),
+                "targets-unreadable" => {
+                    checks.occupancy = Some(Occupancy::Unreadable(String::new()))
+                }
                 "stored" => seen.storage = Storage::Stored,
                 "cancelled" => seen.storage = Storage::Removed,
                 "deleted" => seen.since_delete = Some(Duration::ZERO),
@@ -263,6 +302,40 @@ mod tests {
                 "Retry(StillInService",
             ),
         ]);
+    }
+
+    #[test]
+    fn a_group_that_no_user_asked_for_must_be_free_before_the_delete_and_before_the_create() {
+        for (observed, before_delete, before_create) in [
+            ("targets-unread", "ReadTargets", "ReadTargets"),
+            ("targets-others", "End(Overtaken", "Retry(NotFree(Others"),
+            (
+                "targets-unreadable",
+                "End(Overtaken",
+                "Retry(NotFree(Unreadable",
+            ),
+            ("contested", "End(Overtaken", "Retry(NotFree(Contested"),
+            ("contested targets-own", "DryRun", "Create"),
+            ("held-own targets-unread", "DryRun", "Create"),
+            ("shared targets-unread", "DryRun", "Create"),
+            ("retarget targets-unread", "DryRun", "Create"),
+            (
+                "retarget held-own chosen-again targets-unread",
+                "ReadTargets",
+                "ReadTargets",
+            ),
+        ] {
+            assert_steps(&[
+                (
+                    &format!("live new-serving old-gone {observed}"),
+                    before_delete,
+                ),
+                (
+                    &format!("stored deleted absent history new-serving {observed}"),
+                    before_create,
+                ),
+            ]);
+        }
     }
 
     #[test]

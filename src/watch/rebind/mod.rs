@@ -1,6 +1,7 @@
 //! Rebinding: the one place where arnhook deletes something. This file decides when one starts, and `machine` what
 //! it does next.
 
+mod annotations;
 mod error;
 mod job;
 mod machine;
@@ -25,9 +26,9 @@ use self::steps::Steps;
 use super::Watcher;
 use super::events::{Events, Reason};
 use super::report::Reporter;
-use crate::kinds::binding::Stored;
 use crate::kinds::binding::rebind::{self, Action, Hold};
 use crate::kinds::binding::state::Replacement;
+use crate::kinds::binding::{Stored, advice};
 use crate::resources::target_group::GroupArn;
 use crate::sync::lock;
 
@@ -166,7 +167,7 @@ impl Rebinder {
                 self.tell(
                     binding,
                     Reason::RebindDeferred,
-                    rebind::deferral(binding, replacement, &hold),
+                    advice::deferral(binding, replacement, &hold),
                     "deferred",
                 );
             }
@@ -191,6 +192,11 @@ impl Rebinder {
             }
             Decision::Start { .. } | Decision::NotNow => {}
         }
+    }
+
+    pub fn mark(self: &Arc<Self>, binding: &Arc<Stored>, is_contested: bool) {
+        let (rebinder, binding) = (self.clone(), binding.clone());
+        self.spawn(async move { rebinder.steps.mark(&binding, is_contested).await });
     }
 
     /// Every look comes to the same decision, so it is counted only when its Event is news.
@@ -271,13 +277,14 @@ impl Rebinder {
         let checks = Checks {
             bound_group: Some(replacement.bound),
             new_group: Some(NewGroup::Matches(replacement.successor)),
+            occupancy: replacement.occupancy,
             ..Checks::default()
         };
         let is_rebound = match drafted {
             Ok(Some(record)) => self.run(&key, Job::new(&self.steps, record, checks)).await,
             Ok(None) => false,
             Err(error) => {
-                self.steps.give_up(&binding, &error.into());
+                self.steps.give_up(&binding, &error.to_string());
                 false
             }
         };

@@ -1,6 +1,8 @@
 //! What is stored before a binding is deleted, so that any replica can finish the job.
 //! `docs/reference/rebinding.md` gives the format.
 
+use std::ops::Not;
+
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, PostParams};
@@ -32,6 +34,15 @@ pub struct Record {
     new_arn: Option<String>,
     #[serde(default, skip_serializing_if = "Mandate::is_unasked")]
     pub mandate: Mandate,
+    /// The new group has held the binding's own targets, so it stays free.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub held_own_targets: bool,
+    /// A group that it was to move to has held only others' targets.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub contested: bool,
+    /// The old binding's, which the replacement leaves out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    vpc_id: Option<String>,
     /// The cluster's version when the old binding was last read. What became of it since is in the history from there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history_from: Option<String>,
@@ -93,6 +104,9 @@ impl Record {
             old_arn,
             new_arn: None,
             mandate,
+            held_own_targets: false,
+            contested: false,
+            vpc_id: binding.vpc_id,
             history_from: None,
             replacement: DynamicObject {
                 types: old.types.clone(),
@@ -126,15 +140,29 @@ impl Record {
     pub fn choose_again(&mut self, arn: &GroupArn) {
         self.new_arn = Some(arn.to_string());
         self.mandate = Mandate::Replacement;
+        self.held_own_targets = false;
     }
 
+    /// The old binding, as far as the record has it.
     pub fn binding(&self) -> Stored {
-        Stored::read(BindingApi::Upstream, &self.replacement)
+        let binding = Stored::read(BindingApi::Upstream, &self.replacement);
+        Stored {
+            uid: self.uid.clone(),
+            bound: GroupArn::parse(&self.old_arn),
+            vpc_id: self.vpc_id.clone(),
+            is_contested: self.contested || binding.is_contested,
+            ..binding
+        }
     }
 
     /// It carries the very ARN that was judged. The selector alone could mean another group by now, or reach no webhook.
     pub fn to_create(&self) -> DynamicObject {
         let mut object = self.replacement.clone();
+        if self.contested {
+            object
+                .annotations_mut()
+                .insert(annotations::CONTESTED.to_owned(), "true".to_owned());
+        }
         let spec = object.data.get_mut("spec").and_then(Value::as_object_mut);
         if let (Some(spec), Some(arn)) = (spec, &self.new_arn) {
             spec.insert(ARN_FIELD.to_owned(), arn.as_str().into());
@@ -271,6 +299,7 @@ mod tests {
         let arn = "arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/web-prod/01";
         let mut expected = format_1();
         expected["oldArn"] = arn.into();
+        expected["vpcId"] = "vpc-1".into();
         let old = json!({
             "apiVersion": "elbv2.k8s.aws/v1beta1", "kind": "TargetGroupBinding",
             "metadata": {

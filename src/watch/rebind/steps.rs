@@ -21,6 +21,7 @@ use super::managers;
 use super::record::{Record, Records};
 use crate::aws::{Aws, TargetGroups};
 use crate::cluster::{self, ClusterError, call};
+use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::rebind::Mandate;
 use crate::kinds::binding::state::BoundGroup;
 use crate::kinds::binding::{BindingApi, REBIND_MANAGER, Stored};
@@ -30,6 +31,7 @@ use crate::resources::target_group::{Group, GroupArn, LookupError, Selector};
 use crate::sync::lock;
 use crate::watch::Watcher;
 use crate::watch::events::{Events, Reason};
+use crate::watch::occupancy::Inspector;
 use crate::watch::report::Reporter;
 use crate::watch::sweep::refused_role;
 
@@ -44,7 +46,7 @@ pub struct Steps {
     pub metrics: Arc<Metrics>,
     pub reporter: Arc<Reporter>,
     pub events: Events,
-    client: Client,
+    pub client: Client,
     aws: Arc<Aws>,
     policy: CurrentPolicy,
     /// Apart, so that a binding that is already gone never waits behind dry runs.
@@ -78,7 +80,7 @@ impl Steps {
         Ok(object.map(|object| Record::of(&object, new_arn)))
     }
 
-    pub fn give_up(&self, binding: &Arc<Stored>, why: &RebindError) {
+    pub fn give_up(&self, binding: &Arc<Stored>, why: &str) {
         self.metrics.rebind("failed");
         self.reporter.event(
             binding,
@@ -165,6 +167,23 @@ impl Job<'_> {
             _ => None,
         };
         self.seen.checks.new_group = Some(matched.map_or(NewGroup::NoMatch, NewGroup::Matches));
+        self.seen.binding = None;
+        Ok(())
+    }
+
+    pub(super) async fn read_targets(&mut self, group: &Group) -> Result<(), RebindError> {
+        let (binding, groups) = (self.record.binding(), self.groups()?);
+        let inspector = Inspector::new(Some(self.steps.client.clone()), deadline());
+        let occupancy = inspector
+            .occupancy(&groups, &binding, binding.bound.as_ref(), group)
+            .await;
+        let noted = (self.record.held_own_targets, self.record.contested);
+        self.record.held_own_targets |= occupancy == Occupancy::Own;
+        self.record.contested |= matches!(occupancy, Occupancy::Others(_));
+        if noted != (self.record.held_own_targets, self.record.contested) {
+            self.save().await;
+        }
+        self.seen.checks.occupancy = Some(occupancy);
         self.seen.binding = None;
         Ok(())
     }
@@ -272,6 +291,7 @@ impl Job<'_> {
         };
         let group = chosen.ok_or(RebindError::NothingToChoose)?;
         self.record.choose_again(&group.arn);
+        self.seen.checks.occupancy = None;
         self.seen.checks.new_group = Some(NewGroup::Matches(group));
         self.save().await;
         self.seen.binding = None;

@@ -207,7 +207,7 @@ impl Watcher {
         } = reference;
         let patch = json!({"metadata": {"uid": uid, "annotations": {FOLLOWED: Timestamp::now().to_string()}}});
         let params = PatchParams {
-            field_manager: Some("arnhook".to_owned()),
+            field_manager: Some(cluster::FIELD_MANAGER.to_owned()),
             ..PatchParams::default()
         };
         let api = cluster::metadata(&self.client, *kind, Some(namespace));

@@ -114,13 +114,15 @@ fn a_group_that_may_be_another_clusters_is_not_taken_while_the_old_one_lingers()
         &["may be another cluster's"],
     );
     stays(&aws, &world, &stored);
-    aws.change("new", |group| group.targets.clear());
+    aws.change("new", |group| {
+        group.targets.push(Target::healthy("10.0.0.1"))
+    });
     wait_for_rebind(&world, &stored, &new);
 }
 
 #[test]
 #[ignore = "needs make test"]
-fn without_the_permission_to_read_targets_it_says_so_and_follows_once_the_old_group_is_gone() {
+fn without_the_permission_to_read_targets_it_says_so_and_follows_once_it_has_it() {
     let aws = FakeAws::start();
     aws.state().forbidden_actions.insert("DescribeTargetHealth");
     let (world, stored) = serving(&aws, REBINDING);
@@ -133,6 +135,13 @@ fn without_the_permission_to_read_targets_it_says_so_and_follows_once_the_old_gr
         &["AWS refused elasticloadbalancing:DescribeTargetHealth"],
     );
     aws.delete("old");
+    stays(&aws, &world, &stored);
+    assert_eq!(
+        world.get(&stored),
+        stored,
+        "what cannot be read marks nothing"
+    );
+    aws.state().forbidden_actions.clear();
     wait_for_rebind(&world, &stored, &new);
 }
 

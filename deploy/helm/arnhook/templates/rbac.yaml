@@ -32,6 +32,13 @@ rules:
   - apiGroups: [elbv2.k8s.aws]
     resources: [targetgroupbindings]
     verbs: [get, create, patch, delete]
+  # They tell this cluster's targets from another's.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
   {{- else if (.Values.follow).enabled }}
   - apiGroups: [elbv2.k8s.aws]
     resources: [targetgroupbindings]

@@ -91,6 +91,7 @@ fn judge(
             asked,
             from,
             to,
+            is_by_tags: matches!(lookup.selector, Selector::Tags(_)),
             ineligible: eligible.err(),
         }
         .into()),

@@ -1,5 +1,6 @@
 //! Every reason to refuse a binding, in words.
 
+use crate::kinds::binding::advice::SEE_WHOSE_TARGETS;
 use crate::kinds::binding::{BindingApi, Ineligible, SelectorError, annotations};
 use crate::resources::target_group::{GroupArn, Selector};
 use crate::resources::{AwsError, AwsScope};
@@ -83,6 +84,7 @@ pub enum BindingDenial {
         asked: String,
         from: GroupArn,
         to: GroupArn,
+        is_by_tags: bool,
         /// Why it is not rebound instead, if the reason is in the binding or the installation.
         ineligible: Option<Ineligible>,
     },
@@ -180,8 +182,14 @@ impl BindingDenial {
                  group, and this change would be lost. Nothing was changed; retry once the old binding is gone, \
                  which usually takes seconds."
                 .to_owned(),
-            Self::Retarget { binding_api, asked, from, to, ineligible } => {
-                retarget(*binding_api, asked, from, to, ineligible.as_ref())
+            Self::Retarget { binding_api, asked, from, to, is_by_tags, ineligible } => {
+                let caution = is_by_tags.then(|| format!(" Before you move it, {SEE_WHOSE_TARGETS}."));
+                format!(
+                    "the binding holds {from}, and this update asks for {asked}, which in {} is {to}.{} {}",
+                    to.whereabouts(),
+                    caution.unwrap_or_default(),
+                    ways_to_move(*binding_api, from, ineligible.as_ref())
+                )
             }
             Self::Policy { namespace, group, role, allowed_groups } => {
                 let through = role.as_deref().map(|role| format!(" through role {}", Quoted(role))).unwrap_or_default();
@@ -258,14 +266,12 @@ fn ambiguous(asked: &Selector, scope: &AwsScope, matches: &Names, in_service: &N
     )
 }
 
-fn retarget(
+fn ways_to_move(
     binding_api: BindingApi,
-    asked: &str,
     from: &GroupArn,
-    to: &GroupArn,
     ineligible: Option<&Ineligible>,
 ) -> String {
-    let ways_out = match (binding_api, ineligible) {
+    match (binding_api, ineligible) {
         (
             BindingApi::Upstream,
             Some(why @ (Ineligible::ForeignFinalizer(_) | Ineligible::ControllerMade)),
@@ -284,9 +290,5 @@ fn retarget(
              or renaming this binding also deletes target group {} in AWS.",
             Quoted(from.name())
         ),
-    };
-    format!(
-        "the binding holds {from}, and this update asks for {asked}, which in {} is {to}. {ways_out}",
-        to.whereabouts()
-    )
+    }
 }

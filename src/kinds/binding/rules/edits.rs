@@ -50,3 +50,15 @@ pub fn drop_checkpoint(verdict: &mut Verdict, binding: &Binding<'_>) {
         }
     }
 }
+
+/// A replace drops the watcher's mark along with the ARN. The watcher's own removal of it keeps the ARN.
+pub fn keep_contested(verdict: &mut Verdict, binding: &Binding<'_>, stored: &Binding<'_>) {
+    let [given, was] =
+        [binding, stored].map(|binding| binding.metadata.annotation(annotations::CONTESTED));
+    if let (None, Some(was)) = (given, was)
+        && binding.arn.is_none()
+        && binding.wants_rebind()
+    {
+        verdict.set(&["metadata", "annotations", annotations::CONTESTED], was);
+    }
+}

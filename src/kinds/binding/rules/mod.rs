@@ -22,7 +22,7 @@ use crate::policy::User;
 use crate::policy::{Claimant, Judgement, Mode, Policy};
 use crate::resources::target_group::GroupArn;
 use crate::resources::{Facts, Pending, Tags};
-use crate::verdict::{Denial, Verdict};
+use crate::verdict::{Denial, Outcome, Verdict};
 
 pub fn mutate(
     binding_api: BindingApi,
@@ -45,6 +45,13 @@ pub fn mutate(
         let mut denied = stop.into_verdict()?;
         (denied.selector, denied.arn) = (verdict.selector, verdict.arn);
         return Ok(warnings::add(&read, denied));
+    }
+    if let Some(stored) = read
+        .stored
+        .as_ref()
+        .filter(|_| verdict.outcome == Outcome::Kept)
+    {
+        edits::keep_contested(&mut verdict, &read.binding, stored);
     }
     let has_name_for_arn = read
         .binding

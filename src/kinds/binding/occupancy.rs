@@ -1,0 +1,161 @@
+//! Whether a group is free. A binding on another cluster's group would have upstream deregister that cluster's targets.
+
+use std::collections::HashSet;
+use std::net::IpAddr;
+
+use crate::resources::target_group::{Group, Target};
+
+const MAX_TARGETS_NAMED: usize = 3;
+
+/// Whose targets a group holds, draining ones aside.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Occupancy {
+    /// At least one is the binding's.
+    Own,
+    Empty,
+    /// Some of their IDs.
+    Others(Vec<String>),
+    /// What could not be read, and why.
+    Unreadable(String),
+}
+
+/// Why a group is not free. Each follows the group's name in a sentence.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("holds only targets that are not this binding's, such as {}, and may be another cluster's", .0.join(", "))]
+    Others(Vec<String>),
+    #[error(
+        "is empty now, but a group that the selector matches has held only others' targets, so it may be another \
+         cluster's"
+    )]
+    Contested,
+    #[error("may be another cluster's, and arnhook could not read {0}")]
+    Unreadable(String),
+}
+
+/// The Service's addresses, the cluster's instances, and the targets of the bound group, as far as they were read.
+#[derive(Default)]
+pub struct OwnTargets {
+    ids: HashSet<String>,
+    unreadable: Option<String>,
+}
+
+impl OwnTargets {
+    pub fn add(&mut self, source: &str, read: Result<Vec<String>, impl std::fmt::Display>) {
+        match read {
+            Ok(ids) => self.ids.extend(ids.iter().map(|id| canonical(id))),
+            Err(error) => drop(self.unreadable.get_or_insert(format!("{source} ({error})"))),
+        }
+    }
+}
+
+/// An IPv6 address has many spellings.
+fn canonical(id: &str) -> String {
+    id.parse()
+        .map_or_else(|_| id.to_owned(), |address: IpAddr| address.to_string())
+}
+
+impl Occupancy {
+    /// `own_vpc` is the binding's. Ports are left out of it: a change of port is the usual reason for a replacement.
+    pub fn of(group: &Group, targets: &[Target], own: &OwnTargets, own_vpc: Option<&str>) -> Self {
+        let staying: Vec<&str> = targets
+            .iter()
+            .filter(|target| !target.is_leaving)
+            .map(|target| target.id.as_str())
+            .collect();
+        // Two VPCs can use the same addresses.
+        let is_elsewhere = group
+            .vpc_id
+            .as_deref()
+            .zip(own_vpc)
+            .is_some_and(|(theirs, ours)| theirs != ours);
+        let is_own = |id: &&str| {
+            own.ids.contains(&canonical(id)) && !(is_elsewhere && id.parse::<IpAddr>().is_ok())
+        };
+        if staying.is_empty() {
+            Self::Empty
+        } else if staying.iter().any(is_own) {
+            Self::Own
+        } else if let Some(unreadable) = &own.unreadable {
+            Self::Unreadable(unreadable.clone())
+        } else {
+            let mut named = staying;
+            named.sort_unstable();
+            Self::Others(
+                named
+                    .into_iter()
+                    .take(MAX_TARGETS_NAMED)
+                    .map(str::to_owned)
+                    .collect(),
+            )
+        }
+    }
+
+    /// `None` if the group is free. A contested binding must not take one that has only scaled to zero.
+    pub fn obstacle(&self, is_contested: bool) -> Option<Obstacle> {
+        match self {
+            Self::Own => None,
+            Self::Empty => is_contested.then_some(Obstacle::Contested),
+            Self::Others(ids) => Some(Obstacle::Others(ids.clone())),
+            Self::Unreadable(what) => Some(Obstacle::Unreadable(what.clone())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_group_is_free_if_it_holds_an_own_target_or_is_empty_and_not_contested() {
+        // `~` marks a target that drains, and `?` a source that cannot be read. The group is in vpc-1.
+        for (targets, own_ids, vpc, is_contested, expected) in [
+            ("", "10.0.0.1", Some("vpc-1"), false, "free"),
+            ("", "?", Some("vpc-1"), false, "free"),
+            ("10.9.9.9~", "10.0.0.1", Some("vpc-1"), false, "free"),
+            ("", "10.0.0.1", Some("vpc-1"), true, "Contested"),
+            ("10.0.0.1 10.9.9.9", "10.0.0.1", Some("vpc-1"), true, "free"),
+            ("10.0.0.1", "? 10.0.0.1", None, false, "free"),
+            ("2001:DB8:0::1", "2001:db8::1", Some("vpc-1"), false, "free"),
+            ("i-01", "i-01", Some("vpc-2"), false, "free"),
+            ("10.0.0.1", "10.0.0.1", Some("vpc-2"), false, "Others"),
+            ("10.9.9.9", "10.0.0.1", Some("vpc-1"), false, "Others"),
+            ("10.9.9.9", "", Some("vpc-1"), false, "Others"),
+            (
+                "10.9.9.9 10.0.0.1~",
+                "10.0.0.1",
+                Some("vpc-1"),
+                false,
+                "Others",
+            ),
+            ("10.9.9.9", "? 10.0.0.1", Some("vpc-1"), false, "Unreadable"),
+        ] {
+            let target = |id: &str| Target {
+                id: id.trim_end_matches('~').into(),
+                port: Some(80),
+                zone: None,
+                quic_server_id: None,
+                is_leaving: id.ends_with('~'),
+            };
+            let listed: Vec<Target> = targets.split_whitespace().map(target).collect();
+            let mut own = OwnTargets::default();
+            for id in own_ids.split_whitespace() {
+                own.add(
+                    "a source",
+                    if id == "?" {
+                        Err("refused")
+                    } else {
+                        Ok(vec![id.into()])
+                    },
+                );
+            }
+            let obstacle = Occupancy::of(&Group::example("new", &[]), &listed, &own, vpc)
+                .obstacle(is_contested);
+            let found = obstacle.map_or("free".into(), |obstacle| format!("{obstacle:?}"));
+            assert!(
+                found.starts_with(expected),
+                "{targets} against {own_ids}: {found}"
+            );
+        }
+    }
+}

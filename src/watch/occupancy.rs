@@ -1,0 +1,112 @@
+//! Reading whose targets a group holds: from AWS, and from the cluster.
+
+use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::api::ListParams;
+use kube::{Api, Client};
+use tokio::sync::OnceCell;
+use tokio::time::Instant;
+
+use crate::aws::TargetGroups;
+use crate::cluster::{self, ClusterError, call};
+use crate::kinds::binding::Stored;
+use crate::kinds::binding::occupancy::{Occupancy, OwnTargets};
+use crate::resources::target_group::{Group, GroupArn};
+
+/// It lasts for one look, and lists the Nodes at most once.
+pub struct Inspector {
+    /// `None` without `--rebind`, whose permissions it takes.
+    client: Option<Client>,
+    instances: OnceCell<Result<Vec<String>, ClusterError>>,
+    deadline: Instant,
+}
+
+impl Inspector {
+    pub fn new(client: Option<Client>, deadline: Instant) -> Self {
+        Self {
+            client,
+            instances: OnceCell::new(),
+            deadline,
+        }
+    }
+
+    /// `bound` is the binding's group, unless that is known to be gone. Each source is only read if it can matter.
+    pub async fn occupancy(
+        &self,
+        groups: &TargetGroups,
+        binding: &Stored,
+        bound: Option<&GroupArn>,
+        group: &Group,
+    ) -> Occupancy {
+        let targets = match groups.targets(&group.arn, self.deadline).await {
+            Ok(targets) => targets.unwrap_or_default(),
+            Err(failure) => return Occupancy::Unreadable(format!("its targets ({failure})")),
+        };
+        let against =
+            |own: &OwnTargets| Occupancy::of(group, &targets, own, binding.vpc_id.as_deref());
+        let mut own = OwnTargets::default();
+        if let Some(client) = self
+            .client
+            .as_ref()
+            .filter(|_| against(&own) != Occupancy::Empty)
+        {
+            if group.target_type.as_deref() == Some("instance") {
+                own.add(
+                    "the Nodes",
+                    self.instances
+                        .get_or_init(|| instances(client))
+                        .await
+                        .clone(),
+                );
+            } else {
+                own.add(
+                    "the Service's EndpointSlices",
+                    addresses(client, binding).await,
+                );
+            }
+        }
+        if let Some(bound) =
+            bound.filter(|_| !matches!(against(&own), Occupancy::Empty | Occupancy::Own))
+        {
+            let listed = groups.targets(bound, self.deadline).await;
+            let ids = listed.map(|listed| {
+                listed
+                    .into_iter()
+                    .flatten()
+                    .map(|target| target.id)
+                    .collect()
+            });
+            own.add("the bound group's targets", ids);
+        }
+        against(&own)
+    }
+}
+
+async fn addresses(client: &Client, binding: &Stored) -> Result<Vec<String>, ClusterError> {
+    let Some(service) = &binding.service else {
+        return Ok(Vec::new());
+    };
+    let api: Api<EndpointSlice> = Api::namespaced(client.clone(), &binding.namespace);
+    let only = ListParams::default().labels(&format!("kubernetes.io/service-name={service}"));
+    let endpoints = call(api.list(&only))
+        .await?
+        .into_iter()
+        .flat_map(|slice| slice.endpoints);
+    Ok(endpoints.flat_map(|endpoint| endpoint.addresses).collect())
+}
+
+/// A Node's provider ID is `aws:///ZONE/INSTANCE`.
+async fn instances(client: &Client) -> Result<Vec<String>, ClusterError> {
+    let instance = |node: &Node| {
+        Some(
+            node.spec
+                .as_ref()?
+                .provider_id
+                .as_ref()?
+                .rsplit('/')
+                .next()?
+                .to_owned(),
+        )
+    };
+    cluster::list(&Api::all(client.clone()), instance).await
+}

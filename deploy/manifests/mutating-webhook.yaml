@@ -42,9 +42,9 @@ webhooks:
               && oldObject.spec.targetGroupARN.matches('^arn:[a-z][a-z0-9-]*:elasticloadbalancing:[a-z0-9-]+:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,64}$'))
             && (!(has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(key, key.matches(
                 '^((ingress|service)[.](k8s[.]aws|eks[.]amazonaws[.]com)|gateway[.](k8s[.]aws|eks[.]amazonaws[.]com)[.][an]lb)/stack(-name)?$'))
-              || ((has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/'))
+              || ((has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/') && key != 'arnhook.dev/rebind-to')
                 || [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].exists(spec, 'targetGroupName' in spec && spec.targetGroupName != ''))
-              || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/'))
+              || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/') && key != 'arnhook.dev/rebind-to')
                 || [(has(object.spec) && type(object.spec) == map ? object.spec : {})].exists(spec, 'targetGroupName' in spec && spec.targetGroupName != ''))
               || ([(has(object.spec) && type(object.spec) == map ? object.spec : {})].exists(spec, 'targetGroupARN' in spec && spec.targetGroupARN != '')
                 && !(has(object.spec) && type(object.spec) == map && has(object.spec.targetGroupARN)
@@ -66,10 +66,11 @@ webhooks:
                       field in object.spec && (!(field in oldObject.spec) || object.spec[field] != oldObject.spec[field]))
                   || ['iamRoleArnToAssume', 'assumeRoleExternalId'].exists(field, (field in (has(object.spec) && type(object.spec) == map ? object.spec : {}) ? object.spec[field] : '') != (field in (has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {}) ? oldObject.spec[field] : ''))))))
           || (request.operation == 'UPDATE' && has(oldObject.metadata.deletionTimestamp) && has(oldObject.metadata.annotations)
-            && [oldObject.metadata.annotations].exists(was, 'arnhook.dev/rebind' in was && was['arnhook.dev/rebind'].trim() == 'true'
+            && [oldObject.metadata.annotations].exists(was,
+              (('arnhook.dev/rebind' in was && was['arnhook.dev/rebind'].trim() == 'true') || 'arnhook.dev/rebind-to' in was)
               && [(has(object.metadata.annotations) ? object.metadata.annotations : {})].exists(now,
                 object.spec != oldObject.spec
-                || ['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags'].exists(key,
+                || (['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags'] + ['arnhook.dev/rebind-to']).exists(key,
                   (key in now) != (key in was) || (key in now && now[key] != was[key]))
                 || ((!has(object.metadata.finalizers) || size(object.metadata.finalizers) == 0)
                   && (now != was || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}))))))
@@ -138,9 +139,9 @@ webhooks:
               && oldObject.spec.targetGroupARN.matches('^arn:[a-z][a-z0-9-]*:elasticloadbalancing:[a-z0-9-]+:[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[A-Za-z0-9]{1,64}$'))
             && (!(has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(key, key.matches(
                 '^((ingress|service)[.](k8s[.]aws|eks[.]amazonaws[.]com)|gateway[.](k8s[.]aws|eks[.]amazonaws[.]com)[.][an]lb)/stack(-name)?$'))
-              || ((has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/'))
+              || ((has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/') && key != 'arnhook.dev/rebind-to')
                 || [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].exists(spec, 'targetGroupName' in spec && spec.targetGroupName != ''))
-              || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/'))
+              || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/') && key != 'arnhook.dev/rebind-to')
                 || [(has(object.spec) && type(object.spec) == map ? object.spec : {})].exists(spec, 'targetGroupName' in spec && spec.targetGroupName != ''))
               || ([(has(object.spec) && type(object.spec) == map ? object.spec : {})].exists(spec, 'targetGroupARN' in spec && spec.targetGroupARN != '')
                 && !(has(object.spec) && type(object.spec) == map && has(object.spec.targetGroupARN)
@@ -162,10 +163,11 @@ webhooks:
                       field in object.spec && (!(field in oldObject.spec) || object.spec[field] != oldObject.spec[field]))
                   || ['iamRoleArnToAssume', 'assumeRoleExternalId'].exists(field, (field in (has(object.spec) && type(object.spec) == map ? object.spec : {}) ? object.spec[field] : '') != (field in (has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {}) ? oldObject.spec[field] : ''))))))
           || (request.operation == 'UPDATE' && has(oldObject.metadata.deletionTimestamp) && has(oldObject.metadata.annotations)
-            && [oldObject.metadata.annotations].exists(was, 'arnhook.dev/rebind' in was && was['arnhook.dev/rebind'].trim() == 'true'
+            && [oldObject.metadata.annotations].exists(was,
+              (('arnhook.dev/rebind' in was && was['arnhook.dev/rebind'].trim() == 'true') || 'arnhook.dev/rebind-to' in was)
               && [(has(object.metadata.annotations) ? object.metadata.annotations : {})].exists(now,
                 object.spec != oldObject.spec
-                || ['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags'].exists(key,
+                || (['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags'] + ['arnhook.dev/rebind-to']).exists(key,
                   (key in now) != (key in was) || (key in now && now[key] != was[key]))
                 || ((!has(object.metadata.finalizers) || size(object.metadata.finalizers) == 0)
                   && (now != was || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}))))))

@@ -225,6 +225,9 @@ fn assign(
     let policy = lock(&leader.policy).clone();
     let mut by_role: HashMap<Option<&Role>, Vec<Arc<Stored>>> = HashMap::new();
     for binding in bindings {
+        if let Some(rebinder) = &leader.rebinder {
+            rebinder.take_request(binding);
+        }
         match Watched::new(binding, policy.as_deref()) {
             Ok(_) => by_role
                 .entry(binding.role())

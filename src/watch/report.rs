@@ -180,7 +180,7 @@ impl Reporter {
             }
             Finding::NotFree(replacement, obstacle) => {
                 let why = if self.may_name(binding, &replacement.successor) {
-                    advice::not_free(replacement, obstacle)
+                    advice::not_free(binding, replacement, obstacle, self.rebinding)
                 } else {
                     format!("its selector now means {HIDDEN_GROUP}")
                 };
@@ -189,14 +189,14 @@ impl Reporter {
                     format!("The binding holds {bound}, and stays there: {why}"),
                 )
             }
-            Finding::Ambiguous(_) => (
-                Reason::TargetGroupAmbiguous,
-                format!(
-                    "The binding holds {bound}, and stays there: {}. Delete or retag the groups that it should \
-                     not use, or add a tag to the selector that tells them apart.",
-                    advice::SEVERAL_IN_SERVICE
-                ),
-            ),
+            Finding::Ambiguous(rivals) => {
+                let rival = rivals.iter().find(|rival| self.may_name(binding, rival));
+                let why = advice::several_in_service(binding, rival, self.rebinding);
+                (
+                    Reason::TargetGroupAmbiguous,
+                    format!("The binding holds {bound}, and stays there: {why}"),
+                )
+            }
             Finding::Missing(reason) => (
                 Reason::TargetGroupMissing,
                 format!(

@@ -30,6 +30,8 @@ pub const ACCOUNT: &str = "123456789012";
 pub const NAME: &str = "arnhook.dev/target-group-name";
 pub const TAGS: &str = "arnhook.dev/target-group-tags";
 pub const REBIND: &str = "arnhook.dev/rebind";
+pub const REBIND_TO: &str = "arnhook.dev/rebind-to";
+pub const CONTESTED: &str = "arnhook.dev/contested";
 
 const PATIENCE: Duration = Duration::from_secs(90);
 

@@ -147,10 +147,14 @@ impl Row {
                 };
                 (Some(&replacement.successor.arn), reason)
             }
-            Finding::NotFree(replacement, obstacle) => {
-                (None, Some(advice::not_free(replacement, obstacle)))
-            }
-            Finding::Ambiguous(_) => (None, Some(advice::SEVERAL_IN_SERVICE.to_owned())),
+            Finding::NotFree(replacement, obstacle) => (
+                None,
+                Some(advice::not_free(binding, replacement, obstacle, true)),
+            ),
+            Finding::Ambiguous(rivals) => (
+                None,
+                Some(advice::several_in_service(binding, rivals.first(), true)),
+            ),
             Finding::Missing(reason) | Finding::Unknown(reason) => (None, Some(reason.clone())),
         };
         Self {

@@ -7,6 +7,8 @@ use crate::text::{Quoted, edit_distance};
 pub const NAME: &str = "arnhook.dev/target-group-name";
 pub const TAGS: &str = "arnhook.dev/target-group-tags";
 pub const REBIND: &str = "arnhook.dev/rebind";
+/// A request for one rebind, to the group with this ARN.
+pub const REBIND_TO: &str = "arnhook.dev/rebind-to";
 pub const ALLOW_FROM: &str = "arnhook.dev/allow-from-load-balancer";
 /// The webhook writes this one; see [`super::Retarget`].
 pub const RETARGET: &str = "arnhook.dev/retarget";
@@ -21,7 +23,7 @@ pub const CHECKPOINT: [&str; 2] = [
 ];
 
 /// Those that users write, and those that arnhook does.
-pub const KNOWN: [&str; 5] = [NAME, TAGS, REBIND, ALLOW_FROM, REFRESH];
+pub const KNOWN: [&str; 6] = [NAME, TAGS, REBIND, REBIND_TO, ALLOW_FROM, REFRESH];
 pub const OWN: [&str; 3] = [RETARGET, CONTESTED, FOLLOWED];
 
 /// A sentence on what looks like an attempt at a selector, if the binding has one.

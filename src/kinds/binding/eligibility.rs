@@ -44,6 +44,14 @@ impl Eligibility {
 
     /// `rebinding` says whether `--rebind` is on.
     pub fn check(&self, rebinding: bool) -> Result<(), Ineligible> {
+        self.check_request(rebinding)?;
+        self.has_opted_in
+            .then_some(())
+            .ok_or(Ineligible::NotOptedIn)
+    }
+
+    /// The same for `rebind-to`, which takes no opt-in.
+    pub fn check_request(&self, rebinding: bool) -> Result<(), Ineligible> {
         if self.binding_api == BindingApi::AutoMode {
             Err(Ineligible::AutoMode)
         } else if self.is_controller_made {
@@ -52,8 +60,6 @@ impl Eligibility {
             Err(Ineligible::TurnedOff)
         } else if let Some(finalizer) = &self.foreign_finalizer {
             Err(Ineligible::ForeignFinalizer(finalizer.clone()))
-        } else if !self.has_opted_in {
-            Err(Ineligible::NotOptedIn)
         } else {
             Ok(())
         }

@@ -207,6 +207,12 @@ impl<'a> Binding<'a> {
         self.metadata.annotation(annotations::REBIND).map(str::trim) == Some("true")
     }
 
+    /// What `rebind-to` asks for, which may be no ARN at all. One for the bound group asks for nothing.
+    pub fn rebind_request(&self) -> Option<&'a str> {
+        let asked = self.metadata.annotation(annotations::REBIND_TO)?.trim();
+        (!asked.is_empty() && Some(asked) != self.arn_text).then_some(asked)
+    }
+
     /// The Service's name, if a Service can have it. It goes into a label selector.
     pub fn service(&self) -> Option<&'a str> {
         let name = self.view.spec.service_ref.get()?.name.text()?;
@@ -253,13 +259,14 @@ impl<'a> Binding<'a> {
     }
 
     /// Whether it holds something that no controller writes: a selector, or an annotation of ours.
+    /// `rebind-to` does not count, or a request would make the controller's binding ours to delete.
     pub fn addresses_arnhook(&self) -> bool {
         self.name_field.is_some()
             || (self.arn_text.is_some() && self.arn.is_none())
             || self
                 .metadata
                 .annotation_keys()
-                .any(|key| key.starts_with(PREFIX))
+                .any(|key| key.starts_with(PREFIX) && key != annotations::REBIND_TO)
     }
 
     /// The label alone does not say so, as people copy it onto bindings of their own.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::state::{BoundGroup, Replacement};
 use crate::kinds::binding::{Ineligible, Inferred, Stored};
-use crate::resources::target_group::Group;
+use crate::resources::target_group::{Group, GroupArn};
 use crate::text::Quoted;
 
 /// Who wants the binding on its new group.
@@ -16,11 +16,15 @@ pub enum Mandate {
     Replacement,
     /// A user changed the selector.
     Retarget,
+    /// A user set `rebind-to`.
+    Request,
 }
 
 impl Mandate {
     pub fn of(binding: &Stored) -> Self {
-        if binding.is_retargeted {
+        if binding.rebind_request.is_some() {
+            Self::Request
+        } else if binding.is_retargeted {
             Self::Retarget
         } else {
             Self::Replacement
@@ -90,6 +94,27 @@ pub fn action(binding: &Stored, replacement: &Replacement, rebinding: bool) -> A
         (BoundGroup::InService, true, false) => Action::Wait(Hold::SuccessorNotInService),
         (BoundGroup::InService, true, true) => Action::RebindWithinLimit,
     }
+}
+
+/// The group that `rebind-to` asks for, or why the request is refused, as far as that takes no AWS.
+pub fn requested_group(binding: &Stored, asked: &str) -> Result<GroupArn, String> {
+    binding
+        .eligibility
+        .check_request(true)
+        .map_err(|why| why.to_string())?;
+    let arn = GroupArn::parse(asked).ok_or("it is not a target group's ARN")?;
+    let bound = binding
+        .bound
+        .as_ref()
+        .ok_or("the binding is stored with no ARN")?;
+    binding.role.as_ref().map_err(ToString::to_string)?;
+    if arn.scope() != bound.scope() {
+        return Err(format!(
+            "the bound group is in {}, and a rebind cannot leave that",
+            bound.whereabouts()
+        ));
+    }
+    Ok(arn)
 }
 
 pub fn contradiction(manifest_fields: &[(Inferred, String)], new_group: &Group) -> Option<String> {
@@ -220,8 +245,15 @@ mod tests {
                 &plain,
                 &gone,
                 false,
-                "To move it, first see whose targets the new group holds",
+                "another cluster's; then delete the binding",
                 "annotate",
+            ),
+            (
+                &plain,
+                &lingering,
+                true,
+                "another cluster's; then run: kubectl",
+                "delete",
             ),
             (
                 &held,

@@ -11,6 +11,10 @@ use crate::kinds::reference::Reference;
 use crate::kinds::view::{Field, to_json};
 use crate::resources::target_group::{GroupArn, GroupName, Selector};
 use crate::resources::{Role, RoleError};
+use crate::text::shorten;
+
+/// Longer than any ARN.
+const MAX_REQUEST_CHARS: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stored {
@@ -26,6 +30,8 @@ pub struct Stored {
     pub is_being_deleted: bool,
     pub is_shared: bool,
     pub is_contested: bool,
+    /// See [`Binding::rebind_request`].
+    pub rebind_request: Option<String>,
     pub service: Option<String>,
     pub vpc_id: Option<String>,
     /// Whether the user changed the selector to mean another group than the bound one.
@@ -84,6 +90,9 @@ impl Stored {
                 .metadata
                 .annotation(annotations::CONTESTED)
                 .is_some(),
+            rebind_request: binding
+                .rebind_request()
+                .map(|asked| shorten(asked, MAX_REQUEST_CHARS)),
             service: binding.service().map(str::to_owned),
             vpc_id: binding.inferred(Inferred::VpcId).map(str::to_owned),
             is_retargeted,

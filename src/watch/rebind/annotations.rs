@@ -2,11 +2,15 @@
 
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use serde_json::json;
+use tokio::time::sleep;
 
+use super::job::{LONGEST_RETRY, SHORTEST_PAUSE};
 use super::steps::Steps;
 use crate::cluster::{self, ClusterError, call};
 use crate::kinds::binding::Stored;
-use crate::kinds::binding::annotations::CONTESTED;
+use crate::kinds::binding::annotations::{CONTESTED, REBIND_TO};
+use crate::text::Quoted;
+use crate::watch::events::Reason;
 
 impl Steps {
     /// A failure is left for the next look at the binding's groups.
@@ -27,6 +31,56 @@ impl Steps {
                 "could not change a binding's mark"
             ),
         }
+    }
+
+    /// Says why, and keeps at removing the request, so that it cannot fire later.
+    pub async fn refuse_request(&self, binding: &Stored, why: &str) {
+        let mut note = binding.rebind_request.as_deref().map(|asked| {
+            format!(
+                "Nothing was deleted, and the request {REBIND_TO}: {} is removed: {why}",
+                Quoted(asked)
+            )
+        });
+        while let Err(error) = self.remove_request(binding, &mut note).await {
+            let Stored {
+                namespace, name, ..
+            } = binding;
+            tracing::warn!(
+                namespace,
+                name,
+                error = error.to_string(),
+                "could not remove a refused request; trying again"
+            );
+            sleep(if error.code() == Some(409) {
+                SHORTEST_PAUSE
+            } else {
+                LONGEST_RETRY
+            })
+            .await;
+        }
+    }
+
+    /// One that its user has changed or taken back meanwhile is left alone.
+    async fn remove_request(
+        &self,
+        binding: &Stored,
+        note: &mut Option<String>,
+    ) -> Result<(), ClusterError> {
+        let api = cluster::bindings(&self.client, binding.binding_api, Some(&binding.namespace));
+        let live = call(api.get_opt(&binding.name)).await?.filter(|live| {
+            let live = Stored::read(binding.binding_api, live);
+            (&live.uid, &live.rebind_request) == (&binding.uid, &binding.rebind_request)
+                && !live.is_being_deleted
+        });
+        let Some(live) = live else { return Ok(()) };
+        if let Some(note) = note.take() {
+            self.metrics.rebind("failed");
+            self.events
+                .send(binding.into(), Reason::RebindFailed, &note)
+                .await;
+        }
+        self.annotate(binding, live.metadata.resource_version, REBIND_TO, None)
+            .await
     }
 
     /// Only on that very object, and only at `resource_version` if there is one.

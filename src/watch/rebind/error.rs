@@ -10,6 +10,12 @@ pub enum RebindError {
     WouldBeRefused(ClusterError),
     #[error("the bound group is in service, and the binding may not be moved off it")]
     StillInService,
+    #[error(
+        "the bound group is in service and the new one is not. Have a load balancer use the new group first"
+    )]
+    NewNotInService,
+    #[error("{0}")]
+    Contradicted(String),
     #[error("the new group does not exist, or is not one of those that the selector matches")]
     NoMatch,
     #[error("the selector means no single group now")]

@@ -18,10 +18,10 @@ use crate::kinds::binding::{BindingApi, advice};
 use crate::watch::events::{Reason, Regarding};
 use crate::watch::report::HIDDEN_GROUP;
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+pub const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 /// The group is empty from the moment the old binding goes, so that moment is looked for often.
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(15);
+pub const LONGEST_RETRY: Duration = Duration::from_secs(15);
 /// A finalizer that holds for longer has the checks made again, and the record's place in the history moved up.
 const GOES_STALE: Duration = Duration::from_secs(30);
 
@@ -148,7 +148,11 @@ impl<'a> Job<'a> {
                 name = record.name,
                 "a rebind ends, as the binding, its groups or its record have changed"
             ),
-            Outcome::GaveUp(why) => steps.give_up(&Arc::new(record.binding()), &self.explain(why)),
+            Outcome::GaveUp(why) => {
+                steps
+                    .give_up(&Arc::new(record.binding()), &self.explain(why))
+                    .await
+            }
         }
         // It keeps at it, since a record left behind would bring back a binding that someone has deleted.
         while self.seen.storage == Storage::Stored

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::error::RebindError;
 use super::record::Record;
 use crate::kinds::binding::occupancy::Occupancy;
-use crate::kinds::binding::rebind::Mandate;
+use crate::kinds::binding::rebind::{Mandate, contradiction};
 use crate::kinds::binding::state::BoundGroup;
 use crate::resources::target_group::{Group, GroupArn};
 
@@ -132,9 +132,10 @@ pub fn next_step(record: &Record, seen: &Observed) -> Step {
 
 fn towards_delete(record: &Record, seen: &Observed) -> Step {
     let checks = &seen.checks;
-    let refuse = |why: RebindError| match seen.since_delete {
-        None => Step::End(Outcome::Overtaken),
-        Some(_) => stop(why, seen),
+    // The watcher has just found otherwise, and its next look will say what has changed. It never judges a request.
+    let refuse = |why: RebindError| match (seen.since_delete, record.mandate) {
+        (None, Mandate::Replacement | Mandate::Retarget) => Step::End(Outcome::Overtaken),
+        _ => stop(why, seen),
     };
     let new_group = match &checks.new_group {
         None => return Step::ReadNewGroup,
@@ -146,9 +147,17 @@ fn towards_delete(record: &Record, seen: &Observed) -> Step {
     let Some(bound_group) = checks.bound_group else {
         return Step::ReadBoundGroup;
     };
-    let may_leave_service = record.mandate != Mandate::Replacement && new_group.is_in_service();
-    if bound_group == BoundGroup::InService && !may_leave_service {
-        return refuse(RebindError::StillInService);
+    match bound_group {
+        BoundGroup::InService if record.mandate.is_unasked() => {
+            return refuse(RebindError::StillInService);
+        }
+        BoundGroup::InService if !new_group.is_in_service() => {
+            return refuse(RebindError::NewNotInService);
+        }
+        _ => {}
+    }
+    if let Some(why) = contradiction(&record.binding().manifest_fields, new_group) {
+        return refuse(RebindError::Contradicted(why));
     }
     if let Some(step) = unless_free(record, checks, new_group, refuse) {
         return step;
@@ -218,6 +227,10 @@ mod tests {
             let checks = &mut seen.checks;
             match word {
                 "retarget" => record.mandate = Mandate::Retarget,
+                "request" => record.mandate = Mandate::Request,
+                "wants-instance" => {
+                    record.replacement.data["spec"]["targetType"] = "instance".into()
+                }
                 "held-own" => record.held_own_targets = true,
                 "contested" => record.contested = true,
                 "shared" => {
@@ -336,6 +349,30 @@ mod tests {
                 ),
             ]);
         }
+    }
+
+    #[test]
+    fn a_request_waives_the_free_check_and_is_refused_aloud_for_anything_else() {
+        assert_steps(&[
+            (
+                "request live old-serving new-serving targets-others contested",
+                "DryRun",
+            ),
+            (
+                "request stored deleted absent history new-idle targets-others",
+                "Create",
+            ),
+            (
+                "request live old-serving new-idle",
+                "End(GaveUp(NewNotInService",
+            ),
+            ("request live new-gone", "End(GaveUp(NoMatch"),
+            (
+                "request live old-gone new-idle wants-instance",
+                "End(GaveUp(Contradicted",
+            ),
+            ("request changed", "End(Overtaken"),
+        ]);
     }
 
     #[test]

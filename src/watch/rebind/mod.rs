@@ -28,7 +28,7 @@ use super::events::{Events, Reason};
 use super::report::Reporter;
 use crate::kinds::binding::rebind::{self, Action, Hold};
 use crate::kinds::binding::state::Replacement;
-use crate::kinds::binding::{Stored, advice};
+use crate::kinds::binding::{BindingApi, Stored, advice};
 use crate::resources::target_group::GroupArn;
 use crate::sync::lock;
 
@@ -42,8 +42,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(500);
 const CLAIM_LINGERS: Duration = Duration::from_secs(2);
 const WARN_AFTER: Duration = Duration::from_secs(10);
 
-/// A namespace and a name, which outlive a rebind.
-type Key = (String, String);
+/// An API, a namespace and a name, which outlive a rebind.
+type Key = (BindingApi, String, String);
 
 pub struct Rebinder {
     steps: Steps,
@@ -93,6 +93,44 @@ enum Decision {
     Start { is_limited: bool },
 }
 
+struct Attempt {
+    binding: Arc<Stored>,
+    /// Or why a request is refused.
+    new_group: Result<GroupArn, String>,
+    checks: Checks,
+    /// Its entry among those that count towards the limit.
+    counted: Option<Timestamp>,
+    /// Before the next, if this one fails.
+    pause: Duration,
+}
+
+impl Ledger {
+    fn is_busy_with(&self, binding: &Stored) -> bool {
+        !self.has_resumed
+            || self
+                .rebinds
+                .get(&key(binding))
+                .is_some_and(Rebind::is_under_way)
+    }
+
+    /// Whether this same attempt has just failed, or another binding is on its way to the group.
+    fn must_wait(&self, binding: &Stored, successor: &GroupArn) -> bool {
+        let failure = self
+            .rebinds
+            .get(&key(binding))
+            .and_then(|own| own.last_failure(binding, successor));
+        // Both would pass their dry runs, and upstream would then admit only one.
+        let is_rival = |other: &Rebind| {
+            let contests = |(arn, is_shared): &(GroupArn, bool)| {
+                arn == successor && !(*is_shared && binding.is_shared)
+            };
+            other.claim.as_ref().is_some_and(contests) && other.holds_claim()
+        };
+        failure.is_some_and(|(at, pause)| at.elapsed() < pause)
+            || self.rebinds.values().any(is_rival)
+    }
+}
+
 impl Rebind {
     fn is_under_way(&self) -> bool {
         matches!(self.phase, Phase::Starting | Phase::Recorded(_))
@@ -120,7 +158,11 @@ impl Rebind {
 }
 
 fn key(binding: &Stored) -> Key {
-    (binding.namespace.clone(), binding.name.clone())
+    (
+        binding.binding_api,
+        binding.namespace.clone(),
+        binding.name.clone(),
+    )
 }
 
 impl Rebinder {
@@ -183,15 +225,50 @@ impl Rebinder {
                     Phase::Starting,
                     Some((successor.clone(), binding.is_shared)),
                 );
-                self.spawn(self.clone().start(
-                    binding.clone(),
-                    replacement.clone(),
+                let checks = Checks {
+                    bound_group: Some(replacement.bound),
+                    new_group: Some(NewGroup::Matches(replacement.successor.clone())),
+                    occupancy: replacement.occupancy.clone(),
+                    ..Checks::default()
+                };
+                let attempt = Attempt {
+                    binding: binding.clone(),
+                    new_group: Ok(successor.clone()),
+                    checks,
                     counted,
                     pause,
-                ));
+                };
+                self.spawn(self.clone().start(attempt));
             }
             Decision::Start { .. } | Decision::NotNow => {}
         }
+    }
+
+    /// Starts the rebind that `rebind-to` asks for. It needs no sweep, and neither keeps to the limit nor counts.
+    pub fn take_request(self: &Arc<Self>, binding: &Arc<Stored>) {
+        let Some(asked) = &binding.rebind_request else {
+            return;
+        };
+        let new_group = rebind::requested_group(binding, asked);
+        let mut ledger = lock(&self.ledger);
+        if ledger.is_busy_with(binding)
+            || new_group
+                .as_ref()
+                .is_ok_and(|arn| ledger.must_wait(binding, arn))
+        {
+            return;
+        }
+        let rebind = ledger.rebinds.entry(key(binding)).or_default();
+        rebind.phase = Phase::Starting;
+        rebind.claim = new_group.clone().ok().map(|arn| (arn, binding.is_shared));
+        let attempt = Attempt {
+            binding: binding.clone(),
+            new_group,
+            checks: Checks::default(),
+            counted: None,
+            pause: FIRST_RETRY,
+        };
+        self.spawn(self.clone().start(attempt));
     }
 
     pub fn mark(self: &Arc<Self>, binding: &Arc<Stored>, is_contested: bool) {
@@ -211,7 +288,7 @@ impl Rebinder {
             ledger.rebinds.get(&key(binding)),
             &replacement.successor.arn,
         );
-        if !ledger.has_resumed || own.is_some_and(Rebind::is_under_way) {
+        if ledger.is_busy_with(binding) || binding.rebind_request.is_some() {
             return Decision::NotNow;
         }
         let is_limited = match rebind::action(binding, replacement, true) {
@@ -224,17 +301,7 @@ impl Rebinder {
         if is_limited && let Some(hold) = self.limit_on(ledger, own) {
             return Decision::Defer(hold);
         }
-        let failure = own.and_then(|own| own.last_failure(binding, successor));
-        // Both would pass their dry runs, and upstream would then admit only one.
-        let is_rival = |other: &Rebind| {
-            let contests = |(arn, is_shared): &(GroupArn, bool)| {
-                arn == successor && !(*is_shared && binding.is_shared)
-            };
-            other.claim.as_ref().is_some_and(contests) && other.holds_claim()
-        };
-        if failure.is_some_and(|(at, pause)| at.elapsed() < pause)
-            || ledger.rebinds.values().any(is_rival)
-        {
+        if ledger.must_wait(binding, successor) {
             return Decision::NotNow;
         }
         Decision::Start { is_limited }
@@ -265,26 +332,28 @@ impl Rebinder {
         })
     }
 
-    async fn start(
-        self: Arc<Self>,
-        binding: Arc<Stored>,
-        replacement: Replacement,
-        counted: Option<Timestamp>,
-        pause: Duration,
-    ) {
+    async fn start(self: Arc<Self>, attempt: Attempt) {
+        let Attempt {
+            binding,
+            new_group,
+            checks,
+            counted,
+            pause,
+        } = attempt;
         let key = key(&binding);
-        let drafted = self.steps.draft(&binding, &replacement.successor.arn).await;
-        let checks = Checks {
-            bound_group: Some(replacement.bound),
-            new_group: Some(NewGroup::Matches(replacement.successor)),
-            occupancy: replacement.occupancy,
-            ..Checks::default()
+        let drafted = match new_group {
+            Ok(arn) => self
+                .steps
+                .draft(&binding, &arn)
+                .await
+                .map_err(|error| error.to_string()),
+            Err(why) => Err(why),
         };
         let is_rebound = match drafted {
             Ok(Some(record)) => self.run(&key, Job::new(&self.steps, record, checks)).await,
             Ok(None) => false,
-            Err(error) => {
-                self.steps.give_up(&binding, &error.to_string());
+            Err(why) => {
+                self.steps.give_up(&binding, &why).await;
                 false
             }
         };
@@ -354,7 +423,7 @@ impl Rebinder {
             rebind.holds_claim() || has_failed || rebind.cooldown_until > Some(now)
         });
         for record in records {
-            let key = (record.namespace.clone(), record.name.clone());
+            let key = key(&record.binding());
             let rebind = ledger.rebinds.entry(key.clone()).or_default();
             match rebind.phase {
                 Phase::Recorded(at) if at.elapsed() >= WARN_AFTER.min(self.interval) => {
@@ -380,13 +449,15 @@ impl Rebinder {
     }
 
     /// Sets the gauge, and returns the namespace and name of each unfinished rebind.
-    pub fn publish_pending(&self) -> Vec<Key> {
+    pub fn publish_pending(&self) -> Vec<(String, String)> {
         let ledger = lock(&self.ledger);
         let recorded = ledger
             .rebinds
             .iter()
             .filter(|(_, rebind)| matches!(rebind.phase, Phase::Recorded(_)));
-        let pending: Vec<Key> = recorded.map(|(key, _)| key.clone()).collect();
+        let pending: Vec<(String, String)> = recorded
+            .map(|((_, namespace, name), _)| (namespace.clone(), name.clone()))
+            .collect();
         self.steps
             .metrics
             .rebinds_pending(pending.len() + ledger.unreadable_records);

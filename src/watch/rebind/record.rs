@@ -79,7 +79,8 @@ impl Record {
         );
         let mut kept = old.annotations().clone();
         kept.retain(|key, _| {
-            !annotations::CHECKPOINT.contains(&key.as_str()) && key != annotations::RETARGET
+            !annotations::CHECKPOINT.contains(&key.as_str())
+                && ![annotations::RETARGET, annotations::REBIND_TO].contains(&key.as_str())
         });
         if let Some(Selector::Name(name)) = &binding.selector
             && !kept.contains_key(annotations::NAME)
@@ -151,6 +152,21 @@ impl Record {
             bound: GroupArn::parse(&self.old_arn),
             vpc_id: self.vpc_id.clone(),
             is_contested: self.contested || binding.is_contested,
+            rebind_request: self
+                .new_arn
+                .clone()
+                .filter(|_| self.mandate == Mandate::Request),
+            manifest_fields: Inferred::ALL
+                .into_iter()
+                .filter_map(|field| {
+                    Some((
+                        field,
+                        self.replacement.data["spec"][field.field()]
+                            .as_str()?
+                            .to_owned(),
+                    ))
+                })
+                .collect(),
             ..binding
         }
     }

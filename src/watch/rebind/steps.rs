@@ -80,7 +80,10 @@ impl Steps {
         Ok(object.map(|object| Record::of(&object, new_arn)))
     }
 
-    pub fn give_up(&self, binding: &Arc<Stored>, why: &str) {
+    pub async fn give_up(&self, binding: &Arc<Stored>, why: &str) {
+        if binding.rebind_request.is_some() {
+            return self.refuse_request(binding, why).await;
+        }
         self.metrics.rebind("failed");
         self.reporter.event(
             binding,
@@ -129,11 +132,13 @@ impl Job<'_> {
             Storage::NotYet => !self.record.carry_over(old),
             _ => old.resource_version().as_ref() == Some(&self.record.resource_version),
         };
-        if !is_as_recorded {
+        let binding = Stored::read(BindingApi::Upstream, old);
+        // The replacement has no request, so it cannot show that one has changed.
+        if !is_as_recorded || binding.rebind_request != self.record.binding().rebind_request {
             return Live::Changed;
         }
         // Older records do not say who asked.
-        self.record.mandate = Mandate::of(&Stored::read(BindingApi::Upstream, old));
+        self.record.mandate = Mandate::of(&binding);
         Live::AsRecorded
     }
 

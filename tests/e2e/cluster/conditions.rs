@@ -16,7 +16,8 @@ use crate::rig::stand_in::TlsServer;
 use crate::rig::upstream::{self, FINALIZER};
 use crate::rig::world::World;
 use crate::rig::{
-    NAME, REBIND, RUNTIME, TAGS, assert_has, binding, by_arn, by_name, https, merged, until,
+    CONTESTED, NAME, REBIND, REBIND_TO, RUNTIME, TAGS, assert_has, binding, by_arn, by_name, https,
+    merged, until,
 };
 
 const STORED: usize = 40;
@@ -83,6 +84,12 @@ fn changes(random: &mut Rng, arns: &[String; 2], often: f32) -> Value {
             "arnhook.dev/retarget",
             json!([null, null, r#"{"to":"name:api"}"#]),
         ),
+        (
+            "annotations",
+            REBIND_TO,
+            json!([null, null, arns[0], arns[1]]),
+        ),
+        ("annotations", CONTESTED, json!([null, "true"])),
         ("annotations", ALLOW_FROM, json!([null, null, "80", "81"])),
         ("annotations", REFRESH, json!([null, "", "1", "2"])),
         (

@@ -6,12 +6,14 @@ use super::watch::let_sweeps_pass;
 use crate::rig::fake_aws::{FakeAws, Target, group_name};
 use crate::rig::rebinding::*;
 use crate::rig::world::World;
-use crate::rig::{NAME, TAGS, arn_of, assert_has, assert_lacks, by_name, by_tags, merged, until};
+use crate::rig::{
+    NAME, REBIND_TO, TAGS, arn_of, assert_has, assert_lacks, by_name, by_tags, merged, until,
+};
 
-const WEB: &[(&str, &str)] = &[("app", "web")];
+pub const WEB: &[(&str, &str)] = &[("app", "web")];
 
 /// A binding that opted in, on the group `old`, which is in service and holds one pod.
-fn serving(aws: &FakeAws, args: &[&str]) -> (World, Value) {
+pub fn serving(aws: &FakeAws, args: &[&str]) -> (World, Value) {
     let world = World::on_fake(aws, args);
     aws.add_in_service("old", WEB);
     aws.change("old", |group| {
@@ -24,7 +26,7 @@ fn serving(aws: &FakeAws, args: &[&str]) -> (World, Value) {
 }
 
 #[track_caller]
-fn stays(aws: &FakeAws, world: &World, stored: &Value) {
+pub fn stays(aws: &FakeAws, world: &World, stored: &Value) {
     let_sweeps_pass(aws, 5);
     assert_eq!(
         world.get(stored)["metadata"]["uid"],
@@ -287,6 +289,7 @@ fn retargets_between_live_groups_keep_to_the_limit_and_the_cooldown_until_an_out
         &["rebind.limit", "waits until 20", "To move it now"],
     );
     assert_eq!(status_of(&world, "second").1["reason"], note);
+    assert_has(&note, &[&format!("{REBIND_TO}={e}")]);
     aws.move_listener("b", "e");
     wait_for_rebind(&world, &second, &e);
     assert_eq!(arn_of(&world.get(&first)), c);

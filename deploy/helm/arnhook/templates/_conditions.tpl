@@ -28,9 +28,9 @@ so `spec` may be absent or of any type; an error in one would fail the request.
 ['arnhook.dev/target-group-name', 'arnhook.dev/target-group-tags']
 {{- end }}
 
-{{- /* Whether "object" or "oldObject" has an annotation of ours, or a name in spec.targetGroupName. */}}
+{{- /* Whether "object" or "oldObject" has an annotation of ours other than rebind-to, or a name in spec.targetGroupName. */}}
 {{- define "cel.addressesArnhook" -}}
-({{ include "cel.annotations" . }}.exists(key, key.startsWith('arnhook.dev/'))
+({{ include "cel.annotations" . }}.exists(key, key.startsWith('arnhook.dev/') && key != 'arnhook.dev/rebind-to')
   || [{{ include "cel.spec" . }}].exists(spec, 'targetGroupName' in spec && spec.targetGroupName != ''))
 {{- end }}
 
@@ -66,10 +66,11 @@ request.operation == 'CREATE' || (
 {{- /* True for a change to a terminating binding that a rebind could not carry over to the new one. */}}
 {{- define "cel.wouldBeLost" -}}
 (request.operation == 'UPDATE' && has(oldObject.metadata.deletionTimestamp) && has(oldObject.metadata.annotations)
-  && [oldObject.metadata.annotations].exists(was, 'arnhook.dev/rebind' in was && was['arnhook.dev/rebind'].trim() == 'true'
+  && [oldObject.metadata.annotations].exists(was,
+    (('arnhook.dev/rebind' in was && was['arnhook.dev/rebind'].trim() == 'true') || 'arnhook.dev/rebind-to' in was)
     && [{{ include "cel.annotations" "object" }}].exists(now,
       object.spec != oldObject.spec
-      || {{ include "cel.selectorAnnotations" . }}.exists(key,
+      || ({{ include "cel.selectorAnnotations" . }} + ['arnhook.dev/rebind-to']).exists(key,
         (key in now) != (key in was) || (key in now && now[key] != was[key]))
       || ((!has(object.metadata.finalizers) || size(object.metadata.finalizers) == 0)
         && (now != was || {{ include "cel.labels" "object" }} != {{ include "cel.labels" "oldObject" }})))))

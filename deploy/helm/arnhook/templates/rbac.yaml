@@ -32,6 +32,10 @@ rules:
   - apiGroups: [elbv2.k8s.aws]
     resources: [targetgroupbindings]
     verbs: [get, create, patch, delete]
+  # To remove a rebind-to, which is always refused there.
+  - apiGroups: [eks.amazonaws.com]
+    resources: [targetgroupbindings]
+    verbs: [get, patch]
   # They tell this cluster's targets from another's.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]

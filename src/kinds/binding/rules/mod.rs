@@ -8,6 +8,7 @@ mod edits;
 mod gather;
 mod no_op;
 mod plan;
+mod rebind_to;
 mod validate;
 mod warnings;
 
@@ -52,6 +53,9 @@ pub fn mutate(
         .filter(|_| verdict.outcome == Outcome::Kept)
     {
         edits::keep_contested(&mut verdict, &read.binding, stored);
+    }
+    if verdict.denial().is_none() {
+        rebind_to::receive(&read, request.settings.reads_manifests, &mut verdict);
     }
     let has_name_for_arn = read
         .binding

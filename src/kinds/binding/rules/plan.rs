@@ -48,7 +48,9 @@ pub fn plan(request: &BindingRequest<'_>) -> Plan {
             return Plan::Done(Verdict::default());
         };
         if stored.metadata.is_being_deleted() || binding.metadata.is_being_deleted() {
-            if Eligibility::of(stored).check(request.rebinding).is_ok()
+            let eligibility = Eligibility::of(stored);
+            if eligibility.check_request(request.rebinding).is_ok()
+                && (eligibility.has_opted_in || stored.rebind_request().is_some())
                 && would_be_lost(binding, stored, stored_arn)
             {
                 return Plan::Done(Verdict::deny(BindingDenial::BeingRebound));
@@ -75,6 +77,8 @@ fn would_be_lost(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &Group
     let asks_as_before = asks_for_the_same(binding, stored, stored_arn)
         && (binding.name_annotation, binding.tags_annotation)
             == (stored.name_annotation, stored.tags_annotation)
+        && binding.metadata.annotation(annotations::REBIND_TO)
+            == stored.metadata.annotation(annotations::REBIND_TO)
         && (protocol.is_none() || protocol == stored.inferred(Inferred::Protocol))
         && binding.has_same_own_fields(stored);
     // An update that drops the last finalizer ends the object without ever being stored.

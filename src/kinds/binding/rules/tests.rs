@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::kinds::Settings;
-use crate::kinds::binding::annotations::{NAME, REBIND, RETARGET, TAGS};
+use crate::kinds::binding::annotations::{NAME, REBIND, REBIND_TO, RETARGET, TAGS};
 use crate::kinds::binding::{ARN_FIELD, BindingApi, Inferred, Stored};
 use crate::kinds::view::to_json;
 use crate::resources::target_group::{Group, GroupName, LookupError, Selector};
@@ -664,6 +664,62 @@ fn a_terminating_binding_that_opted_in_refuses_only_what_a_rebind_would_lose() {
             "{changes}"
         );
     }
+}
+
+#[test]
+fn a_terminating_binding_is_guarded_for_a_request_too_and_takes_no_new_one() {
+    let terminating = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": ["elbv2.k8s.aws/resources"]}});
+    let plain = with(
+        &binding(json!({NAME: "web"}), json!({"targetGroupARN": DEAD_WEB})),
+        terminating,
+    );
+    let asking = |arn: Value| json!({"metadata": {"annotations": {REBIND_TO: arn}}});
+    let port = json!({"spec": {"serviceRef": {"port": 81}}});
+    for (stored, changes, expected) in [
+        (with(&plain, asking(WEB.into())), port.clone(), "rebinding"),
+        (
+            with(&plain, asking(WEB.into())),
+            asking(API.into()),
+            "rebinding",
+        ),
+        (
+            with(&plain, asking(WEB.into())),
+            asking(Value::Null),
+            "rebinding",
+        ),
+        (
+            with(&plain, asking(WEB.into())),
+            json!({"metadata": {"finalizers": null}}),
+            "kept",
+        ),
+        (with(&plain, asking(DEAD_WEB.into())), port, "kept"),
+        (opted_in(&plain), asking(WEB.into()), "rebinding"),
+    ] {
+        assert_eq!(
+            summary(REBINDING, &with(&stored, changes.clone()), Some(&stored)),
+            expected,
+            "{stored} with {changes}"
+        );
+    }
+}
+
+#[test]
+fn a_request_is_dropped_by_a_server_that_does_not_rebind() {
+    let stored = binding(json!({NAME: "web"}), json!({"targetGroupARN": DEAD_WEB}));
+    let update = with(
+        &stored,
+        json!({"metadata": {"annotations": {REBIND_TO: WEB}}}),
+    );
+    let (verdict, _, patched) = decide(Setting::default(), &update, Some(&stored));
+    assert!(
+        patched == stored && verdict.warnings()[0].contains("without --rebind"),
+        "{verdict:?}"
+    );
+    let (verdict, _, patched) = decide(REBINDING, &update, Some(&stored));
+    assert!(
+        patched == update && verdict.warnings().is_empty(),
+        "{verdict:?}"
+    );
 }
 
 #[test]

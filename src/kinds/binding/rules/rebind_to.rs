@@ -1,0 +1,35 @@
+//! What admission says of `arnhook.dev/rebind-to`. The watcher carries it out, or refuses it.
+
+use super::BindingRequest;
+use crate::kinds::binding::annotations::REBIND_TO;
+use crate::kinds::binding::{Binding, Eligibility, Ineligible};
+use crate::verdict::Verdict;
+
+pub fn receive(request: &BindingRequest<'_>, reads_manifests: bool, verdict: &mut Verdict) {
+    let binding = &request.binding;
+    if reads_manifests {
+        // One with a UID was printed from the cluster.
+        if binding.metadata.annotation(REBIND_TO).is_some() && binding.metadata.uid.get().is_none()
+        {
+            verdict.warn(&format!(
+                "{REBIND_TO} asks for one rebind, so it does not belong in a chart, where every deploy would ask \
+                 again. Set it by hand when you need it"
+            ));
+        }
+        return;
+    }
+    let asked = binding.rebind_request();
+    if asked.is_none() || asked == request.stored.as_ref().and_then(Binding::rebind_request) {
+        return;
+    }
+    if !request.rebinding {
+        // No watcher would remove it, and it must not fire on the day that rebinding is turned on.
+        verdict.remove(&["metadata", "annotations", REBIND_TO]);
+        verdict.warn(&format!(
+            "{REBIND_TO} was dropped: {}",
+            Ineligible::TurnedOff
+        ));
+    } else if let Err(why) = Eligibility::of(binding).check_request(true) {
+        verdict.warn(&format!("{REBIND_TO} will be refused: {why}"));
+    }
+}

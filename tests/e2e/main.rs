@@ -32,10 +32,12 @@ mod cluster {
     mod conditions;
     mod doctor;
     mod following;
+    mod free_groups;
     mod migration;
     mod policy;
     mod rebind;
     mod rebind_faults;
+    mod rebind_to;
     mod references;
     mod replacement;
     mod restore;

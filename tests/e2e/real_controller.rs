@@ -3,14 +3,17 @@
 use serde_json::{Value, json};
 
 use crate::rig::cluster::reference;
-use crate::rig::cluster::{Crd, registration};
+use crate::rig::cluster::{Cluster, Crd, registration};
 use crate::rig::eventually;
 use crate::rig::moto::{Moto, texts};
 use crate::rig::process::run;
+use crate::rig::rebinding::{REBINDING, opted_in, wait_for_event, wait_for_rebind};
 use crate::rig::references::*;
-use crate::rig::upstream::{self, FINALIZER, add_fargate_node, add_workload, is_old_controller};
+use crate::rig::upstream::{
+    self, FINALIZER, Upstream, add_fargate_node, add_workload, is_old_controller,
+};
 use crate::rig::world::{World, controllers_crd};
-use crate::rig::{arn_of, assert_has, binding, by_arn, by_name, merged, until};
+use crate::rig::{REBIND_TO, arn_of, assert_has, binding, by_arn, by_name, by_tags, merged, until};
 
 #[test]
 #[ignore = "needs UPSTREAM_CONTROLLER"]
@@ -50,6 +53,78 @@ fn a_binding_that_is_restored_with_its_checkpoint_gets_its_targets_registered() 
     world.create(&backup).admitted();
     until("the pod is a target again", || {
         moto.home().targets(&arn) == ["172.31.0.10"]
+    });
+}
+
+#[test]
+#[ignore = "needs UPSTREAM_CONTROLLER"]
+fn destroying_one_of_two_stacks_with_the_same_tags_leaves_the_others_targets_alone() {
+    const PODS: [&str; 2] = ["172.31.0.10", "172.31.0.20"];
+    let (blue, moto) = World::on_moto(controllers_crd(), REBINDING);
+    let aws = moto.home();
+    aws.load_tagging_api();
+    let cluster = Cluster::start();
+    cluster.install_crd(&controllers_crd().path());
+    let upstream = Upstream::real(&cluster, &moto.url, &aws.vpc());
+    let green = World::new(cluster, upstream, &moto.url).registered(REBINDING);
+    let manifest = opted_in(&by_tags("web", "app=web"));
+    let [blues, greens] =
+        [(&blue, "blue", PODS[0]), (&green, "green", PODS[1])].map(|(world, name, pod)| {
+            let arn = aws.add_tagged(name, &[("app", "web")]);
+            aws.add_load_balancer(name, &arn);
+            add_workload(world, pod);
+            world
+                .create(&merged(&manifest, json!({"spec": {"targetGroupARN": arn}})))
+                .admitted();
+            until("its pod is a target", || aws.targets(&arn) == [pod]);
+            arn
+        });
+    let uid = || blue.get(&manifest)["metadata"]["uid"].clone();
+    let first = uid();
+    let let_sweeps_pass = || {
+        let swept_at = || {
+            blue.server()
+                .metric("arnhook_last_sweep_timestamp_seconds", &[])
+        };
+        let before = swept_at();
+        until("more sweeps have run", || swept_at() >= before + 4.0);
+    };
+
+    let balancer = aws
+        .load_balancers()
+        .into_iter()
+        .find(|arn| arn.contains("/blue/"))
+        .unwrap();
+    aws.call(
+        "elasticloadbalancing",
+        "DeleteLoadBalancer",
+        &[("LoadBalancerArn", &balancer)],
+    );
+    aws.delete(&blues);
+    let note = wait_for_event(&blue, "web", "TargetGroupAmbiguous", &[PODS[1], REBIND_TO]);
+    let_sweeps_pass();
+    assert_eq!(
+        (uid(), aws.targets(&greens)),
+        (first.clone(), vec![PODS[1].to_owned()])
+    );
+
+    let slice = reference("discovery.k8s.io/v1", "EndpointSlice", "default", "web");
+    green.patch(&slice, json!({"endpoints": []})).admitted();
+    green
+        .patch(
+            &reference("v1", "Endpoints", "default", "web"),
+            json!({"subsets": []}),
+        )
+        .admitted();
+    wait_for_event(&blue, "web", "TargetGroupAmbiguous", &["is empty now"]);
+    let_sweeps_pass();
+    assert_eq!((uid(), aws.targets(&greens).len()), (first, 0));
+
+    green.delete_and_wait(&manifest);
+    blue.run_command_in(&note);
+    wait_for_rebind(&blue, &manifest, &greens);
+    until("the group has the other pod", || {
+        aws.targets(&greens) == [PODS[0]]
     });
 }
 

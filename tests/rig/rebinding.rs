@@ -14,7 +14,7 @@ use super::process::{free_port, run};
 use super::stand_in::TlsServer;
 use super::upstream::FINALIZER;
 use super::world::World;
-use super::{REBIND, arn_of, eventually, merged, send, until};
+use super::{CONTESTED, REBIND, arn_of, eventually, merged, send, until};
 
 pub const REBINDING: &[&str] = &["--rebind", "--watch-interval=200ms", "--aws-rate=200"];
 
@@ -209,4 +209,24 @@ pub fn age(world: &World, manifest: &Value) {
             .1
             .contains("too old")
     });
+}
+
+pub fn is_contested(world: &World, manifest: &Value) -> bool {
+    world
+        .find(manifest)
+        .is_some_and(|found| found["metadata"]["annotations"][CONTESTED].is_string())
+}
+
+/// Gives the Service `web` one endpoint, in place of any that it had.
+pub fn set_endpoint(world: &World, address: &str) {
+    let slice = json!({
+        "metadata": {"labels": {"kubernetes.io/service-name": "web"}},
+        "addressType": "IPv4", "endpoints": [{"addresses": [address]}],
+    });
+    let slice = merged(
+        &reference("discovery.k8s.io/v1", "EndpointSlice", "default", "web"),
+        slice,
+    );
+    world.delete(&slice);
+    world.create(&slice).admitted();
 }

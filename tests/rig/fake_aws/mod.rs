@@ -151,6 +151,14 @@ impl FakeAws {
         self.state().add_group(account, name, tags)
     }
 
+    /// Makes a group that no call sees before `change` is made.
+    pub fn add_with(&self, name: &str, change: impl FnOnce(&mut Group)) -> String {
+        let mut state = self.state();
+        let arn = state.add_group(ACCOUNT, name, &[]);
+        change(state.groups.last_mut().unwrap());
+        arn
+    }
+
     /// Makes a group that a load balancer forwards to.
     pub fn add_in_service(&self, name: &str, tags: &[(&str, &str)]) -> String {
         let arn = self.add(name, tags);

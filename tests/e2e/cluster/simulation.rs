@@ -1,4 +1,4 @@
-//! Replacements, user edits, AWS faults and leader changes, interleaved from a seed.
+//! Replacements, a second cluster's groups, user edits, AWS faults and leader changes, interleaved from a seed.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -8,14 +8,17 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::Arnhook;
-use crate::rig::fake_aws::{FakeAws, Fault};
+use crate::rig::fake_aws::{FakeAws, Fault, Target};
 use crate::rig::rebinding::*;
 use crate::rig::upstream::FINALIZER;
 use crate::rig::world::World;
-use crate::rig::{arn_of, by_tags};
+use crate::rig::{arn_of, by_tags, until};
 
 const APPS: usize = 3;
-const STEPS: usize = 60;
+const STEPS: usize = 80;
+const OWN_POD: &str = "10.0.0.1";
+/// The start of the name of each of the second cluster's groups.
+const THEIRS: &str = "theirs";
 const ALL: &str = "/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings";
 
 /// One binding, with what Terraform and its user have done to it.
@@ -26,16 +29,26 @@ struct App {
     lingering: Vec<String>,
     /// An idle group that has the tags in place of `live`.
     decoy: Option<String>,
+    /// The second cluster's group, which is in service and has the same tags.
+    theirs: Option<String>,
     port: u16,
     label: Value,
+}
+
+/// One of the objects that have stood under a binding's name.
+struct Incarnation {
+    uid: Value,
+    group: String,
+    /// It was made between these two.
+    last_missed: Instant,
+    first_seen: Instant,
 }
 
 #[derive(Default)]
 struct History {
     /// By a group's name, when it entered service, left it, entered it again, and so on.
     listener_moves: HashMap<String, Vec<Instant>>,
-    /// Each object that has stood under a binding's name: its UID, its group, and when it was first seen.
-    incarnations: HashMap<String, Vec<(Value, String, Instant)>>,
+    incarnations: HashMap<String, Vec<Incarnation>>,
 }
 
 struct Simulation<'a> {
@@ -57,7 +70,59 @@ impl Simulation<'_> {
         self.groups_made += 1;
         let name = format!("{app}-{}", self.groups_made);
         self.aws.add(&name, &[("app", app)]);
+        if self.random.bool() {
+            self.prefill(&name);
+        }
         name
+    }
+
+    fn prefill(&self, group: &str) {
+        self.aws.change(group, |group| {
+            group.targets = vec![Target::healthy(OWN_POD)]
+        });
+    }
+
+    /// The second cluster's stack comes. Later ours is destroyed and made anew, and theirs may scale to zero and go.
+    fn step_of_second_cluster(&mut self, app: &mut App) {
+        let Some(theirs) = app.theirs.take() else {
+            self.groups_made += 1;
+            let name = format!("{THEIRS}-{}", self.groups_made);
+            self.aws.add_with(&name, |group| {
+                group.tags = [("app".into(), app.name.clone())].into();
+                group.targets = vec![Target::healthy("10.9.9.9")];
+                group.in_service = true;
+            });
+            app.theirs = Some(name);
+            return;
+        };
+        self.end_decoy(app);
+        self.aws.set_fault(None);
+        self.move_listener(app, String::new());
+        app.lingering
+            .drain(..)
+            .for_each(|old| self.aws.delete(&old));
+        // Until a watcher has seen their targets, nothing can tell their empty group from a new one of ours.
+        until("a watcher has seen their targets", || {
+            let found = self.world.find(&app.manifest());
+            let record_says = |record: &Value| {
+                record.to_string().contains("contested") && record.to_string().contains(&app.name)
+            };
+            is_contested(self.world, &app.manifest())
+                || records(self.world).iter().any(record_says)
+                || found.is_some_and(|found| arn_of(&found).contains(THEIRS))
+        });
+        self.aws.change(&theirs, |group| group.targets.clear());
+        self.pause();
+        self.aws.delete(&theirs);
+        let new = self.add_group(&app.name);
+        self.prefill(&new);
+        self.move_listener(app, new);
+        app.lingering.clear();
+    }
+
+    /// Not a wait for anything: it sets how far the watcher gets between two steps.
+    fn pause(&mut self) {
+        std::thread::sleep(Duration::from_millis(self.random.u64(0..400)));
     }
 
     fn move_listener(&self, app: &mut App, to: String) {
@@ -83,7 +148,8 @@ impl Simulation<'_> {
     }
 
     fn step(&mut self, app: &mut App) {
-        match self.random.u8(0..10) {
+        match self.random.u8(0..13) {
+            10..=11 => self.step_of_second_cluster(app),
             0..=2 => {
                 self.end_decoy(app);
                 let new = self.add_group(&app.name);
@@ -99,7 +165,7 @@ impl Simulation<'_> {
                 let old = app.lingering.remove(0);
                 self.move_listener(app, old);
             }
-            4 if app.decoy.is_none() => {
+            4 | 12 if app.decoy.is_none() => {
                 app.lingering
                     .drain(..)
                     .for_each(|old| self.aws.delete(&old));
@@ -130,12 +196,19 @@ impl Simulation<'_> {
 }
 
 /// Adds and removes upstream's finalizer, and notes each new object.
-fn play_upstream(world: &World, history: &Mutex<History>, seed: u64, stopped: &AtomicBool) {
+fn play_upstream(
+    world: &World,
+    history: &Mutex<History>,
+    mut last_listed: Instant,
+    seed: u64,
+    stopped: &AtomicBool,
+) {
     let (mut random, give_up) = (
         fastrand::Rng::with_seed(seed),
         Instant::now() + Duration::from_secs(300),
     );
     while !stopped.load(SeqCst) && Instant::now() < give_up {
+        let last_missed = std::mem::replace(&mut last_listed, Instant::now());
         for binding in world.list(ALL) {
             let metadata = &binding["metadata"];
             let mut history = history.lock().unwrap();
@@ -143,12 +216,13 @@ fn play_upstream(world: &World, history: &Mutex<History>, seed: u64, stopped: &A
                 .incarnations
                 .entry(metadata["name"].as_str().unwrap().into())
                 .or_default();
-            if seen.last().is_none_or(|(uid, ..)| *uid != metadata["uid"]) {
-                seen.push((
-                    metadata["uid"].clone(),
-                    arn_of(&binding).split('/').nth(1).unwrap().into(),
-                    Instant::now(),
-                ));
+            if seen.last().is_none_or(|last| last.uid != metadata["uid"]) {
+                seen.push(Incarnation {
+                    uid: metadata["uid"].clone(),
+                    group: arn_of(&binding).split('/').nth(1).unwrap().into(),
+                    last_missed,
+                    first_seen: Instant::now(),
+                });
             }
             drop(history);
             let finalizers = match (
@@ -168,34 +242,48 @@ fn play_upstream(world: &World, history: &Mutex<History>, seed: u64, stopped: &A
     }
 }
 
-/// No object gave way to one on a group that was idle all its life, while its own was in service all that time.
-fn assert_no_live_group_was_left_for_an_idle_one(history: &History) {
-    for pair in history
-        .incarnations
-        .values()
-        .flat_map(|seen| seen.windows(2))
-    {
-        let ((_, from, began), (_, to, ended)) = (&pair[0], &pair[1]);
-        // An object is seen a little after it is made.
-        let life = (*began - Duration::from_secs(1), *ended);
-        let moves = |group: &str| {
-            history
-                .listener_moves
-                .get(group)
-                .cloned()
-                .unwrap_or_default()
-        };
+/// Each move onto the second cluster's group, and each off a group that was in service for all of the object's life
+/// to one that never was in that time.
+fn wrong_moves(history: &History) -> Vec<String> {
+    let is_wrong = |from: &Incarnation, to: &Incarnation| {
         let served = |group: &str| {
-            let [before, by_end] =
-                [life.0, life.1].map(|time| moves(group).iter().filter(|at| **at < time).count());
+            let moves = history.listener_moves.get(group).into_iter().flatten();
+            let [before, by_end] = [from.last_missed, to.first_seen]
+                .map(|time| moves.clone().filter(|at| **at < time).count());
             (before == by_end).then_some(before % 2 == 1)
         };
-        assert_ne!(
-            (served(from), served(to)),
-            (Some(true), Some(false)),
-            "{from} was left for {to}"
-        );
-    }
+        to.group.starts_with(THEIRS)
+            || (served(&from.group), served(&to.group)) == (Some(true), Some(false))
+    };
+    let moves = history
+        .incarnations
+        .values()
+        .flat_map(|seen| seen.windows(2));
+    moves
+        .filter(|pair| is_wrong(&pair[0], &pair[1]))
+        .map(|pair| format!("{} to {}", pair[0].group, pair[1].group))
+        .collect()
+}
+
+#[test]
+fn a_live_group_that_is_left_for_an_idle_one_is_noticed_however_soon_after_the_last_rebind() {
+    let start = Instant::now();
+    let at = |millis: u64| start + Duration::from_millis(millis);
+    let incarnation = |group: &str, millis: u64| Incarnation {
+        uid: Value::Null,
+        group: group.into(),
+        last_missed: at(millis),
+        first_seen: at(millis + 30),
+    };
+    let history = History {
+        listener_moves: [("live".into(), vec![at(0)])].into(),
+        incarnations: [(
+            "web".into(),
+            vec![incarnation("live", 100), incarnation("idle", 200)],
+        )]
+        .into(),
+    };
+    assert_eq!(wrong_moves(&history), ["live to idle"]);
 }
 
 fn simulate(seed: u64) {
@@ -229,18 +317,21 @@ fn simulate(seed: u64) {
                 live: String::new(),
                 lingering: vec![],
                 decoy: None,
+                theirs: None,
                 port: 80,
                 label: Value::Null,
             };
             simulation.move_listener(&mut app, first);
             app.lingering.clear();
-            world.create(&app.manifest()).admitted();
             app
         })
         .collect();
+    set_endpoint(&world, OWN_POD);
+    let began = Instant::now();
+    world.create_all(apps.iter().map(App::manifest));
 
     std::thread::scope(|scope| {
-        scope.spawn(|| play_upstream(&world, &history, seed, &stopped));
+        scope.spawn(|| play_upstream(&world, &history, began, seed, &stopped));
         let _stop = crate::rig::load::Stop(&stopped);
         let mut leader = start_watcher(&world, &world.url);
         for _ in 0..STEPS {
@@ -260,11 +351,15 @@ fn simulate(seed: u64) {
                     simulation.step(&mut apps[app]);
                 }
             }
-            // Not a wait for anything: it sets how far the watcher gets between two steps.
-            std::thread::sleep(Duration::from_millis(simulation.random.u64(0..400)));
+            simulation.pause();
         }
         aws.set_fault(None);
-        apps.iter_mut().for_each(|app| simulation.end_decoy(app));
+        for app in &mut apps {
+            simulation.end_decoy(app);
+            app.theirs.iter().for_each(|theirs| aws.delete(theirs));
+            // A binding that is still contested takes no empty group.
+            simulation.prefill(&app.live);
+        }
         for app in &apps {
             let stored = wait_for_rebind(&world, &app.manifest(), &aws.arn(&app.live));
             assert_eq!(
@@ -283,7 +378,7 @@ fn simulate(seed: u64) {
         history.incarnations.values().map(Vec::len).sum::<usize>() > APPS,
         "seed {seed} rebinds nothing"
     );
-    assert_no_live_group_was_left_for_an_idle_one(&history);
+    assert_eq!(wrong_moves(&history), [""; 0], "seed {seed}");
 }
 
 /// `SIMULATION_SEEDS=1,2,3` tries others.

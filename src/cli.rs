@@ -13,6 +13,7 @@ use crate::logging::LogFormat;
 use crate::resources::load_balancer::LoadBalancerId;
 use crate::resources::target_group::GroupArn;
 use crate::resources::{Role, TagSelector};
+use crate::server::callers::Caller;
 use crate::watch;
 
 /// Fills in target groups, certificates and security groups, so that charts hold no AWS identifier.
@@ -96,6 +97,14 @@ pub struct ServeArgs {
         value_name = "ADDRESS"
     )]
     pub admin_listen: SocketAddr,
+    /// Who is answered besides loopback: CIDRs, and api-server for its addresses [default: anyone]
+    #[arg(
+        long,
+        env = "ARNHOOK_CALLERS",
+        value_delimiter = ',',
+        value_name = "LIST"
+    )]
+    pub callers: Vec<Caller>,
     /// Policy that says which namespaces may bind which groups; reloaded when it changes
     #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
     pub policy: Option<PathBuf>,

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
 use kube::config::KubeConfigOptions;
 use kube::core::PartialObjectMeta;
@@ -147,6 +148,21 @@ pub async fn has_bindings(client: &Client, binding_api: BindingApi) -> Result<bo
             .iter()
             .any(|resource| resource.name == PLURAL)),
     }
+}
+
+/// The addresses in a Service's EndpointSlices, ready or not.
+pub async fn endpoint_addresses(
+    client: &Client,
+    namespace: &str,
+    service: &str,
+) -> Result<Vec<String>, ClusterError> {
+    let api: Api<EndpointSlice> = Api::namespaced(client.clone(), namespace);
+    let only = ListParams::default().labels(&format!("kubernetes.io/service-name={service}"));
+    let endpoints = call(api.list(&only))
+        .await?
+        .into_iter()
+        .flat_map(|slice| slice.endpoints);
+    Ok(endpoints.flat_map(|endpoint| endpoint.addresses).collect())
 }
 
 /// The entry that resolves names. Its name is the same in every installation.

@@ -37,6 +37,8 @@ pub struct Metrics {
     in_flight: Gauge,
     denials: Family<Labels<1>, Counter>,
     refused_requests: Family<Labels<1>, Counter>,
+    callers_refused: Counter,
+    ready: Gauge,
     log_lines_dropped: Counter,
     aws_calls: Family<Labels<2>, Counter>,
     policy_verdicts: Family<Labels<1>, Counter>,
@@ -91,6 +93,18 @@ impl Default for Metrics {
                 "refused_requests",
                 "Requests and connections refused before a review",
                 Family::default(),
+            ),
+            callers_refused: add(
+                r,
+                "callers_refused",
+                "Requests from addresses that --callers does not allow",
+                Counter::default(),
+            ),
+            ready: add(
+                r,
+                "ready",
+                "1 while this replica's /readyz passes",
+                Gauge::default(),
             ),
             log_lines_dropped: add(
                 r,
@@ -198,6 +212,14 @@ impl Metrics {
         self.refused_requests
             .get_or_create(&[("reason", reason)])
             .inc();
+    }
+
+    pub fn caller_refused(&self) {
+        self.callers_refused.inc();
+    }
+
+    pub fn ready(&self, is_ready: bool) {
+        self.ready.set(is_ready.into());
     }
 
     pub fn log_lines_dropped(&self, total: usize) {

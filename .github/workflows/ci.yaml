@@ -17,4 +17,6 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends prometheus
+      # One test needs a network namespace of its own.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

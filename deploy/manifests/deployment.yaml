@@ -62,6 +62,7 @@ spec:
             - serve
             - --listen=0.0.0.0:8443
             - --admin-listen=0.0.0.0:8080
+            - "--callers=api-server"
             - --log-format=json
             - --aws-rate=2.5
             - --aws-burst=15

@@ -1,6 +1,7 @@
 # Generated from deploy/helm/arnhook by make generate. Change the chart, not this file.
 resources:
   - namespace.yaml
+  - callers-rbac.yaml
   - deployment.yaml
   - disruption-budget.yaml
   - mutating-webhook.yaml

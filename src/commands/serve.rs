@@ -15,6 +15,7 @@ use crate::cli::ServeArgs;
 use crate::metrics::Metrics;
 use crate::policy::{CurrentPolicy, Policy};
 use crate::reload::{self, FlagFile};
+use crate::server::callers::{Caller, Callers};
 use crate::server::connections::Server;
 use crate::server::{self, Webhook};
 use crate::sync::lock;
@@ -39,6 +40,7 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
 
     let mut cert_manager: JoinSet<()> = JoinSet::new();
     let cert = serving_cert(&args, &metrics, &mut cert_manager).await?;
+    let callers = follow_callers(args.callers.clone()).await?;
     let watcher = if let Some(settings) = args.watch.settings() {
         let client = cluster::connect(None).await?;
         let namespace = own_namespace(&args, &client);
@@ -71,9 +73,10 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
         "serving"
     );
 
-    let server = |router, tls, draining| Server {
+    let server = |router, tls, callers, draining| Server {
         router,
         tls,
+        callers,
         metrics: metrics.clone(),
         stopping: stopping.clone(),
         draining,
@@ -82,9 +85,11 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
         metrics.clone(),
         log.dropped_lines.clone(),
         cert.clone(),
+        callers.clone(),
         stopping.clone(),
     );
-    tokio::spawn(server(admin, None, CancellationToken::new()).run(admin_listener));
+    let anyone = Arc::new(Callers::new(Vec::new()));
+    tokio::spawn(server(admin, None, anyone, CancellationToken::new()).run(admin_listener));
     let webhook = Webhook {
         aws: aws.clone(),
         metrics: metrics.clone(),
@@ -100,6 +105,7 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
         server(
             server::router(webhook),
             Some(cert.acceptor()?),
+            callers,
             draining.clone(),
         )
         .run(listener),
@@ -124,6 +130,19 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
     draining.cancel();
     while draining_tasks.join_next().await.is_some() {}
     Ok(Exit::Passed)
+}
+
+async fn follow_callers(allowed: Vec<Caller>) -> Result<Arc<Callers>, Error> {
+    let callers = Arc::new(Callers::new(allowed));
+    if callers.names_api_server() {
+        let (client, callers) = (cluster::connect(None).await?, callers.clone());
+        tokio::spawn(async move {
+            callers
+                .follow(|| cluster::endpoint_addresses(&client, "default", "kubernetes"))
+                .await
+        });
+    }
+    Ok(callers)
 }
 
 async fn follow_policy(

@@ -8,6 +8,7 @@ use axum::routing::get;
 use tokio_util::sync::CancellationToken;
 use tracing_appender::non_blocking::ErrorCounter;
 
+use super::callers::Callers;
 use crate::metrics::{self, Metrics};
 use crate::tls::ServingCert;
 
@@ -16,17 +17,22 @@ pub fn router(
     metrics: Arc<Metrics>,
     dropped_lines: ErrorCounter,
     cert: Arc<ServingCert>,
+    callers: Arc<Callers>,
     stopping: CancellationToken,
 ) -> Router {
-    let ready = async move || match cert.readiness() {
-        _ if stopping.is_cancelled() => (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "shutting down\n".to_owned(),
-        ),
+    let readiness = move || {
+        if stopping.is_cancelled() {
+            return Err("shutting down");
+        }
+        cert.readiness().and(callers.readiness())
+    };
+    let probed = readiness.clone();
+    let ready = async move || match probed() {
         Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
         Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
     };
     let scrape = async move || {
+        metrics.ready(readiness().is_ok());
         metrics.log_lines_dropped(dropped_lines.dropped_lines());
         let text = metrics
             .encode()

@@ -1,24 +1,29 @@
 //! Accepting connections, holding them to the limits, and draining them.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::{HeaderValue, Request, Version, header};
+use axum::http::{HeaderValue, Request, StatusCode, Version, header};
+use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::callers::Callers;
 use super::limits::{self, DRAIN_TIMEOUT, FIRST_HEADERS_TIMEOUT, HANDSHAKE_TIMEOUT, IDLE_TIMEOUT};
 use crate::metrics::Metrics;
 use crate::sync::lock;
@@ -26,6 +31,7 @@ use crate::sync::lock;
 pub struct Server {
     pub router: Router,
     pub tls: Option<TlsAcceptor>,
+    pub callers: Arc<Callers>,
     pub metrics: Arc<Metrics>,
     /// From here on, clients are asked not to reuse their connections.
     pub stopping: CancellationToken,
@@ -34,6 +40,7 @@ pub struct Server {
 }
 
 pub struct Connection {
+    caller: IpAddr,
     activity: Mutex<Activity>,
     evicted: CancellationToken,
 }
@@ -62,17 +69,18 @@ impl Connection {
 
     async fn gone_quiet(&self) {
         loop {
-            let activity = *lock(&self.activity);
-            let limit = activity.at
-                + if activity.has_sent_request {
-                    IDLE_TIMEOUT
-                } else {
-                    FIRST_HEADERS_TIMEOUT
-                };
+            let limit = lock(&self.activity).at + IDLE_TIMEOUT;
             if Instant::now() >= limit {
                 return;
             }
             sleep_until(limit).await;
+        }
+    }
+
+    async fn first_headers_overdue(&self) {
+        sleep(FIRST_HEADERS_TIMEOUT).await;
+        if lock(&self.activity).has_sent_request {
+            std::future::pending::<()>().await;
         }
     }
 }
@@ -96,21 +104,25 @@ impl Server {
         let (server, tasks) = (Arc::new(self), TaskTracker::new());
         let mut open: Vec<Weak<Connection>> = Vec::new();
         while let Some(accepted) = server.draining.run_until_cancelled(listener.accept()).await {
-            let Ok((stream, _)) = accepted else {
+            let Ok((stream, peer)) = accepted else {
                 // Out of file descriptors, most likely; trying again at once would spin.
                 sleep(Duration::from_millis(50)).await;
                 continue;
             };
-            if !make_room(&mut open, capacity) {
+            // On an IPv6 socket, an IPv4 caller has a mapped address.
+            let (caller, connected) = (peer.ip().to_canonical(), Instant::now());
+            server.callers.note_connection(caller);
+            if !make_room(&mut open, capacity, &server.callers, caller) {
                 server.metrics.refused_request("connections");
                 continue;
             }
             let activity = Activity {
-                at: Instant::now(),
+                at: connected,
                 has_sent_request: false,
                 reviews_under_way: 0,
             };
             let connection = Arc::new(Connection {
+                caller,
                 activity: Mutex::new(activity),
                 evicted: CancellationToken::new(),
             });
@@ -118,7 +130,7 @@ impl Server {
             let server = server.clone();
             tasks.spawn(async move {
                 tokio::select! {
-                    () = server.serve(stream, &connection) => {}
+                    () = server.serve(stream, &connection, connected) => {}
                     () = connection.gone_quiet() => {}
                     () = connection.evicted.cancelled() => {}
                 }
@@ -134,16 +146,40 @@ impl Server {
         }
     }
 
-    async fn serve(&self, stream: TcpStream, connection: &Arc<Connection>) {
+    async fn serve(&self, stream: TcpStream, connection: &Arc<Connection>, connected: Instant) {
         // Without it a small answer can wait 40 ms for an acknowledgement. It only fails on a dead socket.
         drop(stream.set_nodelay(true));
         let Some(tls) = &self.tls else {
             return self.speak_http(stream, connection).await;
         };
-        match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-            Ok(Ok(stream)) => self.speak_http(stream, connection).await,
-            _ => self.metrics.refused_request("handshake"),
+        // Before the handshake, so that a stranger who waits holds only a socket.
+        self.callers.catch_up(connection.caller, connected).await;
+        let Ok(Ok(mut stream)) = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await else {
+            return self.metrics.refused_request("handshake");
+        };
+        // Go's client pools a connection that it turned out not to need, and would not replay a POST if we closed it.
+        if self.callers.allows(connection.caller)
+            && self
+                .draining
+                .run_until_cancelled(stream.fill_buf())
+                .await
+                .is_none()
+        {
+            return;
         }
+        self.speak_http(stream, connection).await;
+    }
+
+    /// The API server shows this text to whoever deploys.
+    fn refuse(&self, caller: IpAddr) -> Response {
+        self.metrics.caller_refused();
+        let text = format!(
+            "arnhook answers only the API server, and does not know this caller's address, {caller}. If the API server's \
+             calls arrive from there, add {}, or the range that they come from, to the chart's value webhook.callers \
+             (--callers).\n",
+            ipnet::IpNet::from(caller)
+        );
+        (StatusCode::FORBIDDEN, text).into_response()
     }
 
     async fn speak_http(
@@ -155,11 +191,20 @@ impl Server {
         let service = service_fn(|mut request: Request<Incoming>| {
             connection.note_request();
             request.extensions_mut().insert(connection.clone());
+            let is_allowed = self.callers.allows(connection.caller);
             // Closing an idle HTTP/1.1 connection races with its next request; asking the client to does not.
-            let is_last = self.stopping.is_cancelled() && request.version() < Version::HTTP_2;
-            let response = router.call(request);
+            let is_last = (self.stopping.is_cancelled() || !is_allowed)
+                && request.version() < Version::HTTP_2;
+            let answer = if is_allowed {
+                Ok(router.call(request))
+            } else {
+                Err(self.refuse(connection.caller))
+            };
             async move {
-                let mut response = response.await?;
+                let mut response = match answer {
+                    Ok(response) => response.await?,
+                    Err(refusal) => refusal,
+                };
                 if is_last {
                     response
                         .headers_mut()
@@ -175,36 +220,57 @@ impl Server {
             .max_concurrent_streams(limits::MAX_STREAMS_PER_CONNECTION)
             .max_header_list_size(limits::MAX_HEADER_BYTES.into());
         let mut serving = pin!(http.serve_connection(TokioIo::new(stream), service));
-        // An error here is the client's own, and it has been told or is gone.
-        if self
-            .draining
-            .run_until_cancelled(serving.as_mut())
-            .await
-            .is_none()
-        {
-            serving.as_mut().graceful_shutdown();
-            drop(serving.await);
+        tokio::select! {
+            // An error here is the client's own, and it has been told or is gone.
+            _ = serving.as_mut() => {}
+            () = connection.first_headers_overdue() => {}
+            () = self.draining.cancelled() => {
+                serving.as_mut().graceful_shutdown();
+                drop(serving.await);
+            }
         }
     }
 }
 
-/// At capacity, closes the connection that has been quiet longest, so idle and slow ones cannot
-/// keep out a real one. Fails only if every connection has a review under way.
-fn make_room(open: &mut Vec<Weak<Connection>>, capacity: usize) -> bool {
+/// At capacity, closes a connection, so that idle and slow ones cannot keep out a real one. A stranger's goes first,
+/// and a stranger never takes an allowed caller's place. Among strangers, the one with the most connections gives way,
+/// as another may be a new API server. Otherwise the one that has been quiet longest does.
+fn make_room(
+    open: &mut Vec<Weak<Connection>>,
+    capacity: usize,
+    callers: &Callers,
+    newcomer: IpAddr,
+) -> bool {
     if open.len() >= capacity {
         open.retain(|connection| connection.strong_count() > 0);
     }
     if open.len() < capacity {
         return true;
     }
-    let quiet_since = |(index, connection): (usize, &Weak<Connection>)| {
-        let activity = *lock(&connection.upgrade()?.activity);
-        (activity.reviews_under_way == 0).then_some((activity.at, index))
+    let mut by_stranger: HashMap<IpAddr, usize> = HashMap::new();
+    for connection in open
+        .iter()
+        .filter_map(Weak::upgrade)
+        .filter(|connection| !callers.allows(connection.caller))
+    {
+        *by_stranger.entry(connection.caller).or_default() += 1;
+    }
+    if by_stranger.is_empty() && !callers.allows(newcomer) {
+        return false;
+    }
+    let rank = |(index, connection): (usize, &Weak<Connection>)| {
+        let connection = connection.upgrade()?;
+        let activity = *lock(&connection.activity);
+        (activity.reviews_under_way == 0).then_some((
+            Reverse(by_stranger.get(&connection.caller)),
+            activity.at,
+            index,
+        ))
     };
-    let Some((_, quietest)) = open.iter().enumerate().filter_map(quiet_since).min() else {
+    let Some((.., first_to_go)) = open.iter().enumerate().filter_map(rank).min() else {
         return false;
     };
-    if let Some(connection) = open.swap_remove(quietest).upgrade() {
+    if let Some(connection) = open.swap_remove(first_to_go).upgrade() {
         connection.evicted.cancel();
     }
     true

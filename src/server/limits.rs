@@ -16,6 +16,7 @@ pub const MAX_ADMIN_CONNECTIONS: usize = 64;
 pub const MAX_STREAMS_PER_CONNECTION: u32 = 250;
 
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+/// From their first byte, or for a stranger from the handshake.
 pub const FIRST_HEADERS_TIMEOUT: Duration = Duration::from_secs(10);
 pub const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than the API server keeps an idle connection (90 s): were we the one to close it, a review

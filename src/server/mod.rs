@@ -2,6 +2,7 @@
 
 pub mod admin;
 mod body;
+pub mod callers;
 pub mod connections;
 mod deadline;
 mod depth;

@@ -1,14 +1,12 @@
 //! Reading whose targets a group holds: from AWS, and from the cluster.
 
 use k8s_openapi::api::core::v1::Node;
-use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::api::ListParams;
 use kube::{Api, Client};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use crate::aws::TargetGroups;
-use crate::cluster::{self, ClusterError, call};
+use crate::cluster::{self, ClusterError};
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::occupancy::{Occupancy, OwnTargets};
 use crate::resources::target_group::{Group, GroupArn};
@@ -83,16 +81,10 @@ impl Inspector {
 }
 
 async fn addresses(client: &Client, binding: &Stored) -> Result<Vec<String>, ClusterError> {
-    let Some(service) = &binding.service else {
-        return Ok(Vec::new());
-    };
-    let api: Api<EndpointSlice> = Api::namespaced(client.clone(), &binding.namespace);
-    let only = ListParams::default().labels(&format!("kubernetes.io/service-name={service}"));
-    let endpoints = call(api.list(&only))
-        .await?
-        .into_iter()
-        .flat_map(|slice| slice.endpoints);
-    Ok(endpoints.flat_map(|endpoint| endpoint.addresses).collect())
+    match &binding.service {
+        Some(service) => cluster::endpoint_addresses(client, &binding.namespace, service).await,
+        None => Ok(Vec::new()),
+    }
 }
 
 /// A Node's provider ID is `aws:///ZONE/INSTANCE`.

@@ -49,6 +49,7 @@ fn main() {
         ("scale", webhook_alone::scale),
         ("lone", webhook_alone::lone_lookup),
         ("rate", webhook_alone::rate),
+        ("callers", webhook_alone::callers),
         ("million", webhook_alone::million),
         ("hostile", webhook_alone::hostile),
         ("check", check::limits),

@@ -265,6 +265,34 @@ pub fn rate() {
     );
 }
 
+/// The two take turns, so that they share whatever else the machine is doing.
+pub fn callers() {
+    let aws = aws();
+    let webhooks = [&[][..], &["--callers=127.0.0.2/32"]]
+        .map(|callers| Direct::start(&aws.url, &[ONE_REPLICA, callers].concat()));
+    let clients = webhooks.each_ref().map(|webhook| {
+        let client = https(&webhook.certs.ca).http1_only();
+        client
+            .local_address(Some([127, 0, 0, 2].into()))
+            .build()
+            .unwrap()
+    });
+    let (body, mut times) = (update(&webhooks[0]), [Vec::new(), Vec::new()]);
+    for turn in (0..40_000).map(|count| count % 2) {
+        let (request, began) = (
+            clients[turn].post(webhooks[turn].arnhook.url("/mutate")),
+            Instant::now(),
+        );
+        assert_eq!(crate::rig::send(request.body(body.clone())).unwrap().0, 200);
+        times[turn].push(began.elapsed());
+    }
+    let [without, with] = times.map(|times| percentile(times, 50));
+    report(
+        "an update without and with --callers, 20,000 of each in turn",
+        format!("{without:.3} and {with:.3} ms at p50"),
+    );
+}
+
 pub fn million() {
     let aws = aws();
     let webhook = Direct::start(&aws.url, ONE_REPLICA);

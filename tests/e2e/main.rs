@@ -27,6 +27,7 @@ mod standalone {
 mod cluster {
     mod admission;
     mod both_apis;
+    mod callers;
     mod certificates;
     mod chart;
     mod conditions;

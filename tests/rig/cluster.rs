@@ -49,13 +49,19 @@ pub struct Cluster {
     pub kubeconfig: PathBuf,
     /// Random, since every user of the machine can reach loopback.
     pub token: String,
-    apiserver: Process,
+    etcd_url: String,
+    api_servers: Vec<Process>,
     etcd: Process,
     pub certs: Certs,
 }
 
 impl Cluster {
     pub fn start() -> Self {
+        Self::start_as(None)
+    }
+
+    /// With an `address`, the API server lists that in the EndpointSlices of `default/kubernetes`.
+    pub fn start_as(address: Option<&str>) -> Self {
         let certs = Certs::new();
         let token = format!("{:032x}", fastrand::u128(..));
         std::fs::write(
@@ -87,14 +93,30 @@ impl Cluster {
         let mut etcd = Process::start("etcd", &mut etcd);
         etcd.wait_until(|| super::get(&format!("{store}/version")).is_ok());
 
-        let port = free_port().to_string();
+        let mut cluster = Self {
+            url: String::new(),
+            client: https(&certs.ca).build().unwrap(),
+            kubeconfig: PathBuf::new(),
+            token,
+            etcd_url: store,
+            api_servers: Vec::new(),
+            etcd,
+            certs,
+        };
+        cluster.add_api_server(address);
+        cluster
+    }
+
+    /// Later requests go to this one.
+    pub fn add_api_server(&mut self, address: Option<&str>) {
+        let (certs, port) = (&self.certs, free_port().to_string());
         let (cert, key) = (certs.path("tls.crt"), certs.path("tls.key"));
         let other = std::env::var_os("KUBE_APISERVER").map(PathBuf::from);
         let mut apiserver =
             clean_command(other.unwrap_or_else(|| tool("cluster", "kube-apiserver")));
         apiserver.args([
             "--etcd-servers",
-            &store,
+            &self.etcd_url,
             "--secure-port",
             &port,
             "--token-auth-file",
@@ -109,8 +131,11 @@ impl Cluster {
         ]);
         apiserver.args([
             "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
+            &format!("--advertise-address={}", address.unwrap_or("127.0.0.1")),
+            &format!(
+                "--endpoint-reconciler-type={}",
+                address.map_or("none", |_| "lease")
+            ),
         ]);
         apiserver.args([
             "--service-account-issuer=https://localhost",
@@ -121,31 +146,17 @@ impl Cluster {
             "--service-cluster-ip-range=127.99.0.0/24",
             "--disable-admission-plugins=ServiceAccount",
         ]);
-        let apiserver = Process::start("kube-apiserver", &mut apiserver);
+        let mut apiserver = Process::start("kube-apiserver", &mut apiserver);
 
-        let (url, client) = (
-            format!("https://127.0.0.1:{port}"),
-            https(&certs.ca).build().unwrap(),
-        );
-        let mut cluster = Self {
-            url,
-            client,
-            kubeconfig: PathBuf::new(),
-            token,
-            apiserver,
-            etcd,
-            certs,
-        };
-        cluster.kubeconfig = cluster.kubeconfig_for(&cluster.url, &cluster.token, "default");
-        let [ready, default] = ["/readyz", "/api/v1/namespaces/default"]
-            .map(|path| cluster.request(Method::GET, path));
+        self.url = format!("https://127.0.0.1:{port}");
+        self.kubeconfig = self.kubeconfig_for(&self.url, &self.token, "default");
+        let [ready, default] =
+            ["/readyz", "/api/v1/namespaces/default"].map(|path| self.request(Method::GET, path));
         let answers = |request: &reqwest::RequestBuilder| {
             matches!(send(request.try_clone().unwrap()), Ok((200, _)))
         };
-        cluster
-            .apiserver
-            .wait_until(|| answers(&ready) && answers(&default));
-        cluster
+        apiserver.wait_until(|| answers(&ready) && answers(&default));
+        self.api_servers.push(apiserver);
     }
 
     pub fn kubeconfig_for(&self, url: &str, token: &str, namespace: &str) -> PathBuf {

@@ -52,6 +52,9 @@ ipv6: false
 
 webhook:
   timeoutSeconds: 10
+  # Who is answered: CIDRs, and api-server for the addresses of the Service default/kubernetes. See
+  # docs/reference/callers.md if your network hides those from the pods.
+  callers: [api-server]
   # Objects in namespaces that this leaves out get neither lookups nor policy.
   namespaceSelector: {}
 

@@ -211,7 +211,12 @@ fn read_denial(error: &ClusterError, words: &str) -> Reply {
 
 fn read_failed_call(message: &str) -> Check {
     let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
-    let (cause, fix) = if says(&["x509", "tls:", "root certificates"]) {
+    let (cause, fix) = if says(&["webhook.callers"]) {
+        (
+            "the network hides the API server's address from the pods, as an overlay, a tunnel or a proxy does",
+            "add the range that its calls come from to the chart's webhook.callers; see docs/reference/callers.md",
+        )
+    } else if says(&["x509", "tls:", "root certificates"]) {
         (
             "untrusted certificate: the registration's caBundle does not match what arnhook serves",
             "with managed certificates, read arnhook's log for why it cannot publish its CA; otherwise fix \

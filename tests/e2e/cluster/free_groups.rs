@@ -124,6 +124,7 @@ fn with_the_charts_permissions_a_pod_or_a_node_of_this_cluster_makes_a_group_fre
             "can-i",
             "list",
             resource,
+            "--namespace=shop",
             "--as=system:serviceaccount:arnhook:arnhook",
         ];
         until("it is only granted for rebinding", || {

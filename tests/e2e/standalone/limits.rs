@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::rig::arnhook::{Direct, review};
 use crate::rig::fake_aws::FakeAws;
-use crate::rig::{NAME, assert_has, by_name, merged, send, until};
+use crate::rig::{NAME, RUNTIME, assert_has, by_name, merged, send, until};
 
 const MIB: usize = 1 << 20;
 
@@ -25,7 +25,7 @@ fn connect(webhook: &Direct) -> TcpStream {
 }
 
 /// A TLS connection on which `text` has been sent, and nothing more.
-fn begin(webhook: &Direct, text: &str) -> impl Read + use<> {
+fn begin(webhook: &Direct, text: &str) -> impl Read + Write + use<> {
     let mut roots = RootCertStore::empty();
     roots
         .add(CertificateDer::from_pem_slice(&webhook.certs.ca).unwrap())
@@ -39,6 +39,7 @@ fn begin(webhook: &Direct, text: &str) -> impl Read + use<> {
         .with_no_client_auth();
     let tls = ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
     let mut stream = StreamOwned::new(tls, connect(webhook));
+    stream.conn.complete_io(&mut stream.sock).unwrap();
     // The server may refuse before all is sent.
     drop(stream.write_all(text.as_bytes()));
     stream
@@ -114,9 +115,10 @@ fn the_largest_real_review_passes_and_what_is_larger_or_deeper_does_not() {
 }
 
 #[test]
-fn a_slow_handshake_head_or_body_is_cut_off() {
+fn a_slow_handshake_head_or_body_is_cut_off_but_a_spare_connection_stays() {
     let aws = FakeAws::start();
     let webhook = Direct::start(&aws.url, &[]);
+    let mut spare = begin(&webhook, "");
     let (handshake, headers, body) = (
         connect(&webhook),
         begin(&webhook, "POST /mutate HTTP/1.1\r\nHost"),
@@ -125,6 +127,8 @@ fn a_slow_handshake_head_or_body_is_cut_off() {
     assert_eq!(last_words(handshake), "");
     assert_has(&last_words(body), &["408", "did not arrive in time"]);
     assert_eq!(last_words(headers), "");
+    spare.write_all(head(0).as_bytes()).unwrap();
+    assert_has(&last_words(spare), &["400", "AdmissionReview"]);
 }
 
 #[test]
@@ -157,4 +161,25 @@ fn idle_connections_do_not_starve_a_real_one() {
             .metric("arnhook_refused_requests_total", &["connections"]),
         0.0
     );
+}
+
+#[test]
+fn refused_callers_do_not_take_an_allowed_callers_connection() {
+    rlimit::increase_nofile_limit(8192).unwrap();
+    let aws = FakeAws::start();
+    let webhook = Direct::start(&aws.url, &["--callers=127.0.0.8/30"]);
+    let mut quietest = begin(&webhook, "");
+    let connect_as_stranger = || {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 2], 0).into()).unwrap();
+        RUNTIME
+            .block_on(socket.connect(([127, 0, 0, 1], webhook.arnhook.port).into()))
+            .unwrap()
+    };
+    let _strangers: Vec<_> = std::iter::repeat_with(connect_as_stranger)
+        .take(1500)
+        .collect();
+    assert_has(&last_words(begin(&webhook, &head(0))), &["400"]);
+    quietest.write_all(head(0).as_bytes()).unwrap();
+    assert_has(&last_words(quietest), &["400"]);
 }

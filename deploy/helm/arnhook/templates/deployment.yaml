@@ -71,6 +71,7 @@ spec:
             - serve
             - --listen={{ $host }}:{{ .Values.port }}
             - --admin-listen={{ $host }}:{{ .Values.adminPort }}
+            - {{ printf "--callers=%s" (join "," .Values.webhook.callers) | quote }}
             - --log-format={{ .Values.logFormat }}
             - --aws-rate={{ divf .Values.aws.rate .Values.replicas }}
             - --aws-burst={{ .Values.aws.burst | default (max 1 (div 30 .Values.replicas)) | int }}

@@ -74,6 +74,9 @@ webhooks:
                   (key in now) != (key in was) || (key in now && now[key] != was[key]))
                 || ((!has(object.metadata.finalizers) || size(object.metadata.finalizers) == 0)
                   && (now != was || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}))))))
+          || ['arnhook.dev/rebind-to'].exists(key, key in (has(object.metadata.annotations) ? object.metadata.annotations : {})
+            && (request.operation == 'CREATE' || !(key in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}))
+              || object.metadata.annotations[key] != oldObject.metadata.annotations[key]))
           || (request.operation == 'CREATE' ? (has(object.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in object.metadata.annotations))
             : !has(oldObject.metadata.deletionTimestamp) && ((has(object.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in object.metadata.annotations))
               ? [(has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})].exists(was, [object.metadata.annotations].exists(now,
@@ -171,6 +174,9 @@ webhooks:
                   (key in now) != (key in was) || (key in now && now[key] != was[key]))
                 || ((!has(object.metadata.finalizers) || size(object.metadata.finalizers) == 0)
                   && (now != was || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}))))))
+          || ['arnhook.dev/rebind-to'].exists(key, key in (has(object.metadata.annotations) ? object.metadata.annotations : {})
+            && (request.operation == 'CREATE' || !(key in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}))
+              || object.metadata.annotations[key] != oldObject.metadata.annotations[key]))
           || (request.operation == 'CREATE' ? (has(object.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in object.metadata.annotations))
             : !has(oldObject.metadata.deletionTimestamp) && ((has(object.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in object.metadata.annotations))
               ? [(has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})].exists(was, [object.metadata.annotations].exists(now,

@@ -16,6 +16,9 @@ pub struct Retarget {
     /// The selector that the user changed to. Without it, a changed selector and moved tags look the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
+    /// The ARN that it meant then. The user has asked for no other group that it may come to mean.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
     /// Values of the manifest that upstream would refuse on the old binding.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub spec: BTreeMap<String, String>,

@@ -93,7 +93,14 @@ impl<'a> Inspection<'a> {
             _ if binding.is_shared => Self::None,
             // While the bound group matches too, only its targets make the other one the successor.
             Finding::Replaced(_) if matches_bound(seen) => Self::Successor,
-            Finding::Replaced(_) if is_rebound && !binding.is_retargeted => Self::Successor,
+            Finding::Replaced(new)
+                if binding.retargeted_to.as_ref() == Some(&new.successor.arn) =>
+            {
+                Self::None
+            }
+            Finding::Replaced(_) if rebinding && binding.eligibility.has_opted_in => {
+                Self::Successor
+            }
             Finding::Ambiguous(_) | Finding::Missing(_)
                 if is_rebound && !binding.is_contested && seen.match_count > 0 =>
             {
@@ -270,6 +277,10 @@ mod tests {
     #[test]
     fn targets_are_read_for_every_rebind_that_no_user_asked_for() {
         let opted_in = json!({TAGS: "app=web", REBIND: "true"});
+        let retarget = |name| {
+            json!({"to": "tags:app=web", "group": Group::example(name, &[]).arn.as_str()})
+                .to_string()
+        };
         let with = |key: &str, value: &str| json!({TAGS: "app=web", REBIND: "true", key: value});
         for (groups, annotations, is_shared, expected) in [
             ("old+", opted_in.clone(), false, "None"),
@@ -282,11 +293,18 @@ mod tests {
             ("old+ new+", opted_in.clone(), false, "Rivals"),
             ("new+ other+", opted_in.clone(), false, "Rivals"),
             ("old+ new+", with(CONTESTED, "true"), false, "None"),
+            ("new", with(RETARGET, &retarget("new")), false, "None"),
+            (
+                "new",
+                with(RETARGET, &retarget("gone-since")),
+                false,
+                "Successor",
+            ),
             (
                 "new",
                 with(RETARGET, r#"{"to":"tags:app=web"}"#),
                 false,
-                "None",
+                "Successor",
             ),
             ("new", opted_in.clone(), true, "None"),
             ("new", json!({TAGS: "app=web"}), false, "None"),

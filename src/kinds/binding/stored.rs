@@ -36,6 +36,8 @@ pub struct Stored {
     pub vpc_id: Option<String>,
     /// Whether the user changed the selector to mean another group than the bound one.
     pub is_retargeted: bool,
+    /// The group that the new selector meant then. Only that one need not be free.
+    pub retargeted_to: Option<GroupArn>,
     /// Whether the manifest has a value in `spec.targetGroupARN`, which may be a name.
     pub manifest_sets_arn: bool,
     /// The inferred fields that the manifest sets, with its values.
@@ -96,6 +98,11 @@ impl Stored {
             service: binding.service().map(str::to_owned),
             vpc_id: binding.inferred(Inferred::VpcId).map(str::to_owned),
             is_retargeted,
+            retargeted_to: retarget
+                .group
+                .as_deref()
+                .filter(|_| is_retargeted)
+                .and_then(GroupArn::parse),
             manifest_sets_arn,
             networking: networking::stored_reference(&binding).map(Arc::new),
             manifest_fields: Inferred::ALL

@@ -33,54 +33,56 @@ impl Steps {
         }
     }
 
-    /// Says why, and keeps at removing the request, so that it cannot fire later.
+    /// Keeps at removing the request, so that it cannot fire later, and says why.
     pub async fn refuse_request(&self, binding: &Stored, why: &str) {
-        let mut note = binding.rebind_request.as_deref().map(|asked| {
-            format!(
-                "Nothing was deleted, and the request {REBIND_TO}: {} is removed: {why}",
-                Quoted(asked)
-            )
-        });
-        while let Err(error) = self.remove_request(binding, &mut note).await {
-            let Stored {
-                namespace, name, ..
-            } = binding;
-            tracing::warn!(
-                namespace,
-                name,
-                error = error.to_string(),
-                "could not remove a refused request; trying again"
-            );
-            sleep(if error.code() == Some(409) {
-                SHORTEST_PAUSE
-            } else {
-                LONGEST_RETRY
-            })
-            .await;
+        let asked = Quoted(binding.rebind_request.as_deref().unwrap_or_default());
+        let tell = async |fate: &str| {
+            let note =
+                format!("Nothing was deleted, and the request {REBIND_TO}: {asked} {fate}: {why}");
+            self.metrics.rebind("failed");
+            self.events
+                .send(binding.into(), Reason::RebindFailed, &note)
+                .await
+        };
+        let mut has_warned = false;
+        loop {
+            match self.remove_request(binding).await {
+                Ok(true) => {
+                    tell("is removed").await;
+                    return;
+                }
+                Ok(false) => return,
+                Err(error) if error.code() == Some(409) => sleep(SHORTEST_PAUSE).await,
+                Err(error) => {
+                    let Stored {
+                        namespace, name, ..
+                    } = binding;
+                    tracing::warn!(
+                        namespace,
+                        name,
+                        error = error.to_string(),
+                        "could not remove a refused request; trying again"
+                    );
+                    has_warned = has_warned
+                        || tell("cannot be removed yet, so a replica that takes over may still carry it out. It is refused").await;
+                    sleep(LONGEST_RETRY).await;
+                }
+            }
         }
     }
 
-    /// One that its user has changed or taken back meanwhile is left alone.
-    async fn remove_request(
-        &self,
-        binding: &Stored,
-        note: &mut Option<String>,
-    ) -> Result<(), ClusterError> {
+    /// `false` if its user has changed it or taken it back meanwhile.
+    async fn remove_request(&self, binding: &Stored) -> Result<bool, ClusterError> {
         let api = cluster::bindings(&self.client, binding.binding_api, Some(&binding.namespace));
         let live = call(api.get_opt(&binding.name)).await?.filter(|live| {
             let live = Stored::read(binding.binding_api, live);
             (&live.uid, &live.rebind_request) == (&binding.uid, &binding.rebind_request)
                 && !live.is_being_deleted
         });
-        let Some(live) = live else { return Ok(()) };
-        if let Some(note) = note.take() {
-            self.metrics.rebind("failed");
-            self.events
-                .send(binding.into(), Reason::RebindFailed, &note)
-                .await;
-        }
+        let Some(live) = live else { return Ok(false) };
         self.annotate(binding, live.metadata.resource_version, REBIND_TO, None)
             .await
+            .map(|()| true)
     }
 
     /// Only on that very object, and only at `resource_version` if there is one.

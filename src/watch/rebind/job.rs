@@ -41,7 +41,7 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     /// `checks` is what the watcher has just found.
     pub fn new(steps: &'a Steps, mut record: Record, checks: Checks) -> Self {
-        record.held_own_targets |= checks.occupancy == Some(Occupancy::Own);
+        record.cleared |= checks.occupancy == Some(Occupancy::Own);
         Self {
             steps,
             record,
@@ -180,14 +180,19 @@ impl<'a> Job<'a> {
     }
 
     fn explain(&self, why: &RebindError) -> String {
-        let (RebindError::NotFree(obstacle), Some(NewGroup::Matches(group))) =
-            (why, &self.seen.checks.new_group)
-        else {
+        let Some(NewGroup::Matches(group)) = &self.seen.checks.new_group else {
             return why.to_string();
         };
-        if !self.steps.reporter.may_name(&self.record.binding(), group) {
-            return format!("the selector now means {HIDDEN_GROUP}");
+        let tells_of_group = matches!(
+            why,
+            RebindError::NotFree(_) | RebindError::Contradicted(_) | RebindError::NewNotInService
+        );
+        if tells_of_group && !self.steps.reporter.may_name(&self.record.binding(), group) {
+            return format!("it would move to {HIDDEN_GROUP}");
         }
+        let RebindError::NotFree(obstacle) = why else {
+            return why.to_string();
+        };
         let cause = format!(
             "the selector now means {}, which {obstacle}.",
             advice::whereabouts(group)

@@ -190,7 +190,7 @@ fn unless_free(
     refuse: impl Fn(RebindError) -> Step,
 ) -> Option<Step> {
     let binding = record.binding();
-    if !record.mandate.is_unasked() || record.held_own_targets || binding.is_shared {
+    if record.mandate == Mandate::Request || record.cleared || binding.is_shared {
         return None;
     }
     let Some(occupancy) = &checks.occupancy else {
@@ -231,7 +231,7 @@ mod tests {
                 "wants-instance" => {
                     record.replacement.data["spec"]["targetType"] = "instance".into()
                 }
-                "held-own" => record.held_own_targets = true,
+                "cleared" => record.cleared = true,
                 "contested" => record.contested = true,
                 "shared" => {
                     record.replacement.data["spec"]["multiClusterTargetGroup"] = true.into()
@@ -329,11 +329,11 @@ mod tests {
             ),
             ("contested", "End(Overtaken", "Retry(NotFree(Contested"),
             ("contested targets-own", "DryRun", "Create"),
-            ("held-own targets-unread", "DryRun", "Create"),
+            ("cleared targets-unread", "DryRun", "Create"),
             ("shared targets-unread", "DryRun", "Create"),
-            ("retarget targets-unread", "DryRun", "Create"),
+            ("retarget targets-unread", "ReadTargets", "ReadTargets"),
             (
-                "retarget held-own chosen-again targets-unread",
+                "retarget cleared chosen-again targets-unread",
                 "ReadTargets",
                 "ReadTargets",
             ),

@@ -197,6 +197,12 @@ impl Rebinder {
     ) {
         let mut ledger = lock(&self.ledger);
         match self.decide(&ledger, binding, replacement) {
+            // Its `TargetGroupReplaced` says all that the namespace may know.
+            Decision::Refuse(_) | Decision::Defer(_)
+                if !self
+                    .steps
+                    .reporter
+                    .may_name(binding, &replacement.successor) => {}
             Decision::Refuse(why) => {
                 self.tell(
                     binding,

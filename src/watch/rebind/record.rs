@@ -34,9 +34,9 @@ pub struct Record {
     new_arn: Option<String>,
     #[serde(default, skip_serializing_if = "Mandate::is_unasked")]
     pub mandate: Mandate,
-    /// The new group has held the binding's own targets, so it stays free.
+    /// The new group needs no more free check: it has held the binding's own targets, or a retarget chose it.
     #[serde(default, skip_serializing_if = "Not::not")]
-    pub held_own_targets: bool,
+    pub cleared: bool,
     /// A group that it was to move to has held only others' targets.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub contested: bool,
@@ -56,6 +56,10 @@ impl Record {
     pub fn of(old: &DynamicObject, new_arn: &GroupArn) -> Self {
         Self {
             new_arn: Some(new_arn.to_string()),
+            cleared: Stored::read(BindingApi::Upstream, old)
+                .retargeted_to
+                .as_ref()
+                == Some(new_arn),
             ..Self::without_group(old)
         }
     }
@@ -105,7 +109,7 @@ impl Record {
             old_arn,
             new_arn: None,
             mandate,
-            held_own_targets: false,
+            cleared: false,
             contested: false,
             vpc_id: binding.vpc_id,
             history_from: None,
@@ -141,7 +145,7 @@ impl Record {
     pub fn choose_again(&mut self, arn: &GroupArn) {
         self.new_arn = Some(arn.to_string());
         self.mandate = Mandate::Replacement;
-        self.held_own_targets = false;
+        self.cleared = false;
     }
 
     /// The old binding, as far as the record has it.

@@ -182,10 +182,10 @@ impl Job<'_> {
         let occupancy = inspector
             .occupancy(&groups, &binding, binding.bound.as_ref(), group)
             .await;
-        let noted = (self.record.held_own_targets, self.record.contested);
-        self.record.held_own_targets |= occupancy == Occupancy::Own;
+        let noted = (self.record.cleared, self.record.contested);
+        self.record.cleared |= occupancy == Occupancy::Own;
         self.record.contested |= matches!(occupancy, Occupancy::Others(_));
-        if noted != (self.record.held_own_targets, self.record.contested) {
+        if noted != (self.record.cleared, self.record.contested) {
             self.save().await;
         }
         self.seen.checks.occupancy = Some(occupancy);

@@ -210,3 +210,66 @@ fn a_binding_that_has_not_opted_in_is_told_to_see_whose_targets_the_group_holds(
     world.run_command_in(&note);
     assert_eq!(world.find(&stored), None);
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn a_retarget_waives_the_check_only_for_the_group_that_it_meant() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    aws.add_in_service("old", &[("app", "old")]);
+    let stored = world
+        .create(&opted_in(&by_tags("web", "app=old")))
+        .admitted();
+    aws.add("meant", WEB);
+    world
+        .replace(&opted_in(&by_tags("web", "app=web")))
+        .admitted();
+    aws.delete("meant");
+    add_holding(&aws, "theirs", "10.9.9.9");
+    wait_for_event(&world, "web", "TargetGroupAmbiguous", &["10.9.9.9"]);
+    stays(&aws, &world, &stored);
+
+    let asked = aws.add_with("asked", |group| {
+        group.tags = [("app".into(), "asked".into())].into();
+        group.targets = vec![Target::healthy("10.9.9.9")];
+        group.in_service = true;
+    });
+    world
+        .replace(&opted_in(&by_tags("web", "app=asked")))
+        .admitted();
+    wait_for_rebind(&world, &stored, &asked);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn no_event_names_a_group_that_policy_hides() {
+    let aws = FakeAws::start();
+    let (mut world, stored) = serving(&aws, &[]);
+    let policy = world.write(
+        "policy.yaml",
+        "rules: [{namespaces: [default], names: [old]}]",
+    );
+    aws.add_in_service("secret", WEB);
+    aws.change("old", |group| group.tags.clear());
+    world.start(&[REBINDING, &["--policy", policy.to_str().unwrap()]].concat());
+    wait_for_event(
+        &world,
+        "web",
+        "TargetGroupReplaced",
+        &["policy does not let"],
+    );
+    aws.change("secret", |group| {
+        group.targets = vec![Target::healthy("10.9.9.9")]
+    });
+    wait_for_event(
+        &world,
+        "web",
+        "TargetGroupAmbiguous",
+        &["policy does not let"],
+    );
+    stays(&aws, &world, &stored);
+    assert_lacks(
+        &json!(world.list("/api/v1/events")).to_string(),
+        &["secret", "10.9.9.9"],
+    );
+}

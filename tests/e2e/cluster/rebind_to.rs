@@ -169,3 +169,15 @@ fn check_warns_that_a_request_does_not_belong_in_a_chart() {
         &["does not belong in a chart"],
     );
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn a_request_cannot_be_left_for_later_while_arnhook_is_down() {
+    let aws = FakeAws::start();
+    let (mut world, stored) = serving(&aws, &[]);
+    world.stop();
+    assert_has(
+        &request(&world, &stored, &aws.add("other", WEB)).message,
+        &["failed calling webhook"],
+    );
+}

@@ -60,7 +60,15 @@ request.operation == 'CREATE' || (
             field in object.spec && (!(field in oldObject.spec) || object.spec[field] != oldObject.spec[field]))
         || ['iamRoleArnToAssume', 'assumeRoleExternalId'].exists(field, {{ include "cel.fieldChanged" . }})))))
 || {{ include "cel.wouldBeLost" . }}
+|| {{ include "cel.hasNewRequest" . }}
 || {{ include "cel.referenceNeedsUs" (list (include "cel.networkingKeys" .) "cel.networkingValue") }}
+{{- end }}
+
+{{- /* A rebind-to that a server without --rebind had no chance to drop would fire once rebinding is turned on. */}}
+{{- define "cel.hasNewRequest" -}}
+['arnhook.dev/rebind-to'].exists(key, key in {{ include "cel.annotations" "object" }}
+  && (request.operation == 'CREATE' || !(key in {{ include "cel.annotations" "oldObject" }})
+    || object.metadata.annotations[key] != oldObject.metadata.annotations[key]))
 {{- end }}
 
 {{- /* True for a change to a terminating binding that a rebind could not carry over to the new one. */}}

@@ -219,10 +219,19 @@ fn keep_until_rebound(
     let stored_selector = Selectors::parse(stored, false)
         .ok()
         .and_then(|given| given.primary());
-    let is_users_choice = stored_selector.as_ref() != Some(&lookup.selector)
-        || Retarget::of(stored).is_to(&lookup.selector);
+    let (is_changed, earlier) = (
+        stored_selector.as_ref() != Some(&lookup.selector),
+        Retarget::of(stored),
+    );
+    let is_users_choice = is_changed || earlier.is_to(&lookup.selector);
+    let asked_for = if is_changed {
+        Some(group.arn.to_string())
+    } else {
+        earlier.group
+    };
     let mut retarget = Retarget {
         to: is_users_choice.then(|| lookup.selector.to_string()),
+        group: asked_for.filter(|_| is_users_choice),
         ..Retarget::default()
     };
     // Upstream would refuse a change to these, so they wait for the new binding.

@@ -563,7 +563,9 @@ fn a_retarget_leaves_a_note_for_the_watcher_until_it_is_taken_back() {
         Some(&stored),
     )
     .2;
-    let expected = json!(r#"{"to":"tags:app=api","spec":{"targetType":"instance"}}"#);
+    let expected = json!(format!(
+        r#"{{"to":"tags:app=api","group":"{API}","spec":{{"targetType":"instance"}}}}"#
+    ));
     assert_eq!(waiting["metadata"]["annotations"][RETARGET], expected);
     assert_eq!(
         note(&by_tags("app=api", json!({})), Some(&waiting)),

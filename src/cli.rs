@@ -154,6 +154,9 @@ pub struct TlsArgs {
         value_name = "FILE"
     )]
     pub tls_key: Option<PathBuf>,
+    /// The CAs in PEM that sign it, to be kept in the caBundle of --registration
+    #[arg(long, env = "ARNHOOK_TLS_CA", requires_all = ["tls_cert", "registration"], value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
     /// Service that the API server calls, which a managed certificate names
     #[arg(
         long,
@@ -170,14 +173,9 @@ pub struct TlsArgs {
         value_name = "NAME"
     )]
     pub ca_secret: String,
-    /// Name of the mutating and the validating webhook configuration whose caBundle is kept right
-    #[arg(
-        long,
-        env = "ARNHOOK_REGISTRATION",
-        default_value = "00-arnhook",
-        value_name = "NAME"
-    )]
-    pub registration: String,
+    /// Name of the webhook configurations whose caBundle must trust this replica [default: 00-arnhook; none with --tls-cert]
+    #[arg(long, env = "ARNHOOK_REGISTRATION", value_name = "NAME")]
+    pub registration: Option<String>,
     /// Lifetime of a managed CA; it is replaced when a third is left
     #[arg(long, env = "ARNHOOK_CA_LIFETIME", default_value = "365d", value_name = "TIME", value_parser = period)]
     pub ca_lifetime: Duration,

@@ -50,21 +50,21 @@ pub fn unusable(files: &[FlagFile], cause: impl Display) -> FileError {
     }
 }
 
-async fn read_all<const N: usize>(files: &[FlagFile; N]) -> Result<[Vec<u8>; N], FileError> {
-    let mut contents = std::array::from_fn(|_| Vec::new());
-    for (content, file) in contents.iter_mut().zip(files) {
-        *content = file.read().await?;
+async fn read_all(files: &[FlagFile]) -> Result<Vec<Vec<u8>>, FileError> {
+    let mut contents = Vec::new();
+    for file in files {
+        contents.push(file.read().await?);
     }
     Ok(contents)
 }
 
 /// Applies the files now, and again after each change. A change that `apply` refuses is logged and
 /// counted under `label`, and what it last accepted stays in force.
-pub async fn follow<const N: usize, E: Display>(
+pub async fn follow<E: Display>(
     label: &'static str,
-    files: [FlagFile; N],
+    files: Vec<FlagFile>,
     metrics: Arc<Metrics>,
-    apply: impl Fn(&[Vec<u8>; N]) -> Result<(), E> + Send + 'static,
+    apply: impl Fn(&[Vec<u8>]) -> Result<(), E> + Send + 'static,
 ) -> Result<(), FileError> {
     let first = read_all(&files).await?;
     apply(&first).map_err(|cause| unusable(&files, cause))?;

@@ -67,9 +67,9 @@ spec:
             - --aws-rate=2.5
             - --aws-burst=15
             - --load-balancer-classes=service.k8s.aws/nlb,eks.amazonaws.com/nlb
+            - --registration=00-arnhook
             - --service=arnhook
             - --ca-secret=arnhook-ca
-            - --registration=00-arnhook
             - --watch
             - --watch-interval=30s
             - --lease=arnhook

@@ -19,7 +19,8 @@ use crate::server::callers::{Caller, Callers};
 use crate::server::connections::Server;
 use crate::server::{self, Webhook};
 use crate::sync::lock;
-use crate::tls::{ServingCert, managed};
+use crate::tls::brought::Brought;
+use crate::tls::{ServingCert, TlsError, keeper, managed};
 use crate::{cluster, kinds, logging, watch};
 
 pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
@@ -152,12 +153,12 @@ async fn follow_policy(
     let current = CurrentPolicy::default();
     if let Some(path) = path {
         let current = current.clone();
-        let apply = move |[bytes]: &[Vec<u8>; 1]| {
-            Policy::parse(bytes).map(|policy| *lock(&current) = Some(Arc::new(policy)))
+        let apply = move |contents: &[Vec<u8>]| {
+            Policy::parse(&contents.concat()).map(|policy| *lock(&current) = Some(Arc::new(policy)))
         };
         reload::follow(
             "policy",
-            [FlagFile {
+            vec![FlagFile {
                 flag: "--policy",
                 path,
             }],
@@ -177,30 +178,45 @@ async fn serving_cert(
     let (cert, tls) = (Arc::new(ServingCert::default()), &args.tls);
     if let (Some(chain), Some(key)) = (tls.tls_cert.clone(), tls.tls_key.clone()) {
         let files = [
-            FlagFile {
-                flag: "--tls-cert",
-                path: chain,
-            },
-            FlagFile {
-                flag: "--tls-key",
-                path: key,
-            },
+            ("--tls-cert", Some(chain)),
+            ("--tls-key", Some(key)),
+            ("--tls-ca", tls.tls_ca.clone()),
         ];
-        let (cert, gauges) = (cert.clone(), metrics.clone());
-        let apply = move |[chain, key]: &[Vec<u8>; 2]| cert.install(chain, key, &gauges).map(drop);
-        reload::follow("certificate", files, metrics.clone(), apply).await?;
+        let files = files
+            .into_iter()
+            .filter_map(|(flag, path)| Some(FlagFile { flag, path: path? }));
+        let (serving, gauges) = (cert.clone(), metrics.clone());
+        let apply = move |pems: &[Vec<u8>]| match pems {
+            [chain, key, ca @ ..] => {
+                serving.install_files(chain, key, ca.first().map(Vec::as_slice), &gauges)
+            }
+            _ => Err(TlsError::NoCertificate),
+        };
+        reload::follow("certificate", files.collect(), metrics.clone(), apply).await?;
+        if let Some(registration) = &tls.registration {
+            let client = cluster::connect(None).await?;
+            tasks.spawn(keeper::run(Brought::new(
+                &client,
+                registration,
+                cert.clone(),
+            )));
+        }
     } else {
         let client = cluster::connect(None).await.map_err(Error::NoCertificate)?;
         let settings = managed::Settings {
             namespace: own_namespace(args, &client),
             service: tls.service.clone(),
             secret: tls.ca_secret.clone(),
-            registration: tls.registration.clone(),
+            registration: tls
+                .registration
+                .as_deref()
+                .unwrap_or("00-arnhook")
+                .to_owned(),
             ca_lifetime: tls.ca_lifetime,
             cert_lifetime: tls.cert_lifetime,
         };
         let manager = managed::Manager::new(&client, settings, cert.clone(), metrics.clone());
-        tasks.spawn(manager.run());
+        tasks.spawn(keeper::run(manager));
     }
     Ok(cert)
 }

@@ -14,7 +14,7 @@ const BACKDATE: Duration = Duration::from_mins(10);
 /// A CA's certificate, without its key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CaCert {
-    der: Vec<u8>,
+    pub der: Vec<u8>,
     pub expires: SystemTime,
 }
 

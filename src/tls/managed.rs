@@ -3,23 +3,20 @@
 //! There is no leader. The Secret is the one truth, every write names the version it replaces, and a
 //! replica serves from a CA only after it has seen that CA in the registrations.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use futures::stream::{self, BoxStream, StreamExt};
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{DynamicObject, ObjectMeta, PostParams};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client, Resource};
-use serde::de::DeserializeOwned;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client};
 use tokio::time::Instant;
 
 use super::authority::{Authority, CaCert};
-use super::ca_secret::{ForeignSecret, SharedCa};
-use super::registrations::{self, Registration};
+use super::ca_secret::SharedCa;
+use super::keeper::{self, Changes, Keeper, LONGEST_TICK, SyncError};
+use super::registrations::{LONGEST_OVERLAP, Registrations};
 use super::{ServingCert, TlsError, unix_seconds};
-use crate::cluster::{self, ClusterError, call};
+use crate::cluster::{self, call};
 use crate::metrics::Metrics;
 
 pub struct Settings {
@@ -37,29 +34,9 @@ impl Settings {
         (self.ca_lifetime / 15).min(Duration::from_secs(15))
     }
 
-    /// Time for every other replica to move to a new CA, once this one has.
     fn overlap(&self) -> Duration {
-        (self.ca_lifetime / 4).min(Duration::from_hours(1))
+        (self.ca_lifetime / 4).min(LONGEST_OVERLAP)
     }
-
-    fn tick(&self) -> Duration {
-        (self.ca_lifetime.min(self.cert_lifetime) / 20)
-            .clamp(Duration::from_millis(50), Duration::from_secs(10))
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-enum SyncError {
-    #[error(transparent)]
-    Cluster(#[from] ClusterError),
-    #[error(transparent)]
-    Tls(#[from] TlsError),
-    #[error("cannot use the Secret {0}: {1}")]
-    Secret(String, ForeignSecret),
-    #[error(
-        "the MutatingWebhookConfiguration {0} does not exist; install it, or set --registration"
-    )]
-    NotRegistered(String),
 }
 
 struct Serving {
@@ -71,12 +48,33 @@ struct Serving {
 pub struct Manager {
     settings: Settings,
     secrets: Api<Secret>,
-    registration_apis: [Api<DynamicObject>; 2],
+    registrations: Registrations,
+    /// What the Secret held when it was last read.
+    trusted: Vec<CaCert>,
     cert: Arc<ServingCert>,
     metrics: Arc<Metrics>,
     serving: Option<Serving>,
     /// The newest CA, and when we first saw it in every registration.
     published: Option<(CaCert, Instant)>,
+}
+
+impl Keeper for Manager {
+    fn changes(&self) -> Vec<Changes> {
+        let secret = keeper::changes(self.secrets.clone(), &self.settings.secret);
+        self.registrations.changes().chain([secret]).collect()
+    }
+
+    fn tick(&self) -> Duration {
+        (self.settings.ca_lifetime.min(self.settings.cert_lifetime) / 20)
+            .clamp(Duration::from_millis(50), LONGEST_TICK)
+    }
+
+    async fn sync(&mut self) -> Result<(), SyncError> {
+        // Renewal needs no API server, so it goes on through an outage.
+        self.sync_with_cluster()
+            .await
+            .and(self.renew_if_due().map_err(SyncError::from))
+    }
 }
 
 impl Manager {
@@ -87,11 +85,11 @@ impl Manager {
         metrics: Arc<Metrics>,
     ) -> Self {
         let secrets = Api::namespaced(client.clone(), &settings.namespace);
-        let registration_apis = registrations::apis(client);
         Self {
+            registrations: Registrations::new(client, &settings.registration, settings.overlap()),
+            trusted: Vec::new(),
             settings,
             secrets,
-            registration_apis,
             cert,
             metrics,
             serving: None,
@@ -99,73 +97,41 @@ impl Manager {
         }
     }
 
-    pub async fn run(mut self) {
-        let [mutating, validating] = self
-            .registration_apis
-            .clone()
-            .map(|api| changes(api, &self.settings.registration));
-        let secret = changes(self.secrets.clone(), &self.settings.secret);
-        let mut changes = stream::select_all([mutating, validating, secret]).ready_chunks(16);
-        let mut last_error = None;
-        loop {
-            // Renewal needs no API server, so it goes on through an outage.
-            let result = self
-                .sync()
-                .await
-                .and(self.renew_if_due().map_err(SyncError::from));
-            let wait = match result {
-                Ok(()) => {
-                    last_error = None;
-                    self.settings.tick()
-                }
-                // Another replica was first.
-                Err(SyncError::Cluster(error)) if error.code() == Some(409) => {
-                    Duration::from_millis(50)
-                }
-                Err(error) => {
-                    let error = error.to_string();
-                    if last_error.replace(error.clone()).as_ref() != Some(&error) {
-                        tracing::warn!(
-                            error,
-                            "could not keep the certificates in step; trying again"
-                        );
-                    }
-                    self.settings.tick().min(Duration::from_secs(1))
-                }
-            };
-            drop(tokio::time::timeout(wait, changes.next()).await);
-        }
-    }
-
-    async fn sync(&mut self) -> Result<(), SyncError> {
+    async fn sync_with_cluster(&mut self) -> Result<(), SyncError> {
         // Read before the Secret, so that the bundle we make from it is no older than theirs.
-        let [mutating, validating] = &self.registration_apis;
-        let name = &self.settings.registration;
-        let Some(mutating) = Registration::read(mutating, name).await? else {
+        let read = self.registrations.read().await;
+        if matches!(read, Err(SyncError::NotRegistered(_))) {
             self.cert.set_trusted(false);
-            return Err(SyncError::NotRegistered(name.clone()));
-        };
-        let mut registrations = vec![mutating];
-        registrations.extend(Registration::read(validating, name).await?);
-
-        let result = self.publish_and_adopt(&mut registrations).await;
-        if !matches!(&result, Err(SyncError::Cluster(error)) if error.code() == Some(409)) {
-            self.cert.set_trusted(self.is_trusted_by(&registrations));
+        }
+        read?;
+        let result = self.publish_and_adopt().await;
+        if !result.as_ref().is_err_and(SyncError::is_conflict) {
+            self.cert.set_trusted(self.is_trusted());
         }
         result
     }
 
-    async fn publish_and_adopt(
-        &mut self,
-        registrations: &mut [Registration],
-    ) -> Result<(), SyncError> {
-        let shared = self.shared_ca(registrations).await?;
+    async fn publish_and_adopt(&mut self) -> Result<(), SyncError> {
+        let shared = match (self.shared_ca().await, &self.serving) {
+            // A change of mode takes the Secret away from replicas that must serve until the new ones are ready.
+            (Err(error), Some(serving)) if !error.is_conflict() && !self.is_trusted() => {
+                self.registrations
+                    .publish(std::slice::from_ref(&serving.from.cert))
+                    .await?;
+                return Err(error);
+            }
+            (shared, _) => shared?,
+        };
         self.metrics
             .certificate_expiry("ca", unix_seconds(shared.current.cert.expires));
-        let bundle = CaCert::to_bundle(shared.trusted());
-        for registration in &mut *registrations {
-            registration.publish(&bundle).await?;
+        let was_trusted = std::mem::replace(&mut self.trusted, shared.trusted().cloned().collect());
+        for ca in was_trusted
+            .into_iter()
+            .filter(|ca| !self.trusted.contains(ca))
+        {
+            self.registrations.retire(ca);
         }
+        self.registrations.publish(&self.trusted).await?;
         self.published
             .take_if(|(cert, _)| *cert != shared.current.cert);
         let (_, published_at) = *self
@@ -176,33 +142,28 @@ impl Manager {
             .as_ref()
             .is_some_and(|serving| serving.from == shared.current);
         // With nothing trusted to serve meanwhile, waiting would protect nobody.
-        if !is_current
-            && (published_at.elapsed() >= self.settings.settle()
-                || !self.is_trusted_by(registrations))
-        {
+        if !is_current && (published_at.elapsed() >= self.settings.settle() || !self.is_trusted()) {
             self.serve_from(shared.current, Instant::now())?;
         }
         Ok(())
     }
 
-    fn is_trusted_by(&self, registrations: &[Registration]) -> bool {
-        let mut bundles = registrations.iter().flat_map(Registration::bundles);
+    fn is_trusted(&self) -> bool {
+        let mut bundles = self.registrations.bundles();
         self.serving
             .as_ref()
             .is_some_and(|serving| bundles.all(|bundle| bundle.contains(&serving.from.cert)))
     }
 
     /// The Secret's contents, after making, replacing or retiring a CA if that is due.
-    async fn shared_ca(&self, registrations: &[Registration]) -> Result<SharedCa, SyncError> {
+    async fn shared_ca(&self) -> Result<SharedCa, SyncError> {
         let name = &self.settings.secret;
         let secret = call(self.secrets.get_opt(name)).await?;
         let stored = secret.as_ref().map(SharedCa::read).transpose();
         let stored = stored
             .map_err(|error| SyncError::Secret(name.clone(), error))?
             .flatten();
-        let wanted = self
-            .wanted(stored.as_ref(), registrations)
-            .map_err(TlsError::from)?;
+        let wanted = self.wanted(stored.as_ref()).map_err(TlsError::from)?;
         if stored.as_ref() == Some(&wanted) {
             return Ok(wanted);
         }
@@ -236,18 +197,11 @@ impl Manager {
         Ok(wanted)
     }
 
-    fn wanted(
-        &self,
-        stored: Option<&SharedCa>,
-        registrations: &[Registration],
-    ) -> Result<SharedCa, rcgen::Error> {
+    fn wanted(&self, stored: Option<&SharedCa>) -> Result<SharedCa, rcgen::Error> {
         let lifetime = self.settings.ca_lifetime;
         let Some(stored) = stored else {
             // Replicas are still serving from the CA that was lost, so it stays trusted for now.
-            let in_use = registrations
-                .iter()
-                .flat_map(Registration::bundles)
-                .flatten();
+            let in_use = self.registrations.bundles().flatten();
             let ours = self.serving.iter().map(|serving| serving.from.cert.clone());
             return Ok(SharedCa::new(
                 Authority::generate(lifetime)?,
@@ -304,13 +258,4 @@ impl Manager {
         });
         Ok(())
     }
-}
-
-/// Wakes the loop when the object changes. If the watch fails, the loop's timer still comes round.
-fn changes<K>(api: Api<K>, name: &str) -> BoxStream<'static, ()>
-where
-    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
-{
-    let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
-    watcher(api, config).default_backoff().map(drop).boxed()
 }

@@ -1,9 +1,12 @@
 //! The serving certificate: from files, or from a CA that the replicas share.
 
 mod authority;
+pub mod brought;
 mod ca_secret;
+pub mod keeper;
 pub mod managed;
 mod registrations;
+mod trust;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -13,7 +16,10 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use tokio::sync::Notify;
 use tokio_rustls::TlsAcceptor;
+
+use self::authority::CaCert;
 
 use crate::metrics::Metrics;
 use crate::sync::lock;
@@ -24,6 +30,8 @@ pub enum TlsError {
     NoCertificate,
     #[error("there is no private key in PEM form; give an unencrypted PKCS#1, PKCS#8 or SEC1 key")]
     NoKey,
+    #[error("the CA's file has no readable CERTIFICATE in PEM form")]
+    NoCa,
     #[error("the key does not belong to the certificate")]
     KeyMismatch,
     #[error("the certificate expired at {}", humantime::format_rfc3339_seconds(*.0))]
@@ -36,11 +44,16 @@ pub enum TlsError {
 
 /// The certificate that new connections get.
 #[derive(Debug, Default)]
-pub struct ServingCert(Mutex<State>);
+pub struct ServingCert {
+    state: Mutex<State>,
+    reloaded: Notify,
+}
 
 #[derive(Debug, Default)]
 struct State {
     current: Option<(Arc<CertifiedKey>, SystemTime)>,
+    /// From `--tls-ca`.
+    cas: Vec<CaCert>,
     is_distrusted: bool,
 }
 
@@ -81,17 +94,41 @@ impl ServingCert {
                     other => other.into(),
                 },
             )?;
-        lock(&self.0).current = Some((Arc::new(pair), expires));
+        lock(&self.state).current = Some((Arc::new(pair), expires));
         metrics.certificate_expiry("serving", unix_seconds(expires));
         Ok(expires)
     }
 
+    /// The same from files, with the CAs to publish if there is a file for those.
+    pub fn install_files(
+        &self,
+        chain_pem: &[u8],
+        key_pem: &[u8],
+        ca_pem: Option<&[u8]>,
+        metrics: &Metrics,
+    ) -> Result<(), TlsError> {
+        let cas = ca_pem.map(|pem| CaCert::parse_bundle(without_bom(pem)));
+        if cas.as_ref().is_some_and(Vec::is_empty) {
+            return Err(TlsError::NoCa);
+        }
+        self.install(chain_pem, key_pem, metrics)?;
+        lock(&self.state).cas = cas.unwrap_or_default();
+        self.reloaded.notify_one();
+        Ok(())
+    }
+
+    fn chain_and_cas(&self) -> (Vec<CertificateDer<'static>>, Vec<CaCert>) {
+        let state = lock(&self.state);
+        let chain = state.current.iter().flat_map(|(pair, _)| &pair.cert);
+        (chain.cloned().collect(), state.cas.clone())
+    }
+
     fn set_trusted(&self, is_trusted: bool) {
-        lock(&self.0).is_distrusted = !is_trusted;
+        lock(&self.state).is_distrusted = !is_trusted;
     }
 
     pub fn readiness(&self) -> Result<(), &'static str> {
-        let state = lock(&self.0);
+        let state = lock(&self.state);
         match state.current {
             None => Err("no serving certificate yet"),
             Some((_, expires)) if expires < SystemTime::now() => {
@@ -107,7 +144,10 @@ impl ServingCert {
 
 impl ResolvesServerCert for ServingCert {
     fn resolve(&self, _hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        lock(&self.0).current.as_ref().map(|(pair, _)| pair.clone())
+        lock(&self.state)
+            .current
+            .as_ref()
+            .map(|(pair, _)| pair.clone())
     }
 }
 

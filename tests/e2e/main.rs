@@ -28,6 +28,7 @@ mod cluster {
     mod admission;
     mod both_apis;
     mod callers;
+    pub mod certificate_modes;
     mod certificates;
     mod chart;
     mod conditions;

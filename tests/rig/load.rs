@@ -17,6 +17,22 @@ impl Drop for Stop<'_> {
 
 /// Runs `action` under load, fails if any admission did, and returns how many there were.
 pub fn without_losing_any(cluster: &Cluster, binding: &Value, action: impl FnOnce()) -> usize {
+    let (count, failures) = under_load(cluster, binding, action);
+    assert!(
+        failures.is_empty(),
+        "{} of {count} failed, first: {}",
+        failures.len(),
+        failures[0].1
+    );
+    count
+}
+
+/// How many admissions there were while `action` ran, and when and why each one failed that did.
+pub fn under_load(
+    cluster: &Cluster,
+    binding: &Value,
+    action: impl FnOnce(),
+) -> (usize, Vec<(Instant, String)>) {
     let (stopped, give_up) = (
         AtomicBool::new(false),
         Instant::now() + Duration::from_secs(300),
@@ -24,10 +40,10 @@ pub fn without_losing_any(cluster: &Cluster, binding: &Value, action: impl FnOnc
     let stream = || {
         let going = || !stopped.load(Ordering::Relaxed) && Instant::now() < give_up;
         std::iter::from_fn(|| going().then(|| cluster.dry_run(binding)))
-            .map(|reply| (reply.code, reply.message))
+            .map(|reply| (reply.code != 200).then(|| (Instant::now(), reply.message)))
             .collect::<Vec<_>>()
     };
-    let replies: Vec<(u16, String)> = std::thread::scope(|scope| {
+    let replies: Vec<Option<(Instant, String)>> = std::thread::scope(|scope| {
         let stop = Stop(&stopped);
         let streams = [(); 4].map(|()| scope.spawn(stream));
         action();
@@ -37,13 +53,5 @@ pub fn without_losing_any(cluster: &Cluster, binding: &Value, action: impl FnOnc
             .flat_map(|stream| stream.join().unwrap())
             .collect()
     });
-    let failures: Vec<_> = replies.iter().filter(|(code, _)| *code != 200).collect();
-    assert!(
-        failures.is_empty(),
-        "{} of {} failed, first: {:?}",
-        failures.len(),
-        replies.len(),
-        failures[0]
-    );
-    replies.len()
+    (replies.len(), replies.into_iter().flatten().collect())
 }

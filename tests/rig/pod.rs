@@ -1,6 +1,6 @@
 //! What the kubelet and kube-proxy would do for an installed chart, with plain processes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::arnhook::{self, Arnhook};
 use super::balancer::Balancer;
 use super::cluster::{Cluster, Helm, reference};
-use super::process::{Output, free_port};
+use super::process::{Output, clean_command, free_port};
 use super::world::World;
 use super::{REGION, merged, repo};
 
@@ -39,6 +39,10 @@ impl<'a> Release<'a> {
     }
 
     pub fn helm(&self, args: &[&str], values: &Value) -> Output {
+        self.helm_on(&repo("deploy/helm/arnhook"), args, values)
+    }
+
+    pub fn helm_on(&self, chart: &Path, args: &[&str], values: &Value) -> Output {
         let needed = json!({
             "image": {"repository": "registry.example/arnhook"},
             "servicePort": self.world.port,
@@ -48,7 +52,6 @@ impl<'a> Release<'a> {
             "chart-values.json",
             &merged(&needed, values.clone()).to_string(),
         );
-        let chart = repo("deploy/helm/arnhook");
         let rest = [
             self.release,
             chart.to_str().unwrap(),
@@ -103,8 +106,15 @@ impl<'a> Release<'a> {
         let container = &pod["containers"][0];
         let kubeconfig = cluster.kubeconfig_for(&cluster.url, &self.token(), "arnhook");
         let root = mount_volumes(cluster, pod);
+        let is_released = !container["image"]
+            .as_str()
+            .unwrap()
+            .ends_with(env!("CARGO_PKG_VERSION"));
+        let released = std::env::var_os("RELEASED_BINARY").filter(|_| is_released);
         let start = || {
-            let mut command = arnhook::command(&self.world.aws_url);
+            let mut command = released
+                .as_ref()
+                .map_or_else(|| arnhook::command(&self.world.aws_url), clean_command);
             command.env("KUBECONFIG", &kubeconfig);
             for variable in container["env"].as_array().unwrap() {
                 command.env(
@@ -132,10 +142,25 @@ impl<'a> Release<'a> {
         self.world.wait_for_webhook();
         replicas
     }
+
+    /// Replaces the replicas one at a time, as the Deployment does.
+    pub fn roll(&self, service: &Balancer, replicas: &mut Vec<Arnhook>) {
+        for _ in 0..replicas.len() {
+            replicas.extend(self.spawn(1).into_iter().map(Arnhook::ready));
+            let mut old = replicas.remove(0);
+            service.route_to(replicas.iter().map(|replica| replica.port));
+            old.process.terminate();
+            assert!(old.process.wait().success());
+        }
+    }
 }
 
 fn mount_volumes(cluster: &Cluster, pod: &Value) -> PathBuf {
-    let root = cluster.certs.dir.path().join("pod");
+    let root = cluster
+        .certs
+        .dir
+        .path()
+        .join(format!("pod-{:08x}", fastrand::u32(..)));
     for mount in pod["containers"][0]["volumeMounts"]
         .as_array()
         .into_iter()

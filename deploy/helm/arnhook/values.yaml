@@ -61,9 +61,12 @@ webhook:
 certificates:
   # managed: arnhook keeps its own CA. cert-manager: the chart asks for a Certificate. secret: you bring one.
   mode: managed
-  # With mode secret: a Secret with tls.crt and tls.key, and the CA that signed it, in PEM.
+  # With mode secret: a Secret with tls.crt, tls.key and ca.crt. If it has no ca.crt, give the CA in PEM as caBundle.
   secretName: ""
   caBundle: ""
+  # arnhook keeps its CA in its own webhook configurations, so that a change of mode loses no admission. With false it
+  # may only read them, and cert-manager's injector or the chart sets the caBundle. The mode managed needs true.
+  publish: true
   # With mode cert-manager: the issuer, which must fill in ca.crt. By default the chart makes a CA of its own.
   issuerRef: {}
 

@@ -74,7 +74,7 @@ fn renders_the_same_twice_and_follows_its_values() {
             "eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/arnhook",
             "169.254.170.23",
             "pool: system",
-            "cert-manager.io/inject-ca-from: arnhook/arnhook",
+            "--tls-ca=/etc/arnhook/tls/ca.crt",
             "--tls-cert=",
             "release: metrics",
             "ArnhookStaleBindings",
@@ -122,6 +122,16 @@ fn a_wrong_value_is_refused_by_name() {
     for (values, words) in [
         (json!({"image": {"repository": ""}}), "set image.repository"),
         (json!({"replica": 3}), "replica"),
+        (json!({"webhook": {"callers": ["10.0.0.1"]}}), "callers"),
+        (json!({"webhook": {"callers": []}}), "callers"),
+        (
+            json!({"certificates": {"publish": false}}),
+            "managed needs certificates.publish",
+        ),
+        (
+            json!({"certificates": {"mode": "secret", "secretName": "own", "publish": false}}),
+            "set certificates.caBundle",
+        ),
         (
             json!({"policy": {"rules": [{"namespaces": ["a"], "name": ["b"]}]}}),
             "'name' not allowed",

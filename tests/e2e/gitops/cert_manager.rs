@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::cluster::certificate_modes::{add_secret, switches_between_all_modes, values};
 use crate::rig::cluster::{Helm, registration};
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;
@@ -9,13 +10,10 @@ use crate::rig::process::{Process, given};
 use crate::rig::world::World;
 use crate::rig::{by_name, until};
 
-#[test]
-#[ignore = "needs make test-gitops"]
-fn it_issues_the_pair_and_injects_a_ca_that_outlives_a_renewal() {
-    let aws = FakeAws::with_groups(1);
-    let (world, folder) = (World::unregistered(&aws), given("CERT_MANAGER"));
+fn with_cert_manager(aws: &FakeAws) -> (World, [Process; 2]) {
+    let (world, folder) = (World::unregistered(aws), given("CERT_MANAGER"));
     world.install_crd(&folder.join("crds"));
-    let _running = ["controller", "cainjector"].map(|name| {
+    let running = ["controller", "cainjector"].map(|name| {
         let mut command = world.command(folder.join(name));
         command.arg("--kubeconfig").arg(&world.kubeconfig).args([
             "--leader-elect=false",
@@ -23,12 +21,24 @@ fn it_issues_the_pair_and_injects_a_ca_that_outlives_a_renewal() {
         ]);
         Process::start(name, &mut command)
     });
-    let release = Release::install(
-        &world,
-        Helm::V4,
-        "arnhook",
-        &json!({"certificates": {"mode": "cert-manager"}}),
-    );
+    (world, running)
+}
+
+#[test]
+#[ignore = "needs make test-gitops"]
+fn helm_4_switches_between_all_modes() {
+    let aws = FakeAws::with_groups(1);
+    let (world, _running) = with_cert_manager(&aws);
+    switches_between_all_modes(&aws, &world, Helm::V4);
+}
+
+#[test]
+#[ignore = "needs make test-gitops"]
+fn it_issues_the_pair_and_injects_a_ca_that_outlives_a_renewal() {
+    let aws = FakeAws::with_groups(1);
+    let (world, _running) = with_cert_manager(&aws);
+    let injecting = json!({"certificates": {"mode": "cert-manager", "publish": false}});
+    let release = Release::install(&world, Helm::V4, "arnhook", &injecting);
     let secret = release.object("v1", "Secret", "-tls");
     let issued = || {
         world
@@ -50,6 +60,14 @@ fn it_issues_the_pair_and_injects_a_ca_that_outlives_a_renewal() {
         issued().is_some() && issued() != first
     });
     drop(first_replicas);
-    let _replicas = release.run(&service, 1);
+    let mut replicas = release.run(&service, 1);
     assert_eq!(bundles(), injected);
+
+    // The injector's claim on the bundle does not stop a later switch.
+    let own = add_secret(&world, "own");
+    for mode in ["cert-manager", "given"] {
+        release.helm(&["upgrade"], &values(mode, &own)).ok();
+        release.roll(&service, &mut replicas);
+    }
+    world.wait_for_webhook();
 }

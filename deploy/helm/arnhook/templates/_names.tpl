@@ -16,9 +16,19 @@
 
 {{- define "arnhook.tlsSecret" -}}
 {{- if eq .Values.certificates.mode "secret" -}}
-{{ required "set certificates.secretName to the Secret that holds tls.crt and tls.key" .Values.certificates.secretName }}
+{{ required "set certificates.secretName to the Secret that holds tls.crt, tls.key and ca.crt" .Values.certificates.secretName }}
 {{- else -}}
 {{ include "arnhook.name" . }}-tls
+{{- end }}
+{{- end }}
+
+{{- /* The CA that the chart itself puts in the registrations, if any. */}}
+{{- define "arnhook.givenCa" -}}
+{{- if eq .Values.certificates.mode "secret" -}}
+{{- if not (or .Values.certificates.publish .Values.certificates.caBundle) }}
+{{- fail "with certificates.publish false, set certificates.caBundle to the CA's certificate in PEM (--set-file)" }}
+{{- end -}}
+{{ .Values.certificates.caBundle }}
 {{- end }}
 {{- end }}
 

@@ -2,7 +2,7 @@
 name: {{ include "arnhook.registration" . }}
 labels:
   {{- include "arnhook.labels" . | nindent 2 }}
-{{- if eq .Values.certificates.mode "cert-manager" }}
+{{- if and (eq .Values.certificates.mode "cert-manager") (not .Values.certificates.publish) }}
 annotations:
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "arnhook.name" . }}
 {{- end }}
@@ -20,8 +20,8 @@ clientConfig:
     namespace: {{ $root.Release.Namespace | quote }}
     path: {{ last . }}
     port: {{ $root.Values.servicePort }}
-  {{- if eq $root.Values.certificates.mode "secret" }}
-  caBundle: {{ required "set certificates.caBundle to the CA's certificate in PEM (--set-file)" $root.Values.certificates.caBundle | b64enc }}
+  {{- with include "arnhook.givenCa" $root }}
+  caBundle: {{ b64enc . }}
   {{- end }}
 {{- with $root.Values.webhook.namespaceSelector }}
 namespaceSelector:

@@ -1,6 +1,8 @@
 {{- $name := include "arnhook.name" . }}
 {{- $host := .Values.ipv6 | ternary "[::]" "0.0.0.0" }}
 {{- $managed := eq .Values.certificates.mode "managed" }}
+{{- $hasGivenCa := and .Values.certificates.publish (include "arnhook.givenCa" .) }}
+{{- if and $managed (not .Values.certificates.publish) }}{{ fail "certificates.mode managed needs certificates.publish" }}{{ end }}
 {{- $hasPolicy := include "arnhook.hasPolicy" . }}
 {{- $repository := required "set image.repository to where you pushed the image (see docs/getting-started/install.md)" .Values.image.repository -}}
 apiVersion: apps/v1
@@ -79,13 +81,16 @@ spec:
             {{- if .Values.aws.requireCredentials }}
             - --require-credentials
             {{- end }}
+            - --registration={{ include "arnhook.registration" . }}
             {{- if $managed }}
             - --service={{ $name }}
             - --ca-secret={{ $name }}-ca
-            - --registration={{ include "arnhook.registration" . }}
             {{- else }}
             - --tls-cert=/etc/arnhook/tls/tls.crt
             - --tls-key=/etc/arnhook/tls/tls.key
+            {{- if .Values.certificates.publish }}
+            - --tls-ca=/etc/arnhook/{{ if $hasGivenCa }}ca{{ else }}tls{{ end }}/ca.crt
+            {{- end }}
             {{- end }}
             {{- if $hasPolicy }}
             - --policy=/etc/arnhook/policy/policy.yaml
@@ -147,6 +152,9 @@ spec:
             {{- if not $managed }}
             - {name: tls, mountPath: /etc/arnhook/tls, readOnly: true}
             {{- end }}
+            {{- if $hasGivenCa }}
+            - {name: given-ca, mountPath: /etc/arnhook/ca, readOnly: true}
+            {{- end }}
             {{- if $hasPolicy }}
             - {name: policy, mountPath: /etc/arnhook/policy, readOnly: true}
             {{- end }}
@@ -160,6 +168,10 @@ spec:
         {{- if not $managed }}
         - name: tls
           secret: {secretName: {{ include "arnhook.tlsSecret" . | quote }}}
+        {{- end }}
+        {{- if $hasGivenCa }}
+        - name: given-ca
+          configMap: {name: {{ $name }}-given-ca}
         {{- end }}
         {{- if $hasPolicy }}
         - name: policy

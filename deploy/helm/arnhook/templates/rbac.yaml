@@ -1,6 +1,5 @@
 {{- $name := include "arnhook.name" . }}
-{{- $managed := eq .Values.certificates.mode "managed" }}
-{{- if or $managed .Values.watch.enabled -}}
+{{- $managed := eq .Values.certificates.mode "managed" -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,12 +7,10 @@ metadata:
   labels:
     {{- include "arnhook.labels" . | nindent 4 }}
 rules:
-  {{- if $managed }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ include "arnhook.registration" . }}]
-    verbs: [get, list, watch, patch]
-  {{- end }}
+    verbs: [get, list, watch{{ if .Values.certificates.publish }}, patch{{ end }}]
   {{- if .Values.watch.enabled }}
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [targetgroupbindings]
@@ -58,6 +55,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ include "arnhook.serviceAccount" . }}, namespace: {{ .Release.Namespace | quote }}}
+{{- if or $managed .Values.watch.enabled }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -1,13 +1,27 @@
+# An alert that no series gives a namespace has the label "namespace: arnhook", since a default AlertmanagerConfig routes
+# only those of its own namespace. The chart puts the release's there.
 groups:
   - name: arnhook
     rules:
       - alert: ArnhookDown
-        expr: absent(arnhook_reviews_in_flight)
+        # Unready pods are scraped too.
+        expr: absent(arnhook_ready == 1)
         for: 2m
-        labels: {severity: critical}
+        labels: {severity: critical, namespace: arnhook}
         annotations:
-          summary: "No replica of arnhook is up, so whatever needs a lookup cannot be deployed"
+          summary: "No replica of arnhook is ready, so whatever needs a lookup cannot be deployed"
           runbook_url: docs/guides/runbooks.md#arnhook-is-down
+      - alert: ArnhookCallsFail
+        expr: |
+          # The second half catches the first failure, before which the counter has no series.
+          sum by (name) (increase(apiserver_admission_webhook_rejection_count{name=~".+[.]arnhook[.]dev", error_type="calling_webhook_error"}[10m])) > 0
+            or sum by (name) (apiserver_admission_webhook_rejection_count{name=~".+[.]arnhook[.]dev", error_type="calling_webhook_error"}
+              unless apiserver_admission_webhook_rejection_count offset 10m) > 0
+        for: 1m
+        labels: {severity: warning, namespace: arnhook}
+        annotations:
+          summary: "The API server could not call {{ $labels.name }}, and refused a request for it"
+          runbook_url: docs/guides/runbooks.md#calls-to-arnhook-fail
       - alert: ArnhookCertificateExpiring
         expr: min by (namespace, certificate) (arnhook_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
         for: 15m
@@ -65,9 +79,9 @@ groups:
       - alert: ArnhookSweepsStalled
         expr: |
           time() - max(arnhook_last_sweep_timestamp_seconds) > 300
-            or (absent(arnhook_last_sweep_timestamp_seconds) unless absent(arnhook_reviews_in_flight))
+            or (absent(arnhook_last_sweep_timestamp_seconds) unless absent(arnhook_ready == 1))
         for: 5m
-        labels: {severity: warning}
+        labels: {severity: warning, namespace: arnhook}
         annotations:
           summary: "No sweep has finished lately, so a replaced group would go unnoticed"
           runbook_url: docs/guides/runbooks.md#sweeps-have-stalled

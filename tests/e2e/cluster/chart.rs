@@ -332,3 +332,36 @@ fn without_the_watcher_no_alert_waits_for_a_sweep() {
     assert_has(&yaml, &["ArnhookDown"]);
     assert_lacks(&yaml, &["ArnhookSweepsStalled"]);
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn every_alert_has_a_namespace_to_be_routed_by() {
+    let mut helm = clean_command(tool("cluster", "helm"));
+    helm.args([
+        "template",
+        "arnhook",
+        "-n",
+        "2024",
+        "--kube-version=1.34.0",
+        "--set=image.repository=x,prometheusRule.enabled=true",
+    ]);
+    let all = objects(&run(helm.arg(repo("deploy/helm/arnhook"))).ok());
+    let groups = &all
+        .iter()
+        .find(|object| object["kind"] == "PrometheusRule")
+        .unwrap()["spec"]["groups"];
+    let rules: Vec<&Value> = groups
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|group| group["rules"].as_array().unwrap())
+        .collect();
+    assert!(rules.len() > 10);
+    for rule in rules {
+        assert!(
+            rule["expr"].as_str().unwrap().contains("by (namespace")
+                || rule["labels"]["namespace"] == "2024",
+            "{rule}"
+        );
+    }
+}

@@ -21,8 +21,8 @@ metadata:
   {{- include "arnhook.metadata" . | nindent 2 }}
     {{- with .Values.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
-  {{- $base := .Values.prometheusRule.repositoryUrl | default "" | trimSuffix "/" }}
-  {{- $text := .Files.Get "alerts.yaml" }}
+  {{- $base := .Values.prometheusRule.repositoryUrl | trimSuffix "/" }}
+  {{- $text := .Files.Get "alerts.yaml" | replace "namespace: arnhook}" (printf "namespace: %q}" .Release.Namespace) }}
   {{- if $base }}{{ $text = replace "runbook_url: docs/" (printf "runbook_url: %s/docs/" $base) $text }}{{ end }}
   {{- $groups := (fromYaml $text).groups }}
   groups:

@@ -193,6 +193,9 @@ pub struct WatchArgs {
     /// Time between sweeps
     #[arg(long, env = "ARNHOOK_WATCH_INTERVAL", default_value = "30s", value_name = "TIME", value_parser = period)]
     pub watch_interval: Duration,
+    /// Time after which an Event that is still true is sent again; the API server keeps one for an hour
+    #[arg(long, env = "ARNHOOK_EVENT_RENEWAL", default_value = "30m", value_name = "TIME", value_parser = period)]
+    pub event_renewal: Duration,
     /// Lease through which one replica at a time does the watching
     #[arg(
         long,
@@ -217,6 +220,7 @@ impl WatchArgs {
     pub fn settings(&self) -> Option<watch::Settings> {
         (self.watch || self.rebind || self.follow).then(|| watch::Settings {
             interval: self.watch_interval,
+            event_renewal: self.event_renewal,
             lease: self.lease.clone(),
             rebind: self.rebind,
             follow: self.follow,

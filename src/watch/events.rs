@@ -1,5 +1,7 @@
 //! Kubernetes Events.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Client;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
@@ -41,6 +43,8 @@ impl Reason {
 pub struct Events {
     client: Client,
     reporter: Reporter,
+    /// Events expire, so one that is still true is sent again after this long.
+    pub renewal: Duration,
 }
 
 /// The object that an Event is about.
@@ -63,7 +67,7 @@ impl<'a> From<&'a Stored> for Regarding<'a> {
 }
 
 impl Events {
-    pub fn new(client: &Client, replica: &str) -> Self {
+    pub fn new(client: &Client, replica: &str, renewal: Duration) -> Self {
         let reporter = Reporter {
             controller: "arnhook".to_owned(),
             instance: Some(replica.to_owned()),
@@ -71,6 +75,7 @@ impl Events {
         Self {
             client: client.clone(),
             reporter,
+            renewal,
         }
     }
 

@@ -58,6 +58,7 @@ pub struct Watcher {
 
 pub struct Settings {
     pub interval: Duration,
+    pub event_renewal: Duration,
     /// The Lease's name.
     pub lease: String,
     pub rebind: bool,
@@ -138,7 +139,11 @@ impl Watcher {
             loop {
                 leadership.acquire().await;
                 tracing::info!("this replica now watches the bindings");
-                let events = Events::new(&self.client, leadership.identity());
+                let events = Events::new(
+                    &self.client,
+                    leadership.identity(),
+                    self.settings.event_renewal,
+                );
                 tokio::select! {
                     () = leadership.hold() => tracing::warn!("lost the Lease; another replica will watch"),
                     () = self.lead(events) => {}
@@ -153,7 +158,7 @@ impl Watcher {
 
     /// Dropping this stops all that it started; the next leader goes on from the rebind records.
     async fn lead(&self, events: Events) {
-        let (reporter, notices) = Reporter::new(self.policy.clone(), self.settings.rebind);
+        let (reporter, notices) = Reporter::new(self.policy.clone(), &self.settings);
         let (reporter, deposed) = (Arc::new(reporter), CancellationToken::new());
         let _depose = deposed.clone().drop_guard();
         let leader = Arc::new(Leader {

@@ -3,10 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use tokio::sync::mpsc;
 
+use super::Settings;
 use super::events::{Events, Reason};
 use super::sweep::refused_role;
 use crate::kinds::binding::state::{Finding, State};
@@ -23,6 +25,7 @@ pub const HIDDEN_GROUP: &str = "another group, which policy does not let this na
 pub struct Reporter {
     policy: CurrentPolicy,
     rebinding: bool,
+    renewal: Duration,
     /// By UID.
     reports: Mutex<HashMap<String, Report>>,
     outbox: mpsc::UnboundedSender<Notice>,
@@ -32,8 +35,8 @@ pub struct Reporter {
 #[derive(Default)]
 struct Report {
     state: Option<State>,
-    /// Hashes of the last Event about its state, and of the last about rebinding it.
-    sent: [Option<u64>; 2],
+    /// The hash and the time of the last Event about its state, and of the last about rebinding it.
+    sent: [Option<(u64, Instant)>; 2],
 }
 
 pub struct Notice {
@@ -44,12 +47,16 @@ pub struct Notice {
 
 impl Reporter {
     /// Give the receiver to [`Self::deliver`].
-    pub fn new(policy: CurrentPolicy, rebinding: bool) -> (Self, mpsc::UnboundedReceiver<Notice>) {
+    pub fn new(
+        policy: CurrentPolicy,
+        settings: &Settings,
+    ) -> (Self, mpsc::UnboundedReceiver<Notice>) {
         let (outbox, notices) = mpsc::unbounded_channel();
         (
             Self {
                 policy,
-                rebinding,
+                rebinding: settings.rebind,
+                renewal: settings.event_renewal,
                 reports: Mutex::default(),
                 outbox,
                 hasher: RandomState::new(),
@@ -80,28 +87,33 @@ impl Reporter {
         }
     }
 
-    /// Sends an Event unless it repeats the last of its kind. `true` if it is news.
+    /// Sends an Event unless it repeats a recent one of its kind. `true` if it is news.
     pub fn event(&self, binding: &Arc<Stored>, reason: Reason, note: String) -> bool {
-        let hash = Some(self.hasher.hash_one((reason, &note)));
-        let is_news = self.swap_sent(binding, reason, hash) != hash;
-        is_news
-            && self
-                .outbox
-                .send(Notice {
+        let hash = self.hasher.hash_one((reason, &note));
+        self.with_sent(binding, reason, |sent| {
+            let repeated = sent.filter(|(last, _)| *last == hash);
+            if repeated.is_none_or(|(_, at)| at.elapsed() >= self.renewal) {
+                *sent = Some((hash, Instant::now()));
+                // It only fails once this replica has stopped watching.
+                drop(self.outbox.send(Notice {
                     binding: binding.clone(),
                     reason,
                     note,
-                })
-                .is_ok()
+                }));
+            }
+            repeated.is_none()
+        })
     }
 
-    fn swap_sent(&self, binding: &Stored, reason: Reason, hash: Option<u64>) -> Option<u64> {
+    fn with_sent<T>(
+        &self,
+        binding: &Stored,
+        reason: Reason,
+        action: impl FnOnce(&mut Option<(u64, Instant)>) -> T,
+    ) -> T {
         let mut reports = lock(&self.reports);
         let report = reports.entry(binding.uid.clone()).or_default();
-        std::mem::replace(
-            &mut report.sent[usize::from(reason.is_about_rebind())],
-            hash,
-        )
+        action(&mut report.sent[usize::from(reason.is_about_rebind())])
     }
 
     pub async fn deliver(&self, events: &Events, mut notices: mpsc::UnboundedReceiver<Notice>) {
@@ -112,7 +124,7 @@ impl Reporter {
                           }| {
             if !events.send(binding.as_ref().into(), reason, &note).await {
                 // The next sweep then takes it for news.
-                self.swap_sent(&binding, reason, None);
+                self.with_sent(&binding, reason, Option::take);
             }
         };
         futures::stream::poll_fn(|context| notices.poll_recv(context))

@@ -35,7 +35,7 @@ pub struct Job<'a> {
     checked_at: Instant,
     pause: Duration,
     has_failed: bool,
-    reported: Option<Discriminant<RebindError>>,
+    reported: Option<(Discriminant<RebindError>, Instant)>,
 }
 
 impl<'a> Job<'a> {
@@ -167,15 +167,21 @@ impl<'a> Job<'a> {
         matches!(outcome, Outcome::Rebound(_))
     }
 
-    /// Once for each kind of trouble in a row.
+    /// Each kind of trouble in a row counts once, and its Event is renewed.
     async fn report_trouble(&mut self, why: &RebindError) {
-        if self.reported.replace(discriminant(why)) != Some(discriminant(why)) {
-            let note = format!(
-                "arnhook keeps trying. Deleting the ConfigMap {} in arnhook's namespace cancels it. The cause: {}",
-                self.record.config_map_name(),
-                self.explain(why)
-            );
-            self.report_failure(&note).await;
+        let repeated = self.reported.filter(|(kind, _)| *kind == discriminant(why));
+        if repeated.is_some_and(|(_, at)| at.elapsed() < self.steps.events.renewal) {
+            return;
+        }
+        self.reported = Some((discriminant(why), Instant::now()));
+        let note = format!(
+            "arnhook keeps trying. Deleting the ConfigMap {} in arnhook's namespace cancels it. The cause: {}",
+            self.record.config_map_name(),
+            self.explain(why)
+        );
+        match repeated {
+            Some(_) => self.send(Reason::RebindFailed, &note).await,
+            None => self.report_failure(&note).await,
         }
     }
 

@@ -45,7 +45,7 @@ pub fn read_reference(kind: Kind, object: &MetadataOnly) -> Option<Reference> {
 /// What the last sweep found of one reference.
 struct Known {
     standing: Standing,
-    has_event: bool,
+    event_at: Option<Instant>,
     followed_at: Option<Instant>,
 }
 
@@ -150,16 +150,18 @@ impl Watcher {
                     reason,
                     "a reference's state is unknown"
                 );
-                let known = before.filter(|before| before.has_event).unwrap_or(Known {
-                    standing,
-                    has_event: false,
-                    followed_at: None,
-                });
+                let known = before
+                    .filter(|before| before.event_at.is_some())
+                    .unwrap_or(Known {
+                        standing,
+                        event_at: None,
+                        followed_at: None,
+                    });
                 return (reference.uid.clone(), known);
             }
             _ => Known {
                 standing,
-                has_event: false,
+                event_at: None,
                 followed_at: None,
             },
         };
@@ -171,7 +173,9 @@ impl Watcher {
         } else {
             reference.refresh_advice()
         };
-        if !known.has_event
+        if known
+            .event_at
+            .is_none_or(|at| at.elapsed() >= events.renewal)
             && let (Some(reason), Some(note)) = (
                 reason_for(reference, &known.standing),
                 reference.explain(&known.standing, &next),
@@ -183,7 +187,10 @@ impl Watcher {
                 name: &reference.name,
                 uid: &reference.uid,
             };
-            known.has_event = events.send(regarding, reason, &note).await;
+            known.event_at = events
+                .send(regarding, reason, &note)
+                .await
+                .then(Instant::now);
         }
         let rest = self.settings.interval * INTERVALS_BEFORE_FOLLOWING_AGAIN;
         if follows

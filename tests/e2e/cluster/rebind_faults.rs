@@ -9,6 +9,7 @@ use crate::rig::cluster::{reference, registration};
 use crate::rig::fake_aws::{FakeAws, group_name};
 use crate::rig::process::run;
 use crate::rig::rebinding::*;
+use crate::rig::references::{by_domains, ingress};
 use crate::rig::upstream;
 use crate::rig::world::World;
 use crate::rig::{assert_has, by_name, by_tags, in_namespace, merged, until};
@@ -414,6 +415,38 @@ fn a_rebind_whose_create_keeps_failing_shows_everywhere() {
             "the rebind of default/svc-0000 is unfinished",
             &format!("delete configmap {record}"),
         ],
+    );
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn events_that_are_still_true_are_sent_again_and_counted_once() {
+    let aws = FakeAws::with_groups(2);
+    let world = World::on_fake(&aws, &[REBINDING, &["--event-renewal=1s"]].concat());
+    let certificate = aws.add_certificate("a.com");
+    for object in [
+        stuck(0),
+        by_name("plain", "svc-0001"),
+        by_domains(&ingress("shop"), "a.com"),
+    ] {
+        world.create(&object).admitted();
+    }
+    refuse_creates(&world);
+    aws.add("svc-0000", &[]);
+    aws.delete("svc-0001");
+    aws.delete_certificate(&certificate);
+    for (name, reason) in [
+        ("svc-0000", "RebindFailed"),
+        ("plain", "TargetGroupMissing"),
+        ("shop", "CertificateMissing"),
+    ] {
+        until(&format!("{reason} is sent again"), || {
+            world.events(name, reason).len() > 1
+        });
+    }
+    assert_eq!(
+        world.server().metric("arnhook_rebinds_total", &["failed"]),
+        1.0
     );
 }
 

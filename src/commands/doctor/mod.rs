@@ -1,6 +1,7 @@
 //! `arnhook doctor`: follows a binding's path through an installation, and says where it breaks.
 
 mod installation;
+mod policy;
 mod probe;
 mod references;
 
@@ -100,6 +101,9 @@ pub async fn run(args: DoctorArgs) -> Result<Exit, Error> {
         // It takes the same path, so it would only repeat a failure.
         if is_registered && findings.failures == 0 {
             findings.add(references::certificates(&client, namespace).await)?;
+        }
+        for check in policy::loads(&client).await {
+            findings.add(check)?;
         }
     }
     Ok(if findings.failures == 0 {

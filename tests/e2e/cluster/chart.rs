@@ -122,6 +122,18 @@ fn a_wrong_value_is_refused_by_name() {
     for (values, words) in [
         (json!({"image": {"repository": ""}}), "set image.repository"),
         (json!({"replica": 3}), "replica"),
+        (
+            json!({"policy": {"rules": [{"namespaces": ["a"], "tags": {"owner": "{team}"}}]}}),
+            "tags/owner",
+        ),
+        (
+            json!({"policy": {"rules": [{"namespaces": ["a"], "tags": {}}]}}),
+            "rules/0/tags",
+        ),
+        (
+            json!({"policy": {"rules": [{"namespaces": ["a"], "names": ["{ns}"]}]}}),
+            "names/0",
+        ),
         (json!({"webhook": {"callers": ["10.0.0.1"]}}), "callers"),
         (json!({"webhook": {"callers": []}}), "callers"),
         (

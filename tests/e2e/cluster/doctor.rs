@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{self, Arnhook};
-use crate::rig::cluster::{Cluster, Crd, reference, registration};
+use crate::rig::cluster::{Cluster, Crd, Helm, reference, registration};
 use crate::rig::fake_aws::{FakeAws, Fault};
+use crate::rig::pod::Release;
 use crate::rig::process::run;
 use crate::rig::upstream::Upstream;
 use crate::rig::world::World;
@@ -223,4 +224,33 @@ fn names_a_closed_port_and_an_untrusted_certificate() {
         1,
         &["untrusted certificate", "caBundle"],
     );
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn fails_on_a_policy_that_the_next_pod_could_not_load() {
+    let aws = FakeAws::start();
+    let world = World::unregistered(&aws);
+    let values = json!({"aws": {"rate": 200}, "policy": {"rules": [{"namespaces": ["*"]}]}});
+    let release = Release::install(&world, Helm::V4, "arnhook", &values);
+    let service = release.service();
+    let _replicas = release.run(&service, 1);
+    says(&world, &[], 0, &["arnhook/arnhook, can be loaded"]);
+    let config_map = release.object("v1", "ConfigMap", "");
+    let broken = "rules: [{namespaces: [a], tags: {owner: '{team}'}}]";
+    world
+        .patch(&config_map, json!({"data": {"policy.yaml": broken}}))
+        .admitted();
+    says(
+        &world,
+        &[],
+        1,
+        &[
+            "cannot be loaded",
+            "unknown placeholder",
+            "the next to start will exit",
+        ],
+    );
+    world.delete(&config_map).admitted();
+    says(&world, &[], 1, &["cannot be loaded: it does not exist"]);
 }

@@ -6,6 +6,9 @@ locals {
   # Taken from the provider's own ARN, so no partition or domain is assumed.
   oidc_issuer = try(regex(":oidc-provider/(.+)$", var.oidc_provider_arn)[0], "")
 
+  chart        = "${path.module}/../helm/arnhook"
+  chart_digest = sha256(jsonencode({ for name in fileset(local.chart, "**") : name => filesha256("${local.chart}/${name}") }))
+
   trust = {
     irsa = {
       Effect    = "Allow"
@@ -82,8 +85,8 @@ resource "time_sleep" "pod_identity" {
 
 resource "helm_release" "arnhook" {
   name             = "arnhook"
-  chart            = "${path.module}/../helm/arnhook"
-  version          = yamldecode(file("${path.module}/../helm/arnhook/Chart.yaml")).version
+  chart            = local.chart
+  version          = yamldecode(file("${local.chart}/Chart.yaml")).version
   namespace        = var.namespace
   create_namespace = true
   wait             = var.wait
@@ -96,6 +99,8 @@ resource "helm_release" "arnhook" {
       roleArn            = local.is_irsa ? aws_iam_role.arnhook.arn : ""
       requireCredentials = true
     }
+    # The provider does not look inside a local chart, so only a changed value makes it plan an upgrade.
+    global = { chartDigest = local.chart_digest }
     # A new association needs new pods.
     podAnnotations = { for wait in time_sleep.pod_identity : "arnhook.dev/association" => wait.triggers.association }
   })], var.values)

@@ -166,6 +166,26 @@ fn the_module_makes_the_role_and_the_release_in_any_partition() {
         &["role/edge-*"],
     );
     tofu.tofu(&["plan", "-detailed-exitcode"]).ok();
+
+    // Another ref of the module, whose chart differs only in a template.
+    let deploy = tofu.folder.path().join("deploy");
+    std::fs::remove_file(&deploy).unwrap();
+    run(world
+        .command("cp".into())
+        .arg("-R")
+        .arg(repo("deploy"))
+        .arg(&deploy))
+    .ok();
+    tofu.tofu(&["init", "-upgrade", "-plugin-dir=plugins"]).ok();
+    tofu.tofu(&["plan", "-detailed-exitcode"]).ok();
+    let added = reference("v1", "ConfigMap", "arnhook", "added");
+    std::fs::write(
+        deploy.join("helm/arnhook/templates/added.yaml"),
+        added.to_string(),
+    )
+    .unwrap();
+    let applied = tofu.tofu(&["apply", "-auto-approve"]).ok();
+    assert!(world.find(&added).is_some(), "{applied}");
     tofu.tofu(&["destroy", "-auto-approve"]).ok();
     assert_eq!(world.find(&registration("Mutating", "00-arnhook")), None);
 

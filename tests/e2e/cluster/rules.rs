@@ -458,3 +458,24 @@ on_both_crds! {
     a_literal_arn_takes_no_lookup_and_may_get_a_warning => literals;
     every_denial_has_its_code_and_its_words => creates;
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn the_gitops_guide_warns_of_the_typo_on_which_flux_deletes() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::on_fake(&aws, &[]);
+    let stored = world.create(&by_name("web", "svc-0000")).admitted();
+    let refused = world.patch(&stored, json!({"spec": {"targetGroupProtocol": "HTPP"}}));
+    assert!(
+        refused.makes_flux_delete() && !refused.message.contains("webhook"),
+        "{refused:?}"
+    );
+    let guide = std::fs::read_to_string(crate::rig::repo("docs/guides/gitops.md")).unwrap();
+    assert_has(
+        &guide,
+        &[
+            "Flux also deletes the binding",
+            "`targetGroupProtocol: HTPP`",
+        ],
+    );
+}

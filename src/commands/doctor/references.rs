@@ -36,8 +36,8 @@ pub async fn certificates(client: &Client, namespace: &str) -> Check {
         Reply::Broken(check) => check,
         Reply::Passed(_) | Reply::Denied(_) => Check::failed(
             "a dry-run Service with a certificate's domain was not resolved by arnhook",
-            format!("the registration is of an older release, or leaves out namespace {namespace}"),
-            "upgrade the chart, and check its namespaceSelector",
+            format!("the registration leaves out Services, or namespace {namespace}"),
+            "install the chart's registration as it is, and check its namespaceSelector",
         ),
     };
     for kind in Kind::WITH_CERTIFICATES {

@@ -105,7 +105,7 @@ spec:
             - --rebind
             - --rebind-limit={{ .Values.rebind.limit }}
             {{- end }}
-            {{- if (.Values.follow).enabled }}
+            {{- if .Values.follow.enabled }}
             {{- if not .Values.watch.enabled }}{{ fail "follow.enabled needs watch.enabled" }}{{ end }}
             - --follow
             {{- end }}

@@ -1,5 +1,5 @@
 {{- /* RBAC cannot limit a patch to a few keys. ValidatingAdmissionPolicy can, and is there from Kubernetes 1.30. */}}
-{{- if and (.Values.follow).enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- if and .Values.follow.enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
 {{- $name := printf "%s-follow" (include "arnhook.name" .) -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -17,10 +17,10 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [services]
-    verbs: [list, watch{{ if (.Values.follow).enabled }}, patch{{ end }}]
+    verbs: [list, watch{{ if .Values.follow.enabled }}, patch{{ end }}]
   - apiGroups: [networking.k8s.io]
     resources: [ingresses]
-    verbs: [list, watch{{ if (.Values.follow).enabled }}, patch{{ end }}]
+    verbs: [list, watch{{ if .Values.follow.enabled }}, patch{{ end }}]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
@@ -40,7 +40,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
-  {{- else if (.Values.follow).enabled }}
+  {{- else if .Values.follow.enabled }}
   - apiGroups: [elbv2.k8s.aws]
     resources: [targetgroupbindings]
     verbs: [patch]

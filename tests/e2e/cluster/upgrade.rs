@@ -1,0 +1,232 @@
+//! From the last release to this one and back, and leaving arnhook.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::certificate_modes::{add_secret, values, without_real_cert_manager};
+use crate::rig::cluster::Helm;
+use crate::rig::fake_aws::FakeAws;
+use crate::rig::load::without_losing_any;
+use crate::rig::pod::Release;
+use crate::rig::process::{clean_command, run};
+use crate::rig::references::*;
+use crate::rig::world::World;
+use crate::rig::{assert_has, binding, by_name, merged, repo};
+
+/// The commit of the last release.
+const RELEASED: &str = "1626616";
+
+fn released_chart(world: &World) -> PathBuf {
+    let folder = world.certs.dir.path();
+    let script = format!("git archive {RELEASED} deploy/helm/arnhook | tar -x -C \"$0\"");
+    run(clean_command("bash")
+        .current_dir(repo(""))
+        .args(["-eo", "pipefail", "-c", &script])
+        .arg(folder))
+    .ok();
+    folder.join("deploy/helm/arnhook")
+}
+
+fn upgrades_and_rolls_back(helm: Helm, mode: &str) {
+    let aws = FakeAws::with_groups(2);
+    let world = without_real_cert_manager(&aws);
+    let features = json!({"rebind": {"enabled": true}, "follow": {"enabled": true}, "policy": {"rules": [{"namespaces": ["*"]}]}});
+    let values = merged(&values(mode, &add_secret(&world, "own")), features);
+    let release = Release {
+        world: &world,
+        helm,
+        release: "arnhook",
+        name: "arnhook".into(),
+    };
+    release
+        .helm_on(&released_chart(&world), &["install"], &values)
+        .ok();
+    let service = release.service();
+    let mut replicas = release.run(&service, 2);
+    let stored = world.create(&by_name("web", "svc-0000")).admitted();
+    let ca = || {
+        world
+            .find(&release.object("v1", "Secret", "-ca"))
+            .map(|mut secret| secret["data"].take())
+    };
+    let image = || {
+        world.get(&release.object("apps/v1", "Deployment", ""))["spec"]["template"]["spec"]["containers"][0]["image"].clone()
+    };
+    let (released_ca, released_image) = (ca(), image());
+
+    assert_has(
+        &release
+            .helm(&["upgrade", "--reuse-values"], &json!({}))
+            .failed(),
+        &["--reset-then-reuse-values"],
+    );
+    without_losing_any(&world, &by_name("other", "svc-0001"), || {
+        release
+            .helm(&["upgrade", "--reset-then-reuse-values"], &json!({}))
+            .ok();
+        assert_ne!(
+            image(),
+            released_image,
+            "a node would run the binary that it has cached"
+        );
+        release.roll(&service, &mut replicas);
+        world
+            .helm(helm, &["rollback", "arnhook", "1", "-n", "arnhook"])
+            .ok();
+        release.roll(&service, &mut replicas);
+    });
+    assert_eq!(
+        (image(), ca(), world.get(&stored)),
+        (released_image, released_ca, stored)
+    );
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn helm_3_upgrades_from_the_release_and_rolls_back() {
+    ["managed", "given"]
+        .into_iter()
+        .for_each(|mode| upgrades_and_rolls_back(Helm::V3, mode));
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn helm_4_upgrades_from_the_release_and_rolls_back() {
+    ["managed", "given"]
+        .into_iter()
+        .for_each(|mode| upgrades_and_rolls_back(Helm::V4, mode));
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn each_value_that_the_release_lacks_is_asked_for_by_name() {
+    let world = World::unregistered(&FakeAws::start());
+    let read = |chart: PathBuf| {
+        serde_saphyr::from_str::<Value>(
+            &std::fs::read_to_string(chart.join("values.yaml")).unwrap(),
+        )
+        .unwrap()
+    };
+    let (released, now) = (
+        read(released_chart(&world)),
+        read(repo("deploy/helm/arnhook")),
+    );
+    let release = Release {
+        world: &world,
+        helm: Helm::V4,
+        release: "arnhook",
+        name: "arnhook".into(),
+    };
+    let mut new_values = 0;
+    for (section, values) in now.as_object().unwrap() {
+        assert!(
+            values.is_object() || released.get(section).is_some(),
+            "values-check.yaml cannot ask for {section}"
+        );
+        for key in values
+            .as_object()
+            .into_iter()
+            .flat_map(|values| values.keys())
+            .filter(|key| released[section].get(key).is_none())
+        {
+            let error = release
+                .helm(
+                    &["install", "--set", &format!("{section}.{key}=null")],
+                    &json!({}),
+                )
+                .failed();
+            assert_has(
+                &error,
+                &[
+                    &format!("{section}.{key} is missing"),
+                    "--reset-then-reuse-values",
+                ],
+            );
+            new_values += 1;
+        }
+    }
+    assert!(new_values > 0);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn after_the_guides_steps_to_uninstall_a_forced_upgrade_loses_nothing() {
+    let aws = FakeAws::start();
+    aws.add_in_service("web", &[]);
+    aws.add_certificate("a.com");
+    let world = World::unregistered(&aws);
+    let release = Release::install(&world, Helm::V3, "arnhook", &json!({"aws": {"rate": 200}}));
+    let address = release.service();
+    let replicas = release.run(&address, 1);
+    let deploy = |object: &Value, flags: &[&str]| {
+        let (chart, values) = (
+            repo("tests/fixtures/object-chart"),
+            world.write("app.json", &json!({"object": object}).to_string()),
+        );
+        let name = object["kind"].as_str().unwrap().to_lowercase();
+        world
+            .helm(
+                Helm::V3,
+                &[
+                    &[
+                        "upgrade",
+                        "--install",
+                        &name,
+                        chart.to_str().unwrap(),
+                        "-f",
+                        values.to_str().unwrap(),
+                    ],
+                    flags,
+                ]
+                .concat(),
+            )
+            .ok();
+        let stored = world.get(object);
+        (stored["spec"].clone(), certificates_of(&stored).to_owned())
+    };
+    let manifests = [
+        allowing("web", "8080"),
+        by_domains(&ingress("web"), "a.com"),
+        by_domains(&service("web"), "a.com"),
+    ];
+    let filled_in = manifests.each_ref().map(|manifest| deploy(manifest, &[]));
+
+    let page = std::fs::read_to_string(repo("docs/guides/upgrade.md")).unwrap();
+    let blocks = page
+        .split_once("## Uninstall")
+        .unwrap()
+        .1
+        .split("```sh\n")
+        .skip(1);
+    let scripts: Vec<&str> = blocks
+        .map(|block| block.split("```").next().unwrap())
+        .collect();
+    let shell = |script: &str| run(world.command("bash".into()).args(["-ec", script])).ok();
+    let printed: Value = serde_saphyr::from_str(&shell(scripts[0])).unwrap();
+    let literal = |bare: Value| {
+        merged(
+            &bare,
+            printed[format!("{} default/web", bare["kind"].as_str().unwrap())].clone(),
+        )
+    };
+    let literals = [
+        binding("web", json!({}), json!({})),
+        ingress("web"),
+        service("web"),
+    ]
+    .map(literal);
+    assert_eq!(
+        literals.each_ref().map(|manifest| deploy(manifest, &[])),
+        filled_in
+    );
+
+    shell(scripts[1]);
+    drop(replicas);
+    assert_eq!(
+        literals
+            .each_ref()
+            .map(|manifest| deploy(manifest, &["--force"])),
+        filled_in
+    );
+}

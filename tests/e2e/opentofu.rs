@@ -115,6 +115,15 @@ fn irsa(partition: &str, values: &Value) -> Value {
 fn the_module_makes_the_role_and_the_release_in_any_partition() {
     let (world, _moto) = unregistered();
     let tofu = Tofu::new(&world, "cn-north-1");
+    // A copy, so that the chart can be changed further down.
+    let deploy = tofu.folder.path().join("deploy");
+    std::fs::remove_file(&deploy).unwrap();
+    run(world
+        .command("cp".into())
+        .arg("-R")
+        .arg(repo("deploy"))
+        .arg(&deploy))
+    .ok();
     let outputs = tofu.call(irsa("aws-cn", &json!({}))).apply();
     assert_eq!(
         outputs["role_arn"],
@@ -168,16 +177,7 @@ fn the_module_makes_the_role_and_the_release_in_any_partition() {
     tofu.tofu(&["plan", "-detailed-exitcode"]).ok();
 
     // Another ref of the module, whose chart differs only in a template.
-    let deploy = tofu.folder.path().join("deploy");
-    std::fs::remove_file(&deploy).unwrap();
-    run(world
-        .command("cp".into())
-        .arg("-R")
-        .arg(repo("deploy"))
-        .arg(&deploy))
-    .ok();
-    tofu.tofu(&["init", "-upgrade", "-plugin-dir=plugins"]).ok();
-    tofu.tofu(&["plan", "-detailed-exitcode"]).ok();
+
     let added = reference("v1", "ConfigMap", "arnhook", "added");
     std::fs::write(
         deploy.join("helm/arnhook/templates/added.yaml"),

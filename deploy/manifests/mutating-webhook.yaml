@@ -105,6 +105,13 @@ webhooks:
             && (request.operation == 'CREATE' || now != [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0])
             && now.ingress.exists(rule, has(rule.from) && rule.from.exists(peer,
               has(peer.securityGroup) && has(peer.securityGroup.groupID) && !peer.securityGroup.groupID.matches('^sg-[0-9a-f]+$'))))
+          || (request.operation == 'UPDATE' && (has(oldObject.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in oldObject.metadata.annotations))
+            && has(oldObject.spec.networking) && has(oldObject.spec.networking.ingress)
+            && [oldObject.metadata.annotations[['arnhook.dev/allow-from-load-balancer'][0]].lowerAscii()
+                .findAll('[a-z0-9-]+( */ *[a-z]+)?').map(port, port.replace(' ', '').replace('/tcp', ''))].exists(wanted,
+              oldObject.spec.networking.ingress.exists(rule, !has(rule.ports) || [rule.ports.map(entry,
+                  (has(entry.port) ? string(entry.port) : 'all') + (has(entry.protocol) && entry.protocol == 'UDP' ? '/udp' : ''))
+                ].exists(open, open.exists(port, !(port in wanted)) || wanted.exists(port, !(port in open))))))
           || (request.operation == 'CREATE'
             ? request.kind.group == 'eks.amazonaws.com' || (has(object.spec.targetGroupName) && object.spec.targetGroupName != '')
             : ['targetType', 'ipAddressType', 'vpcID', 'targetGroupProtocol'].exists(field,

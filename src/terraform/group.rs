@@ -65,6 +65,9 @@ impl PlannedGroup {
             ip_address_type: text(Inferred::IpAddressType),
             vpc_id: text(Inferred::VpcId),
             protocol: text(Inferred::Protocol).map(|protocol| protocol.to_ascii_uppercase()),
+            health_check_port: attributes.get("health_check")[0]["port"]
+                .as_str()
+                .and_then(|port| port.parse().ok()),
             load_balancers: load_balancers.into(),
             tags: tags.are_known().then(|| Arc::new(tags.known.clone())),
         };

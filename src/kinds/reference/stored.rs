@@ -26,7 +26,12 @@ pub struct Reference {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wanted {
     Certificates(CertificateQuery),
-    SecurityGroups { group: GroupArn, role: Option<Role> },
+    SecurityGroups {
+        group: GroupArn,
+        role: Option<Role>,
+        /// A sentence, if the stored rule's ports are not the annotation's.
+        other_ports: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,9 +101,16 @@ impl Reference {
         result: Result<Vec<String>, NoSecurityGroups>,
     ) -> Standing {
         match result {
-            Ok(ids) if ids == self.held => Standing::Current,
+            Ok(ids) if ids == self.held && self.other_ports().is_none() => Standing::Current,
             Ok(ids) => Standing::Replaced(ids),
             Err(why) => Standing::Missing(networking::no_security_groups(group, &why)),
+        }
+    }
+
+    fn other_ports(&self) -> Option<&str> {
+        match &self.wanted {
+            Ok(Wanted::SecurityGroups { other_ports, .. }) => other_ports.as_deref(),
+            _ => None,
         }
     }
 
@@ -117,10 +129,11 @@ impl Reference {
                 } else {
                     next_if_replaced
                 };
-                format!(
-                    "Its annotation now means {}. {next} It holds {held}.",
-                    now.join(", ")
-                )
+                let change = match self.other_ports() {
+                    Some(other_ports) if *now == self.held => other_ports.to_owned(),
+                    _ => format!("Its annotation now means {}.", now.join(", ")),
+                };
+                format!("{change} {next} It holds {held}.")
             }
             Standing::Missing(why) => format!("It keeps {held}, but {why}"),
             Standing::Unknown(why) => why.clone(),

@@ -26,6 +26,8 @@ pub struct Group {
     pub ip_address_type: Option<String>,
     pub vpc_id: Option<String>,
     pub protocol: Option<String>,
+    /// `None` if it is the port that each target gets its traffic on.
+    pub health_check_port: Option<u16>,
     /// The ARNs of those that forward to it.
     pub load_balancers: Arc<[String]>,
     /// `None` until read: tags cost a call of their own.
@@ -71,6 +73,7 @@ impl Group {
             ip_address_type: Some("ipv4".into()),
             vpc_id: Some("vpc-1".into()),
             protocol: Some("HTTP".into()),
+            health_check_port: None,
             load_balancers: Arc::default(),
             tags: Some(Arc::new(
                 tags.iter()

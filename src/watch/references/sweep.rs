@@ -37,7 +37,9 @@ async fn sweep(
     for reference in references {
         match &reference.wanted {
             Ok(Wanted::Certificates(query)) => drop(queries.insert(query)),
-            Ok(Wanted::SecurityGroups { group, role }) if refusal(reference, role).is_none() => {
+            Ok(Wanted::SecurityGroups { group, role, .. })
+                if refusal(reference, role).is_none() =>
+            {
                 by_role.entry(role.as_ref()).or_default().push(group)
             }
             _ => {}
@@ -58,7 +60,7 @@ async fn sweep(
         Ok(Wanted::Certificates(query)) => {
             Some(reference.against_certificates(certificates.results.get(query)?))
         }
-        Ok(Wanted::SecurityGroups { group, role }) => {
+        Ok(Wanted::SecurityGroups { group, role, .. }) => {
             if let Some(refusal) = refusal(reference, role) {
                 return Some(Standing::Unknown(refusal));
             }

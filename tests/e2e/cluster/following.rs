@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::Arnhook;
-use crate::rig::cluster::{Helm, path};
+use crate::rig::cluster::{Helm, path, registration};
 use crate::rig::fake_aws::{FakeAws, Fault, SECURITY_GROUP};
 use crate::rig::pod::Release;
 use crate::rig::process::run;
 use crate::rig::rebinding::{REBINDING, opted_in, wait_for_event, wait_for_rebind};
 use crate::rig::references::*;
 use crate::rig::world::World;
-use crate::rig::{assert_has, assert_lacks, by_name, until};
+use crate::rig::{assert_has, assert_lacks, by_name, merged, until};
 
 const WATCH: &[&str] = &["--watch", "--watch-interval=200ms", "--aws-rate=500"];
 const APPLY: &[&str] = &["apply", "--server-side"];
@@ -274,4 +274,45 @@ fn doctor_fails_for_a_missing_permission_only_once_something_needs_it() {
         assert_eq!(output.code, 1);
         assert_has(&output.stdout, &[action, "iam-policy.json"]);
     }
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn ports_that_changed_while_arnhook_was_uninstalled_are_stale_until_the_next_update() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, &[]);
+    aws.add_in_service("web", &[]);
+    world.kubectl_on(APPLY, &allowing("web", "80")).ok();
+    let ours = world.get(&registration("Mutating", "00-arnhook"));
+    world.delete(&ours).admitted();
+    until("arnhook is not called", || {
+        !world
+            .dry_run(&by_name("probe", ""))
+            .message
+            .contains("arnhook")
+    });
+    let binding = allowing("web", "81");
+    world.kubectl_on(APPLY, &binding).ok();
+    world
+        .create(&merged(
+            &ours,
+            json!({"metadata": {"resourceVersion": null}}),
+        ))
+        .admitted();
+    world.wait_for_webhook();
+
+    let status = || run(world.arnhook_command().arg("status"));
+    assert_has(
+        &status().stdout,
+        &["Replaced", "opens \"80\", but", "gives \"81\""],
+    );
+    aws.take_calls();
+    let updated = world
+        .patch(&binding, json!({"metadata": {"labels": {"deploy": "2"}}}))
+        .admitted();
+    assert_eq!(
+        (&updated["spec"]["networking"], aws.take_calls().len()),
+        (&rule(&[SECURITY_GROUP], 81), 0)
+    );
+    status().ok();
 }

@@ -170,3 +170,54 @@ fn the_policy_applies_before_the_lookup() {
         .denied(403, &["No rule lets it use that role"]);
     assert_eq!(aws.take_calls().len(), 0);
 }
+
+#[test]
+fn a_rule_with_no_ports_opens_nothing_so_it_is_not_all() {
+    let (_aws, webhook) = start(&[]);
+    let with_ports = |ports: Value| {
+        let mut rule = rule(&[SECURITY_GROUP], 0);
+        rule["ingress"][0]["ports"] = ports;
+        rule
+    };
+    let closed = with_networking(&allowing("web", "all"), &with_ports(json!([])));
+    let stored = webhook.create(&closed).admitted();
+    assert_eq!(
+        stored["spec"]["networking"],
+        with_ports(json!([{"protocol": "TCP"}]))
+    );
+    webhook
+        .post(
+            "/mutate",
+            &review(
+                &with_networking(&stored, &with_ports(json!([]))),
+                Some(&stored),
+            ),
+        )
+        .denied(400, &["disagree", "to no port"]);
+}
+
+#[test]
+fn a_rule_that_would_keep_health_checks_or_the_load_balancer_out_is_warned_about() {
+    let (aws, webhook) = start(&[]);
+    for (health_check_port, ports, warning) in [
+        ("9000", "8080", Some("go to port 9000 over TCP")),
+        ("9000", "8080, 9000/UDP", Some("go to port 9000")),
+        ("traffic-port", "53/UDP", Some("go to its traffic port")),
+        ("9000", "8080, 9000", None),
+        ("9000", "8080, health", None),
+        ("9000", "all", None),
+        ("traffic-port", "8080", None),
+    ] {
+        aws.change("web", |group| group.health_check_port = health_check_port);
+        let reply = webhook.create(&allowing("web", ports));
+        assert_eq!(reply.warnings.len(), warning.iter().len(), "{ports}");
+        assert_has(&reply.warnings.concat(), warning.as_slice());
+        reply.admitted();
+    }
+    aws.add_in("111122223333", "far", &[]);
+    aws.change("far", |group| group.in_service = true);
+    let role = json!({"spec": {"iamRoleArnToAssume": aws.trust("111122223333", None)}});
+    let reply = webhook.create(&merged(&allowing("far", "80"), role));
+    assert_has(&reply.warnings.concat(), &["VPC peering", "ipBlock"]);
+    reply.admitted();
+}

@@ -227,6 +227,7 @@ impl State {
             protocol,
             vpc,
             ip_family,
+            health_check_port,
             in_service,
             load_balancers,
             ..
@@ -248,11 +249,13 @@ impl State {
                 )
                 .unwrap();
             }
-            xml += "</LoadBalancerArns><ProtocolVersion>HTTP1</ProtocolVersion>\
+            xml += &format!(
+                "</LoadBalancerArns><ProtocolVersion>HTTP1</ProtocolVersion>\
                     <HealthCheckEnabled>true</HealthCheckEnabled><HealthCheckProtocol>HTTP</HealthCheckProtocol>\
-                    <HealthCheckPort>traffic-port</HealthCheckPort><HealthCheckPath>/</HealthCheckPath>\
+                    <HealthCheckPort>{health_check_port}</HealthCheckPort><HealthCheckPath>/</HealthCheckPath>\
                     <HealthCheckIntervalSeconds>30</HealthCheckIntervalSeconds><HealthyThresholdCount>5</HealthyThresholdCount>\
-                    <Matcher><HttpCode>200</HttpCode></Matcher></member>";
+                    <Matcher><HttpCode>200</HttpCode></Matcher></member>"
+            );
         }
         xml += "</TargetGroups>";
         if start + size < all.len() {

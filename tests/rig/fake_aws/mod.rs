@@ -26,6 +26,7 @@ pub struct Group {
     pub protocol: &'static str,
     pub vpc: &'static str,
     pub ip_family: &'static str,
+    pub health_check_port: &'static str,
     pub tags: BTreeMap<String, String>,
     /// Whether a load balancer forwards to it.
     pub in_service: bool,
@@ -298,6 +299,7 @@ impl State {
             protocol: "HTTP",
             vpc: "vpc-0a1b2c3d",
             ip_family: "ipv4",
+            health_check_port: "traffic-port",
             tags,
             in_service: false,
             load_balancers: vec!["shop"],

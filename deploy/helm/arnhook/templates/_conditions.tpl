@@ -96,11 +96,12 @@ request.operation == 'CREATE' || (
   || object.metadata.annotations[key] != oldObject.metadata.annotations[key]))
 {{- end }}
 
-{{- /* True if there may be a warning to give, an inferred field to put back, or a groupID to refuse. */}}
+{{- /* True if there may be a warning to give, an inferred field to put back, a groupID to refuse or a rule to mend. */}}
 {{- define "cel.canUseUs" -}}
 {{ include "cel.hasNewAnnotation" . }}
 || {{ include "cel.referenceCanUseUs" (list (include "cel.networkingKeys" .) "cel.networkingValue") }}
 || {{ include "cel.hasBadGroupId" . }}
+|| {{ include "cel.hasStalePorts" . }}
 || (request.operation == 'CREATE'
   ? request.kind.group == 'eks.amazonaws.com' || (has(object.spec.targetGroupName) && object.spec.targetGroupName != '')
   : ['targetType', 'ipAddressType', 'vpcID', 'targetGroupProtocol'].exists(field,

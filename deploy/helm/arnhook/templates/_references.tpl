@@ -70,3 +70,14 @@ annotations that ask for the reference, and the name of a template that gives it
   && now.ingress.exists(rule, has(rule.from) && rule.from.exists(peer,
     has(peer.securityGroup) && has(peer.securityGroup.groupID) && !peer.securityGroup.groupID.matches('^sg-[0-9a-f]+$'))))
 {{- end }}
+
+{{- /* True if the stored rule's ports are not those of its annotation. Both are compared as the annotation spells them. */}}
+{{- define "cel.hasStalePorts" -}}
+(request.operation == 'UPDATE' && {{ include "cel.asks" (list (include "cel.networkingKeys" .) "oldObject") }}
+  && has(oldObject.spec.networking) && has(oldObject.spec.networking.ingress)
+  && [oldObject.metadata.annotations[{{ include "cel.networkingKeys" . }}[0]].lowerAscii()
+      .findAll('[a-z0-9-]+( */ *[a-z]+)?').map(port, port.replace(' ', '').replace('/tcp', ''))].exists(wanted,
+    oldObject.spec.networking.ingress.exists(rule, !has(rule.ports) || [rule.ports.map(entry,
+        (has(entry.port) ? string(entry.port) : 'all') + (has(entry.protocol) && entry.protocol == 'UDP' ? '/udp' : ''))
+      ].exists(open, open.exists(port, !(port in wanted)) || wanted.exists(port, !(port in open))))))
+{{- end }}

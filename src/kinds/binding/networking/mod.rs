@@ -3,7 +3,7 @@
 mod ports;
 mod rule;
 
-pub use ports::{Port, PortId};
+pub use ports::{Port, PortId, may_allow_health_checks};
 pub use rule::{Rule, bad_group_id, group_ids, parse};
 
 use super::annotations::ALLOW_FROM;
@@ -58,10 +58,23 @@ pub fn stored_reference(binding: &Binding<'_>) -> Option<Reference> {
     let Side { query, value, .. } = side(binding);
     let (ports, group) = (query?, binding.arn.clone()?);
     let role = binding.role().map_err(|error| error.to_string());
-    let wanted = ports
-        .and(role)
-        .map(|role| Wanted::SecurityGroups { group, role });
-    let held = value.and_then(Rule::read).map(|rule| rule.security_groups);
+    let rule = value.and_then(Rule::read);
+    let wanted = ports.and_then(|ports| {
+        let stale = rule.as_ref().filter(|rule| !rule.opens(&ports));
+        let other_ports = stale.map(|rule| {
+            format!(
+                "The rule opens {}, but {ALLOW_FROM} gives {}.",
+                Quoted(&ports::in_words(&rule.ports)),
+                Quoted(&ports::in_words(&ports))
+            )
+        });
+        Ok(Wanted::SecurityGroups {
+            group,
+            role: role?,
+            other_ports,
+        })
+    });
+    let held = rule.map(|rule| rule.security_groups);
     Reference::new(
         Kind::Binding(binding.binding_api),
         binding.metadata,

@@ -112,6 +112,24 @@ fn is_port_name(name: &str) -> bool {
         && name.bytes().any(|byte| byte.is_ascii_alphabetic())
 }
 
+pub fn in_words(ports: &[Port]) -> String {
+    if ports.is_empty() {
+        return "no port".to_owned();
+    }
+    let ports: Vec<String> = ports.iter().map(Port::to_string).collect();
+    ports.join(", ")
+}
+
+/// Whether health checks, which are always over TCP, may get through. A named port could have any number,
+/// and so could the traffic port, which is a `port` of `None`.
+pub fn may_allow_health_checks(ports: &[Port], port: Option<u16>) -> bool {
+    let mut over_tcp = ports.iter().filter(|open| open.protocol == Protocol::Tcp);
+    over_tcp.any(|open| match (&open.id, port) {
+        (PortId::Number(open), Some(port)) => *open == port,
+        _ => true,
+    })
+}
+
 /// As the annotation spells it.
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::ports::{Port, PortId, Protocol};
+use super::ports::{self, Port, PortId, Protocol};
 
 /// Far more than the rules that a security group can hold. Anything larger is not read.
 const MAX_BYTES: usize = 64 << 10;
@@ -44,7 +44,7 @@ struct SecurityGroup {
     group_id: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RulePort {
     port: Option<Value>,
@@ -60,12 +60,9 @@ impl Rule {
             .into_iter()
             .map(|peer| peer.security_group.group_id)
             .collect();
-        // Upstream takes no ports to mean every TCP port.
-        let ports = rule
-            .ports
-            .filter(|ports| !ports.is_empty())
-            .unwrap_or_else(|| vec![RulePort::default()]);
-        let ports = ports.into_iter().map(read_port).collect::<Option<_>>()?;
+        // An entry with no port opens every one, but a list with no entry opens none.
+        let ports = rule.ports.into_iter().flatten();
+        let ports = ports.map(read_port).collect::<Option<_>>()?;
         (!ids.is_empty()).then(|| Self {
             security_groups: ids.into_iter().collect(),
             ports,
@@ -73,8 +70,12 @@ impl Rule {
     }
 
     pub fn allows_the_same(&self, other: &Self) -> bool {
-        self.security_groups == other.security_groups
-            && BTreeSet::from_iter(&self.ports) == BTreeSet::from_iter(&other.ports)
+        self.security_groups == other.security_groups && self.opens(&other.ports)
+    }
+
+    /// Whether it opens just these, in any order.
+    pub fn opens(&self, ports: &[Port]) -> bool {
+        BTreeSet::from_iter(&self.ports) == BTreeSet::from_iter(ports)
     }
 
     pub fn to_json(&self) -> Value {
@@ -90,12 +91,11 @@ impl Rule {
     }
 
     pub fn in_words(&self) -> String {
-        let ports: Vec<String> = self.ports.iter().map(Port::to_string).collect();
         crate::text::shorten(
             &format!(
                 "{} to {}",
                 self.security_groups.join(", "),
-                ports.join(", ")
+                ports::in_words(&self.ports)
             ),
             400,
         )

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::BindingRequest;
 use crate::kinds::Kind;
 use crate::kinds::binding::annotations::ALLOW_FROM;
-use crate::kinds::binding::networking::{self, PATH, Port, PortId, Rule};
-use crate::kinds::binding::{BindingApi, SelectorError};
+use crate::kinds::binding::networking::{self, NetworkingSide, PATH, Port, PortId, Rule};
+use crate::kinds::binding::{Binding, BindingApi, Inferred, SelectorError};
 use crate::kinds::reference::{self, Given, Step};
 use crate::policy::Judgement;
 use crate::resources::load_balancer::{self, NoSecurityGroups};
@@ -19,6 +19,7 @@ use crate::verdict::{Cause, Denial, Outcome, Stop, Verdict};
 pub enum Plan {
     Leave,
     Keep {
+        /// The stored rule, if it was dropped or its ports were stale.
         put_back: Option<Value>,
         lost_its_annotation: bool,
     },
@@ -42,10 +43,13 @@ pub fn plan(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
     if is_left_alone || !binding.has_spec {
         return Ok(Plan::Leave);
     }
-    let (new, stored) = (
-        networking::side(binding),
-        request.stored.as_ref().map(networking::side),
-    );
+    let mut new = networking::side(binding);
+    let stored = request.stored.as_ref().map(networking::side);
+    let mended = with_mended_ports(binding, new.query.as_ref(), stored.as_ref());
+    // The second of our webhooks sees what the first has mended, which is no change of the user's.
+    if mended.is_some() && mended == new.value.and_then(networking::parse) {
+        new.value = stored.as_ref().and_then(|stored| stored.value);
+    }
     let is_new_value = stored
         .as_ref()
         .is_none_or(|stored| stored.value != new.value && !stored.metadata.is_being_deleted());
@@ -68,7 +72,7 @@ pub fn plan(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
                 put_back,
                 lost_its_annotation,
             } => Plan::Keep {
-                put_back: put_back.and_then(|json| networking::parse(json)),
+                put_back: mended.or_else(|| networking::parse(put_back?)),
                 lost_its_annotation,
             },
             Step::LookUp(..) if binding.binding_api == BindingApi::AutoMode => {
@@ -82,6 +86,20 @@ pub fn plan(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
             },
         },
     )
+}
+
+/// The stored rule with the annotation's ports, if it has others, as after a change while arnhook was away.
+/// That takes no lookup, so a controller's own write can carry it.
+fn with_mended_ports(
+    binding: &Binding<'_>,
+    ports: Option<&Result<Vec<Port>, String>>,
+    stored: Option<&NetworkingSide<'_>>,
+) -> Option<Value> {
+    let stored = stored.filter(|stored| !stored.metadata.is_being_deleted())?;
+    let ports = ports?.clone().ok()?;
+    let rule = Rule::read(stored.value?).filter(|rule| !rule.opens(&ports))?;
+    let fits = port_that_does_not_fit(binding.inferred(Inferred::TargetType), &ports).is_none();
+    (fits && !networking::manifest_sets(binding)).then(|| Rule { ports, ..rule }.to_json())
 }
 
 fn read_given(given: &Given<'_, &str>) -> Result<Option<(Rule, GivenBy)>, Denial> {
@@ -137,23 +155,25 @@ pub fn carry_out(
     let Some(arn) = stored_arn.or_else(|| GroupArn::parse(verdict.arn.as_deref()?)) else {
         return Ok(());
     };
-    let is_brought = matches!(given, Some((_, GivenBy::Create)));
-    let security_groups = match look_up(request, &arn, &ports, facts) {
-        Ok(Ok(security_groups)) => security_groups,
-        Ok(Err(NoSecurityGroups::NotInService)) if is_brought => return Ok(()),
-        // The binding that it replaces has been deleted, and the watcher will report a stale rule.
-        Ok(Err(_)) if is_brought && request.binding.is_made_by_rebind() => return Ok(()),
-        Err(Stop::Denied(denial))
-            if is_brought && request.binding.is_made_by_rebind() && denial.is_about_aws() =>
-        {
-            return Ok(());
+    let brought = match &given {
+        Some((rule, GivenBy::Create)) => Some(&rule.security_groups),
+        _ => None,
+    };
+    // The binding that a rebind replaces has been deleted, and the watcher will report a stale rule.
+    let is_rebind = request.binding.is_made_by_rebind();
+    let security_groups = match (look_up(request, &arn, &ports, facts, verdict), brought) {
+        (Ok(Ok(security_groups)), _) => security_groups,
+        (Ok(Err(NoSecurityGroups::NotInService)), Some(brought)) => brought.clone(),
+        (Ok(Err(_)), Some(brought)) if is_rebind => brought.clone(),
+        (Err(Stop::Denied(denial)), Some(brought)) if is_rebind && denial.is_about_aws() => {
+            brought.clone()
         }
-        Ok(Err(why)) => {
+        (Ok(Err(why)), _) => {
             return Err(
                 Denial::new(Cause::Unusable, networking::no_security_groups(&arn, &why)).into(),
             );
         }
-        Err(stop) => return Err(stop),
+        (Err(stop), _) => return Err(stop),
     };
     let rule = Rule {
         security_groups,
@@ -184,6 +204,7 @@ fn look_up(
     arn: &GroupArn,
     ports: &[Port],
     facts: &mut Facts,
+    verdict: &mut Verdict,
 ) -> Result<Result<Vec<String>, NoSecurityGroups>, Stop> {
     let role = request.binding.role().map_err(SelectorError::from)?;
     let role = role.as_ref();
@@ -196,6 +217,7 @@ fn look_up(
         return Ok(Err(NoSecurityGroups::NotInService));
     };
     check_ports_fit(&group, ports)?;
+    warn_if_cut_off(&group, ports, role, verdict);
     // All are asked for before any is read, so that they are looked up together.
     let answers: Vec<_> = group
         .load_balancers
@@ -241,9 +263,33 @@ fn check_policy(
     }
 }
 
-fn check_ports_fit(group: &Group, ports: &[Port]) -> Result<(), Denial> {
+fn warn_if_cut_off(group: &Group, ports: &[Port], role: Option<&Role>, verdict: &mut Verdict) {
+    if !networking::may_allow_health_checks(ports, group.health_check_port) {
+        let port = group
+            .health_check_port
+            .map_or("its traffic port".to_owned(), |port| format!("port {port}"));
+        verdict.warn(&format!(
+            "{ALLOW_FROM} leaves out the health checks of target group {}, which go to {port} over TCP. \
+             Add that port, or the targets will be unhealthy unless another rule opens it",
+            Quoted(group.name())
+        ));
+    }
+    if role.is_some() {
+        verdict.warn(
+            "the binding assumes a role, so its load balancer is likely in another VPC, whose security groups \
+             EC2 takes only over VPC peering. Without peering, write spec.networking with an ipBlock instead",
+        );
+    }
+}
+
+/// Nodes have no named ports.
+fn port_that_does_not_fit<'a>(target_type: Option<&str>, ports: &'a [Port]) -> Option<&'a Port> {
     let named = ports.iter().find(|port| matches!(port.id, PortId::Name(_)));
-    match named.filter(|_| group.target_type.as_deref() == Some("instance")) {
+    named.filter(|_| target_type == Some("instance"))
+}
+
+fn check_ports_fit(group: &Group, ports: &[Port]) -> Result<(), Denial> {
+    match port_that_does_not_fit(group.target_type.as_deref(), ports) {
         None => Ok(()),
         Some(port) => Err(Denial::new(
             Cause::Unusable,

@@ -34,6 +34,7 @@ fn look_up(selector: &Selector) -> Option<Group> {
             ip_address_type,
             vpc_id,
             protocol,
+            health_check_port: None,
             load_balancers: ["shop".to_owned()].into(),
             tags,
         }

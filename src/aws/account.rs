@@ -13,6 +13,7 @@ use super::endpoints;
 use super::load_balancers::LoadBalancers;
 use super::service::Service;
 use super::sessions::Sessions;
+use super::tagging::Tagging;
 use super::target_groups::TargetGroups;
 use super::whole_xml::WholeXml;
 
@@ -62,6 +63,7 @@ impl Account {
         ));
         let acm = |budget: &Arc<Budget>| Service::new(&sessions, budget.clone(), connect_to_acm);
         let tagging = Service::new(&sessions, budgets.tagging.clone(), connect_to_tagging);
+        let tagging = Arc::new(Tagging::new(tagging));
         Self {
             target_groups: TargetGroups::new(elbv2.clone(), tagging),
             load_balancers: LoadBalancers::new(elbv2),

@@ -16,6 +16,7 @@ mod identity;
 mod load_balancers;
 mod service;
 mod sessions;
+mod tagging;
 mod target_groups;
 mod whole_xml;
 

@@ -1,17 +1,16 @@
 //! The calls themselves, with their paging and batch limits.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use aws_sdk_elasticloadbalancingv2 as elbv2;
 use aws_sdk_elasticloadbalancingv2::operation::describe_target_groups::DescribeTargetGroupsOutput;
 use aws_sdk_elasticloadbalancingv2::types::TargetGroup;
-use aws_sdk_resourcegroupstagging as tagging;
-use aws_sdk_resourcegroupstagging::types::TagFilter;
+
 use tokio::time::Instant;
 
 use super::TargetGroups;
-use super::planner::Filter;
+
 use crate::aws::action::Action;
 use crate::aws::budget::Priority;
 use crate::aws::cursor::Cursor;
@@ -28,12 +27,10 @@ const DESCRIBE_TAGS: Action = Action::new(
     "elasticloadbalancing:DescribeTags",
     &["TargetGroupNotFound", "ValidationError"],
 );
-pub const GET_RESOURCES: Action = Action::new("tag:GetResources", &[]);
 
-/// The most names or ARNs in one call, and the most values in one tag filter.
+/// The most names or ARNs in one call.
 pub const BATCH: usize = 20;
 pub const GROUPS_PER_PAGE: u16 = 400;
-pub const TAGGED_PER_PAGE: u16 = 100;
 
 pub struct Listing {
     pub groups: Vec<Group>,
@@ -200,50 +197,5 @@ impl TargetGroups {
             }
         }
         Ok(())
-    }
-
-    /// One page from the tagging API, which lags both ways: what it says is only ever a hint.
-    pub(super) async fn tagged_page(
-        &self,
-        filter: &Filter<'_>,
-        cursor: &mut Cursor,
-        priority: Priority,
-    ) -> Result<Vec<(GroupArn, Tags)>, AwsError> {
-        let tag_filter = |(key, values): (&&str, &BTreeSet<&str>)| {
-            let listed = (1..=BATCH).contains(&values.len()) && !values.contains("");
-            let values = listed.then(|| values.iter().map(ToString::to_string).collect());
-            TagFilter::builder().key(*key).set_values(values).build()
-        };
-        let filters: Vec<TagFilter> = filter.iter().map(tag_filter).collect();
-        let send = |tagging: &tagging::Client| {
-            let call = tagging
-                .get_resources()
-                .resource_type_filters("elasticloadbalancing:targetgroup");
-            call.set_tag_filters((!filters.is_empty()).then(|| filters.clone()))
-                .resources_per_page(TAGGED_PER_PAGE.into())
-                .set_pagination_token(cursor.marker())
-                .send()
-        };
-        let output = self
-            .tagging
-            .call_patiently(GET_RESOURCES, priority, send)
-            .await?
-            .ok_or(GET_RESOURCES.garbled())?;
-        cursor.advance(GET_RESOURCES, output.pagination_token)?;
-        let mappings = output.resource_tag_mapping_list.into_iter().flatten();
-        Ok(mappings
-            .filter_map(|mapping| {
-                let arn = GroupArn::parse(mapping.resource_arn()?)?;
-                Some((
-                    arn,
-                    mapping
-                        .tags
-                        .into_iter()
-                        .flatten()
-                        .map(|tag| (tag.key, tag.value))
-                        .collect(),
-                ))
-            })
-            .collect())
     }
 }

@@ -4,20 +4,19 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::TargetGroups;
-use super::calls::{BATCH, GET_RESOURCES, TAGGED_PER_PAGE};
-use super::planner::{self, Filter};
+use super::calls::BATCH;
+use super::planner;
 use crate::aws::budget::Priority;
 use crate::aws::cursor::Cursor;
-use crate::resources::target_group::Group;
+use crate::aws::tagging::{Filter, TAGGED_PER_PAGE};
+use crate::resources::target_group::{Group, GroupArn};
 use crate::resources::{AwsError, TagSelector};
 use crate::sync::lock;
 
-const PAGE_TIME: Duration = Duration::from_secs(2);
-/// After it has been slow, lookups do without it for this long.
-const REST_WHEN_SLOW: Duration = Duration::from_secs(15);
+const RESOURCE_TYPE: &str = "elasticloadbalancing:targetgroup";
 /// Tags that so many groups carry are ambiguous whatever the rest say.
 const MAX_PAGES_OF_A_QUERY: usize = 3;
 /// More queries than this would outrun its budget, and take longer than a pass over all groups.
@@ -33,7 +32,6 @@ pub struct Hints {
     pass_ended_at: Mutex<Option<Instant>>,
     /// The watcher's endless one.
     slow_pass: Mutex<Cursor>,
-    slow_at: Mutex<Option<Instant>>,
 }
 
 impl TargetGroups {
@@ -98,7 +96,7 @@ impl TargetGroups {
                 *lock(&self.hints.pass_ended_at) = Some(Instant::now());
             }
             // After a fault the pass starts again, in case it was the token that had expired.
-            if cursor.is_done() || (noted.is_err() && !self.hints.is_resting()) {
+            if cursor.is_done() || (noted.is_err() && !self.tagging.is_resting()) {
                 *cursor = Cursor::default();
             }
             noted?;
@@ -111,27 +109,16 @@ impl TargetGroups {
         cursor: &mut Cursor,
         priority: Priority,
     ) -> Result<(), AwsError> {
-        let slow = || GET_RESOURCES.fault("it was too slow, or throttled");
-        if self.hints.is_resting() {
-            return Err(slow());
-        }
-        let Ok(page) = timeout(PAGE_TIME, self.tagged_page(filter, cursor, priority)).await else {
-            // Background work may only have been waiting its turn.
-            if priority == Priority::Admission {
-                *lock(&self.hints.slow_at) = Some(Instant::now());
-            }
-            return Err(slow());
-        };
+        let page = self
+            .tagging
+            .page(RESOURCE_TYPE, filter, cursor, priority)
+            .await?;
         let mut memory = lock(&self.tag_memory);
-        page?
-            .into_iter()
-            .for_each(|(arn, tags)| memory.note_hint(arn, tags));
+        for (arn, tags) in page {
+            if let Some(arn) = GroupArn::parse(&arn) {
+                memory.note_hint(arn, tags);
+            }
+        }
         Ok(())
-    }
-}
-
-impl Hints {
-    fn is_resting(&self) -> bool {
-        lock(&self.slow_at).is_some_and(|at| at.elapsed() < REST_WHEN_SLOW)
     }
 }

@@ -14,7 +14,7 @@ mod targets;
 use std::sync::{Arc, Mutex};
 
 use aws_sdk_elasticloadbalancingv2 as elbv2;
-use aws_sdk_resourcegroupstagging as tagging;
+
 use tokio::time::Instant;
 
 pub use survey::{BindingQuery, Survey};
@@ -25,6 +25,7 @@ use self::tag_memory::TagMemory;
 use super::batch_queue::BatchQueue;
 use super::budget::Priority;
 use super::service::Service;
+use super::tagging::Tagging;
 use crate::resources::target_group::{Group, GroupArn, GroupName, LookupError, Selector};
 use crate::resources::{AwsError, Tags};
 
@@ -32,7 +33,7 @@ pub type LookupResult = Result<Group, LookupError>;
 
 pub struct TargetGroups {
     elbv2: Arc<Service<elbv2::Client>>,
-    tagging: Service<tagging::Client>,
+    tagging: Arc<Tagging>,
     names: BatchQueue<by_name::NameQuery, Option<Group>>,
     searches: BatchQueue<by_tags::Search, LookupResult>,
     tag_reads: BatchQueue<GroupArn, Arc<Tags>>,
@@ -42,10 +43,7 @@ pub struct TargetGroups {
 }
 
 impl TargetGroups {
-    pub(super) fn new(
-        elbv2: Arc<Service<elbv2::Client>>,
-        tagging: Service<tagging::Client>,
-    ) -> Arc<Self> {
+    pub(super) fn new(elbv2: Arc<Service<elbv2::Client>>, tagging: Arc<Tagging>) -> Arc<Self> {
         Arc::new(Self {
             elbv2,
             tagging,

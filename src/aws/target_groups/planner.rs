@@ -1,21 +1,19 @@
 //! Which calls a search by tags makes, and what it may conclude from them. No I/O.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::time::Instant;
 
 use super::LookupResult;
 use super::calls::BATCH;
 use super::tag_memory::TagMemory;
+use crate::aws::tagging::{Filter, VALUES_PER_FILTER};
 use crate::resources::target_group::{Group, GroupArn, GroupIndex, LookupError};
 use crate::resources::{TagSelector, Tags};
 
 const MAX_CLOSEST: usize = 10;
 /// A denial names ten, and counts the rest.
 const ENOUGH_TO_BE_AMBIGUOUS: usize = 2;
-
-/// For each key, the values that it may have.
-pub type Filter<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 /// Queries of the tagging API that between them cover every selector. Those with the same keys share one.
 pub fn hint_filters<'a>(selectors: &[&'a TagSelector]) -> Vec<Filter<'a>> {
@@ -35,7 +33,7 @@ pub fn hint_filters<'a>(selectors: &[&'a TagSelector]) -> Vec<Filter<'a>> {
     };
     by_keys
         .values()
-        .flat_map(|selectors| selectors.chunks(BATCH))
+        .flat_map(|selectors| selectors.chunks(VALUES_PER_FILTER))
         .map(filter)
         .collect()
 }
@@ -177,6 +175,7 @@ impl<'a> Planner<'a> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
     use std::time::Duration;
 
     use super::*;

@@ -1,0 +1,92 @@
+//! The Resource Groups Tagging API. It lags both ways, and nothing fails, or waits long, because of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use aws_sdk_resourcegroupstagging as tagging;
+use aws_sdk_resourcegroupstagging::types::TagFilter;
+use tokio::time::{Instant, timeout};
+
+use super::action::Action;
+use super::budget::Priority;
+use super::cursor::Cursor;
+use super::service::Service;
+use crate::resources::{AwsError, Tags};
+use crate::sync::lock;
+
+const GET_RESOURCES: Action = Action::new("tag:GetResources", &[]);
+
+pub const TAGGED_PER_PAGE: u16 = 100;
+pub const VALUES_PER_FILTER: usize = 20;
+const PAGE_TIME: Duration = Duration::from_secs(2);
+/// After it has been slow, lookups do without it for this long.
+const REST_WHEN_SLOW: Duration = Duration::from_secs(15);
+
+/// For each key, the values that it may have. With none, it may have any.
+pub type Filter<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+
+pub struct Tagging {
+    service: Service<tagging::Client>,
+    slow_at: Mutex<Option<Instant>>,
+}
+
+impl Tagging {
+    pub fn new(service: Service<tagging::Client>) -> Self {
+        Self {
+            service,
+            slow_at: Mutex::default(),
+        }
+    }
+
+    pub fn is_resting(&self) -> bool {
+        lock(&self.slow_at).is_some_and(|at| at.elapsed() < REST_WHEN_SLOW)
+    }
+
+    /// One page of ARNs with their tags.
+    pub async fn page(
+        &self,
+        resource_type: &str,
+        filter: &Filter<'_>,
+        cursor: &mut Cursor,
+        priority: Priority,
+    ) -> Result<Vec<(String, Tags)>, AwsError> {
+        let slow = || GET_RESOURCES.fault("it was too slow, or throttled");
+        if self.is_resting() {
+            return Err(slow());
+        }
+        let tag_filter = |(key, values): (&&str, &BTreeSet<&str>)| {
+            let listed = (1..=VALUES_PER_FILTER).contains(&values.len()) && !values.contains("");
+            let values = listed.then(|| values.iter().map(ToString::to_string).collect());
+            TagFilter::builder().key(*key).set_values(values).build()
+        };
+        let filters: Vec<TagFilter> = filter.iter().map(tag_filter).collect();
+        let send = |tagging: &tagging::Client| {
+            let call = tagging.get_resources().resource_type_filters(resource_type);
+            call.set_tag_filters((!filters.is_empty()).then(|| filters.clone()))
+                .resources_per_page(TAGGED_PER_PAGE.into())
+                .set_pagination_token(cursor.marker())
+                .send()
+        };
+        let call = self.service.call_patiently(GET_RESOURCES, priority, send);
+        let Ok(output) = timeout(PAGE_TIME, call).await else {
+            // Background work may only have been waiting its turn.
+            if priority == Priority::Admission {
+                *lock(&self.slow_at) = Some(Instant::now());
+            }
+            return Err(slow());
+        };
+        let output = output?.ok_or(GET_RESOURCES.garbled())?;
+        cursor.advance(GET_RESOURCES, output.pagination_token)?;
+        let mappings = output.resource_tag_mapping_list.into_iter().flatten();
+        Ok(mappings
+            .filter_map(|mapping| {
+                let tags = mapping.tags.into_iter().flatten();
+                Some((
+                    mapping.resource_arn?,
+                    tags.map(|tag| (tag.key, tag.value)).collect(),
+                ))
+            })
+            .collect())
+    }
+}

@@ -127,13 +127,17 @@ pub fn metadata(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<Met
     }
 }
 
-/// The bindings of one namespace, or of all.
 pub fn bindings(
     client: &Client,
     binding_api: BindingApi,
     namespace: Option<&str>,
 ) -> Api<DynamicObject> {
-    let resource = binding_resource(binding_api);
+    objects(client, Kind::Binding(binding_api), namespace)
+}
+
+/// The objects of one namespace, or of all.
+pub fn objects(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<DynamicObject> {
+    let resource = resource(kind);
     match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),

@@ -45,9 +45,9 @@ impl Budgets {
             elbv2: budget(1.0, limit.burst),
             // The tagging API allows 15 calls a second, and upstream does not need it to register targets.
             tagging: budget(2.0, limit.burst.saturating_mul(2)),
-            // At the chart's settings a replica makes one listing call a second, which is all that ACM promises,
-            // and the replicas together ten other reads.
-            acm_listings: budget(0.4, limit.burst / 15),
+            // At the chart's settings the replicas together make seven of the eight listing calls that ACM allows
+            // in a second, and ten other reads.
+            acm_listings: budget(1.4, limit.burst / 3),
             acm_reads: budget(2.0, limit.burst / 3),
         }
     }
@@ -65,9 +65,13 @@ impl Account {
         let tagging = Service::new(&sessions, budgets.tagging.clone(), connect_to_tagging);
         let tagging = Arc::new(Tagging::new(tagging));
         Self {
-            target_groups: TargetGroups::new(elbv2.clone(), tagging),
+            target_groups: TargetGroups::new(elbv2.clone(), tagging.clone()),
             load_balancers: LoadBalancers::new(elbv2),
-            certificates: Certificates::new(acm(&budgets.acm_listings), acm(&budgets.acm_reads)),
+            certificates: Certificates::new(
+                acm(&budgets.acm_listings),
+                acm(&budgets.acm_reads),
+                tagging,
+            ),
             _budgets: budgets,
         }
     }

@@ -1,6 +1,7 @@
 //! One attempt at a call, with its time limit and its metric.
 
 use std::error::Error;
+use std::pin::Pin;
 use std::time::Duration;
 
 use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
@@ -13,11 +14,12 @@ use crate::resources::AwsError;
 /// Short enough that a call on a dead connection can be made again within the API server's 10 s.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// `Ok(None)` is AWS saying that something named in the call does not exist.
+/// `Ok(None)` is AWS saying that something named in the call does not exist. The SDK's futures are huge, so
+/// `call` comes boxed: every future that awaits this one would otherwise hold room for it.
 pub async fn attempt<T, E>(
     metrics: &Metrics,
     action: Action,
-    call: impl Future<Output = Result<T, SdkError<E>>>,
+    call: Pin<Box<impl Future<Output = Result<T, SdkError<E>>>>>,
 ) -> Result<Option<T>, AwsError>
 where
     E: ProvideErrorMetadata + Error + 'static,
@@ -27,7 +29,7 @@ where
         action,
         result: "abandoned",
     };
-    let answer = match tokio::time::timeout(ATTEMPT_TIMEOUT, Box::pin(call)).await {
+    let answer = match tokio::time::timeout(ATTEMPT_TIMEOUT, call).await {
         Ok(Ok(output)) => Ok(Some(output)),
         Ok(Err(error))
             if error

@@ -18,7 +18,7 @@ const MAX_WAITING: usize = 8192;
 const LONGEST_SAVING: Duration = Duration::from_secs(3);
 const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 /// This many at once mean a fleet-wide deploy, in which every call of ours is one that upstream cannot make.
-pub const CROWD: usize = 4;
+const CROWD: usize = 4;
 /// In a crowd, batches are this many times further apart than the rate alone would have them.
 const CROWD_SPACING: u32 = 3;
 const LONGEST_SPACING: Duration = Duration::from_millis(1500);
@@ -132,10 +132,6 @@ impl<Q, A> BatchQueue<Q, A> {
             };
             tokio::time::sleep(wait.min(LONGEST_SLEEP)).await;
         }
-    }
-
-    pub fn len(&self) -> usize {
-        lock(&self.0).waiting.len()
     }
 
     /// Returns waiters to the head of the queue.

@@ -60,7 +60,7 @@ impl Identity {
             .customize()
             .interceptor(WholeXml)
             .send();
-        let answer = attempt(&self.metrics, GET_CALLER_IDENTITY, call).await;
+        let answer = attempt(&self.metrics, GET_CALLER_IDENTITY, Box::pin(call)).await;
         match answer.and_then(|output| {
             output
                 .and_then(|output| output.arn)

@@ -62,7 +62,9 @@ impl<C: Clone> Service<C> {
             self.budget.spend(priority).await;
             attempts += 1;
             let answer = match self.client().await {
-                Ok(client) => attempt(&self.sessions.metrics, action, send(&client)).await,
+                Ok(client) => {
+                    attempt(&self.sessions.metrics, action, Box::pin(send(&client))).await
+                }
                 Err(failure) => Err(failure),
             };
             let failure = match answer {

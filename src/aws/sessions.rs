@@ -106,7 +106,7 @@ impl Sessions {
         let output = match attempt(
             &self.metrics,
             ASSUME_ROLE,
-            call.customize().interceptor(WholeXml).send(),
+            Box::pin(call.customize().interceptor(WholeXml).send()),
         )
         .await
         {

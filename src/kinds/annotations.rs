@@ -5,8 +5,9 @@ use crate::text::{Quoted, edit_distance};
 use crate::verdict::Verdict;
 
 pub const PREFIX: &str = "arnhook.dev/";
-/// A new value in either has a reference looked up again. Users write the one, and the watcher the other.
+/// A new value has a reference looked up again, in full.
 pub const REFRESH: &str = "arnhook.dev/refresh";
+/// A new value has a reference follow its successor. The watcher writes it too.
 pub const FOLLOWED: &str = "arnhook.dev/followed";
 
 /// The API server passes on 4,096 characters of warnings in all.

@@ -7,10 +7,13 @@ use serde_json::value::RawValue;
 use super::annotations::{FOLLOWED, REFRESH, warn_of_unknown};
 use super::reference::{self, Given, Reference, Side, Step, Wanted};
 use super::view::{Field, Metadata, to_json};
-use super::{Kind, Request};
-use crate::resources::certificate::{CertificateError, CertificateQuery, Domains};
+use super::{Kind, Request, ingress};
+use crate::resources::certificate::{
+    CertificateError, CertificateQuery, CertificateSearch, Choice, Domains, Held, Listener,
+    RETIRED, agree,
+};
 use crate::resources::{Facts, Pending, TagSelector};
-use crate::text::{Quoted, list_items};
+use crate::text::{Quoted, list_items, quoted_list};
 use crate::verdict::{Cause, Denial, Outcome, Stop, Verdict};
 
 pub const DOMAINS: &str = "arnhook.dev/certificate-domains";
@@ -33,6 +36,41 @@ pub fn field(kind: Kind) -> &'static str {
         INGRESS_FIELD
     } else {
         SERVICE_FIELD
+    }
+}
+
+pub fn listener(kind: Kind) -> Listener {
+    if kind == Kind::Ingress {
+        Listener::Https
+    } else {
+        Listener::Tls
+    }
+}
+
+/// `from` is the version of the object to follow from.
+fn search(
+    kind: Kind,
+    object: &RawValue,
+    query: &CertificateQuery,
+    from: Option<&CertificateSide<'_>>,
+) -> CertificateSearch {
+    let held = |from: &CertificateSide<'_>| {
+        let before = from
+            .query
+            .as_ref()?
+            .as_ref()
+            .ok()
+            .filter(|before| before.tags == query.tags)?;
+        Some(Held {
+            arns: arns(from.value?),
+            domains: before.domains.clone(),
+        })
+    };
+    CertificateSearch {
+        query: query.clone(),
+        listener: listener(kind),
+        hosts: ingress::hosts(object),
+        held: from.and_then(held),
     }
 }
 
@@ -101,13 +139,6 @@ pub fn held(kind: Kind, object: &RawValue) -> Vec<String> {
     )
 }
 
-/// The first is the listener's default. The order of the others means nothing.
-pub fn agree(held: &[String], found: &[String]) -> bool {
-    held.first() == found.first()
-        && held.iter().all(|arn| found.contains(arn))
-        && found.iter().all(|arn| held.contains(arn))
-}
-
 /// `place` is empty, or says where we looked.
 pub fn not_covered(domain: &str, place: &str, closest: &[String]) -> String {
     let closest: String = closest
@@ -152,7 +183,11 @@ pub fn mutate(kind: Kind, request: &Request<'_>, facts: &mut Facts) -> Result<Ve
         }
         Step::LookUp(Err(why), _) => Verdict::deny(Denial::new(Cause::Invalid, why.clone())),
         Step::LookUp(Ok(query), given) => {
-            fill_in(kind, &metadata, query, &given, facts).or_else(Stop::into_verdict)?
+            let from = stored
+                .as_ref()
+                .filter(|stored| reference::follows(&new, stored));
+            let search = search(kind, request.object, query, from);
+            fill_in(kind, &metadata, &search, &given, facts).or_else(Stop::into_verdict)?
         }
     };
     verdict.selector = new.query.iter().flatten().map(ToString::to_string).next();
@@ -168,12 +203,14 @@ pub fn mutate(kind: Kind, request: &Request<'_>, facts: &mut Facts) -> Result<Ve
 fn fill_in(
     kind: Kind,
     metadata: &Metadata<'_>,
-    query: &CertificateQuery,
+    search: &CertificateSearch,
     given: &Given<'_, &str>,
     facts: &mut Facts,
 ) -> Result<Verdict, Stop> {
-    let found = look_up(query, facts)?;
+    let choice = look_up(search, facts)?;
     let mut verdict = Verdict::allow(Outcome::Resolved);
+    warn_about(&choice, &mut verdict);
+    let found = choice.arns;
     let text = found.join(",");
     match given {
         Given::CarriedOver(value) if **value == text => {}
@@ -181,7 +218,8 @@ fn fill_in(
         Given::OnCreate(value) | Given::ByManifest(value) if agree(&arns(value), &found) => {}
         Given::ByManifest(value) => {
             let message = format!(
-                "the two annotations disagree: {} is {}, but {DOMAINS} means {text}. Remove the first, or make both mean the same certificates.",
+                "the two annotations disagree: {} is {}, but {DOMAINS} means {text}. Remove the first, or make both mean the same certificates. \
+                 If your chart always renders it, set it empty.",
                 field(kind),
                 Quoted(value)
             );
@@ -200,9 +238,34 @@ fn fill_in(
     Ok(verdict)
 }
 
-fn look_up(query: &CertificateQuery, facts: &mut Facts) -> Result<Vec<String>, Stop> {
-    match facts.certificates.get(None, query.clone())? {
-        Ok(arns) => Ok(arns),
+fn warn_about(choice: &Choice, verdict: &mut Verdict) {
+    const MAX_HOSTS: usize = 3;
+    if let Some(deferral) = &choice.deferral {
+        verdict.warn(&format!("the certificate stays, because {}", deferral.why));
+    } else if let Some(failure) = &choice.marks_failure {
+        verdict.warn(&format!(
+            "the chosen certificate may have the tag {RETIRED}, or be one that the controller will delete: {failure}"
+        ));
+    }
+    let hosts = &choice.uncovered_hosts;
+    if !hosts.is_empty() {
+        let (named, others) = hosts.split_at(hosts.len().min(MAX_HOSTS));
+        let more = if others.is_empty() {
+            String::new()
+        } else {
+            format!(", nor {} more", others.len())
+        };
+        verdict.warn(&format!(
+            "{DOMAINS} gives no certificate for the host {}{more}; add it there",
+            quoted_list(named, "or")
+        ));
+    }
+}
+
+fn look_up(search: &CertificateSearch, facts: &mut Facts) -> Result<Choice, Stop> {
+    let query = &search.query;
+    match facts.certificates.get(None, search.clone())? {
+        Ok(choice) => Ok(choice),
         Err(CertificateError::Failed(failure)) => {
             Err(Stop::aws(facts, None, &query.in_words(), &failure))
         }
@@ -236,13 +299,13 @@ fn set(verdict: &mut Verdict, kind: Kind, metadata: &Metadata<'_>, value: &str) 
 pub fn stored_reference(kind: Kind, object: &impl Serialize) -> Option<Reference> {
     let json = to_json(object);
     let metadata = read_metadata(&json);
-    let Side { query, value, .. } = side(kind, &metadata);
-    let held = arns(value.unwrap_or_default());
+    let side = side(kind, &metadata);
+    let wanted = |query| Wanted::Certificates(search(kind, &json, &query, Some(&side)));
     Reference::new(
         kind,
         &metadata,
-        query?.map(Wanted::Certificates),
-        held,
+        side.query.clone()?.map(wanted),
+        arns(side.value.unwrap_or_default()),
         manifest_sets(kind, &metadata),
     )
 }

@@ -3,6 +3,7 @@
 pub mod annotations;
 pub mod binding;
 pub mod certificates;
+pub mod ingress;
 pub mod reference;
 mod request;
 pub mod service;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::certificate::{
-    Certificate, CertificateError, CertificateQuery, CertificateResult, Detail,
+    Certificate, CertificateError, CertificateResult, CertificateSearch, Detail,
 };
 use super::load_balancer::LoadBalancer;
 use super::target_group::{Group, GroupArn, LookupError, Selector};
@@ -25,7 +25,7 @@ pub struct Facts {
     pub group_tags: Table<(GroupArn, Need), Result<Arc<Tags>, AwsError>>,
     /// By ARN. `None` for one that is gone.
     pub load_balancers: Table<String, Result<Option<LoadBalancer>, AwsError>>,
-    pub certificates: Table<CertificateQuery, CertificateResult>,
+    pub certificates: Table<CertificateSearch, CertificateResult>,
     /// `None` for one that is gone. With `Detail::Full` it has all its names, and its tags.
     pub certificates_by_arn: Table<(String, Detail), Result<Option<Certificate>, AwsError>>,
     /// Where lookups go, and whose permissions the error is about.

@@ -128,6 +128,12 @@ pub fn security_groups(api: BindingApi, object: &Value, facts: &mut Facts) -> Re
     let Some(today) = rule_of(object) else {
         return Ok(Advice::None("the annotation writes one rule, from security groups only, and this has more. Keep it as it is.".to_owned()));
     };
+    if today.ports.is_empty() {
+        return Ok(Advice::None(
+            "its list of ports is empty, so it opens nothing. Remove it, or give it ports."
+                .to_owned(),
+        ));
+    }
     let ports: Vec<String> = today.ports.iter().map(Port::to_string).collect();
     let annotations = Annotations::from([(ALLOW_FROM, ports.join(", "))]);
     let admitted = try_out(

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::lasting::lasting_tags;
 use super::{Advice, Annotations, Identifier, try_out};
-use crate::kinds::Kind;
 use crate::kinds::certificates::{self, DOMAINS, TAGS};
 use crate::kinds::view::to_json;
+use crate::kinds::{Kind, ingress};
 use crate::resources::certificate::{self, Certificate, Detail};
 use crate::resources::{Facts, Tags};
 use crate::text::{Quoted, list_items};
@@ -44,7 +44,7 @@ pub fn advise(kind: Kind, object: &Value, facts: &mut Facts) -> Result<Advice, S
                 "ACM in {scope} has no {asked}. Have Terraform create or import it there, put its ARN in, and run this again."
             )));
         };
-        if let Some(fault) = found.fault(certificate::now()) {
+        if let Some(fault) = found.exclusion(certificates::listener(kind), certificate::now()) {
             return Ok(Advice::None(format!(
                 "{asked} would not be chosen, because {fault}. Replace it first."
             )));
@@ -58,7 +58,7 @@ pub fn advise(kind: Kind, object: &Value, facts: &mut Facts) -> Result<Advice, S
         match try_out(kind, object, &annotations, &without_value, facts)?
             .map(|admitted| held(kind, &admitted))
         {
-            Ok(found) if certificates::agree(&arns, &found) => {
+            Ok(found) if certificate::agree(&arns, &found) => {
                 return Ok(Advice::Write {
                     annotations,
                     note: None,
@@ -76,23 +76,10 @@ pub fn advise(kind: Kind, object: &Value, facts: &mut Facts) -> Result<Advice, S
 
 /// The domains that the object itself says it serves.
 fn hosts(object: &Value) -> Vec<String> {
-    let items = |list: &'_ Value| list.as_array().cloned().unwrap_or_default();
-    let of_tls = items(&object["spec"]["tls"])
-        .into_iter()
-        .flat_map(|tls| items(&tls["hosts"]));
-    let of_rules = items(&object["spec"]["rules"])
-        .into_iter()
-        .map(|rule| rule["host"].clone());
-    let texts: Vec<Value> = of_tls
-        .chain(of_rules)
-        .chain([object["metadata"]["annotations"][EXTERNAL_DNS].clone()])
-        .collect();
-    texts
-        .iter()
-        .filter_map(Value::as_str)
-        .flat_map(list_items)
-        .map(str::to_ascii_lowercase)
-        .collect()
+    let published = object["metadata"]["annotations"][EXTERNAL_DNS].as_str();
+    let mut hosts = ingress::hosts(&to_json(object));
+    hosts.extend(list_items(published.unwrap_or_default()).map(str::to_ascii_lowercase));
+    hosts
 }
 
 /// What to try, the best first: the object's hosts, then each certificate's own name, then both with tags.

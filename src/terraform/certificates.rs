@@ -11,8 +11,8 @@ use super::configuration::Configuration;
 use super::file::{Resource, ResourceType};
 use crate::resources::AwsError;
 use crate::resources::certificate::{
-    self, Certificate, CertificateChanges, CertificateError, CertificateQuery, CertificateResult,
-    Origin, Progress, UnlistedNames,
+    self, Catalog, Certificate, CertificateChanges, CertificateError, CertificateResult,
+    CertificateSearch, Key, Origin, Progress, UnlistedNames,
 };
 
 #[derive(Default)]
@@ -106,14 +106,24 @@ impl PlannedCertificates {
     }
 
     /// `live` is AWS's answer with [`Self::changes`] assumed.
-    pub fn amend(&self, query: &CertificateQuery, live: CertificateResult) -> CertificateResult {
+    pub fn amend(&self, search: &CertificateSearch, live: CertificateResult) -> CertificateResult {
         let is_offline = matches!(live, Err(CertificateError::Failed(AwsError::Unchecked(_))));
-        let all = || [&self.unchanged[..], &self.changes.added].concat();
-        let result =
-            match is_offline.then(|| certificate::choose(query, &all(), certificate::now())) {
-                Some(Progress::Done(result)) => result,
-                _ => live,
-            };
+        let now = certificate::now();
+        let choose = || {
+            let certificates = &[&self.unchanged[..], &self.changes.added].concat();
+            certificate::choose(
+                search,
+                Catalog {
+                    certificates,
+                    marks_failure: None,
+                    now,
+                },
+            )
+        };
+        let result = match is_offline.then(choose) {
+            Some(Progress::Done(result)) => result,
+            _ => live,
+        };
         let Err(CertificateError::NotCovered { domain, .. }) = &result else {
             return result;
         };
@@ -123,14 +133,15 @@ impl PlannedCertificates {
             )))
         };
         let was_candidate = |certificate: &Certificate| {
-            let has_tags = query
+            let has_tags = search
+                .query
                 .tags
                 .iter()
                 .zip(&certificate.tags)
                 .all(|(wanted, tags)| wanted.matches(tags));
             has_tags
                 && certificate.covers(domain)
-                && certificate.fault(certificate::now()).is_none()
+                && certificate.exclusion(search.listener, now).is_none()
         };
         match self
             .uncertain
@@ -162,10 +173,12 @@ fn read(address: &str, attributes: &Attributes) -> Certificate {
         .into_iter()
         .flatten()
         .filter_map(Value::as_str);
-    let names = attributes
+    let names: Vec<String> = attributes
         .text("domain_name")
         .into_iter()
-        .chain(alternative);
+        .chain(alternative)
+        .map(|name| name.trim_end_matches('.').to_ascii_lowercase())
+        .collect();
     let time = |key: &str| {
         let since_1970 = humantime::parse_rfc3339(attributes.text(key)?)
             .ok()?
@@ -176,9 +189,8 @@ fn read(address: &str, attributes: &Attributes) -> Certificate {
     let is_set = |key: &str| attributes.text(key).is_some() || attributes.is_unknown(key);
     Certificate {
         arn: attributes.text("arn").unwrap_or(address).to_owned(),
-        names: names
-            .map(|name| name.trim_end_matches('.').to_ascii_lowercase())
-            .collect(),
+        first_name: names.first().cloned().unwrap_or_default(),
+        names,
         unlisted_names: UnlistedNames::None,
         status: attributes.text("status").unwrap_or_default().to_owned(),
         origin: match (
@@ -189,13 +201,12 @@ fn read(address: &str, attributes: &Attributes) -> Certificate {
             (_, true) => Origin::Private,
             _ => Origin::Amazon,
         },
-        is_rsa: !attributes
-            .text("key_algorithm")
-            .is_some_and(|algorithm| algorithm.starts_with("EC")),
+        key: attributes.text("key_algorithm").map_or(Key::Rsa, Key::of),
         unfit: None,
         made_at: time("not_before").unwrap_or(i64::MAX),
         not_before: time("not_before"),
         not_after: time("not_after"),
         tags: Some(Arc::new(attributes.tags().known)),
+        mark: None,
     }
 }

@@ -24,6 +24,7 @@ pub enum Reason {
     CertificateReplaced,
     CertificateMissing,
     SecurityGroupsChanged,
+    FollowDeferred,
 }
 
 impl Reason {

@@ -46,6 +46,7 @@ mod cluster {
     mod rules;
     mod selectors;
     mod simulation;
+    mod successors;
     mod upgrade;
     mod watch;
     mod yaml;

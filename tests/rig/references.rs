@@ -11,6 +11,8 @@ pub const ALLOW_FROM: &str = "arnhook.dev/allow-from-load-balancer";
 pub const REFRESH: &str = "arnhook.dev/refresh";
 pub const FOLLOWED: &str = "arnhook.dev/followed";
 
+pub const RETIRED: &str = "arnhook.dev/retired";
+
 pub fn annotated(object: &Value, annotations: Value) -> Value {
     merged(object, json!({"metadata": {"annotations": annotations}}))
 }
@@ -21,6 +23,11 @@ pub fn ingress(name: &str) -> Value {
         &reference("networking.k8s.io/v1", "Ingress", "default", name),
         json!({"spec": spec}),
     )
+}
+
+pub fn serving(ingress: &Value, hosts: &[&str]) -> Value {
+    let rules: Vec<Value> = hosts.iter().map(|host| json!({"host": host})).collect();
+    merged(ingress, json!({"spec": {"rules": rules}}))
 }
 
 /// Headless, as the test cluster has few addresses.

@@ -1,5 +1,6 @@
 //! The calls to ACM.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use aws_sdk_acm as acm;
@@ -12,7 +13,8 @@ use super::Certificates;
 use crate::aws::action::Action;
 use crate::aws::budget::Priority;
 use crate::aws::cursor::Cursor;
-use crate::resources::certificate::{Certificate, Origin, UnlistedNames};
+use crate::aws::tagging::Filter;
+use crate::resources::certificate::{Certificate, Key, MARKS, Origin, UnlistedNames};
 use crate::resources::{AwsError, Tags};
 
 const LIST_CERTIFICATES: Action = Action::new("acm:ListCertificates", &[]);
@@ -54,6 +56,39 @@ impl Certificates {
         summaries
             .and_then(|summaries| summaries.into_iter().map(read_summary).collect())
             .ok_or(LIST_CERTIFICATES.garbled())
+    }
+
+    /// What the tagging API says of the certificates that pass `filter`.
+    pub(super) async fn tagged(
+        &self,
+        filter: &Filter<'_>,
+        priority: Priority,
+    ) -> Result<Vec<(String, Tags)>, AwsError> {
+        let (mut cursor, mut all) = (Cursor::default(), Vec::new());
+        while !cursor.is_done() {
+            all.extend(
+                self.tagging
+                    .page("acm:certificate", filter, &mut cursor, priority)
+                    .await?,
+            );
+        }
+        Ok(all)
+    }
+
+    /// By ARN, the certificates that a tag rules out. ACM would take a call for each.
+    pub(super) async fn marks(
+        &self,
+        priority: Priority,
+    ) -> Result<HashMap<String, &'static str>, AwsError> {
+        let with = async |(key, why): (&'static str, &'static str)| {
+            let tagged = self
+                .tagged(&Filter::from([(key, BTreeSet::new())]), priority)
+                .await?;
+            Ok::<_, AwsError>(tagged.into_iter().map(move |(arn, _)| (arn, why)))
+        };
+        let [retired, controllers] = MARKS;
+        let (retired, controllers) = tokio::try_join!(with(retired), with(controllers))?;
+        Ok(controllers.chain(retired).collect())
     }
 
     /// All its names. One that has gone since the listing has none.
@@ -101,6 +136,11 @@ fn read_summary(summary: CertificateSummary) -> Option<Certificate> {
     };
     Some(Certificate {
         arn: summary.certificate_arn?,
+        first_name: summary
+            .domain_name
+            .as_deref()
+            .unwrap_or_default()
+            .to_ascii_lowercase(),
         // Without the alternative names, there is no telling whether the common name counts.
         names: summary
             .subject_alternative_name_summaries
@@ -117,14 +157,15 @@ fn read_summary(summary: CertificateSummary) -> Option<Certificate> {
             Some(CertificateType::Imported) => Origin::Imported,
             _ => Origin::Private,
         },
-        is_rsa: summary
+        key: summary
             .key_algorithm
-            .is_some_and(|algorithm| algorithm.as_str().starts_with("RSA")),
+            .map_or(Key::Ec, |algorithm| Key::of(algorithm.as_str())),
         unfit,
         made_at: millis(summary.imported_at.or(summary.created_at)).unwrap_or_default(),
         not_before: millis(summary.not_before),
         not_after: millis(summary.not_after),
         tags: None,
+        mark: None,
     })
 }
 

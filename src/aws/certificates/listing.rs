@@ -2,17 +2,21 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future::join_all;
+use tokio::time::Instant;
 
 use super::Certificates;
 use crate::aws::budget::Priority;
 use crate::aws::cursor::Cursor;
-use crate::resources::AwsError;
+use crate::aws::tagging::{Filter, TAGGED_PER_PAGE};
 use crate::resources::certificate::{
-    self, Certificate, CertificateError, CertificateQuery, Detail, Progress, Read, UnlistedNames,
+    self, Catalog, Certificate, CertificateError, CertificateSearch, Detail, MARKS, Progress, Read,
+    UnlistedNames,
 };
+use crate::resources::{AwsError, Tags};
 use crate::sync::lock;
 
 /// After this many, whoever can be answered is.
@@ -22,74 +26,106 @@ const READS_AT_ONCE: usize = 10;
 /// ARN and time of import.
 pub type RememberedNames = HashMap<(String, i64), Arc<[String]>>;
 
+/// By ARN, with when they were read. Only the watcher uses them, and it confirms any change without them.
+pub type RememberedTags = HashMap<String, (Instant, Arc<Tags>)>;
+
 pub struct Listing<'a> {
     source: &'a Certificates,
     priority: Priority,
-    cursor: Cursor,
     certificates: Vec<Certificate>,
+    marks_failure: Option<AwsError>,
     failures: HashMap<Read, AwsError>,
+    /// If so, a deletion between two pages may have hidden a certificate.
+    pub has_several_pages: bool,
     pub calls: usize,
-    /// The wait before each page but the first, if the budget alone would not leave enough to others.
-    pub spacing: Duration,
 }
 
 impl<'a> Listing<'a> {
-    pub fn new(source: &'a Certificates, priority: Priority) -> Self {
-        Self {
+    pub async fn read(source: &'a Certificates, priority: Priority) -> Result<Self, AwsError> {
+        let list = async {
+            let (mut cursor, mut certificates, mut pages) = (Cursor::default(), Vec::new(), 0);
+            while !cursor.is_done() {
+                certificates.extend(source.list_page(&mut cursor, priority).await?);
+                pages += 1;
+            }
+            Ok((certificates, pages))
+        };
+        let marks = async { Ok::<_, AwsError>(source.marks(priority).await) };
+        let ((mut certificates, pages), marks) = tokio::try_join!(list, marks)?;
+        source.pages.store(pages, Ordering::Relaxed);
+        if let Ok(marks) = &marks {
+            for certificate in &mut certificates {
+                certificate.mark = marks.get(&certificate.arn).copied();
+            }
+        }
+        if let Some(changes) = source.assumed.get() {
+            certificates.retain(|certificate| !changes.removed.contains(&certificate.arn));
+            certificates.extend_from_slice(&changes.added);
+        }
+        recall_names(&mut lock(&source.remembered_names), &mut certificates);
+        Ok(Self {
             source,
             priority,
-            cursor: Cursor::default(),
-            certificates: Vec::new(),
+            certificates,
+            marks_failure: marks.err(),
             failures: HashMap::new(),
-            calls: 0,
-            spacing: Duration::ZERO,
+            has_several_pages: pages > 1,
+            calls: pages as usize + MARKS.len(),
+        })
+    }
+
+    fn catalog(&self) -> Catalog<'_> {
+        Catalog {
+            certificates: &self.certificates,
+            marks_failure: self.marks_failure.as_ref(),
+            now: certificate::now(),
         }
     }
 
-    /// If so, a deletion between two pages may have hidden a certificate.
-    pub fn has_several_pages(&self) -> bool {
-        self.cursor.has_several_pages()
-    }
-
-    pub async fn read_page(&mut self) -> Result<(), AwsError> {
-        self.calls += 1;
-        let page = self
-            .source
-            .list_page(&mut self.cursor, self.priority)
-            .await?;
-        self.certificates.extend(page);
-        Ok(())
-    }
-
-    pub async fn finish(&mut self) -> Result<(), AwsError> {
-        while !self.cursor.is_done() {
-            if self.calls > 0 {
-                tokio::time::sleep(self.spacing).await;
-            }
-            self.read_page().await?;
-        }
-        if let Some(changes) = self.source.assumed.get() {
-            self.certificates
-                .retain(|certificate| !changes.removed.contains(&certificate.arn));
-            self.certificates.extend_from_slice(&changes.added);
-        }
-        let mut remembered = lock(&self.source.remembered_names);
-        let mut before = std::mem::take(&mut *remembered);
+    /// Fills in the tags that were read within `max_age`, and forgets the others.
+    pub fn recall_tags(&mut self, max_age: Duration) {
+        let mut remembered = lock(&self.source.remembered_tags);
+        remembered.retain(|_, (at, _)| at.elapsed() < max_age);
         for certificate in &mut self.certificates {
-            if let UnlistedNames::Unknown = certificate.unlisted_names
-                && let Some((key, names)) =
-                    before.remove_entry(&(certificate.arn.clone(), certificate.made_at))
-            {
-                certificate.unlisted_names = UnlistedNames::Remembered(names.clone());
-                remembered.insert(key, names);
+            if let Some((_, tags)) = remembered.get(&certificate.arn) {
+                certificate.tags.get_or_insert_with(|| tags.clone());
             }
         }
-        Ok(())
     }
 
-    /// A read that failed fails only the queries that need it.
-    pub fn progress(&self, query: &CertificateQuery) -> Progress {
-        let progress = certificate::choose(query, &self.certificates, certificate::now());
+    /// Takes the tags that `reads` ask for from the tagging API, if a pass over all certificates is cheaper.
+    /// `false` if it was not asked.
+    pub async fn hint_tags(&mut self, reads: &[Read]) -> bool {
+        let wanted: HashSet<usize> = reads
+            .iter()
+            .filter_map(|read| match read {
+                Read::Tags(place) => Some(*place),
+                Read::Names(_) => None,
+            })
+            .collect();
+        let pages = self.certificates.len().div_ceil(TAGGED_PER_PAGE.into());
+        if wanted.len() <= pages.max(READS_AT_ONCE) {
+            return false;
+        }
+        let tagged = self.source.tagged(&Filter::new(), self.priority).await;
+        let mut tagged: HashMap<String, Tags> = tagged.into_iter().flatten().collect();
+        let mut remembered = lock(&self.source.remembered_tags);
+        for certificate in self
+            .certificates
+            .iter_mut()
+            .filter(|certificate| certificate.tags.is_none())
+        {
+            if let Some((arn, tags)) = tagged.remove_entry(&certificate.arn) {
+                let tags = certificate.tags.insert(Arc::new(tags)).clone();
+                remembered.insert(arn, (Instant::now(), tags));
+            }
+        }
+        true
+    }
+
+    /// A read that failed fails only the searches that need it.
+    pub fn progress(&self, search: &CertificateSearch) -> Progress {
+        let progress = certificate::choose(search, self.catalog());
         if let Progress::Needs(reads) = &progress
             && let Some(failure) = reads.iter().find_map(|read| self.failures.get(read))
         {
@@ -99,13 +135,7 @@ impl<'a> Listing<'a> {
     }
 
     pub fn has(&self, arn: &str) -> bool {
-        self.place(arn).is_some()
-    }
-
-    fn place(&self, arn: &str) -> Option<usize> {
-        self.certificates
-            .iter()
-            .position(|certificate| certificate.arn == arn)
+        self.catalog().place(arn).is_some()
     }
 
     pub async fn get(
@@ -113,7 +143,7 @@ impl<'a> Listing<'a> {
         arn: &str,
         detail: Detail,
     ) -> Result<Option<Certificate>, AwsError> {
-        let Some(place) = self.place(arn) else {
+        let Some(place) = self.catalog().place(arn) else {
             return Ok(None);
         };
         let Certificate {
@@ -147,7 +177,7 @@ impl<'a> Listing<'a> {
             .take(READS_AT_ONCE)
             .collect();
         self.calls += reads.len();
-        let results = join_all(reads.iter().map(|&read| self.read(read))).await;
+        let results = join_all(reads.iter().map(|&read| self.read_one(read))).await;
         for (read, result) in reads.into_iter().zip(results) {
             match (read, result) {
                 (_, Err(failure)) => drop(self.failures.insert(read, failure)),
@@ -161,16 +191,35 @@ impl<'a> Listing<'a> {
         }
     }
 
-    async fn read(&self, read: Read) -> Result<Certificate, AwsError> {
+    async fn read_one(&self, read: Read) -> Result<Certificate, AwsError> {
         let (Read::Names(place) | Read::Tags(place)) = read;
         let mut certificate = self.certificates[place].clone();
         if let Read::Tags(_) = read {
-            certificate.tags = Some(self.source.tags(&certificate.arn, self.priority).await?);
+            let tags = self.source.tags(&certificate.arn, self.priority).await?;
+            if self.priority == Priority::Background {
+                lock(&self.source.remembered_tags)
+                    .insert(certificate.arn.clone(), (Instant::now(), tags.clone()));
+            }
+            certificate.tags = Some(tags);
         } else {
             certificate.names = self.source.names(&certificate.arn, self.priority).await?;
             let key = (certificate.arn.clone(), certificate.made_at);
             lock(&self.source.remembered_names).insert(key, certificate.names.as_slice().into());
         }
         Ok(certificate)
+    }
+}
+
+/// It also forgets those of certificates that are gone.
+fn recall_names(remembered: &mut RememberedNames, certificates: &mut [Certificate]) {
+    let mut before = std::mem::take(remembered);
+    for certificate in certificates {
+        if let UnlistedNames::Unknown = certificate.unlisted_names
+            && let Some((key, names)) =
+                before.remove_entry(&(certificate.arn.clone(), certificate.made_at))
+        {
+            certificate.unlisted_names = UnlistedNames::Remembered(names.clone());
+            remembered.insert(key, names);
+        }
     }
 }

@@ -4,33 +4,40 @@ mod calls;
 mod listing;
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use aws_sdk_acm as acm;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::Instant;
 
-use self::listing::{Listing, RememberedNames};
-use super::batch_queue::{self, BatchQueue, CROWD, fail_all, while_wanted};
+use self::listing::{Listing, RememberedNames, RememberedTags};
+use super::batch_queue::{self, BatchQueue, fail_all, while_wanted};
 use super::budget::Priority;
 use super::service::Service;
+use super::tagging::Tagging;
 use crate::resources::AwsError;
 use crate::resources::certificate::{
-    Certificate, CertificateChanges, CertificateError, CertificateQuery, CertificateResult, Detail,
-    Progress,
+    Certificate, CertificateChanges, CertificateError, CertificateResult, CertificateSearch,
+    Detail, Progress,
 };
 
 pub struct Certificates {
-    /// ACM allows far fewer listings than other reads, so each has its budget.
+    /// ACM limits listings apart from other reads, so each has its budget.
     listings: Service<acm::Client>,
     reads: Service<acm::Client>,
+    tagging: Arc<Tagging>,
     queue: BatchQueue<Search, CertificateResult>,
     by_arn: BatchQueue<(String, Detail), Option<Certificate>>,
     remembered_names: Mutex<RememberedNames>,
+    remembered_tags: Mutex<RememberedTags>,
+    /// How many the last listing had.
+    pages: AtomicU32,
     assumed: OnceLock<CertificateChanges>,
 }
 
 struct Search {
-    query: CertificateQuery,
+    query: CertificateSearch,
     /// A listing of several pages had nothing for it.
     is_second_try: bool,
 }
@@ -38,18 +45,25 @@ struct Search {
 type Waiter = batch_queue::Waiter<Search, CertificateResult>;
 
 pub struct CertificateSurvey {
-    pub results: HashMap<CertificateQuery, CertificateResult>,
+    pub results: HashMap<CertificateSearch, CertificateResult>,
     pub calls: usize,
 }
 
 impl Certificates {
-    pub(super) fn new(listings: Service<acm::Client>, reads: Service<acm::Client>) -> Arc<Self> {
+    pub(super) fn new(
+        listings: Service<acm::Client>,
+        reads: Service<acm::Client>,
+        tagging: Arc<Tagging>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             listings,
             reads,
+            tagging,
             queue: BatchQueue::default(),
             by_arn: BatchQueue::default(),
             remembered_names: Mutex::default(),
+            remembered_tags: Mutex::default(),
+            pages: AtomicU32::new(1),
             assumed: OnceLock::new(),
         })
     }
@@ -57,7 +71,7 @@ impl Certificates {
     /// What `query` means now: the answer comes from calls that start after this one.
     pub async fn find(
         self: &Arc<Self>,
-        query: &CertificateQuery,
+        query: &CertificateSearch,
         deadline: Instant,
     ) -> CertificateResult {
         let search = Search {
@@ -88,18 +102,25 @@ impl Certificates {
         self.assumed.get_or_init(|| changes);
     }
 
-    /// [`Self::find`] for many at once, with calls that admissions can spare.
+    /// [`Self::find`] for many at once, with calls that admissions can spare. It takes tags as they were up to
+    /// `max_age` ago.
     pub async fn survey(
         &self,
-        mut queries: Vec<&CertificateQuery>,
+        mut queries: Vec<&CertificateSearch>,
+        max_age: Duration,
         deadline: Instant,
     ) -> CertificateSurvey {
-        let (mut listing, mut results) = (Listing::new(self, Priority::Background), HashMap::new());
+        let (mut results, mut calls) = (HashMap::new(), 0);
         let work = async {
+            if queries.is_empty() {
+                return Ok(());
+            }
+            let mut listing = Listing::read(self, Priority::Background).await?;
+            let mut may_hint = !max_age.is_zero();
+            if may_hint {
+                listing.recall_tags(max_age);
+            }
             while !queries.is_empty() {
-                if listing.calls == 0 {
-                    listing.finish().await?;
-                }
                 let mut reads = Vec::new();
                 queries.retain(|&query| match listing.progress(query) {
                     Progress::Needs(needed) => {
@@ -111,12 +132,17 @@ impl Certificates {
                         false
                     }
                 });
-                listing.read_some(&reads).await;
+                if may_hint && listing.hint_tags(&reads).await {
+                    may_hint = false;
+                } else {
+                    listing.read_some(&reads).await;
+                }
+                calls = listing.calls;
             }
             Ok(())
         };
         if let Err(failure) = self.within(deadline, Priority::Background, work).await {
-            let failed = |query: &CertificateQuery| {
+            let failed = |query: &CertificateSearch| {
                 (
                     query.clone(),
                     Err(CertificateError::Failed(failure.clone())),
@@ -124,10 +150,7 @@ impl Certificates {
             };
             results.extend(queries.into_iter().map(failed));
         }
-        CertificateSurvey {
-            results,
-            calls: listing.calls,
-        }
+        CertificateSurvey { results, calls }
     }
 
     async fn within<T>(
@@ -155,11 +178,9 @@ impl Certificates {
                 .map(|waiter| waiter.query.0.clone())
                 .collect();
             let list = async {
-                let mut listing = Listing::new(&self, Priority::Admission);
-                listing.finish().await?;
-                if listing.has_several_pages() && !arns.iter().all(|arn| listing.has(arn)) {
-                    listing = Listing::new(&self, Priority::Admission);
-                    listing.finish().await?;
+                let listing = Listing::read(&self, Priority::Admission).await?;
+                if listing.has_several_pages && !arns.iter().all(|arn| listing.has(arn)) {
+                    return Listing::read(&self, Priority::Admission).await;
                 }
                 Ok(listing)
             };
@@ -176,33 +197,11 @@ impl Certificates {
     }
 
     async fn serve(self: Arc<Self>) {
-        let mut may_start_again = true;
-        while let Some(mut waiters) = self.queue.next(self.listings.budget(), 1, usize::MAX).await {
-            let (mut listing, batch) = (Listing::new(&self, Priority::Admission), waiters.len());
-            // In a deploy the other replica is listing too, and ACM's rate is for both together.
-            let shared_pace = self.listings.budget().time_to_earn(2);
-            if batch >= CROWD {
-                listing.spacing = shared_pace;
-            }
-            let list = async {
-                listing.read_page().await?;
-                // A deploy's first request comes a moment before the rest. Starting again with all of
-                // them costs one page, where a second round would cost a whole listing.
-                if listing.has_several_pages() && may_start_again {
-                    let began = Instant::now();
-                    sleep(self.listings.budget().reserve(1)).await;
-                    if self.queue.len() > batch {
-                        sleep_until(began + shared_pace).await;
-                        return Ok(false);
-                    }
-                }
-                listing.finish().await.map(|()| true)
-            };
-            let listed = while_wanted(&mut waiters, list).await;
-            may_start_again = listed != Ok(false);
-            match listed {
-                Ok(true) => self.answer(listing, waiters).await,
-                Ok(false) => self.queue.put_back(waiters),
+        let calls = || self.pages.load(Ordering::Relaxed) + 1;
+        // Upstream does not need ACM to register targets, so a crowd's batches are not spaced out.
+        while let Some(mut waiters) = self.queue.next(self.listings.budget(), calls(), 0).await {
+            match while_wanted(&mut waiters, Listing::read(&self, Priority::Admission)).await {
+                Ok(listing) => self.answer(listing, waiters).await,
                 Err(failure) => fail_all(waiters, &failure),
             }
         }
@@ -221,7 +220,7 @@ impl Certificates {
                         waiters.push(waiter);
                     }
                     Progress::Done(Err(CertificateError::NotCovered { .. }))
-                        if listing.has_several_pages() && !waiter.query.is_second_try =>
+                        if listing.has_several_pages && !waiter.query.is_second_try =>
                     {
                         waiter.query.is_second_try = true;
                         self.queue.put_back(vec![waiter]);

@@ -87,7 +87,9 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
         let (policy, deadline) = (policy.as_ref(), Instant::now() + args.timeout);
         let (findings, swept) = tokio::join!(
             watch::sweep_once(&aws, &client, &bindings, policy, deadline),
-            watch::sweep_and_confirm(&aws, &references, policy, deadline, |_, _| false)
+            watch::sweep_and_confirm(&aws, &references, policy, args.timeout, deadline, |_, _| {
+                false
+            })
         );
         let rows = bindings
             .iter()

@@ -32,17 +32,18 @@ impl Row {
             namespace: reference.namespace.clone(),
             name: reference.name.clone(),
             selector: match &reference.wanted {
-                Ok(Wanted::Certificates(query)) => Some(query.to_string()),
+                Ok(Wanted::Certificates(search)) => Some(search.query.to_string()),
                 _ => None,
             },
             state: standing.state().as_str(),
             held: reference.held.clone(),
             current: match standing {
-                Standing::Current => Some(reference.held.clone()),
+                Standing::Current | Standing::Outranked(_) => Some(reference.held.clone()),
+                Standing::Deferred(deferral) => Some(deferral.arns.clone()),
                 Standing::Replaced(current) => Some(current.clone()),
                 Standing::Missing(_) | Standing::Unknown(_) => None,
             },
-            reason: reference.explain(standing, &reference.refresh_advice()),
+            reason: reference.explain(standing, &reference.follow_advice()),
         }
     }
 }
@@ -53,10 +54,12 @@ pub async fn list_kind(
     kind: Kind,
     namespace: Option<&str>,
 ) -> Result<Vec<Arc<Reference>>, ClusterError> {
-    cluster::list(&cluster::metadata(client, kind, namespace), |object| {
-        read_reference(kind, object).map(Arc::new)
-    })
-    .await
+    if kind == Kind::Ingress {
+        let read = |object: &_| read_reference(kind, object).map(Arc::new);
+        return cluster::list(&cluster::objects(client, kind, namespace), read).await;
+    }
+    let read = |object: &_| read_reference(kind, object).map(Arc::new);
+    cluster::list(&cluster::metadata(client, kind, namespace), read).await
 }
 
 /// A user who may not list a kind still gets the rest, and is told.

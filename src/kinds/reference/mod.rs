@@ -82,7 +82,9 @@ pub fn step<'a, Q: PartialEq, V: PartialEq>(
     if is_changed
         || stored.value.is_none()
         || new.query != stored.query
-        || is_refreshed(new.metadata, stored.metadata)
+        || [REFRESH, FOLLOWED]
+            .iter()
+            .any(|key| is_new(key, new.metadata, stored.metadata))
     {
         Step::LookUp(query, given())
     } else {
@@ -90,11 +92,15 @@ pub fn step<'a, Q: PartialEq, V: PartialEq>(
     }
 }
 
-fn is_refreshed(new: &Metadata<'_>, stored: &Metadata<'_>) -> bool {
-    [REFRESH, FOLLOWED].into_iter().any(|key| {
-        let value = new.annotation(key).filter(|value| !value.is_empty());
-        value.is_some() && value != stored.annotation(key)
-    })
+/// Whether an update that takes a lookup goes on from the stored value. If not, it asks for a full lookup.
+pub fn follows<Q, V: PartialEq>(new: &Side<'_, Q, V>, stored: &Side<'_, Q, V>) -> bool {
+    (new.value.is_none() || new.value == stored.value)
+        && !is_new(REFRESH, new.metadata, stored.metadata)
+}
+
+fn is_new(key: &str, new: &Metadata<'_>, stored: &Metadata<'_>) -> bool {
+    let value = new.annotation(key).filter(|value| !value.is_empty());
+    value.is_some() && value != stored.annotation(key)
 }
 
 #[cfg(test)]

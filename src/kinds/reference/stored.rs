@@ -1,12 +1,15 @@
 //! A reference in the cluster, and how it stands against AWS now.
 
 use crate::kinds::Kind;
+use crate::kinds::annotations::{FOLLOWED, REFRESH};
 use crate::kinds::binding::networking;
 use crate::kinds::binding::state::State;
 use crate::kinds::certificates;
 use crate::kinds::view::Metadata;
 use crate::resources::Role;
-use crate::resources::certificate::{CertificateError, CertificateQuery, CertificateResult};
+use crate::resources::certificate::{
+    CertificateError, CertificateResult, CertificateSearch, Deferral, agree,
+};
 use crate::resources::load_balancer::NoSecurityGroups;
 use crate::resources::target_group::GroupArn;
 
@@ -25,7 +28,7 @@ pub struct Reference {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wanted {
-    Certificates(CertificateQuery),
+    Certificates(CertificateSearch),
     SecurityGroups {
         group: GroupArn,
         role: Option<Role>,
@@ -37,8 +40,12 @@ pub enum Wanted {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Standing {
     Current,
-    /// With what it would be given now.
+    /// It is current, but a full lookup would give these.
+    Outranked(Vec<String>),
+    /// With what following gives.
     Replaced(Vec<String>),
+    /// It is replaced, but following would do harm.
+    Deferred(Deferral),
     /// Each of these says why.
     Missing(String),
     Unknown(String),
@@ -54,8 +61,8 @@ impl Standing {
 
     pub fn state(&self) -> State {
         match self {
-            Self::Current => State::Current,
-            Self::Replaced(_) => State::Replaced,
+            Self::Current | Self::Outranked(_) => State::Current,
+            Self::Replaced(_) | Self::Deferred(_) => State::Replaced,
             Self::Missing(_) => State::Missing,
             Self::Unknown(_) => State::Unknown,
         }
@@ -84,10 +91,22 @@ impl Reference {
         })
     }
 
-    pub fn against_certificates(&self, result: &CertificateResult) -> Standing {
-        match result {
-            Ok(arns) if certificates::agree(&self.held, arns) => Standing::Current,
-            Ok(arns) => Standing::Replaced(arns.clone()),
+    pub fn against_certificates(
+        &self,
+        followed: &CertificateResult,
+        in_full: Option<&CertificateResult>,
+    ) -> Standing {
+        match followed {
+            Ok(choice) if !agree(&self.held, &choice.arns) => {
+                Standing::Replaced(choice.arns.clone())
+            }
+            Ok(choice) => match (&choice.deferral, in_full) {
+                (Some(deferral), _) => Standing::Deferred(deferral.clone()),
+                (None, Some(Ok(best))) if !agree(&self.held, &best.arns) => {
+                    Standing::Outranked(best.arns.clone())
+                }
+                (None, _) => Standing::Current,
+            },
             Err(CertificateError::NotCovered { domain, closest }) => {
                 Standing::Missing(certificates::not_covered(domain, "", closest))
             }
@@ -123,6 +142,17 @@ impl Reference {
         };
         Some(match standing {
             Standing::Current => return None,
+            Standing::Outranked(best) => format!(
+                "A full lookup would give {}, but following leaves a certificate only for its successor. To take it, run: {}.",
+                best.join(", "),
+                self.command(REFRESH)
+            ),
+            Standing::Deferred(Deferral { arns, why }) => format!(
+                "It does not follow, because {why}. Once that is mended it can. To look it up in full regardless, run: {}. \
+                 It holds {held}, and would get {}.",
+                self.command(REFRESH),
+                arns.join(", ")
+            ),
             Standing::Replaced(now) => {
                 let next = if self.is_set_by_manifest {
                     "The manifest sets that value itself, so arnhook leaves it: remove it there, or change it."
@@ -141,12 +171,14 @@ impl Reference {
     }
 
     /// The step that fills in the new value by hand.
-    pub fn refresh_advice(&self) -> String {
-        format!(
-            "To fill that in, run: {} {}=$(date +%s).",
-            self.kind
-                .kubectl("annotate --overwrite", &self.namespace, &self.name),
-            crate::kinds::annotations::REFRESH
-        )
+    pub fn follow_advice(&self) -> String {
+        format!("To fill that in, run: {}.", self.command(FOLLOWED))
+    }
+
+    fn command(&self, key: &str) -> String {
+        let annotate = self
+            .kind
+            .kubectl("annotate --overwrite", &self.namespace, &self.name);
+        format!("{annotate} {key}=$(date +%s)")
     }
 }

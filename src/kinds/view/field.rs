@@ -89,21 +89,24 @@ pub fn type_name(json: &RawValue) -> &'static str {
 
 /// The first items of a list that are `T`s. What is not a list has none.
 #[derive(Debug)]
-pub struct List<'a, T>(Vec<Field<'a, T>>);
+pub struct List<'a, T, const MAX: usize = MAX_ITEMS>(Vec<Field<'a, T>>);
 
-impl<T> List<'_, T> {
+/// For a list that real objects can make long.
+pub type LongList<'a, T> = List<'a, T, MAX_ENTRIES>;
+
+impl<T, const MAX: usize> List<'_, T, MAX> {
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.0.iter().filter_map(Field::get)
     }
 }
 
-impl<T> Default for List<'_, T> {
+impl<T, const MAX: usize> Default for List<'_, T, MAX> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<'de: 'a, 'a, T: Deserialize<'a>> Deserialize<'de> for List<'a, T> {
+impl<'de: 'a, 'a, T: Deserialize<'a>, const MAX: usize> Deserialize<'de> for List<'a, T, MAX> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = <&'a RawValue>::deserialize(deserializer)?;
         Ok(serde_json::Deserializer::from_str(json.get())
@@ -112,7 +115,7 @@ impl<'de: 'a, 'a, T: Deserialize<'a>> Deserialize<'de> for List<'a, T> {
     }
 }
 
-impl<'a, T: Deserialize<'a>> Visitor<'a> for List<'a, T> {
+impl<'a, T: Deserialize<'a>, const MAX: usize> Visitor<'a> for List<'a, T, MAX> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -121,7 +124,7 @@ impl<'a, T: Deserialize<'a>> Visitor<'a> for List<'a, T> {
 
     fn visit_seq<A: SeqAccess<'a>>(mut self, mut items: A) -> Result<Self, A::Error> {
         while let Some(item) = items.next_element()? {
-            if self.0.len() < MAX_ITEMS {
+            if self.0.len() < MAX {
                 self.0.push(Field::read(item));
             }
         }

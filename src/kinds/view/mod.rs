@@ -9,7 +9,7 @@ mod metadata;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-pub use field::{Entries, Field, List, type_name};
+pub use field::{Entries, Field, List, LongList, type_name};
 pub use metadata::Metadata;
 
 /// An object that is in memory, as the JSON that a view reads.

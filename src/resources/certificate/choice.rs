@@ -3,9 +3,27 @@
 use std::cmp::Reverse;
 
 use super::closest::closest;
-use super::{Certificate, CertificateError, CertificateQuery, CertificateResult};
+use super::{Certificate, CertificateError, CertificateResult, CertificateSearch, Choice, Key};
+use crate::resources::AwsError;
 
-/// A call about the certificate at that place in the listing.
+/// All of an account's certificates, as far as they have been read.
+#[derive(Clone, Copy)]
+pub struct Catalog<'a> {
+    pub certificates: &'a [Certificate],
+    /// Why their marks could not be read.
+    pub marks_failure: Option<&'a AwsError>,
+    pub now: i64,
+}
+
+impl Catalog<'_> {
+    pub fn place(&self, arn: &str) -> Option<usize> {
+        self.certificates
+            .iter()
+            .position(|certificate| certificate.arn == arn)
+    }
+}
+
+/// A call about the certificate at that place in the catalog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Read {
     Names(usize),
@@ -18,83 +36,189 @@ pub enum Progress {
     Done(CertificateResult),
 }
 
-pub fn choose(query: &CertificateQuery, certificates: &[Certificate], now: i64) -> Progress {
-    let (mut arns, mut reads) = (Vec::new(), Vec::new());
-    for domain in query.domains.iter() {
-        let (best, rivals) = best_known(query, domain, certificates, now);
-        match best {
-            None if rivals.is_empty() => {
-                let closest = closest(domain, query.tags.as_ref(), certificates, now);
-                return Progress::Done(Err(CertificateError::NotCovered {
-                    domain: domain.to_owned(),
-                    closest,
-                }));
-            }
-            Some(best) if !arns.contains(&best.arn) => arns.push(best.arn.clone()),
-            _ => {}
-        }
-        reads.extend(rivals);
-    }
-    if reads.is_empty() {
-        Progress::Done(Ok(arns))
-    } else {
-        Progress::Needs(reads)
+pub(super) enum Unsettled {
+    Needs(Vec<Read>),
+    Denied(CertificateError),
+}
+
+pub fn choose(search: &CertificateSearch, catalog: Catalog<'_>) -> Progress {
+    match (Chooser { search, catalog }).choose() {
+        Ok(choice) => Progress::Done(Ok(choice)),
+        Err(Unsettled::Denied(error)) => Progress::Done(Err(error)),
+        Err(Unsettled::Needs(reads)) => Progress::Needs(reads),
     }
 }
 
-/// The best that is known to fit, and the reads of those that may yet beat it.
-fn best_known<'a>(
-    query: &CertificateQuery,
-    domain: &str,
-    certificates: &'a [Certificate],
-    now: i64,
-) -> (Option<&'a Certificate>, Vec<Read>) {
-    let is_candidate = |(_, certificate): &(usize, &Certificate)| {
-        certificate.possible_cover(domain).is_some() && certificate.fault(now).is_none()
-    };
-    let mut candidates: Vec<(usize, &Certificate)> = certificates
-        .iter()
-        .enumerate()
-        .filter(is_candidate)
-        .collect();
-    candidates.sort_by_key(|&(_, certificate)| {
+/// Every answer, or all the reads that they need together.
+pub(super) fn all<T>(
+    answers: impl Iterator<Item = Result<T, Unsettled>>,
+) -> Result<Vec<T>, Unsettled> {
+    let (mut settled, mut reads) = (Vec::new(), Vec::new());
+    for answer in answers {
+        match answer {
+            Ok(answer) => settled.push(answer),
+            Err(Unsettled::Needs(needed)) => reads.extend(needed),
+            Err(denied) => return Err(denied),
+        }
+    }
+    if reads.is_empty() {
+        Ok(settled)
+    } else {
+        Err(Unsettled::Needs(reads))
+    }
+}
+
+pub(super) fn arns(catalog: Catalog<'_>, places: &[usize]) -> Vec<String> {
+    let mut arns: Vec<String> = Vec::new();
+    for &place in places {
+        let arn = &catalog.certificates[place].arn;
+        if !arns.contains(arn) {
+            arns.push(arn.clone());
+        }
+    }
+    arns
+}
+
+pub(super) struct Chooser<'a> {
+    pub search: &'a CertificateSearch,
+    pub catalog: Catalog<'a>,
+}
+
+impl<'a> Chooser<'a> {
+    fn choose(&self) -> Result<Choice, Unsettled> {
+        let (places, choice) = match &self.search.held {
+            Some(held) => self.follow(held)?,
+            None => self.look_up()?,
+        };
+        Ok(Choice {
+            uncovered_hosts: self
+                .uncovered_hosts(&places)?
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
+            marks_failure: self.catalog.marks_failure.cloned(),
+            ..choice
+        })
+    }
+
+    fn look_up(&self) -> Result<(Vec<usize>, Choice), Unsettled> {
+        let best = |domain| {
+            self.best(domain, |_| true)?
+                .ok_or_else(|| self.not_covered(domain))
+        };
+        let places = all(self.search.query.domains.iter().map(best))?;
+        let arns = arns(self.catalog, &places);
+        Ok((
+            places,
+            Choice {
+                arns,
+                ..Choice::default()
+            },
+        ))
+    }
+
+    pub fn not_covered(&self, domain: &str) -> Unsettled {
+        Unsettled::Denied(CertificateError::NotCovered {
+            domain: domain.to_owned(),
+            closest: closest(domain, self.search, self.catalog),
+        })
+    }
+
+    /// The order of preference, the best first.
+    pub fn rank(&self, place: usize, domain: &str) -> impl Ord + use<'a> {
+        let certificate = &self.catalog.certificates[place];
         (
             certificate.origin,
             Reverse(certificate.possible_cover(domain)),
-            Reverse(certificate.is_rsa),
+            certificate.key == Key::Ec,
             Reverse(certificate.made_at),
-            &certificate.arn,
+            certificate.arn.as_str(),
         )
-    });
-    let mut reads = Vec::new();
-    for (place, certificate) in candidates {
-        match (&query.tags, &certificate.tags) {
-            (Some(wanted), Some(tags)) if !wanted.matches(tags) => {}
-            _ if certificate.cover(domain) < certificate.possible_cover(domain) => {
-                reads.push(Read::Names(place))
+    }
+
+    /// The best candidate of those that `counts` accepts. Only what could beat it is read.
+    pub fn best(
+        &self,
+        domain: &str,
+        counts: impl Fn(usize) -> bool,
+    ) -> Result<Option<usize>, Unsettled> {
+        let certificates = self.catalog.certificates;
+        let is_candidate = |certificate: &Certificate| {
+            certificate.possible_cover(domain).is_some()
+                && certificate
+                    .exclusion(self.search.listener, self.catalog.now)
+                    .is_none()
+        };
+        let mut candidates: Vec<usize> = (0..certificates.len())
+            .filter(|&place| counts(place) && is_candidate(&certificates[place]))
+            .collect();
+        candidates.sort_by_key(|&place| self.rank(place, domain));
+        let mut reads = Vec::new();
+        let best = candidates.into_iter().find(|&place| {
+            let certificate = &certificates[place];
+            match (&self.search.query.tags, &certificate.tags) {
+                (Some(wanted), Some(tags)) if !wanted.matches(tags) => {}
+                _ if certificate.cover(domain) < certificate.possible_cover(domain) => {
+                    reads.push(Read::Names(place))
+                }
+                (Some(_), None) => reads.push(Read::Tags(place)),
+                _ => return true,
             }
-            (Some(_), None) => reads.push(Read::Tags(place)),
-            _ => return (Some(certificate), reads),
+            false
+        });
+        if reads.is_empty() {
+            Ok(best)
+        } else {
+            Err(Unsettled::Needs(reads))
         }
     }
-    (None, reads)
+
+    pub fn covers(&self, place: usize, name: &str) -> Result<bool, Unsettled> {
+        let certificate = &self.catalog.certificates[place];
+        match (certificate.cover(name), certificate.possible_cover(name)) {
+            (None, Some(_)) => Err(Unsettled::Needs(vec![Read::Names(place)])),
+            (cover, _) => Ok(cover.is_some()),
+        }
+    }
+
+    pub fn uncovered_hosts(&self, places: &[usize]) -> Result<Vec<&'a str>, Unsettled> {
+        let mut uncovered = Vec::new();
+        for host in &self.search.hosts {
+            let is_sure = places
+                .iter()
+                .any(|&place| self.catalog.certificates[place].covers(host));
+            if !is_sure
+                && !all(places.iter().map(|&place| self.covers(place, host)))?.contains(&true)
+            {
+                uncovered.push(host.as_str());
+            }
+        }
+        Ok(uncovered)
+    }
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
-    use crate::resources::certificate::{Domains, Origin, UnlistedNames};
+    use crate::resources::certificate::{
+        CertificateQuery, Domains, Held, Listener, MARKS, Origin, UnlistedNames,
+    };
     use crate::resources::{TagSelector, Tags};
 
     const NOW: i64 = 1000;
 
-    /// Its ARN, its name, and then words that change it from a valid RSA certificate of Amazon's.
+    fn list(text: &str) -> Vec<String> {
+        text.split(',').map(String::from).collect()
+    }
+
+    /// Its ARN, its names, and then words that change it from a valid RSA certificate of Amazon's.
     fn certificate(text: &str) -> Certificate {
         let words: Vec<&str> = text.split_whitespace().collect();
         let has = |word| words.contains(&word);
         Certificate {
             arn: words[0].into(),
-            names: vec![words[1].into()],
+            first_name: list(words[1]).remove(0),
+            names: list(words[1]),
             unlisted_names: if has("cut") {
                 UnlistedNames::Unknown
             } else {
@@ -111,28 +235,116 @@ mod tests {
                 (_, true) => Origin::Private,
                 _ => Origin::Amazon,
             },
-            is_rsa: !has("ec"),
+            key: match (has("ec"), has("4096")) {
+                (true, _) => Key::Ec,
+                (_, true) => Key::Rsa4096,
+                _ => Key::Rsa,
+            },
             unfit: has("acme").then_some("ACM does not hold its key"),
             made_at: has("newer").into(),
             not_before: Some(if has("early") { NOW + 1 } else { 0 }),
-            not_after: Some(if has("expired") { NOW } else { NOW + 1 }),
+            not_after: Some(match (has("expired"), has("soon")) {
+                (true, _) => NOW,
+                (_, true) => NOW + 1,
+                _ => i64::MAX,
+            }),
             tags: words
                 .iter()
                 .find_map(|word| word.split_once('='))
                 .map(|(key, value)| Tags::from([(key.into(), value.into())]).into()),
+            mark: has("retired").then_some(MARKS[0].1),
         }
     }
 
-    fn chosen(domains: &str, tags: Option<&str>, listing: &str) -> String {
-        let query = CertificateQuery {
-            domains: Domains::parse(domains).unwrap(),
-            tags: tags.map(|tags| TagSelector::parse(tags).unwrap()),
+    pub struct Case<'a> {
+        pub domains: &'a str,
+        pub listing: &'a str,
+        pub tags: Option<&'a str>,
+        pub listener: Listener,
+        pub hosts: &'a [&'a str],
+        /// The ARNs, and their domains.
+        pub held: Option<(&'a str, &'a str)>,
+        pub knows_marks: bool,
+    }
+
+    impl<'a> Case<'a> {
+        pub fn new(domains: &'a str, listing: &'a str) -> Self {
+            Self {
+                domains,
+                listing,
+                tags: None,
+                listener: Listener::Https,
+                hosts: &[],
+                held: None,
+                knows_marks: true,
+            }
+        }
+    }
+
+    pub fn chosen(case: &Case<'_>) -> String {
+        let search = CertificateSearch {
+            query: CertificateQuery {
+                domains: Domains::parse(case.domains).unwrap(),
+                tags: case.tags.map(|tags| TagSelector::parse(tags).unwrap()),
+            },
+            listener: case.listener,
+            hosts: case.hosts.iter().map(ToString::to_string).collect(),
+            held: case.held.map(|(arns, domains)| Held {
+                arns: list(arns),
+                domains: Domains::parse(domains).unwrap(),
+            }),
         };
-        let certificates: Vec<Certificate> = listing.split(';').map(certificate).collect();
-        match choose(&query, &certificates, NOW) {
+        let certificates: Vec<Certificate> = case.listing.split(';').map(certificate).collect();
+        let marks_failure = (!case.knows_marks).then_some(&AwsError::TooSlow);
+        match choose(
+            &search,
+            Catalog {
+                certificates: &certificates,
+                marks_failure,
+                now: NOW,
+            },
+        ) {
             Progress::Needs(reads) => format!("{reads:?}"),
-            Progress::Done(Ok(arns)) => arns.join(","),
+            Progress::Done(Ok(choice)) => {
+                let deferral = choice
+                    .deferral
+                    .map(|deferral| format!(" deferred: {}", deferral.why));
+                let uncovered = choice
+                    .uncovered_hosts
+                    .iter()
+                    .map(|host| format!(" without {host}"));
+                choice.arns.join(",") + &deferral.into_iter().chain(uncovered).collect::<String>()
+            }
             Progress::Done(Err(error)) => format!("{error:?}").replace("\\\"", "'"),
+        }
+    }
+
+    #[test]
+    fn a_key_of_4096_bits_is_left_out_only_for_a_tls_listener() {
+        for (listener, expected) in [(Listener::Https, "a"), (Listener::Tls, "b")] {
+            assert_eq!(
+                chosen(&Case {
+                    listener,
+                    ..Case::new("x.com", "a x.com 4096;b x.com ec")
+                }),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn a_host_is_only_called_uncovered_once_all_names_are_read() {
+        for (listing, expected) in [
+            ("a x.com,*.x.com", "a without y.com"),
+            ("a x.com cut", "[Names(0)]"),
+        ] {
+            assert_eq!(
+                chosen(&Case {
+                    hosts: &["w.x.com", "y.com"],
+                    ..Case::new("x.com", listing)
+                }),
+                expected
+            );
         }
     }
 
@@ -148,9 +360,11 @@ mod tests {
             ("a *.x.com private", "b s.x.com expired"),
             ("a *.x.com private", "b s.x.com early"),
             ("a *.x.com private", "b s.x.com acme"),
+            ("a *.x.com private", "b s.x.com retired"),
+            ("a *.x.com private", "b s.x.com elbv2.k8s.aws/cluster=blue"),
         ] {
             for listing in [format!("{better};{worse}"), format!("{worse};{better}")] {
-                assert_eq!(chosen("S.x.com", None, &listing), "a", "{listing}");
+                assert_eq!(chosen(&Case::new("S.x.com", &listing)), "a", "{listing}");
             }
         }
     }
@@ -158,11 +372,10 @@ mod tests {
     #[test]
     fn certificates_come_in_the_order_of_their_domains_without_repeats() {
         assert_eq!(
-            chosen(
+            chosen(&Case::new(
                 "s.x.com, x.com, t.x.com, *.x.com",
-                None,
                 "apex x.com;wild *.x.com"
-            ),
+            )),
             "wild,apex"
         );
     }
@@ -189,7 +402,14 @@ mod tests {
                 "c",
             ),
         ] {
-            assert_eq!(chosen("s.x.com", tags, listing), expected, "{listing}");
+            assert_eq!(
+                chosen(&Case {
+                    tags,
+                    ..Case::new("s.x.com", listing)
+                }),
+                expected,
+                "{listing}"
+            );
         }
     }
 
@@ -203,6 +423,12 @@ mod tests {
                 "a covers it, but it is pending validation",
             ),
             ("s.x.com", None, "a *.x.com expired", "it has expired"),
+            (
+                "s.x.com",
+                None,
+                "a *.x.com retired",
+                "it has the tag arnhook.dev/retired",
+            ),
             (
                 "x.com",
                 None,
@@ -230,7 +456,10 @@ mod tests {
             ("shpo.x.com", None, "a shop.x.com", "a is for 'shop.x.com'"),
             ("shop.x.com", None, "a other.org", "closest: []"),
         ] {
-            let answer = chosen(domain, tags, listing);
+            let answer = chosen(&Case {
+                tags,
+                ..Case::new(domain, listing)
+            });
             assert!(
                 answer.contains("NotCovered") && answer.contains(words),
                 "{listing}: {answer}"

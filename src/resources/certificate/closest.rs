@@ -1,32 +1,32 @@
 //! For a domain that no certificate covers, those that nearly do.
 
-use super::Certificate;
+use super::{Catalog, CertificateSearch};
 use crate::resources::{TagSelector, Tags};
 use crate::text::{Quoted, edit_distance};
 
 const MAX_CLOSEST: usize = 3;
 const MAX_EDITS: usize = 2;
 
-pub fn closest(
-    domain: &str,
-    tags: Option<&TagSelector>,
-    certificates: &[Certificate],
-    now: i64,
-) -> Vec<String> {
+pub fn closest(domain: &str, search: &CertificateSearch, catalog: Catalog<'_>) -> Vec<String> {
+    let Catalog {
+        certificates, now, ..
+    } = catalog;
+    let tags = search.query.tags.as_ref();
     let covering = certificates
         .iter()
         .filter(|certificate| certificate.cover(domain).is_some())
         .filter_map(|certificate| {
             let other_tags = || Some(other_tags(tags?, certificate.tags.as_deref()?));
             let why = certificate
-                .fault(now)
+                .exclusion(search.listener, now)
                 .map(str::to_owned)
                 .or_else(other_tags)?;
             Some(format!("{} covers it, but {why}.", certificate.arn))
         });
     let usable = || {
         certificates.iter().filter(|certificate| {
-            certificate.fault(now).is_none() && certificate.cover(domain).is_none()
+            certificate.exclusion(search.listener, now).is_none()
+                && certificate.cover(domain).is_none()
         })
     };
     let near = |why: fn(&str, &str) -> Option<&'static str>| {

@@ -3,30 +3,47 @@
 mod choice;
 mod closest;
 mod domain;
+mod following;
+mod search;
 
 use std::collections::HashSet;
-use std::fmt;
+
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use choice::{Progress, Read, choose};
+pub use choice::{Catalog, Progress, Read, choose};
 pub use domain::Domains;
+pub use search::{
+    CertificateError, CertificateQuery, CertificateResult, CertificateSearch, Choice, Deferral,
+    Held, Listener, agree,
+};
 
 use self::domain::Cover;
-use super::{AwsError, TagSelector, Tags};
-use crate::text::Quoted;
+use super::Tags;
+
+pub const RETIRED: &str = "arnhook.dev/retired";
+/// The tags that rule a certificate out whatever their values, each with the reason.
+pub const MARKS: [(&str, &str); 2] = [
+    (RETIRED, "it has the tag arnhook.dev/retired"),
+    (
+        "elbv2.k8s.aws/cluster",
+        "the controller made it, and will delete it with its Ingress",
+    ),
+];
 
 /// What ACM said about a certificate. Times are in milliseconds since 1970.
 #[derive(Clone, Debug)]
 pub struct Certificate {
     pub arn: String,
+    /// ACM's `DomainName`, which a certificate has in common with its successors.
+    pub first_name: String,
     /// In lower case.
     pub names: Vec<String>,
     pub unlisted_names: UnlistedNames,
     /// As ACM spells it, such as `ISSUED`.
     pub status: String,
     pub origin: Origin,
-    pub is_rsa: bool,
+    pub key: Key,
     /// Why no load balancer can use it, whatever its status.
     pub unfit: Option<&'static str>,
     /// When it was created or imported. A renewal does not move this.
@@ -35,6 +52,26 @@ pub struct Certificate {
     pub not_after: Option<i64>,
     /// `None` until read: tags cost a call of their own.
     pub tags: Option<Arc<Tags>>,
+    /// The reason of the one of [`MARKS`] that the tagging API says it has.
+    pub mark: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Key {
+    Rsa,
+    Rsa4096,
+    Ec,
+}
+
+impl Key {
+    /// ACM writes both `RSA_2048` and `RSA-2048`.
+    pub fn of(algorithm: &str) -> Self {
+        match algorithm.strip_prefix("RSA") {
+            Some(size) if size.ends_with("4096") => Self::Rsa4096,
+            Some(_) => Self::Rsa,
+            None => Self::Ec,
+        }
+    }
 }
 
 /// The names that a listing left out.
@@ -69,6 +106,19 @@ impl Certificate {
             "ISSUED" => self.unfit,
             _ => Some("it is not issued"),
         }
+    }
+
+    /// Why it is not chosen for `listener`, though it may well work.
+    pub fn exclusion(&self, listener: Listener, now: i64) -> Option<&'static str> {
+        let has = |key: &str| {
+            self.tags
+                .as_ref()
+                .is_some_and(|tags| tags.contains_key(key))
+        };
+        let tagged = || MARKS.iter().find(|(key, _)| has(key)).map(|(_, why)| *why);
+        let too_large = (self.key == Key::Rsa4096 && listener == Listener::Tls)
+            .then_some("its key is RSA 4096, which a Network Load Balancer refuses");
+        self.fault(now).or(self.mark).or_else(tagged).or(too_large)
     }
 
     pub fn covers(&self, domain: &str) -> bool {
@@ -109,40 +159,4 @@ pub fn now() -> i64 {
         .duration_since(UNIX_EPOCH)
         .unwrap_or_default();
     i64::try_from(since_1970.as_millis()).unwrap_or(i64::MAX)
-}
-
-/// A certificate for each of some domains.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct CertificateQuery {
-    pub domains: Domains,
-    pub tags: Option<TagSelector>,
-}
-
-impl CertificateQuery {
-    pub fn in_words(&self) -> String {
-        format!("the certificates for {}", Quoted(&self.domains.to_string()))
-    }
-}
-
-/// The form for logs and tables: `domains:shop.example.com tags:env=prod`.
-impl fmt::Display for CertificateQuery {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "domains:{}", self.domains)?;
-        self.tags
-            .iter()
-            .try_for_each(|tags| write!(f, " tags:{tags}"))
-    }
-}
-
-/// The ARNs in the order of their domains, without repeats.
-pub type CertificateResult = Result<Vec<String>, CertificateError>;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum CertificateError {
-    NotCovered {
-        domain: String,
-        /// A sentence on each of the certificates that come closest.
-        closest: Vec<String>,
-    },
-    Failed(AwsError),
 }

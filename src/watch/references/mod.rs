@@ -10,6 +10,7 @@ use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
+use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
@@ -18,7 +19,7 @@ pub use sweep::sweep_and_confirm;
 use super::Watcher;
 use super::events::{Events, Reason, Regarding};
 use super::inventory::Inventory;
-use crate::cluster::{self, MetadataOnly, call};
+use crate::cluster::{self, call};
 use crate::kinds::annotations::FOLLOWED;
 use crate::kinds::binding::{BindingApi, Stored};
 use crate::kinds::reference::{Reference, Standing};
@@ -28,13 +29,15 @@ use crate::sync::lock;
 const SWEEP_TIME: Duration = Duration::from_secs(100);
 /// A sweep that takes more than this from ACM puts off the next, which keeps to one call a second by default.
 const ACM_CALLS_PER_INTERVAL: f64 = 30.0;
+/// For how many intervals a certificate's tags are remembered. With the sweep that follows, that is ten.
+const INTERVALS_OF_TAGS: u32 = 9;
 /// The lookups that these cause wait together, and share their calls.
 const OBJECTS_AT_ONCE: usize = 64;
 /// If following changed nothing, as in a namespace that the webhook leaves out, it rests for this many intervals.
 const INTERVALS_BEFORE_FOLLOWING_AGAIN: u32 = 20;
 
 /// What the watcher and `status` keep of a Service or an Ingress. Most have no annotation of ours, and cost nothing.
-pub fn read_reference(kind: Kind, object: &MetadataOnly) -> Option<Reference> {
+pub fn read_reference(kind: Kind, object: &(impl ResourceExt + Serialize)) -> Option<Reference> {
     let asks = [certificates::DOMAINS, certificates::TAGS]
         .iter()
         .any(|key| object.annotations().contains_key(*key));
@@ -55,11 +58,20 @@ impl Watcher {
         // One for each kind, so that a kind that we may not list holds up no other.
         let inventories = Kind::WITH_CERTIFICATES.map(|kind| {
             let mut inventory = Inventory::new(interval);
-            inventory.watch(
-                kind,
-                cluster::metadata(&self.client, kind, None),
-                move |object| read_reference(kind, object),
-            );
+            // Only an Ingress has more to it than its metadata: the hosts.
+            if kind == Kind::Ingress {
+                inventory.watch(
+                    kind,
+                    cluster::objects(&self.client, kind, None),
+                    move |object| read_reference(kind, object),
+                );
+            } else {
+                inventory.watch(
+                    kind,
+                    cluster::metadata(&self.client, kind, None),
+                    move |object| read_reference(kind, object),
+                );
+            }
             inventory
         });
         let mut known: HashMap<String, Known> = HashMap::new();
@@ -92,6 +104,7 @@ impl Watcher {
                 &self.aws,
                 &references,
                 policy.as_deref(),
+                interval * INTERVALS_OF_TAGS,
                 deadline,
                 was_known,
             )
@@ -171,7 +184,7 @@ impl Watcher {
         let next = if follows {
             "arnhook is filling that in.".to_owned()
         } else {
-            reference.refresh_advice()
+            reference.follow_advice()
         };
         if known
             .event_at
@@ -237,7 +250,8 @@ impl Watcher {
 
 fn reason_for(reference: &Reference, standing: &Standing) -> Option<Reason> {
     match (reference.kind, standing) {
-        (_, Standing::Current | Standing::Unknown(_)) => None,
+        (_, Standing::Current | Standing::Outranked(_) | Standing::Unknown(_)) => None,
+        (_, Standing::Deferred(_)) => Some(Reason::FollowDeferred),
         (Kind::Binding(_), _) => Some(Reason::SecurityGroupsChanged),
         (_, Standing::Replaced(_)) => Some(Reason::CertificateReplaced),
         (_, Standing::Missing(_)) => Some(Reason::CertificateMissing),

@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::time::Instant;
 
 use crate::aws::Aws;
+use crate::kinds::binding::state::State;
 use crate::kinds::reference::{Reference, Standing, Wanted};
 use crate::policy::Policy;
+use crate::resources::certificate::CertificateSearch;
 use crate::resources::load_balancer::{self, NoSecurityGroups};
 use crate::resources::target_group::GroupArn;
 use crate::resources::{AwsError, Role};
@@ -27,8 +30,13 @@ async fn sweep(
     aws: &Aws,
     references: &[Arc<Reference>],
     policy: Option<&Policy>,
+    max_age: Duration,
     deadline: Instant,
 ) -> Swept {
+    let in_full = |search: &CertificateSearch| CertificateSearch {
+        held: None,
+        ..search.clone()
+    };
     let mut queries = HashSet::new();
     let mut by_role: HashMap<Option<&Role>, Vec<&GroupArn>> = HashMap::new();
     let refusal = |reference: &Reference, role: &Option<Role>| {
@@ -36,7 +44,7 @@ async fn sweep(
     };
     for reference in references {
         match &reference.wanted {
-            Ok(Wanted::Certificates(query)) => drop(queries.insert(query)),
+            Ok(Wanted::Certificates(search)) => queries.extend([search.clone(), in_full(search)]),
             Ok(Wanted::SecurityGroups { group, role, .. })
                 if refusal(reference, role).is_none() =>
             {
@@ -51,14 +59,17 @@ async fn sweep(
         .map(async |(role, arns)| (role, security_groups(aws, role, &arns, deadline).await));
     let (certificates, accounts) = tokio::join!(
         own.certificates
-            .survey(queries.into_iter().collect(), deadline),
+            .survey(queries.iter().collect(), max_age, deadline),
         join_all(accounts)
     );
     let accounts: HashMap<Option<&Role>, _> = accounts.into_iter().collect();
     let judge = |reference: &Reference| match &reference.wanted {
         Err(why) => Some(Standing::Unknown(why.clone())),
-        Ok(Wanted::Certificates(query)) => {
-            Some(reference.against_certificates(certificates.results.get(query)?))
+        Ok(Wanted::Certificates(search)) => {
+            let results = &certificates.results;
+            Some(
+                reference.against_certificates(results.get(search)?, results.get(&in_full(search))),
+            )
         }
         Ok(Wanted::SecurityGroups { group, role, .. }) => {
             if let Some(refusal) = refusal(reference, role) {
@@ -87,25 +98,26 @@ async fn sweep(
 }
 
 /// The same, with a second sweep of each that seems stale unless it `was_known` to be. A deletion between two
-/// pages of a listing can hide what is still there.
+/// pages of a listing can hide what is still there, and the first sweep takes tags that are up to `max_age` old.
 pub async fn sweep_and_confirm(
     aws: &Aws,
     references: &[Arc<Reference>],
     policy: Option<&Policy>,
+    max_age: Duration,
     deadline: Instant,
     was_known: impl Fn(&Reference, &Standing) -> bool,
 ) -> Swept {
-    let mut swept = sweep(aws, references, policy, deadline).await;
+    let mut swept = sweep(aws, references, policy, max_age, deadline).await;
     let (doubtful, slots): (Vec<Arc<Reference>>, Vec<&mut Standing>) = references
         .iter()
         .zip(&mut swept.standings)
         .filter(|(reference, standing)| {
-            matches!(standing, Standing::Replaced(_) | Standing::Missing(_))
+            matches!(standing.state(), State::Replaced | State::Missing)
                 && !was_known(reference, standing)
         })
         .map(|(reference, standing)| (reference.clone(), standing))
         .unzip();
-    let second = sweep(aws, &doubtful, policy, deadline).await;
+    let second = sweep(aws, &doubtful, policy, Duration::ZERO, deadline).await;
     for (slot, standing) in slots.into_iter().zip(second.standings) {
         *slot = standing;
     }

@@ -16,13 +16,13 @@ const WATCH: &[&str] = &["--watch", "--watch-interval=200ms", "--aws-rate=500"];
 const APPLY: &[&str] = &["apply", "--server-side"];
 
 #[track_caller]
-fn count_becomes(replica: &Arnhook, labels: &[&str], count: f64) {
+pub fn count_becomes(replica: &Arnhook, labels: &[&str], count: f64) {
     until(&format!("{count} are {labels:?}"), || {
         replica.metric("arnhook_references", labels) == count
     });
 }
 
-fn let_sweeps_pass(aws: &FakeAws) {
+pub fn let_sweeps_pass(aws: &FakeAws) {
     let before = aws.count("ListCertificates");
     until("more sweeps have run", || {
         aws.count("ListCertificates") >= before + 4

@@ -292,3 +292,111 @@ fn check_reports_and_fills_in_certificates() {
         (1, &json!("denied"), &json!("not_found"))
     );
 }
+
+#[test]
+fn a_retired_certificate_the_controllers_own_and_a_key_too_large_for_a_service_are_no_candidates() {
+    let (aws, webhook) = start();
+    for (domain, tag, key, words) in [
+        (
+            "a.com",
+            RETIRED,
+            "RSA_2048",
+            "it has the tag arnhook.dev/retired",
+        ),
+        (
+            "b.com",
+            "elbv2.k8s.aws/cluster",
+            "RSA_2048",
+            "the controller made it",
+        ),
+        (
+            "c.com",
+            "team",
+            "RSA_4096",
+            "which a Network Load Balancer refuses",
+        ),
+    ] {
+        let older = aws.add_certificate(domain);
+        let excluded = aws.add_certificate_with(domain, |certificate| certificate.key = key);
+        aws.tag_certificate(&excluded, tag, "");
+        let object = by_domains(&service("web"), domain);
+        assert_eq!(found(&webhook, &object), older);
+        aws.delete_certificate(&older);
+        webhook
+            .create(&object)
+            .denied(400, &[&format!("{excluded} covers it, but"), words]);
+    }
+    webhook.create(&asking("c.com")).admitted();
+    assert_eq!(aws.count("ListTagsForCertificate"), 0);
+}
+
+#[test]
+fn without_the_tagging_api_a_lookup_goes_on_with_a_warning_and_following_stays() {
+    let (aws, webhook) = start();
+    let old = aws.add_certificate("shop.com");
+    let stored = webhook.create(&asking("shop.com")).admitted();
+    let new = aws.add_certificate("shop.com");
+    aws.state().forbidden_actions.insert("GetResources");
+    for (key, expected, words) in [
+        (REFRESH, &new, "may have the tag"),
+        (FOLLOWED, &old, "the certificate stays"),
+    ] {
+        let reply = webhook.post(
+            "/mutate",
+            &review(&annotated(&stored, json!({key: "1"})), Some(&stored)),
+        );
+        assert_has(&reply.warnings.concat(), &[words, "tag:GetResources"]);
+        assert_eq!(certificates_of(&reply.admitted()), expected);
+    }
+}
+
+#[test]
+fn only_a_refresh_or_other_tags_move_a_domain_that_stays_to_a_strangers_certificate() {
+    let (aws, webhook) = start();
+    let [wildcard, other] =
+        ["*.example.com", "other.org"].map(|domain| aws.add_certificate(domain));
+    let stored = webhook.create(&asking("shop.example.com")).admitted();
+    let stranger = aws.add_certificate("shop.example.com");
+    for arn in [&wildcard, &stranger] {
+        aws.tag_certificate(arn, "team", "shop");
+    }
+    for (change, expected) in [
+        (
+            json!({DOMAINS: "shop.example.com, other.org"}),
+            format!("{wildcard},{other}"),
+        ),
+        (
+            json!({DOMAINS: "other.org, shop.example.com"}),
+            format!("{other},{wildcard}"),
+        ),
+        (json!({FOLLOWED: "1"}), wildcard.clone()),
+        (json!({REFRESH: "1"}), stranger.clone()),
+        (json!({CERTIFICATE_TAGS: "team=shop"}), stranger.clone()),
+    ] {
+        let reply = webhook.post(
+            "/mutate",
+            &review(&annotated(&stored, change.clone()), Some(&stored)),
+        );
+        assert_eq!(certificates_of(&reply.admitted()), expected, "{change}");
+    }
+}
+
+#[test]
+fn a_host_that_no_certificate_covers_is_warned_about() {
+    let (aws, webhook) = start();
+    aws.add_certificate("shop.com,*.shop.com");
+    let covered = serving(
+        &asking("shop.com"),
+        &["shop.com", "WWW.shop.com", "*.shop.com", ""],
+    );
+    assert_eq!(webhook.create(&covered).warnings, [""; 0]);
+    let reply = webhook.create(&merged(
+        &covered,
+        json!({"spec": {"tls": [{"hosts": ["shop.org"]}]}}),
+    ));
+    assert_has(
+        &reply.warnings.concat(),
+        &["no certificate for the host \"shop.org\""],
+    );
+    reply.admitted();
+}

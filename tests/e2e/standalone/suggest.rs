@@ -136,6 +136,8 @@ fn a_rule_is_suggested_only_if_the_annotation_would_reproduce_it() {
         json!({ALLOW_FROM: "8080, metrics, 53/UDP"})
     );
     several["ingress"][0]["ports"] = json!([]);
+    assert_has_none(&aws, with(several.clone()), &["it opens nothing"]);
+    several["ingress"][0]["ports"] = json!([{}]);
     assert_eq!(
         suggested(&aws, with(several.clone())),
         json!({ALLOW_FROM: "all"})

@@ -81,9 +81,18 @@ impl FakeAws {
             .retain(|certificate| certificate.arn != arn);
     }
 
-    /// Turns on ACM's rates: one listing a second, in a bucket of two, and ten other reads.
+    pub fn tag_certificate(&self, arn: &str, key: &str, value: &str) {
+        let mut state = self.state();
+        let certificate = state
+            .certificates
+            .iter_mut()
+            .find(|certificate| certificate.arn == arn);
+        certificate.unwrap().tags.insert(key.into(), value.into());
+    }
+
+    /// Turns on the rates that AWS documents for ACM, each in a bucket of one second.
     pub fn limit_acm(&self) {
-        self.state().acm_buckets = Some([Bucket::full(), Bucket::full()]);
+        self.state().acm_buckets = Some([Bucket::full(), Bucket::full(), Bucket::full()]);
     }
 
     pub fn count_acm(&self) -> usize {
@@ -99,8 +108,11 @@ impl State {
     pub(super) fn take_acm_token(&mut self, action: &str) -> bool {
         match &mut self.acm_buckets {
             None => true,
-            Some([listings, _]) if action == "ListCertificates" => listings.take(1.0, 2.0),
-            Some([_, reads]) => reads.take(10.0, 10.0),
+            Some([listings, ..]) if action == "ListCertificates" => listings.take(8.0, 8.0),
+            Some([_, describes, _]) if action == "DescribeCertificate" => {
+                describes.take(10.0, 10.0)
+            }
+            Some([.., tags]) => tags.take(10.0, 10.0),
         }
     }
 

@@ -18,6 +18,7 @@ use crate::rig::{ACCOUNT, REGION};
 const BATCH: usize = 20;
 
 pub type Params = BTreeMap<String, String>;
+type Tags = BTreeMap<String, String>;
 /// A body, or a status and an error code.
 pub type Answer = Result<String, (u16, &'static str)>;
 
@@ -402,28 +403,36 @@ impl State {
         {
             return Err((400, "InvalidParameterException"));
         }
-        let passes = |group: &Group, filter: &Value| {
-            let value = group.tags.get(filter["Key"].as_str().unwrap());
+        let passes = |tags: &Tags, filter: &Value| {
+            let value = tags.get(filter["Key"].as_str().unwrap());
             value.is_some_and(|value| {
                 filter["Values"]
                     .as_array()
                     .is_none_or(|values| values.iter().any(|v| v == value))
             })
         };
-        let is_listed = |group: &&Group| {
-            group.account == account && filters.iter().all(|filter| passes(group, filter))
+        let mut all: Vec<(&String, &Tags)> = if query["ResourceTypeFilters"][0] == "acm:certificate"
+        {
+            let certificates = self.certificates.iter();
+            certificates
+                .map(|certificate| (&certificate.arn, &certificate.tags))
+                .collect()
+        } else {
+            let groups = self.tagging.iter().filter(|group| group.account == account);
+            groups.map(|group| (&group.arn, &group.tags)).collect()
         };
-        let all: Vec<&Group> = self.tagging.iter().filter(is_listed).collect();
+        all.retain(|(_, tags)| {
+            !tags.is_empty() && filters.iter().all(|filter| passes(tags, filter))
+        });
         let start: usize = query["PaginationToken"]
             .as_str()
             .map_or(0, |token| token.parse().unwrap());
-        let mapping = |group: &&Group| {
-            let tags: Vec<Value> = group
-                .tags
+        let mapping = |(arn, tags): &(&String, &Tags)| {
+            let tags: Vec<Value> = tags
                 .iter()
                 .map(|(key, value)| json!({"Key": key, "Value": value}))
                 .collect();
-            json!({"ResourceARN": group.arn, "Tags": tags})
+            json!({"ResourceARN": arn, "Tags": tags})
         };
         let page: Vec<Value> = all.iter().skip(start).take(size).map(mapping).collect();
         let token = if start + size < all.len() {

@@ -78,7 +78,7 @@ pub struct Call {
 #[derive(Default)]
 pub struct State {
     pub groups: Vec<Group>,
-    /// What the tagging API lists. It only changes on [`FakeAws::catch_up_tagging`].
+    /// The groups that the tagging API lists. It only changes on [`FakeAws::catch_up_tagging`].
     pub tagging: Vec<Group>,
     pub certificates: Vec<acm::Certificate>,
     /// By name, their security groups. One that is not here has `SECURITY_GROUP`, and one called `gone` does not exist.
@@ -107,7 +107,7 @@ pub struct State {
     pub target_reads_behind: usize,
     /// ELBv2's read bucket.
     bucket: Option<Bucket>,
-    acm_buckets: Option<[Bucket; 2]>,
+    acm_buckets: Option<[Bucket; 3]>,
     serial: u64,
 }
 

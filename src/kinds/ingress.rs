@@ -1,0 +1,49 @@
+//! The fields of an Ingress that arnhook reads.
+
+use std::collections::HashSet;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::view::{Field, LongList};
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct View<'a> {
+    spec: Field<'a, Spec<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Spec<'a> {
+    tls: LongList<'a, Tls<'a>>,
+    rules: LongList<'a, Rule<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Tls<'a> {
+    hosts: LongList<'a, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Rule<'a> {
+    host: Field<'a, String>,
+}
+
+/// Those that it serves, in lower case and without repeats.
+pub fn hosts(ingress: &RawValue) -> Vec<String> {
+    let spec = Field::<View<'_>>::read(ingress)
+        .or_default()
+        .spec
+        .or_default();
+    let of_tls = spec.tls.iter().flat_map(|tls| tls.hosts.iter());
+    let of_rules = spec.rules.iter().filter_map(|rule| rule.host.get());
+    let mut seen = HashSet::new();
+    of_tls
+        .chain(of_rules)
+        .filter(|host| !host.is_empty() && seen.insert(*host))
+        .map(|host| host.to_ascii_lowercase())
+        .collect()
+}

@@ -1,0 +1,316 @@
+//! Following: from the certificates that an object holds to their successors. It is narrower than a lookup,
+//! because no one asked for it.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::choice::{Chooser, Unsettled, all, arns};
+use super::{Certificate, Choice, Deferral, Held};
+use crate::text::Quoted;
+
+const EXPIRY_MARGIN_MILLIS: i64 = 14 * 24 * 3600 * 1000;
+
+/// Where one domain stands.
+struct Move<'a> {
+    domain: &'a str,
+    /// By their places in the catalog.
+    stored: Option<usize>,
+    chosen: usize,
+    left_out: Vec<usize>,
+}
+
+impl<'a> Chooser<'a> {
+    pub(super) fn follow(&self, held: &Held) -> Result<(Vec<usize>, Choice), Unsettled> {
+        let mut moves = all(self.search.query.domains.iter().map(|domain| {
+            let stored = self.stored(held, domain)?;
+            let chosen = self.next(domain, stored, &[])?;
+            Ok(Move {
+                domain,
+                stored,
+                chosen: chosen.ok_or_else(|| self.not_covered(domain))?,
+                left_out: Vec::new(),
+            })
+        }))?;
+        let chosen =
+            |moves: &[Move<'_>]| -> Vec<usize> { moves.iter().map(|step| step.chosen).collect() };
+        let wanted = arns(self.catalog, &chosen(&moves));
+
+        // Leaving one out can take a host from another domain's choice, so this goes on until none does harm.
+        let mut first_harm = None;
+        loop {
+            let places = chosen(&moves);
+            let mut is_settled = true;
+            for step in &mut moves {
+                if let Some(stored) = step.stored
+                    && let Some(harm) = self.harm(stored, step.chosen, &places)?
+                {
+                    step.left_out.push(step.chosen);
+                    step.chosen = self
+                        .next(step.domain, step.stored, &step.left_out)?
+                        .unwrap_or(stored);
+                    first_harm.get_or_insert(harm);
+                    is_settled = false;
+                }
+            }
+            if is_settled {
+                break;
+            }
+        }
+
+        let mut places = chosen(&moves);
+        let mut choice = Choice {
+            arns: arns(self.catalog, &places),
+            ..Choice::default()
+        };
+        if held.domains == self.search.query.domains && !held.is_the_same_as(&choice.arns) {
+            // A certificate can also go without any domain leaving it, or be gone already.
+            let mut harm = self.unknown_marks();
+            for place in self.places(held).filter(|&place| self.works(place)) {
+                harm = harm.or(self.dropped_host(place, &places)?);
+            }
+            if harm.is_some() {
+                first_harm = harm;
+                places = self.places(held).collect();
+                choice.arns.clone_from(&held.arns);
+            }
+        }
+        choice.deferral = first_harm
+            .filter(|_| held.is_the_same_as(&choice.arns))
+            .map(|why| Deferral { arns: wanted, why });
+        Ok((places, choice))
+    }
+
+    fn places(&self, held: &Held) -> impl Iterator<Item = usize> {
+        held.arns.iter().filter_map(|arn| self.catalog.place(arn))
+    }
+
+    fn works(&self, place: usize) -> bool {
+        self.catalog.certificates[place]
+            .fault(self.catalog.now)
+            .is_none()
+    }
+
+    /// The best of those held that covers a domain that stays. The first domain's is the listener's default,
+    /// whatever the certificates of the others cover besides.
+    fn stored(&self, held: &Held, domain: &str) -> Result<Option<usize>, Unsettled> {
+        let Some(position) = held.domains.iter().position(|other| other == domain) else {
+            return Ok(None);
+        };
+        let mut covering = Vec::new();
+        for place in self.places(held) {
+            covering.extend(self.covers(place, domain)?.then_some(place));
+        }
+        let default = held.arns.first().and_then(|arn| self.catalog.place(arn));
+        Ok(default
+            .filter(|place| position == 0 && covering.contains(place))
+            .or_else(|| {
+                covering
+                    .into_iter()
+                    .min_by_key(|&place| self.rank(place, domain))
+            }))
+    }
+
+    /// While the stored one is a candidate, only its successors can take its place.
+    fn next(
+        &self,
+        domain: &str,
+        stored: Option<usize>,
+        left_out: &[usize],
+    ) -> Result<Option<usize>, Unsettled> {
+        let kept = match stored {
+            Some(stored) => self.best(domain, |place| place == stored)?,
+            None => None,
+        };
+        let certificates = self.catalog.certificates;
+        self.best(domain, |place| {
+            !left_out.contains(&place)
+                && kept.is_none_or(|kept| {
+                    place == kept || succeeds(&certificates[place], &certificates[kept])
+                })
+        })
+    }
+
+    /// What going from `stored` to `chosen` would cost, with `all_chosen` on the listener afterwards.
+    fn harm(
+        &self,
+        stored: usize,
+        chosen: usize,
+        all_chosen: &[usize],
+    ) -> Result<Option<String>, Unsettled> {
+        if stored == chosen || !self.works(stored) {
+            return Ok(None);
+        }
+        let [old, new] = [stored, chosen].map(|place| &self.catalog.certificates[place]);
+        let latest = old
+            .not_after
+            .unwrap_or(i64::MAX)
+            .min(self.catalog.now + EXPIRY_MARGIN_MILLIS);
+        let expiry = new.not_after.filter(|end| *end < latest).map(|end| {
+            let end = UNIX_EPOCH + Duration::from_millis(end.unsigned_abs());
+            format!(
+                "{} expires at {}, sooner than the one in use",
+                new.arn,
+                humantime::format_rfc3339_seconds(end)
+            )
+        });
+        Ok(self
+            .unknown_marks()
+            .or(expiry)
+            .or(self.dropped_host(stored, all_chosen)?))
+    }
+
+    fn dropped_host(
+        &self,
+        stored: usize,
+        all_chosen: &[usize],
+    ) -> Result<Option<String>, Unsettled> {
+        for host in self.uncovered_hosts(all_chosen)? {
+            if self.covers(stored, host)? {
+                return Ok(Some(format!(
+                    "the host {} would lose its certificate",
+                    Quoted(host)
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    fn unknown_marks(&self) -> Option<String> {
+        let failure = self.catalog.marks_failure?;
+        Some(format!(
+            "arnhook could not read which certificates are retired or the controller's: {failure}"
+        ))
+    }
+}
+
+fn succeeds(new: &Certificate, old: &Certificate) -> bool {
+    new.first_name == old.first_name && new.made_at > old.made_at
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::resources::certificate::choice::tests::{Case, chosen};
+
+    #[test]
+    fn a_stored_certificate_is_left_for_its_successor_or_once_it_is_no_candidate() {
+        for (domains, listing, expected) in [
+            ("s.x.com", "a s.x.com;b s.x.com newer", "b"),
+            ("s.x.com", "a s.x.com newer;b s.x.com", "a"),
+            ("s.x.com", "a *.x.com;b s.x.com newer", "a"),
+            ("s.x.com", "a s.x.com;b t.x.com,s.x.com newer", "a"),
+            ("s.x.com", "a s.x.com;b s.x.com newer ec", "a"),
+            ("s.x.com", "a s.x.com;b s.x.com newer retired", "a"),
+            ("s.x.com", "a s.x.com retired;b s.x.com ec", "b"),
+            ("s.x.com", "a s.x.com retired;b *.x.com", "b"),
+            ("s.x.com", "a s.x.com expired;b *.x.com soon", "b"),
+            ("s.x.com", "b *.x.com", "b"),
+            ("s.x.com", "a y.com cut;b s.x.com", "[Names(0)]"),
+            // The domain that is new gets a full lookup.
+            (
+                "t.x.com,s.x.com",
+                "a *.x.com;b s.x.com newer;c t.x.com",
+                "c,a",
+            ),
+        ] {
+            let case = Case {
+                held: Some(("a", "s.x.com")),
+                ..Case::new(domains, listing)
+            };
+            assert_eq!(chosen(&case), expected, "{listing}");
+        }
+    }
+
+    #[test]
+    fn the_default_stays_though_another_domains_certificate_covers_it_better() {
+        let domains = "s.x.com,t.x.com";
+        let case = Case {
+            held: Some(("a,b", domains)),
+            ..Case::new(domains, "a *.x.com;b t.x.com,s.x.com newer")
+        };
+        assert_eq!(chosen(&case), "a,b");
+    }
+
+    #[test]
+    fn a_move_that_would_do_harm_is_deferred_and_stays_so() {
+        let lost = r#"deferred: the host "w.x.com" would lose"#;
+        for (domains, held, listing, expected, words) in [
+            ("x.com", "a", "a x.com,w.x.com;b x.com newer", "a", lost),
+            ("x.com", "a", "a x.com,w.x.com retired;b x.com", "a", lost),
+            (
+                "x.com,y.com",
+                "a",
+                "a x.com,y.com,w.x.com;b x.com,y.com newer",
+                "a",
+                lost,
+            ),
+            (
+                "x.com,s.x.com",
+                "b,a",
+                "a *.x.com;b x.com,s.x.com",
+                "b,a",
+                lost,
+            ),
+            (
+                "x.com",
+                "a",
+                "a x.com;b x.com newer soon",
+                "a",
+                "b expires at 1970-01-01T00:00:01Z",
+            ),
+            ("x.com", "a", "a x.com soon;b x.com newer soon", "b", ""),
+            ("x.com", "a", "a x.com;b x.com newer", "b", ""),
+            ("x.com", "a", "a x.com,w.x.com expired;b x.com", "b", ""),
+            (
+                "x.com",
+                "a",
+                "a x.com,w.x.com retired;b x.com;c *.x.com,x.com ec",
+                "c",
+                "",
+            ),
+            (
+                "x.com,s.x.com",
+                "a,c",
+                "a x.com,w.x.com;b x.com newer;c *.x.com",
+                "b,c",
+                "",
+            ),
+        ] {
+            let case = Case {
+                held: Some((held, domains)),
+                hosts: &["w.x.com"],
+                ..Case::new(domains, listing)
+            };
+            let answer = chosen(&case);
+            let (arns, rest) = answer.split_once(' ').unwrap_or((&answer, ""));
+            assert!(
+                arns == expected
+                    && rest.contains(words)
+                    && rest.contains("deferred") != words.is_empty(),
+                "{listing}: {answer}"
+            );
+        }
+    }
+
+    #[test]
+    fn without_the_marks_following_keeps_the_stored_value() {
+        for (domains, listing, expected) in [
+            (
+                "x.com",
+                "a x.com;b x.com newer",
+                "a deferred: arnhook could not read",
+            ),
+            ("x.com", "b x.com", "a deferred: arnhook could not read"),
+            ("x.com,y.com", "a x.com;b x.com newer;c y.com", "a,c"),
+        ] {
+            let case = Case {
+                held: Some(("a", "x.com")),
+                knows_marks: false,
+                ..Case::new(domains, listing)
+            };
+            assert!(
+                chosen(&case).starts_with(expected),
+                "{listing}: {}",
+                chosen(&case)
+            );
+        }
+    }
+}

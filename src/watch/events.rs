@@ -25,6 +25,7 @@ pub enum Reason {
     CertificateMissing,
     SecurityGroupsChanged,
     FollowDeferred,
+    FollowFailed,
 }
 
 impl Reason {

@@ -1,5 +1,6 @@
 //! Watching certificates and security groups, and following them for those who ask.
 
+mod follow;
 mod sweep;
 
 use std::collections::HashMap;
@@ -7,20 +8,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use k8s_openapi::jiff::Timestamp;
+
 use kube::ResourceExt;
-use kube::api::{Patch, PatchParams};
+
 use serde::Serialize;
-use serde_json::json;
+
 use tokio::time::{Instant, sleep_until};
 
 pub use sweep::sweep_and_confirm;
 
+use self::follow::Attempt;
 use super::Watcher;
 use super::events::{Events, Reason, Regarding};
 use super::inventory::Inventory;
-use crate::cluster::{self, call};
-use crate::kinds::annotations::FOLLOWED;
+use crate::cluster;
 use crate::kinds::binding::{BindingApi, Stored};
 use crate::kinds::reference::{Reference, Standing};
 use crate::kinds::{Kind, certificates};
@@ -33,8 +34,6 @@ const ACM_CALLS_PER_INTERVAL: f64 = 30.0;
 const INTERVALS_OF_TAGS: u32 = 9;
 /// The lookups that these cause wait together, and share their calls.
 const OBJECTS_AT_ONCE: usize = 64;
-/// If following changed nothing, as in a namespace that the webhook leaves out, it rests for this many intervals.
-const INTERVALS_BEFORE_FOLLOWING_AGAIN: u32 = 20;
 
 /// What the watcher and `status` keep of a Service or an Ingress. Most have no annotation of ours, and cost nothing.
 pub fn read_reference(kind: Kind, object: &(impl ResourceExt + Serialize)) -> Option<Reference> {
@@ -49,7 +48,8 @@ pub fn read_reference(kind: Kind, object: &(impl ResourceExt + Serialize)) -> Op
 struct Known {
     standing: Standing,
     event_at: Option<Instant>,
-    followed_at: Option<Instant>,
+    sent: Vec<(Reason, String)>,
+    attempt: Option<Attempt>,
 }
 
 impl Watcher {
@@ -168,83 +168,69 @@ impl Watcher {
                     .unwrap_or(Known {
                         standing,
                         event_at: None,
-                        followed_at: None,
+                        sent: Vec::new(),
+                        attempt: None,
                     });
                 return (reference.uid.clone(), known);
             }
             _ => Known {
                 standing,
                 event_at: None,
-                followed_at: None,
+                sent: Vec::new(),
+                attempt: None,
             },
         };
         let follows = self.settings.follow
             && !reference.is_set_by_manifest
             && matches!(known.standing, Standing::Replaced(_));
-        let next = if follows {
-            "arnhook is filling that in.".to_owned()
-        } else {
-            reference.follow_advice()
-        };
-        if known
-            .event_at
-            .is_none_or(|at| at.elapsed() >= events.renewal)
-            && let (Some(reason), Some(note)) = (
-                reason_for(reference, &known.standing),
-                reference.explain(&known.standing, &next),
-            )
-        {
-            let regarding = Regarding {
-                kind: reference.kind,
-                namespace: &reference.namespace,
-                name: &reference.name,
-                uid: &reference.uid,
-            };
-            known.event_at = events
-                .send(regarding, reason, &note)
-                .await
-                .then(Instant::now);
+        let is_due = |attempt: &Attempt| attempt.is_due_again(self.settings.interval);
+        if follows && known.attempt.as_ref().is_none_or(is_due) {
+            let attempt = Attempt::make(&self.client, reference, known.attempt.as_ref()).await;
+            self.metrics.follow(if attempt.error.is_none() {
+                "done"
+            } else {
+                "failed"
+            });
+            known.attempt = Some(attempt);
         }
-        let rest = self.settings.interval * INTERVALS_BEFORE_FOLLOWING_AGAIN;
-        if follows
-            && known.followed_at.is_none_or(|at| at.elapsed() > rest)
-            && self.follow(reference).await
+        let failure = known
+            .attempt
+            .as_ref()
+            .and_then(|attempt| attempt.error.as_ref());
+        let next = match failure {
+            None if follows => "arnhook is filling that in.".to_owned(),
+            _ => reference.follow_advice(),
+        };
+        let change =
+            reason_for(reference, &known.standing).zip(reference.explain(&known.standing, &next));
+        let failure = failure.map(|error| {
+            (
+                Reason::FollowFailed,
+                format!(
+                    "arnhook could not follow, and will try again less and less often: {error}"
+                ),
+            )
+        });
+        let notices: Vec<(Reason, String)> = change.into_iter().chain(failure).collect();
+        if known.sent != notices
+            || known
+                .event_at
+                .is_none_or(|at| at.elapsed() >= events.renewal)
         {
-            known.followed_at = Some(Instant::now());
+            let mut are_sent = true;
+            for (reason, note) in &notices {
+                let regarding = Regarding {
+                    kind: reference.kind,
+                    namespace: &reference.namespace,
+                    name: &reference.name,
+                    uid: &reference.uid,
+                };
+                are_sent &= events.send(regarding, *reason, note).await;
+            }
+            known.event_at = (are_sent && !notices.is_empty()).then(Instant::now);
+            known.sent = notices;
         }
         (reference.uid.clone(), known)
-    }
-
-    /// Has the webhook fill in the new value. Were we to write it, we would own the field, and the user's
-    /// next server-side apply of it would conflict.
-    async fn follow(&self, reference: &Reference) -> bool {
-        let Reference {
-            kind,
-            namespace,
-            name,
-            uid,
-            ..
-        } = reference;
-        let patch = json!({"metadata": {"uid": uid, "annotations": {FOLLOWED: Timestamp::now().to_string()}}});
-        let params = PatchParams {
-            field_manager: Some(cluster::FIELD_MANAGER.to_owned()),
-            ..PatchParams::default()
-        };
-        let api = cluster::metadata(&self.client, *kind, Some(namespace));
-        let patched = call(api.patch(name, &params, &Patch::Merge(patch))).await;
-        match &patched {
-            Ok(_) => tracing::info!(kind = kind.name(), namespace, name, "followed"),
-            Err(error) => tracing::warn!(
-                kind = kind.name(),
-                namespace,
-                name,
-                error = error.to_string(),
-                "could not follow"
-            ),
-        }
-        self.metrics
-            .follow(if patched.is_ok() { "done" } else { "failed" });
-        patched.is_ok()
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::Arnhook;
-use crate::rig::cluster::{Helm, path, registration};
+use crate::rig::cluster::{Helm, path, reference, registration};
 use crate::rig::fake_aws::{FakeAws, Fault, SECURITY_GROUP};
 use crate::rig::pod::Release;
 use crate::rig::process::run;
@@ -315,4 +315,67 @@ fn ports_that_changed_while_arnhook_was_uninstalled_are_stale_until_the_next_upd
         (&rule(&[SECURITY_GROUP], 81), 0)
     );
     status().ok();
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_patch_that_is_refused_or_changes_nothing_is_a_failure_that_is_reported_and_tried_ever_less_often()
+ {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, &[WATCH, &["--follow"]].concat());
+    let follows = |result: &str| world.server().metric("arnhook_follows_total", &[result]);
+    let _ = ["a.com", "b.com"].map(|domain| aws.add_certificate(domain));
+    let [frozen, _] = [
+        by_domains(&ingress("frozen"), "a.com"),
+        by_domains(&service("api"), "b.com"),
+    ]
+    .map(|object| world.create(&object).admitted());
+    let rules = json!([{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["ingresses"]}]);
+    let freeze = [
+        ("ValidatingAdmissionPolicy", json!({"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": "false", "message": "a change freeze is on"}]})),
+        ("ValidatingAdmissionPolicyBinding", json!({"policyName": "freeze", "validationActions": ["Deny"]})),
+    ]
+    .map(|(kind, spec)| merged(&reference("admissionregistration.k8s.io/v1", kind, "", "freeze"), json!({"spec": spec})));
+    for object in &freeze {
+        world.kubectl_on(&["create"], object).ok();
+    }
+    until("the policy is in force", || {
+        world.patch(&frozen, json!({})).code != 200
+    });
+
+    let new = aws.add_certificate("a.com");
+    wait_for_event(&world, "frozen", "FollowFailed", &["a change freeze is on"]);
+    (0..4).for_each(|_| let_sweeps_pass(&aws));
+    assert!(
+        (1.0..=6.0).contains(&follows("failed")),
+        "{} in 16 sweeps",
+        follows("failed")
+    );
+    assert_eq!(world.events("frozen", "FollowFailed").len(), 1);
+    assert_lacks(
+        &world.events("frozen", "CertificateReplaced").concat(),
+        &["is filling that in"],
+    );
+    world.kubectl_on(&["delete"], &freeze[1]).ok();
+    until("it has followed", || {
+        certificates_of(&world.get(&frozen)) == new
+    });
+
+    world
+        .delete(&registration("Mutating", "00-arnhook"))
+        .admitted();
+    until("arnhook is not called", || {
+        !world
+            .dry_run(&by_name("probe", ""))
+            .message
+            .contains("arnhook")
+    });
+    aws.add_certificate("b.com");
+    wait_for_event(
+        &world,
+        "api",
+        "FollowFailed",
+        &["changed nothing", "arnhook doctor"],
+    );
+    assert_eq!(follows("done"), 1.0);
 }

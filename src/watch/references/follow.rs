@@ -1,0 +1,105 @@
+//! Having the webhook fill in a reference's new value, and backing off when that fails.
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::Client;
+use kube::api::{Patch, PatchParams};
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::read_reference;
+use crate::cluster::{self, ClusterError, call};
+use crate::kinds::Kind;
+use crate::kinds::annotations::FOLLOWED;
+use crate::kinds::binding::Stored;
+use crate::kinds::reference::Reference;
+
+const LONGEST_REST_IN_INTERVALS: u32 = 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FollowError {
+    #[error(
+        "the API server refused the change. Let arnhook's service account make it. The refusal: {0}"
+    )]
+    Refused(ClusterError),
+    #[error(
+        "setting {FOLLOWED} changed nothing, so the webhook was probably not called for this object. Run: arnhook doctor"
+    )]
+    Unchanged,
+}
+
+/// The last attempt to follow one change.
+pub struct Attempt {
+    at: Instant,
+    /// How many have failed in a row.
+    failures: u32,
+    pub error: Option<FollowError>,
+}
+
+impl Attempt {
+    /// After a success the object changes, and this is only asked if our copy of it is behind.
+    pub fn is_due_again(&self, interval: Duration) -> bool {
+        let intervals = match self.error {
+            Some(_) => 2_u32.saturating_pow(self.failures),
+            None => u32::MAX,
+        };
+        self.at.elapsed() > interval * intervals.min(LONGEST_REST_IN_INTERVALS)
+    }
+
+    pub async fn make(client: &Client, reference: &Reference, last: Option<&Self>) -> Self {
+        let error = follow(client, reference).await.err();
+        let Reference {
+            kind,
+            namespace,
+            name,
+            ..
+        } = reference;
+        match &error {
+            None => tracing::info!(kind = kind.name(), namespace, name, "followed"),
+            Some(error) => tracing::warn!(
+                kind = kind.name(),
+                namespace,
+                name,
+                error = error.to_string(),
+                "could not follow"
+            ),
+        }
+        Self {
+            at: Instant::now(),
+            failures: last.map_or(0, |last| last.failures) + u32::from(error.is_some()),
+            error,
+        }
+    }
+}
+
+/// Were we to write the value itself, we would own the field, and the user's next server-side apply of it
+/// would conflict.
+async fn follow(client: &Client, reference: &Reference) -> Result<(), FollowError> {
+    let Reference {
+        kind,
+        namespace,
+        name,
+        uid,
+        ..
+    } = reference;
+    let patch =
+        json!({"metadata": {"uid": uid, "annotations": {FOLLOWED: Timestamp::now().to_string()}}});
+    let params = PatchParams {
+        field_manager: Some(cluster::FIELD_MANAGER.to_owned()),
+        ..PatchParams::default()
+    };
+    let api = cluster::objects(client, *kind, Some(namespace));
+    let patched = call(api.patch(name, &params, &Patch::Merge(patch)))
+        .await
+        .map_err(FollowError::Refused)?;
+    let after = match *kind {
+        Kind::Binding(api) => Stored::read(api, &patched).networking.as_deref().cloned(),
+        _ => read_reference(*kind, &patched),
+    };
+    if after.as_ref() == Some(reference) {
+        Err(FollowError::Unchanged)
+    } else {
+        Ok(())
+    }
+}

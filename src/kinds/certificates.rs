@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::annotations::{FOLLOWED, REFRESH, warn_of_unknown};
+use super::annotations::{FOLLOWED, PREFIX, REFRESH, stem, warn_of_unknown};
 use super::reference::{self, Given, Reference, Side, Step, Wanted};
 use super::view::{Field, Metadata, to_json};
 use super::{Kind, Request, ingress};
@@ -13,7 +13,7 @@ use crate::resources::certificate::{
     RETIRED, agree,
 };
 use crate::resources::{Facts, Pending, TagSelector};
-use crate::text::{Quoted, list_items, quoted_list};
+use crate::text::{Quoted, edit_distance, list_items, quoted_list};
 use crate::verdict::{Cause, Denial, Outcome, Stop, Verdict};
 
 pub const DOMAINS: &str = "arnhook.dev/certificate-domains";
@@ -163,7 +163,16 @@ pub fn mutate(kind: Kind, request: &Request<'_>, facts: &mut Facts) -> Result<Ve
     let mut verdict = match reference::step(&new, stored.as_ref(), || {
         manifest_sets(kind, &metadata)
     }) {
-        Step::Leave => Verdict::default(),
+        Step::Leave => match misspelling(&new, stored.as_ref()) {
+            None => Verdict::default(),
+            Some(key) => {
+                let message = format!(
+                    "unknown annotation {}, and without a certificate the listener would serve plaintext. Did you mean {DOMAINS}?",
+                    Quoted(key)
+                );
+                return Ok(Verdict::deny(Denial::new(Cause::Invalid, message)));
+            }
+        },
         Step::Keep {
             put_back,
             lost_its_annotation,
@@ -198,6 +207,23 @@ pub fn mutate(kind: Kind, request: &Request<'_>, facts: &mut Facts) -> Result<Ve
         &mut verdict,
     );
     Ok(verdict)
+}
+
+/// A new key that was surely meant to be [`DOMAINS`], on an object that has no certificate.
+fn misspelling<'a>(
+    new: &CertificateSide<'a>,
+    stored: Option<&CertificateSide<'_>>,
+) -> Option<&'a str> {
+    const MAX_EDITS: usize = 2;
+    if new.value.is_some() || stored.is_some_and(|stored| stored.metadata.is_being_deleted()) {
+        return None;
+    }
+    new.metadata.annotation_keys().find(|key| {
+        key.starts_with(PREFIX)
+            && stored.is_none_or(|stored| stored.metadata.annotation_field(key).is_none())
+            && (stem(key).contains("domain")
+                || edit_distance(&stem(key), &stem(DOMAINS)) <= MAX_EDITS)
+    })
 }
 
 fn fill_in(

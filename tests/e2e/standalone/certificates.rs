@@ -79,15 +79,48 @@ fn bad_input_is_denied_by_name_without_a_call() {
             .create(&annotated(&service("web"), annotations))
             .denied(400, &[words]);
     }
-    let misspelt = annotated(
-        &ingress("web"),
-        json!({"arnhook.dev/certificate-domain": "a.com"}),
-    );
-    assert_has(
-        &webhook.create(&misspelt).warnings.concat(),
-        &["nearest known one is arnhook.dev/certificate-domains"],
-    );
     assert_eq!(aws.count_acm(), 0);
+}
+
+#[test]
+fn a_misspelt_key_is_denied_only_if_it_is_new_and_would_leave_the_listener_without_tls() {
+    let (_aws, webhook) = start();
+    for key in [
+        "certificate-domain",
+        "certificate-domians",
+        "certificateDomains",
+        "domains",
+    ] {
+        let misspelt = annotated(
+            &ingress("web"),
+            json!({format!("arnhook.dev/{key}"): "a.com"}),
+        );
+        webhook.create(&misspelt).denied(
+            400,
+            &[
+                key,
+                "plaintext",
+                "Did you mean arnhook.dev/certificate-domains?",
+            ],
+        );
+        let with_literal = annotated(&misspelt, json!({certificate_field(&misspelt): "arn"}));
+        for reply in [
+            webhook.create(&with_literal),
+            webhook.post("/mutate", &review(&misspelt, Some(&misspelt))),
+        ] {
+            assert_has(
+                &reply.warnings.concat(),
+                &["nearest known one is arnhook.dev/certificate-domains"],
+            );
+            reply.admitted();
+        }
+    }
+    webhook
+        .create(&annotated(
+            &service("web"),
+            json!({"arnhook.dev/rebind": "true"}),
+        ))
+        .admitted();
 }
 
 #[test]
@@ -234,6 +267,7 @@ fn a_value_beside_the_domains_gives_way_on_a_create_and_must_agree_on_an_update(
     assert_eq!(certificates_of(&stored), format!("{new},{api}"));
     let update = |value: &str| webhook.post("/mutate", &review(&holding(value), Some(&stored)));
     update(&format!("{api},{new}")).denied(400, &["disagree", &format!("means {new},{api}")]);
+    update("PLACEHOLDER").denied(400, &["If your chart always renders it, set it empty"]);
     let spaced = format!("{new}, {api}");
     assert_eq!(certificates_of(&update(&spaced).admitted()), spaced);
 }

@@ -67,6 +67,8 @@ resource "aws_lb" "shop" {
 resource "aws_acm_certificate" "shop" {
   domain_name       = var.domain
   validation_method = "DNS"
+  # Only tags tell it from another stack's certificate for the same domain.
+  tags = { app = "shop", env = "prod" }
 
   lifecycle {
     create_before_destroy = true

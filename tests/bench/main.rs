@@ -58,6 +58,7 @@ fn main() {
         ("tags", tags::lookups),
         ("watch", tags::watching),
         ("certificates", references::certificates),
+        ("following", references::following),
         ("services", references::services),
         ("notice", replacement::notice),
         ("mass", replacement::mass),

@@ -5,20 +5,30 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use crate::installed::Installed;
+use crate::installed::{Installed, call_rate};
 use crate::rig::arnhook::{Direct, post, review};
 use crate::rig::cluster::collection;
 use crate::rig::cluster::reply;
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::https;
-use crate::rig::references::{annotated, by_domains, ingress, service};
-use crate::rig::{RUNTIME, until};
+use crate::rig::references::*;
+use crate::rig::{RUNTIME, until, until_within};
 use crate::webhook_alone::{ONE_REPLICA, http1};
 use crate::{aws, report};
 
+fn add_tagged(aws: &FakeAws, index: usize) -> String {
+    aws.add_certificate_with(&format!("d{index}.example.com"), |certificate| {
+        certificate.tags = [("env".into(), "prod".into())].into()
+    })
+}
+
+fn with_tags(object: &Value) -> Value {
+    annotated(object, json!({CERTIFICATE_TAGS: "env=prod"}))
+}
+
 fn with_certificates(count: usize) -> FakeAws {
     let aws = aws();
-    (0..count).for_each(|index| drop(aws.add_certificate(&format!("d{index}.example.com"))));
+    (0..count).for_each(|index| drop(add_tagged(&aws, index)));
     aws.limit_acm();
     aws
 }
@@ -57,9 +67,18 @@ pub fn certificates() {
             format!("{}, peak {peak:.0} MB", outcome(&aws, &codes, began)),
         );
     }
+    through_the_api_server(
+        "300 through the API server, on two replicas",
+        &ingresses(300),
+    );
+    let tagged: Vec<Value> = ingresses(60).iter().map(with_tags).collect();
+    through_the_api_server("60 with tags, on two replicas", &tagged);
+}
+
+fn through_the_api_server(work: &str, objects: &[Value]) {
     let aws = with_certificates(2500);
     let installed = Installed::new(&aws, &json!({}), std::iter::empty());
-    let (objects, began) = (ingresses(300), Instant::now());
+    let began = Instant::now();
     // Over HTTP/2 the client would send only 100 at a time.
     let (world, client) = (
         &installed.world,
@@ -75,9 +94,44 @@ pub fn certificates() {
             .code
     };
     let codes = RUNTIME.block_on(join_all(objects.iter().map(send)));
+    report(work, outcome(&aws, &codes, began));
+}
+
+/// The window is ten sweeps, in which every remembered tag is read again.
+pub fn following() {
+    let aws = with_certificates(2500);
+    let stored = |index: usize| {
+        let object = with_tags(&by_domains(
+            &ingress(&format!("i{index}")),
+            &format!("d{index}.example.com"),
+        ));
+        annotated(
+            &object,
+            json!({certificate_field(&object): aws.state().certificates[index].arn}),
+        )
+    };
+    let installed = Installed::new(
+        &aws,
+        &json!({"follow": {"enabled": true}}),
+        (1..1000).map(stored),
+    );
+    let follower = with_tags(&by_domains(&ingress("follower"), "d0.example.com"));
+    installed.world.create(&follower).admitted();
+    until_within(Duration::from_secs(300), "all are Current", || {
+        installed.metric("arnhook_references", &["Current"]) == 1000.0
+    });
+    let rate = call_rate(&aws, Duration::from_secs(300));
     report(
-        "300 through the API server, on two replicas",
-        outcome(&aws, &codes, began),
+        "1,000 references with tags among 2,500 certificates",
+        format!("{rate:.2} AWS calls a second"),
+    );
+    let (successor, began) = (add_tagged(&aws, 0), Instant::now());
+    until_within(Duration::from_secs(300), "it has followed", || {
+        certificates_of(&installed.world.get(&follower)) == successor
+    });
+    report(
+        "A successor for one of them",
+        format!("followed in {:.1} s", began.elapsed().as_secs_f64()),
     );
 }
 

@@ -20,7 +20,9 @@ fn main() {
     let (world, moto) = World::on_moto(Crd::New, &["--rebind", "--watch-interval=1s"]);
     let arn = moto.home().add_tagged("web-prod", &[("app", "web")]);
     let security_group = moto.home().add_load_balancer("shop", &arn);
-    let certificate = moto.home().import_certificate("shop.example.com");
+    let certificate = moto
+        .home()
+        .request_certificate(&["shop.example.com"], &[("app", "shop"), ("env", "prod")]);
     if std::env::args().nth(1).as_deref() != Some("sandbox") {
         demo(&world, &moto, &arn, &security_group, &certificate);
         return;
@@ -125,7 +127,7 @@ fn demo(world: &World, moto: &Moto, arn: &str, security_group: &str, certificate
     );
     assert_eq!(certificates_of(&world.get(&ingress("web"))), certificate);
     step(
-        "4. The chart's Ingress gives only the domain shop.example.com, and gets its certificate:",
+        "4. The chart's Ingress gives only the domain shop.example.com and two tags, and gets its certificate:",
         "kubectl get ingress web ...",
         certificate,
     );

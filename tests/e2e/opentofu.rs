@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use crate::real_controller::{add_ingress_class, wait_for_listener_with};
 use crate::rig::assert_lacks;
 use crate::rig::cluster::{Cluster, Helm, reference, registration};
 use crate::rig::load::Stop;
@@ -464,4 +465,77 @@ fn with_prefill_the_group_behind_the_listener_is_never_empty() {
         samples.len()
     );
     println!("{} samples, none empty", samples.len());
+}
+
+#[test]
+#[ignore = "needs make test-opentofu"]
+fn replacing_the_examples_certificate_moves_the_listener_and_a_strangers_moves_nothing() {
+    const HOST: &str = "shop.example.com";
+    let (world, moto) = unregistered();
+    let world = world.registered(&["--follow", "--watch-interval=1s"]);
+    let tofu = Tofu::new(&world, crate::rig::REGION);
+    let certificate = || {
+        tofu.apply()["certificate"]["arn"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    tofu.call(example(&moto, 8080));
+    let first = certificate();
+    add_ingress_class(&world);
+    let chart = repo("deploy/example/chart");
+    let values = format!("targetGroup.name=web-prod,domain={HOST}");
+    world
+        .helm(
+            Helm::V4,
+            &["install", "web", chart.to_str().unwrap(), "--set", &values],
+        )
+        .ok();
+    let subnets = json!({"alb.ingress.kubernetes.io/subnets": moto.home().subnets().join(",")});
+    world
+        .patch(
+            &ingress("web"),
+            json!({"metadata": {"annotations": subnets}}),
+        )
+        .admitted();
+    let wait_for = |certificate: &str| {
+        until("the Ingress has it", || {
+            certificates_of(&world.get(&ingress("web"))) == certificate
+        });
+        if world.has_real_controller() {
+            wait_for_listener_with(&moto, certificate);
+        }
+    };
+    wait_for(&first);
+
+    let aws = moto.home();
+    let other_name = aws.request_certificate(
+        &["staging.example.com", HOST],
+        &[("app", "shop"), ("env", "prod")],
+    );
+    aws.request_certificate(&[HOST], &[("app", "shop"), ("env", "test")]);
+    until("a full lookup would take a stranger's", || {
+        run(world.arnhook_command().arg("status"))
+            .stdout
+            .contains(&format!("would give {other_name}"))
+    });
+    let listings = || {
+        world
+            .server()
+            .metric("arnhook_aws_calls_total", &["ListCertificates"])
+    };
+    let before = listings();
+    until("more sweeps have run", || listings() >= before + 3.0);
+    assert_eq!(world.server().metric("arnhook_follows_total", &[]), 0.0);
+    wait_for(&first);
+
+    tofu.tofu(&[
+        "apply",
+        "-auto-approve",
+        "-replace=module.it.aws_acm_certificate.shop",
+    ])
+    .ok();
+    let second = certificate();
+    assert_ne!(first, second);
+    wait_for(&second);
 }

@@ -239,26 +239,18 @@ fn they_fail_with_upstream_alone_and_the_documented_way_out_works() {
     );
 }
 
-/// Waits until the listener of the one load balancer has `certificate`.
+pub fn add_ingress_class(world: &World) {
+    let class = reference("networking.k8s.io/v1", "IngressClass", "", "alb");
+    let spec = json!({"spec": {"controller": "ingress.k8s.aws/alb"}});
+    world.kubectl_on(&["create"], &merged(&class, spec)).ok();
+}
+
+/// Waits until the one listener with a certificate has `certificate`.
 #[track_caller]
-fn wait_for_listener_with(moto: &Moto, certificate: &str) {
+pub fn wait_for_listener_with(moto: &Moto, certificate: &str) {
     eventually("the listener has the certificate", || {
-        let listeners = |arn: &String| {
-            moto.home().call(
-                "elasticloadbalancing",
-                "DescribeListeners",
-                &[("LoadBalancerArn", arn)],
-            )
-        };
-        let described: String = moto.home().load_balancers().iter().map(listeners).collect();
-        if texts(&described, "CertificateArn")
-            .first()
-            .is_some_and(|default| default == certificate)
-        {
-            Ok(())
-        } else {
-            Err(described)
-        }
+        let defaults = moto.home().default_certificates();
+        (defaults == [certificate]).then_some(()).ok_or(defaults)
     });
 }
 
@@ -269,16 +261,7 @@ fn an_ingress_by_domain_gets_its_certificate_and_with_follow_a_newer_one() {
     let first = moto.home().import_certificate("shop.example.com");
     moto.home().import_certificate("other.example.com");
     add_workload(&world, "172.31.0.10");
-    let class = json!({"spec": {"controller": "ingress.k8s.aws/alb"}});
-    world
-        .kubectl_on(
-            &["create"],
-            &merged(
-                &reference("networking.k8s.io/v1", "IngressClass", "", "alb"),
-                class,
-            ),
-        )
-        .ok();
+    add_ingress_class(&world);
     let annotations = json!({
         DOMAINS: "shop.example.com",
         "alb.ingress.kubernetes.io/target-type": "ip",

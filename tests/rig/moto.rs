@@ -120,18 +120,51 @@ impl Scope<'_> {
         let key = rcgen::KeyPair::generate().unwrap();
         let [certificate, key] = [params.self_signed(&key).unwrap().pem(), key.serialize_pem()]
             .map(|pem| BASE64_STANDARD.encode(pem));
+        self.add_certificate(
+            "ImportCertificate",
+            &json!({"Certificate": certificate, "PrivateKey": key}),
+        )
+    }
+
+    /// Has Amazon issue one, and returns its ARN.
+    pub fn request_certificate(&self, names: &[&str], tags: &[(&str, &str)]) -> String {
+        let tags: Vec<Value> = tags
+            .iter()
+            .map(|(key, value)| json!({"Key": key, "Value": value}))
+            .collect();
+        self.add_certificate(
+            "RequestCertificate",
+            &json!({"DomainName": names[0], "SubjectAlternativeNames": names, "Tags": tags}),
+        )
+    }
+
+    fn add_certificate(&self, action: &str, query: &Value) -> String {
         let request = self
             .request("acm")
-            .header("x-amz-target", "CertificateManager.ImportCertificate")
+            .header("x-amz-target", format!("CertificateManager.{action}"))
             .header("content-type", "application/x-amz-json-1.1");
-        let (status, body) =
-            send(request.body(json!({"Certificate": certificate, "PrivateKey": key}).to_string()))
-                .unwrap();
+        let (status, body) = send(request.body(query.to_string())).unwrap();
         assert_eq!(status, 200, "{body}");
         serde_json::from_str::<Value>(&body).unwrap()["CertificateArn"]
             .as_str()
             .unwrap()
             .to_owned()
+    }
+
+    /// The default certificate of each listener that has one.
+    pub fn default_certificates(&self) -> Vec<String> {
+        let listeners = |arn: String| {
+            let described = self.call(
+                "elasticloadbalancing",
+                "DescribeListeners",
+                &[("LoadBalancerArn", &arn)],
+            );
+            texts(&described, "CertificateArn").into_iter().next()
+        };
+        self.load_balancers()
+            .into_iter()
+            .filter_map(listeners)
+            .collect()
     }
 
     pub fn subnets(&self) -> Vec<String> {

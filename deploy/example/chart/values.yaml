@@ -8,6 +8,8 @@ rebind: false
 allowFromLoadBalancer: true
 # If set, an Ingress also serves the application over TLS, with this domain's certificate.
 domain: ""
+# The tags that the certificate must have, so that another stack's for the same domain is never taken.
+certificateTags: {app: shop, env: prod}
 # A Service of your own. Unless it is set, the chart runs a web server and makes a Service for it.
 service: ""
 port: 80

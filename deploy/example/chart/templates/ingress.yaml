@@ -5,6 +5,9 @@ metadata:
   name: {{ $.Release.Name }}
   annotations:
     arnhook.dev/certificate-domains: {{ quote . }}
+    {{- with $.Values.certificateTags }}
+    arnhook.dev/certificate-tags: {{ toJson . | quote }}
+    {{- end }}
     alb.ingress.kubernetes.io/target-type: ip
 spec:
   ingressClassName: alb

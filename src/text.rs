@@ -4,6 +4,7 @@ use std::error::Error;
 use std::fmt;
 
 use rapidfuzz::distance::osa;
+use regex::bytes::{Regex, RegexBuilder};
 
 /// Long enough for an ARN.
 const MAX_QUOTED_CHARS: usize = 140;
@@ -38,6 +39,18 @@ pub fn quoted_list(items: &[impl AsRef<str>], conjunction: &str) -> String {
         }
         _ => quoted.concat(),
     }
+}
+
+/// A pattern from the source code, over ASCII.
+#[expect(
+    clippy::expect_used,
+    reason = "the pattern is a constant, and a unit test uses each one"
+)]
+pub fn constant_regex(pattern: &'static str) -> Regex {
+    RegexBuilder::new(pattern)
+        .unicode(false)
+        .build()
+        .expect("a valid pattern")
 }
 
 /// Edits between two texts, a swap of neighbours counting as one.

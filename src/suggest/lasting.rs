@@ -2,40 +2,31 @@
 
 use std::sync::LazyLock;
 
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 
 use crate::resources::{TagSelector, Tags};
-
-fn pattern(text: &str) -> Option<Regex> {
-    RegexBuilder::new(text).unicode(false).build().ok()
-}
+use crate::text::constant_regex;
 
 /// The suffixes of Terraform's `name_prefix`, of Pulumi and `random_id`, and of CloudFormation.
-static GENERATED_SUFFIX: LazyLock<Option<Regex>> =
-    LazyLock::new(|| pattern("(?:[0-9a-f]{20,}|-[0-9a-f]{7,}|[a-z].*-[A-Z0-9]{12,})$"));
+static GENERATED_SUFFIX: LazyLock<Regex> =
+    LazyLock::new(|| constant_regex("(?:[0-9a-f]{20,}|-[0-9a-f]{7,}|[a-z].*-[A-Z0-9]{12,})$"));
 
 /// Keys that describe one build, or a setting whose change replaces the group.
-static PASSING_KEY: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    pattern(
+static PASSING_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    constant_regex(
         "(?i)^aws:|(?:^|[^a-z])(?:port|protocol|sha|hash|date|time|build|git|yor|ttl)(?:$|[^a-z])|version|revision|commit|timestamp|created|updated|modified|deployed|expir",
     )
 });
 
 /// ARNs, IDs, dates, hashes and versions.
-static PASSING_VALUE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    pattern(
+static PASSING_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    constant_regex(
         r"^arn:|[0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9a-f]{17}|[0-9a-f]{8}-[0-9a-f]{4}-|^[a-z]+-[0-9a-f]{8}$|^v?[0-9]+\.[0-9]+\.[0-9]",
     )
 });
 
-fn matches(pattern: &Option<Regex>, text: &str) -> bool {
-    pattern
-        .as_ref()
-        .is_some_and(|pattern| pattern.is_match(text.as_bytes()))
-}
-
 pub fn is_generated(name: &str) -> bool {
-    matches(&GENERATED_SUFFIX, name)
+    GENERATED_SUFFIX.is_match(name.as_bytes())
 }
 
 /// All the tags that a replacement would keep, if there are any, and the keys of the others.
@@ -48,8 +39,8 @@ pub fn lasting_tags<'a>(
         let reads_back = TagSelector::parse(&serde_json::json!({*key: value}).to_string())
             .is_ok_and(|selector| selector.matches(tags));
         reads_back
-            && !matches(&PASSING_KEY, &in_words(key))
-            && !matches(&PASSING_VALUE, value)
+            && !PASSING_KEY.is_match(in_words(key).as_bytes())
+            && !PASSING_VALUE.is_match(value.as_bytes())
             && generated_name.is_none_or(|name| !value.contains(name))
     };
     let (kept, dropped): (Vec<_>, Vec<_>) = tags.iter().partition(lasts);

@@ -3,20 +3,17 @@
 
 use std::sync::LazyLock;
 
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 use serde_json::Value;
 
 use super::file::Resource;
+use crate::text::constant_regex;
 
 /// Modules can pass a value to one another in a circle only in a file that Terraform did not write.
 const MAX_HOPS: usize = 32;
 
-static MODULE_STEP: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    RegexBuilder::new(r#"module\.([^.\[]+)(?:\[("(?:[^"\\]|\\.)*"|[0-9]+)\])?"#)
-        .unicode(false)
-        .build()
-        .ok()
-});
+static MODULE_STEP: LazyLock<Regex> =
+    LazyLock::new(|| constant_regex(r#"module\.([^.\[]+)(?:\[("(?:[^"\\]|\\.)*"|[0-9]+)\])?"#));
 
 /// One module's instance on the way from the root.
 #[derive(Clone)]
@@ -30,10 +27,8 @@ struct Step {
 fn steps(address: &str) -> Vec<Step> {
     let text =
         |found: regex::bytes::Match<'_>| String::from_utf8_lossy(found.as_bytes()).into_owned();
-    let found = MODULE_STEP
-        .iter()
-        .flat_map(|pattern| pattern.captures_iter(address.as_bytes()));
-    found
+    MODULE_STEP
+        .captures_iter(address.as_bytes())
         .filter_map(|step| {
             Some(Step {
                 name: text(step.get(1)?),

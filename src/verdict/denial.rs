@@ -2,17 +2,14 @@
 
 use std::sync::LazyLock;
 
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 
 use crate::resources::{AwsError, AwsScope};
+use crate::text::constant_regex;
 
 /// Flux with `force` deletes an object whose update fails with these words.
-static WORDS_THAT_DELETE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    RegexBuilder::new(r"(?i)is\s+immutable|immutable\s+field")
-        .unicode(false)
-        .build()
-        .ok()
-});
+static WORDS_THAT_DELETE: LazyLock<Regex> =
+    LazyLock::new(|| constant_regex(r"(?i)is\s+immutable|immutable\s+field"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -188,10 +185,7 @@ fn advice(failure: &AwsError, scope: &AwsScope) -> String {
 /// Breaks up the words that make Flux delete, wherever a user's or AWS's text brought them in.
 fn defuse(mut message: String) -> String {
     // A replacement can only join words, so this ends; it loops for "is immutable field".
-    while let Some(found) = WORDS_THAT_DELETE
-        .as_ref()
-        .and_then(|words| words.find(message.as_bytes()))
-    {
+    while let Some(found) = WORDS_THAT_DELETE.find(message.as_bytes()) {
         let range = found.range();
         let joined = message[range.clone()]
             .split_whitespace()

@@ -1,19 +1,15 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 
 use crate::resources::AwsScope;
+use crate::text::constant_regex;
 
 /// The chart puts the same pattern in the registration, so both agree on what a real ARN is.
 const PATTERN: &str = include_str!("../../../deploy/helm/arnhook/arn-pattern.txt");
 
-static REAL_ARN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    RegexBuilder::new(PATTERN.trim())
-        .unicode(false)
-        .build()
-        .ok()
-});
+static REAL_ARN: LazyLock<Regex> = LazyLock::new(|| constant_regex(PATTERN.trim()));
 
 /// `arn:PARTITION:elasticloadbalancing:REGION:ACCOUNT:targetgroup/NAME/ID`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,7 +17,7 @@ pub struct GroupArn(Arc<str>);
 
 impl GroupArn {
     pub fn parse(text: &str) -> Option<Self> {
-        let is_real = REAL_ARN.as_ref()?.is_match(text.as_bytes());
+        let is_real = REAL_ARN.is_match(text.as_bytes());
         is_real.then(|| Self(text.into()))
     }
 

@@ -1,5 +1,6 @@
-//! Putting other people's text into our messages.
+//! Other people's text: reading it, and putting it into our messages.
 
+use std::borrow::Cow;
 use std::error::Error;
 use std::fmt;
 
@@ -41,6 +42,25 @@ pub fn quoted_list(items: &[impl AsRef<str>], conjunction: &str) -> String {
     }
 }
 
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("it is not UTF-8 text; save it as UTF-8")]
+pub struct NotText {
+    /// For a format that reads only what is ASCII.
+    pub lossy: String,
+}
+
+/// The text of a user's file, without byte-order marks. Files that were joined with cat each bring theirs.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
+    const MARKED_LINE: &str = "\n\u{feff}";
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, true) => Err(NotText {
+            lossy: text.into_owned(),
+        }),
+        (text, ..) if text.contains(MARKED_LINE) => Ok(text.replace(MARKED_LINE, "\n").into()),
+        (text, ..) => Ok(text),
+    }
+}
+
 /// A pattern from the source code, over ASCII.
 #[expect(
     clippy::expect_used,
@@ -78,4 +98,26 @@ pub fn list_items(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c == ',' || c.is_whitespace())
         .map(|item| item.trim_end_matches('.'))
         .filter(|item| !item.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_byte_order_mark_makes_no_difference_and_another_encoding_is_named() {
+        let utf16: Vec<u8> = "\u{feff}a\nb"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        for bytes in ["a\nb".as_bytes(), "\u{feff}a\n\u{feff}b".as_bytes(), &utf16] {
+            assert_eq!(decode(bytes).unwrap(), "a\nb");
+        }
+        assert!(
+            decode(b"caf\xe9")
+                .unwrap_err()
+                .to_string()
+                .contains("save it as UTF-8")
+        );
+    }
 }

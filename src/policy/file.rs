@@ -84,8 +84,9 @@ fn check_patterns<'a>(
 impl Policy {
     pub fn parse(bytes: &[u8]) -> Result<Self, PolicyError> {
         let options = serde_saphyr::options! { with_snippet: false };
+        let text = crate::text::decode(bytes).map_err(|error| PolicyError(error.to_string()))?;
         let file: PolicyFile =
-            serde_saphyr::from_slice_with_options(bytes, options).map_err(|error| {
+            serde_saphyr::from_str_with_options(&text, options).map_err(|error| {
                 PolicyError(error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
             })?;
         let rules = file.rules.into_iter().map(|rule| Rule {

@@ -13,6 +13,8 @@ const HOW: &str = "run: tofu plan -out=plan.bin && tofu show -json plan.bin > pl
 pub enum PlanError {
     #[error("it is a binary plan file. To get its JSON, run: tofu show -json FILE > plan.json")]
     Binary,
+    #[error(transparent)]
+    NotText(#[from] crate::text::NotText),
     #[error("it is a state file, not a plan. To get a plan's JSON, {HOW}")]
     State,
     #[error(
@@ -122,7 +124,7 @@ pub fn parse(bytes: &[u8]) -> Result<(Vec<Resource>, Value), PlanError> {
         line: error.line(),
         column: error.column(),
     };
-    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    let text = crate::text::decode(bytes)?;
     let mut reader = serde_json::Deserializer::from_str(&text);
     let file = File::deserialize(&mut reader).map_err(malformed)?;
     if file.level.is_some() {

@@ -76,7 +76,7 @@ impl ServingCert {
         metrics: &Metrics,
     ) -> Result<SystemTime, TlsError> {
         let chain: Result<Vec<CertificateDer<'_>>, _> =
-            CertificateDer::pem_slice_iter(without_bom(chain_pem)).collect();
+            CertificateDer::pem_slice_iter(pem_text(chain_pem).as_bytes()).collect();
         let chain = chain.map_err(|_| TlsError::NoCertificate)?;
         let expires = chain
             .first()
@@ -85,8 +85,8 @@ impl ServingCert {
         if expires < SystemTime::now() {
             return Err(TlsError::Expired(expires));
         }
-        let key =
-            PrivateKeyDer::from_pem_slice(without_bom(key_pem)).map_err(|_| TlsError::NoKey)?;
+        let key = PrivateKeyDer::from_pem_slice(pem_text(key_pem).as_bytes())
+            .map_err(|_| TlsError::NoKey)?;
         let pair =
             CertifiedKey::from_der(chain, key, &default_provider()).map_err(
                 |error| match error {
@@ -107,7 +107,7 @@ impl ServingCert {
         ca_pem: Option<&[u8]>,
         metrics: &Metrics,
     ) -> Result<(), TlsError> {
-        let cas = ca_pem.map(|pem| CaCert::parse_bundle(without_bom(pem)));
+        let cas = ca_pem.map(|pem| CaCert::parse_bundle(pem_text(pem).as_bytes()));
         if cas.as_ref().is_some_and(Vec::is_empty) {
             return Err(TlsError::NoCa);
         }
@@ -151,8 +151,9 @@ impl ResolvesServerCert for ServingCert {
     }
 }
 
-fn without_bom(pem: &[u8]) -> &[u8] {
-    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
+/// What stands outside its blocks is ignored, and may be in any encoding.
+fn pem_text(pem: &[u8]) -> String {
+    crate::text::decode(pem).map_or_else(|error| error.lossy, String::from)
 }
 
 fn expiry(der: &[u8]) -> Option<SystemTime> {

@@ -59,8 +59,6 @@ pub fn read(reader: impl Read, room: &mut Room) -> io::Result<String> {
         .take(room.bytes_left() as u64 + 1)
         .read_to_end(&mut bytes)?;
     room.take(bytes.len(), 0).map_err(io::Error::other)?;
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
-        _ => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
-    }
+    let text = crate::text::decode(&bytes).map_err(io::Error::other)?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

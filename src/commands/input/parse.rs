@@ -1,19 +1,15 @@
 //! From text to documents, as kubectl reads them.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
-use serde_saphyr::{DuplicateKeyPolicy, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, Localizer, Location, UserMessageFormatter};
 
 use super::limits::{Room, TooLarge};
 use super::{Document, InputError};
-
-static POSITION: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new("line ([0-9]+), column").ok());
 
 /// What stands between two `---` lines.
 pub struct Part {
@@ -27,11 +23,7 @@ pub fn split(text: &str) -> impl Iterator<Item = Part> {
             .map(str::trim)
             .is_some_and(|rest| rest.is_empty() || rest.starts_with('#'))
     };
-    // Files joined with cat each bring their byte-order mark.
-    let lines = text
-        .split_inclusive('\n')
-        .map(|line| line.trim_start_matches('\u{feff}'));
-    let mut lines = (0..).zip(lines).peekable();
+    let mut lines = (0..).zip(text.split_inclusive('\n')).peekable();
     std::iter::from_fn(move || {
         let &(lines_before, _) = lines.peek()?;
         let text = lines
@@ -123,20 +115,32 @@ fn parse_yaml(text: &str, room: &mut Room) -> Result<Result<Value, serde_saphyr:
 }
 
 /// The parser counts lines from the top of the part, and people from the top of the file.
-fn describe(error: &serde_saphyr::Error, part: &Part) -> String {
-    let mut message = error.render_with_formatter(&UserMessageFormatter);
-    if let Some(position) = POSITION.as_ref() {
-        let in_file = |found: &Captures<'_>| {
-            format!(
-                "line {}, column",
-                found[1]
-                    .parse()
-                    .unwrap_or(0_u64)
-                    .saturating_add(part.lines_before)
-            )
-        };
-        message = position.replace_all(&message, in_file).into_owned();
+impl Localizer for Part {
+    fn attach_location<'a>(&self, message: Cow<'a, str>, location: Location) -> Cow<'a, str> {
+        format!("{message}{}", self.position(" at ", location, "")).into()
     }
+
+    fn alias_defined_at(&self, location: Location) -> String {
+        self.position(" (defined at ", location, ")")
+    }
+
+    fn alias_used_at(&self, location: Location) -> String {
+        self.position(" (used at ", location, ")")
+    }
+}
+
+impl Part {
+    fn position(&self, before: &str, location: Location, after: &str) -> String {
+        if location == Location::UNKNOWN {
+            return String::new();
+        }
+        let line = self.lines_before + location.line();
+        format!("{before}line {line}, column {}{after}", location.column())
+    }
+}
+
+fn describe(error: &serde_saphyr::Error, part: &Part) -> String {
+    let message = error.render_with_formatter(&UserMessageFormatter.with_localizer(part));
     let hint = if part.text.contains("{{") {
         " (if this is a template, render it first)"
     } else {

@@ -439,3 +439,22 @@ fn a_plan_is_not_misread() {
         assert_lacks(&output.stdout, &["999988887777"]);
     }
 }
+
+#[test]
+fn a_plan_in_another_encoding_is_refused_rather_than_read_with_other_tags() {
+    let plan = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(
+        &plan,
+        b"{\"format_version\": \"1.2\", \"resource_changes\": [], \"note\": \"caf\xe9\"}",
+    )
+    .unwrap();
+    let args = [
+        "check",
+        "--offline",
+        "--plan",
+        plan.path().to_str().unwrap(),
+    ];
+    let output = arnhook::run_on("http://127.0.0.1:9", &args, &[by_name("web", "web")]);
+    assert_eq!(output.code, 2);
+    assert_has(&output.stderr, &["cannot use the plan", "save it as UTF-8"]);
+}

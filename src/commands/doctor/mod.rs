@@ -4,6 +4,7 @@ mod installation;
 mod policy;
 mod probe;
 mod references;
+mod reply;
 
 use super::table::{BAD, DOUBTFUL, GOOD, paint, plain};
 use super::{Error, Exit, print_styled};

@@ -1,35 +1,21 @@
-//! Dry-run bindings, and what the answer to one says about the path that it took.
+//! Dry-run bindings.
 
 use kube::Client;
 use kube::api::{DynamicObject, PostParams};
 use serde_json::json;
 
+use super::reply::{Reply, read_refusal};
 use super::{Check, Findings, installation, references};
-use crate::cluster::{self, ClusterError, WEBHOOK, call};
+use crate::cluster::{self, WEBHOOK, call};
 use crate::commands::Error;
 use crate::kinds::binding::{BindingApi, annotations};
-use crate::resources::{AwsScope, ErrorClass};
+use crate::resources::AwsScope;
 use crate::text::Quoted;
-use crate::verdict::{Cause, Detail};
 
 pub struct Probe<'a> {
     pub client: &'a Client,
     pub binding_api: BindingApi,
     pub namespace: &'a str,
-}
-
-pub enum Reply {
-    /// arnhook asked AWS, and there is no such group in this account and region.
-    NotFound {
-        scope: AwsScope,
-        /// Why the tagging API gave no hints, if it gave none.
-        without_hints: Option<String>,
-    },
-    /// arnhook let it through; a later webhook may have refused it.
-    Passed(Option<String>),
-    /// arnhook refused it for a reason that is about the group.
-    Denied(String),
-    Broken(Check),
 }
 
 impl Probe<'_> {
@@ -156,83 +142,4 @@ impl Probe<'_> {
             Err(error) => read_refusal(&error, WEBHOOK),
         }
     }
-}
-
-pub fn read_refusal(error: &ClusterError, webhook: &str) -> Reply {
-    let message = error.to_string();
-    if let Some((_, denial)) = message.split_once(&format!("\"{webhook}\" denied the request: ")) {
-        read_denial(error, denial)
-    } else if message.contains(&format!("failed calling webhook \"{webhook}\"")) {
-        Reply::Broken(read_failed_call(&message))
-    } else if message.contains("webhook") || error.code() == Some(422) {
-        Reply::Passed(Some(message))
-    } else if error.code() == Some(404) {
-        Reply::Broken(Check::failed(
-            message,
-            "the namespace does not exist",
-            "name one that does with --namespace",
-        ))
-    } else {
-        Reply::Broken(Check::unreadable("make a dry-run binding", error))
-    }
-}
-
-/// Goes by the denial's details, and only shows its words.
-fn read_denial(error: &ClusterError, words: &str) -> Reply {
-    let detail = |detail: Detail| error.detail(detail.reason());
-    if detail(Detail::Cause) == Some(Cause::NotFound.as_str()) {
-        let scope = AwsScope {
-            region: detail(Detail::Region).unwrap_or_default().to_owned(),
-            account: detail(Detail::Account).map(str::to_owned),
-            identity: None,
-        };
-        return Reply::NotFound {
-            scope,
-            without_hints: detail(Detail::TaggingError).map(str::to_owned),
-        };
-    }
-    let (cause, fix) = match detail(Detail::AwsError) {
-        None => return Reply::Denied(words.to_owned()),
-        Some(class) if class == ErrorClass::Credentials.as_str() => (
-            "arnhook has no valid AWS credentials, or cannot reach their source",
-            "set the chart's aws.roleArn for IRSA, or make a Pod Identity association, and restart the pods; IRSA needs a route to STS, and Pod Identity its agent",
-        ),
-        Some(class) if class == ErrorClass::Permission.as_str() => (
-            "no IAM permission (if the identity is the node's role, IRSA or Pod Identity is not in effect)",
-            "attach the policy in deploy/opentofu/iam-policy.json to arnhook's role",
-        ),
-        Some(_) => (
-            "AWS is throttling, or arnhook cannot reach it (a misspelt region looks the same)",
-            "run doctor again; then check aws.region, the proxy, VPC endpoints and the pods' egress",
-        ),
-    };
-    Reply::Broken(Check::failed(words, cause, fix))
-}
-
-fn read_failed_call(message: &str) -> Check {
-    let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
-    let (cause, fix) = if says(&["webhook.callers"]) {
-        (
-            "the network hides the API server's address from the pods, as an overlay, a tunnel or a proxy does",
-            "add the range that its calls come from to the chart's webhook.callers; see docs/reference/callers.md",
-        )
-    } else if says(&["x509", "tls:", "root certificates"]) {
-        (
-            "untrusted certificate: the registration's caBundle does not match what arnhook serves",
-            "with managed certificates, read arnhook's log for why it cannot publish its CA; otherwise fix \
-             certificates.caBundle or the cert-manager Certificate, which must name <service>.<namespace>.svc",
-        )
-    } else if says(&["no endpoints available", "not found"]) {
-        (
-            "no arnhook pod is ready, or its Service is gone",
-            "look at the pods, their logs and their /readyz",
-        )
-    } else {
-        (
-            "the port is closed to the control plane, or nothing listens on it",
-            "allow the cluster's security group to reach the nodes on the chart's port (8443), check NetworkPolicies, \
-             and with an overlay network set hostNetwork",
-        )
-    };
-    Check::failed(message, cause, fix)
 }

@@ -6,7 +6,7 @@ use kube::{Api, Client};
 use serde_json::json;
 
 use super::Check;
-use super::probe::{Reply, read_refusal};
+use super::reply::{Reply, read_refusal};
 use crate::cluster::{self, CERTIFICATE_WEBHOOK, call};
 use crate::commands::status::references::list_kind;
 use crate::kinds::binding::{BindingApi, Stored};

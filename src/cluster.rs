@@ -121,7 +121,7 @@ pub type MetadataOnly = PartialObjectMeta<DynamicObject>;
 
 /// The metadata of the objects of one namespace, or of all.
 pub fn metadata(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<MetadataOnly> {
-    match namespace {
+    match namespace.filter(|_| kind.is_namespaced()) {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource(kind)),
         None => Api::all_with(client.clone(), &resource(kind)),
     }
@@ -138,7 +138,7 @@ pub fn bindings(
 /// The objects of one namespace, or of all.
 pub fn objects(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<DynamicObject> {
     let resource = resource(kind);
-    match namespace {
+    match namespace.filter(|_| kind.is_namespaced()) {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
     }

@@ -1,56 +1,28 @@
-//! Certificates by domain, on Ingresses and Services. Both kinds keep them in an annotation.
+//! Certificates by domain, on any kind that has a [`Descriptor`].
 
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-use serde_json::value::RawValue;
+use serde::Serialize;
 
 use super::annotations::{FOLLOWED, PREFIX, REFRESH, stem, warn_of_unknown};
+use super::certificate_field::{View, arns};
 use super::reference::{self, Given, Reference, Side, Step, Wanted};
-use super::view::{Field, Metadata, to_json};
-use super::{Kind, Request, ingress};
+use super::view::{Metadata, to_json};
+use super::{Descriptor, Kind, Request};
 use crate::resources::certificate::{
-    CertificateError, CertificateQuery, CertificateSearch, Choice, Domains, Held, Listener,
-    RETIRED, agree,
+    CertificateError, CertificateQuery, CertificateSearch, Choice, Domains, Held, RETIRED, agree,
 };
 use crate::resources::{Facts, Pending, TagSelector};
-use crate::text::{Quoted, edit_distance, list_items, quoted_list};
+use crate::text::{Quoted, edit_distance, quoted_list};
 use crate::verdict::{Cause, Denial, Outcome, Stop, Verdict};
 
 pub const DOMAINS: &str = "arnhook.dev/certificate-domains";
 pub const TAGS: &str = "arnhook.dev/certificate-tags";
-pub const INGRESS_FIELD: &str = "alb.ingress.kubernetes.io/certificate-arn";
-pub const SERVICE_FIELD: &str = "service.beta.kubernetes.io/aws-load-balancer-ssl-cert";
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound = "'de: 'a")]
-struct View<'a> {
-    metadata: Field<'a, Metadata<'a>>,
-}
-
 /// A query that cannot be read is the reason why.
-type CertificateSide<'a> = Side<'a, Result<CertificateQuery, String>, &'a str>;
-
-/// The annotation that upstream reads.
-pub fn field(kind: Kind) -> &'static str {
-    if kind == Kind::Ingress {
-        INGRESS_FIELD
-    } else {
-        SERVICE_FIELD
-    }
-}
-
-pub fn listener(kind: Kind) -> Listener {
-    if kind == Kind::Ingress {
-        Listener::Https
-    } else {
-        Listener::Tls
-    }
-}
+type CertificateSide<'a> = Side<'a, Result<CertificateQuery, String>, String>;
 
 /// `from` is the version of the object to follow from.
 fn search(
-    kind: Kind,
-    object: &RawValue,
+    kind: &'static Descriptor,
+    object: &View<'_>,
     query: &CertificateQuery,
     from: Option<&CertificateSide<'_>>,
 ) -> CertificateSearch {
@@ -62,33 +34,26 @@ fn search(
             .ok()
             .filter(|before| before.tags == query.tags)?;
         Some(Held {
-            arns: arns(from.value?),
+            arns: arns(from.value.as_ref()?),
             domains: before.domains.clone(),
         })
     };
     CertificateSearch {
         query: query.clone(),
-        listener: listener(kind),
-        hosts: ingress::hosts(object),
+        listener: kind.listener,
+        hosts: kind
+            .hosts
+            .map(|hosts| hosts(object.json))
+            .unwrap_or_default(),
         held: from.and_then(held),
     }
 }
 
-fn read_metadata(json: &RawValue) -> Metadata<'_> {
-    Field::<View<'_>>::read(json)
-        .or_default()
-        .metadata
-        .or_default()
-}
-
-fn side<'a>(kind: Kind, metadata: &'a Metadata<'a>) -> CertificateSide<'a> {
-    let value = metadata
-        .annotation(field(kind))
-        .filter(|text| !text.trim().is_empty());
+fn side<'a>(kind: &'static Descriptor, object: &'a View<'a>) -> CertificateSide<'a> {
     Side {
-        metadata,
-        query: read_query(metadata),
-        value,
+        metadata: &object.metadata,
+        query: read_query(&object.metadata),
+        value: kind.field.value(object),
     }
 }
 
@@ -122,23 +87,6 @@ fn read_query(metadata: &Metadata<'_>) -> Option<Result<CertificateQuery, String
     }
 }
 
-fn manifest_sets(kind: Kind, metadata: &Metadata<'_>) -> bool {
-    metadata.manifest_sets(&["metadata", "annotations", field(kind)], None)
-}
-
-pub fn arns(value: &str) -> Vec<String> {
-    list_items(value).map(str::to_owned).collect()
-}
-
-/// The ARNs that an object holds.
-pub fn held(kind: Kind, object: &RawValue) -> Vec<String> {
-    arns(
-        read_metadata(object)
-            .annotation(field(kind))
-            .unwrap_or_default(),
-    )
-}
-
 /// `place` is empty, or says where we looked.
 pub fn not_covered(domain: &str, place: &str, closest: &[String]) -> String {
     let closest: String = closest
@@ -151,17 +99,17 @@ pub fn not_covered(domain: &str, place: &str, closest: &[String]) -> String {
     )
 }
 
-pub fn mutate(kind: Kind, request: &Request<'_>, facts: &mut Facts) -> Result<Verdict, Pending> {
-    let (metadata, stored) = (
-        read_metadata(request.object),
-        request.stored.map(read_metadata),
-    );
-    let (new, stored) = (
-        side(kind, &metadata),
-        stored.as_ref().map(|stored| side(kind, stored)),
-    );
+pub fn mutate(
+    kind: &'static Descriptor,
+    request: &Request<'_>,
+    facts: &mut Facts,
+) -> Result<Verdict, Pending> {
+    let object = View::read(request.object);
+    let stored = request.stored.map(View::read);
+    let new = side(kind, &object);
+    let stored = stored.as_ref().map(|stored| side(kind, stored));
     let mut verdict = match reference::step(&new, stored.as_ref(), || {
-        manifest_sets(kind, &metadata)
+        kind.field.is_set_by_manifest(&object)
     }) {
         Step::Leave => match misspelling(&new, stored.as_ref()) {
             None => Verdict::default(),
@@ -179,13 +127,14 @@ pub fn mutate(kind: Kind, request: &Request<'_>, facts: &mut Facts) -> Result<Ve
         } => {
             let mut verdict = Verdict::allow(Outcome::Kept);
             if let Some(value) = put_back {
-                set(&mut verdict, kind, &metadata, value);
+                kind.field.set(&object, value, &mut verdict);
             }
             if lost_its_annotation {
-                let name = metadata.name.text().unwrap_or_default();
+                let name = object.metadata.name.text().unwrap_or_default();
+                let (verb, argument) = kind.field.removal_by_kubectl();
                 verdict.warn_with_command(
                     &format!("the certificate stays without {DOMAINS}, so that the listener keeps TLS. To remove it, run:"),
-                    &format!("{} {}-", kind.kubectl("annotate", request.namespace, name), field(kind)),
+                    &format!("{} {argument}", Kind::WithCertificates(kind).kubectl(verb, request.namespace, name)),
                 );
             }
             verdict
@@ -195,13 +144,13 @@ pub fn mutate(kind: Kind, request: &Request<'_>, facts: &mut Facts) -> Result<Ve
             let from = stored
                 .as_ref()
                 .filter(|stored| reference::follows(&new, stored));
-            let search = search(kind, request.object, query, from);
-            fill_in(kind, &metadata, &search, &given, facts).or_else(Stop::into_verdict)?
+            let search = search(kind, &object, query, from);
+            fill_in(kind, &object, &search, &given, facts).or_else(Stop::into_verdict)?
         }
     };
     verdict.selector = new.query.iter().flatten().map(ToString::to_string).next();
     warn_of_unknown(
-        &metadata,
+        &object.metadata,
         &[DOMAINS, TAGS, REFRESH],
         &[FOLLOWED],
         &mut verdict,
@@ -227,10 +176,10 @@ fn misspelling<'a>(
 }
 
 fn fill_in(
-    kind: Kind,
-    metadata: &Metadata<'_>,
+    kind: &'static Descriptor,
+    object: &View<'_>,
     search: &CertificateSearch,
-    given: &Given<'_, &str>,
+    given: &Given<'_, String>,
     facts: &mut Facts,
 ) -> Result<Verdict, Stop> {
     let choice = look_up(search, facts)?;
@@ -246,19 +195,19 @@ fn fill_in(
             let message = format!(
                 "the two annotations disagree: {} is {}, but {DOMAINS} means {text}. Remove the first, or make both mean the same certificates. \
                  If your chart always renders it, set it empty.",
-                field(kind),
+                kind.field,
                 Quoted(value)
             );
             return Err(Denial::new(Cause::Invalid, message).into());
         }
         Given::OnCreate(_) => {
-            set(&mut verdict, kind, metadata, &text);
+            kind.field.set(object, &text, &mut verdict);
             verdict.warn(&format!(
                 "{} held other certificates than {DOMAINS} means now, and has been replaced",
-                field(kind)
+                kind.field
             ));
         }
-        Given::Nothing | Given::CarriedOver(_) => set(&mut verdict, kind, metadata, &text),
+        Given::Nothing | Given::CarriedOver(_) => kind.field.set(object, &text, &mut verdict),
     }
     verdict.arn = Some(text);
     Ok(verdict)
@@ -313,25 +262,17 @@ fn look_up(search: &CertificateSearch, facts: &mut Facts) -> Result<Choice, Stop
     }
 }
 
-fn set(verdict: &mut Verdict, kind: Kind, metadata: &Metadata<'_>, value: &str) {
-    if metadata.annotation_keys().next().is_some() {
-        verdict.set(&["metadata", "annotations", field(kind)], value);
-    } else {
-        verdict.set(&["metadata", "annotations"], json!({field(kind): value}));
-    }
-}
-
 /// What the watcher and `status` keep of a stored object, if it asks for certificates.
-pub fn stored_reference(kind: Kind, object: &impl Serialize) -> Option<Reference> {
+pub fn stored_reference(kind: &'static Descriptor, object: &impl Serialize) -> Option<Reference> {
     let json = to_json(object);
-    let metadata = read_metadata(&json);
-    let side = side(kind, &metadata);
-    let wanted = |query| Wanted::Certificates(search(kind, &json, &query, Some(&side)));
+    let object = View::read(&json);
+    let side = side(kind, &object);
+    let wanted = |query| Wanted::Certificates(search(kind, &object, &query, Some(&side)));
     Reference::new(
-        kind,
-        &metadata,
+        Kind::WithCertificates(kind),
+        &object.metadata,
         side.query.clone()?.map(wanted),
-        arns(side.value.unwrap_or_default()),
-        manifest_sets(kind, &metadata),
+        arns(side.value.as_deref().unwrap_or_default()),
+        kind.field.is_set_by_manifest(&object),
     )
 }

@@ -1,11 +1,26 @@
-//! The fields of an Ingress that arnhook reads.
+//! Ingresses.
 
 use std::collections::HashSet;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::certificate_field::CertificateField;
+use super::descriptor::Descriptor;
 use super::view::{Field, LongList};
+use crate::resources::certificate::Listener;
+
+pub static INGRESS: Descriptor = Descriptor {
+    group: "networking.k8s.io",
+    version: "v1",
+    name: "Ingress",
+    plural: "ingresses",
+    is_namespaced: true,
+    field: CertificateField::Annotation("alb.ingress.kubernetes.io/certificate-arn"),
+    listener: Listener::Https,
+    hosts: Some(hosts),
+    validation: None,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
@@ -33,7 +48,7 @@ struct Rule<'a> {
 }
 
 /// Those that it serves, in lower case and without repeats.
-pub fn hosts(ingress: &RawValue) -> Vec<String> {
+fn hosts(ingress: &RawValue) -> Vec<String> {
     let spec = Field::<View<'_>>::read(ingress)
         .or_default()
         .spec

@@ -2,13 +2,16 @@
 
 pub mod annotations;
 pub mod binding;
+mod certificate_field;
 pub mod certificates;
-pub mod ingress;
+mod descriptor;
+mod ingress;
 pub mod reference;
 mod request;
 pub mod service;
 pub mod view;
 
+pub use descriptor::{DESCRIPTORS, Descriptor};
 pub use request::{Request, Settings};
 
 use self::binding::BindingApi;
@@ -18,8 +21,7 @@ use crate::verdict::Verdict;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Binding(BindingApi),
-    Ingress,
-    Service,
+    WithCertificates(&'static Descriptor),
 }
 
 /// The API server calls the one, and then the other on what that has patched.
@@ -30,30 +32,32 @@ pub enum Phase {
 }
 
 impl Kind {
-    /// Those that can ask for certificates.
-    pub const WITH_CERTIFICATES: [Self; 2] = [Self::Ingress, Self::Service];
-
     pub fn of(group: &str, kind: &str) -> Option<Self> {
-        match (group, kind) {
-            ("", "Service") => Some(Self::Service),
-            ("networking.k8s.io", "Ingress") => Some(Self::Ingress),
-            _ => BindingApi::of(group, kind).map(Self::Binding),
+        let mut descriptors = DESCRIPTORS.into_iter();
+        descriptors
+            .find(|descriptor| (descriptor.group, descriptor.name) == (group, kind))
+            .map(Self::WithCertificates)
+            .or_else(|| BindingApi::of(group, kind).map(Self::Binding))
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        match self {
+            Self::Binding(_) => true,
+            Self::WithCertificates(descriptor) => descriptor.is_namespaced,
         }
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Binding(_) => binding::KIND,
-            Self::Ingress => "Ingress",
-            Self::Service => "Service",
+            Self::WithCertificates(descriptor) => descriptor.name,
         }
     }
 
     pub fn plural(self) -> &'static str {
         match self {
             Self::Binding(_) => binding::PLURAL,
-            Self::Ingress => "ingresses",
-            Self::Service => "services",
+            Self::WithCertificates(descriptor) => descriptor.plural,
         }
     }
 
@@ -62,17 +66,18 @@ impl Kind {
     pub fn kubectl(self, verb: &str, namespace: &str, name: &str) -> String {
         let (group, _) = self.group_and_version();
         let dot = if group.is_empty() { "" } else { "." };
-        format!(
-            "kubectl -n {namespace} {verb} {}{dot}{group} {name}",
-            self.plural()
-        )
+        let place = if self.is_namespaced() {
+            format!("-n {namespace} ")
+        } else {
+            String::new()
+        };
+        format!("kubectl {place}{verb} {}{dot}{group} {name}", self.plural())
     }
 
     pub fn group_and_version(self) -> (&'static str, &'static str) {
         match self {
             Self::Binding(api) => (api.group(), api.version()),
-            Self::Ingress => ("networking.k8s.io", "v1"),
-            Self::Service => ("", "v1"),
+            Self::WithCertificates(descriptor) => (descriptor.group, descriptor.version),
         }
     }
 
@@ -86,11 +91,14 @@ impl Kind {
         match (self, phase) {
             (Self::Binding(api), Phase::Mutate) => binding::rules::mutate(api, request, facts),
             (Self::Binding(api), Phase::Validate) => binding::rules::validate(api, request, facts),
-            (Self::Ingress | Self::Service, Phase::Mutate) => {
-                certificates::mutate(self, request, facts)
+            (Self::WithCertificates(kind), Phase::Mutate) => {
+                certificates::mutate(kind, request, facts)
             }
-            (Self::Ingress, Phase::Validate) => Ok(Verdict::default()),
-            (Self::Service, Phase::Validate) => Ok(service::validate(request)),
+            (Self::WithCertificates(kind), Phase::Validate) => {
+                let validation = kind.validation.as_ref();
+                Ok(validation
+                    .map_or_else(Verdict::default, |validation| (validation.rules)(request)))
+            }
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Suggestions for the certificates of an Ingress or a Service.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::lasting::lasting_tags;
 use super::{Advice, Annotations, Identifier, try_out};
-use crate::kinds::certificates::{self, DOMAINS, TAGS};
+use crate::kinds::certificates::{DOMAINS, TAGS};
 use crate::kinds::view::to_json;
-use crate::kinds::{Kind, ingress};
+use crate::kinds::{Descriptor, Kind};
 use crate::resources::certificate::{self, Certificate, Detail};
 use crate::resources::{Facts, Tags};
 use crate::text::{Quoted, list_items};
@@ -14,17 +14,21 @@ use crate::verdict::Stop;
 
 const EXTERNAL_DNS: &str = "external-dns.alpha.kubernetes.io/hostname";
 
-fn held(kind: Kind, object: &Value) -> Vec<String> {
-    certificates::held(kind, &to_json(object))
+fn held(kind: &'static Descriptor, object: &Value) -> Vec<String> {
+    kind.field.arns(&to_json(object))
 }
 
-pub fn identifier(kind: Kind, object: &Value) -> Option<(Identifier, String)> {
+pub fn identifier(kind: &'static Descriptor, object: &Value) -> Option<(Identifier, String)> {
     let arns = held(kind, object);
     (!arns.is_empty() && object["metadata"]["annotations"][DOMAINS].is_null())
         .then(|| (Identifier::Certificates, arns.join(",")))
 }
 
-pub fn advise(kind: Kind, object: &Value, facts: &mut Facts) -> Result<Advice, Stop> {
+pub fn advise(
+    kind: &'static Descriptor,
+    object: &Value,
+    facts: &mut Facts,
+) -> Result<Advice, Stop> {
     let arns = held(kind, object);
     let answers: Vec<_> = arns
         .iter()
@@ -44,7 +48,7 @@ pub fn advise(kind: Kind, object: &Value, facts: &mut Facts) -> Result<Advice, S
                 "ACM in {scope} has no {asked}. Have Terraform create or import it there, put its ARN in, and run this again."
             )));
         };
-        if let Some(fault) = found.exclusion(certificates::listener(kind), certificate::now()) {
+        if let Some(fault) = found.exclusion(kind.listener, certificate::now()) {
             return Ok(Advice::None(format!(
                 "{asked} would not be chosen, because {fault}. Replace it first."
             )));
@@ -52,11 +56,17 @@ pub fn advise(kind: Kind, object: &Value, facts: &mut Facts) -> Result<Advice, S
         today.push(found);
     }
 
-    let without_value = json!({"metadata": {"annotations": {certificates::field(kind): null}}});
+    let without_value = kind.field.removal();
     let mut instead = None;
-    for annotations in candidates(&hosts(object), &today) {
-        match try_out(kind, object, &annotations, &without_value, facts)?
-            .map(|admitted| held(kind, &admitted))
+    for annotations in candidates(&hosts(kind, object), &today) {
+        match try_out(
+            Kind::WithCertificates(kind),
+            object,
+            &annotations,
+            &without_value,
+            facts,
+        )?
+        .map(|admitted| held(kind, &admitted))
         {
             Ok(found) if certificate::agree(&arns, &found) => {
                 return Ok(Advice::Write {
@@ -75,9 +85,12 @@ pub fn advise(kind: Kind, object: &Value, facts: &mut Facts) -> Result<Advice, S
 }
 
 /// The domains that the object itself says it serves.
-fn hosts(object: &Value) -> Vec<String> {
+fn hosts(kind: &'static Descriptor, object: &Value) -> Vec<String> {
     let published = object["metadata"]["annotations"][EXTERNAL_DNS].as_str();
-    let mut hosts = ingress::hosts(&to_json(object));
+    let mut hosts = kind
+        .hosts
+        .map(|hosts| hosts(&to_json(object)))
+        .unwrap_or_default();
     hosts.extend(list_items(published.unwrap_or_default()).map(str::to_ascii_lowercase));
     hosts
 }

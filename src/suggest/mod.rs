@@ -44,27 +44,27 @@ impl Identifier {
     pub fn all_in(kind: Kind, object: &Value) -> Vec<(Self, String)> {
         match kind {
             Kind::Binding(api) => binding::identifiers(api, object),
-            Kind::Ingress | Kind::Service => {
+            Kind::WithCertificates(kind) => {
                 certificates::identifier(kind, object).into_iter().collect()
             }
         }
     }
 
     pub fn field(self, kind: Kind) -> &'static str {
-        match self {
-            Self::TargetGroup => "spec.targetGroupARN",
-            Self::SecurityGroups => "spec.networking",
-            Self::Certificates => crate::kinds::certificates::field(kind),
+        match (kind, self) {
+            (Kind::WithCertificates(kind), _) => kind.field.name(),
+            (Kind::Binding(_), Self::SecurityGroups) => "spec.networking",
+            (Kind::Binding(_), _) => "spec.targetGroupARN",
         }
     }
 
     pub fn advise(self, kind: Kind, object: &Value, facts: &mut Facts) -> Result<Advice, Pending> {
-        let advice = match (self, kind) {
-            (Self::TargetGroup, Kind::Binding(api)) => binding::target_group(api, object, facts),
-            (Self::SecurityGroups, Kind::Binding(api)) => {
+        let advice = match (kind, self) {
+            (Kind::WithCertificates(kind), _) => certificates::advise(kind, object, facts),
+            (Kind::Binding(api), Self::SecurityGroups) => {
                 binding::security_groups(api, object, facts)
             }
-            _ => certificates::advise(kind, object, facts),
+            (Kind::Binding(api), _) => binding::target_group(api, object, facts),
         };
         match advice {
             Ok(advice) => Ok(advice),

@@ -11,9 +11,9 @@ use super::{literals, schema};
 use crate::aws::NoRegion;
 use crate::kinds::annotations::PREFIX;
 use crate::kinds::binding::{ARN_FIELD, Binding, BindingApi, Selectors, View};
-use crate::kinds::service::load_balancer_name;
+
 use crate::kinds::view::to_json;
-use crate::kinds::{Kind, Phase, Request, Settings, certificates};
+use crate::kinds::{Kind, Phase, Request, Settings};
 use crate::policy::User;
 use crate::policy::{Claimant, Policy};
 use crate::resources::Facts;
@@ -39,17 +39,17 @@ struct Case<'a> {
 
 impl Judge {
     pub fn has_rules_for(&self, kind: Kind, object: &Value) -> bool {
-        let mut keys = object["metadata"]["annotations"]
-            .as_object()
-            .into_iter()
-            .flat_map(Map::keys);
-        let is_ours = |key: &String| {
-            key.starts_with(PREFIX)
-                || (kind == Kind::Service
-                    && load_balancer_name::ANNOTATIONS.contains(&key.as_str()))
-                || (self.verifies_arns && key == certificates::field(kind))
+        let Kind::WithCertificates(kind) = kind else {
+            return true;
         };
-        matches!(kind, Kind::Binding(_)) || keys.any(is_ours)
+        let annotations = object["metadata"]["annotations"].as_object();
+        let validated = kind
+            .validation
+            .as_ref()
+            .map_or(&[][..], |validation| validation.annotations);
+        let is_ours = |key: &String| key.starts_with(PREFIX) || validated.contains(&key.as_str());
+        annotations.into_iter().flat_map(Map::keys).any(is_ours)
+            || (self.verifies_arns && !kind.field.arns(&to_json(object)).is_empty())
     }
 
     /// The entry filled in, and the object as the webhook would patch it.
@@ -74,7 +74,7 @@ impl Judge {
         };
         let patched = match kind {
             Kind::Binding(api) => self.binding(api, &object, &mut case).await?,
-            Kind::Ingress | Kind::Service => self.admit(&object, &mut case).await?,
+            Kind::WithCertificates(_) => self.admit(&object, &mut case).await?,
         };
         if self.verifies_arns && case.entry.is_literal() {
             let verdict = self
@@ -147,8 +147,9 @@ impl Judge {
         case.entry.note(&mutated);
         case.entry.looked_up =
             mutated.selector.is_some() && matches!(case.entry.result, Grade::Pass | Grade::Denied);
-        // The warnings about a Service do not wait for its certificate.
-        let goes_on = case.kind == Kind::Service && case.entry.result == Grade::Unchecked;
+        // What the validating phase says of such an object does not wait for its certificate.
+        let goes_on =
+            matches!(case.kind, Kind::WithCertificates(_)) && case.entry.result == Grade::Unchecked;
         if mutated.denial().is_some() && !goes_on {
             return Ok(None);
         }

@@ -14,7 +14,7 @@ use crate::verdict::{Cause, Denial, Stop, Verdict};
 pub fn verify(kind: Kind, object: &RawValue, facts: &mut Facts) -> Result<Verdict, Pending> {
     let found = match kind {
         Kind::Binding(api) => group(&Binding::read(api, &View::read(object)), facts),
-        Kind::Ingress | Kind::Service => all_certificates(&certificates::held(kind, object), facts),
+        Kind::WithCertificates(kind) => all_certificates(&kind.field.arns(object), facts),
     };
     found.map_or_else(Stop::into_verdict, |arn| {
         let mut verdict = Verdict::default();

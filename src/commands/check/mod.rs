@@ -21,7 +21,7 @@ use super::input::{InputError, STANDARD_INPUT};
 use super::{Error, Exit, print, print_json, print_styled, read_policy};
 use crate::cli::{CheckArgs, CheckOutput};
 use crate::kinds::view::to_json;
-use crate::kinds::{Kind, Settings, certificates};
+use crate::kinds::{Kind, Settings};
 
 /// Well within what the queue for AWS holds.
 const OBJECTS_AT_ONCE: usize = 5000;
@@ -156,12 +156,12 @@ fn scan(
                 object: to_json(object),
                 entry: Entry::new(document.locate(object, namespace)),
             }),
-            Ok(Some(kind)) => {
-                report.literal_certificates += usize::from(
-                    object["metadata"]["annotations"][certificates::field(kind)].is_string(),
-                )
+            Ok(Some(Kind::WithCertificates(kind)))
+                if !kind.field.arns(&to_json(object)).is_empty() =>
+            {
+                report.literal_certificates += 1
             }
-            Ok(None) => {}
+            Ok(_) => {}
             Err(message) => report.errors.push(document.error(message)),
         }
     }

@@ -1,13 +1,13 @@
 //! What `check` found. Serialised, it is the output of `-o json`.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::github;
 use crate::commands::Exit;
 use crate::commands::input::{InputError, Location};
 use crate::commands::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
-use crate::kinds::Kind;
 use crate::kinds::binding::BindingApi;
+use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
 use crate::terraform::Plan;
 use crate::verdict::Cause;
 use crate::verdict::Verdict;
@@ -15,9 +15,9 @@ use crate::verdict::Verdict;
 #[derive(Default, Serialize)]
 pub struct Report {
     pub bindings: Vec<Entry>,
-    /// Of these two, only those that ask for certificates, or that there is something to say about.
-    services: Vec<Entry>,
-    ingresses: Vec<Entry>,
+    /// Only those that ask for certificates, or that there is something to say about.
+    #[serde(flatten, serialize_with = "by_plural")]
+    others: Vec<(&'static Descriptor, Entry)>,
     pub errors: Vec<InputError>,
     /// Ingresses and Services that only give ARNs, and so were not judged.
     #[serde(skip)]
@@ -25,6 +25,17 @@ pub struct Report {
     /// All was read, and the only error is that of `--require-input`.
     #[serde(skip)]
     pub lacks_required_input: bool,
+}
+
+/// A list for each kind, empty or not.
+fn by_plural<S: Serializer>(
+    entries: &[(&'static Descriptor, Entry)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(DESCRIPTORS.map(|kind| {
+        let of_kind = entries.iter().filter(|(other, _)| *other == kind);
+        (kind.plural, Vec::from_iter(of_kind.map(|(_, entry)| entry)))
+    }))
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -158,21 +169,14 @@ impl Report {
             || !entry.warnings.is_empty();
         match kind {
             Kind::Binding(_) => self.bindings.push(entry),
-            Kind::Ingress => self.ingresses.extend(is_of_note.then_some(entry)),
-            Kind::Service => self.services.extend(is_of_note.then_some(entry)),
+            Kind::WithCertificates(kind) => self.others.extend(is_of_note.then_some((kind, entry))),
         }
     }
 
     /// Every entry, with the word for its kind.
     fn entries(&self) -> impl Iterator<Item = (&'static str, &Entry)> {
-        let kinds = [
-            ("binding", &self.bindings),
-            ("Service", &self.services),
-            ("Ingress", &self.ingresses),
-        ];
-        kinds
-            .into_iter()
-            .flat_map(|(kind, entries)| entries.iter().map(move |entry| (kind, entry)))
+        let bindings = self.bindings.iter().map(|entry| ("binding", entry));
+        bindings.chain(self.others.iter().map(|(kind, entry)| (kind.name, entry)))
     }
 
     fn with_certificates(&self) -> impl Iterator<Item = (&'static str, &Entry)> {

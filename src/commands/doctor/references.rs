@@ -10,11 +10,12 @@ use super::reply::{Reply, read_refusal};
 use crate::cluster::{self, CERTIFICATE_WEBHOOK, call};
 use crate::commands::status::references::list_kind;
 use crate::kinds::binding::{BindingApi, Stored};
-use crate::kinds::{Kind, certificates};
+use crate::kinds::service::SERVICE;
+use crate::kinds::{DESCRIPTORS, Kind, certificates};
 
 pub async fn certificates(client: &Client, namespace: &str) -> Check {
     // No certificate can be issued under .invalid.
-    let resource = cluster::resource(Kind::Service);
+    let resource = cluster::resource(Kind::WithCertificates(&SERVICE));
     let mut service = DynamicObject::new("arnhook-doctor", &resource);
     let domain = format!("doctor.{:08x}.invalid", fastrand::u32(..));
     service.metadata.annotations = Some([(certificates::DOMAINS.to_owned(), domain)].into());
@@ -40,7 +41,7 @@ pub async fn certificates(client: &Client, namespace: &str) -> Check {
             "install the chart's registration as it is, and check its namespaceSelector",
         ),
     };
-    for kind in Kind::WITH_CERTIFICATES {
+    for kind in DESCRIPTORS {
         if list_kind(client, kind, None)
             .await
             .is_ok_and(|found| !found.is_empty())

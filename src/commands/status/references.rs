@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::{painted_state, warn};
 use crate::cluster::{self, ClusterError};
 use crate::commands::table::{plain, table};
-use crate::kinds::Kind;
 use crate::kinds::reference::{Reference, Standing, Wanted};
+use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
 use crate::watch::read_reference;
 
 #[derive(Serialize)]
@@ -48,17 +48,18 @@ impl Row {
     }
 }
 
-/// The Ingresses or the Services that ask for certificates.
+/// The objects of one kind that ask for certificates.
 pub async fn list_kind(
     client: &Client,
-    kind: Kind,
+    descriptor: &'static Descriptor,
     namespace: Option<&str>,
 ) -> Result<Vec<Arc<Reference>>, ClusterError> {
-    if kind == Kind::Ingress {
-        let read = |object: &_| read_reference(kind, object).map(Arc::new);
+    let kind = Kind::WithCertificates(descriptor);
+    if !descriptor.is_all_in_metadata() {
+        let read = |object: &_| read_reference(descriptor, object).map(Arc::new);
         return cluster::list(&cluster::objects(client, kind, namespace), read).await;
     }
-    let read = |object: &_| read_reference(kind, object).map(Arc::new);
+    let read = |object: &_| read_reference(descriptor, object).map(Arc::new);
     cluster::list(&cluster::metadata(client, kind, namespace), read).await
 }
 
@@ -68,11 +69,11 @@ pub async fn list(
     namespace: Option<&str>,
 ) -> Result<Vec<Arc<Reference>>, ClusterError> {
     let mut references = Vec::new();
-    for kind in Kind::WITH_CERTIFICATES {
+    for kind in DESCRIPTORS {
         match list_kind(client, kind, namespace).await {
             Err(error) if error.code() == Some(403) => warn(&format!(
                 "the certificates of {} are not shown: {error}",
-                kind.plural()
+                kind.plural
             )),
             listed => references.extend(listed?),
         }

@@ -6,10 +6,28 @@ mod view;
 use self::load_balancer_name::Stage;
 use self::view::View;
 use crate::kinds::Request;
+use crate::kinds::certificate_field::CertificateField;
 use crate::kinds::certificates;
+use crate::kinds::descriptor::{Descriptor, Validation};
+use crate::resources::certificate::Listener;
 use crate::verdict::Verdict;
 
-pub fn validate(request: &Request<'_>) -> Verdict {
+pub static SERVICE: Descriptor = Descriptor {
+    group: "",
+    version: "v1",
+    name: "Service",
+    plural: "services",
+    is_namespaced: true,
+    field: CertificateField::Annotation("service.beta.kubernetes.io/aws-load-balancer-ssl-cert"),
+    listener: Listener::Tls,
+    hosts: None,
+    validation: Some(Validation {
+        rules: validate,
+        annotations: &load_balancer_name::ANNOTATIONS,
+    }),
+};
+
+fn validate(request: &Request<'_>) -> Verdict {
     let stored = request.stored.map(View::read);
     let stage = match &stored {
         Some(stored) => Stage::Update { stored },
@@ -19,21 +37,20 @@ pub fn validate(request: &Request<'_>) -> Verdict {
     let service = View::read(request.object);
     let mut verdict =
         load_balancer_name::review(&service, stage, &request.settings.load_balancer_classes);
-    warn_of_several_certificates(&service, stage, &mut verdict);
+    let count = SERVICE.field.arns(request.object).len();
+    warn_of_several_certificates(&service, count, stage, &mut verdict);
     verdict
 }
 
 /// This waits for the validating phase, as upstream's mutator runs after ours and may give the Service its class.
-fn warn_of_several_certificates(service: &View<'_>, stage: Stage<'_>, verdict: &mut Verdict) {
-    let metadata = &service.metadata;
-    let count = certificates::arns(
-        metadata
-            .annotation(certificates::SERVICE_FIELD)
-            .unwrap_or_default(),
-    )
-    .len();
+fn warn_of_several_certificates(
+    service: &View<'_>,
+    count: usize,
+    stage: Stage<'_>,
+    verdict: &mut Verdict,
+) {
     if count > 1
-        && metadata.annotation(certificates::DOMAINS).is_some()
+        && service.metadata.annotation(certificates::DOMAINS).is_some()
         && load_balancer_name::is_legacy_providers(service)
     {
         let unless = if let Stage::Manifest = stage {

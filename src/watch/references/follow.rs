@@ -95,7 +95,7 @@ async fn follow(client: &Client, reference: &Reference) -> Result<(), FollowErro
         .map_err(FollowError::Refused)?;
     let after = match *kind {
         Kind::Binding(api) => Stored::read(api, &patched).networking.as_deref().cloned(),
-        _ => read_reference(*kind, &patched),
+        Kind::WithCertificates(kind) => read_reference(kind, &patched),
     };
     if after.as_ref() == Some(reference) {
         Err(FollowError::Unchanged)

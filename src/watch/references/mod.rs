@@ -22,9 +22,9 @@ use super::Watcher;
 use super::events::{Events, Reason, Regarding};
 use super::inventory::Inventory;
 use crate::cluster;
-use crate::kinds::binding::{BindingApi, Stored};
+use crate::kinds::binding::{KIND, Stored};
 use crate::kinds::reference::{Reference, Standing};
-use crate::kinds::{Kind, certificates};
+use crate::kinds::{DESCRIPTORS, Descriptor, Kind, certificates};
 use crate::sync::lock;
 
 const SWEEP_TIME: Duration = Duration::from_secs(100);
@@ -36,7 +36,10 @@ const INTERVALS_OF_TAGS: u32 = 9;
 const OBJECTS_AT_ONCE: usize = 64;
 
 /// What the watcher and `status` keep of a Service or an Ingress. Most have no annotation of ours, and cost nothing.
-pub fn read_reference(kind: Kind, object: &(impl ResourceExt + Serialize)) -> Option<Reference> {
+pub fn read_reference(
+    kind: &'static Descriptor,
+    object: &(impl ResourceExt + Serialize),
+) -> Option<Reference> {
     let asks = [certificates::DOMAINS, certificates::TAGS]
         .iter()
         .any(|key| object.annotations().contains_key(*key));
@@ -56,20 +59,20 @@ impl Watcher {
     pub(super) async fn watch_references(&self, bindings: &Inventory<Stored>, events: &Events) {
         let interval = self.settings.interval;
         // One for each kind, so that a kind that we may not list holds up no other.
-        let inventories = Kind::WITH_CERTIFICATES.map(|kind| {
+        let inventories = DESCRIPTORS.map(|descriptor| {
+            let kind = Kind::WithCertificates(descriptor);
             let mut inventory = Inventory::new(interval);
-            // Only an Ingress has more to it than its metadata: the hosts.
-            if kind == Kind::Ingress {
+            if !descriptor.is_all_in_metadata() {
                 inventory.watch(
                     kind,
                     cluster::objects(&self.client, kind, None),
-                    move |object| read_reference(kind, object),
+                    move |object| read_reference(descriptor, object),
                 );
             } else {
                 inventory.watch(
                     kind,
                     cluster::metadata(&self.client, kind, None),
-                    move |object| read_reference(kind, object),
+                    move |object| read_reference(descriptor, object),
                 );
             }
             inventory
@@ -125,13 +128,7 @@ impl Watcher {
     }
 
     fn publish(&self, references: &[Arc<Reference>], standings: &[Standing]) {
-        for kind in [
-            Kind::Ingress,
-            Kind::Service,
-            Kind::Binding(BindingApi::Upstream),
-        ]
-        .map(Kind::name)
-        {
+        for kind in DESCRIPTORS.map(|kind| kind.name).into_iter().chain([KIND]) {
             for state in Standing::STATES {
                 let all = references.iter().zip(standings);
                 let count = all

@@ -1,0 +1,53 @@
+//! The kinds that take certificates. Everything that handles them reads these.
+
+use std::fmt;
+
+use serde_json::value::RawValue;
+
+use super::certificate_field::CertificateField;
+use super::{Request, ingress, service};
+use crate::resources::certificate::Listener;
+use crate::verdict::Verdict;
+
+pub static DESCRIPTORS: [&Descriptor; 2] = [&ingress::INGRESS, &service::SERVICE];
+
+pub struct Descriptor {
+    pub group: &'static str,
+    pub version: &'static str,
+    pub name: &'static str,
+    pub plural: &'static str,
+    pub is_namespaced: bool,
+    pub field: CertificateField,
+    pub listener: Listener,
+    /// The hosts that an object serves, if its kind says.
+    pub hosts: Option<fn(&RawValue) -> Vec<String>>,
+    pub validation: Option<Validation>,
+}
+
+/// Rules for the validating phase, which hold whether or not an object asks for a certificate.
+pub struct Validation {
+    pub rules: fn(&Request<'_>) -> Verdict,
+    /// Upstream's annotations that they are about.
+    pub annotations: &'static [&'static str],
+}
+
+impl Descriptor {
+    /// If so, the API server need not send the rest of each object.
+    pub fn is_all_in_metadata(&self) -> bool {
+        self.hosts.is_none() && self.field.is_in_metadata()
+    }
+}
+
+impl PartialEq for Descriptor {
+    fn eq(&self, other: &Self) -> bool {
+        (self.group, self.name) == (other.group, other.name)
+    }
+}
+
+impl Eq for Descriptor {}
+
+impl fmt::Debug for Descriptor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}

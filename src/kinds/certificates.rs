@@ -25,7 +25,7 @@ fn search(
     object: &View<'_>,
     query: &CertificateQuery,
     from: Option<&CertificateSide<'_>>,
-) -> CertificateSearch {
+) -> Result<CertificateSearch, Denial> {
     let held = |from: &CertificateSide<'_>| {
         let before = from
             .query
@@ -38,15 +38,12 @@ fn search(
             domains: before.domains.clone(),
         })
     };
-    CertificateSearch {
+    Ok(CertificateSearch {
         query: query.clone(),
         listener: kind.listener,
-        hosts: kind
-            .hosts
-            .map(|hosts| hosts(object.json))
-            .unwrap_or_default(),
+        hosts: kind.hosts_of(object.json)?,
         held: from.and_then(held),
-    }
+    })
 }
 
 fn side<'a>(kind: &'static Descriptor, object: &'a View<'a>) -> CertificateSide<'a> {
@@ -105,6 +102,9 @@ pub fn mutate(
     facts: &mut Facts,
 ) -> Result<Verdict, Pending> {
     let object = View::read(request.object);
+    if let Err(denial) = object.metadata.check_limits() {
+        return Ok(Verdict::deny(denial));
+    }
     let stored = request.stored.map(View::read);
     let new = side(kind, &object);
     let stored = stored.as_ref().map(|stored| side(kind, stored));
@@ -144,8 +144,10 @@ pub fn mutate(
             let from = stored
                 .as_ref()
                 .filter(|stored| reference::follows(&new, stored));
-            let search = search(kind, &object, query, from);
-            fill_in(kind, &object, &search, &given, facts).or_else(Stop::into_verdict)?
+            search(kind, &object, query, from)
+                .map_err(Stop::from)
+                .and_then(|search| fill_in(kind, &object, &search, &given, facts))
+                .or_else(Stop::into_verdict)?
         }
     };
     verdict.selector = new.query.iter().flatten().map(ToString::to_string).next();
@@ -267,11 +269,14 @@ pub fn stored_reference(kind: &'static Descriptor, object: &impl Serialize) -> O
     let json = to_json(object);
     let object = View::read(&json);
     let side = side(kind, &object);
-    let wanted = |query| Wanted::Certificates(search(kind, &object, &query, Some(&side)));
+    let wanted = |query| match search(kind, &object, &query, Some(&side)) {
+        Ok(search) => Ok(Wanted::Certificates(search)),
+        Err(denial) => Err(denial.message().to_owned()),
+    };
     Reference::new(
         Kind::WithCertificates(kind),
         &object.metadata,
-        side.query.clone()?.map(wanted),
+        side.query.clone()?.and_then(wanted),
         arns(side.value.as_deref().unwrap_or_default()),
         kind.field.is_set_by_manifest(&object),
     )

@@ -7,7 +7,10 @@ use serde_json::value::RawValue;
 use super::certificate_field::CertificateField;
 use super::{Request, ingress, service};
 use crate::resources::certificate::Listener;
-use crate::verdict::Verdict;
+use crate::verdict::{Denial, Verdict};
+
+/// An object can have too many to read.
+pub type Hosts = Result<Vec<String>, Denial>;
 
 pub static DESCRIPTORS: [&Descriptor; 2] = [&ingress::INGRESS, &service::SERVICE];
 
@@ -20,7 +23,7 @@ pub struct Descriptor {
     pub field: CertificateField,
     pub listener: Listener,
     /// The hosts that an object serves, if its kind says.
-    pub hosts: Option<fn(&RawValue) -> Vec<String>>,
+    pub hosts: Option<fn(&RawValue) -> Hosts>,
     pub validation: Option<Validation>,
 }
 
@@ -32,6 +35,10 @@ pub struct Validation {
 }
 
 impl Descriptor {
+    pub fn hosts_of(&self, object: &RawValue) -> Hosts {
+        self.hosts.map_or(Ok(Vec::new()), |hosts| hosts(object))
+    }
+
     /// If so, the API server need not send the rest of each object.
     pub fn is_all_in_metadata(&self) -> bool {
         self.hosts.is_none() && self.field.is_in_metadata()

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::certificate_field::CertificateField;
-use super::descriptor::Descriptor;
-use super::view::{Field, LongList};
+use super::descriptor::{Descriptor, Hosts};
+use super::view::{Field, LongList, MAX_ENTRIES, too_many};
 use crate::resources::certificate::Listener;
 
 pub static INGRESS: Descriptor = Descriptor {
@@ -48,17 +48,23 @@ struct Rule<'a> {
 }
 
 /// Those that it serves, in lower case and without repeats.
-fn hosts(ingress: &RawValue) -> Vec<String> {
+fn hosts(ingress: &RawValue) -> Hosts {
     let spec = Field::<View<'_>>::read(ingress)
         .or_default()
         .spec
         .or_default();
     let of_tls = spec.tls.iter().flat_map(|tls| tls.hosts.iter());
     let of_rules = spec.rules.iter().filter_map(|rule| rule.host.get());
+    if spec.tls.is_too_long()
+        || spec.rules.is_too_long()
+        || spec.tls.iter().any(|tls| tls.hosts.is_too_long())
+    {
+        return Err(too_many(MAX_ENTRIES, "rules or TLS hosts"));
+    }
     let mut seen = HashSet::new();
-    of_tls
+    Ok(of_tls
         .chain(of_rules)
         .filter(|host| !host.is_empty() && seen.insert(*host))
         .map(|host| host.to_ascii_lowercase())
-        .collect()
+        .collect())
 }

@@ -87,10 +87,7 @@ pub fn advise(
 /// The domains that the object itself says it serves.
 fn hosts(kind: &'static Descriptor, object: &Value) -> Vec<String> {
     let published = object["metadata"]["annotations"][EXTERNAL_DNS].as_str();
-    let mut hosts = kind
-        .hosts
-        .map(|hosts| hosts(&to_json(object)))
-        .unwrap_or_default();
+    let mut hosts = kind.hosts_of(&to_json(object)).unwrap_or_default();
     hosts.extend(list_items(published.unwrap_or_default()).map(str::to_ascii_lowercase));
     hosts
 }

@@ -5,9 +5,10 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-/// How much of a mapping and of a list is read. Both bound what a hostile review can cost.
-const MAX_ENTRIES: usize = 10_000;
-const MAX_ITEMS: usize = 128;
+/// How long a mapping and a list may be, which bounds what a hostile review can cost. One more than that is
+/// read, to show that it is too long.
+pub const MAX_ENTRIES: usize = 10_000;
+pub const MAX_ITEMS: usize = 128;
 
 /// A value that should be a `T`, but may be absent, null or of any other type.
 #[derive(Debug)]
@@ -95,6 +96,10 @@ pub struct List<'a, T, const MAX: usize = MAX_ITEMS>(Vec<Field<'a, T>>);
 pub type LongList<'a, T> = List<'a, T, MAX_ENTRIES>;
 
 impl<T, const MAX: usize> List<'_, T, MAX> {
+    pub fn is_too_long(&self) -> bool {
+        self.0.len() > MAX
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.0.iter().filter_map(Field::get)
     }
@@ -124,7 +129,7 @@ impl<'a, T: Deserialize<'a>, const MAX: usize> Visitor<'a> for List<'a, T, MAX> 
 
     fn visit_seq<A: SeqAccess<'a>>(mut self, mut items: A) -> Result<Self, A::Error> {
         while let Some(item) = items.next_element()? {
-            if self.0.len() < MAX {
+            if !self.is_too_long() {
                 self.0.push(Field::read(item));
             }
         }
@@ -137,6 +142,10 @@ impl<'a, T: Deserialize<'a>, const MAX: usize> Visitor<'a> for List<'a, T, MAX> 
 pub struct Entries<'a, T = IgnoredAny>(Vec<(String, Field<'a, T>)>);
 
 impl<'a, T> Entries<'a, T> {
+    pub fn is_too_long(&self) -> bool {
+        self.0.len() > MAX_ENTRIES
+    }
+
     pub fn get(&self, key: &str) -> Option<&Field<'a, T>> {
         self.0
             .iter()
@@ -192,7 +201,7 @@ impl<'a, T: Deserialize<'a>> Visitor<'a> for Entries<'a, T> {
 
     fn visit_map<A: MapAccess<'a>>(mut self, mut entries: A) -> Result<Self, A::Error> {
         while let Some((key, value)) = entries.next_entry()? {
-            if self.0.len() < MAX_ENTRIES {
+            if !self.is_too_long() {
                 self.0.push((key, Field::read(value)));
             }
         }
@@ -239,7 +248,7 @@ mod tests {
         let metadata = Field::<Metadata<'_>>::read(&json).or_default();
         assert_eq!(
             (metadata.label_keys().count(), metadata.finalizers().count()),
-            (MAX_ENTRIES, MAX_ITEMS)
+            (MAX_ENTRIES + 1, MAX_ITEMS + 1)
         );
         assert_eq!(metadata.name.text(), Some("web"));
     }

@@ -4,7 +4,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::{Entries, Field, List};
+use super::{Entries, Field, List, MAX_ENTRIES, MAX_ITEMS};
+use crate::verdict::{Cause, Denial};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -31,6 +32,32 @@ struct Manager<'a> {
 impl<'a> Metadata<'a> {
     pub fn is_being_deleted(&self) -> bool {
         self.deletion_timestamp.json().is_some()
+    }
+
+    /// What was not read could change the verdict. An object that is being deleted must still be able to go.
+    pub fn check_limits(&self) -> Result<(), Denial> {
+        let parts = [
+            (
+                self.annotations.get().is_some_and(Entries::is_too_long),
+                MAX_ENTRIES,
+                "annotations",
+            ),
+            (
+                self.labels.get().is_some_and(Entries::is_too_long),
+                MAX_ENTRIES,
+                "labels",
+            ),
+            (self.finalizers.is_too_long(), MAX_ITEMS, "finalizers"),
+            (
+                self.managed_fields.is_too_long(),
+                MAX_ITEMS,
+                "field managers",
+            ),
+        ];
+        match parts.into_iter().find(|(is_too_long, ..)| *is_too_long) {
+            Some((_, limit, what)) if !self.is_being_deleted() => Err(too_many(limit, what)),
+            _ => Ok(()),
+        }
     }
 
     pub fn finalizers(&self) -> impl Iterator<Item = &str> {
@@ -92,4 +119,11 @@ impl<'a> Metadata<'a> {
             .and_then(|manifest| Entries::find(manifest, path))
             .is_some_and(|value| value.get() != "\"\"")
     }
+}
+
+pub fn too_many(limit: usize, what: &str) -> Denial {
+    Denial::new(
+        Cause::Invalid,
+        format!("it has more than {limit} {what}, and arnhook reads no more. Remove some."),
+    )
 }

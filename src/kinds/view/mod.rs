@@ -9,8 +9,8 @@ mod metadata;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-pub use field::{Entries, Field, List, LongList, type_name};
-pub use metadata::Metadata;
+pub use field::{Entries, Field, List, LongList, MAX_ENTRIES, MAX_ITEMS, type_name};
+pub use metadata::{Metadata, too_many};
 
 /// An object that is in memory, as the JSON that a view reads.
 pub fn to_json(object: &impl Serialize) -> Box<RawValue> {

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::rig::arnhook::{Direct, review};
 use crate::rig::fake_aws::FakeAws;
+use crate::rig::references::{annotated, by_domains, ingress};
 use crate::rig::{NAME, RUNTIME, assert_has, by_name, merged, send, until};
 
 const MIB: usize = 1 << 20;
@@ -182,4 +183,46 @@ fn refused_callers_do_not_take_an_allowed_callers_connection() {
     assert_has(&last_words(begin(&webhook, &head(0))), &["400"]);
     quietest.write_all(head(0).as_bytes()).unwrap();
     assert_has(&last_words(quietest), &["400"]);
+}
+
+#[test]
+fn an_object_with_more_than_is_read_is_denied_unless_it_is_being_deleted() {
+    let aws = FakeAws::with_groups(1);
+    aws.add_certificate("shop.com");
+    let webhook = Direct::start(&aws.url, &[]);
+    let names = |count: usize| (0..count).map(|index| format!("a{index}"));
+    let entries = |count: usize| serde_json::Value::from_iter(names(count).map(|key| (key, "")));
+    let crowded = by_domains(&annotated(&ingress("web"), entries(10_000)), "shop.com");
+    let with = |metadata| merged(&by_name("web", "svc-0000"), json!({"metadata": metadata}));
+    let hosts: Vec<String> = names(10_001).collect();
+    for (object, words) in [
+        (crowded.clone(), "more than 10000 annotations"),
+        (
+            with(json!({"labels": entries(10_001)})),
+            "more than 10000 labels",
+        ),
+        (
+            with(json!({"finalizers": Vec::from_iter(names(129))})),
+            "more than 128 finalizers",
+        ),
+        (
+            merged(
+                &by_domains(&ingress("web"), "shop.com"),
+                json!({"spec": {"tls": [{"hosts": hosts}]}}),
+            ),
+            "more than 10000 rules or TLS hosts",
+        ),
+    ] {
+        webhook.create(&object).denied(400, &[words]);
+    }
+    webhook
+        .create(&with(json!({"labels": entries(10_000)})))
+        .admitted();
+    let going = merged(
+        &crowded,
+        json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}),
+    );
+    webhook
+        .post("/mutate", &review(&going, Some(&going)))
+        .admitted();
 }

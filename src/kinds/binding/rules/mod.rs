@@ -32,6 +32,9 @@ pub fn mutate(
 ) -> Result<Verdict, Pending> {
     let (view, stored) = (View::read(request.object), request.stored.map(View::read));
     let read = BindingRequest::new(binding_api, request, &view, stored.as_ref());
+    if let Err(denial) = view.metadata.check_limits() {
+        return Ok(Verdict::deny(denial));
+    }
     let networking = match allow_from::plan(&read) {
         Ok(plan) => plan,
         Err(denial) => return Ok(warnings::add(&read, Verdict::deny(denial))),

@@ -12,7 +12,6 @@
     )
 )]
 
-mod admission;
 mod aws;
 mod cli;
 mod cluster;
@@ -24,6 +23,7 @@ mod policy;
 mod reload;
 mod resources;
 mod server;
+mod settle;
 mod suggest;
 mod sync;
 mod terraform;

@@ -11,9 +11,20 @@ use crate::resources::{Facts, Need, Role, Table};
 /// How long an admission waits for what only a warning depends on.
 const WARNING_WAIT: Duration = Duration::from_secs(3);
 
+/// Whose lookup it is, and how long they can wait.
+#[derive(Clone, Copy)]
+pub struct Asker<'a> {
+    pub namespace: &'a str,
+    pub deadline: Instant,
+}
+
 impl Aws {
     /// Looks up all that is unanswered, at the same time.
-    pub async fn look_up(&self, facts: &mut Facts, deadline: Instant) {
+    pub async fn look_up(&self, facts: &mut Facts, asker: Asker<'_>) {
+        let Asker {
+            deadline,
+            namespace: _namespace,
+        } = asker;
         let Facts {
             groups,
             groups_by_arn,

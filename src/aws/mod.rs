@@ -34,6 +34,7 @@ use tokio::time::Instant;
 pub use account::Account;
 pub use budget::RateLimit;
 pub use credentials::{NotInjected, require_injected};
+pub use facts::Asker;
 pub use target_groups::{BindingQuery, Survey, TargetGroups};
 
 use self::account::Budgets;

@@ -25,11 +25,12 @@ use self::connections::Connection;
 use self::deadline::time_to_answer;
 use self::refusal::Refusal;
 use self::review::{Operation, Review};
-use crate::admission;
-use crate::aws::Aws;
+use crate::aws::{Asker, Aws};
 use crate::kinds::{self, Phase, Settings};
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
+use crate::resources::Facts;
+use crate::settle::{Live, settle};
 use crate::sync::lock;
 use crate::verdict::Verdict;
 
@@ -79,7 +80,7 @@ async fn answer(app: &App, phase: Phase, request: Request<Body>) -> Result<Respo
         .map(|connection| connection.busy());
     let review = Review::parse(&bytes)?;
     let _in_flight = app.webhook.metrics.review_begins();
-    let verdict = judge(&app.webhook, phase, &review, deadline).await;
+    let verdict = decide(&app.webhook, phase, &review, deadline).await;
     report::decision(
         &app.webhook.metrics,
         phase,
@@ -90,7 +91,12 @@ async fn answer(app: &App, phase: Phase, request: Request<Body>) -> Result<Respo
     Ok(response::respond(&review.uid, &verdict))
 }
 
-async fn judge(webhook: &Webhook, phase: Phase, review: &Review<'_>, deadline: Instant) -> Verdict {
+async fn decide(
+    webhook: &Webhook,
+    phase: Phase,
+    review: &Review<'_>,
+    deadline: Instant,
+) -> Verdict {
     let (kind, stored) = match (review.kind, review.operation) {
         (Some(kind), Operation::Create) => (kind, None),
         (Some(kind), Operation::Update) => (kind, Some(review.old_object)),
@@ -105,5 +111,14 @@ async fn judge(webhook: &Webhook, phase: Phase, review: &Review<'_>, deadline: I
         policy: policy.as_deref(),
         settings: &webhook.settings,
     };
-    admission::decide(&webhook.aws, kind, phase, &request, deadline).await
+    let mut source = Live {
+        aws: &webhook.aws,
+        asker: Asker {
+            namespace: &review.namespace,
+            deadline,
+        },
+    };
+    let rules = |facts: &mut Facts| kind.judge(phase, &request, facts);
+    let Ok(verdict) = settle(&mut Facts::default(), &mut source, rules).await;
+    verdict
 }

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::report::{Entry, Grade};
-use super::source::Source;
+use super::source::Sources;
 use super::{literals, schema};
 use crate::aws::NoRegion;
 use crate::kinds::annotations::PREFIX;
@@ -21,7 +21,7 @@ use crate::terraform::{Afterwards, Concerns};
 use crate::verdict::Verdict;
 
 pub struct Judge {
-    pub source: Source,
+    pub source: Sources,
     pub policy: Option<Policy>,
     pub settings: Settings,
     pub verifies_arns: bool,
@@ -79,7 +79,7 @@ impl Judge {
         if self.verifies_arns && case.entry.is_literal() {
             let verdict = self
                 .source
-                .settle(&case.concerns, |facts| {
+                .settle(&case.entry.location.namespace, &case.concerns, |facts| {
                     literals::verify(kind, &object, facts)
                 })
                 .await?;
@@ -236,7 +236,7 @@ impl Judge {
     ) -> Result<Verdict, NoRegion> {
         let request = self.request(object, case);
         self.source
-            .settle(&case.concerns, |facts| {
+            .settle(&case.entry.location.namespace, &case.concerns, |facts| {
                 case.kind.judge(phase, &request, facts)
             })
             .await

@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 
 use self::judge::Judge;
 use self::report::{Entry, Report};
-use self::source::Source;
+use self::source::Sources;
 use super::input::{self, Document};
 use super::input::{InputError, STANDARD_INPUT};
 use super::{Error, Exit, print, print_json, print_styled, read_policy};
@@ -65,7 +65,7 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
         reads_manifests: true,
     };
     let judge = Arc::new(Judge {
-        source: Source::open(&args).await?,
+        source: Sources::open(&args).await?,
         policy,
         settings,
         verifies_arns: args.verify_arns,

@@ -7,15 +7,16 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use crate::aws::{Aws, NoRegion, RateLimit};
+use crate::aws::{Asker, Aws, NoRegion, RateLimit};
 use crate::cli::CheckArgs;
 use crate::commands::Error;
 use crate::resources::{Facts, Pending};
+use crate::settle::{Source, settle};
 use crate::terraform::{Concerns, Plan};
 
 const MAX_PLAN_BYTES: u64 = 512 << 20;
 
-pub struct Source {
+pub struct Sources {
     pub plan: Option<Plan>,
     pub is_offline: bool,
     /// Loaded when it is first needed.
@@ -26,7 +27,7 @@ pub struct Source {
     deadline: OnceCell<Instant>,
 }
 
-impl Source {
+impl Sources {
     pub async fn open(args: &CheckArgs) -> Result<Self, Error> {
         let mut source = Self {
             plan: None,
@@ -64,27 +65,30 @@ impl Source {
         Ok(source)
     }
 
-    /// Runs `rules` until they have all the facts that they ask for.
     pub async fn settle<T>(
         &self,
+        namespace: &str,
         concerns: &Concerns,
         rules: impl Fn(&mut Facts) -> Result<T, Pending>,
     ) -> Result<T, NoRegion> {
-        let (mut facts, mut live) = (Facts::default(), Facts::default());
-        loop {
-            match (rules(&mut facts), &self.plan) {
-                (Ok(answer), _) => return Ok(answer),
-                (Err(_), None) => self.look_up(&mut facts).await?,
-                (Err(_), Some(plan)) => {
-                    while plan.answer(&mut facts, &mut live, concerns).is_err() {
-                        self.look_up(&mut live).await?;
-                    }
-                }
-            }
-        }
+        let mut today = Today {
+            sources: self,
+            namespace,
+        };
+        let facts = &mut Facts::default();
+        let Some(plan) = &self.plan else {
+            return settle(facts, &mut today, rules).await;
+        };
+        let mut planned = Planned {
+            plan,
+            concerns,
+            today,
+            live: Facts::default(),
+        };
+        settle(facts, &mut planned, rules).await
     }
 
-    async fn look_up(&self, facts: &mut Facts) -> Result<(), NoRegion> {
+    async fn look_up(&self, facts: &mut Facts, namespace: &str) -> Result<(), NoRegion> {
         if self.is_offline {
             facts.leave_unchecked("AWS was not asked");
         } else {
@@ -92,7 +96,16 @@ impl Source {
                 .deadline
                 .get_or_init(|| async { Instant::now() + self.timeout })
                 .await;
-            self.aws().await?.look_up(facts, deadline).await;
+            self.aws()
+                .await?
+                .look_up(
+                    facts,
+                    Asker {
+                        namespace,
+                        deadline,
+                    },
+                )
+                .await;
         }
         Ok(())
     }
@@ -102,6 +115,37 @@ impl Source {
         self.aws
             .get_or_try_init(|| Box::pin(Aws::load(self.rate_limit, Arc::default())))
             .await
+    }
+}
+
+/// AWS, unless it is not to be asked.
+struct Today<'a> {
+    sources: &'a Sources,
+    namespace: &'a str,
+}
+
+impl Source for Today<'_> {
+    type Error = NoRegion;
+
+    async fn answer(&mut self, facts: &mut Facts) -> Result<(), NoRegion> {
+        self.sources.look_up(facts, self.namespace).await
+    }
+}
+
+/// A plan on top of that. It has questions of its own for AWS, whose answers are in `live`.
+struct Planned<'a> {
+    plan: &'a Plan,
+    concerns: &'a Concerns,
+    today: Today<'a>,
+    live: Facts,
+}
+
+impl Source for Planned<'_> {
+    type Error = NoRegion;
+
+    async fn answer(&mut self, facts: &mut Facts) -> Result<(), NoRegion> {
+        let rules = |live: &mut Facts| self.plan.answer(facts, live, self.concerns);
+        settle(&mut self.live, &mut self.today, rules).await
     }
 }
 

@@ -14,12 +14,13 @@ use self::report::{Report, Row};
 use self::snapshot::Snapshot;
 use super::input::{self, Location};
 use super::{Error, Exit, print_json, print_styled};
-use crate::aws::Aws;
+use crate::aws::{Asker, Aws};
 use crate::cli::{ReportOutput, SuggestArgs};
 use crate::kinds::Kind;
 use crate::kinds::binding::Stored;
 use crate::resources::target_group::GroupArn;
 use crate::resources::{Facts, Role};
+use crate::settle::{Live, settle};
 use crate::suggest::{Advice, Identifier};
 
 /// Well within what the queues for AWS hold.
@@ -99,15 +100,12 @@ fn groups_by_role(found: &[Found]) -> HashMap<Option<Role>, Vec<GroupArn>> {
 }
 
 async fn advise(found: &Found, snapshot: &Snapshot<'_>, aws: &Aws, deadline: Instant) -> Advice {
-    let mut facts = Facts::default();
-    loop {
-        match found
-            .identifier
-            .advise(found.kind, &found.object, &mut facts)
-        {
-            Ok(advice) => return advice,
-            Err(_) if snapshot.answer(&mut facts) => {}
-            Err(_) => aws.look_up(&mut facts, deadline).await,
-        }
-    }
+    let asker = Asker {
+        namespace: &found.location.namespace,
+        deadline,
+    };
+    let mut source = snapshot.or(Live { aws, asker });
+    let rules = |facts: &mut Facts| found.identifier.advise(found.kind, &found.object, facts);
+    let Ok(advice) = settle(&mut Facts::default(), &mut source, rules).await;
+    advice
 }

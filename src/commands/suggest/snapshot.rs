@@ -2,6 +2,7 @@
 //! proving its selector with a search of its own, would read most of them twice.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 
 use futures::future::join_all;
 use tokio::time::Instant;
@@ -9,6 +10,7 @@ use tokio::time::Instant;
 use crate::aws::Aws;
 use crate::resources::target_group::{Group, GroupArn, GroupIndex, LookupError, Selector};
 use crate::resources::{AwsError, Facts, Role};
+use crate::settle::{Live, Source};
 use crate::suggest::is_generated;
 
 pub type Listings = HashMap<Option<Role>, Result<Vec<Group>, AwsError>>;
@@ -40,6 +42,23 @@ pub async fn read(
 
 pub struct Snapshot<'a>(Vec<(Option<&'a Role>, Result<GroupIndex<'a>, &'a AwsError>)>);
 
+pub struct SnapshotFirst<'a> {
+    snapshot: &'a Snapshot<'a>,
+    live: Live<'a>,
+}
+
+impl Source for SnapshotFirst<'_> {
+    type Error = Infallible;
+
+    async fn answer(&mut self, facts: &mut Facts) -> Result<(), Infallible> {
+        if self.snapshot.answer(facts) {
+            Ok(())
+        } else {
+            self.live.answer(facts).await
+        }
+    }
+}
+
 impl<'a> Snapshot<'a> {
     pub fn new(listings: &'a Listings) -> Self {
         Self(
@@ -50,8 +69,16 @@ impl<'a> Snapshot<'a> {
         )
     }
 
-    /// Answers what it can, and says whether there was any. What it lacks is left for AWS to confirm.
-    pub fn answer(&self, facts: &mut Facts) -> bool {
+    /// What it lacks is left for AWS to confirm.
+    pub fn or(&'a self, live: Live<'a>) -> SnapshotFirst<'a> {
+        SnapshotFirst {
+            snapshot: self,
+            live,
+        }
+    }
+
+    /// Answers what it can, and says whether there was any.
+    fn answer(&self, facts: &mut Facts) -> bool {
         let mut has_answered = false;
         for entry in facts.groups_by_arn.unanswered() {
             entry.answer = self.find(entry.role.as_ref(), |index| {

@@ -14,6 +14,7 @@ const WARNING_WAIT: Duration = Duration::from_secs(3);
 /// Whose lookup it is, and how long they can wait.
 #[derive(Clone, Copy)]
 pub struct Asker<'a> {
+    #[expect(dead_code)]
     pub namespace: &'a str,
     pub deadline: Instant,
 }
@@ -21,10 +22,7 @@ pub struct Asker<'a> {
 impl Aws {
     /// Looks up all that is unanswered, at the same time.
     pub async fn look_up(&self, facts: &mut Facts, asker: Asker<'_>) {
-        let Asker {
-            deadline,
-            namespace: _namespace,
-        } = asker;
+        let deadline = asker.deadline;
         let Facts {
             groups,
             groups_by_arn,
@@ -40,30 +38,33 @@ impl Aws {
         };
         let mut lookups = Lookups::default();
         lookups.add(groups, |role, selector| async move {
-            self.account(role)
-                .target_groups
-                .find(selector, deadline)
-                .await
+            self.account(role).target_groups.find(selector, asker).await
         });
         lookups.add(groups_by_arn, |role, arn| async move {
-            self.account(role).target_groups.get(arn, deadline).await
+            self.account(role).target_groups.get(arn, asker).await
         });
         lookups.add(group_tags, |role, (arn, need)| async move {
             self.account(role)
                 .target_groups
-                .tags(arn, deadline_for(*need))
+                .tags(
+                    arn,
+                    Asker {
+                        deadline: deadline_for(*need),
+                        ..asker
+                    },
+                )
                 .await
         });
         lookups.add(load_balancers, |role, arn| async move {
-            self.account(role).load_balancers.get(arn, deadline).await
+            self.account(role).load_balancers.get(arn, asker).await
         });
         lookups.add(certificates, |role, query| async move {
-            self.account(role).certificates.find(query, deadline).await
+            self.account(role).certificates.find(query, asker).await
         });
         lookups.add(certificates_by_arn, |role, (arn, detail)| async move {
             self.account(role)
                 .certificates
-                .get(arn, *detail, deadline)
+                .get(arn, *detail, asker)
                 .await
         });
         lookups.add(scopes, |role, failure| {

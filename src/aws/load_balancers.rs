@@ -1,14 +1,15 @@
 //! Reading known load balancers, 20 to a call.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use aws_sdk_elasticloadbalancingv2 as elbv2;
 use tokio::time::Instant;
 
+use super::Asker;
 use super::action::Action;
-use super::batch_queue::{BatchQueue, while_wanted};
 use super::budget::Priority;
+use super::loader::{Answer, Batch, BatchLoader, Load};
 use super::service::Service;
 use crate::resources::AwsError;
 use crate::resources::load_balancer::LoadBalancer;
@@ -24,14 +25,27 @@ type Found = HashMap<String, LoadBalancer>;
 
 pub struct LoadBalancers {
     elbv2: Arc<Service<elbv2::Client>>,
-    queue: BatchQueue<String, Option<LoadBalancer>>,
+    loader: Arc<BatchLoader<String, Option<LoadBalancer>>>,
+}
+
+impl Load<String> for LoadBalancers {
+    type Value = Option<LoadBalancer>;
+    const FULL: usize = BATCH;
+
+    async fn load(self: Arc<Self>, batch: &Batch<String, Self::Value>) -> Result<(), AwsError> {
+        let found = self
+            .describe(&batch.narrow(BATCH, |_| true), batch.priority)
+            .await?;
+        batch.answer(|arn| Some(Answer::Sure(found.get(arn).cloned())));
+        Ok(())
+    }
 }
 
 impl LoadBalancers {
     pub(super) fn new(elbv2: Arc<Service<elbv2::Client>>) -> Arc<Self> {
         Arc::new(Self {
+            loader: BatchLoader::new(elbv2.budget()),
             elbv2,
-            queue: BatchQueue::default(),
         })
     }
 
@@ -39,16 +53,16 @@ impl LoadBalancers {
     pub async fn get(
         self: &Arc<Self>,
         arn: &str,
-        deadline: Instant,
+        asker: Asker<'_>,
     ) -> Result<Option<LoadBalancer>, AwsError> {
-        let asked = self.queue.ask(arn.to_owned(), || self.clone().serve());
+        let load = self.loader.load(self, arn.to_owned(), asker);
         self.elbv2
-            .within(deadline, Priority::Admission, asked)
+            .within(asker.deadline, Priority::Admission, load)
             .await
     }
 
     /// Many at once, with calls that admissions can spare.
-    pub async fn survey(&self, arns: &[String], deadline: Instant) -> Result<Found, AwsError> {
+    pub async fn get_all(&self, arns: &[String], deadline: Instant) -> Result<Found, AwsError> {
         self.elbv2
             .within(
                 deadline,
@@ -56,25 +70,6 @@ impl LoadBalancers {
                 self.describe(arns, Priority::Background),
             )
             .await
-    }
-
-    async fn serve(self: Arc<Self>) {
-        while let Some(waiters) = self.queue.next(self.elbv2.budget(), 1, BATCH).await {
-            let mut arns = HashSet::new();
-            let (mut batch, rest): (Vec<_>, Vec<_>) = waiters.into_iter().partition(|waiter| {
-                arns.contains(&waiter.query)
-                    || (arns.len() < BATCH && arns.insert(waiter.query.clone()))
-            });
-            self.queue.put_back(rest);
-            let arns = Vec::from_iter(arns);
-            let found = while_wanted(&mut batch, self.describe(&arns, Priority::Admission)).await;
-            for waiter in batch {
-                let answer = found
-                    .as_ref()
-                    .map(|found| found.get(&waiter.query).cloned());
-                waiter.answer(answer.map_err(AwsError::clone));
-            }
-        }
     }
 
     async fn describe(&self, arns: &[String], priority: Priority) -> Result<Found, AwsError> {

@@ -3,7 +3,7 @@
 mod account;
 mod action;
 mod attempt;
-mod batch_queue;
+
 mod budget;
 mod certificates;
 mod credentials;
@@ -14,6 +14,7 @@ mod facts;
 mod http;
 mod identity;
 mod load_balancers;
+mod loader;
 mod service;
 mod sessions;
 mod tagging;

@@ -41,7 +41,7 @@ impl<C: Clone> Service<C> {
         }
     }
 
-    pub fn budget(&self) -> &Budget {
+    pub fn budget(&self) -> &Arc<Budget> {
         &self.budget
     }
 

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::table::plain;
 use super::{Error, Exit, print};
-use crate::aws::{Aws, BindingQuery, TargetGroups};
+use crate::aws::{Asker, Aws, BindingQuery, TargetGroups};
 use crate::cli::PrefillArgs;
 use crate::kinds::binding::prefill::{self, PrefillRefusal};
 use crate::resources::load_balancer::name_in_arn;
@@ -152,9 +152,13 @@ impl Prefill {
             &self.args.arn,
             Instant::now() + NEW_GROUP_WAIT.min(self.args.timeout / 2),
         );
+        let asker = Asker {
+            namespace: "",
+            deadline: self.deadline,
+        };
         loop {
-            if let Some(group) = self.explained(self.groups.get(arn, self.deadline)).await? {
-                let tags = self.explained(self.groups.tags(arn, self.deadline)).await?;
+            if let Some(group) = self.explained(self.groups.get(arn, asker)).await? {
+                let tags = self.explained(self.groups.tags(arn, asker)).await?;
                 if self.args.tags.matches(&tags) || Instant::now() >= give_up {
                     return Ok(Group {
                         tags: Some(tags),

@@ -134,10 +134,6 @@ impl<'a> Listing<'a> {
         progress
     }
 
-    pub fn has(&self, arn: &str) -> bool {
-        self.catalog().place(arn).is_some()
-    }
-
     pub async fn get(
         &mut self,
         arn: &str,

@@ -12,8 +12,9 @@ use aws_sdk_acm as acm;
 use tokio::time::Instant;
 
 use self::listing::{Listing, RememberedNames, RememberedTags};
-use super::batch_queue::{self, BatchQueue, fail_all, while_wanted};
+use super::Asker;
 use super::budget::Priority;
+use super::loader::{Answer, Batch, BatchLoader, Load};
 use super::service::Service;
 use super::tagging::Tagging;
 use crate::resources::AwsError;
@@ -27,8 +28,8 @@ pub struct Certificates {
     listings: Service<acm::Client>,
     reads: Service<acm::Client>,
     tagging: Arc<Tagging>,
-    queue: BatchQueue<Search, CertificateResult>,
-    by_arn: BatchQueue<(String, Detail), Option<Certificate>>,
+    searches: Arc<BatchLoader<CertificateSearch, CertificateResult>>,
+    by_arn: Arc<BatchLoader<(String, Detail), Described>>,
     remembered_names: Mutex<RememberedNames>,
     remembered_tags: Mutex<RememberedTags>,
     /// How many the last listing had.
@@ -36,13 +37,8 @@ pub struct Certificates {
     assumed: OnceLock<CertificateChanges>,
 }
 
-struct Search {
-    query: CertificateSearch,
-    /// A listing of several pages had nothing for it.
-    is_second_try: bool,
-}
-
-type Waiter = batch_queue::Waiter<Search, CertificateResult>;
+/// `None` if this account and region have no such certificate.
+type Described = Result<Option<Certificate>, AwsError>;
 
 pub struct CertificateSurvey {
     pub results: HashMap<CertificateSearch, CertificateResult>,
@@ -56,11 +52,11 @@ impl Certificates {
         tagging: Arc<Tagging>,
     ) -> Arc<Self> {
         Arc::new(Self {
+            searches: BatchLoader::new(listings.budget()),
+            by_arn: BatchLoader::new(listings.budget()),
             listings,
             reads,
             tagging,
-            queue: BatchQueue::default(),
-            by_arn: BatchQueue::default(),
             remembered_names: Mutex::default(),
             remembered_tags: Mutex::default(),
             pages: AtomicU32::new(1),
@@ -68,33 +64,22 @@ impl Certificates {
         })
     }
 
-    /// What `query` means now: the answer comes from calls that start after this one.
+    /// What `search` means now: the answer comes from calls that start after this one.
     pub async fn find(
         self: &Arc<Self>,
-        query: &CertificateSearch,
-        deadline: Instant,
+        search: &CertificateSearch,
+        asker: Asker<'_>,
     ) -> CertificateResult {
-        let search = Search {
-            query: query.clone(),
-            is_second_try: false,
-        };
-        let asked = self.queue.ask(search, || self.clone().serve());
-        self.within(deadline, Priority::Admission, asked)
+        let load = self.searches.load(self, search.clone(), asker);
+        self.within(asker.deadline, Priority::Admission, load)
             .await
             .map_err(CertificateError::Failed)?
     }
 
-    /// `None` if this account and region have no such certificate.
-    pub async fn get(
-        self: &Arc<Self>,
-        arn: &str,
-        detail: Detail,
-        deadline: Instant,
-    ) -> Result<Option<Certificate>, AwsError> {
-        let asked = self
-            .by_arn
-            .ask((arn.to_owned(), detail), || self.clone().serve_arns());
-        self.within(deadline, Priority::Admission, asked).await
+    pub async fn get(self: &Arc<Self>, arn: &str, detail: Detail, asker: Asker<'_>) -> Described {
+        let load = self.by_arn.load(self, (arn.to_owned(), detail), asker);
+        self.within(asker.deadline, Priority::Admission, load)
+            .await?
     }
 
     /// From now on, every listing is as it would be after `changes`.
@@ -166,74 +151,56 @@ impl Certificates {
             answer => answer,
         }
     }
+}
 
-    async fn serve_arns(self: Arc<Self>) {
-        while let Some(mut waiters) = self
-            .by_arn
-            .next(self.listings.budget(), 1, usize::MAX)
-            .await
-        {
-            let arns: Vec<String> = waiters
-                .iter()
-                .map(|waiter| waiter.query.0.clone())
-                .collect();
-            let list = async {
-                let listing = Listing::read(&self, Priority::Admission).await?;
-                if listing.has_several_pages && !arns.iter().all(|arn| listing.has(arn)) {
-                    return Listing::read(&self, Priority::Admission).await;
-                }
-                Ok(listing)
-            };
-            match while_wanted(&mut waiters, list).await {
-                Err(failure) => fail_all(waiters, &failure),
-                Ok(mut listing) => {
-                    for waiter in waiters.into_iter().filter(batch_queue::Waiter::is_waiting) {
-                        let answer = listing.get(&waiter.query.0, waiter.query.1).await;
-                        waiter.answer(answer);
-                    }
-                }
-            }
-        }
+impl Load<CertificateSearch> for Certificates {
+    type Value = CertificateResult;
+    /// Upstream does not need ACM to register targets, so a crowd's batches are not spaced out.
+    const FULL: usize = 1;
+
+    fn calls(&self) -> u32 {
+        self.pages.load(Ordering::Relaxed) + 1
     }
 
-    async fn serve(self: Arc<Self>) {
-        let calls = || self.pages.load(Ordering::Relaxed) + 1;
-        // Upstream does not need ACM to register targets, so a crowd's batches are not spaced out.
-        while let Some(mut waiters) = self.queue.next(self.listings.budget(), calls(), 0).await {
-            match while_wanted(&mut waiters, Listing::read(&self, Priority::Admission)).await {
-                Ok(listing) => self.answer(listing, waiters).await,
-                Err(failure) => fail_all(waiters, &failure),
-            }
-        }
-    }
-
-    async fn answer(&self, mut listing: Listing<'_>, mut waiters: Vec<Waiter>) {
-        while !waiters.is_empty() {
+    async fn load(
+        self: Arc<Self>,
+        batch: &Batch<CertificateSearch, CertificateResult>,
+    ) -> Result<(), AwsError> {
+        let mut listing = Listing::read(&self, batch.priority).await?;
+        while batch.is_wanted() {
             let mut reads = Vec::new();
-            for mut waiter in std::mem::take(&mut waiters)
-                .into_iter()
-                .filter(Waiter::is_waiting)
-            {
-                match listing.progress(&waiter.query.query) {
-                    Progress::Needs(needed) => {
-                        reads.extend(needed);
-                        waiters.push(waiter);
-                    }
-                    Progress::Done(Err(CertificateError::NotCovered { .. }))
-                        if listing.has_several_pages && !waiter.query.is_second_try =>
-                    {
-                        waiter.query.is_second_try = true;
-                        self.queue.put_back(vec![waiter]);
-                    }
-                    Progress::Done(result) => waiter.answer(Ok(result)),
+            batch.answer(|search| match listing.progress(search) {
+                Progress::Needs(needed) => {
+                    reads.extend(needed);
+                    None
                 }
-            }
-            let read = async {
-                listing.read_some(&reads).await;
-                Ok(())
-            };
-            // It only fails when all have given up, and the next round drops them.
-            drop(while_wanted(&mut waiters, read).await);
+                Progress::Done(result) => {
+                    let is_miss = matches!(result, Err(CertificateError::NotCovered { .. }));
+                    Some(Answer::new(result, is_miss && listing.has_several_pages))
+                }
+            });
+            listing.read_some(&reads).await;
         }
+        Ok(())
+    }
+}
+
+impl Load<(String, Detail)> for Certificates {
+    type Value = Described;
+    const FULL: usize = 1;
+
+    async fn load(
+        self: Arc<Self>,
+        batch: &Batch<(String, Detail), Described>,
+    ) -> Result<(), AwsError> {
+        let mut listing = Listing::read(&self, batch.priority).await?;
+        for key in batch.keys() {
+            let described = listing.get(&key.0, key.1).await;
+            let is_tentative = matches!(described, Ok(None)) && listing.has_several_pages;
+            batch.answer(|other| {
+                (*other == key).then(|| Answer::new(described.clone(), is_tentative))
+            });
+        }
+        Ok(())
     }
 }

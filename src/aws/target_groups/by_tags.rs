@@ -3,77 +3,44 @@
 //! A listing says which groups are live. Remembered tags and the tagging API say which of them might
 //! match. Those, and every group never seen before, are then read from ELBv2, and only that decides.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
 use super::planner::Planner;
 use super::{LookupResult, TargetGroups};
-use crate::aws::batch_queue::{fail_all, while_wanted};
 use crate::aws::budget::Priority;
+use crate::aws::loader::{Answer, Batch, Load};
 use crate::resources::target_group::LookupError;
 use crate::resources::{AwsError, TagSelector};
 use crate::sync::lock;
 
-pub struct Search {
-    selector: TagSelector,
-    /// Its first answer turned on a group that a listing of several pages lacked.
-    is_second_try: bool,
-}
-
 /// An answer, and whether a second search must bear it out.
 type Outcomes = HashMap<TagSelector, (LookupResult, bool)>;
 
+impl Load<TagSelector> for TargetGroups {
+    type Value = LookupResult;
+    const FULL: usize = usize::MAX;
+
+    fn calls(&self) -> u32 {
+        self.pages() + 1
+    }
+
+    async fn load(
+        self: Arc<Self>,
+        batch: &Batch<TagSelector, LookupResult>,
+    ) -> Result<(), AwsError> {
+        let outcomes = self.search(&Vec::from_iter(&batch.keys())).await?;
+        batch.answer(|selector| {
+            let (answer, is_unsure) = outcomes.get(selector)?;
+            Some(Answer::new(answer.clone(), *is_unsure))
+        });
+        Ok(())
+    }
+}
+
 impl TargetGroups {
-    pub(super) async fn tagged(
-        self: &Arc<Self>,
-        selector: &TagSelector,
-    ) -> Result<LookupResult, AwsError> {
-        let search = Search {
-            selector: selector.clone(),
-            is_second_try: false,
-        };
-        self.searches
-            .ask(search, || self.clone().serve_searches())
-            .await
-    }
-
-    async fn serve_searches(self: Arc<Self>) {
-        let calls = || lock(&self.name_hints).pages() + 1;
-        while let Some(mut waiters) = self
-            .searches
-            .next(self.elbv2.budget(), calls(), usize::MAX)
-            .await
-        {
-            let selectors: HashSet<TagSelector> = waiters
-                .iter()
-                .map(|waiter| waiter.query.selector.clone())
-                .collect();
-            let outcomes =
-                match while_wanted(&mut waiters, self.search(&Vec::from_iter(&selectors))).await {
-                    Ok(outcomes) => outcomes,
-                    Err(failure) => {
-                        fail_all(waiters, &failure);
-                        continue;
-                    }
-                };
-            let mut unsure = Vec::new();
-            for mut waiter in waiters {
-                match outcomes.get(&waiter.query.selector) {
-                    Some((answer, is_unsure)) if !is_unsure || waiter.query.is_second_try => {
-                        waiter.answer(Ok(answer.clone()));
-                    }
-                    _ => {
-                        waiter.query.is_second_try = true;
-                        unsure.push(waiter);
-                    }
-                }
-            }
-            self.searches.put_back(unsure);
-        }
-    }
-
     /// Answers each of `selectors` from calls that begin after this does.
     async fn search(&self, selectors: &[&TagSelector]) -> Result<Outcomes, AwsError> {
         let since = Instant::now().into_std();

@@ -132,10 +132,8 @@ impl TargetGroups {
         // Pages can overlap when groups come and go, and one group twice would look ambiguous.
         groups.sort_unstable_by(|a, b| a.arn.cmp(&b.arn));
         groups.dedup_by(|a, b| a.arn == b.arn);
-        lock(&self.name_hints).note_listing(
-            started,
-            groups.iter().map(|group| group.name().into()).collect(),
-        );
+        let names: Vec<&str> = groups.iter().map(Group::name).collect();
+        lock(&self.name_hints).note_listing(started, &names.join(" "));
         Ok(Listing {
             groups,
             has_several_pages: cursor.has_several_pages(),

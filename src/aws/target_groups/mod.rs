@@ -22,21 +22,23 @@ pub use survey::{BindingQuery, Survey};
 use self::hints::Hints;
 use self::name_hints::NameHints;
 use self::tag_memory::TagMemory;
-use super::batch_queue::BatchQueue;
+use super::Asker;
 use super::budget::Priority;
+use super::loader::BatchLoader;
 use super::service::Service;
 use super::tagging::Tagging;
 use crate::resources::target_group::{Group, GroupArn, GroupName, LookupError, Selector};
-use crate::resources::{AwsError, Tags};
+use crate::resources::{AwsError, TagSelector, Tags};
+use crate::sync::lock;
 
 pub type LookupResult = Result<Group, LookupError>;
 
 pub struct TargetGroups {
     elbv2: Arc<Service<elbv2::Client>>,
     tagging: Arc<Tagging>,
-    names: BatchQueue<by_name::NameQuery, Option<Group>>,
-    searches: BatchQueue<by_tags::Search, LookupResult>,
-    tag_reads: BatchQueue<GroupArn, Arc<Tags>>,
+    names: Arc<BatchLoader<by_name::NameQuery, Option<Group>>>,
+    searches: Arc<BatchLoader<TagSelector, LookupResult>>,
+    tag_reads: Arc<BatchLoader<GroupArn, Arc<Tags>>>,
     name_hints: Mutex<NameHints>,
     tag_memory: Mutex<TagMemory>,
     hints: Hints,
@@ -45,24 +47,29 @@ pub struct TargetGroups {
 impl TargetGroups {
     pub(super) fn new(elbv2: Arc<Service<elbv2::Client>>, tagging: Arc<Tagging>) -> Arc<Self> {
         Arc::new(Self {
+            names: BatchLoader::new(elbv2.budget()),
+            searches: BatchLoader::new(elbv2.budget()),
+            tag_reads: BatchLoader::new(elbv2.budget()),
             elbv2,
             tagging,
-            names: BatchQueue::default(),
-            searches: BatchQueue::default(),
-            tag_reads: BatchQueue::default(),
             name_hints: Mutex::default(),
             tag_memory: Mutex::default(),
             hints: Hints::default(),
         })
     }
 
+    /// How many calls a listing is expected to take.
+    fn pages(&self) -> u32 {
+        lock(&self.name_hints).pages()
+    }
+
     /// What `selector` means now: the answer comes from calls that start after this one.
-    pub async fn find(self: &Arc<Self>, selector: &Selector, deadline: Instant) -> LookupResult {
+    pub async fn find(self: &Arc<Self>, selector: &Selector, asker: Asker<'_>) -> LookupResult {
         let arrived = Instant::now();
-        match (self.confirm(selector, deadline).await, selector) {
+        match (self.confirm(selector, asker).await, selector) {
             (Err(LookupError::NoSuchName { .. }), Selector::Name(name)) => {
                 Err(LookupError::NoSuchName {
-                    near: self.suggest(name, arrived, deadline).await,
+                    near: self.suggest(name, arrived, asker).await,
                 })
             }
             (answer, _) => answer,
@@ -70,18 +77,18 @@ impl TargetGroups {
     }
 
     /// [`Self::find`] without the suggestions for a missing name.
-    pub async fn confirm(self: &Arc<Self>, selector: &Selector, deadline: Instant) -> LookupResult {
+    pub async fn confirm(self: &Arc<Self>, selector: &Selector, asker: Asker<'_>) -> LookupResult {
         let lookup = async {
             match selector {
                 Selector::Name(name) => Ok(self
-                    .named(name)
+                    .named(name, asker)
                     .await?
                     .ok_or(LookupError::NoSuchName { near: Vec::new() })),
-                Selector::Tags(tags) => self.tagged(tags).await,
+                Selector::Tags(tags) => self.searches.load(self, tags.clone(), asker).await,
             }
         };
         self.elbv2
-            .within(deadline, Priority::Admission, lookup)
+            .within(asker.deadline, Priority::Admission, lookup)
             .await
             .map_err(LookupError::Failed)?
     }
@@ -90,7 +97,7 @@ impl TargetGroups {
     pub async fn get(
         self: &Arc<Self>,
         arn: &GroupArn,
-        deadline: Instant,
+        asker: Asker<'_>,
     ) -> Result<Option<Group>, AwsError> {
         // By name, so that it shares its call with other lookups.
         let Ok(name) = GroupName::parse(arn.name()) else {
@@ -98,7 +105,11 @@ impl TargetGroups {
         };
         let group = self
             .elbv2
-            .within(deadline, Priority::Admission, self.named(&name))
+            .within(
+                asker.deadline,
+                Priority::Admission,
+                self.named(&name, asker),
+            )
             .await?;
         Ok(group.filter(|group| group.arn == *arn))
     }
@@ -107,10 +118,14 @@ impl TargetGroups {
     pub async fn tags(
         self: &Arc<Self>,
         arn: &GroupArn,
-        deadline: Instant,
+        asker: Asker<'_>,
     ) -> Result<Arc<Tags>, AwsError> {
         self.elbv2
-            .within(deadline, Priority::Admission, self.tags_in_turn(arn))
+            .within(
+                asker.deadline,
+                Priority::Admission,
+                self.tag_reads.load(self, arn.clone(), asker),
+            )
             .await
     }
 }

@@ -10,15 +10,17 @@ use tokio::time::Instant;
 use super::calls::GROUPS_PER_PAGE;
 use crate::resources::target_group::GroupName;
 
-const MAX_MISSING: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1023);
+const MAX_DOUBTFUL: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1023);
 /// Each page after the first makes a listing good for this much longer, which bounds what typos can cost.
 const REUSE_PER_PAGE: Duration = Duration::from_secs(5);
 
 pub struct NameHints {
     listed_at: Option<Instant>,
-    names: Arc<[Box<str>]>,
+    /// With spaces between them.
+    names: Arc<str>,
+    count: usize,
     /// Asked for on their own, so that a typo retried for ever does not fail the batches of others.
-    missing: LruCache<GroupName, ()>,
+    doubtful: LruCache<GroupName, ()>,
 }
 
 impl Default for NameHints {
@@ -26,36 +28,40 @@ impl Default for NameHints {
         Self {
             listed_at: None,
             names: Arc::default(),
-            missing: LruCache::sparse(MAX_MISSING),
+            count: 0,
+            doubtful: LruCache::sparse(MAX_DOUBTFUL),
         }
     }
 }
 
 impl NameHints {
-    pub fn note_listing(&mut self, started: Instant, names: Arc<[Box<str>]>) {
-        (self.listed_at, self.names) = (Some(started), names);
+    pub fn note_listing(&mut self, started: Instant, names: &str) {
+        self.listed_at = Some(started);
+        self.count = names.split_whitespace().count();
+        self.names = names.into();
     }
 
-    pub fn note_missing(&mut self, name: &GroupName) {
-        self.missing.put(name.clone(), ());
+    /// It was missing, or in a call that failed for a missing name.
+    pub fn note_doubtful(&mut self, name: &GroupName) {
+        self.doubtful.put(name.clone(), ());
     }
 
     pub fn note_found(&mut self, name: &GroupName) {
-        self.missing.pop(name);
+        self.doubtful.pop(name);
     }
 
-    pub fn was_missing(&self, name: &GroupName) -> bool {
-        self.missing.contains(name)
+    pub fn is_doubtful(&self, name: &GroupName) -> bool {
+        self.doubtful.contains(name)
     }
 
     /// How many calls a listing is expected to take.
     pub fn pages(&self) -> u32 {
-        u32::try_from(self.names.len().div_ceil(GROUPS_PER_PAGE.into()))
+        u32::try_from(self.count.div_ceil(GROUPS_PER_PAGE.into()))
             .unwrap_or(u32::MAX)
             .max(1)
     }
 
-    pub fn names(&self) -> Arc<[Box<str>]> {
+    pub fn names(&self) -> Arc<str> {
         self.names.clone()
     }
 

@@ -108,7 +108,7 @@ impl TargetGroups {
 
     /// How many calls a listing is expected to take.
     pub fn calls_to_list(&self) -> usize {
-        lock(&self.name_hints).pages() as usize
+        self.pages() as usize
     }
 }
 

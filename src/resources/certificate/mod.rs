@@ -141,7 +141,7 @@ impl Certificate {
 }
 
 /// How much to read of a certificate whose ARN is known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Detail {
     Summary,
     Full,

@@ -19,7 +19,7 @@ use super::job::Job;
 use super::machine::{History, Live, NewGroup, Storage};
 use super::managers;
 use super::record::{Record, Records};
-use crate::aws::{Aws, TargetGroups};
+use crate::aws::{Asker, Aws, TargetGroups};
 use crate::cluster::{self, ClusterError, call};
 use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::rebind::Mandate;
@@ -144,7 +144,7 @@ impl Job<'_> {
 
     pub(super) async fn read_bound_group(&mut self) -> Result<(), RebindError> {
         let group = match GroupArn::parse(&self.record.old_arn) {
-            Some(arn) => self.groups()?.get(&arn, deadline()).await?,
+            Some(arn) => self.groups()?.get(&arn, self.asker()).await?,
             None => None,
         };
         self.seen.checks.bound_group = Some(BoundGroup::of(group.as_ref()));
@@ -155,7 +155,7 @@ impl Job<'_> {
     pub(super) async fn read_new_group(&mut self) -> Result<(), RebindError> {
         let groups = self.groups()?;
         let group = match self.record.new_arn() {
-            Some(arn) => groups.get(&arn, deadline()).await?,
+            Some(arn) => groups.get(&arn, self.asker()).await?,
             None => None,
         };
         let matched = match (group, self.record.binding().selector) {
@@ -163,7 +163,7 @@ impl Job<'_> {
                 (name.as_str() == group.name()).then_some(group)
             }
             (Some(group), Some(Selector::Tags(wanted))) => {
-                let tags = groups.tags(&group.arn, deadline()).await?;
+                let tags = groups.tags(&group.arn, self.asker()).await?;
                 wanted.matches(&tags).then_some(Group {
                     tags: Some(tags),
                     ..group
@@ -288,7 +288,7 @@ impl Job<'_> {
             .binding()
             .selector
             .ok_or(RebindError::NothingToChoose)?;
-        let chosen = match self.groups()?.confirm(&selector, deadline()).await {
+        let chosen = match self.groups()?.confirm(&selector, self.asker()).await {
             Ok(group) => Some(group),
             Err(LookupError::Ambiguous(groups)) => Group::sole_in_service(&groups).cloned(),
             Err(LookupError::Failed(failure)) => return Err(failure.into()),
@@ -380,6 +380,13 @@ impl Job<'_> {
 
     fn api(&self) -> Api<DynamicObject> {
         self.steps.api(&self.record.namespace)
+    }
+
+    fn asker(&self) -> Asker<'_> {
+        Asker {
+            namespace: &self.record.namespace,
+            deadline: deadline(),
+        }
     }
 
     fn field_selector(&self) -> String {

@@ -140,7 +140,7 @@ async fn security_groups(
         .collect();
     let found = account
         .load_balancers
-        .survey(&Vec::from_iter(load_balancers), deadline)
+        .get_all(&Vec::from_iter(load_balancers), deadline)
         .await?;
     let of_each = groups.into_iter().map(|group| {
         let load_balancers = group.load_balancers.iter().filter_map(|arn| found.get(arn));

@@ -1,0 +1,265 @@
+//! Where requests wait to share a call.
+//!
+//! A worker takes waiters out of the queue and only then calls AWS, so no answer is older than its
+//! request. The worker is a task of its own, so a caller that gives up takes no call away with it.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
+
+use super::Asker;
+use super::budget::{Budget, Priority};
+use crate::resources::AwsError;
+use crate::sync::lock;
+
+const MAX_WAITING: usize = 8192;
+/// Others spend from the same budget, so saving up may never end.
+const LONGEST_SAVING: Duration = Duration::from_secs(3);
+const POLL: Duration = Duration::from_millis(50);
+/// This many at once mean a fleet-wide deploy, in which every call of ours is one that upstream cannot make.
+const CROWD: usize = 4;
+/// In a crowd, batches are this many times further apart than the rate alone would have them.
+const CROWD_SPACING: u32 = 3;
+const LONGEST_SPACING: Duration = Duration::from_millis(1500);
+/// For each call after the first, how long a batch waits for requests that were sent along with its first.
+const LINGER_PER_CALL: Duration = Duration::from_millis(10);
+
+/// The calls that answer keys of type `K`.
+pub trait Load<K>: Send + Sync + 'static {
+    type Value: Send + 'static;
+    /// With this many waiting, a batch waits for no others.
+    const FULL: usize;
+
+    /// How many calls to save up for before the next batch.
+    fn calls(&self) -> u32 {
+        1
+    }
+
+    /// Answers what it can. What it leaves open goes into the next batch, as all does if AWS throttles. Any
+    /// other error is the answer of all that is open.
+    fn load(
+        self: Arc<Self>,
+        batch: &Batch<K, Self::Value>,
+    ) -> impl Future<Output = Result<(), AwsError>> + Send;
+}
+
+pub enum Answer<V> {
+    Sure(V),
+    /// A deletion between two pages of a listing can hide what is there, so a second batch must bear this out.
+    Tentative(V),
+}
+
+impl<V> Answer<V> {
+    pub fn new(value: V, is_tentative: bool) -> Self {
+        if is_tentative {
+            Self::Tentative(value)
+        } else {
+            Self::Sure(value)
+        }
+    }
+}
+
+pub struct BatchLoader<K, V> {
+    budget: Arc<Budget>,
+    queue: Mutex<Queue<K, V>>,
+}
+
+struct Queue<K, V> {
+    waiting: Vec<Waiter<K, V>>,
+    has_worker: bool,
+    /// When the last batch was taken, and its size.
+    last_batch: Option<(Instant, usize)>,
+}
+
+struct Waiter<K, V> {
+    key: K,
+    is_second_try: bool,
+    reply: oneshot::Sender<Result<V, AwsError>>,
+}
+
+impl<K, V> Waiter<K, V> {
+    fn is_waiting(&self) -> bool {
+        !self.reply.is_closed()
+    }
+}
+
+impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V> {
+    pub fn new(budget: &Arc<Budget>) -> Arc<Self> {
+        let queue = Queue {
+            waiting: Vec::new(),
+            has_worker: false,
+            last_batch: None,
+        };
+        Arc::new(Self {
+            budget: budget.clone(),
+            queue: Mutex::new(queue),
+        })
+    }
+
+    /// Whoever awaits this must set the time limit.
+    pub async fn load<S: Load<K, Value = V>>(
+        self: &Arc<Self>,
+        source: &Arc<S>,
+        key: K,
+        _asker: Asker<'_>,
+    ) -> Result<V, AwsError> {
+        let (reply, answer) = oneshot::channel();
+        {
+            let mut queue = lock(&self.queue);
+            if queue.waiting.len() >= MAX_WAITING {
+                queue.waiting.retain(Waiter::is_waiting);
+            }
+            if queue.waiting.len() >= MAX_WAITING {
+                return Err(AwsError::Overloaded);
+            }
+            if !queue.has_worker {
+                tokio::spawn(self.clone().work(source.clone()));
+                queue.has_worker = true;
+            }
+            queue.waiting.push(Waiter {
+                key,
+                is_second_try: false,
+                reply,
+            });
+        }
+        answer.await.unwrap_or(Err(AwsError::TooSlow))
+    }
+
+    async fn work<S: Load<K, Value = V>>(self: Arc<Self>, source: Arc<S>) {
+        while let Some(batch) = self.next_batch(source.calls(), S::FULL).await {
+            let loaded = tokio::select! {
+                loaded = source.clone().load(&batch) => loaded,
+                () = batch.abandoned() => Ok(()),
+            };
+            if let Err(failure) = loaded
+                && !matches!(failure, AwsError::Throttled { .. })
+            {
+                for waiter in lock(&batch.open).drain(..) {
+                    drop(waiter.reply.send(Err(failure.clone())));
+                }
+            }
+            let mut unanswered = std::mem::take(&mut *lock(&batch.open));
+            unanswered.append(&mut lock(&batch.put_off));
+            lock(&self.queue).waiting.splice(0..0, unanswered);
+        }
+    }
+
+    /// Everyone waiting, once it is time for the next `calls`. `None` ends the worker.
+    async fn next_batch(&self, calls: u32, full: usize) -> Option<Batch<K, V>> {
+        let began = Instant::now();
+        loop {
+            let wait = {
+                let mut queue = lock(&self.queue);
+                queue.waiting.retain(Waiter::is_waiting);
+                if queue.waiting.is_empty() {
+                    queue.waiting.shrink_to_fit();
+                    queue.has_worker = false;
+                    return None;
+                }
+                let priority = Priority::Admission;
+                // Paying as it goes would end no sooner, and whoever came meanwhile would need calls of their own.
+                let saving_up = if began.elapsed() < LONGEST_SAVING {
+                    calls.saturating_sub(1)
+                } else {
+                    0
+                };
+                let gathering = queue.gathering(&self.budget, calls, full, began);
+                let wait = self.budget.reserve(saving_up.max(1)).max(gathering);
+                if wait.is_zero() {
+                    queue.last_batch = Some((Instant::now(), queue.waiting.len()));
+                    let open = Mutex::new(std::mem::take(&mut queue.waiting));
+                    return Some(Batch {
+                        priority,
+                        open,
+                        put_off: Mutex::default(),
+                    });
+                }
+                wait
+            };
+            sleep(wait.min(POLL)).await;
+        }
+    }
+}
+
+impl<K, V> Queue<K, V> {
+    /// How much longer to let requests gather. A lone request for one call waits for nothing.
+    fn gathering(&self, budget: &Budget, calls: u32, full: usize, began: Instant) -> Duration {
+        let mut until = began + LINGER_PER_CALL * calls.saturating_sub(1);
+        if let Some((at, size)) = self.last_batch
+            && self.waiting.len() < full
+            && (size.max(self.waiting.len()) >= CROWD || (size > 1 && budget.is_throttled()))
+        {
+            until = until.max(
+                at + budget
+                    .time_to_earn(calls * CROWD_SPACING)
+                    .min(LONGEST_SPACING),
+            );
+        }
+        until.saturating_duration_since(Instant::now())
+    }
+}
+
+/// Requests that arrived before any of the calls that will answer them.
+pub struct Batch<K, V> {
+    pub priority: Priority,
+    open: Mutex<Vec<Waiter<K, V>>>,
+    put_off: Mutex<Vec<Waiter<K, V>>>,
+}
+
+impl<K: Clone + Eq + Hash, V> Batch<K, V> {
+    /// Those still open, without repeats, in the order in which to serve them.
+    pub fn keys(&self) -> Vec<K> {
+        let open = lock(&self.open);
+        let mut seen = HashSet::new();
+        let keys = open
+            .iter()
+            .filter(|waiter| waiter.is_waiting())
+            .map(|waiter| &waiter.key);
+        keys.filter(|key| seen.insert(*key)).cloned().collect()
+    }
+
+    /// Keeps the first `count` keys that `fits` accepts, and leaves the others to a later batch.
+    pub fn narrow(&self, count: usize, fits: impl Fn(&K) -> bool) -> Vec<K> {
+        let kept: Vec<K> = self.keys().into_iter().filter(fits).take(count).collect();
+        let mut open = lock(&self.open);
+        lock(&self.put_off).extend(open.extract_if(.., |waiter| !kept.contains(&waiter.key)));
+        kept
+    }
+
+    pub fn answer(&self, mut answer: impl FnMut(&K) -> Option<Answer<V>>) {
+        let mut open = lock(&self.open);
+        for mut waiter in std::mem::take(&mut *open)
+            .into_iter()
+            .filter(Waiter::is_waiting)
+        {
+            match answer(&waiter.key) {
+                None => open.push(waiter),
+                Some(Answer::Tentative(_)) if !waiter.is_second_try => {
+                    waiter.is_second_try = true;
+                    lock(&self.put_off).push(waiter);
+                }
+                // The caller may have just given up.
+                Some(Answer::Sure(value) | Answer::Tentative(value)) => {
+                    drop(waiter.reply.send(Ok(value)))
+                }
+            }
+        }
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        lock(&self.open).iter().any(Waiter::is_waiting)
+    }
+
+    async fn abandoned(&self) {
+        while self.is_wanted() {
+            sleep(POLL).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::Asker;
 use super::action::Action;
+use super::batches::{BATCH, all_that_exist};
 use super::budget::Priority;
 use super::loader::{Answer, Batch, BatchLoader, Load};
 use super::service::Service;
@@ -18,7 +19,6 @@ const DESCRIBE_LOAD_BALANCERS: Action = Action::new(
     "elasticloadbalancing:DescribeLoadBalancers",
     &["LoadBalancerNotFound"],
 );
-const BATCH: usize = 20;
 
 /// By ARN. One that is gone is left out.
 type Found = HashMap<String, LoadBalancer>;
@@ -73,33 +73,31 @@ impl LoadBalancers {
     }
 
     async fn describe(&self, arns: &[String], priority: Priority) -> Result<Found, AwsError> {
-        let (mut found, mut batches) = (Found::new(), Vec::from_iter(arns.chunks(BATCH)));
-        while let Some(batch) = batches.pop() {
-            let send = |elbv2: &elbv2::Client| {
-                elbv2
-                    .describe_load_balancers()
-                    .set_load_balancer_arns(Some(batch.to_vec()))
-                    .send()
-            };
-            match self
-                .elbv2
-                .call_patiently(DESCRIBE_LOAD_BALANCERS, priority, send)
-                .await?
-            {
-                Some(output) => {
-                    let described = output
-                        .load_balancers
-                        .ok_or(DESCRIBE_LOAD_BALANCERS.garbled())?;
-                    for described in described {
-                        found.extend([read(described).ok_or(DESCRIBE_LOAD_BALANCERS.garbled())?]);
-                    }
-                }
-                // One that was deleted fails the whole batch.
-                None if batch.len() > 1 => batches.extend(batch.chunks(batch.len().div_ceil(2))),
-                None => {}
-            }
-        }
-        Ok(found)
+        all_that_exist(arns, |batch| self.describe_batch(batch, priority)).await
+    }
+
+    async fn describe_batch(
+        &self,
+        arns: &[String],
+        priority: Priority,
+    ) -> Result<Option<Found>, AwsError> {
+        let send = |elbv2: &elbv2::Client| {
+            elbv2
+                .describe_load_balancers()
+                .set_load_balancer_arns(Some(arns.to_vec()))
+                .send()
+        };
+        let Some(output) = self
+            .elbv2
+            .call_patiently(DESCRIBE_LOAD_BALANCERS, priority, send)
+            .await?
+        else {
+            return Ok(None);
+        };
+        let found = output
+            .load_balancers
+            .and_then(|described| described.into_iter().map(read).collect());
+        found.ok_or(DESCRIBE_LOAD_BALANCERS.garbled()).map(Some)
     }
 }
 

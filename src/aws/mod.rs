@@ -4,6 +4,7 @@ mod account;
 mod action;
 mod attempt;
 
+mod batches;
 mod budget;
 mod certificates;
 mod credentials;
@@ -36,7 +37,7 @@ pub use account::Account;
 pub use budget::RateLimit;
 pub use credentials::{NotInjected, require_injected};
 pub use facts::Asker;
-pub use target_groups::{BindingQuery, Survey, TargetGroups};
+pub use target_groups::{BindingQuery, Search, TargetGroups};
 
 use self::account::Budgets;
 use self::credentials::CredentialSource;

@@ -177,9 +177,9 @@ impl Prefill {
 
     /// The groups that carry `tags`. With a load balancer, ELBv2 itself is asked about each group on it.
     async fn matches(&self, tags: &TagSelector) -> Result<Vec<Group>, AwsError> {
-        let survey = self.groups.survey(self.deadline).await?;
+        let mut search = self.groups.search(self.deadline).await?;
         if let Some(load_balancer) = &self.args.load_balancer {
-            let attached = survey
+            let attached = search
                 .groups()
                 .iter()
                 .filter(|group| load_balancer.forwards_to(group));
@@ -188,7 +188,7 @@ impl Prefill {
                 .chain([&self.args.arn])
                 .cloned()
                 .collect();
-            let mut groups = survey.into_tagged_groups(&arns).await?;
+            let mut groups = search.into_tagged_groups(&arns, self.deadline).await?;
             groups.retain(|group| group.tags.as_deref().is_some_and(|has| tags.matches(has)));
             return Ok(groups);
         }
@@ -197,8 +197,8 @@ impl Prefill {
             bound: &self.args.arn,
             selector: &selector,
         }];
-        let seen = survey
-            .confirm(&queries)
+        let seen = search
+            .confirm(&queries, self.deadline)
             .await
             .into_iter()
             .next()

@@ -171,7 +171,7 @@ impl AccountWatcher {
         )
         .await
         {
-            Ok(sweep) => self.judge(&sweep, opted_in).await,
+            Ok(mut sweep) => self.judge(&mut sweep, opted_in).await,
             Err(_) => sleep(PAUSE_AFTER_FAILURE).await,
         }
     }
@@ -186,7 +186,7 @@ impl AccountWatcher {
         self.sightings.retain(|uid, _| uids.contains(uid.as_str()));
         self.is_behind = false;
         let (leader, role) = (self.leader.clone(), self.role.clone());
-        let sweep = match Sweep::begin(
+        let mut sweep = match Sweep::begin(
             &leader.aws,
             leader.rebinding_client(),
             role.as_ref(),
@@ -208,7 +208,7 @@ impl AccountWatcher {
             |w: &Watched<'_>| leader.rebinds(w.binding) && !in_service.contains(w.query.bound);
         let (urgent, rest): (Vec<Watched<'_>>, Vec<Watched<'_>>) =
             all.iter().partition(|watched| is_urgent(watched));
-        self.judge(&sweep, &urgent).await;
+        self.judge(&mut sweep, &urgent).await;
         if let Some(since_last) = since_last {
             match sweep
                 .refresh_tags(all, since_last.div_duration_f64(TAG_REFRESH_TIME))
@@ -224,10 +224,10 @@ impl AccountWatcher {
                 ),
             }
         }
-        self.judge(&sweep, &rest).await;
+        self.judge(&mut sweep, &rest).await;
     }
 
-    async fn judge(&mut self, sweep: &Sweep<'_>, bindings: &[Watched<'_>]) {
+    async fn judge(&mut self, sweep: &mut Sweep<'_>, bindings: &[Watched<'_>]) {
         if bindings.is_empty() {
             return;
         }

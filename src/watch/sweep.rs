@@ -8,7 +8,7 @@ use kube::Client;
 use tokio::time::Instant;
 
 use super::occupancy::Inspector;
-use crate::aws::{Aws, BindingQuery, Survey};
+use crate::aws::{Aws, BindingQuery, Search};
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::state::{self, Finding, Inspection};
@@ -87,7 +87,8 @@ pub struct Confirmation {
 pub struct Sweep<'a> {
     aws: &'a Aws,
     role: Option<&'a Role>,
-    survey: Survey,
+    search: Search,
+    deadline: Instant,
     inspector: Inspector,
     rebinding: bool,
 }
@@ -103,36 +104,39 @@ impl<'a> Sweep<'a> {
         Ok(Self {
             aws,
             role,
-            survey: aws.account(role).target_groups.survey(deadline).await?,
+            search: aws.account(role).target_groups.search(deadline).await?,
+            deadline,
             inspector: Inspector::new(cluster.cloned(), deadline),
             rebinding: cluster.is_some(),
         })
     }
 
-    pub fn groups_in_service(&self) -> HashSet<&GroupArn> {
-        self.survey
+    pub fn groups_in_service(&self) -> HashSet<GroupArn> {
+        self.search
             .groups()
             .iter()
             .filter(|group| group.is_in_service())
-            .map(|group| &group.arn)
+            .map(|group| group.arn.clone())
             .collect()
     }
 
-    /// See [`Survey::refresh_tags`].
+    /// See [`Search::refresh_tags`].
     pub async fn refresh_tags(
-        &self,
+        &mut self,
         bindings: &[Watched<'_>],
         share: f64,
     ) -> Result<usize, AwsError> {
-        self.survey.refresh_tags(&queries(bindings), share).await
+        self.search
+            .refresh_tags(&queries(bindings), share, self.deadline)
+            .await
     }
 
     /// What the listing and the remembered tags show of each binding, or why they show nothing.
-    pub async fn recall(&self, bindings: &[Watched<'_>]) -> Vec<Result<Observation, Finding>> {
+    pub async fn recall(&mut self, bindings: &[Watched<'_>]) -> Vec<Result<Observation, Finding>> {
         let mut recalled = Vec::with_capacity(bindings.len());
         for (watched, seen) in bindings
             .iter()
-            .zip(self.survey.recall(&queries(bindings)).await)
+            .zip(self.search.observe(&queries(bindings), self.deadline).await)
         {
             recalled.push(match seen {
                 Ok(seen) if seen.bound.is_none() => self
@@ -146,14 +150,14 @@ impl<'a> Sweep<'a> {
     }
 
     pub async fn confirm(
-        &self,
+        &mut self,
         bindings: &[Watched<'_>],
         earlier: impl Fn(&Stored) -> Sightings,
     ) -> Vec<Confirmation> {
         if bindings.is_empty() {
             return Vec::new();
         }
-        let confirmed = self.survey.confirm(&queries(bindings)).await;
+        let confirmed = self.search.confirm(&queries(bindings), self.deadline).await;
         let confirmations = bindings.iter().zip(confirmed).map(async |(watched, seen)| {
             let mut sightings = earlier(watched.binding);
             let finding = match &seen {
@@ -218,7 +222,7 @@ impl<'a> Sweep<'a> {
     /// `Unknown`, unless `bound` is known to be in the account and region where we looked. Any group
     /// there shows which account that is, without STS.
     async fn if_elsewhere(&self, bound: &GroupArn) -> Option<Finding> {
-        let in_that_account = match (self.survey.groups().first(), self.role) {
+        let in_that_account = match (self.search.groups().first(), self.role) {
             (Some(group), _) => group.arn.as_str(),
             (None, Some(role)) => role.arn(),
             (None, None) => match self.aws.identity().await {
@@ -233,7 +237,7 @@ impl<'a> Sweep<'a> {
         Finding::if_elsewhere(bound, in_that_account, self.aws.region())
     }
 
-    async fn judge_all(&self, bindings: &[Watched<'_>]) -> Vec<Finding> {
+    async fn judge_all(&mut self, bindings: &[Watched<'_>]) -> Vec<Finding> {
         let recalled = self.recall(bindings).await;
         let is_doubtful = |seen: &Result<Observation, Finding>| {
             seen.as_ref().is_ok_and(|seen| !state::is_current(seen))
@@ -286,7 +290,7 @@ pub async fn sweep_once(
         .into_iter()
         .map(async |(role, (positions, watched))| {
             let found = match Sweep::begin(aws, Some(cluster), role, deadline).await {
-                Ok(sweep) => sweep.judge_all(&watched).await,
+                Ok(mut sweep) => sweep.judge_all(&watched).await,
                 Err(failure) => vec![Finding::Unknown(failure.to_string()); watched.len()],
             };
             positions.into_iter().zip(found)

@@ -7,8 +7,9 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use super::TargetGroups;
-use super::calls::{BATCH, Wanted};
+use super::calls::Groups;
 use crate::aws::Asker;
+use crate::aws::batches::BATCH;
 use crate::aws::cursor::Cursor;
 use crate::aws::loader::{Answer, Batch, Load};
 use crate::resources::AwsError;
@@ -129,7 +130,7 @@ impl Load<NameQuery> for TargetGroups {
             return Ok(());
         }
         let texts: Vec<String> = names.iter().map(|name| name.as_str().to_owned()).collect();
-        match self.describe(Wanted::Names(&texts), batch.priority).await? {
+        match self.describe(Groups::Names(&texts), batch.priority).await? {
             None if names.len() > 1 => names
                 .iter()
                 .for_each(|name| lock(&self.name_hints).note_doubtful(name)),

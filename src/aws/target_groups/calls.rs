@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use aws_sdk_elasticloadbalancingv2 as elbv2;
 use aws_sdk_elasticloadbalancingv2::operation::describe_target_groups::DescribeTargetGroupsOutput;
-use aws_sdk_elasticloadbalancingv2::types::TargetGroup;
+use aws_sdk_elasticloadbalancingv2::types::{TagDescription, TargetGroup};
 
 use tokio::time::Instant;
 
 use super::TargetGroups;
 
 use crate::aws::action::Action;
+use crate::aws::batches::all_that_exist;
 use crate::aws::budget::Priority;
 use crate::aws::cursor::Cursor;
 use crate::resources::target_group::{Group, GroupArn};
@@ -28,9 +29,9 @@ const DESCRIBE_TAGS: Action = Action::new(
     &["TargetGroupNotFound", "ValidationError"],
 );
 
-/// The most names or ARNs in one call.
-pub const BATCH: usize = 20;
 pub const GROUPS_PER_PAGE: u16 = 400;
+
+type TagsByGroup = HashMap<GroupArn, Arc<Tags>>;
 
 pub struct Listing {
     pub groups: Vec<Group>,
@@ -38,9 +39,9 @@ pub struct Listing {
     pub has_several_pages: bool,
 }
 
-/// Up to [`BATCH`] groups to describe.
+/// Up to 20 groups to describe.
 #[derive(Clone, Copy)]
-pub enum Wanted<'a> {
+pub enum Groups<'a> {
     Names(&'a [String]),
     Arns(&'a [GroupArn]),
 }
@@ -81,7 +82,7 @@ impl TargetGroups {
     /// `None` if any of them does not exist. There must be one at least: none would list every group.
     pub(super) async fn describe(
         &self,
-        wanted: Wanted<'_>,
+        wanted: Groups<'_>,
         priority: Priority,
     ) -> Result<Option<Vec<Group>>, AwsError> {
         let (mut cursor, mut groups) = (Cursor::default(), Vec::new());
@@ -89,8 +90,8 @@ impl TargetGroups {
             let send = |elbv2: &elbv2::Client| {
                 let call = elbv2.describe_target_groups().set_marker(cursor.marker());
                 match wanted {
-                    Wanted::Names(names) => call.set_names(Some(names.to_vec())).send(),
-                    Wanted::Arns(arns) => call.set_target_group_arns(Some(texts(arns))).send(),
+                    Groups::Names(names) => call.set_names(Some(names.to_vec())).send(),
+                    Groups::Arns(arns) => call.set_target_group_arns(Some(texts(arns))).send(),
                 }
             };
             let Some(output) = self
@@ -140,60 +141,40 @@ impl TargetGroups {
         })
     }
 
-    /// The tags of up to [`BATCH`] groups. A group that no longer exists is left out.
+    /// The tags of up to 20 groups. `None` if any of them does not exist.
     pub(super) async fn describe_tags(
         &self,
         arns: &[GroupArn],
         priority: Priority,
-    ) -> Result<HashMap<GroupArn, Arc<Tags>>, AwsError> {
-        let mut found = HashMap::new();
-        let mut batches = vec![arns];
-        while let Some(batch) = batches.pop() {
-            let send = |elbv2: &elbv2::Client| {
-                elbv2
-                    .describe_tags()
-                    .set_resource_arns(Some(texts(batch)))
-                    .send()
-            };
-            match self
-                .elbv2
-                .call_patiently(DESCRIBE_TAGS, priority, send)
-                .await?
-            {
-                Some(output) => {
-                    for described in output.tag_descriptions.ok_or(DESCRIBE_TAGS.garbled())? {
-                        let Some(arn) = described.resource_arn().and_then(GroupArn::parse) else {
-                            continue;
-                        };
-                        let tags = described.tags.into_iter().flatten();
-                        let tags =
-                            tags.filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())));
-                        found.insert(arn, Arc::new(tags.collect()));
-                    }
-                }
-                // One deleted group fails the batch, and the error does not reliably say which.
-                None if batch.len() > 1 => batches.extend(batch.chunks(batch.len().div_ceil(2))),
-                None => {}
-            }
-        }
-        Ok(found)
+    ) -> Result<Option<TagsByGroup>, AwsError> {
+        let send = |elbv2: &elbv2::Client| {
+            elbv2
+                .describe_tags()
+                .set_resource_arns(Some(texts(arns)))
+                .send()
+        };
+        let Some(output) = self
+            .elbv2
+            .call_patiently(DESCRIBE_TAGS, priority, send)
+            .await?
+        else {
+            return Ok(None);
+        };
+        let read = |described: TagDescription| {
+            let arn = GroupArn::parse(described.resource_arn()?)?;
+            let tags = described.tags.into_iter().flatten();
+            let tags = tags.filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())));
+            Some((arn, Arc::new(tags.collect())))
+        };
+        let described = output.tag_descriptions.ok_or(DESCRIBE_TAGS.garbled())?;
+        Ok(Some(described.into_iter().filter_map(read).collect()))
     }
 
-    /// Reads and remembers the tags of `arns`. What it has read is kept if it fails or is dropped.
-    pub(super) async fn read_tags(
+    pub(super) async fn tags_of_those_that_exist(
         &self,
         arns: &[GroupArn],
         priority: Priority,
-    ) -> Result<(), AwsError> {
-        for batch in arns.chunks(BATCH) {
-            let began = Instant::now().into_std();
-            let found = self.describe_tags(batch, priority).await?;
-            let mut memory = lock(&self.tag_memory);
-            for arn in batch {
-                // One that has gone since the listing carries no tags.
-                memory.note_read(arn, found.get(arn).cloned().unwrap_or_default(), began);
-            }
-        }
-        Ok(())
+    ) -> Result<TagsByGroup, AwsError> {
+        all_that_exist(arns, |batch| self.describe_tags(batch, priority)).await
     }
 }

@@ -7,8 +7,8 @@ use futures::future::try_join_all;
 use tokio::time::Instant;
 
 use super::TargetGroups;
-use super::calls::BATCH;
 use super::planner;
+use crate::aws::batches::BATCH;
 use crate::aws::budget::Priority;
 use crate::aws::cursor::Cursor;
 use crate::aws::tagging::{Filter, TAGGED_PER_PAGE};
@@ -38,6 +38,9 @@ impl TargetGroups {
     /// Learns which groups may carry `selectors`. The first time, it learns of all groups instead, without
     /// which every one would have to be read from ELBv2.
     pub(super) async fn ask_for_hints(&self, selectors: &[&TagSelector]) -> Result<(), AwsError> {
+        if selectors.is_empty() {
+            return Ok(());
+        }
         let filters = planner::hint_filters(selectors);
         if lock(&self.hints.pass_ended_at).is_none() || filters.len() > MAX_QUERIES {
             return self.pass_over_all().await;

@@ -1,12 +1,13 @@
 //! Finding the target groups of one account.
 
 mod by_name;
-mod by_tags;
+
 mod calls;
 mod hints;
 mod name_hints;
+mod observe;
 mod planner;
-mod survey;
+mod search;
 mod tag_memory;
 mod tag_reads;
 mod targets;
@@ -17,7 +18,8 @@ use aws_sdk_elasticloadbalancingv2 as elbv2;
 
 use tokio::time::Instant;
 
-pub use survey::{BindingQuery, Survey};
+pub use observe::BindingQuery;
+pub use search::Search;
 
 use self::hints::Hints;
 use self::name_hints::NameHints;
@@ -61,6 +63,16 @@ impl TargetGroups {
     /// How many calls a listing is expected to take.
     fn pages(&self) -> u32 {
         lock(&self.name_hints).pages()
+    }
+
+    async fn in_background<T>(
+        &self,
+        deadline: Instant,
+        work: impl Future<Output = Result<T, AwsError>>,
+    ) -> Result<T, AwsError> {
+        self.elbv2
+            .within(deadline, Priority::Background, work)
+            .await
     }
 
     /// What `selector` means now: the answer comes from calls that start after this one.

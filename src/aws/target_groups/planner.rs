@@ -5,15 +5,28 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Instant;
 
 use super::LookupResult;
-use super::calls::BATCH;
 use super::tag_memory::TagMemory;
+use crate::aws::batches::BATCH;
 use crate::aws::tagging::{Filter, VALUES_PER_FILTER};
-use crate::resources::target_group::{Group, GroupArn, GroupIndex, LookupError};
+use crate::resources::target_group::{Group, GroupArn, GroupIndex, LookupError, MAX_MATCHES};
 use crate::resources::{TagSelector, Tags};
 
-const MAX_CLOSEST: usize = 10;
-/// A denial names ten, and counts the rest.
-const ENOUGH_TO_BE_AMBIGUOUS: usize = 2;
+/// Whose tags a search must know, beside those of every group that nothing has spoken of.
+#[derive(Default)]
+pub struct Wanted<'a> {
+    /// The groups that may match these are read afresh.
+    pub selectors: Vec<&'a TagSelector>,
+    /// So are these.
+    pub fresh: HashSet<&'a GroupArn>,
+    /// For these an earlier read from ELBv2 will do. Then every group that may have been retagged is read too.
+    pub remembered: HashSet<&'a GroupArn>,
+}
+
+impl Wanted<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.selectors.is_empty() && self.fresh.is_empty() && self.remembered.is_empty()
+    }
+}
 
 /// Queries of the tagging API that between them cover every selector. Those with the same keys share one.
 pub fn hint_filters<'a>(selectors: &[&'a TagSelector]) -> Vec<Filter<'a>> {
@@ -58,69 +71,65 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn read_at(&self, group: &Group) -> Option<Instant> {
-        self.memory.get(&group.arn)?.read_at
-    }
-
     fn is_fresh(&self, group: &Group) -> bool {
-        self.read_at(group) >= Some(self.since)
+        self.memory.get(&group.arn).and_then(|known| known.read_at) >= Some(self.since)
     }
 
-    /// The groups whose tags must still be read before every selector can be answered. With
-    /// `fills_up`, spare places in the last call go to those that may have been retagged unseen.
-    pub fn next_reads(&self, selectors: &[&TagSelector], fills_up: bool) -> Vec<GroupArn> {
-        let mut wanted: Vec<&Group> = self
-            .groups
-            .iter()
-            .filter(|group| group.tags.is_none())
+    /// The groups whose tags must still be read. With `fills_up`, spare places in the last call go to those that
+    /// may have been retagged unseen.
+    pub fn next_reads(&self, wanted: &Wanted<'_>, fills_up: bool) -> Vec<GroupArn> {
+        let stale = || self.groups.iter().filter(|group| !self.is_fresh(group));
+        let is_due = |group: &&Group| {
+            self.memory.get(&group.arn).is_none_or(|known| {
+                wanted.fresh.contains(&group.arn)
+                    || (known.read_at.is_none() && wanted.remembered.contains(&group.arn))
+                    || (!wanted.remembered.is_empty()
+                        && (known.hinted.is_some() || known.has_entered_service))
+            })
+        };
+        let mut reads: Vec<&Group> = stale().filter(is_due).collect();
+        let hinted: Vec<(&Group, &Tags)> = stale()
+            .filter_map(|group| Some((group, self.memory.get(&group.arn)?.hinted.as_deref()?)))
             .collect();
-        let hinted: Vec<(&Group, &Tags)> =
-            (self.groups.iter().filter(|group| !self.is_fresh(group)))
-                .filter_map(|group| Some((group, self.memory.get(&group.arn)?.hinted.as_deref()?)))
-                .collect();
         let mut unmatched = None;
-        for &selector in selectors {
-            let (confirmed, mut candidates): (Vec<&Group>, Vec<&Group>) = self
-                .index
-                .matching(selector)
-                .into_iter()
-                .partition(|group| self.is_fresh(group));
+        for &selector in &wanted.selectors {
+            let mut candidates = self.index.matching(selector);
+            candidates.sort_by_key(|group| !group.is_in_service());
             candidates.extend(
                 hinted
                     .iter()
                     .filter(|(_, tags)| selector.matches(tags))
                     .map(|(group, _)| group),
             );
-            if confirmed.is_empty() && candidates.is_empty() {
+            if candidates.is_empty() {
                 unmatched.get_or_insert(selector);
             }
-            if confirmed.len() < ENOUGH_TO_BE_AMBIGUOUS {
-                wanted.extend(candidates.into_iter().take(BATCH));
-            }
-        }
-        let mut chosen = HashSet::new();
-        wanted.retain(|group| chosen.insert(&group.arn));
-        if fills_up {
-            let room = wanted.len().max(1).next_multiple_of(BATCH) - wanted.len();
-            let mut spare: Vec<&Group> = self.groups.iter().collect();
-            let has_entered_service = |group: &Group| {
-                self.memory
-                    .get(&group.arn)
-                    .is_some_and(|g| g.has_entered_service)
-            };
-            spare.sort_by_cached_key(|group| (!has_entered_service(group), self.read_at(group)));
-            let spare = unmatched
-                .map(|selector| self.closest(selector))
-                .into_iter()
-                .flatten()
-                .chain(spare);
-            wanted.extend(
-                spare
-                    .filter(|group| !self.is_fresh(group) && chosen.insert(&group.arn))
-                    .take(room),
+            reads.extend(
+                candidates
+                    .into_iter()
+                    .take(MAX_MATCHES)
+                    .filter(|group| !self.is_fresh(group)),
             );
         }
-        wanted.into_iter().map(|group| group.arn.clone()).collect()
+        let mut chosen = HashSet::new();
+        reads.retain(|group| chosen.insert(&group.arn));
+        if fills_up {
+            let room = reads.len().max(1).next_multiple_of(BATCH) - reads.len();
+            let mut stalest: Vec<&Group> = stale().collect();
+            stalest.sort_by_cached_key(|group| {
+                self.memory
+                    .get(&group.arn)
+                    .map(|known| (!known.has_entered_service, known.read_at))
+            });
+            let closest = unmatched
+                .into_iter()
+                .flat_map(|selector| self.closest(selector));
+            let spare = closest
+                .chain(stalest)
+                .filter(|group| !self.is_fresh(group) && chosen.insert(&group.arn));
+            reads.extend(spare.take(room));
+        }
+        reads.into_iter().map(|group| group.arn.clone()).collect()
     }
 
     /// Whether a group that a deletion between two pages hid could change the answer.
@@ -169,7 +178,7 @@ impl<'a> Planner<'a> {
         let closest = scored
             .into_iter()
             .take_while(|(score, _)| *score == best && best > 0);
-        closest.take(MAX_CLOSEST).map(|(_, group)| group).collect()
+        closest.take(MAX_MATCHES).map(|(_, group)| group).collect()
     }
 }
 
@@ -221,11 +230,15 @@ mod tests {
         fn search(&mut self, selectors: &[TagSelector]) -> (usize, Vec<String>) {
             self.now += Duration::from_secs(1);
             self.memory.note_listing(&self.groups, true);
-            let (selectors, mut calls) = (Vec::from_iter(selectors), 0);
+            let wanted = Wanted {
+                selectors: selectors.iter().collect(),
+                ..Wanted::default()
+            };
+            let mut calls = 0;
             loop {
                 let known = self.memory.with_tags(&self.groups);
                 let planner = Planner::new(&self.memory, &known, self.now);
-                let reads = planner.next_reads(&selectors, calls == 0);
+                let reads = planner.next_reads(&wanted, calls == 0);
                 let describe = |selector: &&TagSelector| {
                     let word = match planner.answer(selector) {
                         Ok(group) => group.name().to_owned(),
@@ -239,7 +252,7 @@ mod tests {
                     }
                 };
                 if reads.is_empty() {
-                    return (calls, selectors.iter().map(describe).collect());
+                    return (calls, wanted.selectors.iter().map(describe).collect());
                 }
                 calls += reads.len().div_ceil(BATCH);
                 for group in self
@@ -326,6 +339,7 @@ mod tests {
 
     #[test]
     fn whatever_is_remembered_a_group_is_only_given_if_it_carries_the_tags_now() {
+        let mut found = 0;
         for seed in 0..50 {
             let (mut random, mut account) = (fastrand::Rng::with_seed(seed), Account::warm(60));
             for _ in 0..40 {
@@ -347,9 +361,13 @@ mod tests {
                 match answer.trim_end_matches('?') {
                     "none" => {}
                     "several" => assert!(carriers.len() > 1, "seed {seed}"),
-                    name => assert!(carriers.contains(&name), "seed {seed}"),
+                    name => {
+                        assert!(carriers.contains(&name), "seed {seed}");
+                        found += 1;
+                    }
                 }
             }
         }
+        assert!(found > 500, "only {found} of 2,000 searches found a group");
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::TargetGroups;
-use super::calls::BATCH;
+use crate::aws::batches::BATCH;
 use crate::aws::loader::{Answer, Batch, Load};
 use crate::resources::target_group::GroupArn;
 use crate::resources::{AwsError, Tags};
@@ -18,7 +18,7 @@ impl Load<GroupArn> for TargetGroups {
         let arns = batch.narrow(BATCH, |arn| {
             Some(arn.scope()) == first.as_ref().map(GroupArn::scope)
         });
-        let found = self.describe_tags(&arns, batch.priority).await?;
+        let found = self.tags_of_those_that_exist(&arns, batch.priority).await?;
         batch.answer(|arn| Some(Answer::Sure(found.get(arn).cloned().unwrap_or_default())));
         Ok(())
     }

@@ -41,11 +41,7 @@ impl TargetGroups {
         let call = self
             .elbv2
             .call_patiently(DESCRIBE_TARGET_HEALTH, Priority::Background, send);
-        let Some(output) = self
-            .elbv2
-            .within(deadline, Priority::Background, call)
-            .await?
-        else {
+        let Some(output) = self.in_background(deadline, call).await? else {
             return Ok(None);
         };
         let described = output

@@ -26,10 +26,10 @@ pub async fn read(
         let groups = match aws
             .account(role.as_ref())
             .target_groups
-            .survey(deadline)
+            .search(deadline)
             .await
         {
-            Ok(survey) => survey.into_tagged_groups(&arns).await,
+            Ok(search) => search.into_tagged_groups(&arns, deadline).await,
             Err(failure) => Err(failure),
         };
         (role, groups)

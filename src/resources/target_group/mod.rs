@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use arn::GroupArn;
 pub use lookup_error::LookupError;
 pub use name::{GroupName, NameError, near_names};
-pub use observation::{GroupIndex, Observation};
+pub use observation::{GroupIndex, MAX_MATCHES, Observation};
 pub use target::Target;
 
 use super::{TagSelector, Tags};

@@ -6,7 +6,7 @@ use super::{Group, GroupArn, GroupName, Selector};
 use crate::resources::TagSelector;
 
 /// A binding's state turns on whether none, one or several groups match or are in service, so a few will do.
-const MAX_MATCHES: usize = 10;
+pub const MAX_MATCHES: usize = 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Observation {

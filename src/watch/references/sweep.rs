@@ -131,7 +131,7 @@ async fn security_groups(
     deadline: Instant,
 ) -> Result<SecurityGroups, AwsError> {
     let account = aws.account(role);
-    let mut groups = account.target_groups.read_groups(arns, deadline).await?;
+    let mut groups = account.target_groups.get_all(arns, deadline).await?;
     let wanted: HashSet<&GroupArn> = arns.iter().copied().collect();
     groups.retain(|group| wanted.contains(&group.arn));
     let load_balancers: BTreeSet<String> = groups

@@ -248,3 +248,12 @@ fn a_group_that_a_deletion_between_pages_hides_is_still_found() {
     );
     assert_eq!(aws.state().delete_after_first_page, None);
 }
+
+#[test]
+fn a_group_that_is_replaced_between_the_listing_and_the_read_of_its_tags_is_found() {
+    let (aws, webhook) = warm(100);
+    let old = aws.arn("svc-0007");
+    aws.state().replace_after_listing = Some("svc-0007".into());
+    let arn = webhook.create(&by_tags("b", "app=svc-0007")).arn();
+    assert_eq!((arn == old, arn), (false, aws.arn("svc-0007")));
+}

@@ -266,6 +266,9 @@ impl State {
             }
         } else if let Some(name) = self.delete_after_listing.take_if(|_| wanted.is_empty()) {
             self.groups.retain(|group| group.name != name);
+        } else if let Some(name) = self.replace_after_listing.take_if(|_| wanted.is_empty()) {
+            let group = self.groups.iter_mut().find(|group| group.name == name);
+            group.unwrap().arn += "f";
         }
         Ok(xml)
     }

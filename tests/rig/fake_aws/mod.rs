@@ -103,6 +103,8 @@ pub struct State {
     pub is_paused: bool,
     /// Deleted right after the next listing, as if between two calls.
     pub delete_after_listing: Option<String>,
+    /// Made again under its name and tags right after the next listing.
+    pub replace_after_listing: Option<String>,
     /// For this many reads of a group's targets, those just registered are not listed yet.
     pub target_reads_behind: usize,
     /// ELBv2's read bucket.

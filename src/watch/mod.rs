@@ -1,15 +1,12 @@
 //! After admission: noticing that a binding's group was replaced, and healing it for those who ask.
 
-mod account;
+mod bindings;
 mod events;
 mod inventory;
 mod lease;
-mod occupancy;
-mod pace;
 mod rebind;
 mod references;
 mod report;
-mod sweep;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,18 +19,18 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use bindings::sweep::sweep_once;
 pub use events::Reason;
 pub use rebind::Records;
 pub use references::{read_reference, sweep_and_confirm};
-pub use sweep::sweep_once;
 
-use self::account::{AccountWatcher, Assignment};
+use self::bindings::sweep::Watched;
+use self::bindings::{AccountWatcher, Assignment};
 use self::events::Events;
 use self::inventory::Inventory;
 use self::lease::Leadership;
 use self::rebind::Rebinder;
 use self::report::Reporter;
-use self::sweep::Watched;
 use crate::aws::Aws;
 use crate::cluster;
 use crate::kinds::Kind;

@@ -9,8 +9,8 @@ use futures::StreamExt;
 use tokio::sync::mpsc;
 
 use super::Settings;
+use super::bindings::sweep::refused_role;
 use super::events::{Events, Reason};
-use super::sweep::refused_role;
 use crate::kinds::binding::state::{Finding, State};
 use crate::kinds::binding::{Stored, advice};
 use crate::metrics::{Metrics, StaleBinding};

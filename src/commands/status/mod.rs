@@ -98,8 +98,8 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
         report.bindings.extend(rows);
         let rows = references
             .iter()
-            .zip(&swept.standings)
-            .map(|(reference, standing)| references::Row::new(reference, standing));
+            .zip(&swept.findings)
+            .map(|(reference, finding)| references::Row::new(reference, finding));
         report.references.extend(rows);
     }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{painted_state, warn};
 use crate::cluster::{self, ClusterError};
 use crate::commands::table::{plain, table};
-use crate::kinds::reference::{Reference, Standing, Wanted};
+use crate::kinds::reference::{Finding, Reference, Wanted};
 use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
 use crate::watch::read_reference;
 
@@ -26,7 +26,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(reference: &Reference, standing: &Standing) -> Self {
+    pub fn new(reference: &Reference, finding: &Finding) -> Self {
         Self {
             kind: reference.kind.name(),
             namespace: reference.namespace.clone(),
@@ -35,15 +35,15 @@ impl Row {
                 Ok(Wanted::Certificates(search)) => Some(search.query.to_string()),
                 _ => None,
             },
-            state: standing.state().as_str(),
+            state: finding.state().as_str(),
             held: reference.held.clone(),
-            current: match standing {
-                Standing::Current | Standing::Outranked(_) => Some(reference.held.clone()),
-                Standing::Deferred(deferral) => Some(deferral.arns.clone()),
-                Standing::Replaced(current) => Some(current.clone()),
-                Standing::Missing(_) | Standing::Unknown(_) => None,
+            current: match finding {
+                Finding::Current | Finding::Outranked(_) => Some(reference.held.clone()),
+                Finding::Deferred(deferral) => Some(deferral.arns.clone()),
+                Finding::Replaced(current) => Some(current.clone()),
+                Finding::Missing(_) | Finding::Unknown(_) => None,
             },
-            reason: reference.explain(standing, &reference.follow_advice()),
+            reason: reference.explain(finding, &reference.follow_advice()),
         }
     }
 }

@@ -3,7 +3,7 @@
 
 mod stored;
 
-pub use stored::{Reference, Standing, Wanted};
+pub use stored::{Finding, Reference, Wanted};
 
 use crate::kinds::annotations::{FOLLOWED, REFRESH};
 use crate::kinds::view::Metadata;

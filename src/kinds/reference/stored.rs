@@ -38,7 +38,7 @@ pub enum Wanted {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Finding {
     Current,
     /// It is current, but a full lookup would give these.
     Outranked(Vec<String>),
@@ -51,7 +51,7 @@ pub enum Standing {
     Unknown(String),
 }
 
-impl Standing {
+impl Finding {
     pub const STATES: [State; 4] = [
         State::Current,
         State::Replaced,
@@ -95,22 +95,22 @@ impl Reference {
         &self,
         followed: &CertificateResult,
         in_full: Option<&CertificateResult>,
-    ) -> Standing {
+    ) -> Finding {
         match followed {
             Ok(choice) if !agree(&self.held, &choice.arns) => {
-                Standing::Replaced(choice.arns.clone())
+                Finding::Replaced(choice.arns.clone())
             }
             Ok(choice) => match (&choice.deferral, in_full) {
-                (Some(deferral), _) => Standing::Deferred(deferral.clone()),
+                (Some(deferral), _) => Finding::Deferred(deferral.clone()),
                 (None, Some(Ok(best))) if !agree(&self.held, &best.arns) => {
-                    Standing::Outranked(best.arns.clone())
+                    Finding::Outranked(best.arns.clone())
                 }
-                (None, _) => Standing::Current,
+                (None, _) => Finding::Current,
             },
             Err(CertificateError::NotCovered { domain, closest }) => {
-                Standing::Missing(certificates::not_covered(domain, "", closest))
+                Finding::Missing(certificates::not_covered(domain, "", closest))
             }
-            Err(CertificateError::Failed(failure)) => Standing::Unknown(failure.to_string()),
+            Err(CertificateError::Failed(failure)) => Finding::Unknown(failure.to_string()),
         }
     }
 
@@ -118,11 +118,11 @@ impl Reference {
         &self,
         group: &GroupArn,
         result: Result<Vec<String>, NoSecurityGroups>,
-    ) -> Standing {
+    ) -> Finding {
         match result {
-            Ok(ids) if ids == self.held && self.other_ports().is_none() => Standing::Current,
-            Ok(ids) => Standing::Replaced(ids),
-            Err(why) => Standing::Missing(networking::no_security_groups(group, &why)),
+            Ok(ids) if ids == self.held && self.other_ports().is_none() => Finding::Current,
+            Ok(ids) => Finding::Replaced(ids),
+            Err(why) => Finding::Missing(networking::no_security_groups(group, &why)),
         }
     }
 
@@ -134,26 +134,26 @@ impl Reference {
     }
 
     /// What its owner should know, or `None` if all is well.
-    pub fn explain(&self, standing: &Standing, next_if_replaced: &str) -> Option<String> {
+    pub fn explain(&self, finding: &Finding, next_if_replaced: &str) -> Option<String> {
         let held = if self.held.is_empty() {
             "nothing".to_owned()
         } else {
             self.held.join(", ")
         };
-        Some(match standing {
-            Standing::Current => return None,
-            Standing::Outranked(best) => format!(
+        Some(match finding {
+            Finding::Current => return None,
+            Finding::Outranked(best) => format!(
                 "A full lookup would give {}, but following leaves a certificate only for its successor. To take it, run: {}.",
                 best.join(", "),
                 self.command(REFRESH)
             ),
-            Standing::Deferred(Deferral { arns, why }) => format!(
+            Finding::Deferred(Deferral { arns, why }) => format!(
                 "It does not follow, because {why}. Once that is mended it can. To look it up in full regardless, run: {}. \
                  It holds {held}, and would get {}.",
                 self.command(REFRESH),
                 arns.join(", ")
             ),
-            Standing::Replaced(now) => {
+            Finding::Replaced(now) => {
                 let next = if self.is_set_by_manifest {
                     "The manifest sets that value itself, so arnhook leaves it: remove it there, or change it."
                 } else {
@@ -165,8 +165,8 @@ impl Reference {
                 };
                 format!("{change} {next} It holds {held}.")
             }
-            Standing::Missing(why) => format!("It keeps {held}, but {why}"),
-            Standing::Unknown(why) => why.clone(),
+            Finding::Missing(why) => format!("It keeps {held}, but {why}"),
+            Finding::Unknown(why) => why.clone(),
         })
     }
 

@@ -30,10 +30,10 @@ use crate::policy::CurrentPolicy;
 use crate::resources::target_group::{Group, GroupArn, LookupError, Selector};
 use crate::sync::lock;
 use crate::watch::Watcher;
+use crate::watch::bindings::occupancy::Inspector;
+use crate::watch::bindings::sweep::refused_role;
 use crate::watch::events::{Events, Reason};
-use crate::watch::occupancy::Inspector;
 use crate::watch::report::Reporter;
-use crate::watch::sweep::refused_role;
 
 const LOOKUP_TIME: Duration = Duration::from_secs(20);
 const HISTORY_TIME: Duration = Duration::from_secs(3);

@@ -23,7 +23,7 @@ use super::events::{Events, Reason, Regarding};
 use super::inventory::Inventory;
 use crate::cluster;
 use crate::kinds::binding::{KIND, Stored};
-use crate::kinds::reference::{Reference, Standing};
+use crate::kinds::reference::{Finding, Reference};
 use crate::kinds::{DESCRIPTORS, Descriptor, Kind, certificates};
 use crate::sync::lock;
 
@@ -49,7 +49,7 @@ pub fn read_reference(
 
 /// What the last sweep found of one reference.
 struct Known {
-    standing: Standing,
+    finding: Finding,
     event_at: Option<Instant>,
     sent: Vec<(Reason, String)>,
     attempt: Option<Attempt>,
@@ -97,10 +97,10 @@ impl Watcher {
                 .collect();
 
             let policy = lock(&self.policy).clone();
-            let was_known = |reference: &Reference, standing: &Standing| {
+            let was_known = |reference: &Reference, finding: &Finding| {
                 known
                     .get(&reference.uid)
-                    .is_some_and(|known| known.standing == *standing)
+                    .is_some_and(|known| known.finding == *finding)
             };
             let deadline = Instant::now() + SWEEP_TIME.max(interval);
             let swept = sweep_and_confirm(
@@ -112,11 +112,11 @@ impl Watcher {
                 was_known,
             )
             .await;
-            self.publish(&references, &swept.standings);
+            self.publish(&references, &swept.findings);
 
             let mut acts = Vec::new();
-            for (reference, standing) in references.iter().zip(swept.standings) {
-                acts.push(self.act(reference, standing, known.remove(&reference.uid), events));
+            for (reference, finding) in references.iter().zip(swept.findings) {
+                acts.push(self.act(reference, finding, known.remove(&reference.uid), events));
             }
             known = futures::stream::iter(acts)
                 .buffer_unordered(OBJECTS_AT_ONCE)
@@ -127,13 +127,13 @@ impl Watcher {
         }
     }
 
-    fn publish(&self, references: &[Arc<Reference>], standings: &[Standing]) {
+    fn publish(&self, references: &[Arc<Reference>], findings: &[Finding]) {
         for kind in DESCRIPTORS.map(|kind| kind.name).into_iter().chain([KIND]) {
-            for state in Standing::STATES {
-                let all = references.iter().zip(standings);
+            for state in Finding::STATES {
+                let all = references.iter().zip(findings);
                 let count = all
-                    .filter(|(reference, standing)| {
-                        reference.kind.name() == kind && standing.state() == state
+                    .filter(|(reference, finding)| {
+                        reference.kind.name() == kind && finding.state() == state
                     })
                     .count();
                 self.metrics.references(kind, state.as_str(), count);
@@ -145,14 +145,14 @@ impl Watcher {
     async fn act(
         &self,
         reference: &Reference,
-        standing: Standing,
+        finding: Finding,
         before: Option<Known>,
         events: &Events,
     ) -> (String, Known) {
-        let mut known = match (before, &standing) {
-            (Some(before), _) if before.standing == standing => before,
+        let mut known = match (before, &finding) {
+            (Some(before), _) if before.finding == finding => before,
             // An outage at AWS is no news about the object, and must not make news of what was known before it.
-            (before, Standing::Unknown(reason)) => {
+            (before, Finding::Unknown(reason)) => {
                 tracing::warn!(
                     kind = reference.kind.name(),
                     namespace = reference.namespace,
@@ -163,7 +163,7 @@ impl Watcher {
                 let known = before
                     .filter(|before| before.event_at.is_some())
                     .unwrap_or(Known {
-                        standing,
+                        finding,
                         event_at: None,
                         sent: Vec::new(),
                         attempt: None,
@@ -171,7 +171,7 @@ impl Watcher {
                 return (reference.uid.clone(), known);
             }
             _ => Known {
-                standing,
+                finding,
                 event_at: None,
                 sent: Vec::new(),
                 attempt: None,
@@ -179,7 +179,7 @@ impl Watcher {
         };
         let follows = self.settings.follow
             && !reference.is_set_by_manifest
-            && matches!(known.standing, Standing::Replaced(_));
+            && matches!(known.finding, Finding::Replaced(_));
         let is_due = |attempt: &Attempt| attempt.is_due_again(self.settings.interval);
         if follows && known.attempt.as_ref().is_none_or(is_due) {
             let attempt = Attempt::make(&self.client, reference, known.attempt.as_ref()).await;
@@ -199,7 +199,7 @@ impl Watcher {
             _ => reference.follow_advice(),
         };
         let change =
-            reason_for(reference, &known.standing).zip(reference.explain(&known.standing, &next));
+            reason_for(reference, &known.finding).zip(reference.explain(&known.finding, &next));
         let failure = failure.map(|error| {
             (
                 Reason::FollowFailed,
@@ -231,12 +231,12 @@ impl Watcher {
     }
 }
 
-fn reason_for(reference: &Reference, standing: &Standing) -> Option<Reason> {
-    match (reference.kind, standing) {
-        (_, Standing::Current | Standing::Outranked(_) | Standing::Unknown(_)) => None,
-        (_, Standing::Deferred(_)) => Some(Reason::FollowDeferred),
+fn reason_for(reference: &Reference, finding: &Finding) -> Option<Reason> {
+    match (reference.kind, finding) {
+        (_, Finding::Current | Finding::Outranked(_) | Finding::Unknown(_)) => None,
+        (_, Finding::Deferred(_)) => Some(Reason::FollowDeferred),
         (Kind::Binding(_), _) => Some(Reason::SecurityGroupsChanged),
-        (_, Standing::Replaced(_)) => Some(Reason::CertificateReplaced),
-        (_, Standing::Missing(_)) => Some(Reason::CertificateMissing),
+        (_, Finding::Replaced(_)) => Some(Reason::CertificateReplaced),
+        (_, Finding::Missing(_)) => Some(Reason::CertificateMissing),
     }
 }

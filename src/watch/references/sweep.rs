@@ -9,20 +9,20 @@ use tokio::time::Instant;
 
 use crate::aws::Aws;
 use crate::kinds::binding::state::State;
-use crate::kinds::reference::{Reference, Standing, Wanted};
+use crate::kinds::reference::{Finding, Reference, Wanted};
 use crate::policy::Policy;
 use crate::resources::certificate::CertificateSearch;
 use crate::resources::load_balancer::{self, NoSecurityGroups};
 use crate::resources::target_group::GroupArn;
 use crate::resources::{AwsError, Role};
-use crate::watch::sweep::role_refusal;
+use crate::watch::bindings::sweep::role_refusal;
 
 /// For each group that exists.
 type SecurityGroups = HashMap<GroupArn, Result<Vec<String>, NoSecurityGroups>>;
 
 pub struct Swept {
     /// One for each reference.
-    pub standings: Vec<Standing>,
+    pub findings: Vec<Finding>,
     pub acm_calls: usize,
 }
 
@@ -64,7 +64,7 @@ async fn sweep(
     );
     let accounts: HashMap<Option<&Role>, _> = accounts.into_iter().collect();
     let judge = |reference: &Reference| match &reference.wanted {
-        Err(why) => Some(Standing::Unknown(why.clone())),
+        Err(why) => Some(Finding::Unknown(why.clone())),
         Ok(Wanted::Certificates(search)) => {
             let results = &certificates.results;
             Some(
@@ -73,7 +73,7 @@ async fn sweep(
         }
         Ok(Wanted::SecurityGroups { group, role, .. }) => {
             if let Some(refusal) = refusal(reference, role) {
-                return Some(Standing::Unknown(refusal));
+                return Some(Finding::Unknown(refusal));
             }
             Some(match accounts.get(&role.as_ref())? {
                 Ok(groups) => {
@@ -83,13 +83,13 @@ async fn sweep(
                         found.unwrap_or(Err(NoSecurityGroups::NotInService)),
                     )
                 }
-                Err(failure) => Standing::Unknown(failure.to_string()),
+                Err(failure) => Finding::Unknown(failure.to_string()),
             })
         }
     };
-    let unjudged = || Standing::Unknown(AwsError::TooSlow.to_string());
+    let unjudged = || Finding::Unknown(AwsError::TooSlow.to_string());
     Swept {
-        standings: references
+        findings: references
             .iter()
             .map(|reference| judge(reference).unwrap_or_else(unjudged))
             .collect(),
@@ -105,21 +105,21 @@ pub async fn sweep_and_confirm(
     policy: Option<&Policy>,
     max_age: Duration,
     deadline: Instant,
-    was_known: impl Fn(&Reference, &Standing) -> bool,
+    was_known: impl Fn(&Reference, &Finding) -> bool,
 ) -> Swept {
     let mut swept = sweep(aws, references, policy, max_age, deadline).await;
-    let (doubtful, slots): (Vec<Arc<Reference>>, Vec<&mut Standing>) = references
+    let (doubtful, slots): (Vec<Arc<Reference>>, Vec<&mut Finding>) = references
         .iter()
-        .zip(&mut swept.standings)
-        .filter(|(reference, standing)| {
-            matches!(standing.state(), State::Replaced | State::Missing)
-                && !was_known(reference, standing)
+        .zip(&mut swept.findings)
+        .filter(|(reference, finding)| {
+            matches!(finding.state(), State::Replaced | State::Missing)
+                && !was_known(reference, finding)
         })
-        .map(|(reference, standing)| (reference.clone(), standing))
+        .map(|(reference, finding)| (reference.clone(), finding))
         .unzip();
     let second = sweep(aws, &doubtful, policy, Duration::ZERO, deadline).await;
-    for (slot, standing) in slots.into_iter().zip(second.standings) {
-        *slot = standing;
+    for (slot, finding) in slots.into_iter().zip(second.findings) {
+        *slot = finding;
     }
     swept
 }

@@ -9,8 +9,12 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::Leader;
-use super::pace::{self, Costs, Pace};
-use super::sweep::{Confirmation, Sightings, Sweep, Watched};
+pub mod occupancy;
+mod pace;
+pub mod sweep;
+
+use self::pace::{Costs, Pace};
+use self::sweep::{Confirmation, Sightings, Sweep, Watched};
 use crate::aws::{Account, TargetGroups};
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::state::{self, Finding};

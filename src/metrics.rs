@@ -51,6 +51,7 @@ pub struct Metrics {
     stale_bindings: Family<StaleBinding, Gauge>,
     references: Family<Labels<2>, Gauge>,
     follows: Family<Labels<1>, Counter>,
+    sweeps: Family<Labels<1>, Counter>,
     /// The series that `stale_bindings` holds.
     stale_series: Mutex<HashSet<StaleBinding>>,
 }
@@ -173,6 +174,12 @@ impl Default for Metrics {
                 "Attempts to follow a reference, by result",
                 Family::default(),
             ),
+            sweeps: add(
+                r,
+                "sweeps",
+                "Sweeps that have ended, one for each role or kind of reference",
+                Family::default(),
+            ),
             stale_series: Mutex::default(),
             registry,
         }
@@ -266,6 +273,10 @@ impl Metrics {
 
     pub fn follow(&self, result: &'static str) {
         self.follows.get_or_create(&[("result", result)]).inc();
+    }
+
+    pub fn sweep(&self, of: &'static str) {
+        self.sweeps.get_or_create(&[("of", of)]).inc();
     }
 
     pub fn last_sweep(&self, unix_seconds: i64) {

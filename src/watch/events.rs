@@ -9,6 +9,7 @@ use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use crate::cluster::{self, call};
 use crate::kinds::Kind;
 use crate::kinds::binding::Stored;
+use crate::kinds::reference::Reference;
 
 const MAX_NOTE_BYTES: usize = 1024;
 
@@ -57,13 +58,29 @@ pub struct Regarding<'a> {
     pub uid: &'a str,
 }
 
-impl<'a> From<&'a Stored> for Regarding<'a> {
-    fn from(binding: &'a Stored) -> Self {
-        Self {
-            kind: Kind::Binding(binding.binding_api),
-            namespace: &binding.namespace,
-            name: &binding.name,
-            uid: &binding.uid,
+/// What the watcher keeps of an object.
+pub trait Watched: Send + Sync + 'static {
+    fn regarding(&self) -> Regarding<'_>;
+}
+
+impl Watched for Stored {
+    fn regarding(&self) -> Regarding<'_> {
+        Regarding {
+            kind: Kind::Binding(self.binding_api),
+            namespace: &self.namespace,
+            name: &self.name,
+            uid: &self.uid,
+        }
+    }
+}
+
+impl Watched for Reference {
+    fn regarding(&self) -> Regarding<'_> {
+        Regarding {
+            kind: self.kind,
+            namespace: &self.namespace,
+            name: &self.name,
+            uid: &self.uid,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Each binding's last finding, for the metrics, and one Event for each change.
+//! The one reporter: each object's last state, for the metrics, and one Event for each change.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
@@ -8,95 +8,121 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use tokio::sync::mpsc;
 
-use super::Settings;
-use super::bindings::sweep::refused_role;
-use super::events::{Events, Reason};
-use crate::kinds::binding::state::{Finding, State};
-use crate::kinds::binding::{Stored, advice};
-use crate::metrics::{Metrics, StaleBinding};
-use crate::policy::{Claimant, CurrentPolicy, Judgement, Mode};
-use crate::resources::Role;
-use crate::resources::target_group::{Group, GroupArn};
+use super::events::{Events, Reason, Regarding, Watched};
+use super::sweeper::Notice;
+use crate::kinds::Kind;
+use crate::kinds::binding::state::State;
 use crate::sync::lock;
 
 const EVENTS_AT_ONCE: usize = 16;
-pub const HIDDEN_GROUP: &str = "another group, which policy does not let this namespace bind. Ask whoever runs arnhook for a rule.";
 
 pub struct Reporter {
-    policy: CurrentPolicy,
-    rebinding: bool,
     renewal: Duration,
     /// By UID.
     reports: Mutex<HashMap<String, Report>>,
-    outbox: mpsc::UnboundedSender<Notice>,
+    outbox: mpsc::UnboundedSender<Unsent>,
     hasher: RandomState,
 }
+
+/// The hash and the time of the last Event.
+type Sent = Option<(u64, Instant)>;
 
 #[derive(Default)]
 struct Report {
     state: Option<State>,
-    /// The hash and the time of the last Event about its state, and of the last about rebinding it.
-    sent: [Option<(u64, Instant)>; 2],
+    about_state: Sent,
+    about_action: Sent,
 }
 
-pub struct Notice {
-    binding: Arc<Stored>,
+struct Unsent {
+    kind: Kind,
+    namespace: String,
+    name: String,
+    uid: String,
     reason: Reason,
     note: String,
 }
 
 impl Reporter {
-    /// Give the receiver to [`Self::deliver`].
-    pub fn new(
-        policy: CurrentPolicy,
-        settings: &Settings,
-    ) -> (Self, mpsc::UnboundedReceiver<Notice>) {
-        let (outbox, notices) = mpsc::unbounded_channel();
-        (
-            Self {
-                policy,
-                rebinding: settings.rebind,
-                renewal: settings.event_renewal,
-                reports: Mutex::default(),
-                outbox,
-                hasher: RandomState::new(),
-            },
-            notices,
-        )
+    /// Events are sent for as long as the future is polled.
+    pub fn new(events: &Events) -> (Arc<Self>, impl Future<Output = ()>) {
+        let (outbox, mut unsent) = mpsc::unbounded_channel();
+        let reporter = Arc::new(Self {
+            renewal: events.renewal,
+            reports: Mutex::default(),
+            outbox,
+            hasher: RandomState::new(),
+        });
+        let sender = reporter.clone();
+        let deliver = futures::stream::poll_fn(move |context| unsent.poll_recv(context))
+            .for_each_concurrent(EVENTS_AT_ONCE, move |event| {
+                sender.clone().send(events, event)
+            });
+        (reporter, deliver)
     }
 
-    pub fn finding(&self, binding: &Arc<Stored>, finding: &Finding) {
+    async fn send(self: Arc<Self>, events: &Events, event: Unsent) {
+        let regarding = Regarding {
+            kind: event.kind,
+            namespace: &event.namespace,
+            name: &event.name,
+            uid: &event.uid,
+        };
+        if !events.send(regarding, event.reason, &event.note).await {
+            // The next sweep then takes it for news.
+            self.with_sent(&event.uid, event.reason, Option::take);
+        }
+    }
+
+    pub fn report(&self, object: &impl Watched, notice: Notice) {
+        let Regarding {
+            kind,
+            namespace,
+            name,
+            uid,
+        } = object.regarding();
         let was = {
             let mut reports = lock(&self.reports);
-            let report = reports.entry(binding.uid.clone()).or_default();
-            if *finding == Finding::Current {
-                report.sent = [None; 2];
+            let report = reports.entry(uid.to_owned()).or_default();
+            if notice.state == State::Current {
+                report.about_state = None;
+                report.about_action = None;
             }
-            report.state.replace(finding.state())
+            report.state.replace(notice.state)
         };
-        if let (Finding::Unknown(reason), false) = (finding, was == Some(State::Unknown)) {
+        if let Some(reason) = notice.why_unknown.filter(|_| was != Some(State::Unknown)) {
             tracing::warn!(
-                namespace = binding.namespace,
-                name = binding.name,
+                kind = kind.name(),
+                namespace,
+                name,
                 reason,
-                "a binding's state is unknown"
+                "its state is unknown"
             );
         }
-        if let Some((reason, note)) = self.event_for(binding, finding) {
-            self.event(binding, reason, note);
+        if let Some((reason, note)) = notice.event {
+            self.event(object, reason, note);
         }
     }
 
     /// Sends an Event unless it repeats a recent one of its kind. `true` if it is news.
-    pub fn event(&self, binding: &Arc<Stored>, reason: Reason, note: String) -> bool {
+    pub fn event(&self, object: &impl Watched, reason: Reason, note: String) -> bool {
+        let Regarding {
+            kind,
+            namespace,
+            name,
+            uid,
+        } = object.regarding();
         let hash = self.hasher.hash_one((reason, &note));
-        self.with_sent(binding, reason, |sent| {
+        self.with_sent(uid, reason, |sent| {
             let repeated = sent.filter(|(last, _)| *last == hash);
             if repeated.is_none_or(|(_, at)| at.elapsed() >= self.renewal) {
                 *sent = Some((hash, Instant::now()));
                 // It only fails once this replica has stopped watching.
-                drop(self.outbox.send(Notice {
-                    binding: binding.clone(),
+                drop(self.outbox.send(Unsent {
+                    kind,
+                    namespace: namespace.to_owned(),
+                    name: name.to_owned(),
+                    uid: uid.to_owned(),
                     reason,
                     note,
                 }));
@@ -105,143 +131,25 @@ impl Reporter {
         })
     }
 
-    fn with_sent<T>(
-        &self,
-        binding: &Stored,
-        reason: Reason,
-        action: impl FnOnce(&mut Option<(u64, Instant)>) -> T,
-    ) -> T {
+    fn with_sent<T>(&self, uid: &str, reason: Reason, action: impl FnOnce(&mut Sent) -> T) -> T {
         let mut reports = lock(&self.reports);
-        let report = reports.entry(binding.uid.clone()).or_default();
-        action(&mut report.sent[usize::from(reason.is_about_rebind())])
+        let report = reports.entry(uid.to_owned()).or_default();
+        let is_about_action = reason.is_about_rebind() || reason == Reason::FollowFailed;
+        action(if is_about_action {
+            &mut report.about_action
+        } else {
+            &mut report.about_state
+        })
     }
 
-    pub async fn deliver(&self, events: &Events, mut notices: mpsc::UnboundedReceiver<Notice>) {
-        let send = async |Notice {
-                              binding,
-                              reason,
-                              note,
-                          }| {
-            if !events.send(binding.as_ref().into(), reason, &note).await {
-                // The next sweep then takes it for news.
-                self.with_sent(&binding, reason, Option::take);
-            }
-        };
-        futures::stream::poll_fn(|context| notices.poll_recv(context))
-            .for_each_concurrent(EVENTS_AT_ONCE, &send)
-            .await;
-    }
-
-    /// Sets the gauges, and forgets the bindings that are gone. `rebinding` names the unfinished rebinds.
-    pub fn publish(
-        &self,
-        bindings: &[Arc<Stored>],
-        rebinding: Vec<(String, String)>,
-        metrics: &Metrics,
-    ) {
+    /// The state of each that has been judged. It forgets the objects that are gone.
+    pub fn states<'a, T: Watched>(&self, objects: &'a [Arc<T>]) -> Vec<(State, Regarding<'a>)> {
         let mut reports = lock(&self.reports);
-        let uids: HashSet<&str> = bindings
-            .iter()
-            .map(|binding| binding.uid.as_str())
-            .collect();
+        let objects = || objects.iter().map(|object| object.regarding());
+        let uids: HashSet<&str> = objects().map(|object| object.uid).collect();
         reports.retain(|uid, _| uids.contains(uid.as_str()));
-        let mut states: Vec<(State, &Stored)> = bindings
-            .iter()
-            .filter_map(|binding| Some((reports.get(&binding.uid)?.state?, &**binding)))
-            .collect();
-        for state in State::ALL {
-            metrics.bindings(
-                state.as_str(),
-                states.iter().filter(|(other, _)| *other == state).count(),
-            );
-        }
-        // The worst come first, as only so many are named.
-        states.retain(|(state, _)| *state != State::Current);
-        states.sort_by_key(|(state, _)| *state);
-        let stale = states.into_iter().map(|(state, binding)| StaleBinding {
-            namespace: binding.namespace.clone(),
-            name: binding.name.clone(),
-            state: state.as_str(),
-        });
-        let rebinding = rebinding.into_iter().map(|(namespace, name)| StaleBinding {
-            namespace,
-            name,
-            state: "Rebinding",
-        });
-        metrics.stale_bindings(rebinding.chain(stale));
-    }
-
-    fn event_for(&self, binding: &Stored, finding: &Finding) -> Option<(Reason, String)> {
-        let bound = binding.bound.as_ref().map_or("no ARN", GroupArn::as_str);
-        Some(match finding {
-            Finding::Current => return None,
-            Finding::Replaced(replacement) => {
-                let meaning = if self.may_name(binding, &replacement.successor) {
-                    format!(
-                        "{}. {}",
-                        replacement.successor.arn,
-                        advice::replaced(binding, replacement, self.rebinding)
-                    )
-                } else {
-                    HIDDEN_GROUP.to_owned()
-                };
-                (
-                    Reason::TargetGroupReplaced,
-                    format!("The binding holds {bound}, but its selector now means {meaning}"),
-                )
-            }
-            Finding::NotFree(replacement, obstacle) => {
-                let why = if self.may_name(binding, &replacement.successor) {
-                    advice::not_free(binding, replacement, obstacle, self.rebinding)
-                } else {
-                    format!("its selector now means {HIDDEN_GROUP}")
-                };
-                (
-                    Reason::TargetGroupAmbiguous,
-                    format!("The binding holds {bound}, and stays there: {why}"),
-                )
-            }
-            Finding::Ambiguous(rivals) => {
-                let rival = rivals.iter().find(|rival| self.may_name(binding, rival));
-                let why = advice::several_in_service(binding, rival, self.rebinding);
-                (
-                    Reason::TargetGroupAmbiguous,
-                    format!("The binding holds {bound}, and stays there: {why}"),
-                )
-            }
-            Finding::Missing(reason) => (
-                Reason::TargetGroupMissing,
-                format!(
-                    "The binding holds {bound}, and its target group cannot be found: {reason}."
-                ),
-            ),
-            // An outage at AWS is no news about the binding.
-            Finding::Unknown(_) => {
-                let refusal = refused_role(binding, lock(&self.policy).as_deref())?;
-                (
-                    Reason::RoleNotAllowed,
-                    format!(
-                        "The binding is not watched: {refusal}. Ask whoever runs arnhook for a rule."
-                    ),
-                )
-            }
-        })
-    }
-
-    /// The namespace reads its Events, so they keep to the policy as denials do.
-    pub fn may_name(&self, binding: &Stored, group: &Group) -> bool {
-        let claimant = Claimant {
-            namespace: &binding.namespace,
-            role: binding.role().map(Role::arn),
-        };
-        lock(&self.policy).as_ref().is_none_or(|policy| {
-            policy.mode == Mode::Warn
-                || match policy.judge(claimant, group.name(), group.tags.as_deref()) {
-                    Judgement::Allowed => true,
-                    Judgement::Refused => false,
-                    // Its tags were not read, which means that the binding gave this very name.
-                    Judgement::NeedsTags => true,
-                }
-        })
+        objects()
+            .filter_map(|object| Some((reports.get(object.uid)?.state?, object)))
+            .collect()
     }
 }

@@ -40,7 +40,7 @@ pub struct Certificates {
 /// `None` if this account and region have no such certificate.
 type Described = Result<Option<Certificate>, AwsError>;
 
-pub struct CertificateSurvey {
+pub struct AllResults {
     pub results: HashMap<CertificateSearch, CertificateResult>,
     pub calls: usize,
 }
@@ -89,13 +89,14 @@ impl Certificates {
 
     /// [`Self::find`] for many at once, with calls that admissions can spare. It takes tags as they were up to
     /// `max_age` ago.
-    pub async fn survey(
+    pub async fn find_all(
         &self,
         mut queries: Vec<&CertificateSearch>,
         max_age: Duration,
         deadline: Instant,
-    ) -> CertificateSurvey {
-        let (mut results, mut calls) = (HashMap::new(), 0);
+    ) -> AllResults {
+        let mut results = HashMap::new();
+        let mut calls = 0;
         let work = async {
             if queries.is_empty() {
                 return Ok(());
@@ -135,7 +136,7 @@ impl Certificates {
             };
             results.extend(queries.into_iter().map(failed));
         }
-        CertificateSurvey { results, calls }
+        AllResults { results, calls }
     }
 
     async fn within<T>(

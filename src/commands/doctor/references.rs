@@ -8,10 +8,10 @@ use serde_json::json;
 use super::Check;
 use super::reply::{Reply, read_refusal};
 use crate::cluster::{self, CERTIFICATE_WEBHOOK, call};
-use crate::commands::status::references::list_kind;
 use crate::kinds::binding::{BindingApi, Stored};
 use crate::kinds::service::SERVICE;
 use crate::kinds::{DESCRIPTORS, Kind, certificates};
+use crate::watch::list_references;
 
 pub async fn certificates(client: &Client, namespace: &str) -> Check {
     // No certificate can be issued under .invalid.
@@ -42,7 +42,7 @@ pub async fn certificates(client: &Client, namespace: &str) -> Check {
         ),
     };
     for kind in DESCRIPTORS {
-        if list_kind(client, kind, None)
+        if list_references(client, kind, None)
             .await
             .is_ok_and(|found| !found.is_empty())
         {

@@ -1,6 +1,6 @@
 //! `arnhook status`: one sweep, with the user's own kubeconfig and credentials.
 
-pub mod references;
+mod references;
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -10,7 +10,6 @@ use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
 use kube::{Api, Client};
 use serde::Serialize;
-use tokio::time::Instant;
 
 use super::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
 use super::{Error, Exit, print_json, print_styled, read_policy};
@@ -20,7 +19,7 @@ use crate::cluster::{self, call};
 use crate::kinds::binding::rebind::{self, Action};
 use crate::kinds::binding::state::{Finding, State};
 use crate::kinds::binding::{BindingApi, KIND, Stored, advice};
-use crate::watch::{self, Reason, Records};
+use crate::watch::{BindingSweeper, Context, Reason, Records, ReferenceSweeper, sweep_once};
 
 const REBINDING: &str = "Rebinding";
 
@@ -84,21 +83,17 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
     };
     if !bindings.is_empty() || !references.is_empty() {
         let aws = Aws::load(args.budget.rate_limit(), Arc::default()).await?;
-        let (policy, deadline) = (policy.as_ref(), Instant::now() + args.timeout);
-        let (findings, swept) = tokio::join!(
-            watch::sweep_once(&aws, &client, &bindings, policy, deadline),
-            watch::sweep_and_confirm(&aws, &references, policy, args.timeout, deadline, |_, _| {
-                false
-            })
+        let context = Context::for_status(client.clone(), aws, policy, args.timeout);
+        let (bindings, references) = tokio::join!(
+            sweep_once::<BindingSweeper>(&context, &bindings),
+            sweep_once::<ReferenceSweeper>(&context, &references)
         );
         let rows = bindings
             .iter()
-            .zip(&findings)
             .map(|(binding, finding)| Row::new(binding, finding, &notes));
         report.bindings.extend(rows);
         let rows = references
             .iter()
-            .zip(&swept.findings)
             .map(|(reference, finding)| references::Row::new(reference, finding));
         report.references.extend(rows);
     }

@@ -6,11 +6,11 @@ use kube::Client;
 use serde::Serialize;
 
 use super::{painted_state, warn};
-use crate::cluster::{self, ClusterError};
+use crate::cluster::ClusterError;
 use crate::commands::table::{plain, table};
+use crate::kinds::DESCRIPTORS;
 use crate::kinds::reference::{Finding, Reference, Wanted};
-use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
-use crate::watch::read_reference;
+use crate::watch::list_references;
 
 #[derive(Serialize)]
 pub struct Row {
@@ -48,21 +48,6 @@ impl Row {
     }
 }
 
-/// The objects of one kind that ask for certificates.
-pub async fn list_kind(
-    client: &Client,
-    descriptor: &'static Descriptor,
-    namespace: Option<&str>,
-) -> Result<Vec<Arc<Reference>>, ClusterError> {
-    let kind = Kind::WithCertificates(descriptor);
-    if !descriptor.is_all_in_metadata() {
-        let read = |object: &_| read_reference(descriptor, object).map(Arc::new);
-        return cluster::list(&cluster::objects(client, kind, namespace), read).await;
-    }
-    let read = |object: &_| read_reference(descriptor, object).map(Arc::new);
-    cluster::list(&cluster::metadata(client, kind, namespace), read).await
-}
-
 /// A user who may not list a kind still gets the rest, and is told.
 pub async fn list(
     client: &Client,
@@ -70,7 +55,7 @@ pub async fn list(
 ) -> Result<Vec<Arc<Reference>>, ClusterError> {
     let mut references = Vec::new();
     for kind in DESCRIPTORS {
-        match list_kind(client, kind, namespace).await {
+        match list_references(client, kind, namespace).await {
             Err(error) if error.code() == Some(403) => warn(&format!(
                 "the certificates of {} are not shown: {error}",
                 kind.plural

@@ -158,7 +158,7 @@ fn matches_bound(seen: &Observation) -> bool {
         .is_some_and(|bound| seen.matches.iter().any(|group| group.arn == bound.arn))
 }
 
-/// Whether [`judge`] would say `Current`.
+/// Whether [`finding`] would say `Current`.
 pub fn is_current(seen: &Observation) -> bool {
     let is_rival = |group: &Group| {
         group.is_in_service()
@@ -171,7 +171,7 @@ pub fn is_current(seen: &Observation) -> bool {
 }
 
 /// As far as the listing goes. An [`Inspection`] may yet show that a successor is not free.
-pub fn judge(selector: &Selector, seen: &Observation) -> Finding {
+pub fn finding(selector: &Selector, seen: &Observation) -> Finding {
     let (bound, count) = (BoundGroup::of(seen.bound.as_ref()), seen.match_count);
     let replaced = |successor: &Group| {
         Finding::Replaced(Replacement {
@@ -235,7 +235,7 @@ mod tests {
         let groups: Vec<Group> = groups.split_whitespace().map(group).collect();
         let selector = Selector::Tags(TagSelector::parse("app=web").unwrap());
         let seen = GroupIndex::new(&groups).observe(&Group::example("old", &[]).arn, &selector);
-        (judge(&selector, &seen), seen)
+        (finding(&selector, &seen), seen)
     }
 
     fn judged(groups: &str) -> String {

@@ -1,333 +1,251 @@
-//! Watching the bindings of one role: a sweep of all at each interval, and quick looks at those that opted in.
+//! How bindings are judged, a lane for each role: a sweep of all at each interval, and quick looks at those that
+//! opted in.
 
-use std::collections::{HashMap, HashSet};
+mod findings;
+mod memory;
+mod notices;
+mod occupancy;
+mod pace;
+
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::jiff::Timestamp;
-use tokio::sync::watch;
+use kube::api::DynamicObject;
 use tokio::time::{Instant, sleep};
 
-use super::Leader;
-pub mod occupancy;
-mod pace;
-pub mod sweep;
+pub use notices::{HIDDEN_GROUP, may_name, publish};
+pub use occupancy::Inspector;
 
+use self::findings::{Subject, TARGET_READS_AT_ONCE, queries};
+use self::memory::Memory;
 use self::pace::{Costs, Pace};
-use self::sweep::{Confirmation, Sightings, Sweep, Watched};
-use crate::aws::{Account, TargetGroups};
-use crate::kinds::binding::Stored;
-use crate::kinds::binding::state::{self, Finding};
-use crate::resources::Role;
-use crate::resources::target_group::{GroupArn, Observation};
+use super::context::{Context, role_refusal};
+use super::inventory::Inventory;
+use super::sweeper::{Notice, Sink, Sweeper};
+use crate::aws::{Account, Search, TargetGroups};
+use crate::cluster;
+use crate::kinds::Kind;
+use crate::kinds::binding::state::Finding;
+use crate::kinds::binding::{BindingApi, Stored};
+use crate::policy::Policy;
+use crate::resources::target_group::GroupArn;
+use crate::resources::{AwsError, Role};
 use crate::sync::lock;
 
-/// What a round may take even when the interval is shorter, as it only gets the calls that admissions leave.
-const MIN_ROUND_TIME: Duration = Duration::from_secs(100);
 /// With one more interval, a retag of a bound group is noticed within five minutes.
 const TAG_REFRESH_TIME: Duration = Duration::from_secs(265);
-/// Reading targets takes calls for each group, so the first rebinds do not wait for all of them.
-const MAX_TARGET_READS: usize = 40;
-const MAX_TARGET_REREADS: usize = 3;
 /// A failed call has been tried three times.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
-const LONGEST_SLEEP: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Default)]
-pub struct Assignment {
-    pub bindings: Arc<[Arc<Stored>]>,
-    /// How many roles with bindings that opted in share this account.
-    pub roles: usize,
+pub fn inventory(context: &Context) -> Inventory<Stored> {
+    let mut inventory = Inventory::new(context.interval);
+    for api in BindingApi::ALL {
+        let read = move |object: &DynamicObject| {
+            Some(Stored::read(api, object)).filter(|binding| !binding.is_being_deleted)
+        };
+        inventory.watch(
+            Kind::Binding(api),
+            cluster::bindings(&context.client, api, None),
+            read,
+        );
+    }
+    inventory
 }
 
-/// A finding that a second read has confirmed. It stands while the listing shows the same.
-struct Confirmed {
-    binding: Arc<Stored>,
-    seen: Observation,
-    finding: Finding,
-    at: Instant,
-}
-
-pub struct AccountWatcher {
-    leader: Arc<Leader>,
+pub struct BindingSweeper {
+    context: Arc<Context>,
     role: Option<Role>,
     /// Held, so that its session and its remembered tags last however many roles there are.
     account: Arc<Account>,
-    /// By UID, the bindings that are not `Current`.
-    confirmed: HashMap<String, Confirmed>,
-    /// By UID, the bindings that opted in and are `Current` on a group in service.
-    steady: HashMap<String, Arc<Stored>>,
-    /// By UID, for the bindings that are not `Current`.
-    sightings: HashMap<String, Sightings>,
+    memory: Memory,
+    swept_at: Option<Instant>,
     refresh_calls_per_second: f64,
-    /// There are changes left that the last round had no room for.
-    is_behind: bool,
+    /// See [`Context::lookers`].
+    looker: Option<Arc<()>>,
 }
 
-impl AccountWatcher {
-    pub fn new(leader: Arc<Leader>, role: Option<Role>) -> Self {
-        let account = leader.aws.account(role.as_ref());
+impl Sweeper for BindingSweeper {
+    type Object = Stored;
+    type Finding = Finding;
+    type Lane = Option<Role>;
+    const NAME: &'static str = "bindings";
+
+    fn lane(binding: &Stored, policy: Option<&Policy>) -> Result<Option<Role>, Box<Finding>> {
+        binding.bound.as_ref().ok_or_else(Finding::without_arn)?;
+        let role = binding
+            .role
+            .clone()
+            .map_err(|error| Finding::Unknown(error.to_string()))?;
+        let unnamed = binding
+            .selector
+            .is_none()
+            .then(|| "the name inside its ARN is not one that AWS allows".to_owned());
+        match role_refusal(&binding.namespace, role.as_ref(), policy).or(unnamed) {
+            Some(why) => Err(Finding::Unknown(why).into()),
+            None => Ok(role),
+        }
+    }
+
+    fn new(context: Arc<Context>, role: Option<Role>) -> Self {
         Self {
-            leader,
+            account: context.aws.account(role.as_ref()),
+            context,
             role,
-            account,
-            confirmed: HashMap::new(),
-            steady: HashMap::new(),
-            sightings: HashMap::new(),
+            memory: Memory::default(),
+            swept_at: None,
             refresh_calls_per_second: 0.0,
-            is_behind: false,
+            looker: None,
         }
     }
 
-    /// `swept` is told when each sweep ends.
-    pub async fn run(
-        mut self,
-        assignment: watch::Receiver<Assignment>,
-        swept: watch::Sender<Option<Timestamp>>,
-    ) {
-        let interval = self.leader.interval;
-        let (mut swept_at, mut looked_at): (Option<Instant>, Instant) = (None, Instant::now());
-        loop {
-            let Assignment { bindings, roles } = assignment.borrow().clone();
-            let policy = lock(&self.leader.policy).clone();
-            let all: Vec<Watched<'_>> = bindings
-                .iter()
-                .flat_map(|b| Watched::new(b, policy.as_deref()))
-                .collect();
-            let opted_in: Vec<Watched<'_>> = all
-                .iter()
-                .copied()
-                .filter(|w| self.leader.rebinds(w.binding))
-                .collect();
-            let pace = (!opted_in.is_empty()).then(|| self.pace(&opted_in, roles));
-
-            let now = Instant::now();
-            let next_sweep = swept_at.map_or(now, |at| at + interval);
-            let next = pace
-                .as_ref()
-                .map_or(next_sweep, |pace| next_sweep.min(looked_at + pace.period));
-            if all.is_empty() || (now < next && !self.is_behind) {
-                sleep(
-                    next.saturating_duration_since(now)
-                        .clamp(Duration::from_millis(10), LONGEST_SLEEP),
-                )
-                .await;
-                continue;
-            }
-            looked_at = now;
-            match pace {
-                // The last look before a sweep is due gives way to it, so that the two share a listing.
-                Some(pace) if now + pace.period <= next_sweep && !self.is_behind => {
-                    self.look(&opted_in, &pace).await
-                }
-                _ => {
-                    self.sweep(&all, swept_at.replace(now).map(|at| now - at))
-                        .await;
-                    swept.send_replace(Some(Timestamp::now()));
-                }
+    async fn sweep(&mut self, bindings: &[Arc<Stored>], sink: &Sink<Self>) -> Duration {
+        self.memory.keep_only(bindings);
+        let since_last = self.swept_at.replace(Instant::now()).map(|at| at.elapsed());
+        let all: Vec<Subject<'_>> = bindings.iter().filter_map(Subject::new).collect();
+        match self.search_for(&all, since_last, sink).await {
+            Ok(true) => {}
+            Ok(false) => return Duration::ZERO,
+            Err(failure) => {
+                let unknown = Finding::Unknown(failure.to_string());
+                bindings
+                    .iter()
+                    .for_each(|binding| sink.found(binding, &unknown));
             }
         }
+        self.context.interval
     }
 
-    fn pace(&self, opted_in: &[Watched<'_>], roles: usize) -> Pace {
-        let is_steady =
-            |watched: &Watched<'_>| self.steady.get(&watched.binding.uid) == Some(watched.binding);
-        pace::choose(&Costs {
-            interval: self.leader.interval,
-            calls_to_list: self.account.target_groups.calls_to_list(),
-            calls_to_describe: opted_in
-                .iter()
-                .all(is_steady)
-                .then(|| TargetGroups::calls_to_describe(opted_in.len())),
-            refresh_calls_per_second: self.refresh_calls_per_second,
-            roles,
-        })
-    }
-
-    fn deadline(&self) -> Instant {
-        Instant::now() + self.leader.interval.max(MIN_ROUND_TIME)
+    fn look_period(&mut self, bindings: &[Arc<Stored>]) -> Option<Duration> {
+        self.pace(&self.opted_in(bindings)).map(|pace| pace.period)
     }
 
     /// A failure here is left for the next sweep to report.
-    async fn look(&mut self, opted_in: &[Watched<'_>], pace: &Pace) {
-        if pace.by_arn {
-            let arns: HashSet<GroupArn> = opted_in
-                .iter()
-                .map(|watched| watched.query.bound.clone())
-                .collect();
-            match self
-                .account
-                .target_groups
-                .are_in_service(&Vec::from_iter(arns), self.deadline())
-                .await
-            {
-                Ok(true) => return,
-                Ok(false) => {}
-                Err(_) => return sleep(PAUSE_AFTER_FAILURE).await,
-            }
-        }
-        let (leader, role) = (self.leader.clone(), self.role.clone());
-        match Sweep::begin(
-            &leader.aws,
-            leader.rebinding_client(),
-            role.as_ref(),
-            self.deadline(),
-        )
-        .await
-        {
-            Ok(mut sweep) => self.judge(&mut sweep, opted_in).await,
-            Err(_) => sleep(PAUSE_AFTER_FAILURE).await,
-        }
-    }
-
-    async fn sweep(&mut self, all: &[Watched<'_>], since_last: Option<Duration>) {
-        let uids: HashSet<&str> = all
-            .iter()
-            .map(|watched| watched.binding.uid.as_str())
-            .collect();
-        self.confirmed.retain(|uid, _| uids.contains(uid.as_str()));
-        self.steady.retain(|uid, _| uids.contains(uid.as_str()));
-        self.sightings.retain(|uid, _| uids.contains(uid.as_str()));
-        self.is_behind = false;
-        let (leader, role) = (self.leader.clone(), self.role.clone());
-        let mut sweep = match Sweep::begin(
-            &leader.aws,
-            leader.rebinding_client(),
-            role.as_ref(),
-            self.deadline(),
-        )
-        .await
-        {
-            Ok(sweep) => sweep,
-            Err(failure) => {
-                let unknown = Finding::Unknown(failure.to_string());
-                return all
+    async fn look(&mut self, bindings: &[Arc<Stored>], sink: &Sink<Self>) {
+        let opted_in = self.opted_in(bindings);
+        let look = async {
+            if self.pace(&opted_in).is_some_and(|pace| pace.by_arn) {
+                let arns: HashSet<GroupArn> = opted_in
                     .iter()
-                    .for_each(|watched| leader.reporter.finding(watched.binding, &unknown));
-            }
-        };
-        // Those whose outage may have begun do not wait for the tags of the others.
-        let in_service = sweep.groups_in_service();
-        let is_urgent =
-            |w: &Watched<'_>| leader.rebinds(w.binding) && !in_service.contains(w.query.bound);
-        let (urgent, rest): (Vec<Watched<'_>>, Vec<Watched<'_>>) =
-            all.iter().partition(|watched| is_urgent(watched));
-        self.judge(&mut sweep, &urgent).await;
-        if let Some(since_last) = since_last {
-            match sweep
-                .refresh_tags(all, since_last.div_duration_f64(TAG_REFRESH_TIME))
-                .await
-            {
-                Ok(calls) => {
-                    self.refresh_calls_per_second =
-                        calls as f64 / since_last.max(leader.interval / 2).as_secs_f64()
+                    .map(|subject| subject.query.bound.clone())
+                    .collect();
+                let groups = &self.account.target_groups;
+                if groups
+                    .are_in_service(&Vec::from_iter(arns), self.context.deadline())
+                    .await?
+                {
+                    return Ok(true);
                 }
-                Err(failure) => tracing::warn!(
-                    error = failure.to_string(),
-                    "could not read the groups' tags again"
-                ),
             }
+            self.search_for(&opted_in, None, sink).await
+        };
+        if look.await.is_err() {
+            sleep(PAUSE_AFTER_FAILURE).await;
         }
-        self.judge(&mut sweep, &rest).await;
     }
 
-    async fn judge(&mut self, sweep: &mut Sweep<'_>, bindings: &[Watched<'_>]) {
-        if bindings.is_empty() {
-            return;
-        }
-        let mut doubtful = Vec::new();
-        let mut due_for_rereading = Vec::new();
-        let mut target_reads = 0;
-        for (&watched, recalled) in bindings.iter().zip(sweep.recall(bindings).await) {
-            let binding = watched.binding;
-            let seen = match recalled {
-                Ok(seen) if state::is_current(&seen) => {
-                    let current = Confirmation {
-                        finding: Finding::Current,
-                        seen: Some(seen),
-                        sightings: Sightings::default(),
-                    };
-                    self.settle(binding, current);
-                    continue;
-                }
-                Ok(seen) => seen,
-                Err(unknown) => {
-                    self.leader.reporter.finding(binding, &unknown);
-                    continue;
-                }
-            };
-            let reads_targets = sweep.reads_targets(&watched, &seen);
-            let known = self
-                .confirmed
-                .get(&binding.uid)
-                .filter(|known| known.binding == *binding && known.seen == seen);
-            if let Some(known) =
-                known.filter(|known| !self.leader.is_rebind_due(binding, &known.finding))
-            {
-                // Targets come and go without a trace in the listing.
-                let patience =
-                    self.leader.interval * if self.leader.rebinds(binding) { 1 } else { 10 };
-                if reads_targets && known.at.elapsed() >= patience {
-                    due_for_rereading.push((known.at, watched));
-                }
-                self.leader.note(binding, &known.finding, false);
-            } else if reads_targets && target_reads == MAX_TARGET_READS {
-                self.is_behind = true;
+    fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice {
+        Notice {
+            state: finding.state(),
+            why_unknown: if let Finding::Unknown(why) = finding {
+                Some(why.clone())
             } else {
-                target_reads += usize::from(reads_targets);
-                doubtful.push(watched);
-            }
-        }
-        due_for_rereading.sort_by_key(|(read_at, _)| *read_at);
-        doubtful.extend(
-            due_for_rereading
-                .into_iter()
-                .take(MAX_TARGET_REREADS)
-                .map(|(_, watched)| watched),
-        );
-        let earlier = |binding: &Stored| {
-            self.sightings
-                .get(&binding.uid)
-                .cloned()
-                .unwrap_or_default()
-        };
-        for (watched, confirmation) in doubtful.iter().zip(sweep.confirm(&doubtful, earlier).await)
-        {
-            // Else a fault would have the same bindings tried again without a pause.
-            self.is_behind &= confirmation.seen.is_some();
-            self.settle(watched.binding, confirmation);
+                None
+            },
+            event: notices::event(context, binding, finding),
         }
     }
+}
 
-    fn settle(&mut self, binding: &Arc<Stored>, confirmation: Confirmation) {
-        let Confirmation {
-            finding,
-            seen,
-            sightings,
-        } = confirmation;
-        self.leader.note(binding, &finding, true);
-        self.confirmed.remove(&binding.uid);
-        self.steady.remove(&binding.uid);
-        let Some(seen) = seen else { return };
-        if finding == Finding::Current {
-            self.leader.mark(binding, false);
-            self.sightings.remove(&binding.uid);
-        } else {
-            self.leader.mark(binding, sightings.is_contested);
-            self.sightings.insert(binding.uid.clone(), sightings);
+impl BindingSweeper {
+    fn rebinds(&self, binding: &Stored) -> bool {
+        binding
+            .eligibility
+            .check(self.context.rebinder.is_some())
+            .is_ok()
+    }
+
+    fn opted_in<'a>(&self, bindings: &'a [Arc<Stored>]) -> Vec<Subject<'a>> {
+        bindings
+            .iter()
+            .filter(|binding| self.rebinds(binding))
+            .filter_map(Subject::new)
+            .collect()
+    }
+
+    fn pace(&mut self, opted_in: &[Subject<'_>]) -> Option<Pace> {
+        if opted_in.is_empty() {
+            self.looker = None;
+            return None;
         }
-        if finding != Finding::Current {
-            let confirmed = Confirmed {
-                binding: binding.clone(),
-                seen,
-                finding,
-                at: Instant::now(),
-            };
-            self.confirmed.insert(binding.uid.clone(), confirmed);
-        } else if self.leader.rebinds(binding)
-            && seen.bound.is_some_and(|group| group.is_in_service())
+        let account = || self.role.as_ref().map(|role| role.account().to_owned());
+        let looker = self.looker.get_or_insert_with(|| {
+            lock(&self.context.lookers)
+                .entry(account())
+                .or_default()
+                .clone()
+        });
+        let are_steady = opted_in
+            .iter()
+            .all(|subject| self.memory.is_steady(subject.binding));
+        Some(pace::choose(&Costs {
+            interval: self.context.interval,
+            calls_to_list: self.account.target_groups.calls_to_list(),
+            calls_to_describe: are_steady.then(|| TargetGroups::calls_to_describe(opted_in.len())),
+            refresh_calls_per_second: self.refresh_calls_per_second,
+            roles: Arc::strong_count(looker) - 1,
+        }))
+    }
+
+    /// `since_last` is given if some tags are to be read again. `false` if it has left changes for later.
+    async fn search_for(
+        &mut self,
+        subjects: &[Subject<'_>],
+        since_last: Option<Duration>,
+        sink: &Sink<Self>,
+    ) -> Result<bool, AwsError> {
+        let mut search = self
+            .account
+            .target_groups
+            .search(self.context.deadline())
+            .await?;
+        // Those whose outage may have begun do not wait for the tags or the targets of the others.
+        let serving = search.groups().iter().filter(|group| group.is_in_service());
+        let in_service: HashSet<&GroupArn> = serving.map(|group| &group.arn).collect();
+        let (urgent, rest): (Vec<Subject<'_>>, Vec<Subject<'_>>) =
+            subjects.iter().partition(|subject| {
+                self.rebinds(subject.binding) && !in_service.contains(subject.query.bound)
+            });
+        self.find(&mut search, &urgent, usize::MAX, sink).await;
+        if let Some(since_last) = since_last {
+            self.refresh_tags(&mut search, subjects, since_last).await;
+        }
+        let max_target_reads = self
+            .context
+            .only_deadline
+            .map_or(TARGET_READS_AT_ONCE, |_| usize::MAX);
+        Ok(self.find(&mut search, &rest, max_target_reads, sink).await)
+    }
+
+    async fn refresh_tags(
+        &mut self,
+        search: &mut Search,
+        subjects: &[Subject<'_>],
+        since_last: Duration,
+    ) {
+        let share = since_last.div_duration_f64(TAG_REFRESH_TIME);
+        match search
+            .refresh_tags(&queries(subjects), share, self.context.deadline())
+            .await
         {
-            self.steady.insert(binding.uid.clone(), binding.clone());
+            Ok(calls) => {
+                self.refresh_calls_per_second =
+                    calls as f64 / since_last.max(self.context.interval / 2).as_secs_f64()
+            }
+            Err(failure) => tracing::warn!(
+                error = failure.to_string(),
+                "could not read the groups' tags again"
+            ),
         }
     }
 }

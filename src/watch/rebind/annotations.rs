@@ -10,7 +10,7 @@ use crate::cluster::{self, ClusterError, call};
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::annotations::{CONTESTED, REBIND_TO};
 use crate::text::Quoted;
-use crate::watch::events::Reason;
+use crate::watch::events::{Reason, Watched};
 
 impl Steps {
     /// A failure is left for the next look at the binding's groups.
@@ -41,7 +41,7 @@ impl Steps {
                 format!("Nothing was deleted, and the request {REBIND_TO}: {asked} {fate}: {why}");
             self.metrics.rebind("failed");
             self.events
-                .send(binding.into(), Reason::RebindFailed, &note)
+                .send(binding.regarding(), Reason::RebindFailed, &note)
                 .await
         };
         let mut has_warned = false;

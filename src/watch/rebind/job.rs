@@ -15,8 +15,8 @@ use super::steps::Steps;
 use crate::kinds::Kind;
 use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::{BindingApi, advice};
+use crate::watch::bindings::{HIDDEN_GROUP, may_name};
 use crate::watch::events::{Reason, Regarding};
-use crate::watch::report::HIDDEN_GROUP;
 
 pub const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 /// The group is empty from the moment the old binding goes, so that moment is looked for often.
@@ -193,7 +193,7 @@ impl<'a> Job<'a> {
             why,
             RebindError::NotFree(_) | RebindError::Contradicted(_) | RebindError::NewNotInService
         );
-        if tells_of_group && !self.steps.reporter.may_name(&self.record.binding(), group) {
+        if tells_of_group && !may_name(&self.steps.policy, &self.record.binding(), group) {
             return format!("it would move to {HIDDEN_GROUP}");
         }
         let RebindError::NotFree(obstacle) = why else {

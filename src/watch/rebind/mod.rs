@@ -24,6 +24,7 @@ use self::machine::{Checks, NewGroup};
 use self::record::Record;
 use self::steps::Steps;
 use super::Watcher;
+use super::bindings::may_name;
 use super::events::{Events, Reason};
 use super::report::Reporter;
 use crate::kinds::binding::rebind::{self, Action, Hold};
@@ -199,10 +200,7 @@ impl Rebinder {
         match self.decide(&ledger, binding, replacement) {
             // Its `TargetGroupReplaced` says all that the namespace may know.
             Decision::Refuse(_) | Decision::Defer(_)
-                if !self
-                    .steps
-                    .reporter
-                    .may_name(binding, &replacement.successor) => {}
+                if !may_name(&self.steps.policy, binding, &replacement.successor) => {}
             Decision::Refuse(why) => {
                 self.tell(
                     binding,
@@ -283,7 +281,7 @@ impl Rebinder {
     }
 
     /// Every look comes to the same decision, so it is counted only when its Event is news.
-    fn tell(&self, binding: &Arc<Stored>, reason: Reason, note: String, result: &'static str) {
+    fn tell(&self, binding: &Stored, reason: Reason, note: String, result: &'static str) {
         if self.steps.reporter.event(binding, reason, note) {
             self.steps.metrics.rebind(result);
         }

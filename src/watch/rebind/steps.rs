@@ -30,8 +30,8 @@ use crate::policy::CurrentPolicy;
 use crate::resources::target_group::{Group, GroupArn, LookupError, Selector};
 use crate::sync::lock;
 use crate::watch::Watcher;
-use crate::watch::bindings::occupancy::Inspector;
-use crate::watch::bindings::sweep::refused_role;
+use crate::watch::bindings::Inspector;
+use crate::watch::context::role_refusal;
 use crate::watch::events::{Events, Reason};
 use crate::watch::report::Reporter;
 
@@ -48,7 +48,7 @@ pub struct Steps {
     pub events: Events,
     pub client: Client,
     aws: Arc<Aws>,
-    policy: CurrentPolicy,
+    pub policy: CurrentPolicy,
     /// Apart, so that a binding that is already gone never waits behind dry runs.
     dry_runs: Semaphore,
     creates: Semaphore,
@@ -86,7 +86,7 @@ impl Steps {
         }
         self.metrics.rebind("failed");
         self.reporter.event(
-            binding,
+            &**binding,
             Reason::RebindFailed,
             format!("Nothing was deleted: {why}"),
         );
@@ -372,7 +372,11 @@ impl Job<'_> {
 
     fn groups(&self) -> Result<Arc<TargetGroups>, RebindError> {
         let binding = self.record.binding();
-        match refused_role(&binding, lock(&self.steps.policy).as_deref()) {
+        match role_refusal(
+            &binding.namespace,
+            binding.role(),
+            lock(&self.steps.policy).as_deref(),
+        ) {
             Some(refusal) => Err(RebindError::RoleRefused(refusal)),
             None => Ok(self.steps.aws.account(binding.role()).target_groups.clone()),
         }

@@ -8,7 +8,7 @@ use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::read_reference;
+use super::stored;
 use crate::cluster::{self, ClusterError, call};
 use crate::kinds::Kind;
 use crate::kinds::annotations::FOLLOWED;
@@ -95,7 +95,7 @@ async fn follow(client: &Client, reference: &Reference) -> Result<(), FollowErro
         .map_err(FollowError::Refused)?;
     let after = match *kind {
         Kind::Binding(api) => Stored::read(api, &patched).networking.as_deref().cloned(),
-        Kind::WithCertificates(kind) => read_reference(kind, &patched),
+        Kind::WithCertificates(kind) => stored::read(kind, &patched),
     };
     if after.as_ref() == Some(reference) {
         Err(FollowError::Unchanged)

@@ -1,7 +1,8 @@
-//! Watching certificates and security groups, and following them for those who ask.
+//! How certificates and security group rules are judged, and followed for those who ask.
 
+mod findings;
 mod follow;
-mod sweep;
+mod stored;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,234 +10,225 @@ use std::time::Duration;
 
 use futures::StreamExt;
 
-use kube::ResourceExt;
-
-use serde::Serialize;
-
-use tokio::time::{Instant, sleep_until};
-
-pub use sweep::sweep_and_confirm;
+pub use stored::{inventory, list_references};
 
 use self::follow::Attempt;
-use super::Watcher;
-use super::events::{Events, Reason, Regarding};
-use super::inventory::Inventory;
-use crate::cluster;
-use crate::kinds::binding::{KIND, Stored};
-use crate::kinds::reference::{Finding, Reference};
-use crate::kinds::{DESCRIPTORS, Descriptor, Kind, certificates};
-use crate::sync::lock;
+use super::context::{Context, role_refusal};
+use super::events::{Reason, Regarding};
+use super::sweeper::{Notice, Sink, Sweeper};
+use crate::aws::Account;
+use crate::kinds::binding::KIND;
+use crate::kinds::binding::state::State;
+use crate::kinds::reference::{Finding, Reference, Wanted};
+use crate::kinds::{DESCRIPTORS, Kind};
+use crate::metrics::Metrics;
+use crate::policy::Policy;
+use crate::resources::Role;
 
-const SWEEP_TIME: Duration = Duration::from_secs(100);
-/// A sweep that takes more than this from ACM puts off the next, which keeps to one call a second by default.
-const ACM_CALLS_PER_INTERVAL: f64 = 30.0;
+/// A sweep that takes more than this for certificates puts off the next, which keeps to one call a second by default.
+const CALLS_PER_INTERVAL: f64 = 30.0;
 /// For how many intervals a certificate's tags are remembered. With the sweep that follows, that is ten.
 const INTERVALS_OF_TAGS: u32 = 9;
 /// The lookups that these cause wait together, and share their calls.
-const OBJECTS_AT_ONCE: usize = 64;
+const FOLLOWS_AT_ONCE: usize = 64;
 
-/// What the watcher and `status` keep of a Service or an Ingress. Most have no annotation of ours, and cost nothing.
-pub fn read_reference(
-    kind: &'static Descriptor,
-    object: &(impl ResourceExt + Serialize),
-) -> Option<Reference> {
-    let asks = [certificates::DOMAINS, certificates::TAGS]
-        .iter()
-        .any(|key| object.annotations().contains_key(*key));
-    asks.then(|| certificates::stored_reference(kind, object))
-        .flatten()
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Lane {
+    /// Tags take calls of their own, which AWS throttles apart.
+    Certificates {
+        with_tags: bool,
+    },
+    Rules(Option<Role>),
 }
 
-/// What the last sweep found of one reference.
-struct Known {
+pub struct ReferenceSweeper {
+    context: Arc<Context>,
+    account: Arc<Account>,
+    /// By UID, those that are `Replaced` or `Missing`.
+    confirmed: HashMap<String, Confirmed>,
+}
+
+struct Confirmed {
     finding: Finding,
-    event_at: Option<Instant>,
-    sent: Vec<(Reason, String)>,
     attempt: Option<Attempt>,
 }
 
-impl Watcher {
-    pub(super) async fn watch_references(&self, bindings: &Inventory<Stored>, events: &Events) {
-        let interval = self.settings.interval;
-        // One for each kind, so that a kind that we may not list holds up no other.
-        let inventories = DESCRIPTORS.map(|descriptor| {
-            let kind = Kind::WithCertificates(descriptor);
-            let mut inventory = Inventory::new(interval);
-            if !descriptor.is_all_in_metadata() {
-                inventory.watch(
-                    kind,
-                    cluster::objects(&self.client, kind, None),
-                    move |object| read_reference(descriptor, object),
-                );
-            } else {
-                inventory.watch(
-                    kind,
-                    cluster::metadata(&self.client, kind, None),
-                    move |object| read_reference(descriptor, object),
-                );
-            }
-            inventory
-        });
-        let mut known: HashMap<String, Known> = HashMap::new();
-        loop {
-            let began = Instant::now();
-            let (ingresses, services, bindings) = tokio::join!(
-                inventories[0].snapshot(),
-                inventories[1].snapshot(),
-                bindings.snapshot()
-            );
-            let rules = bindings
-                .into_iter()
-                .flatten()
-                .filter_map(|binding| binding.networking.clone());
-            let references: Vec<Arc<Reference>> = [ingresses, services]
-                .into_iter()
-                .flatten()
-                .flatten()
-                .chain(rules)
-                .collect();
+impl Sweeper for ReferenceSweeper {
+    type Object = Reference;
+    type Finding = Finding;
+    type Lane = Lane;
+    const NAME: &'static str = "references";
 
-            let policy = lock(&self.policy).clone();
-            let was_known = |reference: &Reference, finding: &Finding| {
-                known
-                    .get(&reference.uid)
-                    .is_some_and(|known| known.finding == *finding)
-            };
-            let deadline = Instant::now() + SWEEP_TIME.max(interval);
-            let swept = sweep_and_confirm(
-                &self.aws,
-                &references,
-                policy.as_deref(),
-                interval * INTERVALS_OF_TAGS,
-                deadline,
-                was_known,
-            )
+    fn lane(reference: &Reference, policy: Option<&Policy>) -> Result<Lane, Box<Finding>> {
+        let lane = match &reference.wanted {
+            Err(why) => Err(why.clone()),
+            Ok(Wanted::Certificates(search)) => Ok(Lane::Certificates {
+                with_tags: search.query.tags.is_some(),
+            }),
+            Ok(Wanted::SecurityGroups { role, .. }) => {
+                role_refusal(&reference.namespace, role.as_ref(), policy)
+                    .map_or(Ok(Lane::Rules(role.clone())), Err)
+            }
+        };
+        lane.map_err(|why| Finding::Unknown(why).into())
+    }
+
+    fn new(context: Arc<Context>, lane: Lane) -> Self {
+        let role = match &lane {
+            Lane::Certificates { .. } => None,
+            Lane::Rules(role) => role.as_ref(),
+        };
+        Self {
+            account: context.aws.account(role),
+            context,
+            confirmed: HashMap::new(),
+        }
+    }
+
+    async fn sweep(&mut self, references: &[Arc<Reference>], sink: &Sink<Self>) -> Duration {
+        let interval = self.context.interval;
+        let max_age = interval * INTERVALS_OF_TAGS;
+        let (mut findings, calls) =
+            findings::find(&self.account, references, max_age, self.context.deadline()).await;
+        self.confirm(references, &mut findings).await;
+        let mut before = std::mem::take(&mut self.confirmed);
+        let mut stale = Vec::new();
+        for (reference, finding) in references.iter().zip(findings) {
+            sink.found(reference, &finding);
+            match (before.remove(&reference.uid), finding.state()) {
+                (_, State::Current) | (None, State::Unknown) => {}
+                // An outage at AWS must not make news of what was known before it.
+                (Some(known), State::Unknown) => {
+                    drop(self.confirmed.insert(reference.uid.clone(), known))
+                }
+                (known, _) => {
+                    let attempt = known
+                        .filter(|known| known.finding == finding)
+                        .and_then(|known| known.attempt);
+                    stale.push(follow(
+                        &self.context,
+                        reference,
+                        Confirmed { finding, attempt },
+                        sink,
+                    ));
+                }
+            }
+        }
+        let followed: Vec<(String, Confirmed)> = futures::stream::iter(stale)
+            .buffer_unordered(FOLLOWS_AT_ONCE)
+            .collect()
             .await;
-            self.publish(&references, &swept.findings);
-
-            let mut acts = Vec::new();
-            for (reference, finding) in references.iter().zip(swept.findings) {
-                acts.push(self.act(reference, finding, known.remove(&reference.uid), events));
-            }
-            known = futures::stream::iter(acts)
-                .buffer_unordered(OBJECTS_AT_ONCE)
-                .collect()
-                .await;
-            let intervals = (swept.acm_calls as f64 / ACM_CALLS_PER_INTERVAL).max(1.0);
-            sleep_until(began + interval.mul_f64(intervals)).await;
-        }
+        self.confirmed.extend(followed);
+        interval.mul_f64((calls as f64 / CALLS_PER_INTERVAL).max(1.0))
     }
 
-    fn publish(&self, references: &[Arc<Reference>], findings: &[Finding]) {
-        for kind in DESCRIPTORS.map(|kind| kind.name).into_iter().chain([KIND]) {
-            for state in Finding::STATES {
-                let all = references.iter().zip(findings);
-                let count = all
-                    .filter(|(reference, finding)| {
-                        reference.kind.name() == kind && finding.state() == state
-                    })
-                    .count();
-                self.metrics.references(kind, state.as_str(), count);
-            }
-        }
-    }
-
-    /// Sends one Event for each change, and follows. Returns what to remember, by UID.
-    async fn act(
-        &self,
-        reference: &Reference,
-        finding: Finding,
-        before: Option<Known>,
-        events: &Events,
-    ) -> (String, Known) {
-        let mut known = match (before, &finding) {
-            (Some(before), _) if before.finding == finding => before,
-            // An outage at AWS is no news about the object, and must not make news of what was known before it.
-            (before, Finding::Unknown(reason)) => {
-                tracing::warn!(
-                    kind = reference.kind.name(),
-                    namespace = reference.namespace,
-                    name = reference.name,
-                    reason,
-                    "a reference's state is unknown"
-                );
-                let known = before
-                    .filter(|before| before.event_at.is_some())
-                    .unwrap_or(Known {
-                        finding,
-                        event_at: None,
-                        sent: Vec::new(),
-                        attempt: None,
-                    });
-                return (reference.uid.clone(), known);
-            }
-            _ => Known {
-                finding,
-                event_at: None,
-                sent: Vec::new(),
-                attempt: None,
-            },
+    fn notice(context: &Context, reference: &Reference, finding: &Finding) -> Notice {
+        let reason = match (reference.kind, finding) {
+            (_, Finding::Current | Finding::Outranked(_) | Finding::Unknown(_)) => None,
+            (_, Finding::Deferred(_)) => Some(Reason::FollowDeferred),
+            (Kind::Binding(_), _) => Some(Reason::SecurityGroupsChanged),
+            (_, Finding::Replaced(_)) => Some(Reason::CertificateReplaced),
+            (_, Finding::Missing(_)) => Some(Reason::CertificateMissing),
         };
-        let follows = self.settings.follow
-            && !reference.is_set_by_manifest
-            && matches!(known.finding, Finding::Replaced(_));
-        let is_due = |attempt: &Attempt| attempt.is_due_again(self.settings.interval);
-        if follows && known.attempt.as_ref().is_none_or(is_due) {
-            let attempt = Attempt::make(&self.client, reference, known.attempt.as_ref()).await;
-            self.metrics.follow(if attempt.error.is_none() {
-                "done"
+        let note = || {
+            if context.following {
+                reference.explain(
+                    finding,
+                    "arnhook will try to fill that in, and sends FollowFailed if it cannot.",
+                )
             } else {
-                "failed"
-            });
-            known.attempt = Some(attempt);
-        }
-        let failure = known
-            .attempt
-            .as_ref()
-            .and_then(|attempt| attempt.error.as_ref());
-        let next = match failure {
-            None if follows => "arnhook is filling that in.".to_owned(),
-            _ => reference.follow_advice(),
-        };
-        let change =
-            reason_for(reference, &known.finding).zip(reference.explain(&known.finding, &next));
-        let failure = failure.map(|error| {
-            (
-                Reason::FollowFailed,
-                format!(
-                    "arnhook could not follow, and will try again less and less often: {error}"
-                ),
-            )
-        });
-        let notices: Vec<(Reason, String)> = change.into_iter().chain(failure).collect();
-        if known.sent != notices
-            || known
-                .event_at
-                .is_none_or(|at| at.elapsed() >= events.renewal)
-        {
-            let mut are_sent = true;
-            for (reason, note) in &notices {
-                let regarding = Regarding {
-                    kind: reference.kind,
-                    namespace: &reference.namespace,
-                    name: &reference.name,
-                    uid: &reference.uid,
-                };
-                are_sent &= events.send(regarding, *reason, note).await;
+                reference.explain(finding, &reference.follow_advice())
             }
-            known.event_at = (are_sent && !notices.is_empty()).then(Instant::now);
-            known.sent = notices;
+        };
+        Notice {
+            state: finding.state(),
+            why_unknown: if let Finding::Unknown(why) = finding {
+                Some(why.clone())
+            } else {
+                None
+            },
+            event: reason.and_then(|reason| Some((reason, note()?))),
         }
-        (reference.uid.clone(), known)
     }
 }
 
-fn reason_for(reference: &Reference, finding: &Finding) -> Option<Reason> {
-    match (reference.kind, finding) {
-        (_, Finding::Current | Finding::Outranked(_) | Finding::Unknown(_)) => None,
-        (_, Finding::Deferred(_)) => Some(Reason::FollowDeferred),
-        (Kind::Binding(_), _) => Some(Reason::SecurityGroupsChanged),
-        (_, Finding::Replaced(_)) => Some(Reason::CertificateReplaced),
-        (_, Finding::Missing(_)) => Some(Reason::CertificateMissing),
+impl ReferenceSweeper {
+    /// Finds again each change that is news. A deletion between two pages of a listing can hide what is still
+    /// there, and remembered tags can be out of date.
+    async fn confirm(&self, references: &[Arc<Reference>], findings: &mut [Finding]) {
+        let is_news = |reference: &Reference, finding: &Finding| {
+            matches!(finding.state(), State::Replaced | State::Missing)
+                && self
+                    .confirmed
+                    .get(&reference.uid)
+                    .is_none_or(|known| known.finding != *finding)
+        };
+        let (doubtful, slots): (Vec<Arc<Reference>>, Vec<&mut Finding>) = references
+            .iter()
+            .cloned()
+            .zip(findings)
+            .filter(|(reference, finding)| is_news(reference, finding))
+            .unzip();
+        let (second, _) = findings::find(
+            &self.account,
+            &doubtful,
+            Duration::ZERO,
+            self.context.deadline(),
+        )
+        .await;
+        for (slot, finding) in slots.into_iter().zip(second) {
+            *slot = finding;
+        }
+    }
+}
+
+/// Returns what to remember, by UID.
+async fn follow(
+    context: &Context,
+    reference: &Reference,
+    mut known: Confirmed,
+    sink: &Sink<ReferenceSweeper>,
+) -> (String, Confirmed) {
+    let follows = context.following
+        && !reference.is_set_by_manifest
+        && matches!(known.finding, Finding::Replaced(_));
+    if follows
+        && known
+            .attempt
+            .as_ref()
+            .is_none_or(|attempt| attempt.is_due_again(context.interval))
+    {
+        let attempt = Attempt::make(&context.client, reference, known.attempt.as_ref()).await;
+        context.metrics.follow(if attempt.error.is_none() {
+            "done"
+        } else {
+            "failed"
+        });
+        known.attempt = Some(attempt);
+    }
+    if let Some(error) = known
+        .attempt
+        .as_ref()
+        .and_then(|attempt| attempt.error.as_ref())
+    {
+        let note =
+            format!("arnhook could not follow, and will try again less and less often: {error}");
+        sink.event(reference, Reason::FollowFailed, note);
+    }
+    (reference.uid.clone(), known)
+}
+
+pub fn publish(states: &[(State, Regarding<'_>)], metrics: &Metrics) {
+    for kind in DESCRIPTORS.map(|kind| kind.name).into_iter().chain([KIND]) {
+        for state in Finding::STATES {
+            let is_counted = |(other, object): &&(State, Regarding<'_>)| {
+                *other == state && object.kind.name() == kind
+            };
+            metrics.references(
+                kind,
+                state.as_str(),
+                states.iter().filter(is_counted).count(),
+            );
+        }
     }
 }

@@ -1,0 +1,246 @@
+//! From a search to a finding for each binding: observe, confirm what is not `Current`, and read the targets
+//! that a rebind would turn on.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+
+use super::BindingSweeper;
+use super::memory::Sightings;
+use super::occupancy::Inspector;
+use crate::aws::{BindingQuery, Search};
+use crate::kinds::binding::Stored;
+use crate::kinds::binding::occupancy::Occupancy;
+use crate::kinds::binding::state::{self, Finding, Inspection};
+use crate::resources::target_group::{Group, GroupArn, Observation};
+use crate::watch::sweeper::Sink;
+
+/// Reading targets takes a call for each group, so the first rebinds do not wait for all of them.
+pub const TARGET_READS_AT_ONCE: usize = 40;
+const MAX_TARGET_REREADS: usize = 3;
+
+/// A binding that has all that it takes to look it up.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub binding: &'a Arc<Stored>,
+    pub query: BindingQuery<'a>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(binding: &'a Arc<Stored>) -> Option<Self> {
+        let query = BindingQuery {
+            bound: binding.bound.as_ref()?,
+            selector: binding.selector.as_ref()?,
+        };
+        Some(Self { binding, query })
+    }
+}
+
+pub fn queries<'a>(subjects: &[Subject<'a>]) -> Vec<BindingQuery<'a>> {
+    subjects.iter().map(|subject| subject.query).collect()
+}
+
+impl BindingSweeper {
+    /// `false` if some were left for later, because their targets would have taken over `max_target_reads`.
+    pub(super) async fn find(
+        &mut self,
+        search: &mut Search,
+        subjects: &[Subject<'_>],
+        max_target_reads: usize,
+        sink: &Sink<Self>,
+    ) -> bool {
+        if subjects.is_empty() {
+            return true;
+        }
+        let mut doubtful = Vec::new();
+        let mut due_for_rereading = Vec::new();
+        let mut target_reads = 0;
+        let observed = search
+            .observe(&queries(subjects), self.context.deadline())
+            .await;
+        for (&subject, seen) in subjects.iter().zip(observed) {
+            let binding = subject.binding;
+            let seen = match seen {
+                Ok(seen) => seen,
+                Err(failure) => {
+                    sink.found(binding, &Finding::Unknown(failure.to_string()));
+                    continue;
+                }
+            };
+            if state::is_current(&seen) {
+                self.conclude(binding, Finding::Current, seen, Sightings::default(), sink);
+                continue;
+            }
+            if seen.bound.is_none()
+                && let Some(unknown) = self.if_elsewhere(search, subject.query.bound).await
+            {
+                sink.found(binding, &unknown);
+                continue;
+            }
+            let finding = state::finding(subject.query.selector, &seen);
+            let reads_targets = Inspection::of(binding, &finding, &seen, self.context.rebinding)
+                != Inspection::None;
+            match self.memory.confirmed(binding, &seen) {
+                Some(known) if !self.is_rebind_due(binding, &known.finding) => {
+                    // Targets come and go without a trace in the listing.
+                    let patience =
+                        self.context.interval * if self.rebinds(binding) { 1 } else { 10 };
+                    if reads_targets && known.at.elapsed() >= patience {
+                        due_for_rereading.push((known.at, subject));
+                    }
+                    self.report(binding, &known.finding, false, sink);
+                }
+                _ => {
+                    target_reads += usize::from(reads_targets);
+                    doubtful.extend(
+                        (!reads_targets || target_reads <= max_target_reads).then_some(subject),
+                    );
+                }
+            }
+        }
+        due_for_rereading.sort_by_key(|(read_at, _)| *read_at);
+        doubtful.extend(
+            due_for_rereading
+                .into_iter()
+                .take(MAX_TARGET_REREADS)
+                .map(|(_, subject)| subject),
+        );
+        // After a fault the same bindings must not be tried again without a pause.
+        !self.confirm(search, &doubtful, sink).await || target_reads <= max_target_reads
+    }
+
+    /// `false` if a read failed.
+    async fn confirm(
+        &mut self,
+        search: &mut Search,
+        subjects: &[Subject<'_>],
+        sink: &Sink<Self>,
+    ) -> bool {
+        if subjects.is_empty() {
+            return true;
+        }
+        let mut confirmed = Vec::new();
+        for (subject, seen) in subjects.iter().zip(
+            search
+                .confirm(&queries(subjects), self.context.deadline())
+                .await,
+        ) {
+            match seen {
+                Ok(seen) => confirmed.push((*subject, seen)),
+                Err(failure) => {
+                    self.memory.note_failure(subject.binding);
+                    sink.found(subject.binding, &Finding::Unknown(failure.to_string()));
+                }
+            }
+        }
+        for some in confirmed.chunks(TARGET_READS_AT_ONCE) {
+            // Only `--rebind` comes with the permissions to read Nodes and EndpointSlices.
+            let client = self.context.rebinding.then(|| self.context.client.clone());
+            let inspector = Inspector::new(client, self.context.deadline());
+            let inspections = some
+                .iter()
+                .map(|(subject, seen)| self.inspect(&inspector, *subject, seen));
+            for ((subject, seen), (finding, sightings)) in
+                some.iter().zip(join_all(inspections).await)
+            {
+                self.conclude(subject.binding, finding, seen.clone(), sightings, sink);
+            }
+        }
+        confirmed.len() == subjects.len()
+    }
+
+    async fn inspect(
+        &self,
+        inspector: &Inspector,
+        subject: Subject<'_>,
+        seen: &Observation,
+    ) -> (Finding, Sightings) {
+        let binding = subject.binding;
+        let bound = seen.bound.as_ref().map(|group| &group.arn);
+        let read = async |group: &Group| {
+            inspector
+                .occupancy(&self.account.target_groups, binding, bound, group)
+                .await
+        };
+        let finding = state::finding(subject.query.selector, seen);
+        let mut sightings = self.memory.sightings(binding);
+        sightings.is_contested |= binding.is_contested;
+        let finding = match (
+            Inspection::of(binding, &finding, seen, self.context.rebinding),
+            finding,
+        ) {
+            (Inspection::Successor, Finding::Replaced(replacement)) => {
+                let successor = &replacement.successor;
+                let occupancy = match &sightings.own_group {
+                    Some(own) if *own == successor.arn => Occupancy::Own,
+                    _ => read(successor).await,
+                };
+                sightings.own_group = (occupancy == Occupancy::Own).then(|| successor.arn.clone());
+                sightings.is_contested |= matches!(occupancy, Occupancy::Others(_));
+                replacement.given(occupancy, sightings.is_contested)
+            }
+            (Inspection::Rivals(rivals), finding) => {
+                for rival in rivals {
+                    sightings.is_contested =
+                        sightings.is_contested || matches!(read(rival).await, Occupancy::Others(_));
+                }
+                finding
+            }
+            (_, finding) => finding,
+        };
+        (finding, sightings)
+    }
+
+    /// `Unknown`, unless `bound` is known to be in the account and region where we looked. Any group
+    /// there shows which account that is, without STS.
+    async fn if_elsewhere(&self, search: &Search, bound: &GroupArn) -> Option<Finding> {
+        let aws = &self.context.aws;
+        let in_that_account = match (search.groups().first(), &self.role) {
+            (Some(group), _) => group.arn.as_str(),
+            (None, Some(role)) => role.arn(),
+            (None, None) => match aws.identity().await {
+                Ok(identity) => identity,
+                Err(failure) => {
+                    return Some(Finding::Unknown(format!(
+                        "could not tell which account arnhook looks in: {failure}"
+                    )));
+                }
+            },
+        };
+        Finding::if_elsewhere(bound, in_that_account, aws.region())
+    }
+
+    fn conclude(
+        &mut self,
+        binding: &Arc<Stored>,
+        finding: Finding,
+        seen: Observation,
+        sightings: Sightings,
+        sink: &Sink<Self>,
+    ) {
+        self.report(binding, &finding, true, sink);
+        // The annotation is brought in line, so that the next replica to watch knows too.
+        let is_contested = sightings.is_contested && finding != Finding::Current;
+        if let Some(rebinder) = &self.context.rebinder
+            && is_contested != binding.is_contested
+            && (!is_contested || self.rebinds(binding))
+        {
+            rebinder.mark(binding, is_contested);
+        }
+        self.memory.note(binding, finding, seen, sightings);
+    }
+
+    /// Only a finding that `is_fresh` can start a rebind.
+    fn report(&self, binding: &Arc<Stored>, finding: &Finding, is_fresh: bool, sink: &Sink<Self>) {
+        sink.found(binding, finding);
+        if let (Some(rebinder), Finding::Replaced(replacement)) = (&self.context.rebinder, finding)
+        {
+            rebinder.consider(binding, replacement, is_fresh);
+        }
+    }
+
+    /// Whether a rebind would start if `finding` were confirmed now.
+    fn is_rebind_due(&self, binding: &Stored, finding: &Finding) -> bool {
+        matches!((&self.context.rebinder, finding), (Some(rebinder), Finding::Replaced(new)) if rebinder.is_due(binding, new))
+    }
+}

@@ -1,0 +1,186 @@
+//! What one lane remembers of its bindings between sweeps. No I/O.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::kinds::binding::Stored;
+use crate::kinds::binding::state::Finding;
+use crate::resources::target_group::{GroupArn, Observation};
+
+/// What reading targets has shown of a binding since it was last `Current`.
+#[derive(Clone, Default)]
+pub struct Sightings {
+    /// A match has held only others' targets. This counts before the mark is on the binding.
+    pub is_contested: bool,
+    /// A successor that has held the binding's own targets. It stays free, though the pods change.
+    pub own_group: Option<GroupArn>,
+}
+
+/// A finding that a second read has confirmed. It stands while the listing shows the same.
+pub struct Confirmed {
+    binding: Arc<Stored>,
+    seen: Observation,
+    pub finding: Finding,
+    pub at: Instant,
+}
+
+/// Each map is by UID.
+#[derive(Default)]
+pub struct Memory {
+    /// Those that are `Current` on a group in service.
+    steady: HashMap<String, Arc<Stored>>,
+    /// Those that are not `Current`.
+    confirmed: HashMap<String, Confirmed>,
+    sightings: HashMap<String, Sightings>,
+}
+
+impl Memory {
+    pub fn is_steady(&self, binding: &Arc<Stored>) -> bool {
+        self.steady.get(&binding.uid) == Some(binding)
+    }
+
+    pub fn confirmed(&self, binding: &Arc<Stored>, seen: &Observation) -> Option<&Confirmed> {
+        self.confirmed
+            .get(&binding.uid)
+            .filter(|known| known.binding == *binding && known.seen == *seen)
+    }
+
+    pub fn sightings(&self, binding: &Stored) -> Sightings {
+        self.sightings
+            .get(&binding.uid)
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    pub fn note(
+        &mut self,
+        binding: &Arc<Stored>,
+        finding: Finding,
+        seen: Observation,
+        sightings: Sightings,
+    ) {
+        self.note_failure(binding);
+        let uid = binding.uid.clone();
+        if finding != Finding::Current {
+            self.sightings.insert(uid.clone(), sightings);
+            self.confirmed.insert(
+                uid,
+                Confirmed {
+                    binding: binding.clone(),
+                    seen,
+                    finding,
+                    at: Instant::now(),
+                },
+            );
+            return;
+        }
+        self.sightings.remove(&uid);
+        if seen.bound.is_some_and(|group| group.is_in_service()) {
+            self.steady.insert(uid, binding.clone());
+        }
+    }
+
+    /// What its targets have shown still holds.
+    pub fn note_failure(&mut self, binding: &Stored) {
+        self.confirmed.remove(&binding.uid);
+        self.steady.remove(&binding.uid);
+    }
+
+    pub fn keep_only(&mut self, bindings: &[Arc<Stored>]) {
+        let uids: HashSet<&str> = bindings
+            .iter()
+            .map(|binding| binding.uid.as_str())
+            .collect();
+        self.steady.retain(|uid, _| uids.contains(uid.as_str()));
+        self.confirmed.retain(|uid, _| uids.contains(uid.as_str()));
+        self.sightings.retain(|uid, _| uids.contains(uid.as_str()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::kinds::binding::BindingApi;
+    use crate::resources::target_group::Group;
+
+    fn binding(service: &str) -> Arc<Stored> {
+        let object = json!({"metadata": {"uid": "1"}, "spec": {"serviceRef": {"name": service}}});
+        Arc::new(Stored::read(BindingApi::Upstream, &object))
+    }
+
+    fn seen(is_in_service: bool) -> Observation {
+        let bound = Some(Group::example("web", &[]).in_service(is_in_service));
+        Observation {
+            bound,
+            matches: Vec::new(),
+            match_count: 0,
+        }
+    }
+
+    fn contested() -> Memory {
+        let mut memory = Memory::default();
+        let sightings = Sightings {
+            is_contested: true,
+            own_group: None,
+        };
+        memory.note(
+            &binding("web"),
+            Finding::Ambiguous(Vec::new()),
+            seen(true),
+            sightings,
+        );
+        memory
+    }
+
+    #[test]
+    fn a_confirmed_finding_stands_only_while_the_binding_and_the_listing_are_the_same() {
+        for (service, is_in_service, stands) in [
+            ("web", true, true),
+            ("api", true, false),
+            ("web", false, false),
+        ] {
+            assert_eq!(
+                contested()
+                    .confirmed(&binding(service), &seen(is_in_service))
+                    .is_some(),
+                stands
+            );
+        }
+    }
+
+    #[test]
+    fn a_contest_outlasts_a_failed_read_and_ends_when_the_binding_is_current_or_gone() {
+        let web = binding("web");
+        let mut memory = contested();
+        memory.note_failure(&web);
+        assert!(
+            memory.sightings(&web).is_contested && memory.confirmed(&web, &seen(true)).is_none()
+        );
+        memory.note(&web, Finding::Current, seen(true), Sightings::default());
+        assert!(!memory.sightings(&web).is_contested);
+        let mut memory = contested();
+        memory.keep_only(&[]);
+        assert!(!memory.sightings(&web).is_contested);
+    }
+
+    #[test]
+    fn only_an_unchanged_binding_that_is_current_on_a_group_in_service_is_steady() {
+        for (service, is_in_service, is_steady) in [
+            ("web", true, true),
+            ("api", true, false),
+            ("web", false, false),
+        ] {
+            let mut memory = contested();
+            memory.note(
+                &binding("web"),
+                Finding::Current,
+                seen(is_in_service),
+                Sightings::default(),
+            );
+            assert_eq!(memory.is_steady(&binding(service)), is_steady);
+        }
+    }
+}

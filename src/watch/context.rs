@@ -1,0 +1,100 @@
+//! What all sweeps of one process share.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use kube::Client;
+use tokio::time::Instant;
+
+use super::Watcher;
+use super::rebind::Rebinder;
+use crate::aws::Aws;
+use crate::metrics::Metrics;
+use crate::policy::{Claimant, CurrentPolicy, Policy};
+use crate::resources::Role;
+use crate::text::Quoted;
+
+/// What a step of a sweep may take even when the interval is shorter, as it only gets the calls that admissions leave.
+const MIN_STEP_TIME: Duration = Duration::from_secs(100);
+
+pub struct Context {
+    pub(super) client: Client,
+    pub(super) aws: Arc<Aws>,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) policy: CurrentPolicy,
+    pub(super) interval: Duration,
+    /// For `status`, whose only sweep must judge everything by then.
+    pub(super) only_deadline: Option<Instant>,
+    /// Whether bindings are judged as with `--rebind`.
+    pub(super) rebinding: bool,
+    pub(super) rebinder: Option<Arc<Rebinder>>,
+    pub(super) following: bool,
+    /// By account, a token that each lane holds while it looks there between sweeps.
+    pub(super) lookers: Mutex<HashMap<Option<String>, Arc<()>>>,
+}
+
+impl Context {
+    /// It changes nothing, and takes `--rebind` to be on.
+    pub fn for_status(
+        client: Client,
+        aws: Aws,
+        policy: Option<Policy>,
+        timeout: Duration,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            client,
+            aws: Arc::new(aws),
+            metrics: Arc::default(),
+            policy: Arc::new(Mutex::new(policy.map(Arc::new))),
+            interval: timeout,
+            only_deadline: Some(Instant::now() + timeout),
+            rebinding: true,
+            rebinder: None,
+            following: false,
+            lookers: Mutex::default(),
+        })
+    }
+
+    pub(super) fn for_leader(watcher: &Watcher, rebinder: Option<Arc<Rebinder>>) -> Arc<Self> {
+        Arc::new(Self {
+            client: watcher.client.clone(),
+            aws: watcher.aws.clone(),
+            metrics: watcher.metrics.clone(),
+            policy: watcher.policy.clone(),
+            interval: watcher.settings.interval,
+            only_deadline: None,
+            rebinding: rebinder.is_some(),
+            rebinder,
+            following: watcher.settings.follow,
+            lookers: Mutex::default(),
+        })
+    }
+
+    /// For a step that begins now.
+    pub(super) fn deadline(&self) -> Instant {
+        self.only_deadline
+            .unwrap_or_else(|| Instant::now() + self.interval.max(MIN_STEP_TIME))
+    }
+}
+
+/// Why the role must not be assumed, if the policy says so.
+pub fn role_refusal(
+    namespace: &str,
+    role: Option<&Role>,
+    policy: Option<&Policy>,
+) -> Option<String> {
+    let role = role?.arn();
+    policy?
+        .refuses_role(Claimant {
+            namespace,
+            role: Some(role),
+        })
+        .then(|| {
+            format!(
+                "policy does not let namespace {} use role {}, so arnhook does not assume it",
+                Quoted(namespace),
+                Quoted(role)
+            )
+        })
+}

@@ -1,0 +1,82 @@
+//! When a lane sweeps, and when it only looks. No I/O.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// How soon a changed object reaches its lane, and a finding the metrics.
+pub const TICK: Duration = Duration::from_millis(500);
+
+pub struct Schedule {
+    last_turn: Instant,
+    next_sweep: Instant,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Turn {
+    Wait(Duration),
+    Look,
+    Sweep,
+}
+
+impl Schedule {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            last_turn: now,
+            next_sweep: now,
+        }
+    }
+
+    pub fn turn(&mut self, now: Instant, look_period: Option<Duration>) -> Turn {
+        let next = look_period.map_or(self.next_sweep, |period| {
+            self.next_sweep.min(self.last_turn + period)
+        });
+        if now < next {
+            return Turn::Wait(TICK.min(next - now));
+        }
+        self.last_turn = now;
+        match look_period {
+            // The last look before a sweep is due gives way to it, so that the two share a listing.
+            Some(period) if now + period <= self.next_sweep => Turn::Look,
+            _ => Turn::Sweep,
+        }
+    }
+
+    /// Counted from the start of the sweep that has just ended.
+    pub fn sweep_again_after(&mut self, time: Duration) {
+        self.next_sweep = self.last_turn + time;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn looks_fall_between_sweeps_and_the_last_gives_way_to_one() {
+        for (look_period, sweep_takes, expected) in [
+            (None, 0, "S0 S30 S60"),
+            (Some(10), 0, "S0 L10 L20 S30 L40 L50 S60"),
+            (Some(12), 0, "S0 L12 S24 L36 S48 L60"),
+            (Some(30), 0, "S0 S30 S60"),
+            (Some(10), 45, "S0 S45"),
+        ] {
+            let start = Instant::now();
+            let mut schedule = Schedule::new(start);
+            let mut elapsed = Duration::ZERO;
+            let mut turns = Vec::new();
+            while elapsed <= Duration::from_mins(1) {
+                match schedule.turn(start + elapsed, look_period.map(Duration::from_secs)) {
+                    Turn::Wait(time) => elapsed += time,
+                    Turn::Look => turns.push(format!("L{}", elapsed.as_secs())),
+                    Turn::Sweep => {
+                        turns.push(format!("S{}", elapsed.as_secs()));
+                        elapsed += Duration::from_secs(sweep_takes);
+                        schedule.sweep_again_after(Duration::from_secs(30));
+                    }
+                }
+            }
+            assert_eq!(turns.join(" "), expected);
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! The one watch loop. A kind of object supplies a [`Sweeper`], which says how to judge it, and nothing else.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::future::join_all;
+use k8s_openapi::jiff::Timestamp;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::context::Context;
+use super::events::{Reason, Watched};
+use super::report::Reporter;
+use super::schedule::{Schedule, Turn};
+use crate::kinds::binding::state::State;
+use crate::policy::Policy;
+use crate::sync::lock;
+
+pub trait Sweeper: Send + Sized + 'static {
+    type Object: Watched;
+    type Finding: Clone + Send + Sync;
+    /// The objects of a lane share their AWS calls. Each lane has its own task, so its trouble holds up no other.
+    type Lane: Clone + Eq + Hash + Send;
+    /// For the metrics.
+    const NAME: &'static str;
+
+    /// Or the finding that needs no AWS.
+    fn lane(
+        object: &Self::Object,
+        policy: Option<&Policy>,
+    ) -> Result<Self::Lane, Box<Self::Finding>>;
+
+    fn new(context: Arc<Context>, lane: Self::Lane) -> Self;
+
+    /// Gives `sink` a finding for each, and returns how long after its start the next sweep is due.
+    fn sweep(
+        &mut self,
+        objects: &[Arc<Self::Object>],
+        sink: &Sink<Self>,
+    ) -> impl Future<Output = Duration> + Send;
+
+    /// How often to look between sweeps, if any of them cannot wait for one.
+    fn look_period(&mut self, _objects: &[Arc<Self::Object>]) -> Option<Duration> {
+        None
+    }
+
+    fn look(
+        &mut self,
+        _objects: &[Arc<Self::Object>],
+        _sink: &Sink<Self>,
+    ) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
+    fn notice(context: &Context, object: &Self::Object, finding: &Self::Finding) -> Notice;
+}
+
+/// A finding as the reporter takes it.
+pub struct Notice {
+    pub state: State,
+    pub why_unknown: Option<String>,
+    pub event: Option<(Reason, String)>,
+}
+
+/// Where findings go.
+pub enum Sink<S: Sweeper> {
+    Report(Arc<Context>, Arc<Reporter>),
+    /// By UID, for `status`.
+    Keep(Mutex<HashMap<String, S::Finding>>),
+}
+
+impl<S: Sweeper> Sink<S> {
+    pub fn found(&self, object: &S::Object, finding: &S::Finding) {
+        match self {
+            Self::Report(context, reporter) => {
+                reporter.report(object, S::notice(context, object, finding))
+            }
+            Self::Keep(findings) => {
+                drop(lock(findings).insert(object.regarding().uid.to_owned(), finding.clone()))
+            }
+        }
+    }
+
+    pub fn event(&self, object: &S::Object, reason: Reason, note: String) {
+        if let Self::Report(_, reporter) = self {
+            reporter.event(object, reason, note);
+        }
+    }
+
+    fn by_lane(
+        &self,
+        context: &Context,
+        objects: &[Arc<S::Object>],
+    ) -> HashMap<S::Lane, Vec<Arc<S::Object>>> {
+        let policy = lock(&context.policy).clone();
+        let mut lanes: HashMap<S::Lane, Vec<Arc<S::Object>>> = HashMap::new();
+        for object in objects {
+            match S::lane(object, policy.as_deref()) {
+                Ok(lane) => lanes.entry(lane).or_default().push(object.clone()),
+                Err(finding) => self.found(object, &finding),
+            }
+        }
+        lanes
+    }
+}
+
+/// Each object with its finding, from one sweep of each lane.
+pub async fn sweep_once<'a, S: Sweeper>(
+    context: &Arc<Context>,
+    objects: &'a [Arc<S::Object>],
+) -> Vec<(&'a S::Object, S::Finding)> {
+    let sink = Sink::<S>::Keep(Mutex::default());
+    let lanes = sink.by_lane(context, objects).into_iter();
+    join_all(
+        lanes.map(async |(lane, objects)| {
+            S::new(context.clone(), lane).sweep(&objects, &sink).await
+        }),
+    )
+    .await;
+    let Sink::Keep(findings) = sink else {
+        return Vec::new();
+    };
+    let mut findings = lock(&findings);
+    let with_finding =
+        |object: &'a Arc<S::Object>| Some((&**object, findings.remove(object.regarding().uid)?));
+    objects.iter().filter_map(with_finding).collect()
+}
+
+/// The tasks that watch one kind of object. Dropping this ends them.
+pub struct Lanes<S: Sweeper> {
+    context: Arc<Context>,
+    sink: Arc<Sink<S>>,
+    tasks: HashMap<S::Lane, Task<S>>,
+}
+
+struct Task<S: Sweeper> {
+    objects: watch::Sender<Arc<[Arc<S::Object>]>>,
+    swept_at: watch::Receiver<Option<Timestamp>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl<S: Sweeper> Lanes<S> {
+    pub fn new(context: &Arc<Context>, reporter: &Arc<Reporter>) -> Self {
+        Self {
+            context: context.clone(),
+            sink: Arc::new(Sink::Report(context.clone(), reporter.clone())),
+            tasks: HashMap::new(),
+        }
+    }
+
+    /// Hands each object to its lane's task.
+    pub fn assign(&mut self, objects: &[Arc<S::Object>]) {
+        let lanes = self.sink.by_lane(&self.context, objects);
+        self.tasks.retain(|lane, _| lanes.contains_key(lane));
+        for (lane, objects) in lanes {
+            match self.tasks.get(&lane) {
+                Some(task) => drop(task.objects.send_replace(objects.into())),
+                None => drop(
+                    self.tasks
+                        .insert(lane.clone(), self.start(lane, objects.into())),
+                ),
+            }
+        }
+    }
+
+    /// A sweep has ended once every lane's has.
+    pub fn swept_at(&self) -> Option<Timestamp> {
+        let times = self.tasks.values().map(|task| *task.swept_at.borrow());
+        times.min().unwrap_or(Some(Timestamp::now()))
+    }
+
+    fn start(&self, lane: S::Lane, objects: Arc<[Arc<S::Object>]>) -> Task<S> {
+        let (objects, assigned) = watch::channel(objects);
+        let (has_swept, swept_at) = watch::channel(None);
+        let mut sweeper = S::new(self.context.clone(), lane);
+        let metrics = self.context.metrics.clone();
+        let sink = self.sink.clone();
+        let task = tokio::spawn(async move {
+            let mut schedule = Schedule::new(Instant::now());
+            loop {
+                let objects = assigned.borrow().clone();
+                match schedule.turn(Instant::now(), sweeper.look_period(&objects)) {
+                    Turn::Wait(time) => sleep(time).await,
+                    Turn::Look => sweeper.look(&objects, &sink).await,
+                    Turn::Sweep => {
+                        schedule.sweep_again_after(sweeper.sweep(&objects, &sink).await);
+                        has_swept.send_replace(Some(Timestamp::now()));
+                        metrics.sweep(S::NAME);
+                    }
+                }
+            }
+        });
+        Task {
+            objects,
+            swept_at,
+            _task: AbortOnDropHandle::new(task),
+        }
+    }
+}

@@ -519,13 +519,7 @@ fn replacing_the_examples_certificate_moves_the_listener_and_a_strangers_moves_n
             .stdout
             .contains(&format!("would give {other_name}"))
     });
-    let listings = || {
-        world
-            .server()
-            .metric("arnhook_aws_calls_total", &["ListCertificates"])
-    };
-    let before = listings();
-    until("more sweeps have run", || listings() >= before + 3.0);
+    world.server().let_sweeps_pass("references", 2);
     assert_eq!(world.server().metric("arnhook_follows_total", &[]), 0.0);
     wait_for(&first);
 

@@ -81,14 +81,7 @@ fn destroying_one_of_two_stacks_with_the_same_tags_leaves_the_others_targets_alo
         });
     let uid = || blue.get(&manifest)["metadata"]["uid"].clone();
     let first = uid();
-    let let_sweeps_pass = || {
-        let swept_at = || {
-            blue.server()
-                .metric("arnhook_last_sweep_timestamp_seconds", &[])
-        };
-        let before = swept_at();
-        until("more sweeps have run", || swept_at() >= before + 4.0);
-    };
+    let let_sweeps_pass = || blue.server().let_sweeps_pass("bindings", 10);
 
     let balancer = aws
         .load_balancers()

@@ -98,6 +98,16 @@ impl Arnhook {
         format!("http://127.0.0.1:{}{path}", self.admin_port)
     }
 
+    /// `of` is `bindings` or `references`. The sweep that is under way does not count.
+    #[track_caller]
+    pub fn let_sweeps_pass(&self, of: &str, sweeps: u32) {
+        let ended = || self.metric("arnhook_sweeps_total", &[of]);
+        let before = ended();
+        super::until("more sweeps have run", || {
+            ended() > before + f64::from(sweeps)
+        });
+    }
+
     pub fn url(&self, path: &str) -> String {
         format!("https://127.0.0.1:{}{path}", self.port)
     }

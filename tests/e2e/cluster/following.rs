@@ -22,13 +22,6 @@ pub fn count_becomes(replica: &Arnhook, labels: &[&str], count: f64) {
     });
 }
 
-pub fn let_sweeps_pass(aws: &FakeAws) {
-    let before = aws.count("ListCertificates");
-    until("more sweeps have run", || {
-        aws.count("ListCertificates") >= before + 4
-    });
-}
-
 #[test]
 #[ignore = "needs make test"]
 fn a_stale_value_gets_one_event_a_row_and_a_count_and_is_left_as_it_is() {
@@ -71,7 +64,7 @@ fn a_stale_value_gets_one_event_a_row_and_a_count_and_is_left_as_it_is() {
     count_becomes(world.server(), &["Unknown"], 3.0);
     aws.set_fault(None);
     count_becomes(world.server(), &["Ingress", "Replaced"], 1.0);
-    let_sweeps_pass(&aws);
+    world.server().let_sweeps_pass("references", 4);
     assert_eq!(world.events("shop", "CertificateReplaced").len(), 1);
 
     let status = run(world.arnhook_command().args(["status", "-o", "json"]));
@@ -103,7 +96,7 @@ fn the_watcher_calls_neither_acm_nor_for_load_balancers_until_something_asks() {
     ] {
         world.create(&object).admitted();
     }
-    super::watch::let_sweeps_pass(&aws, 5);
+    world.server().let_sweeps_pass("bindings", 5);
     assert_eq!(
         (aws.count_acm(), aws.count("DescribeLoadBalancers")),
         (0, 0)
@@ -159,7 +152,7 @@ fn following_fills_in_the_new_value_without_owning_it_and_never_follows_to_nothi
         "CertificateReplaced",
         &["The manifest sets that value itself"],
     );
-    let_sweeps_pass(&aws);
+    replicas[0].let_sweeps_pass("references", 6);
     assert_eq!(
         [&pinned, &orphan].map(|object| certificates_of(&world.get(object)).to_owned()),
         [old.clone(), gone]
@@ -345,7 +338,7 @@ fn a_patch_that_is_refused_or_changes_nothing_is_a_failure_that_is_reported_and_
 
     let new = aws.add_certificate("a.com");
     wait_for_event(&world, "frozen", "FollowFailed", &["a change freeze is on"]);
-    (0..4).for_each(|_| let_sweeps_pass(&aws));
+    world.server().let_sweeps_pass("references", 16);
     assert!(
         (1.0..=6.0).contains(&follows("failed")),
         "{} in 16 sweeps",
@@ -354,7 +347,7 @@ fn a_patch_that_is_refused_or_changes_nothing_is_a_failure_that_is_reported_and_
     assert_eq!(world.events("frozen", "FollowFailed").len(), 1);
     assert_lacks(
         &world.events("frozen", "CertificateReplaced").concat(),
-        &["is filling that in"],
+        &["is filling"],
     );
     world.kubectl_on(&["delete"], &freeze[1]).ok();
     until("it has followed", || {
@@ -378,4 +371,32 @@ fn a_patch_that_is_refused_or_changes_nothing_is_a_failure_that_is_reported_and_
         &["changed nothing", "arnhook doctor"],
     );
     assert_eq!(follows("done"), 1.0);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn reads_that_are_throttled_for_some_objects_hold_up_no_other() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, &[WATCH, &["--follow"]].concat());
+    aws.add_in_service("rule", &[]);
+    aws.add_certificate("shop.com");
+    aws.tag_certificate(&aws.add_certificate("api.com"), "env", "prod");
+    let shop = by_domains(&ingress("shop"), "shop.com");
+    let tagged = annotated(
+        &by_domains(&ingress("api"), "api.com"),
+        json!({CERTIFICATE_TAGS: "env=prod"}),
+    );
+    for object in [&shop, &tagged, &allowing("rule", "80")] {
+        world.create(object).admitted();
+    }
+    aws.state().throttled_actions = ["DescribeLoadBalancers", "ListTagsForCertificate"].into();
+    aws.add_certificate("api.com");
+    aws.take_calls();
+    until("the watcher is throttled", || {
+        aws.state().calls.iter().any(|call| call.was_throttled)
+    });
+    let new = aws.add_certificate("shop.com");
+    until("it has followed", || {
+        certificates_of(&world.get(&shop)) == new
+    });
 }

@@ -57,7 +57,7 @@ fn a_binding_whose_stack_is_destroyed_stays_off_the_other_clusters_group_even_at
         "TargetGroupAmbiguous",
         &["is empty now", REBIND_TO],
     );
-    stays(&aws, &world, &stored);
+    stays(&world, &stored);
 
     world.run_command_in(&note);
     assert_eq!(
@@ -77,7 +77,7 @@ fn the_mark_is_set_while_both_stacks_still_serve() {
     aws.change("theirs", |group| group.targets.clear());
     aws.delete("old");
     wait_for_event(&world, "web", "TargetGroupAmbiguous", &["is empty now"]);
-    stays(&aws, &world, &stored);
+    stays(&world, &stored);
 }
 
 #[test]
@@ -227,7 +227,7 @@ fn a_retarget_waives_the_check_only_for_the_group_that_it_meant() {
     aws.delete("meant");
     add_holding(&aws, "theirs", "10.9.9.9");
     wait_for_event(&world, "web", "TargetGroupAmbiguous", &["10.9.9.9"]);
-    stays(&aws, &world, &stored);
+    stays(&world, &stored);
 
     let asked = aws.add_with("asked", |group| {
         group.tags = [("app".into(), "asked".into())].into();
@@ -267,7 +267,7 @@ fn no_event_names_a_group_that_policy_hides() {
         "TargetGroupAmbiguous",
         &["policy does not let"],
     );
-    stays(&aws, &world, &stored);
+    stays(&world, &stored);
     assert_lacks(
         &json!(world.list("/api/v1/events")).to_string(),
         &["secret", "10.9.9.9"],

@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::watch::let_sweeps_pass;
 use crate::rig::cluster::Helm;
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;
@@ -44,7 +43,7 @@ fn the_new_binding_is_the_old_one_on_the_new_group() {
         until("it is being deleted", || {
             is_being_deleted(&world, &manifest)
         });
-        let_sweeps_pass(&aws, 3);
+        world.server().let_sweeps_pass("bindings", 3);
         assert_eq!(
             world.get(&manifest)["metadata"]["finalizers"],
             json!([FINALIZER]),
@@ -241,7 +240,7 @@ fn nothing_is_deleted_unless_it_is_asked_for_and_safe() {
     world
         .patch(&leaving, json!({"metadata": {"finalizers": null}}))
         .admitted();
-    let_sweeps_pass(&aws, 20);
+    world.server().let_sweeps_pass("bindings", 20);
     assert_eq!(
         manifests.each_ref().map(|manifest| world.get(manifest)),
         stored

@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::{Value, json};
 
-use super::watch::let_sweeps_pass;
 use crate::rig::cluster::{reference, registration};
 use crate::rig::fake_aws::{FakeAws, group_name};
 use crate::rig::process::run;
@@ -477,7 +476,7 @@ fn stuck_rebinds_hold_up_no_other_and_deleting_a_record_cancels_its_rebind() {
     until("none is pending", || {
         world.server().metric("arnhook_rebinds_pending", &[]) == 0.0
     });
-    let_sweeps_pass(&aws, 3);
+    world.server().let_sweeps_pass("bindings", 3);
     assert_eq!(
         (0..11)
             .filter(|&index| world.find(&stuck(index)).is_none())

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::watch::let_sweeps_pass;
 use crate::rig::fake_aws::{FakeAws, Target, group_name};
 use crate::rig::rebinding::*;
 use crate::rig::world::World;
@@ -26,8 +25,8 @@ pub fn serving(aws: &FakeAws, args: &[&str]) -> (World, Value) {
 }
 
 #[track_caller]
-pub fn stays(aws: &FakeAws, world: &World, stored: &Value) {
-    let_sweeps_pass(aws, 5);
+pub fn stays(world: &World, stored: &Value) {
+    world.server().let_sweeps_pass("bindings", 5);
     assert_eq!(
         world.get(stored)["metadata"]["uid"],
         stored["metadata"]["uid"]
@@ -92,7 +91,7 @@ fn the_binding_follows_the_listener_though_the_old_group_is_never_destroyed() {
         aws.change(from, |group| {
             group.targets = vec![Target::healthy("10.0.0.1")]
         });
-        stays(&aws, &world, &before);
+        stays(&world, &before);
         aws.move_listener(from, to);
         wait_for_rebind(&world, &stored, &arn);
     }
@@ -115,7 +114,7 @@ fn a_group_that_may_be_another_clusters_is_not_taken_while_the_old_one_lingers()
         "TargetGroupAmbiguous",
         &["may be another cluster's"],
     );
-    stays(&aws, &world, &stored);
+    stays(&world, &stored);
     aws.change("new", |group| {
         group.targets.push(Target::healthy("10.0.0.1"))
     });
@@ -137,7 +136,7 @@ fn without_the_permission_to_read_targets_it_says_so_and_follows_once_it_has_it(
         &["AWS refused elasticloadbalancing:DescribeTargetHealth"],
     );
     aws.delete("old");
-    stays(&aws, &world, &stored);
+    stays(&world, &stored);
     assert_eq!(
         world.get(&stored),
         stored,
@@ -167,7 +166,7 @@ fn a_canary_between_two_groups_is_ambiguous_and_a_real_arn_picks_one() {
         ) == 1.0
     });
     assert_eq!(status_of(&world, "web").1["state"], "Ambiguous");
-    stays(&aws, &world, &stored);
+    stays(&world, &stored);
 
     let second = by_tags("second", "app=web");
     world
@@ -208,7 +207,7 @@ fn tags_that_move_off_a_live_group_wait_until_it_leaves_service() {
     let note = wait_for_event(&world, "web", "RebindDeferred", &words);
     assert_eq!(status_of(&world, "web").1["reason"], note);
     aws.change("idle", |group| group.in_service = true);
-    stays(&aws, &world, &stored);
+    stays(&world, &stored);
     assert_eq!(world.events("web", "Rebound").len(), 0);
     assert_eq!(
         world
@@ -244,7 +243,7 @@ fn a_retarget_off_a_live_group_waits_until_the_new_one_is_in_service() {
     world
         .replace(&opted_in(&by_tags("web", "app=api")))
         .admitted();
-    stays(&aws, &world, &stored);
+    stays(&world, &stored);
     aws.change("api", |group| group.in_service = true);
     assert_eq!(
         wait_for_rebind(&world, &stored, &api)["metadata"]["annotations"]["arnhook.dev/retarget"],

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use super::following::{count_becomes, let_sweeps_pass};
+use super::following::count_becomes;
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::process::run;
 use crate::rig::rebinding::wait_for_event;
@@ -34,7 +34,7 @@ fn a_strangers_certificate_moves_nothing_and_status_says_that_a_lookup_would_tak
         let stored = world.create(&by_domains(&ingress(name), domain)).admitted();
         (name, stored, aws.add_certificate(theirs))
     });
-    let_sweeps_pass(&aws);
+    world.server().let_sweeps_pass("references", 4);
     count_becomes(world.server(), &["Current"], 2.0);
     for (name, stored, stranger) in cases {
         assert_eq!(world.get(&stored), stored);
@@ -74,7 +74,7 @@ fn a_successor_that_drops_a_host_or_expires_tomorrow_is_deferred_with_nothing_wr
     );
     let date = humantime::format_rfc3339_seconds(tomorrow).to_string();
     wait_for_event(&world, "expiry", "FollowDeferred", &[&date]);
-    let_sweeps_pass(&aws);
+    world.server().let_sweeps_pass("references", 4);
     count_becomes(world.server(), &["Replaced"], 2.0);
     for object in &stored {
         assert_eq!(world.get(object), *object);
@@ -101,7 +101,7 @@ fn retiring_a_certificate_moves_to_another_key_type_or_to_a_wildcard() {
             .create(&by_domains(&ingress(name), &domain))
             .admitted();
         let new = aws.add_certificate_with(names, |certificate| certificate.key = key);
-        let_sweeps_pass(&aws);
+        world.server().let_sweeps_pass("references", 4);
         assert_eq!(certificates_of(&world.get(&stored)), old);
         aws.tag_certificate(&old, RETIRED, "true");
         until("it has followed", || {
@@ -134,7 +134,7 @@ fn tags_are_remembered_between_sweeps_and_a_retag_is_still_noticed() {
     count_becomes(world.server(), &["Current"], COUNT as f64);
     aws.take_calls();
     let other_stacks = tagged("d0.com", "dev");
-    let_sweeps_pass(&aws);
+    world.server().let_sweeps_pass("references", 4);
     assert!(
         aws.count("ListTagsForCertificate") <= COUNT,
         "{:?}",

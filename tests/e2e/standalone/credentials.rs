@@ -174,7 +174,8 @@ fn dual_stack_and_fips_give_way_to_an_endpoint_of_the_users() {
         ] {
             webhook.create(&object).admitted();
         }
-        assert_eq!(aws.count("GetResources"), 1);
+        // One for the tags, and two for the certificates that are ruled out.
+        assert_eq!(aws.count("GetResources"), 1 + 2);
     }
 }
 

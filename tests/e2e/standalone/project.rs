@@ -16,9 +16,11 @@ fn sources(folder: &str) -> String {
         .into_iter()
         .map(Result::unwrap)
         .filter(|entry| entry.file_type().is_file());
-    files
+    let text: String = files
         .map(|file| std::fs::read_to_string(file.path()).unwrap())
-        .collect()
+        .collect();
+    assert!(!text.is_empty(), "{folder} has nothing to check");
+    text
 }
 
 fn captures(pattern: &str, text: &str) -> BTreeSet<String> {
@@ -54,7 +56,7 @@ fn the_iam_policy_holds_exactly_the_actions_that_the_code_calls() {
     assert_eq!(
         called
             .iter()
-            .filter(|name| *name != "clone")
+            .filter(|name| !["clone", "budget"].contains(&name.as_str()))
             .map(|name| name.replace('_', ""))
             .collect::<BTreeSet<_>>(),
         allowed.iter().map(method).collect()
@@ -91,12 +93,14 @@ fn the_deciding_code_does_no_io_and_sdk_types_stay_in_their_folder() {
         "aws/target_groups/planner",
         "aws/target_groups/tag_memory",
         "watch/rebind/machine",
+        "watch/bindings/memory",
     ] {
         assert_lacks(
             &read(&format!("src/{file}.rs")),
             &["tokio", "aws_sdk", "async"],
         );
     }
+    assert_has(&sources("src/aws"), &["aws_sdk"]);
     assert_eq!(
         sources("src").matches("aws_sdk").count(),
         sources("src/aws").matches("aws_sdk").count()
@@ -200,15 +204,19 @@ fn every_link_in_the_docs_and_every_runbook_of_an_alert_leads_somewhere() {
     let pages = walkdir::WalkDir::new(repo("docs"))
         .into_iter()
         .map(|entry| entry.unwrap().into_path());
+    let mut links = 0;
     for page in pages
         .filter(|path| path.is_file())
         .chain([repo("README.md"), repo("CHANGELOG.md")])
     {
         for link in captures(r"\]\(([^)]+)\)", &std::fs::read_to_string(&page).unwrap()) {
             assert!(leads_somewhere(&page, &link), "{}: {link}", page.display());
+            links += 1;
         }
     }
+    assert!(links > 100, "only {links} links were found");
     let alerts = read("deploy/helm/arnhook/alerts.yaml");
+    assert_has(&alerts, &["- alert:", "runbook_url: docs/"]);
     assert_eq!(
         alerts.matches("- alert:").count(),
         alerts.matches("runbook_url:").count()

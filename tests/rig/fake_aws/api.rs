@@ -77,8 +77,9 @@ async fn handle(
             .copied()
             .filter(|_| !is_sts)
             .or(state.tagging_fault.filter(|_| action == "GetResources"));
-        let was_throttled =
-            fault == Some(Fault::Throttle) || (!is_sts && !state.take_token(action));
+        let was_throttled = fault == Some(Fault::Throttle)
+            || state.throttled_actions.contains(action)
+            || (!is_sts && !state.take_token(action));
         state.calls.push(Call {
             action: action.into(),
             account: account.into(),

@@ -31,6 +31,7 @@ pub struct Budgets {
     tagging: Arc<Budget>,
     acm_listings: Arc<Budget>,
     acm_reads: Arc<Budget>,
+    pub sts: Arc<Budget>,
 }
 
 impl Budgets {
@@ -45,10 +46,12 @@ impl Budgets {
             elbv2: budget(1.0, limit.burst),
             // The tagging API allows 15 calls a second, and upstream does not need it to register targets.
             tagging: budget(2.0, limit.burst.saturating_mul(2)),
-            // At the chart's settings the replicas together make seven of the eight listing calls that ACM allows
-            // in a second, and ten other reads.
-            acm_listings: budget(1.4, limit.burst / 3),
+            // At the chart's settings the replicas together keep to ACM's eight listing calls a second, and ten
+            // other reads.
+            acm_listings: budget(1.6, limit.burst / 3),
             acm_reads: budget(2.0, limit.burst / 3),
+            // STS allows 600 calls a second.
+            sts: budget(10.0, limit.burst.saturating_mul(10)),
         }
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 
 use super::action::Action;
+use super::budget::{Budget, Priority};
 use super::errors::classify;
 use crate::metrics::Metrics;
 use crate::resources::AwsError;
@@ -49,6 +50,26 @@ where
         Err(AwsError::Fault { .. }) => "error",
         Err(_) => "refused",
     };
+    answer
+}
+
+/// The same, paid for from `budget`.
+pub async fn attempt_within_budget<T, E, F>(
+    budget: &Budget,
+    priority: Priority,
+    metrics: &Metrics,
+    action: Action,
+    send: impl FnOnce() -> F,
+) -> Result<Option<T>, AwsError>
+where
+    E: ProvideErrorMetadata + Error + 'static,
+    F: Future<Output = Result<T, SdkError<E>>>,
+{
+    budget.spend(priority).await;
+    let answer = attempt(metrics, action, Box::pin(send())).await;
+    if let Err(AwsError::Throttled { .. }) = answer {
+        budget.note_throttled();
+    }
     answer
 }
 

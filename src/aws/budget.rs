@@ -1,6 +1,7 @@
 //! Our share of AWS's read bucket, which upstream needs too in order to register targets.
 
-use std::sync::Mutex;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -13,6 +14,10 @@ const SHARE_REGAINED_PER_SECOND: f64 = 0.05;
 /// Time for an admission that has waited to wake up and take its tokens.
 const HANDOVER: Duration = Duration::from_millis(20);
 const RECENTLY: Duration = Duration::from_millis(500);
+/// Those who give way still get a call this often.
+const LONGEST_GIVING_WAY: Duration = Duration::from_secs(2);
+/// One for each kind of ELBv2 lookup. Only a namespace that uses many roles at once has more.
+const PLACES_PER_NAMESPACE: u32 = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct RateLimit {
@@ -24,6 +29,8 @@ pub struct RateLimit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
     Admission,
+    /// For a namespace that would crowd others out. It gets all that their admissions leave.
+    GivingWay,
     /// Leaves half of the burst untouched, and all of it while an admission waits.
     Background,
 }
@@ -31,6 +38,33 @@ pub enum Priority {
 pub struct Budget {
     rate_limit: RateLimit,
     bucket: Mutex<Bucket>,
+    /// By namespace, how many batches wait for calls or are making them.
+    line: Mutex<HashMap<Arc<str>, u32>>,
+}
+
+/// A batch's place in the line, which it holds until its calls are made.
+pub struct Place {
+    budget: Arc<Budget>,
+    namespace: Arc<str>,
+    pub priority: Priority,
+    /// How many batches may get a call before this one.
+    ahead: u32,
+}
+
+impl Place {
+    pub fn gets_a_call_by(&self, deadline: Instant) -> bool {
+        self.budget.wait_for(self.ahead + 1) <= deadline.saturating_duration_since(Instant::now())
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        let mut line = lock(&self.budget.line);
+        match line.get_mut(&self.namespace) {
+            Some(places) if *places > 1 => *places -= 1,
+            _ => drop(line.remove(&self.namespace)),
+        }
+    }
 }
 
 struct Bucket {
@@ -39,6 +73,9 @@ struct Bucket {
     at: Instant,
     /// Until when an admission is waiting for tokens.
     wanted_until: Option<Instant>,
+    /// The same for those who give way, and when they last had a call.
+    giving_way_until: Option<Instant>,
+    gave_way_since: Instant,
 }
 
 impl Budget {
@@ -48,10 +85,44 @@ impl Budget {
             share: 1.0,
             at: Instant::now(),
             wanted_until: None,
+            giving_way_until: None,
+            gave_way_since: Instant::now(),
         };
         Self {
             rate_limit,
             bucket: Mutex::new(bucket),
+            line: Mutex::default(),
+        }
+    }
+
+    /// A batch that serves several namespaces takes the place of the one that has the fewest.
+    pub fn line_up<'a>(
+        self: &Arc<Self>,
+        namespaces: impl Iterator<Item = &'a Arc<str>>,
+        priority: Priority,
+    ) -> Place {
+        let mut line = lock(&self.line);
+        let namespace = namespaces
+            .min_by_key(|namespace| line.get(*namespace))
+            .cloned()
+            .unwrap_or_default();
+        let is_crowding = line
+            .get(&namespace)
+            .is_some_and(|places| *places >= PLACES_PER_NAMESPACE);
+        let priority = if is_crowding {
+            Priority::GivingWay
+        } else {
+            priority
+        };
+        let is_ahead =
+            |places: &&u32| priority == Priority::GivingWay || **places <= PLACES_PER_NAMESPACE;
+        let ahead = line.values().filter(is_ahead).sum();
+        *line.entry(namespace.clone()).or_default() += 1;
+        Place {
+            budget: self.clone(),
+            namespace,
+            priority,
+            ahead,
         }
     }
 
@@ -59,18 +130,12 @@ impl Budget {
     pub async fn spend(&self, priority: Priority) {
         loop {
             let wait = self.with_bucket(|bucket| {
-                let wait = match priority {
-                    Priority::Admission => self.claim(bucket, 1),
-                    Priority::Background => {
-                        let wanted = bucket
-                            .wanted_until
-                            .map(|until| until.saturating_duration_since(bucket.at));
-                        self.time_until(bucket, f64::from(1 + self.rate_limit.burst / 2))
-                            .max(wanted.unwrap_or_default())
-                    }
-                };
+                let wait = self.claim(bucket, 1, priority);
                 if wait.is_zero() {
                     bucket.tokens -= 1.0;
+                    if priority == Priority::GivingWay {
+                        bucket.gave_way_since = bucket.at;
+                    }
                 }
                 wait
             });
@@ -86,9 +151,9 @@ impl Budget {
         self.with_bucket(|bucket| self.time_until(bucket, calls.into()))
     }
 
-    /// The same for an admission that is going to wait, so that background work leaves those tokens alone.
-    pub fn reserve(&self, calls: u32) -> Duration {
-        self.with_bucket(|bucket| self.claim(bucket, calls.min(self.rate_limit.burst)))
+    /// The same for a batch that is going to wait, so that those of a lower priority leave its tokens alone.
+    pub fn reserve(&self, calls: u32, priority: Priority) -> Duration {
+        self.with_bucket(|bucket| self.claim(bucket, calls.min(self.rate_limit.burst), priority))
     }
 
     /// Whether it is the budget, and not AWS, that work is waiting for.
@@ -96,6 +161,7 @@ impl Budget {
         self.with_bucket(|bucket| {
             let is_wanted = bucket
                 .wanted_until
+                .max(bucket.giving_way_until)
                 .is_some_and(|until| until + RECENTLY > bucket.at);
             is_wanted
                 || (priority == Priority::Background
@@ -121,12 +187,31 @@ impl Budget {
         });
     }
 
-    fn claim(&self, bucket: &mut Bucket, calls: u32) -> Duration {
-        let wait = self.time_until(bucket, calls.into());
+    fn claim(&self, bucket: &mut Bucket, calls: u32, priority: Priority) -> Duration {
+        let now = bucket.at;
+        let until = |time: Option<Instant>| time.unwrap_or(now).saturating_duration_since(now);
+        let (wait, wanted_until) = match priority {
+            Priority::Admission => (
+                self.time_until(bucket, calls.into()),
+                &mut bucket.wanted_until,
+            ),
+            Priority::GivingWay => {
+                let turn = bucket
+                    .wanted_until
+                    .min(Some(bucket.gave_way_since + LONGEST_GIVING_WAY));
+                (
+                    self.time_until(bucket, calls.into()).max(until(turn)),
+                    &mut bucket.giving_way_until,
+                )
+            }
+            Priority::Background => {
+                let kept = self.rate_limit.burst / 2;
+                let others = until(bucket.wanted_until.max(bucket.giving_way_until));
+                return self.time_until(bucket, f64::from(calls + kept)).max(others);
+            }
+        };
         if !wait.is_zero() {
-            bucket.wanted_until = bucket
-                .wanted_until
-                .max(bucket.at.checked_add(wait + HANDOVER));
+            *wanted_until = (*wanted_until).max(now.checked_add(wait.saturating_add(HANDOVER)));
         }
         wait
     }
@@ -192,6 +277,27 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
+    async fn one_who_gives_way_gets_all_when_alone_and_otherwise_a_turn() {
+        let budget = Budget::new(DEFAULT);
+        assert_eq!(
+            calls_within(10.1, &budget, Priority::GivingWay, false).await,
+            70
+        );
+        let saving_up = async {
+            loop {
+                tokio::time::sleep(budget.reserve(5, Priority::Admission)).await;
+                calls_within(0.001, &budget, Priority::Admission, false).await;
+            }
+        };
+        let calls = tokio::select! {
+            biased;
+            calls = saving_up => calls,
+            calls = calls_within(21.0, &budget, Priority::GivingWay, false) => calls,
+        };
+        assert!((5..=11).contains(&calls), "{calls} of 105");
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn takes_less_while_throttled_and_recovers() {
         let budget = Budget::new(DEFAULT);
         assert!((5..=15).contains(&calls_within(10.0, &budget, Priority::Admission, true).await));
@@ -206,7 +312,7 @@ mod tests {
     async fn background_work_takes_nothing_while_an_admission_saves_up() {
         let budget = Budget::new(DEFAULT);
         calls_within(0.01, &budget, Priority::Background, false).await;
-        assert!(!budget.reserve(15).is_zero());
+        assert!(!budget.reserve(15, Priority::Admission).is_zero());
         assert_eq!(
             calls_within(1.0, &budget, Priority::Background, false).await,
             0

@@ -14,7 +14,6 @@ const WARNING_WAIT: Duration = Duration::from_secs(3);
 /// Whose lookup it is, and how long they can wait.
 #[derive(Clone, Copy)]
 pub struct Asker<'a> {
-    #[expect(dead_code)]
     pub namespace: &'a str,
     pub deadline: Instant,
 }

@@ -109,7 +109,13 @@ impl Aws {
             .credentials_provider(SharedCredentialsProvider::new(credentials.clone()))
             .build();
         let own_budget = Arc::new(Budgets::new(rate_limit));
-        let sessions = Sessions::new(config.clone(), credentials.clone(), None, metrics.clone());
+        let sessions = Sessions::new(
+            config.clone(),
+            credentials.clone(),
+            None,
+            own_budget.sts.clone(),
+            metrics.clone(),
+        );
         Ok(Self {
             identity: Identity::new(config.clone(), metrics.clone()),
             own: Arc::new(Account::new(sessions, own_budget.clone())),
@@ -146,6 +152,7 @@ impl Aws {
                         self.config.clone(),
                         self.credentials.clone(),
                         Some(role.clone()),
+                        budgets.sts.clone(),
                         self.metrics.clone(),
                     );
                     let account = Arc::new(Account::new(sessions, budgets));

@@ -9,7 +9,7 @@ use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 use tokio::time::Instant;
 
 use super::action::Action;
-use super::attempt::attempt;
+use super::attempt::attempt_within_budget;
 use super::budget::{Budget, Priority};
 use super::sessions::{Session, Sessions};
 use crate::resources::AwsError;
@@ -59,11 +59,18 @@ impl<C: Clone> Service<C> {
     {
         let mut attempts = 0;
         loop {
-            self.budget.spend(priority).await;
             attempts += 1;
+            // A role that cannot be assumed takes nothing from this service's budget.
             let answer = match self.client().await {
                 Ok(client) => {
-                    attempt(&self.sessions.metrics, action, Box::pin(send(&client))).await
+                    attempt_within_budget(
+                        &self.budget,
+                        priority,
+                        &self.sessions.metrics,
+                        action,
+                        || send(&client),
+                    )
+                    .await
                 }
                 Err(failure) => Err(failure),
             };
@@ -80,10 +87,6 @@ impl<C: Clone> Service<C> {
             }
             *lock(&self.last_failure) = Some((Instant::now(), failure.clone()));
             match failure {
-                AwsError::Throttled { .. } => {
-                    self.budget.note_throttled();
-                    return Err(failure);
-                }
                 AwsError::BadCredentials(_) => self.sessions.discard().await,
                 AwsError::Fault { .. } | AwsError::TooSlow | AwsError::NoCredentials(_) => {}
                 _ => return Err(failure),

@@ -10,7 +10,8 @@ use aws_runtime::static_stability::StaticStabilityCache;
 use tokio::sync::Mutex;
 
 use super::action::Action;
-use super::attempt::attempt;
+use super::attempt::attempt_within_budget;
+use super::budget::{Budget, Priority};
 use super::credentials::CredentialSource;
 use super::endpoints;
 use super::whole_xml::WholeXml;
@@ -31,6 +32,7 @@ pub struct Sessions {
     pub metrics: Arc<Metrics>,
     pub credentials: CredentialSource,
     role: Option<Role>,
+    budget: Arc<Budget>,
     state: Mutex<State>,
 }
 
@@ -44,12 +46,14 @@ impl Sessions {
         config: SdkConfig,
         credentials: CredentialSource,
         role: Option<Role>,
+        budget: Arc<Budget>,
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
             metrics,
             credentials,
             role,
+            budget,
             state: Mutex::new(State {
                 config,
                 current: None,
@@ -97,16 +101,21 @@ impl Sessions {
     }
 
     async fn assume(&self, role: &Role, own: &SdkConfig) -> Result<Credentials, AwsError> {
-        let sts = aws_sdk_sts::Client::new(&endpoints::for_service(own, "STS"));
-        let call = sts
-            .assume_role()
-            .role_arn(role.arn())
-            .role_session_name(SESSION_NAME)
-            .set_external_id(role.external_id().map(str::to_owned));
-        let output = match attempt(
+        let send = || {
+            let sts = aws_sdk_sts::Client::new(&endpoints::for_service(own, "STS"));
+            let call = sts
+                .assume_role()
+                .role_arn(role.arn())
+                .role_session_name(SESSION_NAME)
+                .set_external_id(role.external_id().map(str::to_owned));
+            call.customize().interceptor(WholeXml).send()
+        };
+        let output = match attempt_within_budget(
+            &self.budget,
+            Priority::Admission,
             &self.metrics,
             ASSUME_ROLE,
-            Box::pin(call.customize().interceptor(WholeXml).send()),
+            send,
         )
         .await
         {

@@ -3,7 +3,7 @@
 //! A worker takes waiters out of the queue and only then calls AWS, so no answer is older than its
 //! request. The worker is a task of its own, so a caller that gives up takes no call away with it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::Asker;
-use super::budget::{Budget, Priority};
+use super::budget::{Budget, Place, Priority};
 use crate::resources::AwsError;
 use crate::sync::lock;
 
@@ -65,6 +65,7 @@ impl<V> Answer<V> {
 
 pub struct BatchLoader<K, V> {
     budget: Arc<Budget>,
+    priority: Priority,
     queue: Mutex<Queue<K, V>>,
 }
 
@@ -77,6 +78,7 @@ struct Queue<K, V> {
 
 struct Waiter<K, V> {
     key: K,
+    namespace: Arc<str>,
     is_second_try: bool,
     reply: oneshot::Sender<Result<V, AwsError>>,
 }
@@ -89,6 +91,10 @@ impl<K, V> Waiter<K, V> {
 
 impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V> {
     pub fn new(budget: &Arc<Budget>) -> Arc<Self> {
+        Self::with_priority(budget, Priority::Admission)
+    }
+
+    pub fn with_priority(budget: &Arc<Budget>, priority: Priority) -> Arc<Self> {
         let queue = Queue {
             waiting: Vec::new(),
             has_worker: false,
@@ -96,18 +102,20 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
         };
         Arc::new(Self {
             budget: budget.clone(),
+            priority,
             queue: Mutex::new(queue),
         })
     }
 
-    /// Whoever awaits this must set the time limit.
+    /// It fails at once if the budget has no call for it in time. Whoever awaits it must set the time limit.
     pub async fn load<S: Load<K, Value = V>>(
         self: &Arc<Self>,
         source: &Arc<S>,
         key: K,
-        _asker: Asker<'_>,
+        asker: Asker<'_>,
     ) -> Result<V, AwsError> {
         let (reply, answer) = oneshot::channel();
+        let namespace: Arc<str> = asker.namespace.into();
         {
             let mut queue = lock(&self.queue);
             if queue.waiting.len() >= MAX_WAITING {
@@ -117,11 +125,18 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
                 return Err(AwsError::Overloaded);
             }
             if !queue.has_worker {
-                tokio::spawn(self.clone().work(source.clone()));
+                let place = self
+                    .budget
+                    .line_up(std::iter::once(&namespace), self.priority);
+                if !place.gets_a_call_by(asker.deadline) {
+                    return Err(AwsError::Overloaded);
+                }
+                tokio::spawn(self.clone().work(source.clone(), place));
                 queue.has_worker = true;
             }
             queue.waiting.push(Waiter {
                 key,
+                namespace,
                 is_second_try: false,
                 reply,
             });
@@ -129,8 +144,9 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
         answer.await.unwrap_or(Err(AwsError::TooSlow))
     }
 
-    async fn work<S: Load<K, Value = V>>(self: Arc<Self>, source: Arc<S>) {
-        while let Some(batch) = self.next_batch(source.calls(), S::FULL).await {
+    async fn work<S: Load<K, Value = V>>(self: Arc<Self>, source: Arc<S>, place: Place) {
+        let mut place = Some(place);
+        while let Some(batch) = self.next_batch(source.calls(), S::FULL, &mut place).await {
             let loaded = tokio::select! {
                 loaded = source.clone().load(&batch) => loaded,
                 () = batch.abandoned() => Ok(()),
@@ -149,7 +165,12 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
     }
 
     /// Everyone waiting, once it is time for the next `calls`. `None` ends the worker.
-    async fn next_batch(&self, calls: u32, full: usize) -> Option<Batch<K, V>> {
+    async fn next_batch(
+        &self,
+        calls: u32,
+        full: usize,
+        place: &mut Option<Place>,
+    ) -> Option<Batch<K, V>> {
         let began = Instant::now();
         loop {
             let wait = {
@@ -160,7 +181,12 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
                     queue.has_worker = false;
                     return None;
                 }
-                let priority = Priority::Admission;
+                // Another namespace may have joined, so the place is taken anew.
+                *place = None;
+                let namespaces = queue.waiting.iter().map(|waiter| &waiter.namespace);
+                let priority = place
+                    .insert(self.budget.line_up(namespaces, self.priority))
+                    .priority;
                 // Paying as it goes would end no sooner, and whoever came meanwhile would need calls of their own.
                 let saving_up = if began.elapsed() < LONGEST_SAVING {
                     calls.saturating_sub(1)
@@ -168,10 +194,13 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
                     0
                 };
                 let gathering = queue.gathering(&self.budget, calls, full, began);
-                let wait = self.budget.reserve(saving_up.max(1)).max(gathering);
+                let wait = self
+                    .budget
+                    .reserve(saving_up.max(1), priority)
+                    .max(gathering);
                 if wait.is_zero() {
                     queue.last_batch = Some((Instant::now(), queue.waiting.len()));
-                    let open = Mutex::new(std::mem::take(&mut queue.waiting));
+                    let open = Mutex::new(in_turns(std::mem::take(&mut queue.waiting)));
                     return Some(Batch {
                         priority,
                         open,
@@ -183,6 +212,18 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
             sleep(wait.min(POLL)).await;
         }
     }
+}
+
+/// Each namespace's oldest, then each one's second oldest, and so on.
+fn in_turns<K, V>(mut waiters: Vec<Waiter<K, V>>) -> Vec<Waiter<K, V>> {
+    let mut turns: HashMap<Arc<str>, usize> = HashMap::new();
+    waiters.sort_by_cached_key(|waiter| {
+        *turns
+            .entry(waiter.namespace.clone())
+            .and_modify(|turn| *turn += 1)
+            .or_default()
+    });
+    waiters
 }
 
 impl<K, V> Queue<K, V> {

@@ -133,3 +133,45 @@ async fn one_who_gives_up_takes_no_call_from_another_and_gets_none_later() {
     sleep(Duration::from_secs(10)).await;
     assert_eq!(rig.calls(), [[HIDDEN, 1]]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn namespaces_take_turns_in_a_call() {
+    let rig = Rig::new();
+    let keys = Vec::from_iter(10..40);
+    let (_, late) = tokio::join!(rig.ask_all(&keys), rig.ask("other", 1, 9.0));
+    assert_eq!((late, &rig.calls()[0]), (Ok(1), &vec![10, 1, 11]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_namespace_with_many_roles_is_refused_at_once_what_cannot_be_served_and_gives_way_to_another()
+ {
+    let rig = Rig::new();
+    let began = Instant::now();
+    let through_a_role = async |namespace: &str, key: u32| {
+        let role = Rig {
+            source: rig.source.clone(),
+            loader: BatchLoader::new(&rig.source.budget),
+        };
+        (role.ask(namespace, key, 9.0).await, began.elapsed())
+    };
+    let other = async {
+        sleep(Duration::from_millis(2200)).await;
+        through_a_role("other", 0).await
+    };
+    let (crowd, (answer, at)) = tokio::join!(
+        join_all((1..=100).map(|key| through_a_role("shop", key))),
+        other
+    );
+    assert!(
+        answer.is_ok() && at < Duration::from_millis(3200),
+        "{answer:?} at {at:?}"
+    );
+    let count = |wanted: fn(&(Result<usize, AwsError>, Duration)) -> bool| {
+        crowd.iter().filter(|it| wanted(it)).count()
+    };
+    assert_eq!(
+        count(|(answer, at)| *answer == Err(AwsError::Overloaded) && at.is_zero()),
+        80
+    );
+    assert!(count(|(answer, _)| answer.is_ok()) >= 17);
+}

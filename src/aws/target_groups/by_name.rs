@@ -11,7 +11,7 @@ use super::calls::Groups;
 use crate::aws::Asker;
 use crate::aws::batches::BATCH;
 use crate::aws::cursor::Cursor;
-use crate::aws::loader::{Answer, Batch, Load};
+use crate::aws::loader::{Answer, Batch, BatchLoader, Load};
 use crate::resources::AwsError;
 use crate::resources::target_group::{Group, GroupName, near_names};
 use crate::sync::lock;
@@ -45,7 +45,7 @@ impl TargetGroups {
         asker: Asker<'_>,
     ) -> Result<Option<Group>, AwsError> {
         let group = self
-            .names
+            .names_of(asker)
             .load(self, NameQuery::Name(name.clone()), asker)
             .await?;
         match group {
@@ -53,6 +53,16 @@ impl TargetGroups {
             None => lock(&self.name_hints).note_doubtful(name),
         }
         Ok(group)
+    }
+
+    /// One missing name fails the call that it is in, and takes more to confirm. So a namespace that has just
+    /// asked for one does not share the others' calls.
+    fn names_of(&self, asker: Asker<'_>) -> &Arc<BatchLoader<NameQuery, Option<Group>>> {
+        if lock(&self.name_hints).has_made_mistakes(asker.namespace) {
+            &self.names_after_mistakes
+        } else {
+            &self.names
+        }
     }
 
     /// Names near a missing one. A listing is made for them only out of budget that is there already.
@@ -64,7 +74,7 @@ impl TargetGroups {
     ) -> Vec<String> {
         let are_recent = lock(&self.name_hints).are_recent(arrived);
         if !are_recent && self.elbv2.budget().wait_for(self.pages()).is_zero() {
-            let listing = self.names.load(self, NameQuery::AllNames, asker);
+            let listing = self.names_of(asker).load(self, NameQuery::AllNames, asker);
             // The name is missing whether or not this succeeds.
             drop(
                 timeout_at(

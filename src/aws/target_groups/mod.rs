@@ -39,6 +39,7 @@ pub struct TargetGroups {
     elbv2: Arc<Service<elbv2::Client>>,
     tagging: Arc<Tagging>,
     names: Arc<BatchLoader<by_name::NameQuery, Option<Group>>>,
+    names_after_mistakes: Arc<BatchLoader<by_name::NameQuery, Option<Group>>>,
     searches: Arc<BatchLoader<TagSelector, LookupResult>>,
     tag_reads: Arc<BatchLoader<GroupArn, Arc<Tags>>>,
     name_hints: Mutex<NameHints>,
@@ -50,6 +51,7 @@ impl TargetGroups {
     pub(super) fn new(elbv2: Arc<Service<elbv2::Client>>, tagging: Arc<Tagging>) -> Arc<Self> {
         Arc::new(Self {
             names: BatchLoader::new(elbv2.budget()),
+            names_after_mistakes: BatchLoader::with_priority(elbv2.budget(), Priority::GivingWay),
             searches: BatchLoader::new(elbv2.budget()),
             tag_reads: BatchLoader::new(elbv2.budget()),
             elbv2,
@@ -78,7 +80,17 @@ impl TargetGroups {
     /// What `selector` means now: the answer comes from calls that start after this one.
     pub async fn find(self: &Arc<Self>, selector: &Selector, asker: Asker<'_>) -> LookupResult {
         let arrived = Instant::now();
-        match (self.confirm(selector, asker).await, selector) {
+        let had_made_mistakes = lock(&self.name_hints).has_made_mistakes(asker.namespace);
+        let answer = self.confirm(selector, asker).await;
+        // One that waits out its time while giving way would otherwise be let back in with the others.
+        if matches!(selector, Selector::Name(_))
+            && answer.as_ref().is_err_and(|error| {
+                had_made_mistakes || matches!(error, LookupError::NoSuchName { .. })
+            })
+        {
+            lock(&self.name_hints).note_mistake(asker.namespace);
+        }
+        match (answer, selector) {
             (Err(LookupError::NoSuchName { .. }), Selector::Name(name)) => {
                 Err(LookupError::NoSuchName {
                     near: self.suggest(name, arrived, asker).await,

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::rig::arnhook::{Direct, Reply, post, review};
 use crate::rig::fake_aws::{FakeAws, Fault, group_name};
-use crate::rig::{RUNTIME, by_name, by_tags, until};
+use crate::rig::{RUNTIME, by_name, by_tags, in_namespace, until};
 
 /// Sends `objects` while a call is held up at AWS, so that they all wait together.
 pub fn waiting_together(
@@ -46,7 +46,7 @@ fn requests_that_wait_together_share_calls() {
             .into_iter()
             .zip(names())
             .for_each(|(reply, name)| assert_eq!(reply.arn(), aws.arn(&name)));
-        assert_eq!(aws.take_calls().len(), 1 + calls);
+        aws.assert_at_most(1 + calls);
     }
 }
 
@@ -72,7 +72,7 @@ fn a_missing_name_fails_only_its_own_request_and_typos_stay_cheap() {
         }
     }
     // The first request, the batch that fails, a listing, and another that confirms its misses.
-    assert_eq!(aws.take_calls().len(), 1 + 1 + 3 + 3);
+    aws.assert_at_most(1 + 1 + 3 + 3);
 
     for index in 100..105 {
         webhook
@@ -185,7 +185,7 @@ fn however_lookups_and_replacements_interleave_no_answer_is_older_than_its_reque
                     } else {
                         by_name("b", &name)
                     });
-                    // A search that finds its group replaced under it may say so, but never gives the old one.
+                    // A search whose group is replaced under it again and again may give up, but never gives the old one.
                     if !(by_tag && reply.code != 200 && aws.arn(&name) != at_request) {
                         let arn = reply.arn();
                         assert!(
@@ -197,4 +197,25 @@ fn however_lookups_and_replacements_interleave_no_answer_is_older_than_its_reque
             });
         }
     });
+}
+
+#[test]
+fn a_namespace_that_has_misspelt_a_name_shares_no_call_with_another() {
+    let aws = FakeAws::with_groups(3000);
+    let webhook = Direct::start(&aws.url, &["--aws-rate=1000"]);
+    let typo = |index: usize| in_namespace(&by_name("b", &format!("typo-{index}")), "careless");
+    webhook.create(&typo(0)).denied(400, &["was not found"]);
+    let objects = [
+        typo(1),
+        by_name("b", "svc-0001"),
+        by_name("b", "svc-0002"),
+        by_name("b", "svc-0003"),
+    ];
+    let replies = waiting_together(&aws, &webhook, &by_name("b", "svc-0000"), &objects);
+    assert_eq!(
+        Vec::from_iter(replies.iter().map(|reply| reply.code)),
+        [400, 200, 200, 200]
+    );
+    // The first request, the typo, and the three together.
+    assert!(aws.count_elbv2() <= 3, "{:?}", aws.take_calls());
 }

@@ -142,3 +142,16 @@ fn a_binding_from_before_the_policy_moves_to_a_selector_and_its_role_reads_no_ot
     }
     assert_eq!(aws.count("GetResources"), 0);
 }
+
+#[test]
+fn a_role_that_is_refused_spends_none_of_the_budget_for_lookups() {
+    let aws = FakeAws::with_groups(1);
+    let webhook = Direct::start(&aws.url, &["--aws-rate=0.001", "--aws-burst=2"]);
+    for index in 0..5 {
+        let role = format!("arn:aws:iam::{ACCOUNT}:role/refused-{index}");
+        webhook
+            .create(&through(&role, "", &by_name("b", "svc-0000")))
+            .denied(403, &["sts:AssumeRole"]);
+    }
+    webhook.create(&by_name("b", "svc-0000")).admitted();
+}

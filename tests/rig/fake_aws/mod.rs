@@ -252,6 +252,16 @@ impl FakeAws {
         std::mem::take(&mut self.state().calls)
     }
 
+    /// Of the calls since they were last taken. There must be some.
+    #[track_caller]
+    pub fn assert_at_most(&self, bound: usize) {
+        let calls = self.take_calls();
+        assert!(
+            (1..=bound).contains(&calls.len()),
+            "more than {bound} calls, or none: {calls:?}"
+        );
+    }
+
     pub fn count_elbv2(&self) -> usize {
         self.state()
             .calls

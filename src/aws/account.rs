@@ -10,23 +10,26 @@ use aws_sdk_resourcegroupstagging as tagging;
 use super::budget::{Budget, RateLimit};
 use super::certificates::Certificates;
 use super::endpoints;
+use super::listing_turns::ListingTurns;
 use super::load_balancers::LoadBalancers;
 use super::service::Service;
 use super::sessions::Sessions;
 use super::tagging::Tagging;
-use super::target_groups::TargetGroups;
+use super::target_groups::{GroupMemory, TargetGroups};
 use super::whole_xml::WholeXml;
 
 pub struct Account {
     pub target_groups: Arc<TargetGroups>,
     pub load_balancers: Arc<LoadBalancers>,
     pub certificates: Arc<Certificates>,
+    pub(super) sessions: Arc<Sessions>,
     /// Held, so that other roles in this account find them.
-    _budgets: Arc<Budgets>,
+    _shared: Arc<Shared>,
 }
 
-/// AWS throttles each service of an account apart, so one that is throttled must not slow another.
-pub struct Budgets {
+/// What all roles in one account share. AWS throttles each service apart, so each has a budget of its own.
+pub struct Shared {
+    memory: Arc<GroupMemory>,
     elbv2: Arc<Budget>,
     tagging: Arc<Budget>,
     acm_listings: Arc<Budget>,
@@ -34,7 +37,7 @@ pub struct Budgets {
     pub sts: Arc<Budget>,
 }
 
-impl Budgets {
+impl Shared {
     pub fn new(limit: RateLimit) -> Self {
         let budget = |rate: f64, burst: u32| {
             Arc::new(Budget::new(RateLimit {
@@ -43,6 +46,7 @@ impl Budgets {
             }))
         };
         Self {
+            memory: Arc::default(),
             elbv2: budget(1.0, limit.burst),
             // The tagging API allows 15 calls a second, and upstream does not need it to register targets.
             tagging: budget(2.0, limit.burst.saturating_mul(2)),
@@ -57,25 +61,31 @@ impl Budgets {
 }
 
 impl Account {
-    pub fn new(sessions: Sessions, budgets: Arc<Budgets>) -> Self {
+    pub fn new(sessions: Sessions, shared: Arc<Shared>, turns: Arc<ListingTurns>) -> Self {
         let sessions = Arc::new(sessions);
         let elbv2 = Arc::new(Service::new(
             &sessions,
-            budgets.elbv2.clone(),
+            shared.elbv2.clone(),
             connect_to_elbv2,
         ));
         let acm = |budget: &Arc<Budget>| Service::new(&sessions, budget.clone(), connect_to_acm);
-        let tagging = Service::new(&sessions, budgets.tagging.clone(), connect_to_tagging);
+        let tagging = Service::new(&sessions, shared.tagging.clone(), connect_to_tagging);
         let tagging = Arc::new(Tagging::new(tagging));
         Self {
-            target_groups: TargetGroups::new(elbv2.clone(), tagging.clone()),
+            target_groups: TargetGroups::new(
+                elbv2.clone(),
+                tagging.clone(),
+                shared.memory.clone(),
+                turns,
+            ),
             load_balancers: LoadBalancers::new(elbv2),
             certificates: Certificates::new(
-                acm(&budgets.acm_listings),
-                acm(&budgets.acm_reads),
+                acm(&shared.acm_listings),
+                acm(&shared.acm_reads),
                 tagging,
             ),
-            _budgets: budgets,
+            sessions,
+            _shared: shared,
         }
     }
 }

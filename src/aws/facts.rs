@@ -6,6 +6,7 @@ use futures::future::{BoxFuture, FutureExt, join_all};
 use tokio::time::Instant;
 
 use super::Aws;
+use crate::resources::target_group::LookupError;
 use crate::resources::{Facts, Need, Role, Table};
 
 /// How long an admission waits for what only a warning depends on.
@@ -37,13 +38,16 @@ impl Aws {
         };
         let mut lookups = Lookups::default();
         lookups.add(groups, |role, selector| async move {
-            self.account(role).target_groups.find(selector, asker).await
+            let (account, _permit) = self.account_for_lookup(role).map_err(LookupError::Failed)?;
+            account.target_groups.find(selector, asker).await
         });
         lookups.add(groups_by_arn, |role, arn| async move {
-            self.account(role).target_groups.get(arn, asker).await
+            let (account, _permit) = self.account_for_lookup(role)?;
+            account.target_groups.get(arn, asker).await
         });
         lookups.add(group_tags, |role, (arn, need)| async move {
-            self.account(role)
+            let (account, _permit) = self.account_for_lookup(role)?;
+            account
                 .target_groups
                 .tags(
                     arn,
@@ -55,10 +59,11 @@ impl Aws {
                 .await
         });
         lookups.add(load_balancers, |role, arn| async move {
-            self.account(role).load_balancers.get(arn, asker).await
+            let (account, _permit) = self.account_for_lookup(role)?;
+            account.load_balancers.get(arn, asker).await
         });
-        lookups.add(certificates, |role, query| async move {
-            self.account(role).certificates.find(query, asker).await
+        lookups.add(certificates, |role, search| async move {
+            self.account(role).certificates.find(search, asker).await
         });
         lookups.add(certificates_by_arn, |role, (arn, detail)| async move {
             self.account(role)

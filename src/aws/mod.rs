@@ -14,6 +14,7 @@ mod errors;
 mod facts;
 mod http;
 mod identity;
+mod listing_turns;
 mod load_balancers;
 mod loader;
 mod service;
@@ -23,6 +24,7 @@ mod target_groups;
 mod whole_xml;
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -31,6 +33,7 @@ use aws_config::retry::RetryConfig;
 use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig};
 use aws_credential_types::provider::SharedCredentialsProvider;
 use lru::LruCache;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 pub use account::Account;
@@ -39,15 +42,18 @@ pub use credentials::{NotInjected, require_injected};
 pub use facts::Asker;
 pub use target_groups::{BindingQuery, Search, TargetGroups};
 
-use self::account::Budgets;
+use self::account::Shared;
 use self::credentials::CredentialSource;
 use self::identity::Identity;
+use self::listing_turns::ListingTurns;
 use self::sessions::Sessions;
 use crate::metrics::Metrics;
 use crate::resources::{AwsError, AwsScope, Role};
 use crate::sync::lock;
 
 const MAX_ROLES: NonZeroUsize = NonZeroUsize::MIN.saturating_add(127);
+/// How many lookups may be under way through roles that nothing holds yet. Each takes tens of kilobytes.
+const MAX_NEW_ROLES: usize = 512;
 /// How long a denial waits to learn which account it is about.
 const IDENTITY_WAIT: Duration = Duration::from_secs(1);
 
@@ -63,12 +69,15 @@ pub struct Aws {
     metrics: Arc<Metrics>,
     identity: Identity,
     own: Arc<Account>,
-    own_budget: Arc<Budgets>,
+    own_shared: Arc<Shared>,
     /// Every role that something holds: the watcher, a lookup under way, or `recent_roles`.
     by_role: Mutex<HashMap<Role, Weak<Account>>>,
     recent_roles: Mutex<LruCache<Role, Arc<Account>>>,
-    /// AWS throttles by account, so roles in one account share a budget.
-    budgets: Mutex<HashMap<String, Weak<Budgets>>>,
+    /// arnhook's own account has turns of its own.
+    role_turns: Arc<ListingTurns>,
+    role_lookups: Semaphore,
+    /// By account.
+    shared: Mutex<HashMap<String, Weak<Shared>>>,
 }
 
 impl Aws {
@@ -108,21 +117,23 @@ impl Aws {
             .http_client(http::client())
             .credentials_provider(SharedCredentialsProvider::new(credentials.clone()))
             .build();
-        let own_budget = Arc::new(Budgets::new(rate_limit));
+        let own_shared = Arc::new(Shared::new(rate_limit));
         let sessions = Sessions::new(
             config.clone(),
             credentials.clone(),
             None,
-            own_budget.sts.clone(),
+            own_shared.sts.clone(),
             metrics.clone(),
         );
         Ok(Self {
             identity: Identity::new(config.clone(), metrics.clone()),
-            own: Arc::new(Account::new(sessions, own_budget.clone())),
-            own_budget,
+            own: Arc::new(Account::new(sessions, own_shared.clone(), Arc::default())),
+            role_turns: Arc::default(),
+            role_lookups: Semaphore::new(MAX_NEW_ROLES),
+            own_shared,
             by_role: Mutex::default(),
             recent_roles: Mutex::new(LruCache::new(MAX_ROLES)),
-            budgets: Mutex::default(),
+            shared: Mutex::default(),
             credentials,
             config,
             region,
@@ -140,49 +151,65 @@ impl Aws {
         let Some(role) = role else {
             return self.own.clone();
         };
-        let open = || {
-            let mut by_role = lock(&self.by_role);
-            by_role.retain(|_, account| account.strong_count() > 0);
-            by_role
-                .get(role)
-                .and_then(Weak::upgrade)
-                .unwrap_or_else(|| {
-                    let budgets = self.budget_of(role.account());
-                    let sessions = Sessions::new(
-                        self.config.clone(),
-                        self.credentials.clone(),
-                        Some(role.clone()),
-                        budgets.sts.clone(),
-                        self.metrics.clone(),
-                    );
-                    let account = Arc::new(Account::new(sessions, budgets));
-                    by_role.insert(role.clone(), Arc::downgrade(&account));
-                    account
-                })
+        let mut recent = lock(&self.recent_roles);
+        if let Some(account) = recent.get(role) {
+            return account.clone();
+        }
+        // Roles that were refused go first, so that they cannot push out those that work.
+        let is_refused = |account: &Arc<Account>| {
+            Arc::strong_count(account) == 1 && !account.sessions.has_session()
         };
-        lock(&self.recent_roles)
-            .get_or_insert(role.clone(), open)
-            .clone()
+        let refused = recent
+            .iter()
+            .find(|(_, account)| is_refused(account))
+            .map(|(role, _)| role.clone());
+        if let Some(refused) = refused {
+            recent.pop(&refused);
+        }
+        let account = held_or(&self.by_role, role, || {
+            let shared = self.shared_in(role.account());
+            let sessions = Sessions::new(
+                self.config.clone(),
+                self.credentials.clone(),
+                Some(role.clone()),
+                shared.sts.clone(),
+                self.metrics.clone(),
+            );
+            Account::new(sessions, shared, self.role_turns.clone())
+        });
+        recent.put(role.clone(), account.clone());
+        account
     }
 
-    fn budget_of(&self, account: &str) -> Arc<Budgets> {
+    /// The same for a lookup, which must keep the permit while it is under way.
+    fn account_for_lookup(
+        &self,
+        role: Option<&Role>,
+    ) -> Result<(Arc<Account>, Option<SemaphorePermit<'_>>), AwsError> {
+        let is_new = |role: &&Role| {
+            lock(&self.by_role)
+                .get(*role)
+                .is_none_or(|account| account.strong_count() == 0)
+        };
+        let permit = role
+            .filter(is_new)
+            .map(|_| self.role_lookups.try_acquire())
+            .transpose();
+        let permit = permit.map_err(|_| AwsError::Overloaded)?;
+        Ok((self.account(role), permit))
+    }
+
+    fn shared_in(&self, account: &str) -> Arc<Shared> {
         if self
             .identity
             .known()
             .is_some_and(|arn| identity::account(arn) == account)
         {
-            return self.own_budget.clone();
+            return self.own_shared.clone();
         }
-        let mut budgets = lock(&self.budgets);
-        budgets.retain(|_, budget| budget.strong_count() > 0);
-        budgets
-            .get(account)
-            .and_then(Weak::upgrade)
-            .unwrap_or_else(|| {
-                let budget = Arc::new(Budgets::new(self.rate_limit));
-                budgets.insert(account.to_owned(), Arc::downgrade(&budget));
-                budget
-            })
+        held_or(&self.shared, &account.to_owned(), || {
+            Shared::new(self.rate_limit)
+        })
     }
 
     /// The ARN of our own identity. STS is asked until it has answered once.
@@ -223,4 +250,19 @@ impl Aws {
             identity,
         }
     }
+}
+
+/// The value that something still holds, or a new one.
+fn held_or<K: Clone + Eq + Hash, V>(
+    all: &Mutex<HashMap<K, Weak<V>>>,
+    key: &K,
+    make: impl FnOnce() -> V,
+) -> Arc<V> {
+    let mut all = lock(all);
+    all.retain(|_, value| value.strong_count() > 0);
+    all.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
+        let value = Arc::new(make());
+        all.insert(key.clone(), Arc::downgrade(&value));
+        value
+    })
 }

@@ -61,6 +61,13 @@ impl Sessions {
         }
     }
 
+    /// `false` too while a role is being assumed.
+    pub fn has_session(&self) -> bool {
+        self.state
+            .try_lock()
+            .is_ok_and(|state| state.current.is_some())
+    }
+
     pub async fn current(&self) -> Result<Arc<Session>, AwsError> {
         let State { config, current } = &mut *self.state.lock().await;
         let is_valid =

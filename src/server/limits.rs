@@ -11,6 +11,8 @@ pub const MEMORY_FOR_LARGE_BODIES: usize = 24 << 20;
 pub const MAX_JSON_DEPTH: usize = 128;
 pub const MAX_HEADER_BYTES: u16 = 16 << 10;
 
+/// Whatever its body, a request takes some kilobytes.
+pub const MAX_REQUESTS: usize = 6000;
 pub const MAX_CONNECTIONS: usize = 1024;
 pub const MAX_ADMIN_CONNECTIONS: usize = 64;
 pub const MAX_STREAMS_PER_CONNECTION: u32 = 250;

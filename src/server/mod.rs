@@ -18,6 +18,7 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Router, body::Body};
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use self::body::BodyMemory;
@@ -44,6 +45,7 @@ pub struct Webhook {
 struct App {
     webhook: Webhook,
     memory: BodyMemory,
+    requests: Semaphore,
 }
 
 pub fn router(webhook: Webhook) -> Router {
@@ -56,6 +58,7 @@ pub fn router(webhook: Webhook) -> Router {
     router.with_state(Arc::new(App {
         webhook,
         memory: BodyMemory::default(),
+        requests: Semaphore::new(limits::MAX_REQUESTS),
     }))
 }
 
@@ -70,6 +73,7 @@ async fn handle(app: Arc<App>, phase: Phase, request: Request<Body>) -> Response
 }
 
 async fn answer(app: &App, phase: Phase, request: Request<Body>) -> Result<Response, Refusal> {
+    let _under_way = app.requests.try_acquire().map_err(|_| Refusal::Busy)?;
     let arrived = Instant::now();
     let deadline = arrived + time_to_answer(request.uri().query());
     let (head, body) = request.into_parts();

@@ -49,8 +49,8 @@ impl TargetGroups {
             .load(self, NameQuery::Name(name.clone()), asker)
             .await?;
         match group {
-            Some(_) => lock(&self.name_hints).note_found(name),
-            None => lock(&self.name_hints).note_doubtful(name),
+            Some(_) => lock(&self.memory.names).note_found(name),
+            None => lock(&self.memory.names).note_doubtful(name),
         }
         Ok(group)
     }
@@ -58,7 +58,7 @@ impl TargetGroups {
     /// One missing name fails the call that it is in, and takes more to confirm. So a namespace that has just
     /// asked for one does not share the others' calls.
     fn names_of(&self, asker: Asker<'_>) -> &Arc<BatchLoader<NameQuery, Option<Group>>> {
-        if lock(&self.name_hints).has_made_mistakes(asker.namespace) {
+        if lock(&self.memory.names).has_made_mistakes(asker.namespace) {
             &self.names_after_mistakes
         } else {
             &self.names
@@ -72,7 +72,7 @@ impl TargetGroups {
         arrived: Instant,
         asker: Asker<'_>,
     ) -> Vec<String> {
-        let are_recent = lock(&self.name_hints).are_recent(arrived);
+        let are_recent = lock(&self.memory.names).are_recent(arrived);
         if !are_recent && self.elbv2.budget().wait_for(self.pages()).is_zero() {
             let listing = self.names_of(asker).load(self, NameQuery::AllNames, asker);
             // The name is missing whether or not this succeeds.
@@ -84,11 +84,12 @@ impl TargetGroups {
                 .await,
             );
         }
-        let names = lock(&self.name_hints).names();
+        let names = lock(&self.memory.names).names();
         near_names(name, names.split_whitespace())
     }
 
     async fn answer_by_listing(&self, batch: &NameBatch) -> Result<(), AwsError> {
+        let _turn = self.turns.take(batch.priority).await;
         let started = Instant::now();
         let mut cursor = Cursor::default();
         let mut names = String::new();
@@ -100,7 +101,7 @@ impl TargetGroups {
             names.extend(groups.iter().flat_map(|group| [group.name(), " "]));
             answer_from(&groups, batch);
         }
-        let mut hints = lock(&self.name_hints);
+        let mut hints = lock(&self.memory.names);
         hints.note_listing(started, &names);
         batch.answer(|query| {
             let name = query.name().inspect(|name| hints.note_doubtful(name));
@@ -123,7 +124,7 @@ impl Load<NameQuery> for TargetGroups {
         let is_doubtful = |query: &NameQuery| {
             query
                 .name()
-                .is_some_and(|name| lock(&self.name_hints).is_doubtful(name))
+                .is_some_and(|name| lock(&self.memory.names).is_doubtful(name))
         };
         let doubtful = queries.iter().filter(|query| is_doubtful(query)).count();
         if queries.contains(&NameQuery::AllNames)
@@ -143,7 +144,7 @@ impl Load<NameQuery> for TargetGroups {
         match self.describe(Groups::Names(&texts), batch.priority).await? {
             None if names.len() > 1 => names
                 .iter()
-                .for_each(|name| lock(&self.name_hints).note_doubtful(name)),
+                .for_each(|name| lock(&self.memory.names).note_doubtful(name)),
             groups => {
                 answer_from(&groups.unwrap_or_default(), batch);
                 batch.answer(|_| Some(Answer::Sure(None)));

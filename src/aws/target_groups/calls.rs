@@ -134,7 +134,7 @@ impl TargetGroups {
         groups.sort_unstable_by(|a, b| a.arn.cmp(&b.arn));
         groups.dedup_by(|a, b| a.arn == b.arn);
         let names: Vec<&str> = groups.iter().map(Group::name).collect();
-        lock(&self.name_hints).note_listing(started, &names.join(" "));
+        lock(&self.memory.names).note_listing(started, &names.join(" "));
         Ok(Listing {
             groups,
             has_several_pages: cursor.has_several_pages(),

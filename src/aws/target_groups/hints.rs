@@ -42,7 +42,7 @@ impl TargetGroups {
             return Ok(());
         }
         let filters = planner::hint_filters(selectors);
-        if lock(&self.hints.pass_ended_at).is_none() || filters.len() > MAX_QUERIES {
+        if lock(&self.memory.hints.pass_ended_at).is_none() || filters.len() > MAX_QUERIES {
             return self.pass_over_all().await;
         }
         let query = async |filter: Filter<'_>| {
@@ -61,8 +61,8 @@ impl TargetGroups {
     /// Learns of all groups if many of `groups` are unknown, at five times as many to a call as ELBv2 gives.
     pub(super) async fn hint_unknown(&self, groups: &[Group]) {
         let is_due =
-            lock(&self.hints.pass_ended_at).is_none_or(|at| at.elapsed() > PASS_AGAIN_AFTER);
-        if is_due && lock(&self.tag_memory).count_unknown(groups) > MAX_UNKNOWN {
+            lock(&self.memory.hints.pass_ended_at).is_none_or(|at| at.elapsed() > PASS_AGAIN_AFTER);
+        if is_due && lock(&self.memory.tags).count_unknown(groups) > MAX_UNKNOWN {
             drop(self.pass_over_all().await);
         }
     }
@@ -71,7 +71,7 @@ impl TargetGroups {
     pub(super) async fn hint_some(&self, groups: usize, share: f64) -> usize {
         let pages = (groups.div_ceil(TAGGED_PER_PAGE.into()) as f64 * share).ceil() as usize;
         for _ in 0..pages {
-            let mut cursor = std::mem::take(&mut *lock(&self.hints.slow_pass));
+            let mut cursor = std::mem::take(&mut *lock(&self.memory.hints.slow_pass));
             if self
                 .note_page(&Filter::new(), &mut cursor, Priority::Background)
                 .await
@@ -80,7 +80,7 @@ impl TargetGroups {
             {
                 break;
             }
-            *lock(&self.hints.slow_pass) = cursor;
+            *lock(&self.memory.hints.slow_pass) = cursor;
         }
         pages
     }
@@ -88,15 +88,15 @@ impl TargetGroups {
     async fn pass_over_all(&self) -> Result<(), AwsError> {
         let asked_at = Instant::now();
         loop {
-            let mut cursor = self.hints.pass.lock().await;
-            if *lock(&self.hints.pass_ended_at) >= Some(asked_at) {
+            let mut cursor = self.memory.hints.pass.lock().await;
+            if *lock(&self.memory.hints.pass_ended_at) >= Some(asked_at) {
                 return Ok(());
             }
             let noted = self
                 .note_page(&Filter::new(), &mut cursor, Priority::Admission)
                 .await;
             if cursor.is_done() {
-                *lock(&self.hints.pass_ended_at) = Some(Instant::now());
+                *lock(&self.memory.hints.pass_ended_at) = Some(Instant::now());
             }
             // After a fault the pass starts again, in case it was the token that had expired.
             if cursor.is_done() || (noted.is_err() && !self.tagging.is_resting()) {
@@ -116,10 +116,10 @@ impl TargetGroups {
             .tagging
             .page(RESOURCE_TYPE, filter, cursor, priority)
             .await?;
-        let mut memory = lock(&self.tag_memory);
+        let mut memory = lock(&self.memory.tags);
         for (arn, tags) in page {
             if let Some(arn) = GroupArn::parse(&arn) {
-                memory.note_hint(arn, tags);
+                memory.note_hint(arn, &tags);
             }
         }
         Ok(())

@@ -26,6 +26,7 @@ use self::name_hints::NameHints;
 use self::tag_memory::TagMemory;
 use super::Asker;
 use super::budget::Priority;
+use super::listing_turns::ListingTurns;
 use super::loader::BatchLoader;
 use super::service::Service;
 use super::tagging::Tagging;
@@ -42,13 +43,25 @@ pub struct TargetGroups {
     names_after_mistakes: Arc<BatchLoader<by_name::NameQuery, Option<Group>>>,
     searches: Arc<BatchLoader<TagSelector, LookupResult>>,
     tag_reads: Arc<BatchLoader<GroupArn, Arc<Tags>>>,
-    name_hints: Mutex<NameHints>,
-    tag_memory: Mutex<TagMemory>,
+    memory: Arc<GroupMemory>,
+    turns: Arc<ListingTurns>,
+}
+
+/// What is remembered of an account's groups. It only chooses calls, so all roles there share it.
+#[derive(Default)]
+pub struct GroupMemory {
+    names: Mutex<NameHints>,
+    tags: Mutex<TagMemory>,
     hints: Hints,
 }
 
 impl TargetGroups {
-    pub(super) fn new(elbv2: Arc<Service<elbv2::Client>>, tagging: Arc<Tagging>) -> Arc<Self> {
+    pub(super) fn new(
+        elbv2: Arc<Service<elbv2::Client>>,
+        tagging: Arc<Tagging>,
+        memory: Arc<GroupMemory>,
+        turns: Arc<ListingTurns>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             names: BatchLoader::new(elbv2.budget()),
             names_after_mistakes: BatchLoader::with_priority(elbv2.budget(), Priority::GivingWay),
@@ -56,15 +69,14 @@ impl TargetGroups {
             tag_reads: BatchLoader::new(elbv2.budget()),
             elbv2,
             tagging,
-            name_hints: Mutex::default(),
-            tag_memory: Mutex::default(),
-            hints: Hints::default(),
+            memory,
+            turns,
         })
     }
 
     /// How many calls a listing is expected to take.
     fn pages(&self) -> u32 {
-        lock(&self.name_hints).pages()
+        lock(&self.memory.names).pages()
     }
 
     async fn in_background<T>(
@@ -80,7 +92,7 @@ impl TargetGroups {
     /// What `selector` means now: the answer comes from calls that start after this one.
     pub async fn find(self: &Arc<Self>, selector: &Selector, asker: Asker<'_>) -> LookupResult {
         let arrived = Instant::now();
-        let had_made_mistakes = lock(&self.name_hints).has_made_mistakes(asker.namespace);
+        let had_made_mistakes = lock(&self.memory.names).has_made_mistakes(asker.namespace);
         let answer = self.confirm(selector, asker).await;
         // One that waits out its time while giving way would otherwise be let back in with the others.
         if matches!(selector, Selector::Name(_))
@@ -88,7 +100,7 @@ impl TargetGroups {
                 had_made_mistakes || matches!(error, LookupError::NoSuchName { .. })
             })
         {
-            lock(&self.name_hints).note_mistake(asker.namespace);
+            lock(&self.memory.names).note_mistake(asker.namespace);
         }
         match (answer, selector) {
             (Err(LookupError::NoSuchName { .. }), Selector::Name(name)) => {

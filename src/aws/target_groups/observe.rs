@@ -71,7 +71,10 @@ impl TargetGroups {
                 .await?
             {
                 Some(groups) => Ok(groups),
-                None => Ok(self.list_all(Background).await?.groups),
+                None => {
+                    let _turn = self.turns.take(Background).await;
+                    Ok(self.list_all(Background).await?.groups)
+                }
             }
         };
         self.in_background(deadline, read).await
@@ -174,7 +177,7 @@ impl Search {
         let mut stalest: Vec<GroupArn> =
             self.groups.iter().map(|group| group.arn.clone()).collect();
         {
-            let memory = lock(&source.tag_memory);
+            let memory = lock(&source.memory.tags);
             stalest.sort_by_cached_key(|arn| memory.get(arn).and_then(|group| group.read_at));
         }
         let (mut own, others): (Vec<&GroupArn>, Vec<&GroupArn>) =
@@ -207,7 +210,7 @@ impl Search {
         queries: &[BindingQuery<'_>],
         tags_read: &Result<(), AwsError>,
     ) -> Observations {
-        let groups = lock(&self.source.tag_memory).with_tags(&self.groups);
+        let groups = lock(&self.source.memory.tags).with_tags(&self.groups);
         let index = GroupIndex::new(&groups);
         let observe = |query: &BindingQuery<'_>| match tags_read {
             Err(failure) if query.tags().is_some() => Err(failure.clone()),

@@ -88,8 +88,13 @@ impl<'a> Planner<'a> {
             })
         };
         let mut reads: Vec<&Group> = stale().filter(is_due).collect();
-        let hinted: Vec<(&Group, &Tags)> = stale()
-            .filter_map(|group| Some((group, self.memory.get(&group.arn)?.hinted.as_deref()?)))
+        let hinted: Vec<(&Group, Tags)> = stale()
+            .filter_map(|group| {
+                Some((
+                    group,
+                    self.memory.get(&group.arn)?.hinted.as_ref()?.unpack(),
+                ))
+            })
             .collect();
         let mut unmatched = None;
         for &selector in &wanted.selectors {
@@ -134,11 +139,7 @@ impl<'a> Planner<'a> {
 
     /// Whether a group that a deletion between two pages hid could change the answer.
     pub fn turns_on_a_miss(&self, selector: &TagSelector) -> bool {
-        let could_match = || {
-            self.memory
-                .missed()
-                .any(|group| group.versions().any(|tags| selector.matches(tags)))
-        };
+        let could_match = || self.memory.missed().any(|tags| selector.matches(&tags));
         match self.index.matching(selector).len() {
             0 => true,
             1 => could_match(),
@@ -223,7 +224,7 @@ mod tests {
         fn hint(&mut self, index: usize) {
             let group = &self.groups[index];
             self.memory
-                .note_hint(group.arn.clone(), Tags::clone(group.tags.as_ref().unwrap()));
+                .note_hint(group.arn.clone(), group.tags.as_ref().unwrap());
         }
 
         /// The calls to `DescribeTags`, and each answer as a name, `none` or `several`, with `?` if it is unsure.
@@ -261,7 +262,7 @@ mod tests {
                     .filter(|group| reads.contains(&group.arn))
                 {
                     self.memory
-                        .note_read(&group.arn, group.tags.clone().unwrap(), self.now);
+                        .note_read(&group.arn, group.tags.as_ref().unwrap(), self.now);
                 }
             }
         }
@@ -327,9 +328,7 @@ mod tests {
         let old = std::mem::replace(&mut account.groups[7], group("new", "g7"));
         assert_eq!(account.find("app=g7").1, "new?");
         assert_eq!(account.find("app=g7").1, "new");
-        account
-            .memory
-            .note_hint(old.arn, Tags::clone(&old.tags.unwrap()));
+        account.memory.note_hint(old.arn, &old.tags.unwrap());
         assert_eq!(
             account.find("app=g7").1,
             "new",

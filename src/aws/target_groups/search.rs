@@ -11,6 +11,7 @@ use super::planner::{Planner, Wanted};
 use super::{LookupResult, TargetGroups};
 use crate::aws::batches::BATCH;
 use crate::aws::budget::Priority;
+use crate::aws::listing_turns::Turn;
 use crate::aws::loader::{Answer, Batch, Load};
 use crate::resources::target_group::{Group, GroupArn, LookupError};
 use crate::resources::{AwsError, TagSelector};
@@ -29,6 +30,7 @@ pub struct Search {
     began: Instant,
     priority: Priority,
     hint_failure: Option<AwsError>,
+    _turn: Turn,
 }
 
 impl TargetGroups {
@@ -49,6 +51,7 @@ impl Search {
         selectors: &[&TagSelector],
         priority: Priority,
     ) -> Result<Self, AwsError> {
+        let turn = source.turns.take(priority).await;
         let mut search = Self {
             source: source.clone(),
             groups: Vec::new(),
@@ -57,6 +60,7 @@ impl Search {
             began: Instant::now(),
             priority,
             hint_failure: None,
+            _turn: turn,
         };
         let hints = async { Ok(source.ask_for_hints(selectors).await.err()) };
         ((), search.hint_failure) = tokio::try_join!(search.list(), hints)?;
@@ -65,7 +69,7 @@ impl Search {
 
     async fn list(&mut self) -> Result<(), AwsError> {
         let listing = self.source.list_all(self.priority).await?;
-        lock(&self.source.tag_memory).note_listing(&listing.groups, listing.has_several_pages);
+        lock(&self.source.memory.tags).note_listing(&listing.groups, listing.has_several_pages);
         self.groups = listing.groups;
         self.has_several_pages = listing.has_several_pages;
         self.listings += 1;
@@ -110,15 +114,15 @@ impl Search {
             )
         };
         let Some(found) = found else { return Ok(false) };
-        let mut memory = lock(&self.source.tag_memory);
+        let mut memory = lock(&self.source.memory.tags);
         for arn in arns {
-            memory.note_read(arn, found.get(arn).cloned().unwrap_or_default(), began);
+            memory.note_read(arn, &found.get(arn).cloned().unwrap_or_default(), began);
         }
         Ok(true)
     }
 
     fn plan<T>(&self, ask: impl FnOnce(&Planner<'_>) -> T) -> T {
-        let memory = lock(&self.source.tag_memory);
+        let memory = lock(&self.source.memory.tags);
         let groups = memory.with_tags(&self.groups);
         ask(&Planner::new(&memory, &groups, self.began.into_std()))
     }
@@ -142,7 +146,7 @@ impl Search {
         source
             .in_background(deadline, self.read_tags(&wanted))
             .await?;
-        Ok(lock(&source.tag_memory).with_tags(&self.groups))
+        Ok(lock(&source.memory.tags).with_tags(&self.groups))
     }
 }
 

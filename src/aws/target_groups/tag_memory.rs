@@ -14,48 +14,60 @@ const MAX_GONE: usize = 4096;
 pub struct TagMemory {
     by_group: HashMap<GroupArn, Remembered>,
     gone: HashSet<GroupArn>,
-    /// As of the last listing. It is kept apart, since a group is listed before anything is known of its tags.
-    in_service: Option<HashSet<GroupArn>>,
+    has_listed: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Remembered {
-    pub tags: Arc<Tags>,
+    /// `None` for a group that has only been listed.
+    tags: Option<Packed>,
     /// When the call began in which ELBv2 itself said so. `None` if only the tagging API has.
     pub read_at: Option<Instant>,
     /// Other tags that the tagging API has given since.
-    pub hinted: Option<Arc<Tags>>,
+    pub hinted: Option<Packed>,
     /// It has entered service since, and whoever did that may well have retagged it first.
     pub has_entered_service: bool,
+    is_in_service: bool,
     /// The last listing lacked it, but had several pages.
     is_missed: bool,
 }
 
-impl Remembered {
-    pub fn versions(&self) -> impl Iterator<Item = &Tags> {
-        [&self.tags]
-            .into_iter()
-            .chain(&self.hinted)
-            .map(|tags| &**tags)
+/// Tags as JSON. As a map, two short ones take twenty times the memory, and there may be 100 accounts of 3,000 groups.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Packed(Box<str>);
+
+impl Packed {
+    fn new(tags: &Tags) -> Self {
+        Self(
+            serde_json::to_string(tags)
+                .unwrap_or_default()
+                .as_str()
+                .into(),
+        )
+    }
+
+    pub fn unpack(&self) -> Tags {
+        serde_json::from_str(&self.0).unwrap_or_default()
     }
 }
 
 impl TagMemory {
+    /// `None` if nothing has spoken of its tags.
     pub fn get(&self, arn: &GroupArn) -> Option<&Remembered> {
-        self.by_group.get(arn)
+        self.by_group.get(arn).filter(|group| group.tags.is_some())
     }
 
-    /// The groups that one listing has lacked, and no second one yet.
-    pub fn missed(&self) -> impl Iterator<Item = &Remembered> {
-        self.by_group.values().filter(|group| group.is_missed)
+    /// The tags, read or hinted, of the groups that one listing has lacked and no second one yet.
+    pub fn missed(&self) -> impl Iterator<Item = Tags> {
+        let missed = self.by_group.values().filter(|group| group.is_missed);
+        missed
+            .flat_map(|group| group.tags.iter().chain(&group.hinted))
+            .map(Packed::unpack)
     }
 
     /// Each group with the tags that are remembered for it.
     pub fn with_tags(&self, groups: &[Group]) -> Vec<Group> {
-        let tags = |group: &Group| {
-            self.get(&group.arn)
-                .map(|remembered| remembered.tags.clone())
-        };
+        let tags = |group: &Group| Some(Arc::new(self.get(&group.arn)?.tags.as_ref()?.unpack()));
         groups
             .iter()
             .map(|group| Group {
@@ -74,55 +86,47 @@ impl TagMemory {
 
     /// Forgets the groups that a listing of one page lacks, or that two in a row have lacked.
     pub fn note_listing(&mut self, groups: &[Group], has_several_pages: bool) {
-        let in_service: HashMap<&GroupArn, bool> = groups
-            .iter()
-            .map(|group| (&group.arn, group.is_in_service()))
-            .collect();
+        let listed: HashSet<&GroupArn> = groups.iter().map(|group| &group.arn).collect();
         if self.gone.len() > MAX_GONE {
             self.gone.clear();
         }
-        self.gone.retain(|arn| !in_service.contains_key(arn));
-        let serving = groups.iter().filter(|group| group.is_in_service());
-        let before = self
-            .in_service
-            .replace(serving.map(|group| group.arn.clone()).collect());
-        self.by_group
-            .retain(|arn, group| match in_service.get(arn) {
-                Some(&now) => {
-                    group.has_entered_service |=
-                        now && before.as_ref().is_some_and(|before| !before.contains(arn));
-                    group.is_missed = false;
-                    true
-                }
-                None if has_several_pages && !std::mem::replace(&mut group.is_missed, true) => true,
-                None => {
-                    self.gone.insert(arn.clone());
-                    false
-                }
-            });
+        self.gone.retain(|arn| !listed.contains(arn));
+        self.by_group.retain(|arn, group| {
+            let was_missed = std::mem::replace(&mut group.is_missed, !listed.contains(arn));
+            let is_gone = group.is_missed && (was_missed || !has_several_pages);
+            self.gone
+                .extend((is_gone && group.tags.is_some()).then(|| arn.clone()));
+            !is_gone
+        });
+        for group in groups {
+            let known = self.by_group.entry(group.arn.clone()).or_default();
+            known.has_entered_service |=
+                self.has_listed && group.is_in_service() && !known.is_in_service;
+            known.is_in_service = group.is_in_service();
+        }
+        self.has_listed = true;
     }
 
-    pub fn note_read(&mut self, arn: &GroupArn, tags: Arc<Tags>, began: Instant) {
+    pub fn note_read(&mut self, arn: &GroupArn, tags: &Tags, began: Instant) {
         let group = self.by_group.entry(arn.clone()).or_default();
         if group.read_at <= Some(began) {
-            (
-                group.tags,
-                group.read_at,
-                group.hinted,
-                group.has_entered_service,
-            ) = (tags, Some(began), None, false);
+            group.tags = Some(Packed::new(tags));
+            group.read_at = Some(began);
+            group.hinted = None;
+            group.has_entered_service = false;
         }
     }
 
-    pub fn note_hint(&mut self, arn: GroupArn, tags: Tags) {
+    pub fn note_hint(&mut self, arn: GroupArn, tags: &Tags) {
         if self.gone.contains(&arn) {
             return;
         }
         let group = self.by_group.entry(arn).or_default();
+        let tags = Some(Packed::new(tags));
         if group.read_at.is_none() {
-            group.tags = Arc::new(tags);
-        } else if *group.tags != tags {
-            group.hinted = Some(Arc::new(tags));
+            group.tags = tags;
+        } else if group.tags != tags {
+            group.hinted = tags;
         }
     }
 }
@@ -145,7 +149,7 @@ mod tests {
             let (mut memory, group) = (TagMemory::default(), Group::example("web", &[]));
             for word in history.split(' ') {
                 match word {
-                    "read" => memory.note_read(&group.arn, Arc::default(), Instant::now()),
+                    "read" => memory.note_read(&group.arn, &Tags::new(), Instant::now()),
                     "absent" => memory.note_listing(&[], false),
                     _ => memory.note_listing(&[group.clone().in_service(word == "serving")], false),
                 }

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::rig::arnhook::{Direct, review};
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::references::{annotated, by_domains, ingress};
-use crate::rig::{NAME, RUNTIME, assert_has, by_name, merged, send, until};
+use crate::rig::{NAME, RUNTIME, assert_has, by_name, https, merged, send, until};
 
 const MIB: usize = 1 << 20;
 
@@ -225,4 +225,45 @@ fn an_object_with_more_than_is_read_is_denied_unless_it_is_being_deleted() {
     webhook
         .post("/mutate", &review(&going, Some(&going)))
         .admitted();
+}
+
+#[test]
+fn only_so_many_requests_and_new_roles_are_taken_at_once() {
+    let aws = FakeAws::with_groups(1);
+    let webhook = Direct::start(&aws.url, &["--aws-rate=1000"]);
+    aws.state().is_paused = true;
+    let send_all = |objects: &mut dyn Iterator<Item = serde_json::Value>| {
+        let objects: Vec<_> = objects.collect();
+        for some in objects.chunks(200) {
+            let client = https(&webhook.certs.ca)
+                .http2_prior_knowledge()
+                .build()
+                .unwrap();
+            for object in some {
+                let request = client
+                    .post(webhook.arnhook.url("/mutate?timeout=30s"))
+                    .json(&review(object, None));
+                RUNTIME.spawn(request.send());
+            }
+        }
+    };
+    let metric = |name: &str, label: &str| webhook.arnhook.metric(name, &[label]);
+    send_all(&mut (0..520).map(|index| {
+        let role = format!("arn:aws:iam::{:012}:role/edge", 111_100_000_000_u64 + index);
+        merged(
+            &by_name("b", "web"),
+            json!({"spec": {"iamRoleArnToAssume": role}}),
+        )
+    }));
+    until("the roles past the limit are denied", || {
+        metric("arnhook_denials_total", "aws_unavailable") >= 8.0
+    });
+    webhook
+        .arnhook
+        .process
+        .log_with(8, "does not cover this lookup");
+    send_all(&mut std::iter::repeat_n(by_name("b", "svc-0000"), 6200));
+    until("the requests past the limit are refused", || {
+        metric("arnhook_refused_requests_total", "busy") > 0.0
+    });
 }

@@ -155,3 +155,31 @@ fn a_role_that_is_refused_spends_none_of_the_budget_for_lookups() {
     }
     webhook.create(&by_name("b", "svc-0000")).admitted();
 }
+
+#[test]
+fn refused_roles_push_out_no_session_and_sessions_in_one_account_share_what_is_remembered() {
+    let aws = FakeAws::start();
+    let role = aws.trust(THEIRS, None);
+    for index in 0..300 {
+        aws.add_in(
+            THEIRS,
+            &format!("g{index}"),
+            &[("app", &format!("g{index}"))],
+        );
+    }
+    let webhook = Direct::start(&aws.url, &["--aws-rate=1000"]);
+    let through_session = |id: &str| {
+        webhook
+            .create(&through(&role, id, &by_tags("b", "app=g7")))
+            .admitted()
+    };
+    through_session("first");
+    for index in 0..130 {
+        let refused = through(&format!("{role}-{index}"), "", &by_name("b", "g7"));
+        webhook.create(&refused).denied(403, &["sts:AssumeRole"]);
+    }
+    aws.take_calls();
+    through_session("first");
+    through_session("second");
+    assert_eq!((aws.count("AssumeRole"), aws.count("DescribeTags")), (1, 2));
+}

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use aws_sdk_acm as acm;
 use aws_sdk_acm::primitives::DateTime;
 use aws_sdk_acm::types::{
-    CertificateKeyPairOrigin, CertificateSummary, CertificateType, Filters, KeyAlgorithm,
+    CertificateDetail, CertificateKeyPairOrigin, CertificateSummary, CertificateType, Filters,
+    KeyAlgorithm,
 };
 
 use super::Certificates;
@@ -25,7 +26,7 @@ const LIST_TAGS: Action = Action::new("acm:ListTagsForCertificate", &["ResourceN
 const CERTIFICATES_PER_PAGE: i32 = 1000;
 
 impl Certificates {
-    pub(super) async fn list_page(
+    async fn list_page(
         &self,
         cursor: &mut Cursor,
         priority: Priority,
@@ -64,7 +65,8 @@ impl Certificates {
         filter: &Filter<'_>,
         priority: Priority,
     ) -> Result<Vec<(String, Tags)>, AwsError> {
-        let (mut cursor, mut all) = (Cursor::default(), Vec::new());
+        let mut cursor = Cursor::default();
+        let mut all = Vec::new();
         while !cursor.is_done() {
             all.extend(
                 self.tagging
@@ -91,25 +93,58 @@ impl Certificates {
         Ok(controllers.chain(retired).collect())
     }
 
-    /// All its names. One that has gone since the listing has none.
-    pub(super) async fn names(
+    /// With all its names. `None` if it is gone.
+    pub(super) async fn describe(
         &self,
         arn: &str,
         priority: Priority,
-    ) -> Result<Vec<String>, AwsError> {
+    ) -> Result<Option<Certificate>, AwsError> {
         let send = |acm: &acm::Client| acm.describe_certificate().certificate_arn(arn).send();
         let Some(output) = self
             .reads
             .call_patiently(DESCRIBE_CERTIFICATE, priority, send)
             .await?
         else {
-            return Ok(Vec::new());
+            return Ok(None);
         };
-        let detail = output.certificate.ok_or(DESCRIBE_CERTIFICATE.garbled())?;
-        Ok(read_names(
-            detail.domain_name,
-            detail.subject_alternative_names,
-        ))
+        let read = |detail: CertificateDetail| {
+            let summary = CertificateSummary::builder()
+                .certificate_arn(arn)
+                .set_domain_name(detail.domain_name)
+                .set_subject_alternative_name_summaries(Some(
+                    detail.subject_alternative_names.unwrap_or_default(),
+                ))
+                .set_status(detail.status)
+                .set_type(detail.r#type)
+                .set_key_algorithm(detail.key_algorithm)
+                .set_certificate_key_pair_origin(detail.certificate_key_pair_origin)
+                .set_managed_by(detail.managed_by)
+                .set_created_at(detail.created_at)
+                .set_imported_at(detail.imported_at)
+                .set_not_before(detail.not_before)
+                .set_not_after(detail.not_after);
+            read_summary(summary.build())
+        };
+        output
+            .certificate
+            .and_then(read)
+            .ok_or(DESCRIBE_CERTIFICATE.garbled())
+            .map(Some)
+    }
+
+    /// Every page, and how many there were.
+    pub(super) async fn list(
+        &self,
+        priority: Priority,
+    ) -> Result<(Vec<Certificate>, u32), AwsError> {
+        let mut cursor = Cursor::default();
+        let mut certificates = Vec::new();
+        let mut pages = 0;
+        while !cursor.is_done() {
+            certificates.extend(self.list_page(&mut cursor, priority).await?);
+            pages += 1;
+        }
+        Ok((certificates, pages))
     }
 
     pub(super) async fn tags(&self, arn: &str, priority: Priority) -> Result<Arc<Tags>, AwsError> {

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::Certificates;
 use crate::aws::budget::Priority;
-use crate::aws::cursor::Cursor;
+
 use crate::aws::tagging::{Filter, TAGGED_PER_PAGE};
 use crate::resources::certificate::{
     self, Catalog, Certificate, CertificateError, CertificateSearch, Detail, MARKS, Progress, Read,
@@ -33,7 +33,9 @@ pub struct Listing<'a> {
     source: &'a Certificates,
     priority: Priority,
     certificates: Vec<Certificate>,
-    marks_failure: Option<AwsError>,
+    marks: Result<HashMap<String, &'static str>, AwsError>,
+    /// Those that the listing lacks, and that ACM does not have either when asked for them.
+    gone: HashSet<String>,
     failures: HashMap<Read, AwsError>,
     /// If so, a deletion between two pages may have hidden a certificate.
     pub has_several_pages: bool,
@@ -42,17 +44,28 @@ pub struct Listing<'a> {
 
 impl<'a> Listing<'a> {
     pub async fn read(source: &'a Certificates, priority: Priority) -> Result<Self, AwsError> {
-        let list = async {
-            let (mut cursor, mut certificates, mut pages) = (Cursor::default(), Vec::new(), 0);
-            while !cursor.is_done() {
-                certificates.extend(source.list_page(&mut cursor, priority).await?);
-                pages += 1;
-            }
-            Ok((certificates, pages))
-        };
         let marks = async { Ok::<_, AwsError>(source.marks(priority).await) };
-        let ((mut certificates, pages), marks) = tokio::try_join!(list, marks)?;
+        let ((mut certificates, pages), marks) = tokio::try_join!(source.list(priority), marks)?;
         source.pages.store(pages, Ordering::Relaxed);
+        let mut calls = pages as usize + MARKS.len();
+        let arns: HashSet<String> = certificates
+            .iter()
+            .map(|certificate| certificate.arn.clone())
+            .collect();
+        // A deletion between two pages can hide a certificate, and the second best would then win.
+        if pages > 1 && !lock(&source.listed).is_subset(&arns) {
+            let (second, pages) = source.list(priority).await?;
+            certificates.extend(
+                second
+                    .into_iter()
+                    .filter(|certificate| !arns.contains(&certificate.arn)),
+            );
+            calls += pages as usize;
+        }
+        *lock(&source.listed) = certificates
+            .iter()
+            .map(|certificate| certificate.arn.clone())
+            .collect();
         if let Ok(marks) = &marks {
             for certificate in &mut certificates {
                 certificate.mark = marks.get(&certificate.arn).copied();
@@ -67,17 +80,18 @@ impl<'a> Listing<'a> {
             source,
             priority,
             certificates,
-            marks_failure: marks.err(),
+            marks,
+            gone: HashSet::new(),
             failures: HashMap::new(),
             has_several_pages: pages > 1,
-            calls: pages as usize + MARKS.len(),
+            calls,
         })
     }
 
     fn catalog(&self) -> Catalog<'_> {
         Catalog {
             certificates: &self.certificates,
-            marks_failure: self.marks_failure.as_ref(),
+            marks_failure: self.marks.as_ref().err(),
             now: certificate::now(),
         }
     }
@@ -100,7 +114,7 @@ impl<'a> Listing<'a> {
             .iter()
             .filter_map(|read| match read {
                 Read::Tags(place) => Some(*place),
-                Read::Names(_) => None,
+                _ => None,
             })
             .collect();
         let pages = self.certificates.len().div_ceil(TAGGED_PER_PAGE.into());
@@ -125,7 +139,16 @@ impl<'a> Listing<'a> {
 
     /// A read that failed fails only the searches that need it.
     pub fn progress(&self, search: &CertificateSearch) -> Progress {
-        let progress = certificate::choose(search, self.catalog());
+        let held = search.held.iter().flat_map(|held| &held.arns);
+        let unlisted =
+            held.filter(|arn| self.catalog().place(arn).is_none() && !self.gone.contains(*arn));
+        let reads: Vec<Read> = unlisted.cloned().map(Read::Unlisted).collect();
+        // A stored certificate is only left once ACM has been asked about that very one.
+        let progress = if reads.is_empty() {
+            certificate::choose(search, self.catalog())
+        } else {
+            Progress::Needs(reads)
+        };
         if let Progress::Needs(reads) = &progress
             && let Some(failure) = reads.iter().find_map(|read| self.failures.get(read))
         {
@@ -166,43 +189,63 @@ impl<'a> Listing<'a> {
     /// Makes the first few of `reads`.
     pub async fn read_some(&mut self, reads: &[Read]) {
         let mut seen = HashSet::new();
-        let reads: Vec<Read> = reads
+        let reads: Vec<&Read> = reads
             .iter()
-            .copied()
             .filter(|read| seen.insert(*read))
             .take(READS_AT_ONCE)
             .collect();
         self.calls += reads.len();
-        let results = join_all(reads.iter().map(|&read| self.read_one(read))).await;
+        let results = join_all(reads.iter().map(|read| self.read_one(read))).await;
         for (read, result) in reads.into_iter().zip(results) {
             match (read, result) {
-                (_, Err(failure)) => drop(self.failures.insert(read, failure)),
-                (Read::Names(place), Ok(fuller)) => {
+                (_, Err(failure)) => drop(self.failures.insert(read.clone(), failure)),
+                (&Read::Names(place), Ok(described)) => {
                     let certificate = &mut self.certificates[place];
-                    (certificate.names, certificate.unlisted_names) =
-                        (fuller.names, UnlistedNames::None);
+                    // One that has gone since the listing has no names.
+                    certificate.names = described
+                        .map(|described| described.names)
+                        .unwrap_or_default();
+                    certificate.unlisted_names = UnlistedNames::None;
+                    let key = (certificate.arn.clone(), certificate.made_at);
+                    lock(&self.source.remembered_names)
+                        .insert(key, certificate.names.as_slice().into());
                 }
-                (Read::Tags(place), Ok(fuller)) => self.certificates[place].tags = fuller.tags,
+                (&Read::Tags(place), Ok(tagged)) => {
+                    self.certificates[place].tags = tagged.and_then(|tagged| tagged.tags)
+                }
+                (Read::Unlisted(arn), Ok(None)) => drop(self.gone.insert(arn.clone())),
+                (Read::Unlisted(arn), Ok(Some(certificate))) => {
+                    let mark = self.marks.iter().find_map(|marks| marks.get(arn)).copied();
+                    self.certificates.push(Certificate {
+                        mark,
+                        ..certificate
+                    });
+                }
             }
         }
     }
 
-    async fn read_one(&self, read: Read) -> Result<Certificate, AwsError> {
-        let (Read::Names(place) | Read::Tags(place)) = read;
-        let mut certificate = self.certificates[place].clone();
-        if let Read::Tags(_) = read {
-            let tags = self.source.tags(&certificate.arn, self.priority).await?;
-            if self.priority == Priority::Background {
-                lock(&self.source.remembered_tags)
-                    .insert(certificate.arn.clone(), (Instant::now(), tags.clone()));
+    async fn read_one(&self, read: &Read) -> Result<Option<Certificate>, AwsError> {
+        match read {
+            Read::Unlisted(arn) => self.source.describe(arn, self.priority).await,
+            &Read::Names(place) => {
+                self.source
+                    .describe(&self.certificates[place].arn, self.priority)
+                    .await
             }
-            certificate.tags = Some(tags);
-        } else {
-            certificate.names = self.source.names(&certificate.arn, self.priority).await?;
-            let key = (certificate.arn.clone(), certificate.made_at);
-            lock(&self.source.remembered_names).insert(key, certificate.names.as_slice().into());
+            &Read::Tags(place) => {
+                let certificate = self.certificates[place].clone();
+                let tags = self.source.tags(&certificate.arn, self.priority).await?;
+                if self.priority == Priority::Background {
+                    lock(&self.source.remembered_tags)
+                        .insert(certificate.arn.clone(), (Instant::now(), tags.clone()));
+                }
+                Ok(Some(Certificate {
+                    tags: Some(tags),
+                    ..certificate
+                }))
+            }
         }
-        Ok(certificate)
     }
 }
 

@@ -3,7 +3,7 @@
 mod calls;
 mod listing;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -32,7 +32,8 @@ pub struct Certificates {
     by_arn: Arc<BatchLoader<(String, Detail), Described>>,
     remembered_names: Mutex<RememberedNames>,
     remembered_tags: Mutex<RememberedTags>,
-    /// How many the last listing had.
+    /// The ARNs in the last listing, and how many pages it had.
+    listed: Mutex<HashSet<String>>,
     pages: AtomicU32,
     assumed: OnceLock<CertificateChanges>,
 }
@@ -59,6 +60,7 @@ impl Certificates {
             tagging,
             remembered_names: Mutex::default(),
             remembered_tags: Mutex::default(),
+            listed: Mutex::default(),
             pages: AtomicU32::new(1),
             assumed: OnceLock::new(),
         })

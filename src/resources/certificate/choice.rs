@@ -24,10 +24,12 @@ impl Catalog<'_> {
 }
 
 /// A call about the certificate at that place in the catalog.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Read {
     Names(usize),
     Tags(usize),
+    /// By its ARN, one that an object holds and the catalog lacks.
+    Unlisted(String),
 }
 
 #[derive(Debug, PartialEq, Eq)]

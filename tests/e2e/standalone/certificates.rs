@@ -434,3 +434,29 @@ fn a_host_that_no_certificate_covers_is_warned_about() {
     );
     reply.admitted();
 }
+
+#[test]
+fn a_certificate_that_a_deletion_between_pages_hides_does_not_lose_to_the_second_best() {
+    let (aws, webhook) = start();
+    aws.add_certificate("*.shop.com");
+    let mut others: Vec<String> = (1..1000)
+        .map(|index| aws.add_certificate(&format!("d{index}.com")))
+        .collect();
+    let best = aws.add_certificate("www.shop.com");
+    let stored = webhook.create(&asking("www.shop.com")).admitted();
+    let followed = review(&annotated(&stored, json!({FOLLOWED: "1"})), Some(&stored));
+    // A replica that has not listed before can only know of it from the object.
+    for (webhook, request) in [
+        (webhook, review(&asking("www.shop.com"), None)),
+        (Direct::start(&aws.url, &[]), followed),
+    ] {
+        aws.state().delete_after_first_page = others.pop();
+        assert_eq!(
+            certificates_of(&webhook.post("/mutate", &request).admitted()),
+            best
+        );
+        assert_eq!(aws.state().delete_after_first_page, None);
+        aws.add_certificate("filler.com");
+        aws.state().certificates.swap(999, 1000);
+    }
+}

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::api::Answer;
 use super::{FakeAws, State};
-use crate::rig::{ACCOUNT, REGION};
+use crate::rig::{ACCOUNT, REGION, merged};
 
 const NAMES_IN_A_SUMMARY: usize = 100;
 const YEAR_2100: u64 = 4_102_444_800;
@@ -159,16 +159,15 @@ impl State {
             .certificates
             .iter()
             .find(|certificate| certificate.arn == query["CertificateArn"]);
-        let Certificate {
-            arn, names, tags, ..
-        } = found.ok_or((400, "ResourceNotFoundException"))?;
+        let certificate = found.ok_or((400, "ResourceNotFoundException"))?;
+        let Certificate { names, tags, .. } = certificate;
         let tags: Vec<Value> = tags
             .iter()
             .map(|(key, value)| json!({"Key": key, "Value": value}))
             .collect();
         Ok(match action {
             "ListTagsForCertificate" => json!({"Tags": tags}),
-            _ => json!({"Certificate": {"CertificateArn": arn, "DomainName": names[0], "SubjectAlternativeNames": names}}),
+            _ => json!({"Certificate": merged(&summary(certificate), json!({"SubjectAlternativeNames": names}))}),
         }.to_string())
     }
 }

@@ -9,7 +9,7 @@ use crate::report;
 use crate::rig::arnhook;
 use crate::rig::fake_aws::group_name;
 use crate::rig::process::megabytes;
-use crate::rig::{by_arn, by_tags};
+use crate::rig::{by_arn, by_name, by_tags};
 
 fn measure(work: &str, input: &str) {
     report(work, run_measured("http://127.0.0.1:9", &["check"], input));
@@ -62,17 +62,18 @@ pub fn limits() {
 }
 
 pub fn offline() {
-    for count in [10_000, 100_000] {
-        let binding = |index: usize| {
-            by_tags(
-                &group_name(index),
-                &format!("app={},env=prod", group_name(index)),
-            )
-        };
+    let tagged = |name: &str| by_tags(name, &format!("app={name},env=prod"));
+    let named = |name: &str| by_name(name, name);
+    for (count, selector, binding) in [
+        (10_000, "tags", tagged as fn(&str) -> _),
+        (100_000, "tags", tagged),
+        (100_000, "name", named),
+    ] {
+        let binding = |index: usize| binding(&group_name(index));
         let input =
             serde_saphyr::to_string_multiple(&Vec::from_iter((0..count).map(binding))).unwrap();
         report(
-            &format!("check --offline on {count} bindings"),
+            &format!("check --offline on {count} bindings by {selector}"),
             run_measured("http://127.0.0.1:9", &["check", "--offline"], &input),
         );
     }

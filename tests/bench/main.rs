@@ -6,6 +6,7 @@
 mod rig;
 
 mod check;
+mod crowding;
 mod installed;
 mod references;
 mod replacement;
@@ -52,6 +53,8 @@ fn main() {
         ("callers", webhook_alone::callers),
         ("million", webhook_alone::million),
         ("hostile", webhook_alone::hostile),
+        ("fairness", crowding::fairness),
+        ("memory", crowding::memory),
         ("check", check::limits),
         ("offline", check::offline),
         ("suggest", check::suggest),

@@ -110,6 +110,13 @@ fn many_groups(destroys: bool) {
     let (aws, installed) = install(3000, true);
     std::thread::sleep(MINUTE / 4);
     aws.take_calls();
+    let own_calls = || {
+        installed
+            .replicas
+            .iter()
+            .map(|replica| replica.metric("arnhook_aws_calls_total", &["Describe"]))
+    };
+    let before: Vec<f64> = own_calls().collect();
     let seconds = replace(
         &aws,
         &installed,
@@ -122,8 +129,9 @@ fn many_groups(destroys: bool) {
             if destroys { "destroyed" } else { "left" }
         ),
         format!(
-            "{seconds:.0} s, {} AWS calls with upstream's",
-            aws.take_calls().len()
+            "{seconds:.0} s, {} AWS calls with upstream's, {:?} to ELBv2 by each replica",
+            aws.take_calls().len(),
+            Vec::from_iter(own_calls().zip(before).map(|(now, before)| now - before))
         ),
     );
 }
@@ -147,6 +155,8 @@ pub fn notice() {
 }
 
 pub fn mass() {
-    many_groups(true);
-    many_groups(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| many_groups(true));
+        scope.spawn(|| many_groups(false));
+    });
 }

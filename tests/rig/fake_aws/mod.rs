@@ -292,6 +292,10 @@ pub fn group_name(index: usize) -> String {
 }
 
 impl State {
+    pub fn drop_bucket(&mut self) {
+        self.bucket = None;
+    }
+
     fn add_group(&mut self, account: &str, name: &str, tags: &[(&str, &str)]) -> String {
         self.serial += 1;
         let arn = format!(

@@ -198,7 +198,8 @@ pub async fn list<K, T>(
 where
     K: Resource + Clone + Debug + DeserializeOwned,
 {
-    let (mut params, mut items) = (ListParams::default().limit(250), Vec::new());
+    let mut params = ListParams::default().limit(250);
+    let mut items = Vec::new();
     loop {
         let page = call(api.list(&params)).await?;
         items.extend(page.items.iter().filter_map(&read));

@@ -58,7 +58,8 @@ pub fn start(format: LogFormat) -> Log {
 impl Drop for Log {
     fn drop(&mut self) {
         // A guard that cannot flush says so on standard output, where it would wait for ever.
-        let ((flushing, flushed), writer) = (mpsc::channel::<()>(), self.writer.take());
+        let (flushing, flushed) = mpsc::channel::<()>();
+        let writer = self.writer.take();
         if std::thread::Builder::new()
             .spawn(move || drop((writer, flushing)))
             .is_ok()

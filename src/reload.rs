@@ -70,7 +70,8 @@ pub async fn follow<E: Display>(
     apply(&first).map_err(|cause| unusable(&files, cause))?;
     metrics.file_broken(label, false);
     tokio::spawn(async move {
-        let (mut seen, mut is_handled) = (Ok(first), true);
+        let mut seen = Ok(first);
+        let mut is_handled = true;
         loop {
             tokio::time::sleep(POLL).await;
             let now = read_all(&files).await;

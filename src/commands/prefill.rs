@@ -85,7 +85,8 @@ impl Prefill {
         };
         let wanted = self.targets(&old.arn).await?;
         let missing = prefill::missing_targets(&wanted, &self.targets(&new.arn).await?);
-        let (from, to) = (Quoted(old.name()), Quoted(new.name()));
+        let from = Quoted(old.name());
+        let to = Quoted(new.name());
         if missing.is_empty() {
             return Ok(format!(
                 "{to} lacks none of the targets of {from}, so there is nothing to copy.\n"
@@ -148,10 +149,8 @@ impl Prefill {
     }
 
     async fn new_group(&self) -> Result<Group, PrefillError> {
-        let (arn, give_up) = (
-            &self.args.arn,
-            Instant::now() + NEW_GROUP_WAIT.min(self.args.timeout / 2),
-        );
+        let arn = &self.args.arn;
+        let give_up = Instant::now() + NEW_GROUP_WAIT.min(self.args.timeout / 2);
         let asker = Asker {
             namespace: "",
             deadline: self.deadline,

@@ -30,14 +30,13 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
     let log = logging::start(args.log_format);
     // Some container runtimes start a process with fewer descriptors than we allow connections.
     drop(rlimit::increase_nofile_limit(8192));
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let metrics = Arc::new(Metrics::default());
     let aws = Arc::new(Aws::load(args.budget.rate_limit(), metrics.clone()).await?);
     let policy = follow_policy(args.policy.clone(), &metrics).await?;
-    let (stopping, draining) = (CancellationToken::new(), CancellationToken::new());
+    let stopping = CancellationToken::new();
+    let draining = CancellationToken::new();
 
     let mut cert_manager: JoinSet<()> = JoinSet::new();
     let cert = serving_cert(&args, &metrics, &mut cert_manager).await?;
@@ -45,7 +44,9 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
     let watcher = if let Some(settings) = args.watch.settings() {
         let client = cluster::connect(None).await?;
         let namespace = own_namespace(&args, &client);
-        let (aws, metrics, policy) = (aws.clone(), metrics.clone(), policy.clone());
+        let aws = aws.clone();
+        let metrics = metrics.clone();
+        let policy = policy.clone();
         Some(watch::Watcher {
             client,
             namespace,
@@ -58,14 +59,10 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
         None
     };
 
-    let (listener, admin_listener) = (
-        bind("--listen", args.listen)?,
-        bind("--admin-listen", args.admin_listen)?,
-    );
-    let (listen, admin_listen) = (
-        listener.local_addr()?.to_string(),
-        admin_listener.local_addr()?.to_string(),
-    );
+    let listener = bind("--listen", args.listen)?;
+    let admin_listener = bind("--admin-listen", args.admin_listen)?;
+    let listen = listener.local_addr()?.to_string();
+    let admin_listen = admin_listener.local_addr()?.to_string();
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         listen,
@@ -136,7 +133,8 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
 async fn follow_callers(allowed: Vec<Caller>) -> Result<Arc<Callers>, Error> {
     let callers = Arc::new(Callers::new(allowed));
     if callers.names_api_server() {
-        let (client, callers) = (cluster::connect(None).await?, callers.clone());
+        let client = cluster::connect(None).await?;
+        let callers = callers.clone();
         tokio::spawn(async move {
             callers
                 .follow(|| cluster::endpoint_addresses(&client, "default", "kubernetes"))
@@ -175,7 +173,8 @@ async fn serving_cert(
     metrics: &Arc<Metrics>,
     tasks: &mut JoinSet<()>,
 ) -> Result<Arc<ServingCert>, Error> {
-    let (cert, tls) = (Arc::new(ServingCert::default()), &args.tls);
+    let cert = Arc::new(ServingCert::default());
+    let tls = &args.tls;
     if let (Some(chain), Some(key)) = (tls.tls_cert.clone(), tls.tls_key.clone()) {
         let files = [
             ("--tls-cert", Some(chain)),
@@ -185,7 +184,8 @@ async fn serving_cert(
         let files = files
             .into_iter()
             .filter_map(|(flag, path)| Some(FlagFile { flag, path: path? }));
-        let (serving, gauges) = (cert.clone(), metrics.clone());
+        let serving = cert.clone();
+        let gauges = metrics.clone();
         let apply = move |pems: &[Vec<u8>]| match pems {
             [chain, key, ca @ ..] => {
                 serving.install_files(chain, key, ca.first().map(Vec::as_slice), &gauges)

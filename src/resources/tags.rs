@@ -55,7 +55,8 @@ impl TagSelector {
         };
         let mut tags = Tags::new();
         for (key, value) in &pairs {
-            let (key, value) = (key.trim(), value.trim());
+            let key = key.trim();
+            let value = value.trim();
             // JSON's escapes can hide it from the check above.
             if is_unrendered(key) || is_unrendered(value) {
                 return Err(TagsError::Unrendered);

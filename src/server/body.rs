@@ -48,7 +48,8 @@ impl BodyMemory {
         if declared.is_some_and(|length| length > MAX_BODY_BYTES) {
             return Err(Refusal::TooLarge);
         }
-        let (mut bytes, mut reserved) = (Vec::new(), reserve(&self.small, 0)?);
+        let mut bytes = Vec::new();
+        let mut reserved = reserve(&self.small, 0)?;
         let mut is_large = false;
         let mut chunks = body.into_data_stream();
         while let Some(chunk) = chunks.next().await {

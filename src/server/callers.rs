@@ -201,8 +201,10 @@ mod tests {
 
     /// Each read gives what was listed when it began, 100 ms later.
     fn following() -> (Arc<Callers>, Slices) {
-        let (callers, slices) = (Arc::new(callers("api-server")), Slices::default());
-        let (follower, source) = (callers.clone(), slices.clone());
+        let callers = Arc::new(callers("api-server"));
+        let slices = Slices::default();
+        let follower = callers.clone();
+        let source = slices.clone();
         let read = move || {
             let mut source = source.lock().unwrap();
             source.1 += 1;
@@ -220,7 +222,8 @@ mod tests {
     }
 
     async fn connects(callers: &Callers, address: &str) -> bool {
-        let (address, connected) = (address.parse().unwrap(), Instant::now());
+        let address = address.parse().unwrap();
+        let connected = Instant::now();
         callers.note_connection(address);
         callers.catch_up(address, connected).await;
         callers.allows(address)
@@ -235,7 +238,8 @@ mod tests {
         slices.lock().unwrap().0 = Some(vec!["192.0.2.2".into()]);
         assert!(connects(&callers, "192.0.2.2").await);
 
-        let (began, reads) = (Instant::now(), slices.lock().unwrap().1);
+        let began = Instant::now();
+        let reads = slices.lock().unwrap().1;
         for _ in 0..5 {
             let strangers = (0..100).map(|_| connects(&callers, "192.0.2.99"));
             assert!(!futures::future::join_all(strangers).await.contains(&true));

@@ -101,7 +101,8 @@ impl Server {
         } else {
             limits::MAX_ADMIN_CONNECTIONS
         };
-        let (server, tasks) = (Arc::new(self), TaskTracker::new());
+        let server = Arc::new(self);
+        let tasks = TaskTracker::new();
         let mut open: Vec<Weak<Connection>> = Vec::new();
         while let Some(accepted) = server.draining.run_until_cancelled(listener.accept()).await {
             let Ok((stream, peer)) = accepted else {
@@ -110,7 +111,8 @@ impl Server {
                 continue;
             };
             // On an IPv6 socket, an IPv4 caller has a mapped address.
-            let (caller, connected) = (peer.ip().to_canonical(), Instant::now());
+            let caller = peer.ip().to_canonical();
+            let connected = Instant::now();
             server.callers.note_connection(caller);
             if !make_room(&mut open, capacity, &server.callers, caller) {
                 server.metrics.refused_request("connections");

@@ -3,7 +3,8 @@
 use super::limits::MAX_JSON_DEPTH;
 
 pub fn is_too_deep(json: &[u8]) -> bool {
-    let (mut depth, mut is_in_string) = (0_usize, false);
+    let mut depth = 0_usize;
+    let mut is_in_string = false;
     let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {
         match (byte, is_in_string) {

@@ -49,7 +49,8 @@ pub fn target_group(api: BindingApi, object: &Value, facts: &mut Facts) -> Resul
     let Some(arn) = literal_arn(object) else {
         return Ok(Advice::None("it has no ARN.".to_owned()));
     };
-    let (role, name) = (role(api, object)?, arn.name());
+    let role = role(api, object)?;
+    let name = arn.name();
     let role = role.as_ref();
     let group = facts
         .groups_by_arn

@@ -134,7 +134,8 @@ impl Plan {
             .map(|group| self.with_listeners(group))
             .collect();
 
-        let (mut sure, mut unsure) = (Vec::new(), None);
+        let mut sure = Vec::new();
+        let mut unsure = None;
         for planned in self
             .groups
             .iter()

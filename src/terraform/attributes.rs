@@ -43,7 +43,8 @@ impl Attributes {
     }
 
     pub fn tags(&self) -> PlannedTags {
-        let (all, own) = (self.get("tags_all"), self.get("tags"));
+        let all = self.get("tags_all");
+        let own = self.get("tags");
         let entries = [all, own]
             .into_iter()
             .filter_map(Value::as_object)

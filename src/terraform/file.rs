@@ -175,7 +175,8 @@ fn read(
     change: Change,
 ) -> Option<Resource> {
     let does = |action: &str| change.actions.iter().any(|other| other == action);
-    let (is_created, is_deleted) = (does("create"), does("delete"));
+    let is_created = does("create");
+    let is_deleted = does("delete");
     let is_changed = is_created || is_deleted || does("update");
     if !is_changed && !does("no-op") {
         return None;

@@ -56,9 +56,8 @@ impl PlannedGroup {
                 (GroupArn::parse(&arn)?, listeners.of_new_group(address))
             }
         };
-        let (tags, text) = (attributes.tags(), |field| {
-            attributes.text(attribute(field)).map(str::to_owned)
-        });
+        let tags = attributes.tags();
+        let text = |field| attributes.text(attribute(field)).map(str::to_owned);
         let group = Group {
             arn,
             target_type: text(Inferred::TargetType),

@@ -100,7 +100,8 @@ fn targets(attributes: Option<&Attributes>) -> (Vec<String>, usize) {
             _ => *unknown += usize::from(is_unknown(value)),
         }
     }
-    let (mut arns, mut unknown) = (Vec::new(), 0);
+    let mut arns = Vec::new();
+    let mut unknown = 0;
     for key in ["default_action", "action"] {
         attributes.inspect(|attributes| walk(attributes.get(key), &mut arns, &mut unknown));
     }

@@ -66,7 +66,8 @@ impl Plan {
             .first()
             .map(GroupArn::scope)
             .filter(|scope| arns.iter().all(|arn| arn.scope() == *scope));
-        let (mut groups, mut deleted_groups) = (Vec::new(), Vec::new());
+        let mut groups = Vec::new();
+        let mut deleted_groups = Vec::new();
         for (number, resource) in of_type(ResourceType::TargetGroup).enumerate() {
             let stand_in = (shared_scope.unwrap_or(NO_SCOPE), number);
             let read = |attributes| {

@@ -95,10 +95,8 @@ mod tests {
     #[test]
     fn format_1_opens_whole_and_only_our_own_secret_is_written_over() {
         let [new, old] = [(); 2].map(|()| Authority::generate(Duration::from_secs(3600)).unwrap());
-        let (cert, previous) = (
-            CaCert::to_bundle([&new.cert]),
-            CaCert::to_bundle([&old.cert]),
-        );
+        let cert = CaCert::to_bundle([&new.cert]);
+        let previous = CaCert::to_bundle([&old.cert]);
         // The keys are spelt out: this is what released versions have stored.
         let stored = secret(&[
             ("version", "1"),

@@ -112,7 +112,8 @@ impl Registrations {
 
     /// Fails with 409 if one has changed since it was read, so an older bundle never replaces a newer one.
     pub async fn publish(&mut self, own: &[CaCert]) -> Result<(), SyncError> {
-        let (now, present) = (Instant::now(), Vec::from_iter(self.bundles().flatten()));
+        let now = Instant::now();
+        let present = Vec::from_iter(self.bundles().flatten());
         self.others
             .retain(|(ca, _)| present.contains(ca) && !own.contains(ca));
         for ca in present {

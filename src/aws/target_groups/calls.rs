@@ -85,7 +85,8 @@ impl TargetGroups {
         wanted: Groups<'_>,
         priority: Priority,
     ) -> Result<Option<Vec<Group>>, AwsError> {
-        let (mut cursor, mut groups) = (Cursor::default(), Vec::new());
+        let mut cursor = Cursor::default();
+        let mut groups = Vec::new();
         while !cursor.is_done() {
             let send = |elbv2: &elbv2::Client| {
                 let call = elbv2.describe_target_groups().set_marker(cursor.marker());
@@ -126,7 +127,8 @@ impl TargetGroups {
 
     pub(super) async fn list_all(&self, priority: Priority) -> Result<Listing, AwsError> {
         let started = Instant::now();
-        let (mut cursor, mut groups) = (Cursor::default(), Vec::new());
+        let mut cursor = Cursor::default();
+        let mut groups = Vec::new();
         while !cursor.is_done() {
             groups.extend(self.list_page(&mut cursor, priority).await?);
         }

@@ -340,9 +340,11 @@ mod tests {
     fn whatever_is_remembered_a_group_is_only_given_if_it_carries_the_tags_now() {
         let mut found = 0;
         for seed in 0..50 {
-            let (mut random, mut account) = (fastrand::Rng::with_seed(seed), Account::warm(60));
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut account = Account::warm(60);
             for _ in 0..40 {
-                let (index, app) = (random.usize(..60), format!("g{}", random.usize(..60)));
+                let index = random.usize(..60);
+                let app = format!("g{}", random.usize(..60));
                 account.groups[index] = group(&format!("g{index}"), &app);
                 if random.bool() {
                     account.hint(index);

@@ -146,7 +146,8 @@ mod tests {
             ("serving read serving", false),
             ("idle read serving read serving", false),
         ] {
-            let (mut memory, group) = (TagMemory::default(), Group::example("web", &[]));
+            let mut memory = TagMemory::default();
+            let group = Group::example("web", &[]);
             for word in history.split(' ') {
                 match word {
                     "read" => memory.note_read(&group.arn, &Tags::new(), Instant::now()),

@@ -71,7 +71,9 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
         verifies_arns: args.verify_arns,
         keeps_objects: args.output == CheckOutput::Yaml,
     });
-    let (mut report, mut objects, mut outputs) = (Report::default(), Vec::new(), Vec::new());
+    let mut report = Report::default();
+    let mut objects = Vec::new();
+    let mut outputs = Vec::new();
     let unread = input::read_all(&args.inputs, |document| {
         let found = scan(
             &judge,

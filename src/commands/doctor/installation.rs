@@ -38,7 +38,8 @@ pub async fn version(client: &Client) -> Check {
 pub async fn crds(client: &Client) -> (Vec<BindingApi>, Vec<Check>) {
     let kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
     let api: Api<DynamicObject> = Api::all_with(client.clone(), &ApiResource::from_gvk(&kind));
-    let (mut present, mut checks) = (Vec::new(), Vec::new());
+    let mut present = Vec::new();
+    let mut checks = Vec::new();
     for binding_api in BindingApi::ALL {
         let name = format!("{PLURAL}.{}", binding_api.group());
         match call(api.get_opt(&name)).await {

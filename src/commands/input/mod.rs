@@ -153,7 +153,8 @@ pub fn kind_of(object: &Value) -> Result<Option<Kind>, String> {
 
 /// Hands over each document that can be read, one at a time, and returns what was wrong with the rest.
 pub fn read_all(inputs: &[PathBuf], mut take: impl FnMut(Document)) -> Vec<InputError> {
-    let (mut room, mut errors) = (Room::default(), Vec::new());
+    let mut room = Room::default();
+    let mut errors = Vec::new();
     for (file, opened) in inputs.iter().flat_map(|input| files::open(input)) {
         let text = match opened.and_then(|reader| files::read(reader, &mut room)) {
             Ok(text) => text,

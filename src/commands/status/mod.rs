@@ -53,7 +53,8 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
             .as_deref()
             .unwrap_or(client.default_namespace())
     });
-    let (mut bindings, mut has_crd) = (Vec::new(), false);
+    let mut bindings = Vec::new();
+    let mut has_crd = false;
     for binding_api in BindingApi::ALL {
         // Discovery is open to every user; a list would be refused before it could say that the CRD is absent.
         if cluster::has_bindings(&client, binding_api).await? {

@@ -35,7 +35,8 @@ struct Found {
 }
 
 pub async fn run(args: SuggestArgs) -> Result<Exit, Error> {
-    let (mut report, mut found) = (Report::default(), Vec::new());
+    let mut report = Report::default();
+    let mut found = Vec::new();
     let unread = input::read_all(&args.inputs, |document| {
         for (_, object) in document.objects() {
             match input::kind_of(object) {

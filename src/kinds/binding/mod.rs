@@ -141,7 +141,8 @@ pub struct Binding<'a> {
 
 impl<'a> Binding<'a> {
     pub fn read(binding_api: BindingApi, view: &'a View<'a>) -> Self {
-        let (metadata, spec) = (&view.metadata, &view.spec);
+        let metadata = &view.metadata;
+        let spec = &view.spec;
         let mut wrong_type = None;
         let mut text = |parent: &'static str, key: &'static str, field: &'a Field<'a, String>| {
             if let Some(found) = field.wrong_type() {

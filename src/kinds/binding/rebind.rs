@@ -203,10 +203,8 @@ mod tests {
 
     #[test]
     fn a_field_of_the_manifest_that_the_new_group_contradicts_stops_a_rebind() {
-        let (mut changes, gone) = (
-            manifest_sets("targetType"),
-            replacement(BoundGroup::Gone, true),
-        );
+        let mut changes = manifest_sets("targetType");
+        let gone = replacement(BoundGroup::Gone, true);
         let refused = action(&stored(&changes), &gone, true);
         assert!(
             matches!(&refused, Action::Refuse(why) if why.contains(r#"targetType to "instance""#)),

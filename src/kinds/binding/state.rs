@@ -133,7 +133,8 @@ impl Finding {
     /// `Unknown` for an ARN that a lookup in this account and region says nothing about.
     pub fn if_elsewhere(bound: &GroupArn, own_arn: &str, region: &str) -> Option<Self> {
         let part = |index| own_arn.split(':').nth(index).unwrap_or_default();
-        let (partition, account) = (part(1), part(4));
+        let partition = part(1);
+        let account = part(4);
         (bound.scope() != [partition, region, account]).then(|| {
             Self::Unknown(format!(
                 "its ARN is not in partition {partition}, account {account}, region {region}, where arnhook looks"
@@ -172,7 +173,8 @@ pub fn is_current(seen: &Observation) -> bool {
 
 /// As far as the listing goes. An [`Inspection`] may yet show that a successor is not free.
 pub fn finding(selector: &Selector, seen: &Observation) -> Finding {
-    let (bound, count) = (BoundGroup::of(seen.bound.as_ref()), seen.match_count);
+    let bound = BoundGroup::of(seen.bound.as_ref());
+    let count = seen.match_count;
     let replaced = |successor: &Group| {
         Finding::Replaced(Replacement {
             successor: successor.clone(),

@@ -133,7 +133,8 @@ mod tests {
                 value: word(1),
             }
         };
-        let (new, stored) = (side(new, 0), stored.map(|stored| side(stored, 1)));
+        let new = side(new, 0);
+        let stored = stored.map(|stored| side(stored, 1));
         match step(&new, stored.as_ref(), || manifest_sets) {
             Step::Leave => "leave".into(),
             Step::LookUp(_, given) => format!("{given:?}"),

@@ -55,7 +55,8 @@ pub fn choose(search: &CertificateSearch, catalog: Catalog<'_>) -> Progress {
 pub(super) fn all<T>(
     answers: impl Iterator<Item = Result<T, Unsettled>>,
 ) -> Result<Vec<T>, Unsettled> {
-    let (mut settled, mut reads) = (Vec::new(), Vec::new());
+    let mut settled = Vec::new();
+    let mut reads = Vec::new();
     for answer in answers {
         match answer {
             Ok(answer) => settled.push(answer),

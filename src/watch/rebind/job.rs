@@ -123,7 +123,8 @@ impl<'a> Job<'a> {
     }
 
     async fn end(&self, outcome: Outcome) -> bool {
-        let (record, steps) = (&self.record, self.steps);
+        let record = &self.record;
+        let steps = self.steps;
         match &outcome {
             Outcome::Rebound(arn) => {
                 let caveat = if self.seen.history == History::Lost {

@@ -276,7 +276,8 @@ impl Rebinder {
     }
 
     pub fn mark(self: &Arc<Self>, binding: &Arc<Stored>, is_contested: bool) {
-        let (rebinder, binding) = (self.clone(), binding.clone());
+        let rebinder = self.clone();
+        let binding = binding.clone();
         self.spawn(async move { rebinder.steps.mark(&binding, is_contested).await });
     }
 
@@ -288,10 +289,8 @@ impl Rebinder {
     }
 
     fn decide(&self, ledger: &Ledger, binding: &Stored, replacement: &Replacement) -> Decision {
-        let (own, successor) = (
-            ledger.rebinds.get(&key(binding)),
-            &replacement.successor.arn,
-        );
+        let own = ledger.rebinds.get(&key(binding));
+        let successor = &replacement.successor.arn;
         if ledger.is_busy_with(binding) || binding.rebind_request.is_some() {
             return Decision::NotNow;
         }
@@ -418,7 +417,8 @@ impl Rebinder {
     }
 
     fn resume(self: &Arc<Self>, records: Vec<Record>, unreadable: usize) {
-        let (mut ledger, now) = (lock(&self.ledger), Timestamp::now());
+        let mut ledger = lock(&self.ledger);
+        let now = Timestamp::now();
         (ledger.unreadable_records, ledger.has_resumed) = (unreadable, true);
         ledger.limited.retain(|at| after(*at, LIMIT_WINDOW) > now);
         ledger.rebinds.retain(|_, rebind| {
@@ -431,8 +431,9 @@ impl Rebinder {
             let rebind = ledger.rebinds.entry(key.clone()).or_default();
             match rebind.phase {
                 Phase::Recorded(at) if at.elapsed() >= WARN_AFTER.min(self.interval) => {
-                    let (namespace, name, seconds) =
-                        (&record.namespace, &record.name, at.elapsed().as_secs());
+                    let namespace = &record.namespace;
+                    let name = &record.name;
+                    let seconds = at.elapsed().as_secs();
                     tracing::warn!(namespace, name, seconds, "a rebind is unfinished");
                 }
                 _ if rebind.is_under_way() => {}

@@ -258,7 +258,8 @@ impl Records {
     /// The records, and the name and fault of each that cannot be read. Such a one is left where it
     /// is: it may be all that remains of a binding.
     pub async fn list(&self) -> Result<(Vec<Record>, Vec<(String, String)>), ClusterError> {
-        let (mut records, mut unreadable) = (Vec::new(), Vec::new());
+        let mut records = Vec::new();
+        let mut unreadable = Vec::new();
         for config_map in call(self.0.list(&ListParams::default().labels(LABEL))).await? {
             let text = config_map.data.as_ref().and_then(|data| data.get(KEY));
             match Record::parse(text.map_or("", String::as_str)) {

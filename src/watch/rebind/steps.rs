@@ -177,7 +177,8 @@ impl Job<'_> {
     }
 
     pub(super) async fn read_targets(&mut self, group: &Group) -> Result<(), RebindError> {
-        let (binding, groups) = (self.record.binding(), self.groups()?);
+        let binding = self.record.binding();
+        let groups = self.groups()?;
         let inspector = Inspector::new(Some(self.steps.client.clone()), deadline());
         let occupancy = inspector
             .occupancy(&groups, &binding, binding.bound.as_ref(), group)
@@ -242,10 +243,8 @@ impl Job<'_> {
 
     /// Takes in the old binding as it was when it went, from the API server's history since it was last read.
     pub(super) async fn read_history(&mut self) -> Result<(), RebindError> {
-        let (api, params) = (
-            self.api(),
-            WatchParams::default().fields(&self.field_selector()),
-        );
+        let api = self.api();
+        let params = WatchParams::default().fields(&self.field_selector());
         let from = self
             .record
             .history_from

@@ -40,7 +40,8 @@ pub fn manifest_sets(binding: &Binding<'_>) -> bool {
 }
 
 pub fn no_security_groups(group: &GroupArn, why: &NoSecurityGroups) -> String {
-    let (name, scope) = (Quoted(group.name()), group.whereabouts());
+    let name = Quoted(group.name());
+    let scope = group.whereabouts();
     match why {
         NoSecurityGroups::NotInService => format!(
             "no load balancer forwards to target group {name} in {scope}, so there is no security group to allow. Attach the group to a listener first."
@@ -56,7 +57,8 @@ pub fn no_security_groups(group: &GroupArn, why: &NoSecurityGroups) -> String {
 /// What the watcher and `status` keep of a stored binding's rule, if it asks for one.
 pub fn stored_reference(binding: &Binding<'_>) -> Option<Reference> {
     let Side { query, value, .. } = side(binding);
-    let (ports, group) = (query?, binding.arn.clone()?);
+    let ports = query?;
+    let group = binding.arn.clone()?;
     let role = binding.role().map_err(|error| error.to_string());
     let rule = value.and_then(Rule::read);
     let wanted = ports.and_then(|ports| {

@@ -77,8 +77,10 @@ fn judge(
         edits::set_retarget(&mut verdict, binding, None);
         return Ok(verdict);
     }
-    let (binding_api, asked) = (binding.binding_api, lookup.selector.in_words());
-    let (from, to) = (stored_arn.clone(), group.arn.clone());
+    let binding_api = binding.binding_api;
+    let asked = lookup.selector.in_words();
+    let from = stored_arn.clone();
+    let to = group.arn.clone();
     if request.is_migration() && !other_is_gone {
         return Err(BindingDenial::Migration { asked, from, to }.into());
     }
@@ -175,7 +177,8 @@ fn check_fields_fit(request: &BindingRequest<'_>, group: &Group) -> Result<(), D
                 stored.inferred(field) == Some(given)
             })
         {
-            let (given, actual) = (given.to_owned(), actual.to_owned());
+            let given = given.to_owned();
+            let actual = actual.to_owned();
             return Err(BindingDenial::Contradicted {
                 arn: group.arn.clone(),
                 field: field.field(),
@@ -219,10 +222,8 @@ fn keep_until_rebound(
     let stored_selector = Selectors::parse(stored, false)
         .ok()
         .and_then(|given| given.primary());
-    let (is_changed, earlier) = (
-        stored_selector.as_ref() != Some(&lookup.selector),
-        Retarget::of(stored),
-    );
+    let is_changed = stored_selector.as_ref() != Some(&lookup.selector);
+    let earlier = Retarget::of(stored);
     let is_users_choice = is_changed || earlier.is_to(&lookup.selector);
     let asked_for = if is_changed {
         Some(group.arn.to_string())

@@ -121,7 +121,8 @@ fn explain(
     error: LookupError,
     facts: &mut Facts,
 ) -> Result<Group, Stop> {
-    let (asked, role) = (lookup.selector.clone(), lookup.role.as_ref());
+    let asked = lookup.selector.clone();
+    let role = lookup.role.as_ref();
     let names = |groups: &[Group]| {
         visible(
             request,

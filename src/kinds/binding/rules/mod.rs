@@ -30,7 +30,8 @@ pub fn mutate(
     request: &Request<'_>,
     facts: &mut Facts,
 ) -> Result<Verdict, Pending> {
-    let (view, stored) = (View::read(request.object), request.stored.map(View::read));
+    let view = View::read(request.object);
+    let stored = request.stored.map(View::read);
     let read = BindingRequest::new(binding_api, request, &view, stored.as_ref());
     if let Err(denial) = view.metadata.check_limits() {
         return Ok(Verdict::deny(denial));
@@ -81,7 +82,8 @@ pub fn validate(
     request: &Request<'_>,
     facts: &mut Facts,
 ) -> Result<Verdict, Pending> {
-    let (view, stored) = (View::read(request.object), request.stored.map(View::read));
+    let view = View::read(request.object);
+    let stored = request.stored.map(View::read);
     validate::validate(
         &BindingRequest::new(binding_api, request, &view, stored.as_ref()),
         facts,

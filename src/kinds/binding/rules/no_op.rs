@@ -24,12 +24,11 @@ pub fn restore_times(request: &Request<'_>, verdict: &mut Verdict) {
 }
 
 fn stored_managers_if_unchanged(request: &Request<'_>, verdict: &Verdict) -> Option<Value> {
-    let (mut new, mut old) = (tree(request.object)?, tree(request.stored?)?);
+    let mut new = tree(request.object)?;
+    let mut old = tree(request.stored?)?;
     json_patch::patch(&mut new, &verdict.patch()?).ok()?;
-    let (stamped, stored) = (
-        new.pointer_mut(MANAGERS)?.take(),
-        old.pointer_mut(MANAGERS)?.take(),
-    );
+    let stamped = new.pointer_mut(MANAGERS)?.take();
+    let stored = old.pointer_mut(MANAGERS)?.take();
     let only_times_differ =
         new == old && stamped != stored && without_times(&stamped)? == without_times(&stored)?;
     only_times_differ.then_some(stored)

@@ -27,7 +27,8 @@ fn look_up(selector: &Selector) -> Option<Group> {
             ("app".into(), arn.name().into()),
             ("env".into(), "prod".into()),
         ]);
-        let (target_type, tags) = (Some(target_type.into()), Some(tags.into()));
+        let target_type = Some(target_type.into());
+        let tags = Some(tags.into());
         Group {
             arn,
             target_type,
@@ -67,7 +68,8 @@ fn run_rules(
     } else {
         BindingApi::Upstream
     };
-    let (object, stored) = (to_json(object), stored.map(to_json));
+    let object = to_json(object);
+    let stored = stored.map(to_json);
     let request = Request {
         object: &object,
         stored: stored.as_deref(),
@@ -84,7 +86,8 @@ fn run_rules(
 
 /// The verdict, whether it took a lookup, and the patched object.
 fn decide(setting: Setting<'_>, object: &Value, stored: Option<&Value>) -> (Verdict, bool, Value) {
-    let (mut facts, mut looked_up) = (Facts::default(), false);
+    let mut facts = Facts::default();
+    let mut looked_up = false;
     let verdict = loop {
         if let Ok(verdict) = run_rules(setting, object, stored, &mut facts) {
             break verdict;
@@ -409,10 +412,8 @@ fn a_stack_label_makes_a_binding_upstreams_only_if_nothing_in_it_speaks_to_arnho
         let label = format!("{owner}/stack");
         let labelled =
             |binding: &Value| with(binding, json!({"metadata": {"labels": {&label: "mine"}}}));
-        let (made, own) = (
-            labelled(&in_arn(WEB)),
-            labelled(&with(&named("web"), in_arn(WEB))),
-        );
+        let made = labelled(&in_arn(WEB));
+        let own = labelled(&with(&named("web"), in_arn(WEB)));
         for (was, update, expected) in [
             (&made, in_arn(WEB), "untouched"),
             (&made, in_arn(""), "untouched"),

@@ -112,6 +112,8 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
             message,
         });
     }
+    // Offline there are no calls to share, and thousands of tasks among the results would fragment the heap.
+    let at_once = if args.offline { 1 } else { OBJECTS_AT_ONCE };
     let mut objects = objects.into_iter().peekable();
     while objects.peek().is_some() {
         // All are spawned before any runs, so they are queued together and share their calls.
@@ -127,7 +129,7 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
                 tokio::spawn(judge.clone().object(kind, object, entry)),
             )
         };
-        let tasks: Vec<_> = objects.by_ref().take(OBJECTS_AT_ONCE).map(spawn).collect();
+        let tasks: Vec<_> = objects.by_ref().take(at_once).map(spawn).collect();
         for ((index, pointer), kind, task) in tasks {
             let (entry, patched) = task.await.map_err(io::Error::other)??;
             report.add(kind, entry);

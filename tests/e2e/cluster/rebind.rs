@@ -20,9 +20,9 @@ fn the_new_binding_is_the_old_one_on_the_new_group() {
     let values = json!({"rebind": {"enabled": true, "limit": 50}, "watch": {"interval": "200ms"}, "aws": {"rate": 400}});
     let release = Release::install(&world, Helm::V4, "arnhook", &values);
     let service = release.service();
-    let _replicas = release.run(&service, 2);
+    let replicas = release.run(&service, 2);
 
-    // A sweep with nothing to look at calls nothing, and sweeps are counted by their calls.
+    // With nothing to look at, there are no sweeps to count.
     world
         .create(&by_arn("bystander", &aws.add("bystander", &[])))
         .admitted();
@@ -43,7 +43,10 @@ fn the_new_binding_is_the_old_one_on_the_new_group() {
         until("it is being deleted", || {
             is_being_deleted(&world, &manifest)
         });
-        world.server().let_sweeps_pass("bindings", 3);
+        let watcher = replicas
+            .iter()
+            .find(|replica| replica.metric("arnhook_sweeps_total", &[]) > 0.0);
+        watcher.unwrap().let_sweeps_pass("bindings", 3);
         assert_eq!(
             world.get(&manifest)["metadata"]["finalizers"],
             json!([FINALIZER]),
@@ -229,7 +232,7 @@ fn nothing_is_deleted_unless_it_is_asked_for_and_safe() {
     aws.change("unusable", |group| group.target_type = "lambda");
     let policy = world.write(
         "policy.yaml",
-        "rules: [{namespaces: [default], names: [unusable, 'many-*']}]",
+        "rules: [{namespaces: [default], names: [unusable, held, 'many-*']}]",
     );
     world.start(&[REBINDING, &["--policy", policy.to_str().unwrap()]].concat());
     until("each has failed", || {

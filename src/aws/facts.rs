@@ -9,14 +9,22 @@ use super::Aws;
 use crate::resources::target_group::LookupError;
 use crate::resources::{Facts, Need, Role, Table};
 
-/// How long an admission waits for what only a warning depends on.
-const WARNING_WAIT: Duration = Duration::from_secs(3);
-
 /// Whose lookup it is, and how long they can wait.
 #[derive(Clone, Copy)]
 pub struct Asker<'a> {
     pub namespace: &'a str,
     pub deadline: Instant,
+}
+
+impl Asker<'_> {
+    /// For what only a warning or a suggestion depends on.
+    pub(super) fn for_extras(self) -> Self {
+        const WAIT: Duration = Duration::from_secs(3);
+        Self {
+            deadline: self.deadline.min(Instant::now() + WAIT),
+            ..self
+        }
+    }
 }
 
 impl Aws {
@@ -34,7 +42,7 @@ impl Aws {
         } = facts;
         let deadline_for = |need: Need| match need {
             Need::ForVerdict => deadline,
-            Need::ForWarning => deadline.min(Instant::now() + WARNING_WAIT),
+            Need::ForWarning => asker.for_extras().deadline,
         };
         let mut lookups = Lookups::default();
         lookups.add(groups, |role, selector| async move {

@@ -82,7 +82,7 @@ impl Kind {
     }
 
     /// The verdict, once `facts` has all that it takes.
-    pub fn judge(
+    pub fn verdict(
         self,
         phase: Phase,
         request: &Request<'_>,

@@ -122,7 +122,7 @@ async fn decide(
             deadline,
         },
     };
-    let rules = |facts: &mut Facts| kind.judge(phase, &request, facts);
+    let rules = |facts: &mut Facts| kind.verdict(phase, &request, facts);
     let Ok(verdict) = settle(&mut Facts::default(), &mut source, rules).await;
     verdict
 }

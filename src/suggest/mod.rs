@@ -102,7 +102,7 @@ fn try_out(
         policy: None,
         settings: &Settings::default(),
     };
-    let verdict = kind.judge(Phase::Mutate, &request, facts)?;
+    let verdict = kind.verdict(Phase::Mutate, &request, facts)?;
     match verdict.denial() {
         Some(denial) if denial.is_about_aws() => Err(denial.clone().into()),
         Some(denial) => Ok(Err(denial.clone())),

@@ -34,6 +34,10 @@ use crate::aws::Aws;
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
 
+/// Of each kind of write to the API server. Upstream asks AWS for each binding that is created, and refuses most
+/// of a larger crowd. This many share our own calls.
+const WRITES_AT_ONCE: usize = 20;
+
 pub struct Watcher {
     pub client: Client,
     pub namespace: String,

@@ -8,13 +8,12 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use tokio::sync::mpsc;
 
+use super::WRITES_AT_ONCE;
 use super::events::{Events, Reason, Regarding, Watched};
 use super::sweeper::Notice;
 use crate::kinds::Kind;
 use crate::kinds::binding::state::State;
 use crate::sync::lock;
-
-const EVENTS_AT_ONCE: usize = 16;
 
 pub struct Reporter {
     renewal: Duration,
@@ -55,7 +54,7 @@ impl Reporter {
         });
         let sender = reporter.clone();
         let deliver = futures::stream::poll_fn(move |context| unsent.poll_recv(context))
-            .for_each_concurrent(EVENTS_AT_ONCE, move |event| {
+            .for_each_concurrent(WRITES_AT_ONCE, move |event| {
                 sender.clone().send(events, event)
             });
         (reporter, deliver)

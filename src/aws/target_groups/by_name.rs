@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
@@ -18,7 +17,6 @@ use crate::sync::lock;
 
 /// A longer queue means that more are coming, and they can gather while a listing runs.
 const MAX_NAMES_BY_BATCH: usize = 2 * BATCH;
-const SUGGESTIONS_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum NameQuery {
@@ -76,13 +74,7 @@ impl TargetGroups {
         if !are_recent && self.elbv2.budget().wait_for(self.pages()).is_zero() {
             let listing = self.names_of(asker).load(self, NameQuery::AllNames, asker);
             // The name is missing whether or not this succeeds.
-            drop(
-                timeout_at(
-                    asker.deadline.min(Instant::now() + SUGGESTIONS_WAIT),
-                    listing,
-                )
-                .await,
-            );
+            drop(timeout_at(asker.for_extras().deadline, listing).await);
         }
         let names = lock(&self.memory.names).names();
         near_names(name, names.split_whitespace())

@@ -210,7 +210,7 @@ impl Judge {
         // It is pending if the rule is on tags, which only the real group has.
         if let Ok(mut verdict) = case
             .kind
-            .judge(Phase::Validate, &request, &mut Facts::default())
+            .verdict(Phase::Validate, &request, &mut Facts::default())
         {
             verdict.arn = None;
             case.entry.note(&verdict);
@@ -237,7 +237,7 @@ impl Judge {
         let request = self.request(object, case);
         self.source
             .settle(&case.entry.location.namespace, &case.concerns, |facts| {
-                case.kind.judge(phase, &request, facts)
+                case.kind.verdict(phase, &request, facts)
             })
             .await
     }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::api::DynamicObject;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 pub use notices::{HIDDEN_GROUP, may_name, publish};
 pub use occupancy::Inspector;
@@ -35,8 +35,6 @@ use crate::sync::lock;
 
 /// With one more interval, a retag of a bound group is noticed within five minutes.
 const TAG_REFRESH_TIME: Duration = Duration::from_secs(265);
-/// A failed call has been tried three times.
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 pub fn inventory(context: &Context) -> Inventory<Stored> {
     let mut inventory = Inventory::new(context.interval);
@@ -139,9 +137,7 @@ impl Sweeper for BindingSweeper {
             }
             self.search_for(&opted_in, None, sink).await
         };
-        if look.await.is_err() {
-            sleep(PAUSE_AFTER_FAILURE).await;
-        }
+        drop(look.await);
     }
 
     fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice {

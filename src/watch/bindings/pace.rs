@@ -4,8 +4,7 @@ use std::time::Duration;
 
 /// All that the watcher asks of one account while nothing changes stays under one call a second.
 const CALLS_PER_SECOND: f64 = 0.95;
-/// Looking goes on at this rate even if the sweeps alone take more than that.
-const MIN_CALLS_PER_SECOND: f64 = 0.1;
+
 const MIN_PERIOD: Duration = Duration::from_secs(2);
 
 pub struct Costs {
@@ -28,10 +27,8 @@ pub struct Pace {
 
 pub fn choose(costs: &Costs) -> Pace {
     let period = |calls: usize, rate: f64| {
-        let seconds = calls as f64 / rate.max(MIN_CALLS_PER_SECOND);
-        Duration::from_secs_f64(seconds)
-            .max(MIN_PERIOD)
-            .min(costs.interval)
+        let period = Duration::try_from_secs_f64(calls as f64 / rate).unwrap_or(Duration::MAX);
+        period.max(MIN_PERIOD).min(costs.interval)
     };
     let rate = CALLS_PER_SECOND / costs.roles.max(1) as f64 - costs.refresh_calls_per_second;
     // A sweep takes the place of a listing, but comes on top of the looks by ARN.

@@ -17,10 +17,10 @@ use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::{BindingApi, advice};
 use crate::watch::bindings::{HIDDEN_GROUP, may_name};
 use crate::watch::events::{Reason, Regarding};
+use crate::watch::schedule::TICK;
 
 pub const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-/// The group is empty from the moment the old binding goes, so that moment is looked for often.
-const LONGEST_WAIT: Duration = Duration::from_millis(500);
+
 pub const LONGEST_RETRY: Duration = Duration::from_secs(15);
 /// A finalizer that holds for longer has the checks made again, and the record's place in the history moved up.
 const GOES_STALE: Duration = Duration::from_secs(30);
@@ -108,7 +108,8 @@ impl<'a> Job<'a> {
             self.forget_checks();
             self.save().await;
         }
-        self.rest(LONGEST_WAIT).await;
+        // The group is empty from the moment the old binding goes, so that moment is looked for often.
+        self.rest(TICK).await;
     }
 
     fn forget_checks(&mut self) {

@@ -27,6 +27,7 @@ use super::Watcher;
 use super::bindings::may_name;
 use super::events::{Events, Reason};
 use super::report::Reporter;
+use super::schedule::TICK;
 use crate::kinds::binding::rebind::{self, Action, Hold};
 use crate::kinds::binding::state::Replacement;
 use crate::kinds::binding::{BindingApi, Stored, advice};
@@ -38,10 +39,9 @@ const LIMIT_WINDOW: Duration = Duration::from_mins(10);
 const SWEEPS_AFTER_REBIND: u32 = 10;
 /// The pause after a failure doubles up to this many sweeps, as each dry run costs AWS calls.
 const MAX_SWEEPS_AFTER_FAILURE: u32 = 4;
-const FIRST_RETRY: Duration = Duration::from_millis(500);
+
 /// Upstream checks its rule of one binding to a group on a cache, which takes a moment to show a new binding.
 const CLAIM_LINGERS: Duration = Duration::from_secs(2);
-const WARN_AFTER: Duration = Duration::from_secs(10);
 
 /// An API, a namespace and a name, which outlive a rebind.
 type Key = (BindingApi, String, String);
@@ -224,11 +224,9 @@ impl Rebinder {
                 let successor = &replacement.successor.arn;
                 let pause = rebind
                     .last_failure(binding, successor)
-                    .map_or(FIRST_RETRY, |(_, pause)| pause * 2);
-                (rebind.phase, rebind.claim) = (
-                    Phase::Starting,
-                    Some((successor.clone(), binding.is_shared)),
-                );
+                    .map_or(TICK, |(_, pause)| pause * 2);
+                rebind.phase = Phase::Starting;
+                rebind.claim = Some((successor.clone(), binding.is_shared));
                 let checks = Checks {
                     bound_group: Some(replacement.bound),
                     new_group: Some(NewGroup::Matches(replacement.successor.clone())),
@@ -270,7 +268,7 @@ impl Rebinder {
             new_group,
             checks: Checks::default(),
             counted: None,
-            pause: FIRST_RETRY,
+            pause: TICK,
         };
         self.spawn(self.clone().start(attempt));
     }
@@ -410,7 +408,7 @@ impl Rebinder {
             let patience = if lock(&self.ledger).has_resumed {
                 self.interval
             } else {
-                FIRST_RETRY * 4
+                TICK * 4
             };
             sleep(patience).await;
         }
@@ -419,7 +417,8 @@ impl Rebinder {
     fn resume(self: &Arc<Self>, records: Vec<Record>, unreadable: usize) {
         let mut ledger = lock(&self.ledger);
         let now = Timestamp::now();
-        (ledger.unreadable_records, ledger.has_resumed) = (unreadable, true);
+        ledger.unreadable_records = unreadable;
+        ledger.has_resumed = true;
         ledger.limited.retain(|at| after(*at, LIMIT_WINDOW) > now);
         ledger.rebinds.retain(|_, rebind| {
             let has_failed =
@@ -430,7 +429,7 @@ impl Rebinder {
             let key = key(&record.binding());
             let rebind = ledger.rebinds.entry(key.clone()).or_default();
             match rebind.phase {
-                Phase::Recorded(at) if at.elapsed() >= WARN_AFTER.min(self.interval) => {
+                Phase::Recorded(at) if at.elapsed() >= self.interval => {
                     let namespace = &record.namespace;
                     let name = &record.name;
                     let seconds = at.elapsed().as_secs();

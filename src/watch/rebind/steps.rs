@@ -29,16 +29,14 @@ use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
 use crate::resources::target_group::{Group, GroupArn, LookupError, Selector};
 use crate::sync::lock;
-use crate::watch::Watcher;
 use crate::watch::bindings::Inspector;
 use crate::watch::context::role_refusal;
 use crate::watch::events::{Events, Reason};
 use crate::watch::report::Reporter;
+use crate::watch::{WRITES_AT_ONCE, Watcher};
 
 const LOOKUP_TIME: Duration = Duration::from_secs(20);
 const HISTORY_TIME: Duration = Duration::from_secs(3);
-/// Upstream asks AWS for each create, and refuses most of a larger crowd. This many share our own calls.
-const ADMISSIONS_AT_ONCE: usize = 20;
 
 /// What all rebinds share.
 pub struct Steps {
@@ -64,8 +62,8 @@ impl Steps {
             policy: watcher.policy.clone(),
             reporter,
             events,
-            dry_runs: Semaphore::new(ADMISSIONS_AT_ONCE),
-            creates: Semaphore::new(ADMISSIONS_AT_ONCE),
+            dry_runs: Semaphore::new(WRITES_AT_ONCE),
+            creates: Semaphore::new(WRITES_AT_ONCE),
         }
     }
 

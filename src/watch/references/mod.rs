@@ -13,6 +13,7 @@ use futures::StreamExt;
 pub use stored::{inventory, list_references};
 
 use self::follow::Attempt;
+use super::WRITES_AT_ONCE;
 use super::context::{Context, role_refusal};
 use super::events::{Reason, Regarding};
 use super::sweeper::{Notice, Sink, Sweeper};
@@ -29,8 +30,6 @@ use crate::resources::Role;
 const CALLS_PER_INTERVAL: f64 = 30.0;
 /// For how many intervals a certificate's tags are remembered. With the sweep that follows, that is ten.
 const INTERVALS_OF_TAGS: u32 = 9;
-/// The lookups that these cause wait together, and share their calls.
-const FOLLOWS_AT_ONCE: usize = 64;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Lane {
@@ -115,7 +114,7 @@ impl Sweeper for ReferenceSweeper {
             }
         }
         let followed: Vec<(String, Confirmed)> = futures::stream::iter(stale)
-            .buffer_unordered(FOLLOWS_AT_ONCE)
+            .buffer_unordered(WRITES_AT_ONCE)
             .collect()
             .await;
         self.confirmed.extend(followed);

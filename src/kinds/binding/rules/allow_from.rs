@@ -242,7 +242,7 @@ fn check_policy(
     let refuses_role = request
         .enforced_policy()
         .is_some_and(|policy| policy.refuses_role(request.claimant()));
-    let judgement = match request.judge(arn.name(), None) {
+    let judgement = match request.ask_policy(arn.name(), None) {
         _ if refuses_role => Judgement::Refused,
         _ if request.already_holds(arn) => Judgement::Allowed,
         Judgement::NeedsTags => {
@@ -250,7 +250,7 @@ fn check_policy(
                 .group_tags
                 .get(role, (arn.clone(), Need::ForVerdict))?
                 .map_err(|failure| Stop::aws(facts, role, asked, &failure))?;
-            request.judge(arn.name(), Some(&tags))
+            request.ask_policy(arn.name(), Some(&tags))
         }
         judgement => judgement,
     };

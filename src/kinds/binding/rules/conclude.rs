@@ -28,8 +28,8 @@ pub fn conclude(
             group,
             other_is_gone,
         }) => {
-            let mut verdict =
-                judge(request, lookup, &group, other_is_gone).unwrap_or_else(Verdict::deny);
+            let mut verdict = verdict_or_stop(request, lookup, &group, other_is_gone)
+                .unwrap_or_else(Verdict::deny);
             warnings::add_for_group(request, &group, &mut verdict);
             verdict
         }
@@ -39,7 +39,7 @@ pub fn conclude(
     Ok(warnings::add(request, verdict))
 }
 
-fn judge(
+fn verdict_or_stop(
     request: &BindingRequest<'_>,
     lookup: &Lookup,
     group: &Group,
@@ -47,7 +47,7 @@ fn judge(
 ) -> Result<Verdict, Denial> {
     // Policy goes first, since every later denial names the group.
     if !request.already_holds(&group.arn)
-        && request.judge(group.name(), group.tags.as_deref()) != Judgement::Allowed
+        && request.ask_policy(group.name(), group.tags.as_deref()) != Judgement::Allowed
     {
         return Err(request.policy_denial(lookup.selector.in_words()));
     }

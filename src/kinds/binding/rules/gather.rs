@@ -83,7 +83,7 @@ fn need_for_tags(request: &BindingRequest<'_>, group: &Group) -> Option<Need> {
     if group.tags.is_some() {
         None
     } else if !request.already_holds(&group.arn)
-        && request.judge(group.name(), None) == Judgement::NeedsTags
+        && request.ask_policy(group.name(), None) == Judgement::NeedsTags
     {
         Some(Need::ForVerdict)
     } else if request.binding.binding_api == BindingApi::AutoMode && request.stored.is_none() {
@@ -180,7 +180,7 @@ fn visible<'a>(
 ) -> Names {
     let mut names = Names::default();
     for (name, tags) in groups {
-        match request.judge(name, tags) {
+        match request.ask_policy(name, tags) {
             Judgement::Allowed => names.shown.push(name.to_owned()),
             Judgement::Refused | Judgement::NeedsTags => names.hidden += 1,
         }

@@ -137,7 +137,7 @@ impl<'a> BindingRequest<'a> {
             .filter(|policy| policy.mode == Mode::Enforce && !policy.exempts(self.user))
     }
 
-    fn judge(&self, group_name: &str, tags: Option<&Tags>) -> Judgement {
+    fn ask_policy(&self, group_name: &str, tags: Option<&Tags>) -> Judgement {
         self.enforced_policy().map_or(Judgement::Allowed, |policy| {
             policy.judge(self.claimant(), group_name, tags)
         })

@@ -23,7 +23,7 @@ pub fn validate(request: &BindingRequest<'_>, facts: &mut Facts) -> Result<Verdi
     {
         return Ok(Verdict::default());
     }
-    match judge(request, policy, facts) {
+    match ask_policy(request, policy, facts) {
         Ok(Judgement::Allowed) => Ok(allowed(request, PolicyVerdict::Allowed)),
         Ok(_) => Ok(refused(request, policy)),
         Err(Stop::Denied(denial)) => Ok(undecided(request, denial)),
@@ -31,7 +31,7 @@ pub fn validate(request: &BindingRequest<'_>, facts: &mut Facts) -> Result<Verdi
     }
 }
 
-fn judge(
+fn ask_policy(
     request: &BindingRequest<'_>,
     policy: &Policy,
     facts: &mut Facts,

@@ -240,7 +240,8 @@ fn stalled_bodies() {
     let stall = |client: &reqwest::Client| {
         let body =
             reqwest::Body::wrap_stream(futures::stream::pending::<std::io::Result<Vec<u8>>>());
-        RUNTIME.spawn(client.post(&url).body(body).send())
+        let request = client.post(&url).body(body);
+        RUNTIME.spawn(async move { request.send().await })
     };
     for client in &clients {
         RUNTIME.block_on(post(client, &url, &review(&by_name("b", ""), None)));

@@ -243,7 +243,7 @@ fn only_so_many_requests_and_new_roles_are_taken_at_once() {
                 let request = client
                     .post(webhook.arnhook.url("/mutate?timeout=30s"))
                     .json(&review(object, None));
-                RUNTIME.spawn(request.send());
+                RUNTIME.spawn(async move { request.send().await });
             }
         }
     };

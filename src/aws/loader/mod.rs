@@ -144,6 +144,13 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
         answer.await.unwrap_or(Err(AwsError::TooSlow))
     }
 
+    /// How many requests wait, or were in the batch that is being answered.
+    pub fn backlog(&self) -> usize {
+        let queue = lock(&self.queue);
+        let batch = queue.last_batch.filter(|_| queue.has_worker);
+        batch.map_or(0, |(_, size)| size).max(queue.waiting.len())
+    }
+
     async fn work<S: Load<K, Value = V>>(self: Arc<Self>, source: Arc<S>, place: Place) {
         let mut place = Some(place);
         while let Some(batch) = self.next_batch(source.calls(), S::FULL, &mut place).await {

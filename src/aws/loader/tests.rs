@@ -101,6 +101,18 @@ async fn requests_that_wait_together_share_calls_and_a_key_is_asked_for_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_backlog_counts_a_batch_until_it_is_answered() {
+    let rig = Rig::new();
+    let meanwhile = async {
+        sleep(CALL_TIME / 2).await;
+        rig.loader.backlog()
+    };
+    assert_eq!(tokio::join!(rig.ask_all(&[1, 2, 3]), meanwhile).1, 3);
+    sleep(CALL_TIME).await;
+    assert_eq!(rig.loader.backlog(), 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_request_that_comes_during_a_call_is_not_answered_by_it() {
     let rig = Rig::new();
     let late = async {

@@ -54,9 +54,10 @@ impl TargetGroups {
     }
 
     /// One missing name fails the call that it is in, and takes more to confirm. So a namespace that has just
-    /// asked for one does not share the others' calls.
+    /// asked for one does not share the others' calls, unless those are listings, which cost no more for it.
     fn names_of(&self, asker: Asker<'_>) -> &Arc<BatchLoader<NameQuery, Option<Group>>> {
-        if lock(&self.memory.names).has_made_mistakes(asker.namespace) {
+        let is_listing = self.names.backlog() > MAX_NAMES_BY_BATCH;
+        if !is_listing && lock(&self.memory.names).has_made_mistakes(asker.namespace) {
             &self.names_after_mistakes
         } else {
             &self.names

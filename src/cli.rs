@@ -12,7 +12,7 @@ use crate::kinds::service::load_balancer_name::DEFAULT_CLASSES;
 use crate::logging::LogFormat;
 use crate::resources::load_balancer::LoadBalancerId;
 use crate::resources::target_group::GroupArn;
-use crate::resources::{Role, TagSelector};
+use crate::resources::{Role, Scope, TagSelector};
 use crate::server::callers::Caller;
 use crate::watch;
 
@@ -55,6 +55,7 @@ Examples:
   helm template shop ./chart | arnhook check -
   arnhook check --namespace shop --policy policy.yaml manifests/
   arnhook check --offline --require-input -o github manifests/
+  arnhook check --values arnhook/values-blue.yaml manifests/
   arnhook check --plan plan.json manifests/
   arnhook check -o json binding.yaml | jq '.bindings[].arn'
   arnhook check -o yaml manifests/ | kubectl apply -f -
@@ -108,6 +109,9 @@ pub struct ServeArgs {
     /// Policy that says which namespaces may bind which groups; reloaded when it changes
     #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
     pub policy: Option<PathBuf>,
+    /// The tags that say which cluster this is, such as env=prod,cluster=blue
+    #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
+    pub scope: Option<Scope>,
     /// Namespace of arnhook's own Service, Secret, Lease and ConfigMaps [default: the pod's or the kubeconfig's]
     #[arg(long, env = "ARNHOOK_NAMESPACE")]
     pub namespace: Option<String>,
@@ -256,6 +260,16 @@ pub struct ClassArgs {
 }
 
 #[derive(Args)]
+pub struct InstallationArgs {
+    /// The scope of the cluster that the manifests are for, such as env=prod,cluster=blue
+    #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
+    pub scope: Option<Scope>,
+    /// arnhook's own Helm values, for its scope, policy and rebinding; later files and flags win
+    #[arg(long, env = "ARNHOOK_VALUES", value_name = "FILE")]
+    pub values: Vec<PathBuf>,
+}
+
+#[derive(Args)]
 pub struct CheckArgs {
     /// YAML or JSON files, folders of them, or - for standard input
     #[arg(value_name = "FILE|DIR|-", default_value = "-")]
@@ -266,6 +280,8 @@ pub struct CheckArgs {
     /// Policy to apply
     #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
     pub policy: Option<PathBuf>,
+    #[command(flatten)]
+    pub installation: InstallationArgs,
     /// Check all that needs no AWS, and report the rest as unchecked
     #[arg(long, env = "ARNHOOK_OFFLINE", value_parser = BoolishValueParser::new())]
     pub offline: bool,
@@ -313,6 +329,8 @@ pub struct SuggestArgs {
         value_name = "FORMAT"
     )]
     pub output: ReportOutput,
+    #[command(flatten)]
+    pub installation: InstallationArgs,
     /// How long to wait for AWS
     #[arg(long, env = "ARNHOOK_TIMEOUT", default_value = "5m", value_name = "TIME", value_parser = period)]
     pub timeout: Duration,
@@ -346,6 +364,9 @@ pub struct StatusArgs {
     /// Namespace that arnhook runs in, which holds its rebind records [default: its registration's, or arnhook]
     #[arg(long, env = "ARNHOOK_INSTALL_NAMESPACE", value_name = "NAMESPACE")]
     pub install_namespace: Option<String>,
+    /// The cluster's scope, such as env=prod,cluster=blue [default: that of arnhook's Deployment]
+    #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
+    pub scope: Option<Scope>,
     /// Policy whose rules on roles to keep to, as the watcher does
     #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
     pub policy: Option<PathBuf>,
@@ -361,6 +382,9 @@ pub struct PrefillArgs {
     /// The tags that the binding selects by, such as app=web,env=prod
     #[arg(long, env = "ARNHOOK_TAGS", value_name = "SELECTOR", value_parser = TagSelector::parse)]
     pub tags: TagSelector,
+    /// The cluster's scope, such as env=prod,cluster=blue; no other cluster's group is copied
+    #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
+    pub scope: Option<Scope>,
     /// The load balancer that the new group is for; only a group on it is copied
     #[arg(long, env = "ARNHOOK_LOAD_BALANCER", value_name = "NAME|ARN", value_parser = load_balancer)]
     pub load_balancer: Option<LoadBalancerId>,

@@ -1,6 +1,7 @@
 //! The commands, and how each ends.
 
 mod check;
+mod deployment;
 mod doctor;
 mod input;
 mod prefill;
@@ -8,6 +9,7 @@ mod serve;
 mod status;
 mod suggest;
 mod table;
+mod values;
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
@@ -17,8 +19,6 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 
 use crate::cli::{Cli, Command};
-use crate::policy::Policy;
-use crate::reload;
 
 /// What stops a command from doing its job.
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +45,8 @@ enum Error {
     },
     #[error("cannot use the plan {}: {cause}", path.display())]
     Plan { path: PathBuf, cause: String },
+    #[error("cannot use --tags: {0}")]
+    Tags(#[from] crate::resources::TagsError),
     #[error("{0}")]
     Usage(&'static str),
     #[error("the {0} stopped unexpectedly")]
@@ -116,17 +118,6 @@ fn execute(command: Command) -> Result<Exit, Error> {
     // A DNS lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     exit
-}
-
-async fn read_policy(path: Option<PathBuf>) -> Result<Option<Policy>, Error> {
-    let Some(path) = path else { return Ok(None) };
-    let file = reload::FlagFile {
-        flag: "--policy",
-        path,
-    };
-    Ok(Some(
-        Policy::parse(&file.read().await?).map_err(|cause| reload::unusable(&[file], cause))?,
-    ))
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no error.

@@ -52,7 +52,10 @@ fn advice(failure: &AwsError, scope: &AwsScope) -> String {
     }
 }
 
-pub async fn run(args: PrefillArgs) -> Result<Exit, Error> {
+pub async fn run(mut args: PrefillArgs) -> Result<Exit, Error> {
+    args.tags = args
+        .tags
+        .within(args.scope.take().unwrap_or_default().placeholders(""))?;
     // A provisioner is not told the provider's region, but the ARN has it.
     let aws = Aws::load_in(args.arn.region(), args.budget.rate_limit()).await?;
     let groups = aws.account(args.role_arn.as_ref()).target_groups.clone();
@@ -158,7 +161,7 @@ impl Prefill {
         loop {
             if let Some(group) = self.explained(self.groups.get(arn, asker)).await? {
                 let tags = self.explained(self.groups.tags(arn, asker)).await?;
-                if self.args.tags.matches(&tags) || Instant::now() >= give_up {
+                if self.args.tags.is_carried_by(&tags) || Instant::now() >= give_up {
                     return Ok(Group {
                         tags: Some(tags),
                         ..group
@@ -195,6 +198,7 @@ impl Prefill {
         let queries = [BindingQuery {
             bound: &self.args.arn,
             selector: &selector,
+            scope: tags.scope(),
         }];
         let seen = search
             .confirm(&queries, self.deadline)

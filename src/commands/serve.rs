@@ -15,6 +15,7 @@ use crate::cli::ServeArgs;
 use crate::metrics::Metrics;
 use crate::policy::{CurrentPolicy, Policy};
 use crate::reload::{self, FlagFile};
+use crate::resources::Scope;
 use crate::server::callers::{Caller, Callers};
 use crate::server::connections::Server;
 use crate::server::{self, Webhook};
@@ -34,7 +35,8 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let metrics = Arc::new(Metrics::default());
     let aws = Arc::new(Aws::load(args.budget.rate_limit(), metrics.clone()).await?);
-    let policy = follow_policy(args.policy.clone(), &metrics).await?;
+    let scope = args.scope.clone().unwrap_or_default();
+    let policy = follow_policy(args.policy.clone(), scope.clone(), &metrics).await?;
     let stopping = CancellationToken::new();
     let draining = CancellationToken::new();
 
@@ -53,6 +55,7 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
             aws,
             metrics,
             policy,
+            scope: scope.clone(),
             settings,
         })
     } else {
@@ -68,6 +71,7 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
         listen,
         admin_listen,
         region = aws.region(),
+        scope = scope.to_string(),
         "serving"
     );
 
@@ -94,6 +98,7 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
         policy,
         settings: kinds::Settings {
             rebinding: args.watch.rebind,
+            scope,
             load_balancer_classes: args.classes.load_balancer_classes,
             reads_manifests: false,
         },
@@ -146,13 +151,15 @@ async fn follow_callers(allowed: Vec<Caller>) -> Result<Arc<Callers>, Error> {
 
 async fn follow_policy(
     path: Option<PathBuf>,
+    scope: Scope,
     metrics: &Arc<Metrics>,
 ) -> Result<CurrentPolicy, Error> {
     let current = CurrentPolicy::default();
     if let Some(path) = path {
         let current = current.clone();
         let apply = move |contents: &[Vec<u8>]| {
-            Policy::parse(&contents.concat()).map(|policy| *lock(&current) = Some(Arc::new(policy)))
+            Policy::parse(&contents.concat(), &scope)
+                .map(|policy| *lock(&current) = Some(Arc::new(policy)))
         };
         reload::follow(
             "policy",

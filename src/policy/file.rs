@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::{Mode, NAMESPACE_PLACEHOLDER, Policy, Rule};
+use crate::resources::Scope;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -50,7 +51,7 @@ impl TryFrom<Option<Vec<String>>> for Patterns {
 
     fn try_from(patterns: Option<Vec<String>>) -> Result<Self, String> {
         let patterns = patterns.unwrap_or_default();
-        check_patterns(patterns.iter()).map(|()| Self(patterns))
+        check_not_empty(patterns.len()).map(|()| Self(patterns))
     }
 }
 
@@ -59,30 +60,42 @@ impl TryFrom<Option<BTreeMap<String, String>>> for TagPatterns {
 
     fn try_from(patterns: Option<BTreeMap<String, String>>) -> Result<Self, String> {
         let patterns = patterns.unwrap_or_default();
-        check_patterns(patterns.values()).map(|()| Self(patterns))
+        check_not_empty(patterns.len()).map(|()| Self(patterns))
     }
 }
 
-fn check_patterns<'a>(
-    mut patterns: impl ExactSizeIterator<Item = &'a String>,
-) -> Result<(), String> {
-    if patterns.len() == 0 {
+fn check_not_empty(count: usize) -> Result<(), String> {
+    if count == 0 {
         return Err("a key of this rule is empty: give it an entry or leave it out".to_owned());
     }
-    match patterns.find(|pattern| {
-        pattern
+    Ok(())
+}
+
+/// Fills in the scope's placeholders. `{namespace}` waits for a request.
+fn expand(rule: &mut Rule, scope: &Scope) -> Result<(), PolicyError> {
+    let lists = [&mut rule.namespaces, &mut rule.names, &mut rule.roles];
+    for pattern in lists.into_iter().flatten().chain(rule.tags.values_mut()) {
+        let refusal =
+            |why: String| PolicyError(format!("the pattern {pattern:?} cannot be used: {why}"));
+        let expanded = scope
+            .placeholders(NAMESPACE_PLACEHOLDER)
+            .expand_all(pattern);
+        let expanded = expanded.map_err(|error| refusal(error.to_string()))?;
+        if expanded
             .replace(NAMESPACE_PLACEHOLDER, "")
             .contains(['{', '}'])
-    }) {
-        Some(pattern) => Err(format!(
-            "{pattern:?} has an unknown placeholder: the only one is {NAMESPACE_PLACEHOLDER}"
-        )),
-        None => Ok(()),
+        {
+            return Err(refusal(
+                "it has a brace that is part of no placeholder".to_owned(),
+            ));
+        }
+        *pattern = expanded;
     }
+    Ok(())
 }
 
 impl Policy {
-    pub fn parse(bytes: &[u8]) -> Result<Self, PolicyError> {
+    pub fn parse(bytes: &[u8], scope: &Scope) -> Result<Self, PolicyError> {
         let options = serde_saphyr::options! { with_snippet: false };
         let text = crate::text::decode(bytes).map_err(|error| PolicyError(error.to_string()))?;
         let file: PolicyFile =
@@ -95,11 +108,13 @@ impl Policy {
             tags: rule.tags.0,
             roles: rule.roles.0,
         });
+        let mut rules: Vec<Rule> = rules.collect();
+        rules.iter_mut().try_for_each(|rule| expand(rule, scope))?;
         Ok(Self {
             mode: file.mode,
             exempt_users: file.exempt_users,
             exempt_groups: file.exempt_groups,
-            rules: rules.collect(),
+            rules,
         })
     }
 }
@@ -134,7 +149,9 @@ mod tests {
             ("rules: []\nrules: []\n", "duplicate", 2),
             ("rules:\n  - namespaces: [a\n", "bracket", 2),
         ] {
-            let message = Policy::parse(text.as_bytes()).unwrap_err().to_string();
+            let message = Policy::parse(text.as_bytes(), &Scope::default())
+                .unwrap_err()
+                .to_string();
             assert!(
                 message.contains(words) && message.contains(&format!("line {line}")),
                 "{text}: {message}"
@@ -145,7 +162,10 @@ mod tests {
     #[test]
     fn an_empty_file_is_not_a_policy() {
         for text in ["", "# nothing yet\n", "{}"] {
-            assert!(Policy::parse(text.as_bytes()).is_err(), "{text}");
+            assert!(
+                Policy::parse(text.as_bytes(), &Scope::default()).is_err(),
+                "{text}"
+            );
         }
     }
 
@@ -153,7 +173,12 @@ mod tests {
     fn a_file_saved_on_windows_reads_the_same() {
         let clean = "mode: warn\nexemptUsers: [u]\nrules:\n  - namespaces: [a]\n";
         let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
-        let read = |text: &str| format!("{:?}", Policy::parse(text.as_bytes()).unwrap());
+        let read = |text: &str| {
+            format!(
+                "{:?}",
+                Policy::parse(text.as_bytes(), &Scope::default()).unwrap()
+            )
+        };
         assert_eq!(read(&saved), read(clean));
     }
 }

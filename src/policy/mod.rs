@@ -185,9 +185,10 @@ mod tests {
 rules:
   - {namespaces: ["shop-*"], names: ["shop-*"]}
   - {namespaces: ["team-*"], tags: {owner: "{namespace}"}}
-  - {namespaces: [both], names: ["{namespace}-*"], tags: {env: prod}}
+  - {namespaces: [both], names: ["{namespace}-*"], tags: {env: "{env}"}}
   - {namespaces: [edge], roles: ["arn:aws:iam::111122223333:role/edge-*"]}
 "#,
+            &crate::resources::Scope::parse("env=prod").unwrap(),
         )
         .unwrap();
         let edge = Some("arn:aws:iam::111122223333:role/edge-1");

@@ -1,6 +1,7 @@
 //! What AWS has, and the ways of saying which one is meant. No I/O.
 
 pub mod certificate;
+mod cluster_scope;
 mod error;
 mod facts;
 pub mod load_balancer;
@@ -9,6 +10,7 @@ mod scope;
 mod tags;
 pub mod target_group;
 
+pub use cluster_scope::{Foreign, Placeholders, Scope, UnknownPlaceholder, depends_on_scope};
 pub use error::{AwsError, ErrorClass};
 pub use facts::{Facts, Need, Pending, Table};
 pub use role::{Role, RoleError};

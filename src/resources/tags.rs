@@ -3,6 +3,7 @@ use std::fmt;
 
 use serde::de::{Deserializer as _, MapAccess, Visitor};
 
+use super::{Placeholders, Scope, UnknownPlaceholder};
 use crate::text::{Quoted, edit_distance, is_unrendered, shorten};
 
 // AWS's limits for the tags of one resource.
@@ -16,7 +17,11 @@ pub type Tags = BTreeMap<String, String>;
 
 /// One or more tags that a resource must all carry. Their order means nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct TagSelector(Tags);
+pub struct TagSelector {
+    tags: Tags,
+    /// What it rules out is no match, wherever the selector is used.
+    scope: Scope,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TagsError {
@@ -36,6 +41,8 @@ pub enum TagsError {
     TooMany,
     #[error("it starts with \"{{\" but is not a JSON object of strings: {0}")]
     Json(String),
+    #[error(transparent)]
+    Placeholder(#[from] UnknownPlaceholder),
 }
 
 impl TagSelector {
@@ -73,17 +80,42 @@ impl TagSelector {
         }
         match tags.len() {
             0 => Err(TagsError::Empty),
-            1..=MAX_TAGS => Ok(Self(tags)),
+            1..=MAX_TAGS => Ok(Self {
+                tags,
+                scope: Scope::default(),
+            }),
             _ => Err(TagsError::TooMany),
         }
     }
 
+    /// With the placeholders in its values expanded, and held to their scope.
+    pub fn within(mut self, placeholders: Placeholders<'_>) -> Result<Self, TagsError> {
+        for value in self.tags.values_mut() {
+            *value = placeholders.expand(value)?.into_owned();
+        }
+        self.scope = placeholders.scope.clone();
+        Ok(self)
+    }
+
+    pub fn parse_within(text: &str, placeholders: Placeholders<'_>) -> Result<Self, TagsError> {
+        Self::parse(text)?.within(placeholders)
+    }
+
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
     pub fn tags(&self) -> &Tags {
-        &self.0
+        &self.tags
     }
 
     pub fn matches(&self, tags: &Tags) -> bool {
-        self.0
+        self.is_carried_by(tags) && self.scope.admits(tags)
+    }
+
+    /// Whatever the scope says.
+    pub fn is_carried_by(&self, tags: &Tags) -> bool {
+        self.tags
             .iter()
             .all(|(key, value)| tags.get(key) == Some(value))
     }
@@ -101,7 +133,7 @@ impl TagSelector {
                     .any(|(other, actual)| other.eq_ignore_ascii_case(key) && actual == value),
             ),
         };
-        self.0.iter().map(points).sum()
+        self.tags.iter().map(points).sum()
     }
 }
 
@@ -113,14 +145,14 @@ impl fmt::Display for TagSelector {
                 .any(|c| matches!(c, ',' | '=' | '{') || c.is_control())
         };
         if self
-            .0
+            .tags
             .iter()
             .any(|(key, value)| needs_json(key) || needs_json(value))
         {
-            return f.write_str(&serde_json::to_string(&self.0).map_err(|_| fmt::Error)?);
+            return f.write_str(&serde_json::to_string(&self.tags).map_err(|_| fmt::Error)?);
         }
         let pairs: Vec<String> = self
-            .0
+            .tags
             .iter()
             .map(|(key, value)| format!("{key}={value}"))
             .collect();
@@ -185,7 +217,7 @@ mod tests {
         ] {
             let selector = TagSelector::parse(text).unwrap();
             let tags: Vec<_> = selector
-                .0
+                .tags
                 .iter()
                 .map(|(k, v)| (k.as_str(), v.as_str()))
                 .collect();

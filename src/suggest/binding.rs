@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::lasting::{is_generated, lasting_tags};
-use super::{Advice, Annotations, Identifier, try_out};
+use super::{Advice, Annotations, Identifier, Trial, try_out};
 use crate::kinds::Kind;
 use crate::kinds::binding::annotations::{ALLOW_FROM, NAME, TAGS};
 use crate::kinds::binding::networking::{self, Port, Rule};
@@ -45,7 +45,12 @@ fn role(api: BindingApi, object: &Value) -> Result<Option<Role>, Stop> {
         .map_err(SelectorError::from)?)
 }
 
-pub fn target_group(api: BindingApi, object: &Value, facts: &mut Facts) -> Result<Advice, Stop> {
+pub fn target_group(
+    api: BindingApi,
+    object: &Value,
+    trial: Trial<'_>,
+    facts: &mut Facts,
+) -> Result<Advice, Stop> {
     let Some(arn) = literal_arn(object) else {
         return Ok(Advice::None("it has no ARN.".to_owned()));
     };
@@ -68,6 +73,7 @@ pub fn target_group(api: BindingApi, object: &Value, facts: &mut Facts) -> Resul
             .group_tags
             .get(role, (arn.clone(), Need::ForVerdict))?
             .map_err(|failure| Stop::aws(facts, role, arn.as_str(), &failure))?;
+        let tags = trial.without_scope(&tags);
         let (Some(selector), dropped) = lasting_tags(&tags, Some(name)) else {
             return Ok(Advice::None(format!(
                 "the name {} is generated, and the group has no tag that a replacement would keep. {add_tags}",
@@ -90,6 +96,7 @@ pub fn target_group(api: BindingApi, object: &Value, facts: &mut Facts) -> Resul
             object,
             &annotations,
             &json!({"spec": {ARN_FIELD: null}}),
+            trial,
             facts,
         )? {
             Ok(admitted) if admitted["spec"][ARN_FIELD] == arn.as_str() => {
@@ -124,7 +131,12 @@ fn dead_arn(arn: &GroupArn, role: Option<&Role>, facts: &mut Facts) -> Result<Ad
     )))
 }
 
-pub fn security_groups(api: BindingApi, object: &Value, facts: &mut Facts) -> Result<Advice, Stop> {
+pub fn security_groups(
+    api: BindingApi,
+    object: &Value,
+    trial: Trial<'_>,
+    facts: &mut Facts,
+) -> Result<Advice, Stop> {
     let rule_of = |object: &Value| Rule::read(&object["spec"]["networking"].to_string());
     let Some(today) = rule_of(object) else {
         return Ok(Advice::None("the annotation writes one rule, from security groups only, and this has more. Keep it as it is.".to_owned()));
@@ -142,6 +154,7 @@ pub fn security_groups(api: BindingApi, object: &Value, facts: &mut Facts) -> Re
         object,
         &annotations,
         &json!({"spec": {"networking": null}}),
+        trial,
         facts,
     )??;
     Ok(match rule_of(&admitted) {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::lasting::lasting_tags;
-use super::{Advice, Annotations, Identifier, try_out};
+use super::{Advice, Annotations, Identifier, Trial, try_out};
 use crate::kinds::certificates::{DOMAINS, TAGS};
 use crate::kinds::view::to_json;
 use crate::kinds::{Descriptor, Kind};
@@ -27,6 +27,7 @@ pub fn identifier(kind: &'static Descriptor, object: &Value) -> Option<(Identifi
 pub fn advise(
     kind: &'static Descriptor,
     object: &Value,
+    trial: Trial<'_>,
     facts: &mut Facts,
 ) -> Result<Advice, Stop> {
     let arns = held(kind, object);
@@ -53,17 +54,27 @@ pub fn advise(
                 "{asked} would not be chosen, because {fault}. Replace it first."
             )));
         }
+        if let Some(foreign) = found
+            .tags
+            .as_deref()
+            .and_then(|tags| trial.settings.scope.rules_out(tags))
+        {
+            return Ok(Advice::None(format!(
+                "{asked} is another cluster's: it has {foreign}."
+            )));
+        }
         today.push(found);
     }
 
     let without_value = kind.field.removal();
     let mut instead = None;
-    for annotations in candidates(&hosts(kind, object), &today) {
+    for annotations in candidates(&hosts(kind, object), &today, trial) {
         match try_out(
             Kind::WithCertificates(kind),
             object,
             &annotations,
             &without_value,
+            trial,
             facts,
         )?
         .map(|admitted| held(kind, &admitted))
@@ -93,7 +104,7 @@ fn hosts(kind: &'static Descriptor, object: &Value) -> Vec<String> {
 }
 
 /// What to try, the best first: the object's hosts, then each certificate's own name, then both with tags.
-fn candidates(hosts: &[String], today: &[Certificate]) -> Vec<Annotations> {
+fn candidates(hosts: &[String], today: &[Certificate], trial: Trial<'_>) -> Vec<Annotations> {
     let domains = |hosts: &[String]| {
         let mut domains: Vec<&str> = Vec::new();
         for certificate in today {
@@ -129,7 +140,7 @@ fn candidates(hosts: &[String], today: &[Certificate]) -> Vec<Annotations> {
     let plain =
         [domains(hosts), domains(&[])].map(|domains| Annotations::from([(DOMAINS, domains)]));
     let mut candidates = plain.to_vec();
-    if let (Some(tags), _) = lasting_tags(&shared, None) {
+    if let (Some(tags), _) = lasting_tags(&trial.without_scope(&shared), None) {
         candidates.extend(plain.map(|mut annotations| {
             annotations.insert(TAGS, tags.to_string());
             annotations

@@ -15,7 +15,7 @@ pub use lasting::is_generated;
 use crate::kinds::view::to_json;
 use crate::kinds::{Kind, Phase, Request, Settings};
 use crate::policy::User;
-use crate::resources::{Facts, Pending};
+use crate::resources::{Facts, Pending, Tags};
 use crate::verdict::{Denial, Stop};
 
 pub type Annotations = BTreeMap<&'static str, String>;
@@ -26,6 +26,27 @@ pub enum Identifier {
     TargetGroup,
     SecurityGroups,
     Certificates,
+}
+
+/// Where a suggestion is tried out.
+#[derive(Clone, Copy)]
+pub struct Trial<'a> {
+    pub settings: &'a Settings,
+    pub namespace: &'a str,
+}
+
+impl Trial<'_> {
+    /// The scope's keys are left out, so that one selector serves every cluster.
+    fn without_scope(self, tags: &Tags) -> Tags {
+        let mut tags = tags.clone();
+        tags.retain(|key, _| {
+            self.settings
+                .scope
+                .pairs()
+                .all(|(of_scope, _)| key != of_scope)
+        });
+        tags
+    }
 }
 
 pub enum Advice {
@@ -58,13 +79,19 @@ impl Identifier {
         }
     }
 
-    pub fn advise(self, kind: Kind, object: &Value, facts: &mut Facts) -> Result<Advice, Pending> {
+    pub fn advise(
+        self,
+        kind: Kind,
+        object: &Value,
+        trial: Trial<'_>,
+        facts: &mut Facts,
+    ) -> Result<Advice, Pending> {
         let advice = match (kind, self) {
-            (Kind::WithCertificates(kind), _) => certificates::advise(kind, object, facts),
+            (Kind::WithCertificates(kind), _) => certificates::advise(kind, object, trial, facts),
             (Kind::Binding(api), Self::SecurityGroups) => {
-                binding::security_groups(api, object, facts)
+                binding::security_groups(api, object, trial, facts)
             }
-            (Kind::Binding(api), _) => binding::target_group(api, object, facts),
+            (Kind::Binding(api), _) => binding::target_group(api, object, trial, facts),
         };
         match advice {
             Ok(advice) => Ok(advice),
@@ -86,6 +113,7 @@ fn try_out(
     object: &Value,
     annotations: &Annotations,
     changes: &Value,
+    trial: Trial<'_>,
     facts: &mut Facts,
 ) -> Result<Result<Value, Denial>, Stop> {
     let mut object = object.clone();
@@ -97,10 +125,10 @@ fn try_out(
     let request = Request {
         object: &to_json(&object),
         stored: None,
-        namespace: "",
+        namespace: trial.namespace,
         user: User::nobody(),
         policy: None,
-        settings: &Settings::default(),
+        settings: trial.settings,
     };
     let verdict = kind.verdict(Phase::Mutate, &request, facts)?;
     match verdict.denial() {

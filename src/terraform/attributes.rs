@@ -110,7 +110,13 @@ impl PlannedTags {
                 _ => return Some(false),
             }
         }
-        is_sure.then_some(true)
+        if !selector.scope().admits(&self.known) {
+            return Some(false);
+        }
+        let may_differ = |(key, _): (&String, &String)| {
+            !self.known.contains_key(key) && (self.may_have_more || self.unknown_keys.contains(key))
+        };
+        (is_sure && !selector.scope().pairs().any(may_differ)).then_some(true)
     }
 }
 

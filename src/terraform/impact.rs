@@ -3,6 +3,7 @@
 use super::Plan;
 use super::group::{Naming, PlannedGroup};
 use crate::kinds::binding::{Binding, Eligibility, Selectors};
+use crate::resources::Placeholders;
 use crate::resources::target_group::{GroupName, Selector};
 use crate::text::Quoted;
 
@@ -16,8 +17,14 @@ pub enum Afterwards {
 
 impl Plan {
     /// A warning if the plan replaces or deletes the binding's group.
-    pub fn impact(&self, binding: &Binding<'_>, afterwards: Afterwards) -> Option<String> {
-        let given = Selectors::parse(binding, true).ok()?;
+    pub fn impact(
+        &self,
+        binding: &Binding<'_>,
+        afterwards: Afterwards,
+        placeholders: Placeholders<'_>,
+        rebinding: bool,
+    ) -> Option<String> {
+        let given = Selectors::parse(binding, true, placeholders).ok()?;
         let selector = given.primary();
         let is_used = |deleted: &&PlannedGroup| match (&given.arn, &selector) {
             (Some(arn), _) => deleted.group.arn == *arn,
@@ -44,7 +51,7 @@ impl Plan {
             (None, None) => Afterwards::NotFound,
             (Some(_), _) => afterwards,
         };
-        let outcome = match (afterwards, Eligibility::of(binding).check(true)) {
+        let outcome = match (afterwards, Eligibility::of(binding).check(rebinding)) {
             (Afterwards::NotFound, _) => "will not follow, because no new group fits it".to_owned(),
             (_, Err(why)) => format!("will not follow, because {why}. It keeps the old ARN until it is deleted and applied again"),
             (Afterwards::Unchecked, Ok(())) if successor.is_none() => "has opted in to rebinding, but there is no telling yet whether a new group fits it".to_owned(),

@@ -109,6 +109,10 @@ impl Denial {
         }
     }
 
+    pub fn add_sentence(&mut self, sentence: String) {
+        self.message.extend([" ", &defuse(sentence)]);
+    }
+
     pub fn looked_in(self, scope: &AwsScope) -> Self {
         self.with(Detail::Account, scope.account.as_deref())
             .with(Detail::Region, Some(&scope.region))

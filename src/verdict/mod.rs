@@ -10,6 +10,8 @@ use serde_json::Value;
 pub use denial::{Cause, Denial, Detail};
 pub use stop::Stop;
 
+use crate::resources::Placeholders;
+
 /// Clients may cut a warning of 256 characters or more.
 const MAX_WARNING_CHARS: usize = 255;
 
@@ -89,6 +91,20 @@ impl Verdict {
         } else {
             self.warn(warning);
             self.warn(command);
+        }
+    }
+
+    /// Has a denial show what each of `written` stands for, if it has placeholders.
+    pub fn explain_placeholders<'a>(
+        &mut self,
+        placeholders: Placeholders<'_>,
+        written: impl IntoIterator<Item = Option<&'a str>>,
+    ) {
+        if let Outcome::Denied(denial) = &mut self.outcome {
+            let sentences = written
+                .into_iter()
+                .filter_map(|text| placeholders.explain(text?));
+            sentences.for_each(|sentence| denial.add_sentence(sentence));
         }
     }
 

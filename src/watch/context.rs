@@ -12,7 +12,7 @@ use super::rebind::Rebinder;
 use crate::aws::Aws;
 use crate::metrics::Metrics;
 use crate::policy::{Claimant, CurrentPolicy, Policy};
-use crate::resources::Role;
+use crate::resources::{Role, Scope};
 use crate::text::Quoted;
 
 /// What a step of a sweep may take even when the interval is shorter, as it only gets the calls that admissions leave.
@@ -23,6 +23,7 @@ pub struct Context {
     pub(super) aws: Arc<Aws>,
     pub(super) metrics: Arc<Metrics>,
     pub(super) policy: CurrentPolicy,
+    pub(super) scope: Scope,
     pub(super) interval: Duration,
     /// For `status`, whose only sweep must judge everything by then.
     pub(super) only_deadline: Option<Instant>,
@@ -40,6 +41,7 @@ impl Context {
         client: Client,
         aws: Aws,
         policy: Option<Policy>,
+        scope: Scope,
         timeout: Duration,
     ) -> Arc<Self> {
         Arc::new(Self {
@@ -47,6 +49,7 @@ impl Context {
             aws: Arc::new(aws),
             metrics: Arc::default(),
             policy: Arc::new(Mutex::new(policy.map(Arc::new))),
+            scope,
             interval: timeout,
             only_deadline: Some(Instant::now() + timeout),
             rebinding: true,
@@ -62,6 +65,7 @@ impl Context {
             aws: watcher.aws.clone(),
             metrics: watcher.metrics.clone(),
             policy: watcher.policy.clone(),
+            scope: watcher.scope.clone(),
             interval: watcher.settings.interval,
             only_deadline: None,
             rebinding: rebinder.is_some(),

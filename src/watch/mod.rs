@@ -33,6 +33,7 @@ use self::sweeper::Lanes;
 use crate::aws::Aws;
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
+use crate::resources::Scope;
 
 /// Of each kind of write to the API server. Upstream asks AWS for each binding that is created, and refuses most
 /// of a larger crowd. This many share our own calls.
@@ -44,6 +45,7 @@ pub struct Watcher {
     pub aws: Arc<Aws>,
     pub metrics: Arc<Metrics>,
     pub policy: CurrentPolicy,
+    pub scope: Scope,
     pub settings: Settings,
 }
 

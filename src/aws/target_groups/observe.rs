@@ -11,7 +11,7 @@ use super::search::Search;
 use crate::aws::batches::BATCH;
 use crate::aws::budget::Priority::Background;
 use crate::resources::target_group::{Group, GroupArn, GroupIndex, Observation, Selector};
-use crate::resources::{AwsError, TagSelector};
+use crate::resources::{AwsError, Scope, TagSelector};
 use crate::sync::lock;
 
 /// What one binding holds and asks for.
@@ -19,9 +19,14 @@ use crate::sync::lock;
 pub struct BindingQuery<'a> {
     pub bound: &'a GroupArn,
     pub selector: &'a Selector,
+    pub scope: &'a Scope,
 }
 
 impl<'a> BindingQuery<'a> {
+    fn needs_tags(&self) -> bool {
+        self.tags().is_some() || !self.scope.is_empty()
+    }
+
     fn tags(&self) -> Option<&'a TagSelector> {
         match self.selector {
             Selector::Tags(tags) => Some(tags),
@@ -30,10 +35,10 @@ impl<'a> BindingQuery<'a> {
     }
 }
 
-fn bound_by_tags<'a>(queries: &[BindingQuery<'a>]) -> HashSet<&'a GroupArn> {
+fn bound_needing_tags<'a>(queries: &[BindingQuery<'a>]) -> HashSet<&'a GroupArn> {
     queries
         .iter()
-        .filter(|query| query.tags().is_some())
+        .filter(|query| query.needs_tags())
         .map(|query| query.bound)
         .collect()
 }
@@ -122,7 +127,7 @@ impl Search {
     ) -> Observations {
         let source = self.source.clone();
         let wanted = Wanted {
-            remembered: bound_by_tags(queries),
+            remembered: bound_needing_tags(queries),
             ..Wanted::default()
         };
         let read = source
@@ -138,11 +143,6 @@ impl Search {
         deadline: Instant,
     ) -> Observations {
         let source = self.source.clone();
-        let wanted = Wanted {
-            selectors: queries.iter().filter_map(BindingQuery::tags).collect(),
-            fresh: bound_by_tags(queries),
-            remembered: bound_by_tags(queries),
-        };
         loop {
             if let Err(failure) = source
                 .in_background(deadline, self.read_groups_again(queries))
@@ -151,6 +151,15 @@ impl Search {
                 return queries.iter().map(|_| Err(failure.clone())).collect();
             }
             let listings = self.listings;
+            let named = self.named_within_a_scope(queries);
+            let wanted = Wanted {
+                selectors: queries.iter().filter_map(BindingQuery::tags).collect(),
+                fresh: bound_needing_tags(queries)
+                    .into_iter()
+                    .chain(&named)
+                    .collect(),
+                remembered: bound_needing_tags(queries),
+            };
             let read = source
                 .in_background(deadline, self.read_tags(&wanted))
                 .await;
@@ -161,6 +170,15 @@ impl Search {
         }
     }
 
+    fn named_within_a_scope(&self, queries: &[BindingQuery<'_>]) -> Vec<GroupArn> {
+        let index = GroupIndex::new(&self.groups);
+        let named = |query: &BindingQuery<'_>| match query.selector {
+            Selector::Name(name) if query.needs_tags() => Some(index.named(name)?.arn.clone()),
+            _ => None,
+        };
+        queries.iter().filter_map(named).collect()
+    }
+
     /// Reads again `share` of the tags that could have changed, and returns how many calls that took.
     pub async fn refresh_tags(
         &mut self,
@@ -168,7 +186,7 @@ impl Search {
         share: f64,
         deadline: Instant,
     ) -> Result<usize, AwsError> {
-        let bound = bound_by_tags(queries);
+        let bound = bound_needing_tags(queries);
         if bound.is_empty() {
             return Ok(0);
         }
@@ -213,8 +231,8 @@ impl Search {
         let groups = lock(&self.source.memory.tags).with_tags(&self.groups);
         let index = GroupIndex::new(&groups);
         let observe = |query: &BindingQuery<'_>| match tags_read {
-            Err(failure) if query.tags().is_some() => Err(failure.clone()),
-            _ => Ok(index.observe(query.bound, query.selector)),
+            Err(failure) if query.needs_tags() => Err(failure.clone()),
+            _ => Ok(index.observe(query.bound, query.selector, query.scope)),
         };
         queries.iter().map(observe).collect()
     }

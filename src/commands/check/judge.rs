@@ -130,10 +130,12 @@ impl Judge {
             Grade::Denied => Afterwards::NotFound,
             Grade::Unknown | Grade::Unchecked => Afterwards::Unchecked,
         };
-        let impact =
-            self.source.plan.as_ref().and_then(|plan| {
-                with_binding(api, object, |binding| plan.impact(binding, afterwards))
-            });
+        let placeholders = self.settings.scope.placeholders(&entry.location.namespace);
+        let impact = self.source.plan.as_ref().and_then(|plan| {
+            with_binding(api, object, |binding| {
+                plan.impact(binding, afterwards, placeholders, self.settings.rebinding)
+            })
+        });
         entry.warnings.extend(impact);
         Ok(patched)
     }
@@ -175,7 +177,14 @@ impl Judge {
     fn apply_policy_to_name(&self, api: BindingApi, object: &RawValue, case: &mut Case<'_>) {
         let Some(policy) = case.policy else { return };
         let arn = with_binding(api, object, |binding| {
-            let given = Selectors::parse(binding, true).ok()?;
+            let given = Selectors::parse(
+                binding,
+                true,
+                self.settings
+                    .scope
+                    .placeholders(&case.entry.location.namespace),
+            )
+            .ok()?;
             let has_no_rule = !policy.has_rule_for(Claimant {
                 namespace: &case.entry.location.namespace,
                 role: binding.role_arn,

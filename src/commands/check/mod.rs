@@ -18,7 +18,8 @@ use self::report::{Entry, Report};
 use self::source::Sources;
 use super::input::{self, Document};
 use super::input::{InputError, STANDARD_INPUT};
-use super::{Error, Exit, print, print_json, print_styled, read_policy};
+use super::values::Installation;
+use super::{Error, Exit, print, print_json, print_styled};
 use crate::cli::{CheckArgs, CheckOutput};
 use crate::kinds::view::to_json;
 use crate::kinds::{Kind, Settings};
@@ -57,10 +58,15 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
             "standard input can hold the plan or the manifests, not both",
         ));
     }
-    let policy = read_policy(args.policy.clone()).await?;
+    let Installation {
+        scope,
+        policy,
+        rebinds,
+    } = Installation::read(&args.installation, args.policy.clone()).await?;
     let settings = Settings {
-        // We cannot know whether the cluster rebinds. Taking it that it does gives the stricter verdict.
-        rebinding: true,
+        // Without values, taking it that the cluster rebinds gives the stricter verdict.
+        rebinding: rebinds.unwrap_or(true),
+        scope,
         load_balancer_classes: args.classes.load_balancer_classes.clone(),
         reads_manifests: true,
     };

@@ -7,7 +7,9 @@ use kube::{Api, Client, ResourceExt};
 
 use super::Check;
 use crate::cluster::{self, WEBHOOK, call};
+use crate::commands::deployment::{self, ScopeUnknown};
 use crate::kinds::binding::{ARN_FIELD, BindingApi, NAME_FIELD, PLURAL};
+use crate::resources::Scope;
 use crate::resources::target_group::GroupArn;
 use crate::watch::Records;
 
@@ -130,7 +132,10 @@ pub async fn registration(client: &Client) -> (bool, Check) {
 
 pub async fn rebinds(client: &Client) -> Vec<Check> {
     let namespace = cluster::install_namespace(client).await;
-    let (records, unreadable) = match Records::new(client, &namespace).list().await {
+    let (records, unreadable) = match Records::new(client, &namespace)
+        .list(&Scope::default())
+        .await
+    {
         Ok(listed) => listed,
         Err(error) => {
             return vec![Check::Note(format!(
@@ -189,4 +194,34 @@ pub async fn region(client: &Client, binding_api: BindingApi) -> Option<(String,
         arn.region().to_owned(),
         "the groups of existing bindings are",
     ))
+}
+
+/// Empty if it cannot be read.
+pub async fn scope(client: &Client) -> (Scope, Check) {
+    match deployment::scope(client, &cluster::install_namespace(client).await).await {
+        Ok(scope) => {
+            let words = if scope.is_empty() {
+                "no scope is set, so no group or certificate is ruled out as another cluster's"
+                    .to_owned()
+            } else {
+                format!("the scope is {scope}")
+            };
+            (scope, Check::Ok(words))
+        }
+        Err(error @ ScopeUnknown::Invalid(_)) => {
+            let found = format!("arnhook's scope cannot be used: {error}");
+            (
+                Scope::default(),
+                Check::failed(
+                    found,
+                    "the next pod to start will exit",
+                    "correct the chart's value scope",
+                ),
+            )
+        }
+        Err(error) => (
+            Scope::default(),
+            Check::Note(format!("arnhook's scope could not be read: {error}")),
+        ),
+    }
 }

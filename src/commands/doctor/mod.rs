@@ -81,6 +81,8 @@ pub async fn run(args: DoctorArgs) -> Result<Exit, Error> {
             .try_for_each(|check| findings.add(check))?;
         let (is_registered, check) = installation::registration(&client).await;
         findings.add(check)?;
+        let (scope, check) = installation::scope(&client).await;
+        findings.add(check)?;
         installation::rebinds(&client)
             .await
             .into_iter()
@@ -103,7 +105,7 @@ pub async fn run(args: DoctorArgs) -> Result<Exit, Error> {
         if is_registered && findings.failures == 0 {
             findings.add(references::certificates(&client, namespace).await)?;
         }
-        for check in policy::loads(&client).await {
+        for check in policy::loads(&client, &scope).await {
             findings.add(check)?;
         }
     }

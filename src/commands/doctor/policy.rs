@@ -2,37 +2,32 @@
 
 use std::path::Path;
 
-use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Container, PodSpec};
-use kube::api::ListParams;
+
 use kube::{Api, Client};
 
 use super::Check;
 use crate::cluster::{self, ClusterError, call};
+use crate::commands::deployment;
 use crate::policy::Policy;
+use crate::resources::Scope;
 
-pub async fn loads(client: &Client) -> Vec<Check> {
+pub async fn loads(client: &Client, scope: &Scope) -> Vec<Check> {
     let namespace = cluster::install_namespace(client).await;
     let unchecked =
         |error: ClusterError| Check::Note(format!("the policy was not checked: {error}"));
-    let api: Api<Deployment> = Api::namespaced(client.clone(), &namespace);
-    let deployments =
-        match call(api.list(&ListParams::default().labels("app.kubernetes.io/name=arnhook"))).await
-        {
-            Ok(listed) => listed.items,
-            Err(error) => return vec![unchecked(error)],
-        };
+    let pods = match deployment::pods(client, &namespace).await {
+        Ok(pods) => pods,
+        Err(error) => return vec![unchecked(error)],
+    };
     let mut checks = Vec::new();
-    for pod in deployments
-        .iter()
-        .filter_map(|deployment| deployment.spec.as_ref()?.template.spec.as_ref())
-    {
+    for pod in &pods {
         for container in &pod.containers {
-            let Some(path) = policy_path(container) else {
+            let Some(path) = deployment::setting(container, "--policy", "ARNHOOK_POLICY") else {
                 continue;
             };
             checks.push(match mounted_from(pod, container, path) {
-                Some((name, key)) => parse(client, &namespace, name, key)
+                Some((name, key)) => parse(client, &namespace, name, key, scope)
                     .await
                     .unwrap_or_else(unchecked),
                 None => Check::Note(format!(
@@ -49,11 +44,12 @@ async fn parse(
     namespace: &str,
     name: &str,
     key: &str,
+    scope: &Scope,
 ) -> Result<Check, ClusterError> {
     let config_map =
         call(Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(name)).await?;
     let fault = match config_map.and_then(|config_map| config_map.data?.remove(key)) {
-        Some(text) => Policy::parse(text.as_bytes())
+        Some(text) => Policy::parse(text.as_bytes(), scope)
             .err()
             .map(|error| error.to_string()),
         None => Some("it does not exist".to_owned()),
@@ -67,27 +63,6 @@ async fn parse(
             "correct the chart's value policy, or the ConfigMap, and upgrade",
         ),
     })
-}
-
-fn policy_path(container: &Container) -> Option<&str> {
-    let args = container.args.as_deref().unwrap_or_default();
-    let joined = args.iter().find_map(|arg| arg.strip_prefix("--policy="));
-    let apart = || {
-        args.iter()
-            .skip_while(|arg| *arg != "--policy")
-            .nth(1)
-            .map(String::as_str)
-    };
-    let variable = || {
-        container
-            .env
-            .iter()
-            .flatten()
-            .find(|variable| variable.name == "ARNHOOK_POLICY")?
-            .value
-            .as_deref()
-    };
-    joined.or_else(apart).or_else(variable)
 }
 
 /// The ConfigMap's name, and the key in it.

@@ -11,6 +11,7 @@ use crate::cluster::{self, CERTIFICATE_WEBHOOK, call};
 use crate::kinds::binding::{BindingApi, Stored};
 use crate::kinds::service::SERVICE;
 use crate::kinds::{DESCRIPTORS, Kind, certificates};
+use crate::resources::Scope;
 use crate::watch::list_references;
 
 pub async fn certificates(client: &Client, namespace: &str) -> Check {
@@ -71,7 +72,7 @@ pub async fn security_groups(client: &Client, reply: Reply) -> Check {
     };
     let api = cluster::bindings(client, BindingApi::Upstream, None);
     let rules = cluster::list(&api, |object| {
-        Stored::read(BindingApi::Upstream, object).networking
+        Stored::read(BindingApi::Upstream, object, &Scope::default()).networking
     })
     .await;
     if rules.is_ok_and(|rules| !rules.is_empty()) {

@@ -12,13 +12,15 @@ use kube::{Api, Client};
 use serde::Serialize;
 
 use super::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
-use super::{Error, Exit, print_json, print_styled, read_policy};
+use super::values::read_policy;
+use super::{Error, Exit, deployment, print_json, print_styled};
 use crate::aws::Aws;
 use crate::cli::{ReportOutput, StatusArgs};
 use crate::cluster::{self, call};
 use crate::kinds::binding::rebind::{self, Action};
 use crate::kinds::binding::state::{Finding, State};
 use crate::kinds::binding::{BindingApi, KIND, Stored, advice};
+use crate::resources::Scope;
 use crate::watch::{BindingSweeper, Context, Reason, Records, ReferenceSweeper, sweep_once};
 
 const REBINDING: &str = "Rebinding";
@@ -46,8 +48,19 @@ struct Row {
 type Notes = HashMap<String, String>;
 
 pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
-    let policy = read_policy(args.policy).await?;
     let client = cluster::connect(args.context.as_deref()).await?;
+    let install_namespace = match args.install_namespace {
+        Some(given) => given,
+        None => cluster::install_namespace(&client).await,
+    };
+    let scope = match args.scope {
+        Some(given) => given,
+        None => deployment::scope(&client, &install_namespace).await.unwrap_or_else(|error| {
+            warn(&format!("arnhook's scope could not be read, so none is applied; if it has one, give --scope. The cause: {error}"));
+            Scope::default()
+        }),
+    };
+    let policy = read_policy(args.policy, &scope).await?;
     let namespace = (!args.all_namespaces).then(|| {
         args.namespace
             .as_deref()
@@ -62,14 +75,14 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
             let api = cluster::bindings(&client, binding_api, namespace);
             bindings.extend(
                 cluster::list(&api, |object| {
-                    Some(Arc::new(Stored::read(binding_api, object)))
+                    Some(Arc::new(Stored::read(binding_api, object, &scope)))
                 })
                 .await?,
             );
         }
     }
     let notes = rebind_notes(&client, namespace).await;
-    let mut rows = unfinished_rebinds(&client, args.install_namespace, &notes).await;
+    let mut rows = unfinished_rebinds(&client, &install_namespace, &scope, &notes).await;
     rows.retain(|row| namespace.is_none_or(|namespace| row.namespace == namespace));
     bindings.retain(|binding| !rows.iter().any(|row| row.is_about(binding)));
     let mut references = references::list(&client, namespace).await?;
@@ -84,7 +97,7 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
     };
     if !bindings.is_empty() || !references.is_empty() {
         let aws = Aws::load(args.budget.rate_limit(), Arc::default()).await?;
-        let context = Context::for_status(client.clone(), aws, policy, args.timeout);
+        let context = Context::for_status(client.clone(), aws, policy, scope, args.timeout);
         let (bindings, references) = tokio::join!(
             sweep_once::<BindingSweeper>(&context, &bindings),
             sweep_once::<ReferenceSweeper>(&context, &references)
@@ -189,15 +202,12 @@ impl Row {
 /// A user who may not read the records still gets the rest, and is told.
 async fn unfinished_rebinds(
     client: &Client,
-    install_namespace: Option<String>,
+    install_namespace: &str,
+    scope: &Scope,
     notes: &Notes,
 ) -> Vec<Row> {
-    let install_namespace = match install_namespace {
-        Some(given) => given,
-        None => cluster::install_namespace(client).await,
-    };
-    let (records, unreadable) = Records::new(client, &install_namespace)
-        .list()
+    let (records, unreadable) = Records::new(client, install_namespace)
+        .list(scope)
         .await
         .unwrap_or_else(|error| {
             warn(&format!(

@@ -13,15 +13,16 @@ use tokio::time::Instant;
 use self::report::{Report, Row};
 use self::snapshot::Snapshot;
 use super::input::{self, Location};
+use super::values::Installation;
 use super::{Error, Exit, print_json, print_styled};
 use crate::aws::{Asker, Aws};
 use crate::cli::{ReportOutput, SuggestArgs};
-use crate::kinds::Kind;
 use crate::kinds::binding::Stored;
+use crate::kinds::{Kind, Settings};
 use crate::resources::target_group::GroupArn;
-use crate::resources::{Facts, Role};
+use crate::resources::{Facts, Role, Scope};
 use crate::settle::{Live, settle};
-use crate::suggest::{Advice, Identifier};
+use crate::suggest::{Advice, Identifier, Trial};
 
 /// Well within what the queues for AWS hold.
 const IDENTIFIERS_AT_ONCE: usize = 2000;
@@ -35,6 +36,10 @@ struct Found {
 }
 
 pub async fn run(args: SuggestArgs) -> Result<Exit, Error> {
+    let settings = Settings {
+        scope: Installation::read(&args.installation, None).await?.scope,
+        ..Settings::default()
+    };
     let mut report = Report::default();
     let mut found = Vec::new();
     let unread = input::read_all(&args.inputs, |document| {
@@ -64,7 +69,7 @@ pub async fn run(args: SuggestArgs) -> Result<Exit, Error> {
         let listings = snapshot::read(&aws, groups_by_role(&found), deadline).await;
         let snapshot = Snapshot::new(&listings);
         let rows = futures::stream::iter(found).map(async |found| {
-            let advice = advise(&found, &snapshot, &aws, deadline).await;
+            let advice = advise(&found, &settings, &snapshot, &aws, deadline).await;
             Row::new(
                 found.location,
                 found.kind,
@@ -89,7 +94,7 @@ fn groups_by_role(found: &[Found]) -> HashMap<Option<Role>, Vec<GroupArn>> {
         .filter(|found| found.identifier == Identifier::TargetGroup)
     {
         if let Kind::Binding(api) = found.kind
-            && let Ok(role) = Stored::read(api, &found.object).role
+            && let Ok(role) = Stored::read(api, &found.object, &Scope::default()).role
         {
             by_role
                 .entry(role)
@@ -100,13 +105,27 @@ fn groups_by_role(found: &[Found]) -> HashMap<Option<Role>, Vec<GroupArn>> {
     by_role
 }
 
-async fn advise(found: &Found, snapshot: &Snapshot<'_>, aws: &Aws, deadline: Instant) -> Advice {
+async fn advise(
+    found: &Found,
+    settings: &Settings,
+    snapshot: &Snapshot<'_>,
+    aws: &Aws,
+    deadline: Instant,
+) -> Advice {
     let asker = Asker {
         namespace: &found.location.namespace,
         deadline,
     };
+    let trial = Trial {
+        settings,
+        namespace: &found.location.namespace,
+    };
     let mut source = snapshot.or(Live { aws, asker });
-    let rules = |facts: &mut Facts| found.identifier.advise(found.kind, &found.object, facts);
+    let rules = |facts: &mut Facts| {
+        found
+            .identifier
+            .advise(found.kind, &found.object, trial, facts)
+    };
     let Ok(advice) = settle(&mut Facts::default(), &mut source, rules).await;
     advice
 }

@@ -204,6 +204,16 @@ impl<'a> Binding<'a> {
         self.has_selector_annotation() || self.name_field.is_some()
     }
 
+    /// Every place where it may say which group it means, as written.
+    pub fn selector_texts(&self) -> [Option<&'a str>; 4] {
+        [
+            self.name_annotation,
+            self.tags_annotation,
+            self.name_field,
+            self.arn_text,
+        ]
+    }
+
     pub fn wants_rebind(&self) -> bool {
         self.metadata.annotation(annotations::REBIND).map(str::trim) == Some("true")
     }

@@ -1,9 +1,9 @@
 //! Which group a new one replaces, and which of its targets to copy.
 
 use crate::kinds::binding::Inferred;
-use crate::resources::TagSelector;
 use crate::resources::load_balancer::LoadBalancerId;
 use crate::resources::target_group::{Group, Target};
+use crate::resources::{Foreign, TagSelector};
 use crate::text::{Quoted, quoted_list};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -14,6 +14,8 @@ pub enum PrefillRefusal {
         Quoted(.name), Quoted(.tags)
     )]
     LacksTags { name: String, tags: String },
+    #[error("target group {} has {foreign}. Give --scope the scope of the cluster that it is for", Quoted(.name))]
+    Foreign { name: String, foreign: Foreign },
     #[error(
         "{} other groups carry those tags ({}), and {in_service} of them are in service, so there is no telling \
          which one this replaces. Delete or retag those that it does not, or add a tag that tells them apart",
@@ -55,6 +57,16 @@ pub fn predecessor<'a>(
     load_balancer: Option<&LoadBalancerId>,
     matches: &'a [Group],
 ) -> Result<Option<&'a Group>, PrefillRefusal> {
+    if let Some(foreign) = new
+        .tags
+        .as_deref()
+        .and_then(|tags| selector.scope().rules_out(tags))
+    {
+        return Err(PrefillRefusal::Foreign {
+            name: new.name().to_owned(),
+            foreign,
+        });
+    }
     if !new
         .tags
         .as_deref()

@@ -52,8 +52,8 @@ pub enum Action {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Hold {
     #[error(
-        "the tags have moved to another group while the bound one is still in service, so it waits until the bound \
-         group leaves service"
+        "the tags have moved to another group, or the scope has changed, while the bound group is still in service, so it \
+         waits until that leaves service"
     )]
     TagsMoved,
     #[error(
@@ -144,7 +144,11 @@ mod tests {
             "spec": {"targetGroupARN": arn.as_str(), "targetType": "instance"},
         });
         json_patch::merge(&mut object, changes);
-        Stored::read(BindingApi::Upstream, &object)
+        Stored::read(
+            BindingApi::Upstream,
+            &object,
+            &crate::resources::Scope::default(),
+        )
     }
 
     fn replacement(bound: BoundGroup, in_service: bool) -> Replacement {

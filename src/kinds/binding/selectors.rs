@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Binding, annotations};
 use crate::resources::target_group::{GroupArn, GroupName, NameError, Selector};
-use crate::resources::{RoleError, TagSelector, TagsError};
+use crate::resources::{Placeholders, RoleError, TagSelector, TagsError, UnknownPlaceholder};
 use crate::text::Quoted;
 
 /// Where a name was written.
@@ -35,6 +35,8 @@ pub enum SelectorError {
     },
     #[error("{0} is {text}, which is not a target group name: {2}", text = Quoted(.1))]
     Name(NameSource, String, NameError),
+    #[error("{0} is {text}, but {2}", text = Quoted(.1))]
+    Placeholder(NameSource, String, UnknownPlaceholder),
     #[error("annotation {key} is {text}, which is not a tag selector: {1}", key = annotations::TAGS, text = Quoted(.0))]
     Tags(String, TagsError),
     #[error(
@@ -45,6 +47,15 @@ pub enum SelectorError {
     Arn(String),
     #[error(transparent)]
     Role(#[from] RoleError),
+}
+
+impl SelectorError {
+    pub fn is_about_a_placeholder(&self) -> bool {
+        matches!(
+            self,
+            Self::Placeholder(..) | Self::Tags(_, TagsError::Placeholder(_))
+        )
+    }
 }
 
 fn arn_hint(text: &str) -> &'static str {
@@ -70,7 +81,11 @@ pub struct Selectors {
 
 impl Selectors {
     /// `arn_is_given` tells a real ARN that the user wrote from one that a webhook filled in earlier.
-    pub fn parse(binding: &Binding<'_>, arn_is_given: bool) -> Result<Self, SelectorError> {
+    pub fn parse(
+        binding: &Binding<'_>,
+        arn_is_given: bool,
+        placeholders: Placeholders<'_>,
+    ) -> Result<Self, SelectorError> {
         if let Some(error) = &binding.wrong_type {
             return Err(error.clone());
         }
@@ -94,12 +109,15 @@ impl Selectors {
             (NameSource::ArnField, name_in_arn_field),
         ] {
             let Some(text) = text else { continue };
-            let name = GroupName::parse(text)
+            let expanded = placeholders
+                .expand(text)
+                .map_err(|error| SelectorError::Placeholder(source, text.to_owned(), error))?;
+            let name = GroupName::parse(&expanded)
                 .map_err(|error| SelectorError::Name(source, text.to_owned(), error))?;
             selectors.names.push((source, name));
         }
         if let Some(text) = binding.tags_annotation {
-            let tags = TagSelector::parse(text)
+            let tags = TagSelector::parse_within(text, placeholders)
                 .map_err(|error| SelectorError::Tags(text.to_owned(), error))?;
             selectors.tags = Some(tags);
         }

@@ -197,6 +197,11 @@ pub fn finding(selector: &Selector, seen: &Observation) -> Finding {
             None => Finding::Ambiguous(others.cloned().collect()),
         };
     }
+    if let Some(foreign) = seen.foreign.as_ref().filter(|_| count == 0) {
+        return Finding::Missing(format!(
+            "no group of this cluster's fits its selector, and the one that it holds or names has {foreign}"
+        ));
+    }
     match (
         &seen.matches[..],
         Group::sole_in_service(&seen.matches),
@@ -221,8 +226,8 @@ mod tests {
     use super::*;
     use crate::kinds::binding::BindingApi;
     use crate::kinds::binding::annotations::{CONTESTED, REBIND, RETARGET, TAGS};
-    use crate::resources::TagSelector;
     use crate::resources::target_group::GroupIndex;
+    use crate::resources::{Scope, TagSelector};
 
     /// Each word is a group: `+` if it is in service, `-` if it lacks the tags. The binding holds `old`.
     fn observed(groups: &str) -> (Finding, Observation) {
@@ -236,7 +241,11 @@ mod tests {
         };
         let groups: Vec<Group> = groups.split_whitespace().map(group).collect();
         let selector = Selector::Tags(TagSelector::parse("app=web").unwrap());
-        let seen = GroupIndex::new(&groups).observe(&Group::example("old", &[]).arn, &selector);
+        let seen = GroupIndex::new(&groups).observe(
+            &Group::example("old", &[]).arn,
+            &selector,
+            &Scope::default(),
+        );
         (finding(&selector, &seen), seen)
     }
 
@@ -316,7 +325,7 @@ mod tests {
             let object = json!({"metadata": {"annotations": annotations}, "spec": spec});
             let (finding, seen) = observed(groups);
             let inspection = Inspection::of(
-                &Stored::read(BindingApi::Upstream, &object),
+                &Stored::read(BindingApi::Upstream, &object, &Scope::default()),
                 &finding,
                 &seen,
                 true,

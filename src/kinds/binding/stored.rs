@@ -10,7 +10,7 @@ use crate::kinds::Kind;
 use crate::kinds::reference::Reference;
 use crate::kinds::view::{Field, to_json};
 use crate::resources::target_group::{GroupArn, GroupName, Selector};
-use crate::resources::{Role, RoleError};
+use crate::resources::{Role, RoleError, Scope, depends_on_scope};
 use crate::text::shorten;
 
 /// Longer than any ARN.
@@ -25,6 +25,10 @@ pub struct Stored {
     pub bound: Option<GroupArn>,
     /// With no selector that counts, it is the name inside its ARN.
     pub selector: Option<Selector>,
+    /// What rules out the group of that name. Empty if it has no selector.
+    pub scope: Scope,
+    /// Its selector has a placeholder that the scope has lost.
+    pub selector_error: Option<String>,
     pub role: Result<Option<Role>, RoleError>,
     pub eligibility: Eligibility,
     pub is_being_deleted: bool,
@@ -46,22 +50,37 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub fn read(binding_api: BindingApi, object: &impl Serialize) -> Self {
+    pub fn read(binding_api: BindingApi, object: &impl Serialize, scope: &Scope) -> Self {
         let json = to_json(object);
         let view = View::read(&json);
         let binding = Binding::read(binding_api, &view);
         let text = |field: &Field<'_, String>| field.get().cloned().unwrap_or_default();
         let manifest_sets_arn = binding.user_sets(ARN_FIELD);
-        let given = Selectors::parse(&binding, manifest_sets_arn).unwrap_or_default();
+        let namespace = text(&view.metadata.namespace);
+        let given = Selectors::parse(&binding, manifest_sets_arn, scope.placeholders(&namespace));
+        let selector_error = given
+            .as_ref()
+            .err()
+            .filter(|error| error.is_about_a_placeholder())
+            .map(ToString::to_string);
+        let given = given.unwrap_or_default();
         let name_in_arn = || GroupName::parse(binding.arn.as_ref()?.name()).ok();
         let selector = given
             .primary()
             .or_else(|| name_in_arn().map(Selector::Name));
         let retarget = Retarget::of(&binding);
         let is_retargeted = match &selector {
-            // A group is never renamed, so only the user can have made the two differ.
-            Some(Selector::Name(name)) => name_in_arn().as_ref() != Some(name),
-            Some(tags) => retarget.is_to(tags),
+            // A group is never renamed, so only the user can have made the two differ, or a changed scope.
+            Some(Selector::Name(name))
+                if !binding
+                    .selector_texts()
+                    .into_iter()
+                    .flatten()
+                    .any(depends_on_scope) =>
+            {
+                name_in_arn().as_ref() != Some(name)
+            }
+            Some(selector) => retarget.is_to(selector),
             None => false,
         };
         let manifest_field = |field: Inferred| {
@@ -79,11 +98,13 @@ impl Stored {
         };
         Self {
             binding_api,
-            namespace: text(&view.metadata.namespace),
+            namespace,
             name: text(&view.metadata.name),
             uid: text(&view.metadata.uid),
             bound: binding.arn.clone(),
             selector,
+            scope: given.primary().map(|_| scope.clone()).unwrap_or_default(),
+            selector_error,
             role: binding.role(),
             eligibility: Eligibility::of(&binding),
             is_being_deleted: binding.metadata.is_being_deleted(),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Group, GroupArn, GroupName, Selector};
-use crate::resources::TagSelector;
+use crate::resources::{Foreign, Scope, TagSelector};
 
 /// A binding's state turns on whether none, one or several groups match or are in service, so a few will do.
 pub const MAX_MATCHES: usize = 10;
@@ -15,6 +15,8 @@ pub struct Observation {
     /// Some of the groups that the selector matches: first the bound one, then those in service.
     pub matches: Vec<Group>,
     pub match_count: usize,
+    /// Why the bound group, or the one with the selector's name, is not this cluster's.
+    pub foreign: Option<Foreign>,
 }
 
 impl Observation {
@@ -75,15 +77,23 @@ impl<'a> GroupIndex<'a> {
         fewest.iter().copied().filter(matches).collect()
     }
 
-    pub fn observe(&self, bound: &GroupArn, selector: &Selector) -> Observation {
+    pub fn observe(&self, bound: &GroupArn, selector: &Selector, scope: &Scope) -> Observation {
         let mut matches = match selector {
             Selector::Name(name) => Vec::from_iter(self.named(name)),
             Selector::Tags(tags) => self.matching(tags),
         };
+        let foreign = |group: &Group| scope.rules_out(group.tags.as_deref()?);
+        let first_foreign = matches
+            .iter()
+            .copied()
+            .chain(self.get(bound))
+            .find_map(foreign);
+        matches.retain(|group| foreign(group).is_none());
         matches.sort_by_key(|group| (group.arn != *bound, !group.is_in_service()));
         Observation {
             bound: self.get(bound).cloned(),
             match_count: matches.len(),
+            foreign: first_foreign,
             matches: matches.into_iter().take(MAX_MATCHES).cloned().collect(),
         }
     }

@@ -31,6 +31,7 @@ impl<'a> Subject<'a> {
         let query = BindingQuery {
             bound: binding.bound.as_ref()?,
             selector: binding.selector.as_ref()?,
+            scope: &binding.scope,
         };
         Some(Self { binding, query })
     }

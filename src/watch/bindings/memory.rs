@@ -108,7 +108,11 @@ mod tests {
 
     fn binding(service: &str) -> Arc<Stored> {
         let object = json!({"metadata": {"uid": "1"}, "spec": {"serviceRef": {"name": service}}});
-        Arc::new(Stored::read(BindingApi::Upstream, &object))
+        Arc::new(Stored::read(
+            BindingApi::Upstream,
+            &object,
+            &crate::resources::Scope::default(),
+        ))
     }
 
     fn seen(is_in_service: bool) -> Observation {
@@ -117,6 +121,7 @@ mod tests {
             bound,
             matches: Vec::new(),
             match_count: 0,
+            foreign: None,
         }
     }
 

@@ -39,8 +39,9 @@ const TAG_REFRESH_TIME: Duration = Duration::from_secs(265);
 pub fn inventory(context: &Context) -> Inventory<Stored> {
     let mut inventory = Inventory::new(context.interval);
     for api in BindingApi::ALL {
+        let scope = context.scope.clone();
         let read = move |object: &DynamicObject| {
-            Some(Stored::read(api, object)).filter(|binding| !binding.is_being_deleted)
+            Some(Stored::read(api, object, &scope)).filter(|binding| !binding.is_being_deleted)
         };
         inventory.watch(
             Kind::Binding(api),
@@ -79,7 +80,10 @@ impl Sweeper for BindingSweeper {
             .selector
             .is_none()
             .then(|| "the name inside its ARN is not one that AWS allows".to_owned());
-        match role_refusal(&binding.namespace, role.as_ref(), policy).or(unnamed) {
+        match role_refusal(&binding.namespace, role.as_ref(), policy)
+            .or(binding.selector_error.clone())
+            .or(unnamed)
+        {
             Some(why) => Err(Finding::Unknown(why).into()),
             None => Ok(role),
         }

@@ -75,7 +75,7 @@ impl Steps {
     async fn remove_request(&self, binding: &Stored) -> Result<bool, ClusterError> {
         let api = cluster::bindings(&self.client, binding.binding_api, Some(&binding.namespace));
         let live = call(api.get_opt(&binding.name)).await?.filter(|live| {
-            let live = Stored::read(binding.binding_api, live);
+            let live = Stored::read(binding.binding_api, live, &self.scope);
             (&live.uid, &live.rebind_request) == (&binding.uid, &binding.rebind_request)
                 && !live.is_being_deleted
         });

@@ -221,7 +221,7 @@ mod tests {
     fn step_after(words: &str) -> String {
         let old = serde_json::from_value(json!({"metadata": {}, "spec": {}})).unwrap();
         let new = Group::example("new", &[]);
-        let mut record = Record::of(&old, &new.arn);
+        let mut record = Record::of(&old, &new.arn, &crate::resources::Scope::default());
         let mut seen = Observed::default();
         seen.checks.occupancy = Some(Occupancy::Empty);
         for word in words.split_whitespace() {

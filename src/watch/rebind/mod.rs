@@ -393,7 +393,7 @@ impl Rebinder {
     /// Takes up the records that nobody is working on, now and at each interval.
     pub async fn follow_records(self: &Arc<Self>) {
         loop {
-            match self.steps.records.list().await {
+            match self.steps.records.list(&self.steps.scope).await {
                 Ok((records, unreadable)) => {
                     for (config_map, error) in &unreadable {
                         tracing::error!(config_map, error, "cannot read a rebind record");

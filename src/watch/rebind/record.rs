@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::cluster::{ClusterError, call};
 use crate::kinds::binding::rebind::Mandate;
 use crate::kinds::binding::{ARN_FIELD, BindingApi, Inferred, NAME_FIELD, Stored, annotations};
+use crate::resources::Scope;
 use crate::resources::target_group::{GroupArn, Selector};
 
 const VERSION: u32 = 1;
@@ -48,24 +49,27 @@ pub struct Record {
     pub history_from: Option<String>,
     pub replacement: DynamicObject,
     pub managed_fields: Vec<ManagedFieldsEntry>,
+    /// That of the process that reads it.
+    #[serde(skip)]
+    scope: Scope,
 }
 
 impl Record {
     /// The replacement has a selector, no ARN, and only those inferred fields that the manifest sets.
     /// The webhooks fill in the rest as the group is at the create.
-    pub fn of(old: &DynamicObject, new_arn: &GroupArn) -> Self {
+    pub fn of(old: &DynamicObject, new_arn: &GroupArn, scope: &Scope) -> Self {
         Self {
             new_arn: Some(new_arn.to_string()),
-            cleared: Stored::read(BindingApi::Upstream, old)
+            cleared: Stored::read(BindingApi::Upstream, old, scope)
                 .retargeted_to
                 .as_ref()
                 == Some(new_arn),
-            ..Self::without_group(old)
+            ..Self::without_group(old, scope)
         }
     }
 
-    fn without_group(old: &DynamicObject) -> Self {
-        let binding = Stored::read(BindingApi::Upstream, old);
+    fn without_group(old: &DynamicObject, scope: &Scope) -> Self {
+        let binding = Stored::read(BindingApi::Upstream, old, scope);
         let mandate = Mandate::of(&binding);
         let mut spec = old.data["spec"].as_object().cloned().unwrap_or_default();
         let old_arn = spec
@@ -86,9 +90,14 @@ impl Record {
             !annotations::CHECKPOINT.contains(&key.as_str())
                 && ![annotations::RETARGET, annotations::REBIND_TO].contains(&key.as_str())
         });
+        let placeholders = scope.placeholders(&binding.namespace);
+        let name_field = spec
+            .get(NAME_FIELD)
+            .and_then(Value::as_str)
+            .and_then(|text| placeholders.expand(text.trim()).ok());
         if let Some(Selector::Name(name)) = &binding.selector
             && !kept.contains_key(annotations::NAME)
-            && spec.get(NAME_FIELD).and_then(Value::as_str).map(str::trim) != Some(name.as_str())
+            && name_field.as_deref() != Some(name.as_str())
         {
             spec.insert(ARN_FIELD.to_owned(), name.as_str().into());
         }
@@ -113,6 +122,7 @@ impl Record {
             contested: false,
             vpc_id: binding.vpc_id,
             history_from: None,
+            scope: scope.clone(),
             replacement: DynamicObject {
                 types: old.types.clone(),
                 metadata,
@@ -133,7 +143,7 @@ impl Record {
 
     /// Takes in a later version of the old binding, and says whether that changes the new one.
     pub fn carry_over(&mut self, old: &DynamicObject) -> bool {
-        let newer = Self::without_group(old);
+        let newer = Self::without_group(old, &self.scope);
         self.resource_version = newer.resource_version;
         self.managed_fields = newer.managed_fields;
         let is_changed = newer.replacement != self.replacement;
@@ -150,7 +160,7 @@ impl Record {
 
     /// The old binding, as far as the record has it.
     pub fn binding(&self) -> Stored {
-        let binding = Stored::read(BindingApi::Upstream, &self.replacement);
+        let binding = Stored::read(BindingApi::Upstream, &self.replacement, &self.scope);
         Stored {
             uid: self.uid.clone(),
             bound: GroupArn::parse(&self.old_arn),
@@ -257,13 +267,19 @@ impl Records {
 
     /// The records, and the name and fault of each that cannot be read. Such a one is left where it
     /// is: it may be all that remains of a binding.
-    pub async fn list(&self) -> Result<(Vec<Record>, Vec<(String, String)>), ClusterError> {
+    pub async fn list(
+        &self,
+        scope: &Scope,
+    ) -> Result<(Vec<Record>, Vec<(String, String)>), ClusterError> {
         let mut records = Vec::new();
         let mut unreadable = Vec::new();
         for config_map in call(self.0.list(&ListParams::default().labels(LABEL))).await? {
             let text = config_map.data.as_ref().and_then(|data| data.get(KEY));
             match Record::parse(text.map_or("", String::as_str)) {
-                Ok(record) => records.push(record),
+                Ok(record) => records.push(Record {
+                    scope: scope.clone(),
+                    ..record
+                }),
                 Err(error) => unreadable.push((config_map.name_any(), error)),
             }
         }
@@ -333,7 +349,10 @@ mod tests {
             "status": {"observedGeneration": 1},
         });
         assert_eq!(
-            json!(Record::without_group(&serde_json::from_value(old).unwrap())),
+            json!(Record::without_group(
+                &serde_json::from_value(old).unwrap(),
+                &Scope::default()
+            )),
             expected
         );
     }

@@ -27,6 +27,7 @@ use crate::kinds::binding::state::BoundGroup;
 use crate::kinds::binding::{BindingApi, REBIND_MANAGER, Stored};
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
+use crate::resources::Scope;
 use crate::resources::target_group::{Group, GroupArn, LookupError, Selector};
 use crate::sync::lock;
 use crate::watch::bindings::Inspector;
@@ -47,6 +48,7 @@ pub struct Steps {
     pub client: Client,
     aws: Arc<Aws>,
     pub policy: CurrentPolicy,
+    pub scope: Scope,
     /// Apart, so that a binding that is already gone never waits behind dry runs.
     dry_runs: Semaphore,
     creates: Semaphore,
@@ -60,6 +62,7 @@ impl Steps {
             client: watcher.client.clone(),
             aws: watcher.aws.clone(),
             policy: watcher.policy.clone(),
+            scope: watcher.scope.clone(),
             reporter,
             events,
             dry_runs: Semaphore::new(WRITES_AT_ONCE),
@@ -74,8 +77,9 @@ impl Steps {
         new_arn: &GroupArn,
     ) -> Result<Option<Record>, ClusterError> {
         let object = call(self.api(&judged.namespace).get_opt(&judged.name)).await?;
-        let object = object.filter(|object| Stored::read(BindingApi::Upstream, object) == *judged);
-        Ok(object.map(|object| Record::of(&object, new_arn)))
+        let object = object
+            .filter(|object| Stored::read(BindingApi::Upstream, object, &self.scope) == *judged);
+        Ok(object.map(|object| Record::of(&object, new_arn, &self.scope)))
     }
 
     pub async fn give_up(&self, binding: &Arc<Stored>, why: &str) {
@@ -110,7 +114,7 @@ impl Job<'_> {
             None => Live::Absent,
             Some(new) if new.uid().as_ref() != Some(&self.record.uid) => {
                 self.seen.was_recreated = true;
-                Live::Recreated(Stored::read(BindingApi::Upstream, new).bound)
+                Live::Recreated(Stored::read(BindingApi::Upstream, new, &self.steps.scope).bound)
             }
             Some(old) => {
                 self.record.history_from = listed.metadata.resource_version;
@@ -130,7 +134,7 @@ impl Job<'_> {
             Storage::NotYet => !self.record.carry_over(old),
             _ => old.resource_version().as_ref() == Some(&self.record.resource_version),
         };
-        let binding = Stored::read(BindingApi::Upstream, old);
+        let binding = Stored::read(BindingApi::Upstream, old, &self.steps.scope);
         // The replacement has no request, so it cannot show that one has changed.
         if !is_as_recorded || binding.rebind_request != self.record.binding().rebind_request {
             return Live::Changed;
@@ -156,13 +160,19 @@ impl Job<'_> {
             Some(arn) => groups.get(&arn, self.asker()).await?,
             None => None,
         };
-        let matched = match (group, self.record.binding().selector) {
-            (Some(group), Some(Selector::Name(name))) => {
-                (name.as_str() == group.name()).then_some(group)
-            }
-            (Some(group), Some(Selector::Tags(wanted))) => {
+        let Stored {
+            selector, scope, ..
+        } = self.record.binding();
+        let matched = match (group, selector) {
+            (Some(group), Some(Selector::Name(name))) if name.as_str() != group.name() => None,
+            (Some(group), Some(Selector::Name(_))) if scope.is_empty() => Some(group),
+            (Some(group), Some(selector)) => {
                 let tags = groups.tags(&group.arn, self.asker()).await?;
-                wanted.matches(&tags).then_some(Group {
+                let is_match = match selector {
+                    Selector::Name(_) => scope.admits(&tags),
+                    Selector::Tags(wanted) => wanted.matches(&tags),
+                };
+                is_match.then_some(Group {
                     tags: Some(tags),
                     ..group
                 })

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kube::Client;
+
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tokio::time::Instant;
@@ -14,6 +14,7 @@ use crate::kinds::Kind;
 use crate::kinds::annotations::FOLLOWED;
 use crate::kinds::binding::Stored;
 use crate::kinds::reference::Reference;
+use crate::watch::context::Context;
 
 const LONGEST_REST_IN_INTERVALS: u32 = 20;
 
@@ -47,8 +48,8 @@ impl Attempt {
         self.at.elapsed() > interval * intervals.min(LONGEST_REST_IN_INTERVALS)
     }
 
-    pub async fn make(client: &Client, reference: &Reference, last: Option<&Self>) -> Self {
-        let error = follow(client, reference).await.err();
+    pub async fn make(context: &Context, reference: &Reference, last: Option<&Self>) -> Self {
+        let error = follow(context, reference).await.err();
         let Reference {
             kind,
             namespace,
@@ -75,7 +76,7 @@ impl Attempt {
 
 /// Were we to write the value itself, we would own the field, and the user's next server-side apply of it
 /// would conflict.
-async fn follow(client: &Client, reference: &Reference) -> Result<(), FollowError> {
+async fn follow(context: &Context, reference: &Reference) -> Result<(), FollowError> {
     let Reference {
         kind,
         namespace,
@@ -89,12 +90,15 @@ async fn follow(client: &Client, reference: &Reference) -> Result<(), FollowErro
         field_manager: Some(cluster::FIELD_MANAGER.to_owned()),
         ..PatchParams::default()
     };
-    let api = cluster::objects(client, *kind, Some(namespace));
+    let api = cluster::objects(&context.client, *kind, Some(namespace));
     let patched = call(api.patch(name, &params, &Patch::Merge(patch)))
         .await
         .map_err(FollowError::Refused)?;
     let after = match *kind {
-        Kind::Binding(api) => Stored::read(api, &patched).networking.as_deref().cloned(),
+        Kind::Binding(api) => Stored::read(api, &patched, &context.scope)
+            .networking
+            .as_deref()
+            .cloned(),
         Kind::WithCertificates(kind) => stored::read(kind, &patched),
     };
     if after.as_ref() == Some(reference) {

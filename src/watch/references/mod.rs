@@ -197,7 +197,7 @@ async fn follow(
             .as_ref()
             .is_none_or(|attempt| attempt.is_due_again(context.interval))
     {
-        let attempt = Attempt::make(&context.client, reference, known.attempt.as_ref()).await;
+        let attempt = Attempt::make(context, reference, known.attempt.as_ref()).await;
         context.metrics.follow(if attempt.error.is_none() {
             "done"
         } else {

@@ -51,6 +51,17 @@ fn verdict_or_stop(
     {
         return Err(request.policy_denial(lookup.selector.in_words()));
     }
+    if let Some(foreign) = group
+        .tags
+        .as_deref()
+        .and_then(|tags| lookup.scope.rules_out(tags))
+    {
+        return Err(BindingDenial::Foreign {
+            arn: group.arn.clone(),
+            foreign,
+        }
+        .into());
+    }
     let binding = &request.binding;
     let dead_arn = lookup
         .restored_arn(request)
@@ -86,7 +97,7 @@ fn verdict_or_stop(
     }
     match Eligibility::of(binding).check(request.rebinding) {
         Ok(()) if watcher_can_follow(request, lookup, stored, group) => Ok(keep_until_rebound(
-            binding, stored, stored_arn, lookup, group,
+            request, stored, stored_arn, lookup, group,
         )),
         eligible => Err(BindingDenial::Retarget {
             binding_api,
@@ -212,14 +223,15 @@ fn watcher_can_follow(
 }
 
 fn keep_until_rebound(
-    binding: &Binding<'_>,
+    request: &BindingRequest<'_>,
     stored: &Binding<'_>,
     stored_arn: &GroupArn,
     lookup: &Lookup,
     group: &Group,
 ) -> Verdict {
+    let binding = &request.binding;
     let mut verdict = edits::keep(binding, stored, stored_arn);
-    let stored_selector = Selectors::parse(stored, false)
+    let stored_selector = Selectors::parse(stored, false, request.placeholders)
         .ok()
         .and_then(|given| given.primary());
     let is_changed = stored_selector.as_ref() != Some(&lookup.selector);

@@ -3,7 +3,7 @@
 use crate::kinds::binding::advice::SEE_WHOSE_TARGETS;
 use crate::kinds::binding::{BindingApi, Ineligible, SelectorError, annotations};
 use crate::resources::target_group::{GroupArn, Selector};
-use crate::resources::{AwsError, AwsScope};
+use crate::resources::{AwsError, AwsScope, Foreign};
 use crate::text::{Quoted, quoted_list};
 use crate::verdict::{Cause, Denial, Detail};
 
@@ -64,6 +64,17 @@ pub enum BindingDenial {
         near: Names,
         unmatched: Vec<String>,
         without_hints: Option<AwsError>,
+    },
+    /// The group of that name is another cluster's.
+    Foreign {
+        arn: GroupArn,
+        foreign: Foreign,
+    },
+    /// So is every group that carries the tags, this one among them.
+    OnlyForeign {
+        asked: String,
+        arn: GroupArn,
+        foreign: Foreign,
     },
     Ambiguous {
         asked: Selector,
@@ -130,7 +141,8 @@ impl BindingDenial {
         match self {
             Self::NoSpec | Self::NoSelector { .. } | Self::Conflict(..) => Cause::Invalid,
             Self::Unusable { .. } | Self::Contradicted { .. } => Cause::Unusable,
-            Self::NotFound { .. } => Cause::NotFound,
+            Self::Foreign { .. } => Cause::Unusable,
+            Self::NotFound { .. } | Self::OnlyForeign { .. } => Cause::NotFound,
             Self::Ambiguous { .. } => Cause::Ambiguous,
             Self::Retarget { .. } => Cause::Retarget,
             Self::Migration { .. } => Cause::Migration,
@@ -172,6 +184,18 @@ impl BindingDenial {
                 });
                 not_found(asked, scope, near, unmatched) + &caveat.unwrap_or_default()
             }
+            Self::Foreign { arn, foreign } => format!(
+                "target group {} in {} is another cluster's: it has {foreign}. Name this cluster's group, with \
+                 placeholders if the name holds the scope's values, or check that this is the cluster you meant.",
+                Quoted(arn.name()),
+                arn.whereabouts()
+            ),
+            Self::OnlyForeign { asked, arn, foreign } => format!(
+                "{asked} was not found for this cluster in {}. {} carries those tags, but is another cluster's: it has \
+                 {foreign}. Have Terraform create this cluster's group, or check that this is the cluster you meant.",
+                arn.whereabouts(),
+                Quoted(arn.name())
+            ),
             Self::Ambiguous { asked, scope, matches, in_service } => ambiguous(asked, scope, matches, in_service),
             Self::Migration { asked, from, to } => format!(
                 "the binding holds {from}, but its first selector asks for {asked}, which in {} is {to}. Give a \

@@ -9,7 +9,7 @@ use crate::resources::{AwsError, Facts, Need, Tags};
 use crate::verdict::Stop;
 
 pub struct Found {
-    /// With its tags, if the policy or a warning turns on them.
+    /// With its tags, if the scope, the policy or a warning turns on them.
     pub group: Group,
     /// Whether the group of the ARN in a backup, or of the one that a migration would leave, is known to be gone.
     pub other_is_gone: bool,
@@ -32,7 +32,7 @@ pub fn gather(
             .or_else(|error| explain(request, lookup, error, facts))?,
     };
     // Both are asked for before either is read, so that they are looked up together.
-    let tags = need_for_tags(request, &group)
+    let tags = need_for_tags(request, lookup, &group)
         .map(|need| (need, facts.group_tags.get(role, (group.arn.clone(), need))));
     let other =
         other_arn(request, lookup, &group).map(|arn| facts.groups_by_arn.get(role, arn.clone()));
@@ -79,11 +79,12 @@ fn preferred_group(lookup: &Lookup, facts: &mut Facts) -> Result<Option<Group>, 
     })
 }
 
-fn need_for_tags(request: &BindingRequest<'_>, group: &Group) -> Option<Need> {
+fn need_for_tags(request: &BindingRequest<'_>, lookup: &Lookup, group: &Group) -> Option<Need> {
     if group.tags.is_some() {
         None
-    } else if !request.already_holds(&group.arn)
-        && request.ask_policy(group.name(), None) == Judgement::NeedsTags
+    } else if !lookup.scope.is_empty()
+        || (!request.already_holds(&group.arn)
+            && request.ask_policy(group.name(), None) == Judgement::NeedsTags)
     {
         Some(Need::ForVerdict)
     } else if request.binding.binding_api == BindingApi::AutoMode && request.stored.is_none() {
@@ -150,6 +151,9 @@ fn explain(
             without_hints,
         } => {
             let scope = facts.scopes.get(role, None)?;
+            if let Some(denial) = other_clusters(request, lookup, &closest) {
+                return Err(denial.into());
+            }
             BindingDenial::NotFound {
                 asked,
                 scope,
@@ -171,6 +175,30 @@ fn explain(
         }
     };
     Err(denial.into())
+}
+
+/// If one of `groups` carries all the tags, only the scope has ruled it out.
+fn other_clusters(
+    request: &BindingRequest<'_>,
+    lookup: &Lookup,
+    groups: &[Group],
+) -> Option<BindingDenial> {
+    let Selector::Tags(wanted) = &lookup.selector else {
+        return None;
+    };
+    groups.iter().find_map(|group| {
+        let tags = group
+            .tags
+            .as_deref()
+            .filter(|tags| wanted.is_carried_by(tags))?;
+        let foreign = lookup.scope.rules_out(tags)?;
+        let may_name = request.ask_policy(group.name(), Some(tags)) == Judgement::Allowed;
+        may_name.then(|| BindingDenial::OnlyForeign {
+            asked: lookup.selector.in_words(),
+            arn: group.arn.clone(),
+            foreign,
+        })
+    })
 }
 
 /// Names the groups that the policy is known to allow, and counts the rest.

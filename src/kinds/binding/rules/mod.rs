@@ -15,6 +15,8 @@ mod warnings;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+
 use self::denial::BindingDenial;
 use self::plan::{Lookup, Plan};
 use crate::kinds::Request;
@@ -22,7 +24,7 @@ use crate::kinds::binding::{Binding, BindingApi, View};
 use crate::policy::User;
 use crate::policy::{Claimant, Judgement, Mode, Policy};
 use crate::resources::target_group::GroupArn;
-use crate::resources::{Facts, Pending, Tags};
+use crate::resources::{Facts, Pending, Placeholders, Tags};
 use crate::verdict::{Denial, Outcome, Verdict};
 
 pub fn mutate(
@@ -32,10 +34,10 @@ pub fn mutate(
 ) -> Result<Verdict, Pending> {
     let view = View::read(request.object);
     let stored = request.stored.map(View::read);
-    let read = BindingRequest::new(binding_api, request, &view, stored.as_ref());
     if let Err(denial) = view.metadata.check_limits() {
         return Ok(Verdict::deny(denial));
     }
+    let read = BindingRequest::new(binding_api, request, &view, stored.as_ref());
     let networking = match allow_from::plan(&read) {
         Ok(plan) => plan,
         Err(denial) => return Ok(warnings::add(&read, Verdict::deny(denial))),
@@ -48,9 +50,11 @@ pub fn mutate(
         && let Err(stop) = allow_from::carry_out(networking, &read, facts, &mut verdict)
     {
         let mut denied = stop.into_verdict()?;
-        (denied.selector, denied.arn) = (verdict.selector, verdict.arn);
-        return Ok(warnings::add(&read, denied));
+        denied.selector = verdict.selector;
+        denied.arn = verdict.arn;
+        verdict = warnings::add(&read, denied);
     }
+    verdict.explain_placeholders(read.placeholders, read.binding.selector_texts());
     if let Some(stored) = read
         .stored
         .as_ref()
@@ -95,6 +99,7 @@ struct BindingRequest<'a> {
     binding: Binding<'a>,
     stored: Option<Binding<'a>>,
     namespace: &'a str,
+    placeholders: Placeholders<'a>,
     user: &'a User,
     policy: Option<&'a Policy>,
     /// Whether `--rebind` is on.
@@ -112,6 +117,7 @@ impl<'a> BindingRequest<'a> {
             binding: Binding::read(binding_api, view),
             stored: stored.map(|stored| Binding::read(binding_api, stored)),
             namespace: request.namespace,
+            placeholders: request.placeholders(),
             user: request.user,
             policy: request.policy,
             rebinding: request.settings.rebinding,
@@ -122,6 +128,11 @@ impl<'a> BindingRequest<'a> {
         self.stored
             .as_ref()
             .and_then(|stored| Some((stored, stored.arn.as_ref()?)))
+    }
+
+    /// For comparing. Text that cannot be expanded is denied elsewhere.
+    fn expand<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.placeholders.expand(text.trim()).unwrap_or(text.into())
     }
 
     fn claimant(&self) -> Claimant<'_> {

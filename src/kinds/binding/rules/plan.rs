@@ -6,7 +6,7 @@ use crate::kinds::binding::{
     ARN_FIELD, Binding, Eligibility, Inferred, NameSource, SelectorError, Selectors, annotations,
 };
 use crate::resources::target_group::{GroupArn, GroupName, Selector};
-use crate::resources::{Role, TagSelector};
+use crate::resources::{Role, Scope, TagSelector};
 use crate::text::Quoted;
 use crate::verdict::{Denial, Outcome, Verdict};
 
@@ -20,6 +20,8 @@ pub struct Lookup {
     pub role: Option<Role>,
     /// The only group that may be read: the policy refuses the role, but the binding already holds this through it.
     pub confined_to: Option<GroupArn>,
+    /// Empty for a literal ARN, which no scope rules out.
+    pub scope: Scope,
     /// All that the binding gives, for the answer to be held against.
     pub(super) given: Selectors,
 }
@@ -51,7 +53,7 @@ pub fn plan(request: &BindingRequest<'_>) -> Plan {
             let eligibility = Eligibility::of(stored);
             if eligibility.check_request(request.rebinding).is_ok()
                 && (eligibility.has_opted_in || stored.rebind_request().is_some())
-                && would_be_lost(binding, stored, stored_arn)
+                && would_be_lost(request, stored, stored_arn)
             {
                 return Plan::Done(Verdict::deny(BindingDenial::BeingRebound));
             }
@@ -60,7 +62,7 @@ pub fn plan(request: &BindingRequest<'_>) -> Plan {
                 .then(|| keep_as_stored(binding, stored, stored_arn));
             return Plan::Done(kept.unwrap_or_default());
         }
-        if let Some(verdict) = update_without_lookup(binding, stored, stored_arn) {
+        if let Some(verdict) = update_without_lookup(request, stored, stored_arn) {
             return Plan::Done(warnings::add(request, verdict));
         }
     }
@@ -72,9 +74,14 @@ pub fn plan(request: &BindingRequest<'_>) -> Plan {
 }
 
 /// Whether a rebind could not carry this update of a terminating binding over to the new one.
-fn would_be_lost(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> bool {
+fn would_be_lost(
+    request: &BindingRequest<'_>,
+    stored: &Binding<'_>,
+    stored_arn: &GroupArn,
+) -> bool {
+    let binding = &request.binding;
     let protocol = binding.inferred(Inferred::Protocol);
-    let asks_as_before = asks_for_the_same(binding, stored, stored_arn)
+    let asks_as_before = asks_for_the_same(request, stored, stored_arn)
         && (binding.name_annotation, binding.tags_annotation)
             == (stored.name_annotation, stored.tags_annotation)
         && binding.metadata.annotation(annotations::REBIND_TO)
@@ -105,10 +112,11 @@ fn keep_as_stored(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &Grou
 }
 
 fn update_without_lookup(
-    binding: &Binding<'_>,
+    request: &BindingRequest<'_>,
     stored: &Binding<'_>,
     stored_arn: &GroupArn,
 ) -> Option<Verdict> {
+    let binding = &request.binding;
     if binding.wrong_type.is_some() {
         return None;
     }
@@ -121,9 +129,9 @@ fn update_without_lookup(
             return Some(Verdict::default());
         }
     }
-    (binding.has_spec && asks_for_the_same(binding, stored, stored_arn)).then(|| {
+    (binding.has_spec && asks_for_the_same(request, stored, stored_arn)).then(|| {
         let mut verdict = keep_as_stored(binding, stored, stored_arn);
-        verdict.selector = Selectors::parse(binding, false)
+        verdict.selector = Selectors::parse(binding, false, request.placeholders)
             .ok()
             .and_then(|given| given.primary())
             .map(|s| s.to_string());
@@ -132,7 +140,12 @@ fn update_without_lookup(
 }
 
 /// Whether all that the update gives is as stored. Leaving something out is no change.
-fn asks_for_the_same(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> bool {
+fn asks_for_the_same(
+    request: &BindingRequest<'_>,
+    stored: &Binding<'_>,
+    stored_arn: &GroupArn,
+) -> bool {
+    let binding = &request.binding;
     let same = |given: Option<&str>, was: Option<&str>| {
         given.is_none() || given.map(str::trim) == was.map(str::trim)
     };
@@ -144,7 +157,9 @@ fn asks_for_the_same(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &G
         given.is_some() && given == was
     };
     (same(binding.arn_text, Some(stored_arn.as_str()))
-        || same(binding.arn_text, Some(stored_arn.name())))
+        || binding
+            .arn_text
+            .is_some_and(|text| request.expand(text) == stored_arn.name()))
         && same(binding.name_annotation, stored.name_annotation)
         && same(binding.name_field, stored.name_field)
         && (same(binding.tags_annotation, stored.tags_annotation) || same_tags())
@@ -161,13 +176,15 @@ fn as_create(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
     }
     let carried_over =
         request.is_carried_over(ARN_FIELD, |stored| stored.arn_text == binding.arn_text);
-    let mut given = Selectors::parse(binding, !carried_over)?;
+    let mut given = Selectors::parse(binding, !carried_over, request.placeholders)?;
+    let mut scope = request.placeholders.scope.clone();
     if let Some(arn) = &given.arn {
         refuse_overruled_name(request, arn)?;
         if !binding.has_selector_annotation() {
             if let Some(verdict) = literal(request, arn) {
                 return Ok(Plan::Done(verdict));
             }
+            scope = Scope::default();
             // It may only be called a retarget once a lookup shows that a create would be admitted.
             given
                 .names
@@ -198,6 +215,7 @@ fn as_create(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
         selector,
         role,
         confined_to,
+        scope,
         given,
     }))
 }
@@ -217,7 +235,11 @@ fn literal(request: &BindingRequest<'_>, arn: &GroupArn) -> Option<Verdict> {
 /// A binding that may be rebound must not hold two ideas of its group.
 fn refuse_overruled_name(request: &BindingRequest<'_>, arn: &GroupArn) -> Result<(), Denial> {
     match request.binding.name_field.map(str::trim) {
-        Some(name) if name != arn.name() && request.rebinding && request.binding.wants_rebind() => {
+        Some(name)
+            if request.expand(name) != arn.name()
+                && request.rebinding
+                && request.binding.wants_rebind() =>
+        {
             Err(BindingDenial::Conflict(
                 format!("{} is {}", NameSource::NameField, Quoted(name)),
                 arn_in_words(arn),

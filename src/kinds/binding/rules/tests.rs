@@ -10,7 +10,7 @@ use crate::kinds::binding::annotations::{NAME, REBIND, REBIND_TO, RETARGET, TAGS
 use crate::kinds::binding::{ARN_FIELD, BindingApi, Inferred, Stored};
 use crate::kinds::view::to_json;
 use crate::resources::target_group::{Group, GroupName, LookupError, Selector};
-use crate::resources::{AwsScope, TagSelector};
+use crate::resources::{AwsScope, Scope, TagSelector};
 
 const WEB: &str = "arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/web/01";
 const DEAD_WEB: &str = "arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/web/00";
@@ -728,7 +728,11 @@ fn a_request_is_dropped_by_a_server_that_does_not_rebind() {
 
 #[test]
 fn policy_comes_before_a_retarget_and_spares_what_is_already_bound() {
-    let policy = Policy::parse(b"rules: [{namespaces: [shop], names: [web]}]").unwrap();
+    let policy = Policy::parse(
+        b"rules: [{namespaces: [shop], names: [web]}]",
+        &Scope::default(),
+    )
+    .unwrap();
     let setting = Setting {
         policy: Some(&policy),
         ..Setting::default()
@@ -828,7 +832,7 @@ proptest! {
         rebinding in any::<bool>(),
         has_policy in any::<bool>(),
     ) {
-        let policy = has_policy.then(|| Policy::parse(b"rules: [{namespaces: [shop], names: [web]}]").unwrap());
+        let policy = has_policy.then(|| Policy::parse(b"rules: [{namespaces: [shop], names: [web]}]", &Scope::default()).unwrap());
         let setting = Setting { auto_mode, rebinding, policy: policy.as_ref() };
         let (verdict, looked_up, patched) = decide(setting, &object, stored.as_ref());
         prop_assert!(verdict.warnings().iter().all(|warning| warning.chars().count() < 256 && !warning.contains('\n')));
@@ -841,7 +845,7 @@ proptest! {
         } else {
             if has_policy && looked_up {
                 let claim = |object: &Value| {
-                    let stored = Stored::read(if auto_mode { BindingApi::AutoMode } else { BindingApi::Upstream }, object);
+                    let stored = Stored::read(if auto_mode { BindingApi::AutoMode } else { BindingApi::Upstream }, object, &Scope::default());
                     (stored.bound, stored.role)
                 };
                 let is_allowed = claim(&patched) == (GroupArn::parse(WEB), Ok(None));

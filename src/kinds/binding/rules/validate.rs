@@ -99,7 +99,7 @@ fn group_in_words(request: &BindingRequest<'_>) -> String {
     match (
         binding
             .tags_annotation
-            .and_then(|text| TagSelector::parse(text).ok()),
+            .and_then(|text| TagSelector::parse_within(text, request.placeholders).ok()),
         &binding.arn,
     ) {
         (Some(tags), _) => Selector::Tags(tags).in_words(),

@@ -33,7 +33,7 @@ pub(super) fn add(request: &BindingRequest<'_>, mut verdict: Verdict) -> Verdict
         && request.stored.is_none()
         && !binding.is_made_by_rebind();
     if let (Some(arn), Some(name)) = (given_arn, binding.name_field.map(str::trim))
-        && name != arn.name()
+        && request.expand(name) != arn.name()
         && (request.stored.is_none() || binding.user_sets(ARN_FIELD))
     {
         verdict.warn(&format!(

@@ -5,6 +5,10 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use aws_sdk_resourcegroupstagging as tagging;
+use aws_sdk_resourcegroupstagging::error::SdkError;
+use aws_sdk_resourcegroupstagging::operation::get_resources::{
+    GetResourcesError, GetResourcesOutput,
+};
 use aws_sdk_resourcegroupstagging::types::TagFilter;
 use tokio::time::{Instant, timeout};
 
@@ -25,6 +29,9 @@ const REST_WHEN_SLOW: Duration = Duration::from_secs(15);
 
 /// For each key, the values that it may have. With none, it may have any.
 pub type Filter<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+
+/// ARNs with their tags.
+type Tagged = Vec<(String, Tags)>;
 
 pub struct Tagging {
     service: Service<tagging::Client>,
@@ -50,11 +57,7 @@ impl Tagging {
         filter: &Filter<'_>,
         cursor: &mut Cursor,
         priority: Priority,
-    ) -> Result<Vec<(String, Tags)>, AwsError> {
-        let slow = || GET_RESOURCES.fault("it was too slow, or throttled");
-        if self.is_resting() {
-            return Err(slow());
-        }
+    ) -> Result<Tagged, AwsError> {
         let tag_filter = |(key, values): (&&str, &BTreeSet<&str>)| {
             let listed = (1..=VALUES_PER_FILTER).contains(&values.len()) && !values.contains("");
             let values = listed.then(|| values.iter().map(ToString::to_string).collect());
@@ -68,25 +71,52 @@ impl Tagging {
                 .set_pagination_token(cursor.marker())
                 .send()
         };
+        let (tagged, next) = self.get_resources(priority, send).await?;
+        cursor.advance(GET_RESOURCES, next)?;
+        Ok(tagged)
+    }
+
+    /// The tags of up to [`TAGGED_PER_PAGE`] resources. One that has none is left out.
+    pub async fn tags_of(&self, arns: &[String], priority: Priority) -> Result<Tagged, AwsError> {
+        let send = |tagging: &tagging::Client| {
+            tagging
+                .get_resources()
+                .set_resource_arn_list(Some(arns.to_vec()))
+                .send()
+        };
+        Ok(self.get_resources(priority, send).await?.0)
+    }
+
+    /// With the token for the next page.
+    async fn get_resources<F>(
+        &self,
+        priority: Priority,
+        send: impl Fn(&tagging::Client) -> F,
+    ) -> Result<(Tagged, Option<String>), AwsError>
+    where
+        F: Future<Output = Result<GetResourcesOutput, SdkError<GetResourcesError>>>,
+    {
+        let slow = || GET_RESOURCES.fault("it was too slow, or throttled");
+        if self.is_resting() {
+            return Err(slow());
+        }
         let call = self.service.call_patiently(GET_RESOURCES, priority, send);
         let Ok(output) = timeout(PAGE_TIME, call).await else {
             // Background work may only have been waiting its turn.
-            if priority == Priority::Admission {
+            if priority != Priority::Background {
                 *lock(&self.slow_at) = Some(Instant::now());
             }
             return Err(slow());
         };
         let output = output?.ok_or(GET_RESOURCES.garbled())?;
-        cursor.advance(GET_RESOURCES, output.pagination_token)?;
         let mappings = output.resource_tag_mapping_list.into_iter().flatten();
-        Ok(mappings
-            .filter_map(|mapping| {
-                let tags = mapping.tags.into_iter().flatten();
-                Some((
-                    mapping.resource_arn?,
-                    tags.map(|tag| (tag.key, tag.value)).collect(),
-                ))
-            })
-            .collect())
+        let tagged = mappings.filter_map(|mapping| {
+            let tags = mapping.tags.into_iter().flatten();
+            Some((
+                mapping.resource_arn?,
+                tags.map(|tag| (tag.key, tag.value)).collect(),
+            ))
+        });
+        Ok((tagged.collect(), output.pagination_token))
     }
 }

@@ -10,7 +10,7 @@ use super::{Descriptor, Kind, Request};
 use crate::resources::certificate::{
     CertificateError, CertificateQuery, CertificateSearch, Choice, Domains, Held, RETIRED, agree,
 };
-use crate::resources::{Facts, Pending, TagSelector};
+use crate::resources::{Facts, Pending, Placeholders, Scope, TagSelector};
 use crate::text::{Quoted, edit_distance, quoted_list};
 use crate::verdict::{Cause, Denial, Outcome, Stop, Verdict};
 
@@ -24,6 +24,7 @@ fn search(
     kind: &'static Descriptor,
     object: &View<'_>,
     query: &CertificateQuery,
+    scope: &Scope,
     from: Option<&CertificateSide<'_>>,
 ) -> Result<CertificateSearch, Denial> {
     let held = |from: &CertificateSide<'_>| {
@@ -40,30 +41,42 @@ fn search(
     };
     Ok(CertificateSearch {
         query: query.clone(),
+        scope: scope.clone(),
         listener: kind.listener,
         hosts: kind.hosts_of(object.json)?,
         held: from.and_then(held),
     })
 }
 
-fn side<'a>(kind: &'static Descriptor, object: &'a View<'a>) -> CertificateSide<'a> {
+fn side<'a>(
+    kind: &'static Descriptor,
+    object: &'a View<'a>,
+    placeholders: Placeholders<'_>,
+) -> CertificateSide<'a> {
     Side {
         metadata: &object.metadata,
-        query: read_query(&object.metadata),
+        query: read_query(&object.metadata, placeholders),
         value: kind.field.value(object),
     }
 }
 
-fn read_query(metadata: &Metadata<'_>) -> Option<Result<CertificateQuery, String>> {
+fn read_query(
+    metadata: &Metadata<'_>,
+    placeholders: Placeholders<'_>,
+) -> Option<Result<CertificateQuery, String>> {
     let parse = |domains: &str, tags: Option<&str>| {
-        let domains = Domains::parse(domains).map_err(|error| {
+        let expanded = placeholders.expand(domains);
+        let expanded = expanded.map_err(|error| {
+            format!("annotation {DOMAINS} is {}, but {error}.", Quoted(domains))
+        })?;
+        let domains = Domains::parse(&expanded).map_err(|error| {
             format!(
                 "annotation {DOMAINS} is {}, which is not a list of domains: {error}.",
                 Quoted(domains)
             )
         })?;
         let parse_tags = |text: &str| {
-            TagSelector::parse(text).map_err(|error| {
+            TagSelector::parse_within(text, placeholders).map_err(|error| {
                 format!(
                     "annotation {TAGS} is {}, which is not a tag selector: {error}.",
                     Quoted(text)
@@ -106,8 +119,11 @@ pub fn mutate(
         return Ok(Verdict::deny(denial));
     }
     let stored = request.stored.map(View::read);
-    let new = side(kind, &object);
-    let stored = stored.as_ref().map(|stored| side(kind, stored));
+    let placeholders = request.placeholders();
+    let new = side(kind, &object, placeholders);
+    let stored = stored
+        .as_ref()
+        .map(|stored| side(kind, stored, placeholders));
     let mut verdict = match reference::step(&new, stored.as_ref(), || {
         kind.field.is_set_by_manifest(&object)
     }) {
@@ -144,12 +160,16 @@ pub fn mutate(
             let from = stored
                 .as_ref()
                 .filter(|stored| reference::follows(&new, stored));
-            search(kind, &object, query, from)
+            search(kind, &object, query, placeholders.scope, from)
                 .map_err(Stop::from)
                 .and_then(|search| fill_in(kind, &object, &search, &given, facts))
                 .or_else(Stop::into_verdict)?
         }
     };
+    verdict.explain_placeholders(
+        placeholders,
+        [DOMAINS, TAGS].map(|key| object.metadata.annotation(key)),
+    );
     verdict.selector = new.query.iter().flatten().map(ToString::to_string).next();
     warn_of_unknown(
         &object.metadata,
@@ -265,11 +285,19 @@ fn look_up(search: &CertificateSearch, facts: &mut Facts) -> Result<Choice, Stop
 }
 
 /// What the watcher and `status` keep of a stored object, if it asks for certificates.
-pub fn stored_reference(kind: &'static Descriptor, object: &impl Serialize) -> Option<Reference> {
+pub fn stored_reference(
+    kind: &'static Descriptor,
+    object: &impl Serialize,
+    scope: &Scope,
+) -> Option<Reference> {
     let json = to_json(object);
     let object = View::read(&json);
-    let side = side(kind, &object);
-    let wanted = |query| match search(kind, &object, &query, Some(&side)) {
+    let side = side(
+        kind,
+        &object,
+        scope.placeholders(object.metadata.namespace.text().unwrap_or_default()),
+    );
+    let wanted = |query| match search(kind, &object, &query, scope, Some(&side)) {
         Ok(search) => Ok(Wanted::Certificates(search)),
         Err(denial) => Err(denial.message().to_owned()),
     };

@@ -133,12 +133,7 @@ impl PlannedCertificates {
             )))
         };
         let was_candidate = |certificate: &Certificate| {
-            let has_tags = search
-                .query
-                .tags
-                .iter()
-                .zip(&certificate.tags)
-                .all(|(wanted, tags)| wanted.matches(tags));
+            let has_tags = certificate.tags.iter().all(|tags| search.admits(tags));
             has_tags
                 && certificate.covers(domain)
                 && certificate.exclusion(search.listener, now).is_none()
@@ -207,6 +202,7 @@ fn read(address: &str, attributes: &Attributes) -> Certificate {
         not_before: time("not_before"),
         not_after: time("not_after"),
         tags: Some(Arc::new(attributes.tags().known)),
+        hinted_tags: None,
         mark: None,
     }
 }

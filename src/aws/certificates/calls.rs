@@ -200,6 +200,7 @@ fn read_summary(summary: CertificateSummary) -> Option<Certificate> {
         not_before: millis(summary.not_before),
         not_after: millis(summary.not_after),
         tags: None,
+        hinted_tags: None,
         mark: None,
     })
 }

@@ -1,6 +1,6 @@
 //! One listing of an account's certificates, and the reads that fill it in.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -21,6 +21,8 @@ use crate::sync::lock;
 
 /// After this many, whoever can be answered is.
 const READS_AT_ONCE: usize = 10;
+
+const DAY_MILLIS: i64 = 24 * 3600 * 1000;
 
 /// The names of certificates whose summary is cut off. An import can change them, so they are kept by
 /// ARN and time of import.
@@ -113,7 +115,7 @@ impl<'a> Listing<'a> {
         let wanted: HashSet<usize> = reads
             .iter()
             .filter_map(|read| match read {
-                Read::Tags(place) => Some(*place),
+                Read::Tags(place) | Read::HintedTags(place) => Some(*place),
                 _ => None,
             })
             .collect();
@@ -122,14 +124,18 @@ impl<'a> Listing<'a> {
             return false;
         }
         let tagged = self.source.tagged(&Filter::new(), self.priority).await;
-        let mut tagged: HashMap<String, Tags> = tagged.into_iter().flatten().collect();
+        let Ok(tagged) = tagged else { return true };
+        let mut tagged: HashMap<String, Tags> = tagged.into_iter().collect();
         let mut remembered = lock(&self.source.remembered_tags);
         for certificate in self
             .certificates
             .iter_mut()
             .filter(|certificate| certificate.tags.is_none())
         {
-            if let Some((arn, tags)) = tagged.remove_entry(&certificate.arn) {
+            // It leaves out what has no tags, and for hours what is new.
+            let is_old = certificate.made_at < certificate::now() - DAY_MILLIS;
+            if let Some(tags) = tagged.remove(&certificate.arn).or(is_old.then(Tags::new)) {
+                let arn = certificate.arn.clone();
                 let tags = certificate.tags.insert(Arc::new(tags)).clone();
                 remembered.insert(arn, (Instant::now(), tags));
             }
@@ -186,8 +192,36 @@ impl<'a> Listing<'a> {
         }
     }
 
+    /// If the tagging API fails, it has ruled nothing out.
+    async fn read_hints(&mut self, places: &[usize]) {
+        for places in places.chunks(TAGGED_PER_PAGE.into()) {
+            let arns: Vec<String> = places
+                .iter()
+                .map(|&place| self.certificates[place].arn.clone())
+                .collect();
+            let tagged = self.source.tagging.tags_of(&arns, self.priority).await;
+            let mut tagged: HashMap<String, Tags> = tagged.into_iter().flatten().collect();
+            for (&place, arn) in places.iter().zip(&arns) {
+                self.certificates[place].hinted_tags =
+                    Some(Arc::new(tagged.remove(arn).unwrap_or_default()));
+            }
+            self.calls += 1;
+        }
+    }
+
     /// Makes the first few of `reads`.
     pub async fn read_some(&mut self, reads: &[Read]) {
+        let hinted = |read: &Read| {
+            if let Read::HintedTags(place) = read {
+                Some(*place)
+            } else {
+                None
+            }
+        };
+        let hints: BTreeSet<usize> = reads.iter().filter_map(hinted).collect();
+        if !hints.is_empty() {
+            return self.read_hints(&Vec::from_iter(hints)).await;
+        }
         let mut seen = HashSet::new();
         let reads: Vec<&Read> = reads
             .iter()
@@ -210,7 +244,7 @@ impl<'a> Listing<'a> {
                     lock(&self.source.remembered_names)
                         .insert(key, certificate.names.as_slice().into());
                 }
-                (&Read::Tags(place), Ok(tagged)) => {
+                (&(Read::Tags(place) | Read::HintedTags(place)), Ok(tagged)) => {
                     self.certificates[place].tags = tagged.and_then(|tagged| tagged.tags)
                 }
                 (Read::Unlisted(arn), Ok(None)) => drop(self.gone.insert(arn.clone())),
@@ -233,7 +267,7 @@ impl<'a> Listing<'a> {
                     .describe(&self.certificates[place].arn, self.priority)
                     .await
             }
-            &Read::Tags(place) => {
+            &(Read::Tags(place) | Read::HintedTags(place)) => {
                 let certificate = self.certificates[place].clone();
                 let tags = self.source.tags(&certificate.arn, self.priority).await?;
                 if self.priority == Priority::Background {

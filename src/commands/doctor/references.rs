@@ -43,7 +43,7 @@ pub async fn certificates(client: &Client, namespace: &str) -> Check {
         ),
     };
     for kind in DESCRIPTORS {
-        if list_references(client, kind, None)
+        if list_references(client, kind, None, &Scope::default())
             .await
             .is_ok_and(|found| !found.is_empty())
         {

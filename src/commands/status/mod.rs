@@ -85,7 +85,7 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
     let mut rows = unfinished_rebinds(&client, &install_namespace, &scope, &notes).await;
     rows.retain(|row| namespace.is_none_or(|namespace| row.namespace == namespace));
     bindings.retain(|binding| !rows.iter().any(|row| row.is_about(binding)));
-    let mut references = references::list(&client, namespace).await?;
+    let mut references = references::list(&client, namespace, &scope).await?;
     references.extend(
         bindings
             .iter()

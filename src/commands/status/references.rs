@@ -10,6 +10,7 @@ use crate::cluster::ClusterError;
 use crate::commands::table::{plain, table};
 use crate::kinds::DESCRIPTORS;
 use crate::kinds::reference::{Finding, Reference, Wanted};
+use crate::resources::Scope;
 use crate::watch::list_references;
 
 #[derive(Serialize)]
@@ -52,10 +53,11 @@ impl Row {
 pub async fn list(
     client: &Client,
     namespace: Option<&str>,
+    scope: &Scope,
 ) -> Result<Vec<Arc<Reference>>, ClusterError> {
     let mut references = Vec::new();
     for kind in DESCRIPTORS {
-        match list_references(client, kind, namespace).await {
+        match list_references(client, kind, namespace, scope).await {
             Err(error) if error.code() == Some(403) => warn(&format!(
                 "the certificates of {} are not shown: {error}",
                 kind.plural

@@ -28,6 +28,7 @@ impl Catalog<'_> {
 pub enum Read {
     Names(usize),
     Tags(usize),
+    HintedTags(usize),
     /// By its ARN, one that an object holds and the catalog lacks.
     Unlisted(String),
 }
@@ -159,12 +160,22 @@ impl<'a> Chooser<'a> {
         let mut reads = Vec::new();
         let best = candidates.into_iter().find(|&place| {
             let certificate = &certificates[place];
-            match (&self.search.query.tags, &certificate.tags) {
-                (Some(wanted), Some(tags)) if !wanted.matches(tags) => {}
+            match (&certificate.tags, &certificate.hinted_tags) {
+                (Some(tags), _) if !self.search.admits(tags) => {}
+                (None, None) if !self.search.scope.is_empty() => {
+                    reads.push(Read::HintedTags(place))
+                }
+                (None, Some(hinted)) if !self.search.scope.admits(hinted) => {}
                 _ if certificate.cover(domain) < certificate.possible_cover(domain) => {
                     reads.push(Read::Names(place))
                 }
-                (Some(_), None) => reads.push(Read::Tags(place)),
+                (None, hinted) if self.search.needs_tags() => {
+                    reads.push(Read::Tags(place));
+                    // It is likely to win, and then no other need be read.
+                    return hinted
+                        .as_ref()
+                        .is_some_and(|hinted| self.search.admits(hinted));
+                }
                 _ => return true,
             }
             false
@@ -206,7 +217,7 @@ pub(super) mod tests {
     use crate::resources::certificate::{
         CertificateQuery, Domains, Held, Listener, MARKS, Origin, UnlistedNames,
     };
-    use crate::resources::{TagSelector, Tags};
+    use crate::resources::{Scope, TagSelector, Tags};
 
     const NOW: i64 = 1000;
 
@@ -255,6 +266,10 @@ pub(super) mod tests {
                 .iter()
                 .find_map(|word| word.split_once('='))
                 .map(|(key, value)| Tags::from([(key.into(), value.into())]).into()),
+            hinted_tags: words
+                .iter()
+                .find_map(|word| word.split_once('~'))
+                .map(|(key, value)| Tags::from([(key.into(), value.into())]).into()),
             mark: has("retired").then_some(MARKS[0].1),
         }
     }
@@ -263,6 +278,7 @@ pub(super) mod tests {
         pub domains: &'a str,
         pub listing: &'a str,
         pub tags: Option<&'a str>,
+        pub scope: &'a str,
         pub listener: Listener,
         pub hosts: &'a [&'a str],
         /// The ARNs, and their domains.
@@ -276,6 +292,7 @@ pub(super) mod tests {
                 domains,
                 listing,
                 tags: None,
+                scope: "",
                 listener: Listener::Https,
                 hosts: &[],
                 held: None,
@@ -290,6 +307,7 @@ pub(super) mod tests {
                 domains: Domains::parse(case.domains).unwrap(),
                 tags: case.tags.map(|tags| TagSelector::parse(tags).unwrap()),
             },
+            scope: Scope::parse(case.scope).unwrap(),
             listener: case.listener,
             hosts: case.hosts.iter().map(ToString::to_string).collect(),
             held: case.held.map(|(arns, domains)| Held {
@@ -319,6 +337,33 @@ pub(super) mod tests {
                 choice.arns.join(",") + &deferral.into_iter().chain(uncovered).collect::<String>()
             }
             Progress::Done(Err(error)) => format!("{error:?}").replace("\\\"", "'"),
+        }
+    }
+
+    #[test]
+    fn with_a_scope_the_tagging_api_rules_out_and_acm_confirms_the_winner() {
+        // `~` is what the tagging API says, and `=` what ACM does.
+        for (listing, expected) in [
+            ("a x.com;b x.com newer", "[HintedTags(1), HintedTags(0)]"),
+            (
+                "a x.com env~prod;b x.com newer env~dev;c x.com ec app~x",
+                "[Tags(0)]",
+            ),
+            ("a x.com env=prod;b x.com newer env~dev", "a"),
+            ("a x.com app=x;b x.com newer env~prod env=dev", "a"),
+            (
+                "a x.com env~dev",
+                "a covers it, but it has the tag 'env=dev', and this cluster's scope is env=prod",
+            ),
+        ] {
+            let answer = chosen(&Case {
+                scope: "env=prod",
+                ..Case::new("x.com", listing)
+            });
+            assert!(
+                answer == expected || (expected.len() > 40 && answer.contains(expected)),
+                "{listing}: {answer}"
+            );
         }
     }
 

@@ -17,9 +17,15 @@ pub fn closest(domain: &str, search: &CertificateSearch, catalog: Catalog<'_>) -
         .filter(|certificate| certificate.cover(domain).is_some())
         .filter_map(|certificate| {
             let other_tags = || Some(other_tags(tags?, certificate.tags.as_deref()?));
+            let known_tags = certificate
+                .tags
+                .as_ref()
+                .or(certificate.hinted_tags.as_ref());
+            let foreign = || Some(format!("it has {}", search.scope.rules_out(known_tags?)?));
             let why = certificate
                 .exclusion(search.listener, now)
                 .map(str::to_owned)
+                .or_else(foreign)
                 .or_else(other_tags)?;
             Some(format!("{} covers it, but {why}.", certificate.arn))
         });

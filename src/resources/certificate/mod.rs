@@ -52,6 +52,8 @@ pub struct Certificate {
     pub not_after: Option<i64>,
     /// `None` until read: tags cost a call of their own.
     pub tags: Option<Arc<Tags>>,
+    /// What the tagging API says of them, if it was asked. That can rule it out, but never makes it win.
+    pub hinted_tags: Option<Arc<Tags>>,
     /// The reason of the one of [`MARKS`] that the tagging API says it has.
     pub mark: Option<&'static str>,
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Domains;
-use crate::resources::{AwsError, TagSelector};
+use crate::resources::{AwsError, Scope, TagSelector, Tags};
 use crate::text::Quoted;
 
 /// What an object's annotations ask for: a certificate for each of some domains.
@@ -33,11 +33,27 @@ impl fmt::Display for CertificateQuery {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CertificateSearch {
     pub query: CertificateQuery,
+    pub scope: Scope,
     pub listener: Listener,
     /// Those that the object serves, in lower case.
     pub hosts: Vec<String>,
     /// What to follow from. Without it, this is a full lookup.
     pub held: Option<Held>,
+}
+
+impl CertificateSearch {
+    pub fn needs_tags(&self) -> bool {
+        self.query.tags.is_some() || !self.scope.is_empty()
+    }
+
+    pub fn admits(&self, tags: &Tags) -> bool {
+        self.scope.admits(tags)
+            && self
+                .query
+                .tags
+                .as_ref()
+                .is_none_or(|wanted| wanted.matches(tags))
+    }
 }
 
 /// The protocol of the listener that will get the certificates.

@@ -62,7 +62,7 @@ impl Sweeper for ReferenceSweeper {
         let lane = match &reference.wanted {
             Err(why) => Err(why.clone()),
             Ok(Wanted::Certificates(search)) => Ok(Lane::Certificates {
-                with_tags: search.query.tags.is_some(),
+                with_tags: search.needs_tags(),
             }),
             Ok(Wanted::SecurityGroups { role, .. }) => {
                 role_refusal(&reference.namespace, role.as_ref(), policy)

@@ -415,16 +415,30 @@ impl State {
                     .is_none_or(|values| values.iter().any(|v| v == value))
             })
         };
-        let mut all: Vec<(&String, &Tags)> = if query["ResourceTypeFilters"][0] == "acm:certificate"
-        {
-            let certificates = self.certificates.iter();
-            certificates
-                .map(|certificate| (&certificate.arn, &certificate.tags))
-                .collect()
-        } else {
-            let groups = self.tagging.iter().filter(|group| group.account == account);
-            groups.map(|group| (&group.arn, &group.tags)).collect()
-        };
+        let arns = query["ResourceARNList"].as_array();
+        let has_more = [
+            "ResourceTypeFilters",
+            "TagFilters",
+            "ResourcesPerPage",
+            "PaginationToken",
+        ]
+        .iter()
+        .any(|key| !query[key].is_null());
+        if arns.is_some_and(|arns| arns.len() > 100 || has_more) {
+            return Err((400, "InvalidParameterException"));
+        }
+        let size = arns.map_or(size, Vec::len);
+        let mut all: Vec<(&String, &Tags)> =
+            if arns.is_some() || query["ResourceTypeFilters"][0] == "acm:certificate" {
+                let certificates = self.certificates.iter();
+                certificates
+                    .map(|certificate| (&certificate.arn, &certificate.tags))
+                    .collect()
+            } else {
+                let groups = self.tagging.iter().filter(|group| group.account == account);
+                groups.map(|group| (&group.arn, &group.tags)).collect()
+            };
+        all.retain(|(arn, _)| arns.is_none_or(|arns| arns.iter().any(|wanted| wanted == *arn)));
         all.retain(|(_, tags)| {
             !tags.is_empty() && filters.iter().all(|filter| passes(tags, filter))
         });

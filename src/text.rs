@@ -88,9 +88,23 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
 
 /// Whether a template tool left its own syntax in `text`.
 pub fn is_unrendered(text: &str) -> bool {
-    ["{{", "${", "<no value>"]
+    text.contains("{{") || text.contains("${") || lacks_a_value(text)
+}
+
+/// Whether it holds what a Go template, such as Helm's, prints for a value that is not set.
+pub fn lacks_a_value(text: &str) -> bool {
+    ["<no value>", "<nil>", "%!"]
         .iter()
         .any(|mark| text.contains(mark))
+}
+
+/// What is wrong with text that [`is_unrendered`].
+pub fn unrendered(text: &str) -> &'static str {
+    if lacks_a_value(text) {
+        "it holds what a template prints for a value that is not set; set that value"
+    } else {
+        "it is an unrendered template; check that the tool that should fill it in has run"
+    }
 }
 
 /// The items of a list as people write one. Spaces, newlines and a trailing comma or dot make no difference.

@@ -1,6 +1,7 @@
 //! The annotations that several kinds share, and warnings about those that arnhook does not know.
 
 use crate::kinds::view::Metadata;
+use crate::kinds::{DESCRIPTORS, binding, certificates};
 use crate::text::{Quoted, edit_distance};
 use crate::verdict::Verdict;
 
@@ -27,11 +28,31 @@ pub fn warn_of_unknown(
         .filter(is_unknown)
         .take(MAX_UNKNOWN_ANNOTATIONS)
     {
+        if let Some(kinds) = belongs_on(key) {
+            verdict.warn(&format!(
+                "annotation {key} does nothing here, as it belongs on {kinds}"
+            ));
+            continue;
+        }
         verdict.warn(&format!(
             "unknown annotation {}; the nearest known one is {}",
             Quoted(key),
             nearest(key, known)
         ));
+    }
+}
+
+/// The kinds that take `key`, in words, if it is one of ours.
+pub fn belongs_on(key: &str) -> Option<String> {
+    if [certificates::DOMAINS, certificates::TAGS].contains(&key) {
+        Some(format!(
+            "the kind {}",
+            DESCRIPTORS.map(|kind| kind.name).join(" or ")
+        ))
+    } else {
+        binding::annotations::KNOWN
+            .contains(&key)
+            .then(|| format!("the kind {}", binding::KIND))
     }
 }
 

@@ -204,7 +204,7 @@ fn fill_in(
     given: &Given<'_, String>,
     facts: &mut Facts,
 ) -> Result<Verdict, Stop> {
-    let choice = look_up(search, facts)?;
+    let choice = look_up(search, object, facts)?;
     let mut verdict = Verdict::allow(Outcome::Resolved);
     warn_about(&choice, &mut verdict);
     let found = choice.arns;
@@ -259,7 +259,11 @@ fn warn_about(choice: &Choice, verdict: &mut Verdict) {
     }
 }
 
-fn look_up(search: &CertificateSearch, facts: &mut Facts) -> Result<Choice, Stop> {
+fn look_up(
+    search: &CertificateSearch,
+    object: &View<'_>,
+    facts: &mut Facts,
+) -> Result<Choice, Stop> {
     let query = &search.query;
     match facts.certificates.get(None, search.clone())? {
         Ok(choice) => Ok(choice),
@@ -268,6 +272,20 @@ fn look_up(search: &CertificateSearch, facts: &mut Facts) -> Result<Choice, Stop
         }
         Err(CertificateError::NotCovered { domain, closest }) => {
             let scope = facts.scopes.get(None, None)?;
+            let written = object.metadata.annotation(TAGS).unwrap_or_default();
+            if let Some(mistake) = query
+                .tags
+                .as_ref()
+                .and_then(|tags| tags.likely_mistake(written))
+            {
+                let message = format!(
+                    "no certificate for {} in {scope} fits the annotation {TAGS}: {mistake}",
+                    Quoted(&domain)
+                );
+                return Err(Denial::new(Cause::NotFound, message)
+                    .looked_in(&scope)
+                    .into());
+            }
             let tags = query
                 .tags
                 .as_ref()

@@ -4,7 +4,7 @@ use std::fmt;
 use serde::de::{Deserializer as _, MapAccess, Visitor};
 
 use super::{Placeholders, Scope, UnknownPlaceholder};
-use crate::text::{Quoted, edit_distance, is_unrendered, shorten};
+use crate::text::{Quoted, edit_distance, is_unrendered, shorten, unrendered};
 
 // AWS's limits for the tags of one resource.
 const MAX_TAGS: usize = 50;
@@ -27,8 +27,10 @@ pub struct TagSelector {
 pub enum TagsError {
     #[error("it is empty; give at least one tag, as in app=web,env=prod")]
     Empty,
-    #[error("it is an unrendered template; check that the tool that should fill it in has run")]
-    Unrendered,
+    #[error("{0}")]
+    Unrendered(&'static str),
+    #[error("its pairs are separated by {0}; put a comma between them, as in app=web,env=prod")]
+    Separator(&'static str),
     #[error("the pair {} has no \"=\"; write key=value, or a JSON object if a key or value holds a comma", Quoted(.0))]
     NoEquals(String),
     #[error("the value {} has an empty key", Quoted(.0))]
@@ -53,7 +55,7 @@ impl TagSelector {
             return Err(TagsError::TooMany);
         }
         if is_unrendered(text) {
-            return Err(TagsError::Unrendered);
+            return Err(TagsError::Unrendered(unrendered(text)));
         }
         let pairs = if text.starts_with('{') {
             json_pairs(text)?
@@ -65,8 +67,8 @@ impl TagSelector {
             let key = key.trim();
             let value = value.trim();
             // JSON's escapes can hide it from the check above.
-            if is_unrendered(key) || is_unrendered(value) {
-                return Err(TagsError::Unrendered);
+            if let Some(text) = [key, value].into_iter().find(|text| is_unrendered(text)) {
+                return Err(TagsError::Unrendered(unrendered(text)));
             }
             if key.is_empty() {
                 return Err(TagsError::EmptyKey(value.to_owned()));
@@ -120,6 +122,20 @@ impl TagSelector {
             .all(|(key, value)| tags.get(key) == Some(value))
     }
 
+    /// For one that nothing matches, what is likely wrong with it as it was `written`.
+    pub fn likely_mistake(&self, written: &str) -> Option<String> {
+        let (key, value) = self
+            .tags
+            .iter()
+            .find(|(_, value)| hides_a_pair(value, ' '))?;
+        Some(format!(
+            "{} gives the key {} the whole value {}. Put a comma between the pairs, as in app=web,env=prod.",
+            Quoted(written.trim()),
+            Quoted(key),
+            Quoted(value)
+        ))
+    }
+
     /// How near `tags` come: two points for each wanted tag among them, one for a slip in its value or its key's case.
     pub fn closeness(&self, tags: &Tags) -> usize {
         let points = |(key, value): (&String, &String)| match tags.get(key) {
@@ -160,12 +176,25 @@ impl fmt::Display for TagSelector {
     }
 }
 
+fn hides_a_pair(value: &str, separator: char) -> bool {
+    value
+        .split_once(separator)
+        .is_some_and(|(_, rest)| rest.contains('='))
+}
+
 fn comma_pairs(text: &str) -> Result<Vec<(String, String)>, TagsError> {
     // A template's loop leaves a comma at the end.
     text.split(',')
         .map(str::trim)
         .filter(|pair| !pair.is_empty())
         .map(|pair| match pair.split_once('=') {
+            // AWS allows neither in a tag. It does allow a space, so that can only be suspected.
+            Some((_, value)) if hides_a_pair(value, ';') => {
+                Err(TagsError::Separator("a semicolon"))
+            }
+            Some((_, value)) if hides_a_pair(value, '\n') => {
+                Err(TagsError::Separator("a line break"))
+            }
             Some((key, value)) => Ok((key.to_owned(), value.to_owned())),
             None => Err(TagsError::NoEquals(pair.to_owned())),
         })

@@ -14,6 +14,7 @@ mod standalone {
     mod faults;
     mod limits;
     mod lookups;
+    mod messages;
     mod offline;
     mod prefill;
     mod project;

@@ -1,7 +1,7 @@
 //! Our annotations on a binding, and misspellings of them.
 
 use super::Binding;
-use crate::kinds::annotations::{FOLLOWED, PREFIX, REFRESH, nearest, stem};
+use crate::kinds::annotations::{FOLLOWED, PREFIX, REFRESH, belongs_on, nearest, stem};
 use crate::text::{Quoted, edit_distance};
 
 pub const NAME: &str = "arnhook.dev/target-group-name";
@@ -40,7 +40,7 @@ pub fn misspelling(binding: &Binding<'_>) -> Option<String> {
     let key = binding
         .metadata
         .annotation_keys()
-        .find(|key| !OWN.contains(key) && resembles_selector(key))?;
+        .find(|key| !OWN.contains(key) && belongs_on(key).is_none() && resembles_selector(key))?;
     Some(format!(
         "The annotation {} looks like a misspelling of {}.",
         Quoted(key),

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Binding, annotations};
 use crate::resources::target_group::{GroupArn, GroupName, NameError, Selector};
 use crate::resources::{Placeholders, RoleError, TagSelector, TagsError, UnknownPlaceholder};
-use crate::text::Quoted;
+use crate::text::{Quoted, is_unrendered};
 
 /// Where a name was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,7 @@ impl SelectorError {
 }
 
 fn arn_hint(text: &str) -> &'static str {
-    if GroupName::check(text) == Err(NameError::Unrendered) {
+    if is_unrendered(text) {
         ": it is an unrendered template"
     } else if text.contains(":loadbalancer/") {
         ": it is a load balancer's"

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use crate::text::{Quoted, is_unrendered, list_items};
+use crate::text::{Quoted, is_unrendered, list_items, unrendered};
 
 /// As many certificates as a listener can be given.
 const MAX_DOMAINS: usize = 100;
@@ -15,8 +15,8 @@ pub struct Domains(Vec<String>);
 pub enum DomainError {
     #[error("it is empty; give at least one domain, as in shop.example.com")]
     Empty,
-    #[error("it is an unrendered template; check that the tool that should fill it in has run")]
-    Unrendered,
+    #[error("{0}")]
+    Unrendered(&'static str),
     #[error("{} is an ARN; give the domain that the certificate is for", Quoted(.0))]
     Arn(String),
     #[error("{} is a URL; give just the domain, with no scheme, port or path", Quoted(.0))]
@@ -34,7 +34,7 @@ pub enum DomainError {
 impl Domains {
     pub fn parse(text: &str) -> Result<Self, DomainError> {
         if is_unrendered(text) {
-            return Err(DomainError::Unrendered);
+            return Err(DomainError::Unrendered(unrendered(text)));
         }
         let mut domains = Vec::new();
         for item in list_items(text) {

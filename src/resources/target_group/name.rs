@@ -1,6 +1,6 @@
 use rapidfuzz::distance::osa;
 
-use crate::text::is_unrendered;
+use crate::text::{is_unrendered, unrendered};
 
 const MAX_LENGTH: usize = 32;
 
@@ -12,8 +12,8 @@ pub struct GroupName(String);
 pub enum NameError {
     #[error("it is empty; give a name, and check that the template's value is set")]
     Empty,
-    #[error("it is an unrendered template; check that the tool that should fill it in has run")]
-    Unrendered,
+    #[error("{0}")]
+    Unrendered(&'static str),
     #[error(
         "it is an ARN given as a name; put an ARN in spec.targetGroupARN, or give just the name"
     )]
@@ -40,7 +40,7 @@ impl GroupName {
             .find(|c| !c.is_ascii_alphanumeric() && *c != '-')
         {
             Err(if is_unrendered(name) {
-                NameError::Unrendered
+                NameError::Unrendered(unrendered(name))
             } else if name.starts_with("arn:") {
                 NameError::IsArn
             } else {
@@ -108,8 +108,11 @@ mod tests {
             ("web-", Err(NameError::HyphenAtEnd)),
             ("web_prod", Err(NameError::Character('_'))),
             ("wéb", Err(NameError::Character('é'))),
-            ("{{ .Values.group }}", Err(NameError::Unrendered)),
-            ("web-${ENV}", Err(NameError::Unrendered)),
+            (
+                "{{ .Values.group }}",
+                Err(NameError::Unrendered(unrendered("{{"))),
+            ),
+            ("web-${ENV}", Err(NameError::Unrendered(unrendered("{{")))),
             ("arn:aws:elasticloadbalancing", Err(NameError::IsArn)),
         ] {
             assert_eq!(

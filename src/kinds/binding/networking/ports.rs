@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::text::{Quoted, is_unrendered, list_items, shorten};
+use crate::text::{Quoted, is_unrendered, list_items, shorten, unrendered};
 
 const MAX_PORTS: usize = 60;
 /// Kubernetes' limit for the name of a port.
@@ -46,8 +46,8 @@ impl Protocol {
 pub enum PortError {
     #[error("it is empty; give ports, as in 8080, metrics, 53/UDP, or the word all")]
     Empty,
-    #[error("it is an unrendered template; check that the tool that should fill it in has run")]
-    Unrendered,
+    #[error("{0}")]
+    Unrendered(&'static str),
     #[error("the port {} is not between 1 and 65535", Quoted(.0))]
     OutOfRange(String),
     #[error("{} has a protocol other than TCP or UDP", Quoted(.0))]
@@ -65,7 +65,7 @@ pub enum PortError {
 /// In the user's order, without repeats.
 pub fn parse(text: &str) -> Result<Vec<Port>, PortError> {
     if is_unrendered(text) {
-        return Err(PortError::Unrendered);
+        return Err(PortError::Unrendered(unrendered(text)));
     }
     let joined = text.split('/').map(str::trim).collect::<Vec<_>>().join("/");
     let mut ports = Vec::new();

@@ -65,6 +65,11 @@ pub enum BindingDenial {
         unmatched: Vec<String>,
         without_hints: Option<AwsError>,
     },
+    /// Nothing has the tags, and this says what is likely wrong with their text.
+    Misread {
+        scope: AwsScope,
+        mistake: String,
+    },
     /// The group of that name is another cluster's.
     Foreign {
         arn: GroupArn,
@@ -142,7 +147,9 @@ impl BindingDenial {
             Self::NoSpec | Self::NoSelector { .. } | Self::Conflict(..) => Cause::Invalid,
             Self::Unusable { .. } | Self::Contradicted { .. } => Cause::Unusable,
             Self::Foreign { .. } => Cause::Unusable,
-            Self::NotFound { .. } | Self::OnlyForeign { .. } => Cause::NotFound,
+            Self::NotFound { .. } | Self::Misread { .. } | Self::OnlyForeign { .. } => {
+                Cause::NotFound
+            }
             Self::Ambiguous { .. } => Cause::Ambiguous,
             Self::Retarget { .. } => Cause::Retarget,
             Self::Migration { .. } => Cause::Migration,
@@ -183,6 +190,9 @@ impl BindingDenial {
                     )
                 });
                 not_found(asked, scope, near, unmatched) + &caveat.unwrap_or_default()
+            }
+            Self::Misread { scope, mistake } => {
+                format!("no target group in {scope} fits the annotation {}: {mistake}", annotations::TAGS)
             }
             Self::Foreign { arn, foreign } => format!(
                 "target group {} in {} is another cluster's: it has {foreign}. Name this cluster's group, with \

@@ -1,11 +1,14 @@
 //! What a binding needs from AWS.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use super::denial::{BindingDenial, Names};
 use super::{BindingRequest, Lookup};
 use crate::kinds::binding::BindingApi;
 use crate::policy::Judgement;
-use crate::resources::target_group::{Group, GroupArn, LookupError, Selector};
-use crate::resources::{AwsError, Facts, Need, Tags};
+use crate::resources::target_group::{Group, GroupArn, GroupName, LookupError, Selector};
+use crate::resources::{AwsError, Facts, Need, Pending, Tags};
 use crate::verdict::Stop;
 
 pub struct Found {
@@ -136,7 +139,7 @@ fn explain(
         LookupError::Failed(failure) => return Err(failed(lookup, &failure, facts)),
         LookupError::NoSuchName { near } => {
             let scope = facts.scopes.get(role, None)?;
-            let near = visible(request, near.iter().map(|name| (name.as_str(), None)));
+            let near = suggestions(request, lookup, &near, facts)?;
             BindingDenial::NotFound {
                 asked,
                 scope,
@@ -151,6 +154,11 @@ fn explain(
             without_hints,
         } => {
             let scope = facts.scopes.get(role, None)?;
+            if let (Selector::Tags(tags), Some(written)) = (&asked, request.binding.tags_annotation)
+                && let Some(mistake) = tags.likely_mistake(written)
+            {
+                return Err(BindingDenial::Misread { scope, mistake }.into());
+            }
             if let Some(denial) = other_clusters(request, lookup, &closest) {
                 return Err(denial.into());
             }
@@ -175,6 +183,47 @@ fn explain(
         }
     };
     Err(denial.into())
+}
+
+/// The policy or the scope may turn on the tags of the `near` names. Those of the nearest are read for that.
+fn suggestions(
+    request: &BindingRequest<'_>,
+    lookup: &Lookup,
+    near: &[String],
+    facts: &mut Facts,
+) -> Result<Names, Pending> {
+    const MAX_READ: usize = 10;
+    let role = lookup.role.as_ref();
+    let needs_tags = |name: &str| match request.ask_policy(name, None) {
+        Judgement::Allowed => !lookup.scope.is_empty(),
+        judgement => judgement == Judgement::NeedsTags,
+    };
+    let mut tags_of = |name: &str| -> Result<Option<Arc<Tags>>, Pending> {
+        let Ok(name) = GroupName::parse(name) else {
+            return Ok(None);
+        };
+        let Ok(group) = facts.groups.get(role, Selector::Name(name))? else {
+            return Ok(None);
+        };
+        Ok(facts
+            .group_tags
+            .get(role, (group.arn, Need::ForWarning))?
+            .ok())
+    };
+    // All are asked for before any is read, so that they are looked up together.
+    let asked = near.iter().filter(|name| needs_tags(name)).take(MAX_READ);
+    let answers: Vec<_> = asked
+        .map(|name| tags_of(name).map(|tags| (name, tags)))
+        .collect();
+    let tags: HashMap<&String, Option<Arc<Tags>>> =
+        answers.into_iter().collect::<Result<_, _>>()?;
+    let with_tags = near
+        .iter()
+        .map(|name| (name.as_str(), tags.get(name).and_then(Option::as_deref)));
+    Ok(visible(
+        request,
+        with_tags.filter(|(_, tags)| tags.is_none_or(|tags| lookup.scope.admits(tags))),
+    ))
 }
 
 /// If one of `groups` carries all the tags, only the scope has ruled it out.

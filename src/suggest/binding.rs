@@ -1,5 +1,7 @@
 //! Suggestions for a binding's target group and its security groups.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::lasting::{is_generated, lasting_tags};
@@ -68,11 +70,20 @@ pub fn target_group(
         "In Terraform, give the group a tag that no other has, such as tags = {{ binding = {} }}, and run this again.",
         Quoted(object["metadata"]["name"].as_str().unwrap_or("web"))
     );
-    let (annotations, note) = if is_generated(name) {
-        let tags = facts
+    let scope = &trial.settings.scope;
+    let mut tags = Arc::default();
+    if is_generated(name) || !scope.is_empty() {
+        tags = facts
             .group_tags
             .get(role, (arn.clone(), Need::ForVerdict))?
             .map_err(|failure| Stop::aws(facts, role, arn.as_str(), &failure))?;
+    }
+    if let Some(foreign) = scope.rules_out(&tags) {
+        return Ok(Advice::None(format!(
+            "the group is another cluster's: it has {foreign}."
+        )));
+    }
+    let (annotations, note) = if is_generated(name) {
         let tags = trial.without_scope(&tags);
         let (Some(selector), dropped) = lasting_tags(&tags, Some(name)) else {
             return Ok(Advice::None(format!(

@@ -94,6 +94,7 @@ resource "helm_release" "arnhook" {
   values = concat([yamlencode({
     image          = { repository = var.image_repository }
     serviceAccount = { name = local.service_account }
+    scope          = var.scope
     aws = {
       region             = data.aws_region.current.region
       roleArn            = local.is_irsa ? aws_iam_role.arnhook.arn : ""

@@ -55,6 +55,12 @@ variable "namespace" {
   default     = "arnhook"
 }
 
+variable "scope" {
+  description = "The tags that say which cluster this is, such as { env = \"prod\", cluster = \"blue\" }."
+  type        = map(string)
+  default     = {}
+}
+
 variable "values" {
   description = "More values for the chart, as YAML documents. Later ones win."
   type        = list(string)

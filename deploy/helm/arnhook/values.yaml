@@ -70,6 +70,10 @@ certificates:
   # With mode cert-manager: the issuer, which must fill in ca.crt. By default the chart makes a CA of its own.
   issuerRef: {}
 
+# The tags that say which cluster this is, such as {env: prod, cluster: blue}. A target group or a certificate that has one of
+# these keys with another value is another cluster's. See docs/guides/several-clusters.md.
+scope: {}
+
 # A policy is in force once `rules` is a list. See docs/guides/policy.md.
 policy:
   mode: enforce

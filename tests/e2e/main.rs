@@ -20,6 +20,7 @@ mod standalone {
     mod project;
     mod reloading;
     mod roles;
+    pub mod scope;
     mod server;
     mod suggest;
     mod tags;
@@ -45,6 +46,7 @@ mod cluster {
     mod replacement;
     mod restore;
     mod rules;
+    mod scope;
     mod selectors;
     mod simulation;
     mod successors;

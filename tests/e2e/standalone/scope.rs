@@ -1,0 +1,352 @@
+//! The scope and its placeholders are one rule, so the webhook and every command agree.
+
+use serde_json::{Value, json};
+
+use crate::rig::arnhook::{self, Direct, review};
+use crate::rig::fake_aws::{FakeAws, Target};
+use crate::rig::process::run;
+use crate::rig::references::*;
+use crate::rig::{assert_has, assert_lacks, binding, by_arn, by_name, by_tags};
+
+pub const BLUE: &str = "--scope=env=prod,cluster=blue";
+const CLUSTERS: [(&str, &str); 3] = [("prod", "blue"), ("prod", "green"), ("staging", "main")];
+
+/// Each cluster has a group and a certificate for `cart`. Only green has `new`, and `shared` is everyone's.
+pub fn three_clusters() -> FakeAws {
+    let aws = FakeAws::start();
+    for (env, cluster) in CLUSTERS {
+        let tags = [
+            ("app", "cart"),
+            ("env", env),
+            ("cluster", cluster),
+            ("team", "default"),
+        ];
+        aws.add_in_service(&format!("cart-{env}-{cluster}"), &tags);
+        aws.add_certificate_with(&format!("cart.com,{cluster}.cart.com"), |certificate| {
+            certificate.tags = tags.map(|(key, value)| (key.into(), value.into())).into()
+        });
+    }
+    aws.add_in_service("new", &[("app", "new"), ("cluster", "green")]);
+    aws.add_in_service("shared", &[("app", "shared"), ("env", "prod")]);
+    aws.add_certificate("shared.com");
+    aws.catch_up_tagging();
+    aws
+}
+
+/// Each object, with the ARN that it gets in blue or the words of its denial.
+pub fn table(aws: &FakeAws) -> Vec<(Value, Result<String, &'static str>)> {
+    let group = |name: &str| Ok(aws.arn(name));
+    let certificate = |index: usize| Ok(aws.state().certificates[index].arn.clone());
+    let asking = |name: &str, domains: &str| by_domains(&ingress(name), domains);
+    let greens = "has the tag \"cluster=green\", and this cluster's scope is cluster=blue,env=prod";
+    vec![
+        (by_tags("tags", "app=cart"), group("cart-prod-blue")),
+        (
+            by_tags("values", "app=cart,team={namespace},cluster={cluster}"),
+            group("cart-prod-blue"),
+        ),
+        (
+            by_tags("json", r#"{"app": "cart", "env": "{env}"}"#),
+            group("cart-prod-blue"),
+        ),
+        (
+            by_name("name", "cart-{env}-{cluster}"),
+            group("cart-prod-blue"),
+        ),
+        (by_tags("shared-tags", "app=shared"), group("shared")),
+        (by_name("shared-name", "shared"), group("shared")),
+        (by_tags("only-green", "app=new"), Err(greens)),
+        (
+            by_tags("greens-tags", "app=cart,cluster=green"),
+            Err(greens),
+        ),
+        (by_name("greens-name", "cart-prod-green"), Err(greens)),
+        (
+            by_name("unknown", "cart-{region}"),
+            Err("\"{region}\". Known here: {cluster}, {env}, {namespace}."),
+        ),
+        (asking("own", "cart.com"), certificate(0)),
+        (asking("domain", "{cluster}.cart.com"), certificate(0)),
+        (asking("shared", "shared.com"), certificate(3)),
+        (asking("greens", "green.cart.com"), Err(greens)),
+        (
+            asking("unknown-domain", "{region}.cart.com"),
+            Err("unknown placeholder \"{region}\""),
+        ),
+    ]
+}
+
+/// A plan that creates all that `aws` has.
+fn plan_of(aws: &FakeAws) -> tempfile::NamedTempFile {
+    let create = |kind: &str, name: &str, after: Value| json!({"address": format!("{kind}.{name}"), "mode": "managed", "type": kind, "name": name, "change": {"actions": ["create"], "after": after}});
+    let state = aws.state();
+    let groups = state.groups.iter().map(|group| {
+        create(
+            "aws_lb_target_group",
+            &group.name,
+            json!({"name": group.name, "target_type": "ip", "tags_all": group.tags}),
+        )
+    });
+    let certificates = state.certificates.iter().map(|certificate| {
+        let after = json!({"domain_name": certificate.names[0], "subject_alternative_names": certificate.names, "certificate_body": "x", "tags_all": certificate.tags});
+        create("aws_acm_certificate", certificate.arn.rsplit('-').next().unwrap(), after)
+    });
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let plan = json!({"format_version": "1.2", "resource_changes": Vec::from_iter(groups.chain(certificates))});
+    std::fs::write(&file, plan.to_string()).unwrap();
+    file
+}
+
+#[test]
+fn the_webhook_check_and_a_plan_give_one_answer() {
+    let aws = three_clusters();
+    let webhook = Direct::start(&aws.url, &[BLUE, "--aws-rate=500"]);
+    let (empty, plan) = (FakeAws::start(), plan_of(&aws));
+    for (object, expected) in table(&aws) {
+        let check = |url: &str, args: &[&str]| {
+            let report = arnhook::run_on(
+                url,
+                &[&["check", BLUE, "-o", "json"], args].concat(),
+                std::slice::from_ref(&object),
+            )
+            .json();
+            report[if object["kind"] == "Ingress" {
+                "ingresses"
+            } else {
+                "bindings"
+            }][0]
+                .clone()
+        };
+        let (live, planned) = (
+            check(&aws.url, &[]),
+            check(&empty.url, &["--plan", plan.path().to_str().unwrap()]),
+        );
+        let reply = webhook.create(&object);
+        match expected {
+            Ok(arn) => {
+                let stored = reply.admitted();
+                assert_has(&stored.to_string(), &[&arn]);
+                for (key, written) in object["metadata"]["annotations"].as_object().unwrap() {
+                    assert_eq!(stored["metadata"]["annotations"][key], *written);
+                }
+                assert_eq!(live["arn"], arn);
+                let name = planned["planned"]
+                    .as_str()
+                    .unwrap()
+                    .split_once('.')
+                    .unwrap()
+                    .1;
+                assert_has(&arn, &[name]);
+            }
+            Err(words) => {
+                assert_eq!(live["message"], reply.denied(400, &[words]));
+                assert_eq!(planned["result"], "denied", "{planned}");
+            }
+        }
+    }
+}
+
+#[test]
+fn every_place_for_a_name_takes_placeholders_and_a_denial_shows_both_spellings() {
+    let aws = three_clusters();
+    let webhook = Direct::start(&aws.url, &[BLUE, "--aws-rate=500"]);
+    for field in ["targetGroupName", "targetGroupARN"] {
+        let manifest = |name: &str| binding("web", json!({}), json!({field: name}));
+        let stored = webhook.create(&manifest("cart-{env}-{cluster}")).admitted();
+        aws.take_calls();
+        let again = webhook.post(
+            "/mutate",
+            &review(&manifest("cart-{env}-{cluster}"), Some(&stored)),
+        );
+        assert_eq!((again.warnings.len(), aws.take_calls().len()), (0, 0));
+        assert_eq!(again.arn(), aws.arn("cart-prod-blue"));
+        webhook
+            .create(&manifest("cart-{env}-green"))
+            .denied(400, &["is another cluster's"]);
+    }
+    let message = webhook
+        .create(&by_name("web", "crat-{env}-{cluster}"))
+        .denied(
+            400,
+            &[
+                "Here \"crat-{env}-{cluster}\" stands for \"crat-prod-blue\".",
+                "Did you mean \"cart-prod-blue\"?",
+            ],
+        );
+    assert_lacks(&message, &["green"]);
+    webhook
+        .create(&by_domains(&service("web"), "{env}.org"))
+        .denied(400, &["\"{env}.org\" stands for \"prod.org\""]);
+}
+
+#[test]
+fn a_literal_arn_is_never_looked_up_and_an_unchanged_selector_outlasts_its_scope() {
+    let aws = three_clusters();
+    let stored = Direct::start(&aws.url, &[BLUE])
+        .create(&by_name("web", "cart-{env}-{cluster}"))
+        .admitted();
+    for scope in ["--scope=env=prod,cluster=green", "--scope="] {
+        let webhook = Direct::start(&aws.url, &[scope]);
+        let calls = aws.count_elbv2();
+        webhook
+            .create(&by_arn("web", &aws.arn("cart-staging-main")))
+            .admitted();
+        let update = review(&by_name("web", "cart-{env}-{cluster}"), Some(&stored));
+        assert_eq!(
+            (webhook.post("/mutate", &update).arn(), aws.count_elbv2()),
+            (aws.arn("cart-prod-blue"), calls)
+        );
+    }
+}
+
+#[test]
+fn a_scope_costs_a_name_one_read_of_tags_and_acm_is_asked_only_about_the_winner() {
+    let aws = three_clusters();
+    for (args, reads) in [(&[][..], 0), (&[BLUE], 1)] {
+        let webhook = Direct::start(&aws.url, args);
+        aws.take_calls();
+        webhook.create(&by_name("web", "shared")).admitted();
+        webhook
+            .create(&by_domains(&ingress("web"), "cart.com"))
+            .admitted();
+        let counts = ["DescribeTags", "ListTagsForCertificate", "GetResources"]
+            .map(|action| aws.count(action));
+        assert_eq!(counts, [reads, reads, 2 + reads]);
+    }
+}
+
+#[test]
+fn suggest_leaves_the_scopes_keys_out_and_offers_nothing_for_another_clusters_group() {
+    let aws = FakeAws::start();
+    let [blues, greens] = ["blue", "green"].map(|cluster| {
+        aws.add(
+            &format!("{cluster}-20261225101112123400000001"),
+            &[("app", "cart"), ("cluster", cluster)],
+        )
+    });
+    let suggest = |arn: &str| {
+        arnhook::run_on(
+            &aws.url,
+            &["suggest", BLUE, "-o", "json"],
+            &[by_arn("web", arn)],
+        )
+        .json()
+    };
+    assert_eq!(
+        suggest(&blues)["suggestions"][0]["annotations"],
+        json!({crate::rig::TAGS: "app=cart"})
+    );
+    assert_has(
+        suggest(&greens)["suggestions"][0]["message"]
+            .as_str()
+            .unwrap(),
+        &["another cluster's", "cluster=green"],
+    );
+}
+
+#[test]
+fn prefill_copies_only_this_clusters_targets() {
+    let aws = three_clusters();
+    for (name, address) in [
+        ("cart-prod-blue", "10.0.0.1"),
+        ("cart-prod-green", "10.0.0.2"),
+    ] {
+        aws.change(name, |group| group.targets = vec![Target::healthy(address)]);
+    }
+    let new = aws.add(
+        "cart-2",
+        &[("app", "cart"), ("env", "prod"), ("cluster", "blue")],
+    );
+    let prefill = |scope: &str| {
+        run(arnhook::command(&aws.url).args(["prefill", "--tags=app=cart,env={env}", scope, &new]))
+    };
+    assert_has(
+        &prefill("--scope=env=prod,cluster=green").failed(),
+        &["has the tag \"cluster=blue\""],
+    );
+    assert_has(
+        &prefill("--scope=").stderr,
+        &["unknown placeholder \"{env}\""],
+    );
+    prefill(BLUE).ok();
+    assert_eq!(
+        Vec::from_iter(aws.targets("cart-2").into_iter().map(|target| target.id)),
+        ["10.0.0.1"]
+    );
+}
+
+#[test]
+fn values_files_are_merged_as_helm_merges_them_and_flags_win() {
+    let aws = three_clusters();
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| {
+        let path = folder.path().join(name);
+        std::fs::write(&path, text).unwrap();
+        path.to_str().unwrap().to_owned()
+    };
+    let common = write(
+        "common.yaml",
+        "\u{feff}replicas: 3\r\nscope: {env: prod, cluster: blue}\r\nrebind: {enabled: yes}\r\npolicy:\r\n  rules: [{namespaces: ['*'], names: ['cart-{env}-*']}]\r\n",
+    );
+    let green = write(
+        "green.yaml",
+        "scope: {cluster: green}\nrebind: {enabled: false}\n",
+    );
+    let open = write("open.yaml", "arnhook: {policy: {rules: null}}");
+    let cart = crate::rig::rebinding::opted_in(&by_tags("web", "app=cart"));
+    let check = |args: &[&str], object: &Value| {
+        arnhook::run_on(
+            &aws.url,
+            &[&["check"], args].concat(),
+            std::slice::from_ref(object),
+        )
+    };
+    let in_blue = check(&["--values", &common], &cart).ok();
+    assert_has(&in_blue, &["cart-prod-blue"]);
+    assert_lacks(&in_blue, &["warning"]);
+    assert_has(
+        &check(&["--values", &common, "--values", &green], &cart).ok(),
+        &["cart-prod-green", "without --rebind"],
+    );
+    assert_has(
+        &check(&["--values", &common, "--values", &green, BLUE], &cart).ok(),
+        &["cart-prod-blue"],
+    );
+    let shared = by_name("web", "shared");
+    assert_has(
+        &check(&["--values", &common], &shared).stdout,
+        &["It may bind groups named cart-prod-*"],
+    );
+    check(&["--values", &common, "--values", &open], &shared).ok();
+    for (args, words) in [
+        (["--policy", &common], "takes with --values"),
+        (["--values", &write("list.yaml", "[a]")], "not a mapping"),
+        (
+            ["--values", &write("number.yaml", "scope: {shard: 1}")],
+            "expected a string",
+        ),
+        (
+            ["--values", &write("word.yaml", "scope: {env: 'a,b'}")],
+            "scope: \"a,b\" must be",
+        ),
+        (
+            [
+                "--values",
+                &write("policy.yaml", "policy: {rules: [{namespaces: ['{env}']}]}"),
+            ],
+            "unknown placeholder",
+        ),
+    ] {
+        let output = check(&args, &shared);
+        assert_eq!(output.code, 2);
+        assert_has(&output.stderr, &[args[1], words]);
+    }
+}
+
+#[test]
+fn serve_refuses_an_invalid_scope() {
+    let output =
+        run(arnhook::command("http://127.0.0.1:9").args(["serve", "--scope=namespace=shop"]));
+    assert_eq!(output.code, 2);
+    assert_has(&output.stderr, &["--scope", "is taken"]);
+}

@@ -18,6 +18,12 @@ variable "subnet_ids" {
   type        = list(string)
 }
 
+variable "env" {
+  description = "The cluster's environment, as the key env of arnhook's scope gives it."
+  type        = string
+  default     = "prod"
+}
+
 variable "port" {
   description = "Port of the target groups. Changing it replaces them."
   type        = number
@@ -68,7 +74,7 @@ resource "aws_acm_certificate" "shop" {
   domain_name       = var.domain
   validation_method = "DNS"
   # Only tags tell it from another stack's certificate for the same domain.
-  tags = { app = "shop", env = "prod" }
+  tags = { app = "shop", env = var.env }
 
   lifecycle {
     create_before_destroy = true
@@ -91,7 +97,8 @@ resource "aws_lb_listener" "http" {
 
 # A fixed name, which a chart can give.
 resource "aws_lb_target_group" "web" {
-  name        = "web-prod"
+  name        = "web-${var.env}"
+  tags        = { env = var.env }
   port        = var.port
   protocol    = "HTTP"
   target_type = "ip"
@@ -123,7 +130,7 @@ resource "aws_lb_target_group" "api" {
   protocol    = "HTTP"
   target_type = "ip"
   vpc_id      = var.vpc_id
-  tags        = { app = "api", env = "prod" }
+  tags        = { app = "api", env = var.env }
 
   lifecycle {
     create_before_destroy = true
@@ -132,7 +139,7 @@ resource "aws_lb_target_group" "api" {
   # Copies the old group's targets before the listener moves, so that it never points at an empty group.
   # The load balancer's name is plain text: a reference would make Terraform create that before destroying it too.
   provisioner "local-exec" {
-    command = "arnhook prefill --tags app=api,env=prod --load-balancer shop ${self.arn}"
+    command = "arnhook prefill --tags app=api --scope env=${var.env} --load-balancer shop ${self.arn}"
   }
 }
 

@@ -17,7 +17,10 @@ fn main() {
         [SignalKind::interrupt(), SignalKind::terminate()].map(|kind| signal(kind).unwrap())
     });
     println!("Starting etcd, kube-apiserver, moto (for AWS) and arnhook on loopback...");
-    let (world, moto) = World::on_moto(Crd::New, &["--rebind", "--watch-interval=1s"]);
+    let (world, moto) = World::on_moto(
+        Crd::New,
+        &["--rebind", "--watch-interval=1s", "--scope=env=prod"],
+    );
     let arn = moto.home().add_tagged("web-prod", &[("app", "web")]);
     let security_group = moto.home().add_load_balancer("shop", &arn);
     let certificate = moto
@@ -47,7 +50,8 @@ fn main() {
     println!(
         "  export AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_EC2_METADATA_DISABLED=true"
     );
-    println!("  helm install web deploy/example/chart --set targetGroup.name=web-prod");
+    println!("  export ARNHOOK_SCOPE=env=prod");
+    println!("  helm install web deploy/example/chart --set 'targetGroup.name=web-{{env}}'");
     println!("  kubectl get targetgroupbindings.elbv2.k8s.aws web -o yaml\n  arnhook status");
     println!(
         "\nWith the AWS CLI, you can add groups of your own, in {}. Ctrl-C stops it all.",
@@ -70,7 +74,7 @@ fn demo(world: &World, moto: &Moto, arn: &str, security_group: &str, certificate
     let chart = repo("deploy/example/chart").display().to_string();
     let values = [
         "--set",
-        "targetGroup.name=web-prod,rebind=true,domain=shop.example.com",
+        "targetGroup.name=web-{env},rebind=true,domain=shop.example.com",
     ];
     let manifest = world
         .helm(
@@ -94,7 +98,7 @@ fn demo(world: &World, moto: &Moto, arn: &str, security_group: &str, certificate
         )
         .ok();
     step(
-        "1. A Helm chart names its target group:",
+        "1. A Helm chart names its target group. This cluster's scope is env=prod, and the same chart serves any other:",
         "helm install web deploy/example/chart ...",
         &body.join("\n"),
     );
@@ -127,7 +131,7 @@ fn demo(world: &World, moto: &Moto, arn: &str, security_group: &str, certificate
     );
     assert_eq!(certificates_of(&world.get(&ingress("web"))), certificate);
     step(
-        "4. The chart's Ingress gives only the domain shop.example.com and two tags, and gets its certificate:",
+        "4. The chart's Ingress gives only the domain shop.example.com and a tag, and gets its certificate:",
         "kubectl get ingress web ...",
         certificate,
     );

@@ -106,7 +106,7 @@ fn example(moto: &Moto, port: u16) -> Value {
 fn irsa(partition: &str, values: &Value) -> Value {
     json!({
         "source": "./deploy/opentofu", "cluster_name": "test", "image_repository": "registry.example/arnhook", "wait": false,
-        "identity": "irsa", "oidc_provider_arn": format!("arn:{partition}:iam::{ACCOUNT}:oidc-provider/oidc.example/id/AB12"),
+        "scope": {"env": "prod"}, "identity": "irsa", "oidc_provider_arn": format!("arn:{partition}:iam::{ACCOUNT}:oidc-provider/oidc.example/id/AB12"),
         "assumable_role_arns": [format!("arn:{partition}:iam::111122223333:role/edge-*")], "values": [values.to_string()],
     })
 }
@@ -143,6 +143,7 @@ fn the_module_makes_the_role_and_the_release_in_any_partition() {
             &format!("registry.example/arnhook:{}", env!("CARGO_PKG_VERSION")),
             "cn-north-1",
             "--require-credentials",
+            "--scope=env=prod",
         ],
     );
 
@@ -307,7 +308,7 @@ fn when_opentofu_replaces_the_groups_the_bindings_that_asked_follow() {
 #[ignore = "needs make test-opentofu"]
 fn the_example_runs_as_its_page_says_with_no_aws_identifier_in_its_chart() {
     let (world, moto) = unregistered();
-    let world = world.registered(&[]);
+    let world = world.registered(&["--scope=env=prod"]);
     let outputs = Tofu::new(&world, crate::rig::REGION)
         .call(example(&moto, 8080))
         .apply();
@@ -472,7 +473,7 @@ fn with_prefill_the_group_behind_the_listener_is_never_empty() {
 fn replacing_the_examples_certificate_moves_the_listener_and_a_strangers_moves_nothing() {
     const HOST: &str = "shop.example.com";
     let (world, moto) = unregistered();
-    let world = world.registered(&["--follow", "--watch-interval=1s"]);
+    let world = world.registered(&["--follow", "--watch-interval=1s", "--scope=env=prod"]);
     let tofu = Tofu::new(&world, crate::rig::REGION);
     let certificate = || {
         tofu.apply()["certificate"]["arn"]

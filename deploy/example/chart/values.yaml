@@ -1,4 +1,4 @@
-# Give one of the two.
+# Give one of the two. They may hold the placeholders of arnhook's scope, as in "web-{env}".
 targetGroup:
   name: ""
   tags: {}
@@ -9,7 +9,7 @@ allowFromLoadBalancer: true
 # If set, an Ingress also serves the application over TLS, with this domain's certificate.
 domain: ""
 # The tags that the certificate must have, so that another stack's for the same domain is never taken.
-certificateTags: {app: shop, env: prod}
+certificateTags: {app: shop}
 # A Service of your own. Unless it is set, the chart runs a web server and makes a Service for it.
 service: ""
 port: 80

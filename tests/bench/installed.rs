@@ -30,6 +30,10 @@ impl Installed {
         Self::on(World::new(cluster, upstream, &aws.url), values)
     }
 
+    pub fn without_upstream(aws: &FakeAws, values: &Value) -> Self {
+        Self::on(World::unregistered(aws), values)
+    }
+
     pub fn on(world: World, values: &Value) -> Self {
         let release = Release::install(&world, Helm::V4, "arnhook", values);
         let service = release.service();

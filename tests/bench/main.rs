@@ -10,6 +10,7 @@ mod crowding;
 mod installed;
 mod references;
 mod replacement;
+mod scope;
 mod tags;
 mod through_cluster;
 mod webhook_alone;
@@ -59,6 +60,7 @@ fn main() {
         ("offline", check::offline),
         ("suggest", check::suggest),
         ("tags", tags::lookups),
+        ("scope", scope::lookups),
         ("watch", tags::watching),
         ("certificates", references::certificates),
         ("following", references::following),

@@ -102,8 +102,8 @@ impl Tagging {
         }
         let call = self.service.call_patiently(GET_RESOURCES, priority, send);
         let Ok(output) = timeout(PAGE_TIME, call).await else {
-            // Background work may only have been waiting its turn.
-            if priority != Priority::Background {
+            // Other work may only have been waiting its turn.
+            if priority == Priority::Admission {
                 *lock(&self.slow_at) = Some(Instant::now());
             }
             return Err(slow());

@@ -22,8 +22,6 @@ use crate::sync::lock;
 /// After this many, whoever can be answered is.
 const READS_AT_ONCE: usize = 10;
 
-const DAY_MILLIS: i64 = 24 * 3600 * 1000;
-
 /// The names of certificates whose summary is cut off. An import can change them, so they are kept by
 /// ARN and time of import.
 pub type RememberedNames = HashMap<(String, i64), Arc<[String]>>;
@@ -124,18 +122,14 @@ impl<'a> Listing<'a> {
             return false;
         }
         let tagged = self.source.tagged(&Filter::new(), self.priority).await;
-        let Ok(tagged) = tagged else { return true };
-        let mut tagged: HashMap<String, Tags> = tagged.into_iter().collect();
+        let mut tagged: HashMap<String, Tags> = tagged.into_iter().flatten().collect();
         let mut remembered = lock(&self.source.remembered_tags);
         for certificate in self
             .certificates
             .iter_mut()
             .filter(|certificate| certificate.tags.is_none())
         {
-            // It leaves out what has no tags, and for hours what is new.
-            let is_old = certificate.made_at < certificate::now() - DAY_MILLIS;
-            if let Some(tags) = tagged.remove(&certificate.arn).or(is_old.then(Tags::new)) {
-                let arn = certificate.arn.clone();
+            if let Some((arn, tags)) = tagged.remove_entry(&certificate.arn) {
                 let tags = certificate.tags.insert(Arc::new(tags)).clone();
                 remembered.insert(arn, (Instant::now(), tags));
             }

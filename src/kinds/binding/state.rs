@@ -199,7 +199,7 @@ pub fn finding(selector: &Selector, seen: &Observation) -> Finding {
     }
     if let Some(foreign) = seen.foreign.as_ref().filter(|_| count == 0) {
         return Finding::Missing(format!(
-            "no group of this cluster's fits its selector, and the one that it holds or names has {foreign}"
+            "no group of this cluster's fits its selector, and the one that it holds has {foreign}"
         ));
     }
     match (
@@ -209,6 +209,9 @@ pub fn finding(selector: &Selector, seen: &Observation) -> Finding {
     ) {
         ([only], ..) => replaced(only),
         (_, Some(successor), _) if bound == BoundGroup::Gone => replaced(successor),
+        ([], ..) if seen.names_foreign => {
+            Finding::Missing("the target group of that name is another cluster's".to_owned())
+        }
         ([], _, Selector::Name(_)) => Finding::Missing("no target group has that name".to_owned()),
         ([], _, Selector::Tags(_)) => {
             Finding::Missing("no target group carries those tags".to_owned())

@@ -25,7 +25,7 @@ pub struct Stored {
     pub bound: Option<GroupArn>,
     /// With no selector that counts, it is the name inside its ARN.
     pub selector: Option<Selector>,
-    /// What rules out the group of that name. Empty if it has no selector.
+    /// What rules out the group of that name. Empty for a literal ARN that has not opted in to rebinding.
     pub scope: Scope,
     /// Its selector has a placeholder that the scope has lost.
     pub selector_error: Option<String>,
@@ -103,7 +103,11 @@ impl Stored {
             uid: text(&view.metadata.uid),
             bound: binding.arn.clone(),
             selector,
-            scope: given.primary().map(|_| scope.clone()).unwrap_or_default(),
+            scope: if given.primary().is_some() || binding.wants_rebind() {
+                scope.clone()
+            } else {
+                Scope::default()
+            },
             selector_error,
             role: binding.role(),
             eligibility: Eligibility::of(&binding),

@@ -15,8 +15,10 @@ pub struct Observation {
     /// Some of the groups that the selector matches: first the bound one, then those in service.
     pub matches: Vec<Group>,
     pub match_count: usize,
-    /// Why the bound group, or the one with the selector's name, is not this cluster's.
+    /// Why the bound group is not this cluster's. Another's tags are left out, as the policy may hide them.
     pub foreign: Option<Foreign>,
+    /// The group of the selector's name is another cluster's.
+    pub names_foreign: bool,
 }
 
 impl Observation {
@@ -83,17 +85,15 @@ impl<'a> GroupIndex<'a> {
             Selector::Tags(tags) => self.matching(tags),
         };
         let foreign = |group: &Group| scope.rules_out(group.tags.as_deref()?);
-        let first_foreign = matches
-            .iter()
-            .copied()
-            .chain(self.get(bound))
-            .find_map(foreign);
+
+        let names_foreign = matches.iter().any(|group| foreign(group).is_some());
         matches.retain(|group| foreign(group).is_none());
         matches.sort_by_key(|group| (group.arn != *bound, !group.is_in_service()));
         Observation {
             bound: self.get(bound).cloned(),
             match_count: matches.len(),
-            foreign: first_foreign,
+            foreign: self.get(bound).and_then(foreign),
+            names_foreign,
             matches: matches.into_iter().take(MAX_MATCHES).cloned().collect(),
         }
     }

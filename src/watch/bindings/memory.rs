@@ -122,6 +122,7 @@ mod tests {
             matches: Vec::new(),
             match_count: 0,
             foreign: None,
+            names_foreign: false,
         }
     }
 

@@ -155,19 +155,29 @@ impl Job<'_> {
     }
 
     pub(super) async fn read_new_group(&mut self) -> Result<(), RebindError> {
-        let groups = self.groups()?;
         let group = match self.record.new_arn() {
-            Some(arn) => groups.get(&arn, self.asker()).await?,
+            Some(arn) => self.groups()?.get(&arn, self.asker()).await?,
             None => None,
         };
+        let matched = self.if_selected(group).await?;
+        self.seen.checks.new_group = Some(matched.map_or(NewGroup::NoMatch, NewGroup::Matches));
+        self.seen.binding = None;
+        Ok(())
+    }
+
+    /// `group`, if the selector matches it and the scope does not rule it out.
+    async fn if_selected(&self, group: Option<Group>) -> Result<Option<Group>, RebindError> {
         let Stored {
             selector, scope, ..
         } = self.record.binding();
-        let matched = match (group, selector) {
+        Ok(match (group, selector) {
             (Some(group), Some(Selector::Name(name))) if name.as_str() != group.name() => None,
             (Some(group), Some(Selector::Name(_))) if scope.is_empty() => Some(group),
             (Some(group), Some(selector)) => {
-                let tags = groups.tags(&group.arn, self.asker()).await?;
+                let tags = match &group.tags {
+                    Some(tags) => tags.clone(),
+                    None => self.groups()?.tags(&group.arn, self.asker()).await?,
+                };
                 let is_match = match selector {
                     Selector::Name(_) => scope.admits(&tags),
                     Selector::Tags(wanted) => wanted.matches(&tags),
@@ -178,10 +188,7 @@ impl Job<'_> {
                 })
             }
             _ => None,
-        };
-        self.seen.checks.new_group = Some(matched.map_or(NewGroup::NoMatch, NewGroup::Matches));
-        self.seen.binding = None;
-        Ok(())
+        })
     }
 
     pub(super) async fn read_targets(&mut self, group: &Group) -> Result<(), RebindError> {
@@ -301,7 +308,10 @@ impl Job<'_> {
             Err(LookupError::Failed(failure)) => return Err(failure.into()),
             Err(_) => None,
         };
-        let group = chosen.ok_or(RebindError::NothingToChoose)?;
+        let group = self
+            .if_selected(chosen)
+            .await?
+            .ok_or(RebindError::NothingToChoose)?;
         self.record.choose_again(&group.arn);
         self.seen.checks.occupancy = None;
         self.seen.checks.new_group = Some(NewGroup::Matches(group));

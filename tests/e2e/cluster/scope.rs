@@ -5,11 +5,16 @@ use serde_json::{Value, json};
 use crate::rig::cluster::{Cluster, Helm};
 use crate::rig::pod::Release;
 use crate::rig::process::run;
-use crate::rig::rebinding::{REBINDING, opted_in, wait_for_event, wait_for_rebind};
+use crate::rig::rebinding::{
+    REBINDING, finalize, is_being_deleted, opted_in, wait_for_event, wait_for_rebind,
+    with_finalizer,
+};
 use crate::rig::references::*;
 use crate::rig::upstream::{self, Upstream};
 use crate::rig::world::{World, controllers_crd};
-use crate::rig::{arn_of, assert_has, binding, by_name, by_tags, merged, repo, until};
+use crate::rig::{
+    arn_of, assert_has, assert_lacks, binding, by_arn, by_name, by_tags, merged, repo, until,
+};
 use crate::standalone::scope::{BLUE, table, three_clusters};
 
 #[test]
@@ -237,7 +242,10 @@ fn following_and_rebinding_by_name_take_nothing_of_another_clusters() {
     };
     successor("green");
     aws.add_in_service("shared", &[("cluster", "green")]);
-    wait_for_event(&world, "web", "TargetGroupMissing", &["cluster=green"]);
+    assert_lacks(
+        &wait_for_event(&world, "web", "TargetGroupMissing", &["another cluster's"]),
+        &["green"],
+    );
     world.server().let_sweeps_pass("references", 3);
     for object in &stored {
         assert_eq!(
@@ -254,6 +262,52 @@ fn following_and_rebinding_by_name_take_nothing_of_another_clusters() {
         &world,
         &stored[1],
         &aws.add_in_service("shared", &[("cluster", "blue")]),
+    );
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_name_in_the_arn_field_follows_to_no_other_clusters_group_before_or_after_the_delete() {
+    let aws = three_clusters();
+    let world = World::on_fake(&aws, &[REBINDING, &[BLUE]].concat());
+    let idle = opted_in(&by_arn("idle", "shared"));
+    let stored = world.create(&idle).admitted();
+    aws.add_in_service("shared", &[("cluster", "green")]);
+    wait_for_event(&world, "idle", "TargetGroupMissing", &["another cluster's"]);
+    assert_eq!(
+        world.get(&idle)["metadata"]["uid"],
+        stored["metadata"]["uid"]
+    );
+
+    aws.add("old", &[]);
+    aws.add("next", &[]);
+    let moving = |name: &str| {
+        with_finalizer(&opted_in(&binding(
+            "moving",
+            json!({}),
+            json!({"targetGroupName": name}),
+        )))
+    };
+    world.create(&moving("old")).admitted();
+    world
+        .patch(&moving("old"), json!({"spec": {"targetGroupName": "next"}}))
+        .admitted();
+    until("it is being deleted", || {
+        is_being_deleted(&world, &moving("next"))
+    });
+    // A new leader reads the group again.
+    let mut world = world;
+    world.stop();
+    aws.add("next", &[("cluster", "green")]);
+    world.delete(&crate::rig::rebinding::lease());
+    world.start(&[REBINDING, &[BLUE]].concat());
+    finalize(&world, &moving("next"));
+    wait_for_event(&world, "moving", "RebindFailed", &["means no single group"]);
+    assert_eq!(world.find(&moving("next")), None);
+    wait_for_rebind(
+        &world,
+        &moving("next"),
+        &aws.add("next", &[("cluster", "blue")]),
     );
 }
 

@@ -200,6 +200,21 @@ fn a_literal_arn_is_never_looked_up_and_an_unchanged_selector_outlasts_its_scope
 }
 
 #[test]
+fn a_changed_scope_gives_no_tool_the_words_to_delete_a_binding_with_a_name_in_its_arn_field() {
+    let aws = three_clusters();
+    let manifest = by_arn("web", "cart-{env}-{cluster}");
+    let stored = Direct::start(&aws.url, &[BLUE])
+        .create(&manifest)
+        .admitted();
+    let reply = Direct::start(&aws.url, &["--scope=env=prod,cluster=green"])
+        .post("/mutate", &review(&manifest, Some(&stored)));
+    assert_lacks(
+        &reply.denied(400, &["scope has changed", "\"cart-prod-blue\""]),
+        &["immutable"],
+    );
+}
+
+#[test]
 fn a_scope_costs_a_name_one_read_of_tags_and_acm_is_asked_only_about_the_winner() {
     let aws = three_clusters();
     for (args, reads) in [(&[][..], 0), (&[BLUE], 1)] {

@@ -8,6 +8,7 @@ use crate::kinds::binding::{
     Binding, Eligibility, Inferred, NameSource, Retarget, Selectors, annotations,
 };
 use crate::policy::Judgement;
+use crate::resources::depends_on_scope;
 use crate::resources::target_group::{Group, GroupArn, Selector};
 use crate::resources::{Facts, Pending};
 use crate::text::Quoted;
@@ -94,6 +95,9 @@ fn verdict_or_stop(
     let to = group.arn.clone();
     if request.is_migration() && !other_is_gone {
         return Err(BindingDenial::Migration { asked, from, to }.into());
+    }
+    if binding.arn_text.is_some_and(depends_on_scope) && !other_is_gone {
+        return Err(BindingDenial::ScopeMayHaveChanged { from, to }.into());
     }
     match Eligibility::of(binding).check(request.rebinding) {
         Ok(()) if watcher_can_follow(request, lookup, stored, group) => Ok(keep_until_rebound(

@@ -70,6 +70,11 @@ pub enum BindingDenial {
         scope: AwsScope,
         mistake: String,
     },
+    /// A name in `targetGroupARN` is not stored, so this need not be a retarget, on which some tools delete.
+    ScopeMayHaveChanged {
+        from: GroupArn,
+        to: GroupArn,
+    },
     /// The group of that name is another cluster's.
     Foreign {
         arn: GroupArn,
@@ -152,7 +157,7 @@ impl BindingDenial {
             }
             Self::Ambiguous { .. } => Cause::Ambiguous,
             Self::Retarget { .. } => Cause::Retarget,
-            Self::Migration { .. } => Cause::Migration,
+            Self::Migration { .. } | Self::ScopeMayHaveChanged { .. } => Cause::Migration,
             Self::BeingRebound => Cause::Rebinding,
             Self::Policy { .. } => Cause::Policy,
         }
@@ -207,6 +212,11 @@ impl BindingDenial {
                 Quoted(arn.name())
             ),
             Self::Ambiguous { asked, scope, matches, in_service } => ambiguous(asked, scope, matches, in_service),
+            Self::ScopeMayHaveChanged { from, to } => format!(
+                "the binding holds {from}, but the name in spec.targetGroupARN now means {to}, perhaps because arnhook's \
+                 scope has changed. To keep the group, give the name {} there. To move to the other, rename the binding.",
+                Quoted(from.name())
+            ),
             Self::Migration { asked, from, to } => format!(
                 "the binding holds {from}, but its first selector asks for {asked}, which in {} is {to}. Give a \
                  selector that means the group it holds. To move it to another group, do that in a later change.",

@@ -388,6 +388,9 @@ pub struct PrefillArgs {
     /// The load balancer that the new group is for; only a group on it is copied
     #[arg(long, env = "ARNHOOK_LOAD_BALANCER", value_name = "NAME|ARN", value_parser = load_balancer)]
     pub load_balancer: Option<LoadBalancerId>,
+    /// Then wait until the predecessor's healthy targets are healthy in the new group, which must be in service
+    #[arg(long, env = "ARNHOOK_WAIT_HEALTHY", value_parser = BoolishValueParser::new())]
+    pub wait_healthy: bool,
     /// Say what would be registered, and write nothing
     #[arg(long, env = "ARNHOOK_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub dry_run: bool,

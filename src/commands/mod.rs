@@ -61,6 +61,7 @@ enum Exit {
     Passed = 0,
     Failed = 1,
     CouldNotTell = 2,
+    NotHealthyInTime = 3,
 }
 
 pub fn run(command: Command) -> ExitCode {
@@ -76,10 +77,10 @@ pub fn run(command: Command) -> ExitCode {
     };
     let exit = execute(command).unwrap_or_else(|error| {
         drop(writeln!(io::stderr(), "error: {error}"));
-        if matches!(error, Error::Prefill(prefill::PrefillError::Refused(_))) {
-            Exit::Failed
-        } else {
-            on_error
+        match error {
+            Error::Prefill(prefill::PrefillError::Refused(_)) => Exit::Failed,
+            Error::Prefill(prefill::PrefillError::NotHealthy(_)) => Exit::NotHealthyInTime,
+            _ => on_error,
         }
     });
     ExitCode::from(exit as u8)

@@ -16,6 +16,8 @@ use crate::resources::{AwsError, AwsScope, TagSelector};
 use crate::text::{Quoted, quoted_list};
 
 const POLL: Duration = Duration::from_millis(500);
+/// Health checks are at least five seconds apart.
+const HEALTH_POLL: Duration = Duration::from_secs(2);
 /// AWS may not show a group in the first seconds after it has made it.
 const NEW_GROUP_WAIT: Duration = Duration::from_secs(15);
 
@@ -37,6 +39,11 @@ pub enum PrefillError {
         "AWS accepted the targets, but still does not list {0} of them. It is safe to run this again."
     )]
     NotListed(usize),
+    #[error(
+        "these targets are healthy in the predecessor, but not yet in the new group:\n{0}Check the new group's health \
+         check, and that a security group rule lets it through. It is safe to run this again."
+    )]
+    NotHealthy(String),
 }
 
 fn advice(failure: &AwsError, scope: &AwsScope) -> String {
@@ -65,7 +72,17 @@ pub async fn run(mut args: PrefillArgs) -> Result<Exit, Error> {
         deadline: Instant::now() + args.timeout,
         args,
     };
-    print(&job.run().await?)?;
+    let (new, matches) = job.groups().await?;
+    let load_balancer = job.args.load_balancer.as_ref();
+    let predecessor = prefill::predecessor(&new, &job.args.tags, load_balancer, &matches);
+    let Some(old) = predecessor.map_err(PrefillError::from)? else {
+        print(&job.no_predecessor(&matches))?;
+        return Ok(Exit::Passed);
+    };
+    print(&job.copy(old, &new).await?)?;
+    if job.args.wait_healthy && !job.args.dry_run {
+        print(&job.wait_until_healthy(old, &new).await?)?;
+    }
     Ok(Exit::Passed)
 }
 
@@ -77,15 +94,17 @@ struct Prefill {
 }
 
 impl Prefill {
-    /// What it did, in words.
-    async fn run(&self) -> Result<String, PrefillError> {
+    /// The new group, and all that carry the tags.
+    async fn groups(&self) -> Result<(Group, Vec<Group>), PrefillError> {
         let new = self.new_group().await?;
-        let matches = self.explained(self.matches(&self.args.tags)).await?;
-        let load_balancer = self.args.load_balancer.as_ref();
-        let Some(old) = prefill::predecessor(&new, &self.args.tags, load_balancer, &matches)?
-        else {
-            return Ok(self.no_predecessor(&matches));
-        };
+        if self.args.wait_healthy && !new.is_in_service() {
+            return Err(PrefillRefusal::NotInService(new.name().to_owned()).into());
+        }
+        Ok((new, self.explained(self.matches(&self.args.tags)).await?))
+    }
+
+    /// What it did, in words.
+    async fn copy(&self, old: &Group, new: &Group) -> Result<String, PrefillError> {
         let wanted = self.targets(&old.arn).await?;
         let missing = prefill::missing_targets(&wanted, &self.targets(&new.arn).await?);
         let from = Quoted(old.name());
@@ -96,7 +115,7 @@ impl Prefill {
             ));
         }
         if !self.args.dry_run {
-            self.explained(self.groups.register(&new, &missing, self.deadline))
+            self.explained(self.groups.register(new, &missing, self.deadline))
                 .await?;
             self.wait_until_listed(&missing).await?;
         }
@@ -110,11 +129,44 @@ impl Prefill {
         } else {
             "targets"
         };
-        let lines: String = missing.iter().map(line).collect();
+        let lines: String = missing.iter().map(|target| line(target, "")).collect();
         Ok(format!(
             "{verb} {} {noun} of {from} in {to}:\n{lines}",
             missing.len()
         ))
+    }
+
+    /// The predecessor is read each time, since pods come and go meanwhile.
+    async fn wait_until_healthy(&self, old: &Group, new: &Group) -> Result<String, PrefillError> {
+        loop {
+            let wanted = self.targets(&old.arn).await?;
+            let present = self.targets(&new.arn).await?;
+            let waiting = prefill::not_yet_healthy(&wanted, &present);
+            if waiting.is_empty() {
+                let count = wanted.iter().filter(|target| target.is_healthy()).count();
+                return Ok(format!(
+                    "All that are healthy in {} are healthy in {}: {count}.\n",
+                    Quoted(old.name()),
+                    Quoted(new.name())
+                ));
+            }
+            if Instant::now() + HEALTH_POLL * 2 >= self.deadline {
+                let with_health = |target: &Target| {
+                    let reason = target.reason.as_ref().map(|reason| format!(" ({reason})"));
+                    line(
+                        target,
+                        &format!(": {}{}", target.state, reason.unwrap_or_default()),
+                    )
+                };
+                return Err(PrefillError::NotHealthy(
+                    waiting.iter().map(with_health).collect(),
+                ));
+            }
+            let missing = prefill::missing_targets(&wanted, &present);
+            self.explained(self.groups.register(new, &missing, self.deadline))
+                .await?;
+            sleep(HEALTH_POLL).await;
+        }
     }
 
     /// It names the other matches' load balancers, which shows a misspelt `--load-balancer`.
@@ -161,7 +213,9 @@ impl Prefill {
         loop {
             if let Some(group) = self.explained(self.groups.get(arn, asker)).await? {
                 let tags = self.explained(self.groups.tags(arn, asker)).await?;
-                if self.args.tags.is_carried_by(&tags) || Instant::now() >= give_up {
+                let is_shown = self.args.tags.is_carried_by(&tags)
+                    && (group.is_in_service() || !self.args.wait_healthy);
+                if is_shown || Instant::now() >= give_up {
                     return Ok(Group {
                         tags: Some(tags),
                         ..group
@@ -254,7 +308,7 @@ impl Prefill {
     }
 }
 
-fn line(target: &Target) -> String {
+fn line(target: &Target, ending: &str) -> String {
     let port = target
         .port
         .map(|port| format!(" port {port}"))
@@ -264,5 +318,5 @@ fn line(target: &Target) -> String {
         .as_ref()
         .map(|zone| format!(" in {zone}"))
         .unwrap_or_default();
-    plain(&format!("  {}{port}{zone}", target.id)) + "\n"
+    plain(&format!("  {}{port}{zone}{ending}", target.id)) + "\n"
 }

@@ -94,10 +94,12 @@ impl TargetGroups {
 
 fn read_target(described: TargetHealthDescription) -> Option<Target> {
     use TargetHealthStateEnum::{Draining, UnhealthyDraining};
-    let is_leaving = described.target_health.is_some_and(|health| {
-        matches!(health.state, Some(Draining | UnhealthyDraining))
-            || health.reason == Some(TargetHealthReasonEnum::InvalidState)
-    });
+    let (state, reason) = described
+        .target_health
+        .map(|health| (health.state, health.reason))
+        .unwrap_or_default();
+    let is_leaving = matches!(state, Some(Draining | UnhealthyDraining))
+        || reason == Some(TargetHealthReasonEnum::InvalidState);
     let target = described.target?;
     Some(Target {
         id: target.id?,
@@ -105,5 +107,9 @@ fn read_target(described: TargetHealthDescription) -> Option<Target> {
         zone: target.availability_zone.filter(|zone| !zone.is_empty()),
         quic_server_id: target.quic_server_id,
         is_leaving,
+        state: state
+            .map(|state| state.as_str().to_owned())
+            .unwrap_or_default(),
+        reason: reason.map(|reason| reason.as_str().to_owned()),
     })
 }

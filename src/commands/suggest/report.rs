@@ -61,7 +61,7 @@ impl Row {
         match self.exit {
             Exit::Passed => "note".to_owned(),
             Exit::Failed => paint(BAD, self.result),
-            Exit::CouldNotTell => paint(DOUBTFUL, self.result),
+            Exit::CouldNotTell | Exit::NotHealthyInTime => paint(DOUBTFUL, self.result),
         }
     }
 

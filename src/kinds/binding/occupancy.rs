@@ -50,7 +50,7 @@ impl OwnTargets {
 }
 
 /// An IPv6 address has many spellings.
-fn canonical(id: &str) -> String {
+pub fn canonical(id: &str) -> String {
     id.parse()
         .map_or_else(|_| id.to_owned(), |address: IpAddr| address.to_string())
 }
@@ -130,12 +130,15 @@ mod tests {
             ),
             ("10.9.9.9", "? 10.0.0.1", Some("vpc-1"), false, "Unreadable"),
         ] {
-            let target = |id: &str| Target {
-                id: id.trim_end_matches('~').into(),
-                port: Some(80),
-                zone: None,
-                quic_server_id: None,
-                is_leaving: id.ends_with('~'),
+            let target = |id: &str| {
+                Target::example(
+                    id.trim_end_matches('~'),
+                    if id.ends_with('~') {
+                        "draining"
+                    } else {
+                        "healthy"
+                    },
+                )
             };
             let listed: Vec<Target> = targets.split_whitespace().map(target).collect();
             let mut own = OwnTargets::default();

@@ -17,6 +17,12 @@ pub enum PrefillRefusal {
     #[error("target group {} has {foreign}. Give --scope the scope of the cluster that it is for", Quoted(.name))]
     Foreign { name: String, foreign: Foreign },
     #[error(
+        "no load balancer forwards to target group {}, so AWS does not check its targets' health. Add it to the \
+         listener with a weight of 0 first",
+        Quoted(.0)
+    )]
+    NotInService(String),
+    #[error(
         "{} other groups carry those tags ({}), and {in_service} of them are in service, so there is no telling \
          which one this replaces. Delete or retag those that it does not, or add a tag that tells them apart",
         .names.len(), quoted_list(.names.get(..10).unwrap_or(.names), "and")
@@ -145,12 +151,29 @@ fn check_targets_fit(old: &Group, new: &Group) -> Result<(), PrefillRefusal> {
     Ok(())
 }
 
+/// Those that are healthy among `old` and not yet among `new`, each as `new` has it.
+pub fn not_yet_healthy(old: &[Target], new: &[Target]) -> Vec<Target> {
+    let in_new = |target: &Target| {
+        let listed = new.iter().find(|other| other.is_same(target)).cloned();
+        listed.unwrap_or_else(|| Target {
+            state: "not listed".to_owned(),
+            reason: None,
+            ..target.clone()
+        })
+    };
+    old.iter()
+        .filter(|target| target.is_healthy())
+        .map(in_new)
+        .filter(|target| !target.is_healthy())
+        .collect()
+}
+
 /// Those of `wanted` that are staying, and that `present` lacks.
 pub fn missing_targets(wanted: &[Target], present: &[Target]) -> Vec<Target> {
     let is_present = |target: &Target| {
         present
             .iter()
-            .any(|other| (&other.id, other.port) == (&target.id, target.port) && !other.is_leaving)
+            .any(|other| other.is_same(target) && !other.is_leaving)
     };
     wanted
         .iter()

@@ -7,4 +7,30 @@ pub struct Target {
     pub quic_server_id: Option<String>,
     /// It is draining, or its instance has stopped.
     pub is_leaving: bool,
+    /// AWS's word for its health, and the code of its reason.
+    pub state: String,
+    pub reason: Option<String>,
+}
+
+impl Target {
+    pub fn is_healthy(&self) -> bool {
+        self.state == "healthy"
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.id, self.port) == (&other.id, other.port)
+    }
+
+    #[cfg(test)]
+    pub fn example(id: &str, state: &str) -> Self {
+        Self {
+            id: id.into(),
+            port: Some(80),
+            zone: None,
+            quic_server_id: None,
+            is_leaving: state == "draining",
+            state: state.into(),
+            reason: None,
+        }
+    }
 }

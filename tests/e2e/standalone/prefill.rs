@@ -277,3 +277,56 @@ fn among_many_stacks_it_copies_only_from_its_own_load_balancer() {
         assert_eq!(ids(&aws, "new"), ["10.0.0.1", "10.0.0.2"]);
     }
 }
+
+#[test]
+fn wait_healthy_needs_the_group_in_service_and_says_which_targets_it_gave_up_on() {
+    let (aws, new) = replacement();
+    let wait = || prefill(&aws, &["--wait-healthy", "--timeout=3s", &new]);
+    let idle = wait();
+    assert_eq!((idle.code, ids(&aws, "new").len()), (1, 0));
+    assert_has(
+        &idle.stderr,
+        &["no load balancer forwards to", "weight of 0"],
+    );
+
+    aws.change("new", |group| group.in_service = true);
+    assert_has(&wait().stdout, &["Registered 2 targets"]);
+    aws.change("new", |group| {
+        group.targets[0].state = "healthy";
+        group.targets[1].state = "unhealthy";
+    });
+    let rerun = wait();
+    assert_eq!(rerun.code, 3);
+    assert_has(
+        &rerun.stderr,
+        &["10.0.0.2 port 8080 in us-east-1a: unhealthy (Target.Timeout)"],
+    );
+    crate::rig::assert_lacks(&rerun.stderr, &["10.0.0.1"]);
+
+    aws.change("old", |group| group.targets[1].state = "unhealthy");
+    assert_has(&wait().ok(), &["are healthy in \"new\": 1."]);
+}
+
+#[test]
+fn wait_healthy_keeps_up_with_pods_that_come_and_go() {
+    let (aws, new) = replacement();
+    aws.change("new", |group| group.in_service = true);
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| prefill(&aws, &["--wait-healthy", "--timeout=60s", &new]));
+        crate::rig::until("it has copied", || ids(&aws, "new").len() == 2);
+        aws.change("old", |group| {
+            group.targets[0] = Target::healthy("10.0.0.3")
+        });
+        crate::rig::until("it has copied the new pod", || ids(&aws, "new").len() == 3);
+        assert!(!waiting.is_finished());
+        aws.change("new", |group| {
+            group.targets[1..]
+                .iter_mut()
+                .for_each(|target| target.state = "healthy")
+        });
+        assert_has(
+            &waiting.join().unwrap().ok(),
+            &["are healthy in \"new\": 2."],
+        );
+    });
+}

@@ -352,6 +352,10 @@ impl State {
                     "<TargetHealth><State>unused</State><Reason>Target.InvalidState</Reason>"
                         .to_owned()
                 }
+                "unhealthy" => {
+                    "<TargetHealth><State>unhealthy</State><Reason>Target.Timeout</Reason>"
+                        .to_owned()
+                }
                 _ => format!("<TargetHealth><State>{state}</State>"),
             };
             xml += "</TargetHealth></member>";

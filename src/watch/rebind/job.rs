@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
+use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep};
 
 use super::error::RebindError;
@@ -32,6 +33,8 @@ pub struct Job<'a> {
     pub(super) deleted_at: Option<Instant>,
     /// The object that `seen.binding` is about.
     pub(super) live: Option<DynamicObject>,
+    /// A swap takes it beforehand, so that nothing stands between its delete and its create.
+    pub(super) create_turn: Option<SemaphorePermit<'a>>,
     checked_at: Instant,
     pause: Duration,
     has_failed: bool,
@@ -51,6 +54,7 @@ impl<'a> Job<'a> {
             },
             deleted_at: None,
             live: None,
+            create_turn: None,
             checked_at: Instant::now(),
             pause: SHORTEST_PAUSE,
             has_failed: false,
@@ -76,6 +80,7 @@ impl<'a> Job<'a> {
                 Step::ReadTargets(group) => self.read_targets(&group).await,
                 Step::DryRun => self.dry_run().await,
                 Step::StoreRecord => self.store_record().await.inspect(|()| on_stored()),
+                Step::RemoveFinalizer => self.remove_finalizer().await,
                 Step::Delete => self.delete().await,
                 Step::ReadHistory => self.read_history().await,
                 Step::ChooseGroup => self.choose_group().await,
@@ -94,7 +99,10 @@ impl<'a> Job<'a> {
                     self.forget_checks();
                     Ok(())
                 }
-                Step::End(outcome) => return self.end(outcome).await,
+                Step::End(outcome) => {
+                    self.create_turn = None;
+                    return self.end(outcome).await;
+                }
             };
             self.seen.checks.failure = taken.err();
         }
@@ -118,6 +126,7 @@ impl<'a> Job<'a> {
     }
 
     async fn rest(&mut self, longest: Duration) {
+        self.create_turn = None;
         sleep(self.pause.min(longest)).await;
         self.pause = (self.pause * 2).min(longest);
         self.seen.binding = None;

@@ -1,7 +1,8 @@
 //! One rebind as a pure function: from its record and what has been observed, to the next step. `steps` takes them.
 //!
-//! Dry run, store the record, delete, wait, create, restore the managers. What is not known yet is asked for with
-//! a step of its own, so it does not matter where an earlier process stopped.
+//! Dry run, store the record, delete, wait for the finalizer, create, restore the managers. If the bound group is gone,
+//! the finalizer is taken off instead, which is a swap. What is not known yet is asked for with a step of its own,
+//! so it does not matter where an earlier process stopped.
 
 use std::time::Duration;
 
@@ -15,6 +16,8 @@ use crate::resources::target_group::{Group, GroupArn};
 /// Longer than the API server works on a request, so no earlier delete can still go through after it.
 const DELETE_MAY_LAND: Duration = Duration::from_mins(2);
 const FINALIZER_PATIENCE: Duration = Duration::from_mins(2);
+/// Upstream puts its finalizer back as soon as it sees it gone.
+const SWAP_TRIES: u32 = 5;
 
 #[derive(Debug, Default)]
 pub struct Observed {
@@ -24,6 +27,9 @@ pub struct Observed {
     pub history: History,
     pub was_recreated: bool,
     pub has_restored_managers: bool,
+    /// Whether the old binding has upstream's, and how often we have tried to take it off.
+    pub has_finalizer: bool,
+    pub swap_tries: u32,
     /// `None` until it has been read since the last step.
     pub binding: Option<Live>,
     pub checks: Checks,
@@ -85,6 +91,7 @@ pub enum Step {
     ReadTargets(Group),
     DryRun,
     StoreRecord,
+    RemoveFinalizer,
     Delete,
     AwaitFinalizer { is_overdue: bool },
     ReadHistory,
@@ -165,6 +172,13 @@ fn towards_delete(record: &Record, seen: &Observed) -> Step {
     match seen.storage {
         _ if !checks.passed_dry_run => Step::DryRun,
         Storage::NotYet => Step::StoreRecord,
+        // The finalizer would revoke the rule and open every gate. It must still empty a group that exists.
+        _ if bound_group == BoundGroup::Gone
+            && seen.has_finalizer
+            && seen.swap_tries < SWAP_TRIES =>
+        {
+            Step::RemoveFinalizer
+        }
         Storage::Stored | Storage::Removed => Step::Delete,
     }
 }
@@ -251,6 +265,8 @@ mod tests {
                 "history" => seen.history = History::Read,
                 "history-lost" => seen.history = History::Lost,
                 "created" => seen.was_recreated = true,
+                "finalizer" => seen.has_finalizer = true,
+                "lost-races" => seen.swap_tries = SWAP_TRIES,
                 "managers" => seen.has_restored_managers = true,
                 "live" => seen.binding = Some(Live::AsRecorded),
                 "changed" => seen.binding = Some(Live::Changed),
@@ -296,6 +312,23 @@ mod tests {
             ("live new-idle old-idle stored deleted", "DryRun"),
             ("live new-gone old-gone dry-run", "End(Overtaken"),
             ("live failed", "End(GaveUp"),
+        ]);
+    }
+
+    #[test]
+    fn the_finalizer_is_taken_off_only_if_the_bound_group_is_gone_and_the_record_stored() {
+        assert_steps(&[
+            ("live new-idle dry-run finalizer old-gone", "StoreRecord"),
+            (
+                "live new-idle dry-run finalizer old-gone stored",
+                "RemoveFinalizer",
+            ),
+            ("live new-idle dry-run finalizer old-idle stored", "Delete"),
+            (
+                "live new-idle dry-run finalizer old-gone stored lost-races",
+                "Delete",
+            ),
+            ("live new-idle dry-run old-gone stored", "Delete"),
         ]);
     }
 

@@ -99,8 +99,8 @@ impl Steps {
     }
 }
 
-/// A step that succeeds has the binding read again, as it may have waited long. Only `store_record` does not:
-/// upstream writes often to a binding whose group is gone, and each write fails the delete.
+/// A step that succeeds has the binding read again, as it may have waited long. Those from `store_record` to the create
+/// do not: upstream writes often to a binding whose group is gone, and each write fails the delete.
 impl Job<'_> {
     pub(super) async fn read_binding(&mut self) -> Result<(), RebindError> {
         if self.seen.storage == Storage::Stored && !self.steps.records.has(&self.record).await? {
@@ -130,13 +130,18 @@ impl Job<'_> {
             self.carry_over(old).await;
             return Live::Terminating;
         }
-        let is_as_recorded = match self.seen.storage {
-            Storage::NotYet => !self.record.carry_over(old),
-            _ => old.resource_version().as_ref() == Some(&self.record.resource_version),
+        self.seen.has_finalizer = !old.finalizers().is_empty();
+        // A swap makes versions of its own, and an earlier process may have sent a delete for one with no finalizer.
+        let is_swapping = self.seen.swap_tries > 0 || !self.seen.has_finalizer;
+        let is_as_recorded = if self.seen.storage == Storage::NotYet || is_swapping {
+            !self.record.carry_over(old)
+        } else {
+            old.resource_version().as_ref() == Some(&self.record.resource_version)
         };
         let binding = Stored::read(BindingApi::Upstream, old, &self.steps.scope);
         // The replacement has no request, so it cannot show that one has changed.
-        if !is_as_recorded || binding.rebind_request != self.record.binding().rebind_request {
+        let is_same_request = binding.rebind_request == self.record.binding().rebind_request;
+        if !is_as_recorded || !is_same_request || binding.eligibility.check_request(true).is_err() {
             return Live::Changed;
         }
         // Older records do not say who asked.
@@ -210,7 +215,8 @@ impl Job<'_> {
     }
 
     pub(super) async fn dry_run(&mut self) -> Result<(), RebindError> {
-        match self.post(&self.steps.dry_runs, true).await {
+        let _turn = self.steps.dry_runs.acquire().await;
+        match self.post(true).await {
             // Every webhook runs before the API server notices that the name is taken.
             Err(error) if !error.is_already_exists() => {
                 return Err(RebindError::WouldBeRefused(error));
@@ -238,22 +244,52 @@ impl Job<'_> {
         stored.map_err(RebindError::NotRecorded)
     }
 
+    /// It goes by version, so it takes off only the one finalizer that was read.
+    pub(super) async fn remove_finalizer(&mut self) -> Result<(), RebindError> {
+        if self.create_turn.is_none() {
+            self.create_turn = self.steps.creates.acquire().await.ok();
+        }
+        self.seen.swap_tries += 1;
+        let patch = json!({"metadata": {"resourceVersion": self.record.resource_version, "finalizers": null}});
+        match call(self.api().patch(
+            &self.record.name,
+            &PatchParams::default(),
+            &Patch::Merge(patch),
+        ))
+        .await
+        {
+            Ok(bare) if bare.finalizers().is_empty() => {
+                self.record.resource_version = bare.resource_version().unwrap_or_default();
+                self.seen.has_finalizer = false;
+            }
+            // If it keeps failing, an ordinary delete still works.
+            _ => self.seen.binding = None,
+        }
+        Ok(())
+    }
+
     pub(super) async fn delete(&mut self) -> Result<(), RebindError> {
         let only = Preconditions {
             uid: Some(self.record.uid.clone()),
             resource_version: Some(self.record.resource_version.clone()),
         };
         let params = DeleteParams::default().preconditions(only);
-        let deleted = match call(self.api().delete(&self.record.name, &params)).await {
-            Err(error) if is_overtaken(&error) => Ok(()),
-            Err(error) if is_definite(&error) => return Err(RebindError::NotDeleted(error)),
-            sent => {
-                self.deleted_at = Some(Instant::now());
-                sent.map(drop).map_err(RebindError::NotDeleted)
-            }
-        };
+        let sent = call(self.api().delete(&self.record.name, &params)).await;
+        if sent.as_ref().is_err_and(is_overtaken) {
+            self.seen.binding = None;
+            return Ok(());
+        }
+        if sent.as_ref().is_err_and(is_definite) {
+            return sent.map(drop).map_err(RebindError::NotDeleted);
+        }
+        self.deleted_at = Some(Instant::now());
         self.seen.binding = None;
-        deleted
+        // A status in place of the object says that this very version went at once, so it has no history.
+        if sent.map_err(RebindError::NotDeleted)?.is_right() {
+            self.seen.binding = Some(Live::Absent);
+            self.seen.history = History::Read;
+        }
+        Ok(())
     }
 
     /// Takes in the old binding as it was when it went, from the API server's history since it was last read.
@@ -321,7 +357,11 @@ impl Job<'_> {
     }
 
     pub(super) async fn create(&mut self) -> Result<(), RebindError> {
-        self.seen.binding = match self.post(&self.steps.creates, false).await {
+        let _turn = match self.create_turn.take() {
+            Some(turn) => Some(turn),
+            None => self.steps.creates.acquire().await.ok(),
+        };
+        self.seen.binding = match self.post(false).await {
             Err(error) if namespace_is_gone(&error) => Some(Live::NamespaceGone),
             Err(error) if error.is_already_exists() => None,
             Err(error) => return Err(RebindError::NotCreated(error)),
@@ -376,8 +416,7 @@ impl Job<'_> {
         }
     }
 
-    async fn post(&self, turns: &Semaphore, dry_run: bool) -> Result<(), ClusterError> {
-        let _turn = turns.acquire().await;
+    async fn post(&self, dry_run: bool) -> Result<(), ClusterError> {
         let params = PostParams {
             dry_run,
             field_manager: Some(REBIND_MANAGER.to_owned()),

@@ -211,9 +211,12 @@ pub struct WatchArgs {
     /// Recreate bindings annotated arnhook.dev/rebind on their new group; implies --watch
     #[arg(long, env = "ARNHOOK_REBIND", value_parser = BoolishValueParser::new())]
     pub rebind: bool,
-    /// Most retargets off a group in service in any ten minutes; other rebinds never wait
+    /// Most retargets off a group in service in any ten minutes
     #[arg(long, env = "ARNHOOK_REBIND_LIMIT", default_value_t = 10, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     pub rebind_limit: u16,
+    /// How long a rebind may wait for health checks in a group that already holds the pods; 0s never waits
+    #[arg(long, env = "ARNHOOK_REBIND_WAIT", default_value = "3m", value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub rebind_wait: Duration,
     /// Fill in new certificates and security groups without a deploy; implies --watch
     #[arg(long, env = "ARNHOOK_FOLLOW", value_parser = BoolishValueParser::new())]
     pub follow: bool,
@@ -229,6 +232,7 @@ impl WatchArgs {
             rebind: self.rebind,
             follow: self.follow,
             rebind_limit: self.rebind_limit,
+            rebind_wait: self.rebind_wait,
         })
     }
 }

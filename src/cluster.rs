@@ -1,5 +1,6 @@
 //! Reaching the Kubernetes API.
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::kinds::Kind;
+use crate::kinds::binding::coverage::Endpoint;
 use crate::kinds::binding::{BindingApi, PLURAL};
 use crate::text::root_cause;
 
@@ -154,19 +156,46 @@ pub async fn has_bindings(client: &Client, binding_api: BindingApi) -> Result<bo
     }
 }
 
-/// The addresses in a Service's EndpointSlices, ready or not.
 pub async fn endpoint_addresses(
     client: &Client,
     namespace: &str,
     service: &str,
 ) -> Result<Vec<String>, ClusterError> {
+    let endpoints = endpoints(client, namespace, service).await?;
+    Ok(endpoints
+        .into_iter()
+        .map(|endpoint| endpoint.address)
+        .collect())
+}
+
+/// What a Service's EndpointSlices hold, ready or not.
+pub async fn endpoints(
+    client: &Client,
+    namespace: &str,
+    service: &str,
+) -> Result<BTreeSet<Endpoint>, ClusterError> {
     let api: Api<EndpointSlice> = Api::namespaced(client.clone(), namespace);
     let only = ListParams::default().labels(&format!("kubernetes.io/service-name={service}"));
-    let endpoints = call(api.list(&only))
-        .await?
-        .into_iter()
-        .flat_map(|slice| slice.endpoints);
-    Ok(endpoints.flat_map(|endpoint| endpoint.addresses).collect())
+    let mut endpoints = BTreeSet::new();
+    for slice in call(api.list(&only)).await? {
+        let ports: Vec<i32> = slice
+            .ports
+            .iter()
+            .flatten()
+            .filter_map(|port| port.port)
+            .collect();
+        for endpoint in slice.endpoints {
+            let is_ready =
+                endpoint.conditions.and_then(|conditions| conditions.ready) != Some(false);
+            let with_address = |address: String| Endpoint {
+                address,
+                ports: ports.clone(),
+                is_ready,
+            };
+            endpoints.extend(endpoint.addresses.into_iter().map(with_address));
+        }
+    }
+    Ok(endpoints)
 }
 
 /// The entry that resolves names. Its name is the same in every installation.

@@ -28,6 +28,7 @@ pub struct StaleBinding {
     pub namespace: String,
     pub name: String,
     pub state: &'static str,
+    pub in_service: bool,
 }
 
 pub struct Metrics {
@@ -332,6 +333,7 @@ mod tests {
             namespace: "shop".into(),
             name: format!("b{index}"),
             state: "Missing",
+            in_service: false,
         };
         metrics.stale_bindings((0..600).map(stale));
         assert_eq!(
@@ -350,7 +352,9 @@ mod tests {
             .collect();
         assert_eq!(
             series,
-            [r#"arnhook_stale_binding{namespace="shop",name="b599",state="Missing"} 1"#]
+            [
+                r#"arnhook_stale_binding{namespace="shop",name="b599",state="Missing",in_service="false"} 1"#
+            ]
         );
     }
 }

@@ -58,6 +58,7 @@ pub struct Settings {
     pub follow: bool,
     /// How many bindings may be moved off groups in service in ten minutes.
     pub rebind_limit: u16,
+    pub rebind_wait: Duration,
 }
 
 impl Watcher {
@@ -135,9 +136,10 @@ impl Watcher {
                 rebinder.publish_pending()
             });
             bindings::publish(
-                of_bindings.states(&bindings),
+                context,
+                of_bindings,
+                &bindings,
                 unfinished.unwrap_or_default(),
-                &self.metrics,
             );
             references::publish(&of_references.states(&references), &self.metrics);
             if let Some(at) = binding_lanes

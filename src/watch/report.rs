@@ -29,6 +29,7 @@ type Sent = Option<(u64, Instant)>;
 #[derive(Default)]
 struct Report {
     state: Option<State>,
+    is_in_service: bool,
     about_state: Sent,
     about_action: Sent,
 }
@@ -87,6 +88,7 @@ impl Reporter {
                 report.about_state = None;
                 report.about_action = None;
             }
+            report.is_in_service = notice.is_in_service;
             report.state.replace(notice.state)
         };
         if let Some(reason) = notice.why_unknown.filter(|_| was != Some(State::Unknown)) {
@@ -139,6 +141,12 @@ impl Reporter {
         } else {
             &mut report.about_state
         })
+    }
+
+    pub fn is_in_service(&self, uid: &str) -> bool {
+        lock(&self.reports)
+            .get(uid)
+            .is_some_and(|report| report.is_in_service)
     }
 
     /// The state of each that has been judged. It forgets the objects that are gone.

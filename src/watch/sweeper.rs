@@ -61,6 +61,8 @@ pub trait Sweeper: Send + Sized + 'static {
 /// A finding as the reporter takes it.
 pub struct Notice {
     pub state: State,
+    /// What it holds is known to take traffic still.
+    pub is_in_service: bool,
     pub why_unknown: Option<String>,
     pub event: Option<(Reason, String)>,
 }

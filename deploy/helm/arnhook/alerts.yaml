@@ -49,7 +49,10 @@ groups:
   - name: arnhook-watch
     rules:
       - alert: ArnhookBindingStale
-        expr: max by (namespace, name, state) (arnhook_stale_binding{state=~"Replaced|Missing|Ambiguous"}) > 0
+        # A canary or a blue/green move is ambiguous for as long as it lasts, and nothing is down.
+        expr: |
+          max by (namespace, name, state) (arnhook_stale_binding{state=~"Replaced|Missing"}
+            or arnhook_stale_binding{state="Ambiguous", in_service!="true"}) > 0
         for: 1m
         labels: {severity: critical}
         annotations:

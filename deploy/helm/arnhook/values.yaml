@@ -95,8 +95,10 @@ watch:
 rebind:
   # Lets arnhook delete, create and patch bindings. See docs/reference/rebinding.md.
   enabled: false
-  # The most retargets off a group in service in any ten minutes. Other rebinds never wait.
+  # The most retargets off a group in service in any ten minutes.
   limit: 10
+  # How long a rebind may wait for health checks in a group that already holds the pods. 0s never waits.
+  wait: 3m
 
 follow:
   # Fills in new certificates and security groups without a deploy. It lets arnhook patch Services, Ingresses and

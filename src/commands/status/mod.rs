@@ -162,7 +162,7 @@ impl Row {
                 None,
                 Some(advice::not_free(binding, replacement, obstacle, true)),
             ),
-            Finding::Ambiguous(rivals) => (
+            Finding::Ambiguous(rivals, _) => (
                 None,
                 Some(advice::several_in_service(binding, rivals.first(), true)),
             ),

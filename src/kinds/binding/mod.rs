@@ -2,6 +2,7 @@
 
 pub mod advice;
 pub mod annotations;
+pub mod coverage;
 mod eligibility;
 pub mod networking;
 pub mod occupancy;

@@ -57,7 +57,7 @@ pub enum Finding {
     /// The only way on is a group that may be another cluster's.
     NotFree(Replacement, Obstacle),
     /// With the matches that are in service, the bound group aside.
-    Ambiguous(Vec<Group>),
+    Ambiguous(Vec<Group>, BoundGroup),
     /// Each of these says why.
     Missing(String),
     Unknown(String),
@@ -101,7 +101,7 @@ impl<'a> Inspection<'a> {
             Finding::Replaced(_) if rebinding && binding.eligibility.has_opted_in => {
                 Self::Successor
             }
-            Finding::Ambiguous(_) | Finding::Missing(_)
+            Finding::Ambiguous(..) | Finding::Missing(_)
                 if is_rebound && !binding.is_contested && seen.match_count > 0 =>
             {
                 Self::Rivals(seen.matches.iter().filter(is_rival).collect())
@@ -142,11 +142,21 @@ impl Finding {
         })
     }
 
+    /// Whether it shows that a load balancer still forwards to the bound group.
+    pub fn is_in_service(&self) -> bool {
+        match self {
+            Self::Replaced(Replacement { bound, .. })
+            | Self::NotFree(Replacement { bound, .. }, _)
+            | Self::Ambiguous(_, bound) => *bound == BoundGroup::InService,
+            Self::Current | Self::Missing(_) | Self::Unknown(_) => false,
+        }
+    }
+
     pub fn state(&self) -> State {
         match self {
             Self::Current => State::Current,
             Self::Replaced(_) => State::Replaced,
-            Self::NotFree(..) | Self::Ambiguous(_) => State::Ambiguous,
+            Self::NotFree(..) | Self::Ambiguous(..) => State::Ambiguous,
             Self::Missing(_) => State::Missing,
             Self::Unknown(_) => State::Unknown,
         }
@@ -194,7 +204,7 @@ pub fn finding(selector: &Selector, seen: &Observation) -> Finding {
             .filter(|group| group.is_in_service());
         return match Group::sole_in_service(&seen.matches) {
             Some(successor) => replaced(successor),
-            None => Finding::Ambiguous(others.cloned().collect()),
+            None => Finding::Ambiguous(others.cloned().collect(), bound),
         };
     }
     if let Some(foreign) = seen.foreign.as_ref().filter(|_| count == 0) {

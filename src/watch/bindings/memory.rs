@@ -134,7 +134,10 @@ mod tests {
         };
         memory.note(
             &binding("web"),
-            Finding::Ambiguous(Vec::new()),
+            Finding::Ambiguous(
+                Vec::new(),
+                crate::kinds::binding::state::BoundGroup::InService,
+            ),
             seen(true),
             sightings,
         );

@@ -147,6 +147,7 @@ impl Sweeper for BindingSweeper {
     fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice {
         Notice {
             state: finding.state(),
+            is_in_service: finding.is_in_service(),
             why_unknown: if let Finding::Unknown(why) = finding {
                 Some(why.clone())
             } else {

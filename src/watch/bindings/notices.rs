@@ -1,14 +1,17 @@
 //! A binding's finding as an Event, and all of their states as gauges.
 
+use std::sync::Arc;
+
 use crate::kinds::binding::state::{Finding, State};
 use crate::kinds::binding::{Stored, advice};
-use crate::metrics::{Metrics, StaleBinding};
+use crate::metrics::StaleBinding;
 use crate::policy::{Claimant, CurrentPolicy, Judgement, Mode};
 use crate::resources::Role;
 use crate::resources::target_group::{Group, GroupArn};
 use crate::sync::lock;
 use crate::watch::context::{Context, role_refusal};
 use crate::watch::events::{Reason, Regarding};
+use crate::watch::report::Reporter;
 
 pub const HIDDEN_GROUP: &str = "another group, which policy does not let this namespace bind. Ask whoever runs arnhook for a rule.";
 
@@ -42,7 +45,7 @@ pub fn event(context: &Context, binding: &Stored, finding: &Finding) -> Option<(
             advice::not_free(binding, replacement, obstacle, context.rebinding),
         ),
         Finding::NotFree(..) => ambiguous(format!("its selector now means {HIDDEN_GROUP}")),
-        Finding::Ambiguous(rivals) => {
+        Finding::Ambiguous(rivals, _) => {
             let rival = rivals.iter().find(|rival| may_name(rival));
             ambiguous(advice::several_in_service(
                 binding,
@@ -86,28 +89,49 @@ pub fn may_name(policy: &CurrentPolicy, binding: &Stored, group: &Group) -> bool
 
 /// `rebinding` names the unfinished rebinds.
 pub fn publish(
-    mut states: Vec<(State, Regarding<'_>)>,
+    context: &Context,
+    reporter: &Reporter,
+    bindings: &[Arc<Stored>],
     rebinding: Vec<(String, String)>,
-    metrics: &Metrics,
 ) {
-    for state in State::ALL {
+    /// `Replaced`, but with nothing down, so that no alert on that state fires.
+    const WAITING: &str = "Waiting";
+    let metrics = &context.metrics;
+    let mut states = reporter.states(bindings);
+    // The worst come first, as only so many are named.
+    states.sort_by_key(|(state, _)| *state);
+    let label = |state: State, binding: &Regarding<'_>| match &context.rebinder {
+        Some(rebinder)
+            if state == State::Replaced && rebinder.is_waiting(binding.namespace, binding.name) =>
+        {
+            WAITING
+        }
+        _ => state.as_str(),
+    };
+    let states: Vec<(&'static str, Regarding<'_>)> = states
+        .into_iter()
+        .map(|(state, binding)| (label(state, &binding), binding))
+        .collect();
+    for state in State::ALL.map(State::as_str).into_iter().chain([WAITING]) {
         metrics.bindings(
-            state.as_str(),
+            state,
             states.iter().filter(|(other, _)| *other == state).count(),
         );
     }
-    // The worst come first, as only so many are named.
-    states.retain(|(state, _)| *state != State::Current);
-    states.sort_by_key(|(state, _)| *state);
-    let stale = states.into_iter().map(|(state, binding)| StaleBinding {
+    let states = states
+        .into_iter()
+        .filter(|(state, _)| *state != State::Current.as_str());
+    let stale = states.map(|(state, binding)| StaleBinding {
         namespace: binding.namespace.to_owned(),
         name: binding.name.to_owned(),
-        state: state.as_str(),
+        state,
+        in_service: reporter.is_in_service(binding.uid),
     });
     let rebinding = rebinding.into_iter().map(|(namespace, name)| StaleBinding {
         namespace,
         name,
         state: "Rebinding",
+        in_service: false,
     });
     metrics.stale_bindings(rebinding.chain(stale));
 }

@@ -10,11 +10,15 @@ use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep};
 
 use super::error::RebindError;
-use super::machine::{self, Checks, History, Live, NewGroup, Observed, Outcome, Step, Storage};
+use super::machine::{
+    self, Awaited, Checks, History, Live, NewGroup, Observed, Outcome, Step, Storage,
+};
 use super::record::Record;
 use super::steps::Steps;
+use super::waiting::Wait;
 use crate::kinds::Kind;
 use crate::kinds::binding::occupancy::Occupancy;
+use crate::kinds::binding::state::BoundGroup;
 use crate::kinds::binding::{BindingApi, advice};
 use crate::watch::bindings::{HIDDEN_GROUP, may_name};
 use crate::watch::events::{Reason, Regarding};
@@ -26,6 +30,13 @@ pub const LONGEST_RETRY: Duration = Duration::from_secs(15);
 /// A finalizer that holds for longer has the checks made again, and the record's place in the history moved up.
 const GOES_STALE: Duration = Duration::from_secs(30);
 
+/// What the ledger is told along the way.
+#[derive(Clone, Copy)]
+pub enum Progress {
+    Waiting,
+    Stored,
+}
+
 pub struct Job<'a> {
     pub(super) steps: &'a Steps,
     pub(super) record: Record,
@@ -35,6 +46,8 @@ pub struct Job<'a> {
     pub(super) live: Option<DynamicObject>,
     /// A swap takes it beforehand, so that nothing stands between its delete and its create.
     pub(super) create_turn: Option<SemaphorePermit<'a>>,
+    pub(super) rule_turn: Option<SemaphorePermit<'a>>,
+    pub(super) wait: Wait,
     checked_at: Instant,
     pause: Duration,
     has_failed: bool,
@@ -50,11 +63,14 @@ impl<'a> Job<'a> {
             record,
             seen: Observed {
                 checks,
+                longest_wait: steps.longest_wait,
                 ..Observed::default()
             },
             deleted_at: None,
             live: None,
             create_turn: None,
+            rule_turn: None,
+            wait: Wait::new(),
             checked_at: Instant::now(),
             pause: SHORTEST_PAUSE,
             has_failed: false,
@@ -70,16 +86,33 @@ impl<'a> Job<'a> {
     }
 
     /// Works until there is no record, and says whether there is a new binding.
-    pub async fn run(mut self, on_stored: impl Fn()) -> bool {
+    pub async fn run(mut self, on: impl Fn(Progress)) -> bool {
         loop {
             self.seen.since_delete = self.deleted_at.map(|at| at.elapsed());
+            self.seen.waited = self.wait.began.elapsed();
+            self.seen.has_rule_turn = self.rule_turn.is_some();
             let taken = match machine::next_step(&self.record, &self.seen) {
                 Step::ReadBinding => self.read_binding().await,
                 Step::ReadBoundGroup => self.read_bound_group().await,
                 Step::ReadNewGroup => self.read_new_group().await,
                 Step::ReadTargets(group) => self.read_targets(&group).await,
+                Step::ReadCoverage(group) => self.read_coverage(&group).await,
+                Step::Wait(awaited) => {
+                    if self.wait_for(awaited).await {
+                        on(Progress::Waiting);
+                    }
+                    Ok(())
+                }
+                Step::ForgetGroups => {
+                    self.forget_groups();
+                    Ok(())
+                }
+                Step::AwaitReconcile => {
+                    self.await_reconcile().await;
+                    Ok(())
+                }
                 Step::DryRun => self.dry_run().await,
-                Step::StoreRecord => self.store_record().await.inspect(|()| on_stored()),
+                Step::StoreRecord => self.store_record().await.inspect(|()| on(Progress::Stored)),
                 Step::RemoveFinalizer => self.remove_finalizer().await,
                 Step::Delete => self.delete().await,
                 Step::ReadHistory => self.read_history().await,
@@ -101,6 +134,7 @@ impl<'a> Job<'a> {
                 }
                 Step::End(outcome) => {
                     self.create_turn = None;
+                    self.rule_turn = None;
                     return self.end(outcome).await;
                 }
             };
@@ -120,6 +154,32 @@ impl<'a> Job<'a> {
         self.rest(TICK).await;
     }
 
+    /// A listener can have moved back, or the old group gone.
+    fn forget_groups(&mut self) {
+        let checks = &mut self.seen.checks;
+        checks
+            .bound_group
+            .take_if(|bound| *bound != BoundGroup::Gone);
+        checks.new_group = None;
+        checks.passed_dry_run = false;
+        checks.are_stale = false;
+        self.checked_at = Instant::now();
+    }
+
+    pub(super) fn announce(&self, awaited: Awaited) {
+        let binding = self.record.binding();
+        let note = format!(
+            "Not rebound yet: the new group already holds the pods, and {awaited}. It moves at once if the pods change."
+        );
+        if self
+            .steps
+            .reporter
+            .event(&binding, Reason::RebindDeferred, note)
+        {
+            self.steps.metrics.rebind("deferred");
+        }
+    }
+
     fn forget_checks(&mut self) {
         self.seen.checks = Checks::default();
         self.checked_at = Instant::now();
@@ -127,6 +187,7 @@ impl<'a> Job<'a> {
 
     async fn rest(&mut self, longest: Duration) {
         self.create_turn = None;
+        self.rule_turn = None;
         sleep(self.pause.min(longest)).await;
         self.pause = (self.pause * 2).min(longest);
         self.seen.binding = None;

@@ -1,6 +1,6 @@
 //! One rebind as a pure function: from its record and what has been observed, to the next step. `steps` takes them.
 //!
-//! Dry run, store the record, delete, wait for the finalizer, create, restore the managers. If the bound group is gone,
+//! Wait while that costs nothing, dry run, store the record, delete, wait for the finalizer, create, restore the managers. If the bound group is gone,
 //! the finalizer is taken off instead, which is a swap. What is not known yet is asked for with a step of its own,
 //! so it does not matter where an earlier process stopped.
 
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::error::RebindError;
 use super::record::Record;
+use crate::kinds::binding::coverage::Coverage;
 use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::rebind::{Mandate, contradiction};
 use crate::kinds::binding::state::BoundGroup;
@@ -16,6 +17,8 @@ use crate::resources::target_group::{Group, GroupArn};
 /// Longer than the API server works on a request, so no earlier delete can still go through after it.
 const DELETE_MAY_LAND: Duration = Duration::from_mins(2);
 const FINALIZER_PATIENCE: Duration = Duration::from_mins(2);
+/// Terraform destroys the old group right after it has moved the listener, if it is going to.
+const OLD_GROUP_WAIT: Duration = Duration::from_secs(30);
 /// Upstream puts its finalizer back as soon as it sees it gone.
 const SWAP_TRIES: u32 = 5;
 
@@ -30,6 +33,11 @@ pub struct Observed {
     /// Whether the old binding has upstream's, and how often we have tried to take it off.
     pub has_finalizer: bool,
     pub swap_tries: u32,
+    /// `--rebind-wait`, and how much of it has passed.
+    pub longest_wait: Duration,
+    pub waited: Duration,
+    /// No other binding with a rule swaps meanwhile.
+    pub has_rule_turn: bool,
     /// `None` until it has been read since the last step.
     pub binding: Option<Live>,
     pub checks: Checks,
@@ -43,6 +51,9 @@ pub struct Checks {
     pub bound_group: Option<BoundGroup>,
     pub new_group: Option<NewGroup>,
     pub occupancy: Option<Occupancy>,
+    pub coverage: Option<Coverage>,
+    /// It has waited since the groups were read.
+    pub are_stale: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -83,12 +94,28 @@ pub enum NewGroup {
     NoMatch,
 }
 
+/// What a rebind waits for while the new group holds its pods. Each follows "Not rebound yet:" in an Event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Awaited {
+    #[error("it waits for their first health checks there, so that no readiness gate closes")]
+    HealthChecks,
+    #[error(
+        "it waits a moment for the old group's deletion, so that the security group rule stays"
+    )]
+    OldGroup,
+    #[error("it waits for other bindings' rebinds, so that the security group rules stay")]
+    Turn,
+}
+
 #[derive(Debug)]
 pub enum Step {
     ReadBinding,
     ReadBoundGroup,
     ReadNewGroup,
     ReadTargets(Group),
+    ReadCoverage(Group),
+    Wait(Awaited),
+    ForgetGroups,
     DryRun,
     StoreRecord,
     RemoveFinalizer,
@@ -98,6 +125,7 @@ pub enum Step {
     ChooseGroup,
     Create,
     RestoreManagers,
+    AwaitReconcile,
     Retry(RebindError),
     End(Outcome),
 }
@@ -132,6 +160,7 @@ pub fn next_step(record: &Record, seen: &Observed) -> Step {
         },
         Live::Absent => towards_create(record, seen),
         Live::Recreated(_) if !seen.has_restored_managers => Step::RestoreManagers,
+        Live::Recreated(_) if seen.has_rule_turn => Step::AwaitReconcile,
         Live::Recreated(Some(arn)) => Step::End(Outcome::Rebound(arn.clone())),
         Live::Recreated(None) => Step::End(Outcome::RecreatedWithoutArn),
     }
@@ -169,6 +198,9 @@ fn towards_delete(record: &Record, seen: &Observed) -> Step {
     if let Some(step) = unless_free(record, checks, new_group, refuse) {
         return step;
     }
+    if let Some(step) = unless_in_a_hurry(record, seen, bound_group, new_group) {
+        return step;
+    }
     match seen.storage {
         _ if !checks.passed_dry_run => Step::DryRun,
         Storage::NotYet => Step::StoreRecord,
@@ -181,6 +213,43 @@ fn towards_delete(record: &Record, seen: &Observed) -> Step {
         }
         Storage::Stored | Storage::Removed => Step::Delete,
     }
+}
+
+/// `None` if there is nothing to wait for, or waiting would cost traffic.
+fn unless_in_a_hurry(
+    record: &Record,
+    seen: &Observed,
+    bound_group: BoundGroup,
+    new_group: &Group,
+) -> Option<Step> {
+    let checks = &seen.checks;
+    if seen.storage != Storage::NotYet
+        || seen.longest_wait.is_zero()
+        || record.mandate == Mandate::Request
+        || !new_group.is_in_service()
+        || checks.occupancy == Some(Occupancy::Empty)
+    {
+        return None;
+    }
+    let may_wait = seen.waited < seen.longest_wait;
+    let has_rule = record.has_rule();
+    let awaited = match (checks.coverage, bound_group) {
+        (None, _) => return Some(Step::ReadCoverage(new_group.clone())),
+        (Some(Coverage::Unchecked), _) if may_wait => Awaited::HealthChecks,
+        (Some(Coverage::Checked), BoundGroup::NotInService)
+            if has_rule && may_wait && seen.waited < OLD_GROUP_WAIT =>
+        {
+            Awaited::OldGroup
+        }
+        // Upstream computes all rules whenever it reconciles one binding, and would drop that of one that is absent.
+        (Some(Coverage::Unchecked | Coverage::Checked), BoundGroup::Gone)
+            if has_rule && !seen.has_rule_turn =>
+        {
+            Awaited::Turn
+        }
+        _ => return checks.are_stale.then_some(Step::ForgetGroups),
+    };
+    Some(Step::Wait(awaited))
 }
 
 fn towards_create(record: &Record, seen: &Observed) -> Step {
@@ -266,6 +335,20 @@ mod tests {
                 "history-lost" => seen.history = History::Lost,
                 "created" => seen.was_recreated = true,
                 "finalizer" => seen.has_finalizer = true,
+                "may-wait" => {
+                    seen.longest_wait = Duration::from_mins(3);
+                    checks.occupancy = Some(Occupancy::Own);
+                }
+                "no-wait" => seen.longest_wait = Duration::ZERO,
+                "targets-none" => checks.occupancy = Some(Occupancy::Empty),
+                "waited-1m" => seen.waited = Duration::from_mins(1),
+                "waited-3m" => seen.waited = Duration::from_mins(3),
+                "rule" => record.replacement.data["spec"]["networking"] = json!({"ingress": [{}]}),
+                "turn" => seen.has_rule_turn = true,
+                "stale" => checks.are_stale = true,
+                "lacking" => checks.coverage = Some(Coverage::Lacking),
+                "unchecked" => checks.coverage = Some(Coverage::Unchecked),
+                "checked" => checks.coverage = Some(Coverage::Checked),
                 "lost-races" => seen.swap_tries = SWAP_TRIES,
                 "managers" => seen.has_restored_managers = true,
                 "live" => seen.binding = Some(Live::AsRecorded),
@@ -313,6 +396,39 @@ mod tests {
             ("live new-gone old-gone dry-run", "End(Overtaken"),
             ("live failed", "End(GaveUp"),
         ]);
+    }
+
+    #[test]
+    fn it_waits_only_while_that_costs_nothing_and_then_looks_at_the_groups_again() {
+        for (observed, expected) in [
+            ("", "ReadCoverage"),
+            ("unchecked", "Wait(HealthChecks"),
+            (
+                "unchecked waited-1m retarget old-serving",
+                "Wait(HealthChecks",
+            ),
+            ("unchecked waited-3m", "DryRun"),
+            ("unchecked no-wait", "DryRun"),
+            ("unchecked request", "DryRun"),
+            ("unchecked new-idle", "DryRun"),
+            ("unchecked stored", "DryRun"),
+            ("targets-none", "DryRun"),
+            ("lacking rule", "DryRun"),
+            ("checked old-idle", "DryRun"),
+            ("checked rule old-idle", "Wait(OldGroup"),
+            ("checked rule old-idle waited-1m", "DryRun"),
+            ("checked rule", "Wait(Turn"),
+            ("unchecked rule waited-3m", "Wait(Turn"),
+            ("checked rule turn", "DryRun"),
+            ("checked stale", "ForgetGroups"),
+            ("lacking stale", "ForgetGroups"),
+            ("stored deleted recreated managers turn", "AwaitReconcile"),
+        ] {
+            assert_steps(&[(
+                &format!("may-wait live new-serving old-gone {observed}"),
+                expected,
+            )]);
+        }
     }
 
     #[test]

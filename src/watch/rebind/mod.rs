@@ -8,6 +8,7 @@ mod machine;
 mod managers;
 mod record;
 mod steps;
+mod waiting;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -19,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use record::Records;
 
-use self::job::Job;
+use self::job::{Job, Progress};
 use self::machine::{Checks, NewGroup};
 use self::record::Record;
 use self::steps::Steps;
@@ -77,6 +78,8 @@ enum Phase {
     #[default]
     Idle,
     Starting,
+    /// The new group holds the pods, so nothing is down.
+    Waiting,
     Recorded(Instant),
     Finished(Instant),
     /// It is tried again at once if the binding or its new group changes.
@@ -134,7 +137,10 @@ impl Ledger {
 
 impl Rebind {
     fn is_under_way(&self) -> bool {
-        matches!(self.phase, Phase::Starting | Phase::Recorded(_))
+        matches!(
+            self.phase,
+            Phase::Starting | Phase::Waiting | Phase::Recorded(_)
+        )
     }
 
     fn holds_claim(&self) -> bool {
@@ -372,14 +378,17 @@ impl Rebinder {
 
     /// Whether it ended with a new binding.
     async fn run(&self, key: &Key, job: Job<'_>) -> bool {
-        let on_stored = || {
+        let on_progress = |progress: Progress| {
             lock(&self.ledger)
                 .rebinds
                 .entry(key.clone())
                 .or_default()
-                .phase = Phase::Recorded(Instant::now());
+                .phase = match progress {
+                Progress::Waiting => Phase::Waiting,
+                Progress::Stored => Phase::Recorded(Instant::now()),
+            };
         };
-        let is_rebound = job.run(on_stored).await;
+        let is_rebound = job.run(on_progress).await;
         let mut ledger = lock(&self.ledger);
         let rebind = ledger.rebinds.entry(key.clone()).or_default();
         rebind.phase = Phase::Finished(Instant::now());
@@ -450,6 +459,14 @@ impl Rebinder {
                 }
             }
         }
+    }
+
+    pub fn is_waiting(&self, namespace: &str, name: &str) -> bool {
+        let key = (BindingApi::Upstream, namespace.to_owned(), name.to_owned());
+        lock(&self.ledger)
+            .rebinds
+            .get(&key)
+            .is_some_and(|rebind| matches!(rebind.phase, Phase::Waiting))
     }
 
     /// Sets the gauge, and returns the namespace and name of each unfinished rebind.

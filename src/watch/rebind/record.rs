@@ -141,6 +141,10 @@ impl Record {
         GroupArn::parse(self.new_arn.as_deref()?)
     }
 
+    pub fn has_rule(&self) -> bool {
+        self.replacement.data["spec"]["networking"]["ingress"][0].is_object()
+    }
+
     /// Takes in a later version of the old binding, and says whether that changes the new one.
     pub fn carry_over(&mut self, old: &DynamicObject) -> bool {
         let newer = Self::without_group(old, &self.scope);

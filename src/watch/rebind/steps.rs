@@ -46,12 +46,16 @@ pub struct Steps {
     pub reporter: Arc<Reporter>,
     pub events: Events,
     pub client: Client,
-    aws: Arc<Aws>,
+    pub aws: Arc<Aws>,
     pub policy: CurrentPolicy,
     pub scope: Scope,
     /// Apart, so that a binding that is already gone never waits behind dry runs.
     dry_runs: Semaphore,
     creates: Semaphore,
+    pub longest_wait: Duration,
+    /// So that many waiting rebinds leave the watcher its share of the background calls.
+    pub health_reads: Semaphore,
+    pub swaps_with_rules: Semaphore,
 }
 
 impl Steps {
@@ -67,6 +71,9 @@ impl Steps {
             events,
             dry_runs: Semaphore::new(WRITES_AT_ONCE),
             creates: Semaphore::new(WRITES_AT_ONCE),
+            longest_wait: watcher.settings.rebind_wait,
+            health_reads: Semaphore::new(1),
+            swaps_with_rules: Semaphore::new(1),
         }
     }
 
@@ -426,7 +433,7 @@ impl Job<'_> {
             .map(drop)
     }
 
-    fn groups(&self) -> Result<Arc<TargetGroups>, RebindError> {
+    pub(super) fn groups(&self) -> Result<Arc<TargetGroups>, RebindError> {
         let binding = self.record.binding();
         match role_refusal(
             &binding.namespace,
@@ -438,11 +445,11 @@ impl Job<'_> {
         }
     }
 
-    fn api(&self) -> Api<DynamicObject> {
+    pub(super) fn api(&self) -> Api<DynamicObject> {
         self.steps.api(&self.record.namespace)
     }
 
-    fn asker(&self) -> Asker<'_> {
+    pub(super) fn asker(&self) -> Asker<'_> {
         Asker {
             namespace: &self.record.namespace,
             deadline: deadline(),
@@ -454,7 +461,7 @@ impl Job<'_> {
     }
 }
 
-fn deadline() -> Instant {
+pub fn deadline() -> Instant {
     Instant::now() + LOOKUP_TIME
 }
 

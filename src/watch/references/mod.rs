@@ -141,6 +141,7 @@ impl Sweeper for ReferenceSweeper {
         };
         Notice {
             state: finding.state(),
+            is_in_service: false,
             why_unknown: if let Finding::Unknown(why) = finding {
                 Some(why.clone())
             } else {

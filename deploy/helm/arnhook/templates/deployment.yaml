@@ -109,6 +109,7 @@ spec:
             {{- if not .Values.watch.enabled }}{{ fail "rebind.enabled needs watch.enabled" }}{{ end }}
             - --rebind
             - --rebind-limit={{ .Values.rebind.limit }}
+            - --rebind-wait={{ .Values.rebind.wait }}
             {{- end }}
             {{- if .Values.follow.enabled }}
             {{- if not .Values.watch.enabled }}{{ fail "follow.enabled needs watch.enabled" }}{{ end }}

@@ -5,6 +5,7 @@ FUZZ_SECONDS ?= 180
 
 INSTALL := tests/tools/install
 ISOLATED := $(if $(UPSTREAM_CONTROLLER),tests/tools/loopback-only)
+SKIP_CONTROLLER := $(if $(UPSTREAM_CONTROLLER),,--skip real_controller::)
 E2E := cargo test --locked --test e2e --
 SCRIPTS := .ci/run certs/generate deploy/dist deploy/render-manifests tests/tools/install tests/tools/loopback-only
 
@@ -27,7 +28,7 @@ sandbox: tools ## Leave that cluster up until Ctrl-C
 	@UPSTREAM_CONTROLLER= target/debug/examples/demo sandbox
 
 test: tools ## Run the tests, those on a cluster included
-	$(ISOLATED) env -u TEST_ON_REAL_AWS cargo test --locked -- --include-ignored $(addprefix --skip ,opentofu:: gitops:: dist::) $(if $(UPSTREAM_CONTROLLER),,--skip real_controller::)
+	$(ISOLATED) env -u TEST_ON_REAL_AWS cargo test --locked -- --include-ignored $(addprefix --skip ,opentofu:: gitops:: dist::) $(SKIP_CONTROLLER)
 
 test-crds: tools ## Run the tests that depend on the CRD against those in the folder UPSTREAM_CRDS
 	@test -d "$(UPSTREAM_CRDS)" || { echo "error: set UPSTREAM_CRDS to a folder with upstream's CRDs" >&2; exit 1; }
@@ -35,7 +36,7 @@ test-crds: tools ## Run the tests that depend on the CRD against those in the fo
 
 test-opentofu: tools ## Apply the module and the example (the providers take 1 GB)
 	@$(INSTALL) tofu
-	$(ISOLATED) $(E2E) --ignored opentofu::
+	$(ISOLATED) $(E2E) --ignored opentofu:: $(SKIP_CONTROLLER)
 
 test-oldest: tools ## Run the admission and chart tests on the oldest kube-apiserver that can be had
 	@$(INSTALL) oldest

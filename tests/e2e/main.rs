@@ -51,6 +51,7 @@ mod cluster {
     mod simulation;
     mod successors;
     mod upgrade;
+    mod waiting;
     mod watch;
     mod yaml;
 }

@@ -1,6 +1,7 @@
 //! The module and the worked example, applied to moto and the test API server. `make test-opentofu`.
 
 mod plans;
+mod real_controller;
 
 use std::collections::HashSet;
 use std::path::PathBuf;

@@ -1,5 +1,7 @@
 //! Claims about upstream, on its own binary. `make test` runs these when `UPSTREAM_CONTROLLER` is set.
 
+mod traffic;
+
 use serde_json::{Value, json};
 
 use crate::rig::cluster::reference;

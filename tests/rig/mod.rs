@@ -7,6 +7,7 @@ pub mod arnhook;
 pub mod balancer;
 pub mod cluster;
 pub mod fake_aws;
+pub mod health_checks;
 pub mod load;
 pub mod moto;
 pub mod pod;
@@ -14,6 +15,7 @@ pub mod process;
 pub mod rebinding;
 pub mod references;
 pub mod stand_in;
+pub mod traffic;
 pub mod upstream;
 pub mod world;
 

@@ -152,12 +152,18 @@ impl Tripwire {
         }
     }
 
+    pub fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.server.port)
+    }
+
+    pub fn has_tripped(&self) -> bool {
+        self.has_tripped.load(SeqCst)
+    }
+
     /// A watcher that has run into the wire.
     pub fn catch_watcher(&self, world: &World) -> Arnhook {
-        let watcher = start_watcher(world, &format!("https://127.0.0.1:{}", self.server.port));
-        until("it has reached that write", || {
-            self.has_tripped.load(SeqCst)
-        });
+        let watcher = start_watcher(world, &self.url());
+        until("it has reached that write", || self.has_tripped());
         watcher
     }
 }
@@ -179,7 +185,7 @@ pub fn start_standby(world: &World, api_url: &str) -> Arnhook {
         command,
         &world.serving_certs,
         free_port(),
-        &[REBINDING, &["--shutdown-delay=0s"]].concat(),
+        &[REBINDING, &["--shutdown-delay=0s", "--rebind-wait=2s"]].concat(),
     )
 }
 
@@ -221,7 +227,7 @@ pub fn is_contested(world: &World, manifest: &Value) -> bool {
 pub fn set_endpoint(world: &World, address: &str) {
     let slice = json!({
         "metadata": {"labels": {"kubernetes.io/service-name": "web"}},
-        "addressType": "IPv4", "endpoints": [{"addresses": [address]}],
+        "addressType": "IPv4", "endpoints": [{"addresses": [address]}], "ports": [{"port": 8080}],
     });
     let slice = merged(
         &reference("discovery.k8s.io/v1", "EndpointSlice", "default", "web"),

@@ -1,4 +1,4 @@
-//! Replacements, a second cluster's groups, user edits, AWS faults and leader changes, interleaved from a seed.
+//! Replacements, health checks, new pods, a second cluster's groups, user edits, AWS faults and leader changes, interleaved from a seed.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -16,7 +16,7 @@ use crate::rig::{arn_of, by_tags, until};
 
 const APPS: usize = 3;
 const STEPS: usize = 80;
-const OWN_POD: &str = "10.0.0.1";
+
 /// The start of the name of each of the second cluster's groups.
 const THEIRS: &str = "theirs";
 const ALL: &str = "/apis/elbv2.k8s.aws/v1beta1/targetgroupbindings";
@@ -42,6 +42,8 @@ struct Incarnation {
     /// It was made between these two.
     last_missed: Instant,
     first_seen: Instant,
+    /// Upstream's finalizer was on it, and has not run.
+    awaits_finalizer: bool,
 }
 
 #[derive(Default)]
@@ -49,6 +51,8 @@ struct History {
     /// By a group's name, when it entered service, left it, entered it again, and so on.
     listener_moves: HashMap<String, Vec<Instant>>,
     incarnations: HashMap<String, Vec<Incarnation>>,
+    /// The groups that a binding left without the finalizer's emptying them, though they existed.
+    left_full: Vec<String>,
 }
 
 struct Simulation<'a> {
@@ -57,6 +61,7 @@ struct Simulation<'a> {
     history: &'a Mutex<History>,
     random: fastrand::Rng,
     groups_made: usize,
+    pod: u8,
 }
 
 impl App {
@@ -78,8 +83,15 @@ impl Simulation<'_> {
 
     fn prefill(&self, group: &str) {
         self.aws.change(group, |group| {
-            group.targets = vec![Target::healthy(OWN_POD)]
+            group.targets = vec![Target {
+                state: "initial",
+                ..Target::healthy(&self.address())
+            }]
         });
+    }
+
+    fn address(&self) -> String {
+        format!("10.0.0.{}", self.pod)
     }
 
     /// The second cluster's stack comes. Later ours is destroyed and made anew, and theirs may scale to zero and go.
@@ -147,9 +159,26 @@ impl Simulation<'_> {
         }
     }
 
-    fn step(&mut self, app: &mut App) {
-        match self.random.u8(0..13) {
-            10..=11 => self.step_of_second_cluster(app),
+    fn step(&mut self, app: &mut App, spare_the_watcher: impl FnOnce()) {
+        match self.random.u8(0..17) {
+            13..=14 => self.aws.change(&app.live, |group| {
+                group
+                    .targets
+                    .iter_mut()
+                    .for_each(|target| target.state = "healthy")
+            }),
+            15..=16 => {
+                self.pod += 1;
+                set_endpoint(self.world, &self.address());
+                if let Some(old) = app.lingering.pop() {
+                    self.end_decoy(app);
+                    self.move_listener(app, old);
+                }
+            }
+            10..=11 => {
+                spare_the_watcher();
+                self.step_of_second_cluster(app);
+            }
             0..=2 => {
                 self.end_decoy(app);
                 let new = self.add_group(&app.name);
@@ -197,6 +226,7 @@ impl Simulation<'_> {
 
 /// Adds and removes upstream's finalizer, and notes each new object.
 fn play_upstream(
+    aws: &FakeAws,
     world: &World,
     history: &Mutex<History>,
     mut last_listed: Instant,
@@ -212,25 +242,54 @@ fn play_upstream(
         for binding in world.list(ALL) {
             let metadata = &binding["metadata"];
             let mut history = history.lock().unwrap();
-            let seen = history
-                .incarnations
+            let History {
+                incarnations,
+                left_full,
+                ..
+            } = &mut *history;
+            let seen = incarnations
                 .entry(metadata["name"].as_str().unwrap().into())
                 .or_default();
             if seen.last().is_none_or(|last| last.uid != metadata["uid"]) {
+                let exists = |last: &&Incarnation| {
+                    aws.state()
+                        .groups
+                        .iter()
+                        .any(|group| group.name == last.group)
+                };
+                left_full.extend(
+                    seen.last()
+                        .filter(|last| last.awaits_finalizer)
+                        .filter(exists)
+                        .map(|last| last.group.clone()),
+                );
                 seen.push(Incarnation {
+                    awaits_finalizer: false,
                     uid: metadata["uid"].clone(),
                     group: arn_of(&binding).split('/').nth(1).unwrap().into(),
                     last_missed,
                     first_seen: Instant::now(),
                 });
             }
+            let current = seen.last_mut().unwrap();
+            current.awaits_finalizer =
+                metadata["finalizers"].is_array() && metadata["deletionTimestamp"].is_null();
+            let group = current.group.clone();
             drop(history);
             let finalizers = match (
                 metadata["deletionTimestamp"].is_null(),
                 metadata["finalizers"].is_null(),
             ) {
                 (true, true) => json!([FINALIZER]),
-                (false, _) if random.u8(0..6) == 0 => Value::Null,
+                (false, _) if random.u8(0..6) == 0 => {
+                    let mut state = aws.state();
+                    state
+                        .groups
+                        .iter_mut()
+                        .filter(|left| left.name == group)
+                        .for_each(|left| left.targets.clear());
+                    Value::Null
+                }
                 _ => continue,
             };
             world.patch(
@@ -274,6 +333,7 @@ fn a_live_group_that_is_left_for_an_idle_one_is_noticed_however_soon_after_the_l
         group: group.into(),
         last_missed: at(millis),
         first_seen: at(millis + 30),
+        awaits_finalizer: false,
     };
     let history = History {
         listener_moves: [("live".into(), vec![at(0)])].into(),
@@ -282,6 +342,7 @@ fn a_live_group_that_is_left_for_an_idle_one_is_noticed_however_soon_after_the_l
             vec![incarnation("live", 100), incarnation("idle", 200)],
         )]
         .into(),
+        ..History::default()
     };
     assert_eq!(wrong_moves(&history), ["live to idle"]);
 }
@@ -307,6 +368,7 @@ fn simulate(seed: u64) {
         history: &history,
         random,
         groups_made: 0,
+        pod: 1,
     };
     let mut apps: Vec<App> = (0..APPS)
         .map(|index| {
@@ -326,15 +388,20 @@ fn simulate(seed: u64) {
             app
         })
         .collect();
-    set_endpoint(&world, OWN_POD);
+    set_endpoint(&world, &simulation.address());
     let began = Instant::now();
     world.create_all(apps.iter().map(App::manifest));
 
     std::thread::scope(|scope| {
-        scope.spawn(|| play_upstream(&world, &history, began, seed, &stopped));
+        scope.spawn(|| play_upstream(&aws, &world, &history, began, seed, &stopped));
         let _stop = crate::rig::load::Stop(&stopped);
         let mut leader = start_watcher(&world, &world.url);
+        let mut doom: Option<Tripwire> = None;
         for _ in 0..STEPS {
+            if doom.take_if(|tripwire| tripwire.has_tripped()).is_some() {
+                leader.process.kill();
+                leader = start_watcher(&world, &world.url);
+            }
             match simulation.random.u8(0..20) {
                 0 => aws.set_fault(simulation.random.choice([
                     Fault::ServerError,
@@ -343,16 +410,29 @@ fn simulate(seed: u64) {
                 ])),
                 1 => {
                     leader.process.kill();
-                    leader = start_watcher(&world, &world.url);
+                    // This one dies at one of the writes of the next rebind or two, a swap's among them.
+                    let tripwire = Tripwire::new(
+                        &world,
+                        simulation.random.usize(2..6),
+                        simulation.random.bool(),
+                    );
+                    leader = start_watcher(&world, &tripwire.url());
+                    doom = Some(tripwire);
                 }
                 2..=5 => aws.set_fault(None),
                 _ => {
                     let app = simulation.random.usize(..APPS);
-                    simulation.step(&mut apps[app]);
+                    // Some steps wait for the watcher.
+                    simulation.step(&mut apps[app], || {
+                        doom.iter()
+                            .for_each(|tripwire| tripwire.released.store(true, SeqCst))
+                    });
                 }
             }
             simulation.pause();
         }
+        doom.iter()
+            .for_each(|tripwire| tripwire.released.store(true, SeqCst));
         aws.set_fault(None);
         for app in &mut apps {
             simulation.end_decoy(app);
@@ -379,6 +459,7 @@ fn simulate(seed: u64) {
         "seed {seed} rebinds nothing"
     );
     assert_eq!(wrong_moves(&history), [""; 0], "seed {seed}");
+    assert_eq!(history.left_full, [""; 0], "seed {seed}");
 }
 
 /// `SIMULATION_SEEDS=1,2,3` tries others.

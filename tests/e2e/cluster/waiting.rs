@@ -1,0 +1,252 @@
+//! A rebind that waits while the new group holds the pods, and the swap that spares them the controller's teardown.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use serde_json::{Value, json};
+
+use crate::rig::fake_aws::{FakeAws, Target};
+use crate::rig::rebinding::*;
+use crate::rig::references::{ALLOW_FROM, annotated};
+use crate::rig::upstream::FINALIZER;
+use crate::rig::world::World;
+use crate::rig::{arn_of, by_tags, until};
+
+const POD: &str = "10.0.0.1";
+
+/// A binding that has the controller's finalizer and a rule, on the group `APP-old`.
+fn deploy(aws: &FakeAws, world: &World, app: &str) -> Value {
+    aws.add_in_service(&format!("{app}-old"), &[("app", app)]);
+    let manifest = with_finalizer(&opted_in(&by_tags(app, &format!("app={app}"))));
+    world
+        .create(&annotated(&manifest, json!({ALLOW_FROM: "8080"})))
+        .admitted()
+}
+
+/// Moves the listener to `APP-new`, which holds the pod in `state`.
+fn replace(aws: &FakeAws, app: &str, state: &'static str) -> String {
+    let new = aws.add_with(&format!("{app}-new"), |group| {
+        group.tags = [("app".into(), app.into())].into();
+        group.targets = vec![Target {
+            state,
+            ..Target::healthy(POD)
+        }];
+    });
+    aws.move_listener(&format!("{app}-old"), &format!("{app}-new"));
+    new
+}
+
+fn pass_checks(aws: &FakeAws, app: &str) {
+    aws.change(&format!("{app}-new"), |group| {
+        group.targets[0].state = "healthy"
+    });
+}
+
+/// As the controller reports a reconcile.
+fn reconcile(world: &World, name: &str) {
+    let status = r#"{"status": {"observedGeneration": 1}}"#;
+    world
+        .kubectl(&[
+            "patch",
+            "targetgroupbindings.elbv2.k8s.aws",
+            name,
+            "--subresource=status",
+            "--type=merge",
+            "-p",
+            status,
+        ])
+        .ok();
+}
+
+fn wait_until_on(world: &World, binding: &Value, arn: &str) {
+    until("it holds the new group", || {
+        world
+            .find(binding)
+            .is_some_and(|found| arn_of(&found) == arn)
+    });
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn it_waits_for_health_checks_and_for_the_old_groups_deletion_without_an_alert_and_then_swaps() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    set_endpoint(&world, POD);
+    let binding = deploy(&aws, &world, "web");
+    let new = replace(&aws, "web", "initial");
+    wait_for_event(&world, "web", "RebindDeferred", &["first health checks"]);
+    until("it is Waiting, and nothing else", || {
+        let count = |labels: &[&str]| world.server().metric("arnhook_stale_binding", labels);
+        (
+            count(&["Waiting"]),
+            count(&[]),
+            world.server().metric("arnhook_bindings", &["Replaced"]),
+        ) == (1.0, 1.0, 0.0)
+    });
+    assert!(
+        status_of(&world, "web").1["reason"]
+            .as_str()
+            .unwrap()
+            .contains("first health checks")
+    );
+    pass_checks(&aws, "web");
+    wait_for_event(
+        &world,
+        "web",
+        "RebindDeferred",
+        &["the old group's deletion"],
+    );
+    assert_eq!(
+        (world.get(&binding), records(&world).len()),
+        (binding.clone(), 0)
+    );
+    aws.delete("web-old");
+    // Nobody here would take the finalizer off a binding that is terminating.
+    wait_until_on(&world, &binding, &new);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn the_wait_ends_when_it_would_cost_traffic_or_a_user_asks_and_a_listener_that_moves_back_keeps_the_binding()
+ {
+    let aws = FakeAws::start();
+    let mut world = World::on_fake(&aws, REBINDING);
+    set_endpoint(&world, POD);
+    let waiting = |world: &World, app: &str| {
+        let binding = deploy(&aws, world, app);
+        let new = replace(&aws, app, "initial");
+        wait_for_event(world, app, "RebindDeferred", &["first health checks"]);
+        (binding, new)
+    };
+    let is_deleted = |world: &World, binding: &Value| {
+        until("it is being deleted", || is_being_deleted(world, binding))
+    };
+
+    let (back, _) = waiting(&world, "back");
+    aws.move_listener("back-new", "back-old");
+    aws.change("back-new", |group| group.targets[0].state = "unused");
+    let (asked, new) = waiting(&world, "asked");
+    world
+        .patch(
+            &asked,
+            json!({"metadata": {"annotations": {"arnhook.dev/rebind-to": new}}}),
+        )
+        .admitted();
+    is_deleted(&world, &asked);
+
+    let other_rule = deploy(&aws, &world, "rule");
+    aws.state()
+        .load_balancers
+        .insert("other", vec!["sg-0000000000000000b"]);
+    aws.add_with("rule-new", |group| {
+        group.tags = [("app".into(), "rule".into())].into();
+        group.targets = vec![Target {
+            state: "initial",
+            ..Target::healthy(POD)
+        }];
+        group.load_balancers = vec!["other"];
+    });
+    aws.move_listener("rule-old", "rule-new");
+    is_deleted(&world, &other_rule);
+    assert_eq!(world.events("rule", "RebindDeferred"), [""; 0]);
+
+    let (rollout, _) = waiting(&world, "rollout");
+    set_endpoint(&world, "10.0.0.2");
+    is_deleted(&world, &rollout);
+
+    set_endpoint(&world, POD);
+    world.stop();
+    world.delete(&lease());
+    world.start(&[REBINDING, &["--rebind-wait=2s"]].concat());
+    is_deleted(&world, &waiting(&world, "slow").0);
+    assert_eq!(world.get(&back), back);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn bindings_with_rules_swap_one_at_a_time_each_once_the_last_is_reconciled() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    set_endpoint(&world, POD);
+    let [first, second] = ["first", "second"].map(|app| deploy(&aws, &world, app));
+    let replace_and_destroy = |app: &str| {
+        let new = replace(&aws, app, "healthy");
+        aws.delete(&format!("{app}-old"));
+        new
+    };
+    wait_until_on(&world, &first, &replace_and_destroy("first"));
+    let new = replace_and_destroy("second");
+    wait_for_event(
+        &world,
+        "second",
+        "RebindDeferred",
+        &["other bindings' rebinds"],
+    );
+    assert_eq!(world.get(&second), second);
+    reconcile(&world, "first");
+    wait_until_on(&world, &second, &new);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_crash_or_a_lost_race_between_the_steps_of_a_swap_loses_nothing() {
+    // The dry run and the record come first.
+    const FINALIZER_OFF: usize = 2;
+    const DELETE: usize = 3;
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, &["--aws-rate=200"]);
+    let manifest = with_finalizer(&opted_in(&by_tags("web", "app=web")));
+    let set_up = || {
+        aws.add("web", &[("app", "web")]);
+        world.delete(&manifest);
+        world.create(&manifest).admitted();
+        aws.add("web", &[("app", "web")])
+    };
+    for write in FINALIZER_OFF..=DELETE + 1 {
+        for went_through in [false, true] {
+            let arn = set_up();
+            drop(Tripwire::new(&world, write, went_through).catch_watcher(&world));
+            let _successor = start_watcher(&world, &world.url);
+            wait_for_rebind(&world, &manifest, &arn);
+        }
+    }
+
+    // The controller puts its finalizer back before the delete.
+    let arn = set_up();
+    let tripwire = Tripwire::new(&world, DELETE, false);
+    let watcher = tripwire.catch_watcher(&world);
+    world
+        .patch(&manifest, json!({"metadata": {"finalizers": [FINALIZER]}}))
+        .admitted();
+    tripwire.released.store(true, SeqCst);
+    wait_for_rebind(&world, &manifest, &arn);
+    drop(watcher);
+
+    // A dead leader's delete may yet land, so the record outlasts a successor that cannot go on.
+    set_up();
+    drop(Tripwire::new(&world, DELETE, false).catch_watcher(&world));
+    aws.delete("web");
+    let _successor = start_watcher(&world, &world.url);
+    wait_for_event(&world, "web", "RebindFailed", &["keeps trying"]);
+    world.delete(&manifest);
+    wait_for_rebind(&world, &manifest, &aws.add("web", &[("app", "web")]));
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn an_ambiguous_binding_says_whether_its_own_group_is_in_service() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    deploy(&aws, &world, "web");
+    for name in ["canary", "other"] {
+        aws.add_in_service(name, &[("app", "web")]);
+    }
+    for is_in_service in [true, false] {
+        aws.change("web-old", |group| group.in_service = is_in_service);
+        until("the label says so", || {
+            world.server().metric(
+                "arnhook_stale_binding",
+                &["Ambiguous", &is_in_service.to_string()],
+            ) == 1.0
+        });
+    }
+}

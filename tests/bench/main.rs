@@ -66,6 +66,7 @@ fn main() {
         ("following", references::following),
         ("services", references::services),
         ("notice", replacement::notice),
+        ("waiting", replacement::waiting),
         ("mass", replacement::mass),
         ("upstream", through_cluster::beside_upstream),
     ];

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::installed::{Installed, bound, call_rate};
-use crate::rig::fake_aws::{FakeAws, group_name};
-use crate::rig::rebinding::opted_in;
-use crate::rig::{arn_of, by_tags, until_within};
+use crate::rig::fake_aws::{FakeAws, Target, group_name};
+use crate::rig::rebinding::{opted_in, set_endpoint};
+use crate::rig::{arn_of, by_name, by_tags, until_within};
 use crate::{aws_with, report};
 
 const BINDINGS: usize = 200;
@@ -159,4 +159,94 @@ pub fn mass() {
         scope.spawn(|| many_groups(true));
         scope.spawn(|| many_groups(false));
     });
+}
+
+/// Replaces `apps`' groups by ones that hold the pod, which has not passed its checks there.
+fn replace_with_unchecked(aws: &FakeAws, installed: &Installed, apps: &[String]) -> Vec<String> {
+    let replace = |app: &String| {
+        let new = format!("{app}-new");
+        aws.add_with(&new, |group| {
+            group.tags = [("app".into(), app.clone()), ("env".into(), "prod".into())].into();
+            group.targets = vec![Target {
+                state: "initial",
+                ..Target::healthy("10.0.0.1")
+            }];
+        });
+        aws.move_listener(app, &new);
+        aws.delete(app);
+        new
+    };
+    let groups = apps.iter().map(replace).collect();
+    until_within(MINUTE * 10, "all wait", || {
+        installed.metric("arnhook_bindings", &["Waiting"]) == apps.len() as f64
+    });
+    groups
+}
+
+pub fn waiting() {
+    let aws = aws_with(3000);
+    let binding = |name: String| {
+        opted_in(&bound(
+            &aws,
+            &by_tags(&name, &format!("app={name},env=prod")),
+            &name,
+        ))
+    };
+    let values = json!({"rebind": {"enabled": true, "wait": "20m"}});
+    let installed = Installed::new(
+        &aws,
+        &values,
+        (0..BINDINGS + 4).map(group_name).map(binding),
+    );
+    installed.wait_until_current(BINDINGS + 4);
+    set_endpoint(&installed.world, "10.0.0.1");
+    let admit = |binding: &Value| {
+        let began = Instant::now();
+        installed.world.dry_run(binding).admitted();
+        began.elapsed().as_secs_f64()
+    };
+    // So that both replicas have read the tags.
+    (0..4).for_each(|_| {
+        drop(
+            installed
+                .world
+                .dry_run(&by_tags("warm", &format!("app={}", group_name(2999)))),
+        )
+    });
+    let follow = |index: usize| {
+        let app = group_name(BINDINGS + index);
+        let new = replace_with_unchecked(&aws, &installed, std::slice::from_ref(&app)).remove(0);
+        std::thread::sleep(Duration::from_millis(fastrand::u64(10_000..12_000)));
+        aws.change(&new, |group| group.targets[0].state = "healthy");
+        let passed = Instant::now();
+        until_within(MINUTE, "it has followed", || {
+            installed
+                .world
+                .find(&by_tags(&app, ""))
+                .is_some_and(|found| arn_of(&found) == aws.arn(&new))
+        });
+        format!("{:.1}", passed.elapsed().as_secs_f64())
+    };
+    report(
+        "from the last health check to the new binding, among 3000",
+        format!("{} s", Vec::from_iter((0..4).map(follow)).join(", ")),
+    );
+
+    replace_with_unchecked(
+        &aws,
+        &installed,
+        &Vec::from_iter((0..BINDINGS).map(group_name)),
+    );
+    let mut times = Vec::from_iter((0..40).map(|index| {
+        std::thread::sleep(Duration::from_secs(1));
+        admit(&by_name("probe", &group_name(1000 + index)))
+    }));
+    times.sort_by(f64::total_cmp);
+    report(
+        "40 admissions by name, one a second, while 200 rebinds wait",
+        format!(
+            "all admitted, median {:.2} s, worst {:.2} s",
+            times[20], times[39]
+        ),
+    );
 }

@@ -236,3 +236,32 @@ pub fn set_endpoint(world: &World, address: &str) {
     world.delete(&slice);
     world.create(&slice).admitted();
 }
+
+/// A policy that keeps the finalizer on until a binding is deleted, so that every rebind falls back to an ordinary delete.
+pub fn refuse_swaps(world: &World) {
+    let rule = |group: &str, operation: &str, resource: &str| json!({"apiGroups": [group], "apiVersions": ["*"], "operations": [operation], "resources": [resource]});
+    // A LimitRange, which it always refuses, shows when it is in force.
+    let rules = [
+        rule("elbv2.k8s.aws", "UPDATE", "targetgroupbindings"),
+        rule("", "CREATE", "limitranges"),
+    ];
+    let expression = "oldObject != null && (has(object.metadata.finalizers) || !has(oldObject.metadata.finalizers) \
+                      || has(oldObject.metadata.deletionTimestamp))";
+    for (kind, spec) in [
+        (
+            "ValidatingAdmissionPolicy",
+            json!({"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": expression}]}),
+        ),
+        (
+            "ValidatingAdmissionPolicyBinding",
+            json!({"policyName": "no-swaps", "validationActions": ["Deny"]}),
+        ),
+    ] {
+        let object = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "no-swaps"}, "spec": spec});
+        world.kubectl_on(&["create"], &object).ok();
+    }
+    let probe = reference("v1", "LimitRange", "default", "probe");
+    until("the policy is in force", || {
+        world.dry_run(&probe).message.contains("no-swaps")
+    });
+}

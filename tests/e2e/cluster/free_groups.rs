@@ -136,6 +136,7 @@ fn with_the_charts_permissions_a_pod_or_a_node_of_this_cluster_makes_a_group_fre
 /// A binding that is terminating on its way from `old` to `new`, which holds its pod.
 fn terminating(aws: &FakeAws) -> (World, Value, String) {
     let (world, stored) = serving(aws, REBINDING);
+    refuse_swaps(&world);
     world.patch(&stored, with_finalizer(&json!({}))).admitted();
     set_endpoint(&world, "10.0.0.1");
     let new = add_holding(aws, "new", "10.0.0.1");

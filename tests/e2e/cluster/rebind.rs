@@ -17,6 +17,7 @@ use crate::rig::{
 fn the_new_binding_is_the_old_one_on_the_new_group() {
     let aws = FakeAws::start();
     let world = World::unregistered(&aws);
+    refuse_swaps(&world);
     let values = json!({"rebind": {"enabled": true, "limit": 50}, "watch": {"interval": "200ms"}, "aws": {"rate": 400}});
     let release = Release::install(&world, Helm::V4, "arnhook", &values);
     let service = release.service();
@@ -273,6 +274,7 @@ fn nothing_is_deleted_unless_it_is_asked_for_and_safe() {
 fn an_upgrade_while_the_old_binding_terminates_is_refused_or_ends_up_in_the_new_one() {
     let aws = FakeAws::start();
     let world = World::on_fake(&aws, REBINDING);
+    refuse_swaps(&world);
     for (helm, name) in [(Helm::V3, "three"), (Helm::V4, "four")] {
         aws.add(name, &[]);
         let (manifest, values) = (

@@ -220,6 +220,7 @@ fn without_any_webhook_the_new_binding_still_gets_the_arn_that_was_judged() {
 fn a_name_that_is_replaced_again_during_the_rebind_is_followed() {
     let aws = FakeAws::with_groups(1);
     let world = World::on_fake(&aws, REBINDING);
+    refuse_swaps(&world);
     let manifest = with_finalizer(&opted_in(&by_name("web", "svc-0000")));
     world.create(&manifest).admitted();
     aws.add("svc-0000", &[]);
@@ -300,6 +301,7 @@ fn a_group_that_is_replaced_again_during_the_rebind_is_followed() {
 fn a_namespace_that_is_deleted_ends_the_rebind() {
     let aws = FakeAws::with_groups(1);
     let world = World::on_fake(&aws, REBINDING);
+    refuse_swaps(&world);
     world.add_namespace("shop");
     let manifest = in_namespace(
         &with_finalizer(&opted_in(&by_name("web", "svc-0000"))),

@@ -54,10 +54,10 @@ impl TargetGroups {
     }
 
     /// One missing name fails the call that it is in, and takes more to confirm. So a namespace that has just
-    /// asked for one does not share the others' calls, unless those are listings, which cost no more for it.
+    /// asked for one does not share the others' calls, except in a crowd, where two queues would each list.
     fn names_of(&self, asker: Asker<'_>) -> &Arc<BatchLoader<NameQuery, Option<Group>>> {
-        let is_listing = self.names.backlog() > MAX_NAMES_BY_BATCH;
-        if !is_listing && lock(&self.memory.names).has_made_mistakes(asker.namespace) {
+        let is_crowd = self.names.backlog() > MAX_NAMES_BY_BATCH;
+        if !is_crowd && lock(&self.memory.names).has_made_mistakes(asker.namespace) {
             &self.names_after_mistakes
         } else {
             &self.names
@@ -120,8 +120,14 @@ impl Load<NameQuery> for TargetGroups {
                 .is_some_and(|name| lock(&self.memory.names).is_doubtful(name))
         };
         let doubtful = queries.iter().filter(|query| is_doubtful(query)).count();
+        let can_list_now = self.elbv2.budget().wait_for(self.pages()).is_zero();
         if queries.contains(&NameQuery::AllNames)
-            || listing_is_cheaper(queries.len() - doubtful, doubtful, self.pages() as usize)
+            || listing_is_cheaper(
+                queries.len() - doubtful,
+                doubtful,
+                self.pages() as usize,
+                can_list_now,
+            )
         {
             return self.answer_by_listing(batch).await;
         }
@@ -147,10 +153,12 @@ impl Load<NameQuery> for TargetGroups {
     }
 }
 
-fn listing_is_cheaper(likely: usize, doubtful: usize, pages: usize) -> bool {
+fn listing_is_cheaper(likely: usize, doubtful: usize, pages: usize, can_list_now: bool) -> bool {
     let calls = doubtful + likely.div_ceil(BATCH);
+    // Only calls that are there to spare are bet on more names coming.
+    let is_crowd = likely > MAX_NAMES_BY_BATCH && can_list_now;
     // On a tie a listing wins if a name may be missing, as it brings the suggestions along.
-    likely > MAX_NAMES_BY_BATCH || calls > pages || (calls == pages && doubtful > 0)
+    is_crowd || calls > pages || (calls == pages && doubtful > 0)
 }
 
 /// Answers those whose group is among `groups`. Names are compared exactly, so the result is the same whether
@@ -162,4 +170,26 @@ fn answer_from(groups: &[Group], batch: &NameBatch) {
             (*by_name.get(query.name()?.as_str())?).clone(),
         )))
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_budget_lists_only_if_that_takes_fewer_calls() {
+        for (likely, doubtful, can_list_now, lists) in [
+            (40, 0, true, false),
+            (60, 0, true, true),
+            (60, 0, false, false),
+            (161, 0, false, true),
+            (1, 7, false, true),
+        ] {
+            assert_eq!(
+                listing_is_cheaper(likely, doubtful, 8, can_list_now),
+                lists,
+                "{likely}, {doubtful}"
+            );
+        }
+    }
 }

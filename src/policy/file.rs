@@ -72,11 +72,20 @@ fn check_not_empty(count: usize) -> Result<(), String> {
 }
 
 /// Fills in the scope's placeholders. `{namespace}` waits for a request.
-fn expand(rule: &mut Rule, scope: &Scope) -> Result<(), PolicyError> {
+fn expand(rule: &mut Rule, scope: &Scope, file: &str) -> Result<(), PolicyError> {
     let lists = [&mut rule.namespaces, &mut rule.names, &mut rule.roles];
     for pattern in lists.into_iter().flatten().chain(rule.tags.values_mut()) {
-        let refusal =
-            |why: String| PolicyError(format!("the pattern {pattern:?} cannot be used: {why}"));
+        let refusal = |why: String| {
+            let line = file
+                .lines()
+                .position(|line| line.contains(pattern.as_str()));
+            let place = line
+                .map(|index| format!(" at line {}", index + 1))
+                .unwrap_or_default();
+            PolicyError(format!(
+                "the pattern {pattern:?}{place} cannot be used: {why}"
+            ))
+        };
         let expanded = scope
             .placeholders(NAMESPACE_PLACEHOLDER)
             .expand_all(pattern);
@@ -109,7 +118,9 @@ impl Policy {
             roles: rule.roles.0,
         });
         let mut rules: Vec<Rule> = rules.collect();
-        rules.iter_mut().try_for_each(|rule| expand(rule, scope))?;
+        rules
+            .iter_mut()
+            .try_for_each(|rule| expand(rule, scope, &text))?;
         Ok(Self {
             mode: file.mode,
             exempt_users: file.exempt_users,

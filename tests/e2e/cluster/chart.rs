@@ -124,7 +124,7 @@ fn a_wrong_value_is_refused_by_name() {
         (json!({"replica": 3}), "replica"),
         (
             json!({"policy": {"rules": [{"namespaces": ["a"], "tags": {"owner": "{team}"}}]}}),
-            "tags/owner",
+            "unknown placeholder {team}",
         ),
         (
             json!({"policy": {"rules": [{"namespaces": ["a"], "tags": {}}]}}),
@@ -132,7 +132,7 @@ fn a_wrong_value_is_refused_by_name() {
         ),
         (
             json!({"policy": {"rules": [{"namespaces": ["a"], "names": ["{ns}"]}]}}),
-            "names/0",
+            "unknown placeholder {ns}",
         ),
         (json!({"webhook": {"callers": ["10.0.0.1"]}}), "callers"),
         (json!({"webhook": {"callers": []}}), "callers"),

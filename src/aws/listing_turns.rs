@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::budget::Priority;
 
@@ -11,15 +11,20 @@ const LISTINGS_AT_ONCE: usize = 8;
 /// After this long a listing no longer counts, so that slow accounts hold up no other.
 const LONGEST_TURN: Duration = Duration::from_secs(5);
 
+/// The watcher's listings may take a minute, so when all of AWS is slow, those that no longer count would pile up.
+const BACKGROUND_LISTINGS_HELD: usize = 3 * LISTINGS_AT_ONCE;
+
 /// Apart, so that no admission waits for the watcher.
 pub struct ListingTurns {
     admissions: Arc<Semaphore>,
     background: Arc<Semaphore>,
+    background_held: Arc<Semaphore>,
 }
 
 /// Dropping it ends the turn.
 pub struct Turn {
     _end: oneshot::Sender<()>,
+    _held: Option<OwnedSemaphorePermit>,
 }
 
 impl Default for ListingTurns {
@@ -27,13 +32,16 @@ impl Default for ListingTurns {
         Self {
             admissions: Arc::new(Semaphore::new(LISTINGS_AT_ONCE)),
             background: Arc::new(Semaphore::new(LISTINGS_AT_ONCE)),
+            background_held: Arc::new(Semaphore::new(BACKGROUND_LISTINGS_HELD)),
         }
     }
 }
 
 impl ListingTurns {
     pub async fn take(&self, priority: Priority) -> Turn {
+        let mut held = None;
         let turns = if priority == Priority::Background {
+            held = self.background_held.clone().acquire_owned().await.ok();
             &self.background
         } else {
             &self.admissions
@@ -44,7 +52,10 @@ impl ListingTurns {
             drop(tokio::time::timeout(LONGEST_TURN, ended).await);
             drop(permit);
         });
-        Turn { _end: end }
+        Turn {
+            _end: end,
+            _held: held,
+        }
     }
 }
 
@@ -67,5 +78,20 @@ mod tests {
         assert_eq!(began.elapsed(), Duration::ZERO);
         turns.take(Priority::Background).await;
         assert_eq!(began.elapsed(), LONGEST_TURN);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn slow_listings_of_the_watcher_do_not_pile_up() {
+        let turns = ListingTurns::default();
+        let mut held =
+            join_all((0..BACKGROUND_LISTINGS_HELD).map(|_| turns.take(Priority::Background))).await;
+        let gets_one = async || {
+            tokio::time::timeout(LONGEST_TURN * 10, turns.take(Priority::Background))
+                .await
+                .is_ok()
+        };
+        assert!(!gets_one().await);
+        held.pop();
+        assert!(gets_one().await);
     }
 }

@@ -80,6 +80,15 @@ pub fn lookups() {
         &names,
     );
     on_two_replicas("the same with one", &scope, &names);
+    for (work, args) in [("without a scope", &[][..]), ("with one", &[SCOPE])] {
+        let aws = shared_account();
+        let webhook = Direct::start(&aws.url, &[ONE_REPLICA, args].concat());
+        let measured = at_once(&aws, &webhook, &[http1(&webhook)], &names[..250]);
+        report(
+            &format!("one replica's 250 of them sent straight to it, {work}"),
+            measured,
+        );
+    }
     let ingresses: Vec<Value> = (0..300)
         .map(|index| {
             by_domains(

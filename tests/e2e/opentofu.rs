@@ -517,7 +517,7 @@ fn replacing_the_examples_certificate_moves_the_listener_and_a_strangers_moves_n
     );
     aws.request_certificate(&[HOST], &[("app", "shop"), ("env", "test")]);
     until("a full lookup would take a stranger's", || {
-        run(world.arnhook_command().arg("status"))
+        run(world.arnhook_command().args(["status", "--scope=env=prod"]))
             .stdout
             .contains(&format!("would give {other_name}"))
     });

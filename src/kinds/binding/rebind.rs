@@ -53,7 +53,7 @@ pub enum Action {
 pub enum Hold {
     #[error(
         "the tags have moved to another group, or the scope has changed, while the bound group is still in service, so it \
-         waits until that leaves service"
+         waits until the bound group leaves service"
     )]
     TagsMoved,
     #[error(

@@ -171,13 +171,8 @@ impl<'a> Job<'a> {
         let note = format!(
             "Not rebound yet: the new group already holds the pods, and {awaited}. It moves at once if the pods change."
         );
-        if self
-            .steps
-            .reporter
-            .event(&binding, Reason::RebindDeferred, note)
-        {
-            self.steps.metrics.rebind("deferred");
-        }
+        self.steps
+            .tell(&binding, Reason::RebindDeferred, note, "deferred");
     }
 
     fn forget_checks(&mut self) {

@@ -208,7 +208,7 @@ impl Rebinder {
             Decision::Refuse(_) | Decision::Defer(_)
                 if !may_name(&self.steps.policy, binding, &replacement.successor) => {}
             Decision::Refuse(why) => {
-                self.tell(
+                self.steps.tell(
                     binding,
                     Reason::RebindFailed,
                     format!("Nothing was deleted: {why}"),
@@ -216,7 +216,7 @@ impl Rebinder {
                 );
             }
             Decision::Defer(hold) => {
-                self.tell(
+                self.steps.tell(
                     binding,
                     Reason::RebindDeferred,
                     advice::deferral(binding, replacement, &hold),
@@ -283,13 +283,6 @@ impl Rebinder {
         let rebinder = self.clone();
         let binding = binding.clone();
         self.spawn(async move { rebinder.steps.mark(&binding, is_contested).await });
-    }
-
-    /// Every look comes to the same decision, so it is counted only when its Event is news.
-    fn tell(&self, binding: &Stored, reason: Reason, note: String, result: &'static str) {
-        if self.steps.reporter.event(binding, reason, note) {
-            self.steps.metrics.rebind(result);
-        }
     }
 
     fn decide(&self, ledger: &Ledger, binding: &Stored, replacement: &Replacement) -> Decision {

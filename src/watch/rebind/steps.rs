@@ -89,6 +89,13 @@ impl Steps {
         Ok(object.map(|object| Record::of(&object, new_arn, &self.scope)))
     }
 
+    /// Every look and every poll comes to the same decision, so it is counted only when its Event is news.
+    pub fn tell(&self, binding: &Stored, reason: Reason, note: String, result: &'static str) {
+        if self.reporter.event(binding, reason, note) {
+            self.metrics.rebind(result);
+        }
+    }
+
     pub async fn give_up(&self, binding: &Arc<Stored>, why: &str) {
         if binding.rebind_request.is_some() {
             return self.refuse_request(binding, why).await;

@@ -221,11 +221,7 @@ fn accounts() {
     until_within(MINUTE * 10, "each has been swept four times", || {
         installed.metric("arnhook_sweeps_total", &[]) >= (4 * ACCOUNTS) as f64
     });
-    let peak = installed
-        .replicas
-        .iter()
-        .map(|replica| replica.process.megabytes("VmHWM"))
-        .fold(0.0, f64::max);
+    let peak = installed.peak_megabytes();
     report(
         "watching 100 accounts of 3,000 groups by tags",
         format!("all Current after {took:.0} s, peak {peak:.0} MB"),

@@ -51,6 +51,14 @@ impl Installed {
             .sum()
     }
 
+    /// Of the replica that has used the most.
+    pub fn peak_megabytes(&self) -> f64 {
+        self.replicas
+            .iter()
+            .map(|replica| replica.process.megabytes("VmHWM"))
+            .fold(0.0, f64::max)
+    }
+
     /// Sends `binding` straight to one replica, which must admit it.
     pub fn admit(&self, replica: &Arnhook, binding: &Value) {
         let secret = self

@@ -117,11 +117,7 @@ fn ten_thousand() {
     let installed = Installed::new(&aws, &json!({}), (0..10_000).map(shared));
     installed.wait_until_current(10_000);
     std::thread::sleep(MINUTE * 2);
-    let peak = installed
-        .replicas
-        .iter()
-        .map(|replica| replica.process.megabytes("VmHWM"))
-        .fold(0.0, f64::max);
+    let peak = installed.peak_megabytes();
     report(
         "10,000 watched bindings by tags",
         format!("peak {peak:.0} MB"),

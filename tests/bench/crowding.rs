@@ -31,15 +31,7 @@ fn account(index: usize) -> String {
 
 /// Gives another account the groups of ours, and returns a role there.
 fn copy_groups(aws: &FakeAws, account: &str) -> String {
-    let mut state = aws.state();
-    let mut groups = state.groups[..3000].to_vec();
-    for group in &mut groups {
-        group.account = account.into();
-        group.arn = group.arn.replace(ACCOUNT, account);
-    }
-    state.tagging.extend(groups.clone());
-    state.groups.extend(groups);
-    drop(state);
+    aws.state().mirrors.insert(account.into());
     aws.trust(account, None)
 }
 
@@ -203,7 +195,7 @@ fn sessions() {
     );
 }
 
-fn accounts() {
+pub fn accounts() {
     const ACCOUNTS: usize = 100;
     let aws = aws();
     // Each account has a bucket of its own, which one replica does not empty.
@@ -272,5 +264,4 @@ pub fn memory() {
     sessions();
     stalled_bodies();
     many_roles();
-    accounts();
 }

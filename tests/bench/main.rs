@@ -56,6 +56,7 @@ fn main() {
         ("hostile", webhook_alone::hostile),
         ("fairness", crowding::fairness),
         ("memory", crowding::memory),
+        ("accounts", crowding::accounts),
         ("check", check::limits),
         ("offline", check::offline),
         ("suggest", check::suggest),

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::installed::{Installed, bound, call_rate};
+use crate::rig::arnhook::Arnhook;
 use crate::rig::fake_aws::{FakeAws, Target, group_name};
 use crate::rig::rebinding::{opted_in, set_endpoint};
 use crate::rig::{arn_of, by_name, by_tags, until_within};
@@ -110,28 +111,38 @@ fn many_groups(destroys: bool) {
     let (aws, installed) = install(3000, true);
     std::thread::sleep(MINUTE / 4);
     aws.take_calls();
-    let own_calls = || {
-        installed
-            .replicas
-            .iter()
-            .map(|replica| replica.metric("arnhook_aws_calls_total", &["Describe"]))
+    let own_calls = |replica: &Arnhook| {
+        [
+            "DescribeTargetGroups",
+            "DescribeTags",
+            "DescribeTargetHealth",
+        ]
+        .map(|action| replica.metric("arnhook_aws_calls_total", &[action]) as u32)
     };
-    let before: Vec<f64> = own_calls().collect();
+    let before = Vec::from_iter(installed.replicas.iter().map(own_calls));
     let seconds = replace(
         &aws,
         &installed,
         &Vec::from_iter((0..BINDINGS).map(group_name)),
         destroys,
     );
+    let made = installed
+        .replicas
+        .iter()
+        .zip(before)
+        .map(|(replica, before)| {
+            let now = own_calls(replica);
+            [0, 1, 2].map(|action| now[action] - before[action])
+        });
     report(
         &format!(
             "200 groups replaced at once among 3000, the old ones {}",
             if destroys { "destroyed" } else { "left" }
         ),
         format!(
-            "{seconds:.0} s, {} AWS calls with upstream's, {:?} to ELBv2 by each replica",
+            "{seconds:.0} s, {} AWS calls with upstream's, {:?} reads of groups, tags and targets by each replica",
             aws.take_calls().len(),
-            Vec::from_iter(own_calls().zip(before).map(|(now, before)| now - before))
+            Vec::from_iter(made)
         ),
     );
 }

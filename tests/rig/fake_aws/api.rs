@@ -55,7 +55,11 @@ async fn handle(
     // AssumeRole puts the account in the access key.
     let account = key.strip_prefix("ASIA").map_or(ACCOUNT, |rest| &rest[..12]);
     let is_json = !header("x-amz-target").is_empty();
-    let params: Params = form_urlencoded::parse(&body).into_owned().collect();
+    let is_mirror = state.lock().unwrap().mirrors.contains(account);
+    let owner = if is_mirror { ACCOUNT } else { account };
+    let params: Params = form_urlencoded::parse(&body)
+        .map(|(key, value)| (key.into_owned(), value.replace(account, owner)))
+        .collect();
     let action = if is_json {
         header("x-amz-target").rsplit('.').next().unwrap()
     } else {
@@ -90,11 +94,11 @@ async fn handle(
             _ if was_throttled => Err((400, "Throttling")),
             _ if state.forbidden_actions.contains(action) => Err((403, "AccessDenied")),
             (_, Some(Fault::ServerError)) => Err((500, "InternalFailure")),
-            ("DescribeTargetGroups", _) => state.describe_target_groups(account, &params, fault),
-            ("DescribeTags", _) => state.describe_tags(account, &params),
+            ("DescribeTargetGroups", _) => state.describe_target_groups(owner, &params, fault),
+            ("DescribeTags", _) => state.describe_tags(owner, &params),
             ("DescribeTargetHealth", _) => state.describe_target_health(account, &params),
             ("RegisterTargets", _) => state.register_targets(account, &params),
-            ("GetResources", _) => state.get_resources(account, &query),
+            ("GetResources", _) => state.get_resources(owner, &query),
             ("DescribeLoadBalancers", _) => state.describe_load_balancers(&params),
             ("ListCertificates", _) => state.list_certificates(&query),
             ("DescribeCertificate" | "ListTagsForCertificate", _) => {
@@ -132,6 +136,9 @@ async fn handle(
             ),
         ),
     };
+    if is_mirror {
+        text = text.replace(ACCOUNT, account);
+    }
     match fault {
         Some(Fault::Hang) => std::future::pending().await,
         Some(Fault::Reset) => return Err("reset"),

@@ -99,6 +99,8 @@ pub struct State {
     pub expired_keys: HashSet<String>,
     /// The roles that may be assumed, each with the external ID that it asks for.
     pub roles: HashMap<String, Option<String>>,
+    /// Accounts that have the same groups as ours. Searching a hundred real copies would take a whole core.
+    pub mirrors: HashSet<String>,
     pub ignores_case: bool,
     /// While set, answers are held back.
     pub is_paused: bool,

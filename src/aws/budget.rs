@@ -76,6 +76,7 @@ struct Bucket {
     /// The same for those who give way, and when they last had a call.
     giving_way_until: Option<Instant>,
     gave_way_since: Instant,
+    background_until: Option<Instant>,
 }
 
 impl Budget {
@@ -87,6 +88,7 @@ impl Budget {
             wanted_until: None,
             giving_way_until: None,
             gave_way_since: Instant::now(),
+            background_until: None,
         };
         Self {
             rate_limit,
@@ -169,6 +171,11 @@ impl Budget {
         })
     }
 
+    /// Whether every call that an admission saves is one that background work is waiting for.
+    pub fn has_backlog(&self) -> bool {
+        self.with_bucket(|bucket| bucket.background_until > Some(bucket.at))
+    }
+
     /// Whether AWS has throttled us so lately that the rate has not recovered.
     pub fn is_throttled(&self) -> bool {
         self.with_bucket(|bucket| bucket.share < 1.0)
@@ -207,7 +214,10 @@ impl Budget {
             Priority::Background => {
                 let kept = self.rate_limit.burst / 2;
                 let others = until(bucket.wanted_until.max(bucket.giving_way_until));
-                return self.time_until(bucket, f64::from(calls + kept)).max(others);
+                (
+                    self.time_until(bucket, f64::from(calls + kept)).max(others),
+                    &mut bucket.background_until,
+                )
             }
         };
         if !wait.is_zero() {

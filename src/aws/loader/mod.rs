@@ -234,9 +234,13 @@ fn in_turns<K, V>(mut waiters: Vec<Waiter<K, V>>) -> Vec<Waiter<K, V>> {
 }
 
 impl<K, V> Queue<K, V> {
-    /// How much longer to let requests gather. A lone request for one call waits for nothing.
+    /// How much longer to let requests gather. A lone request for one call waits for nothing, unless calls are scarce.
     fn gathering(&self, budget: &Budget, calls: u32, full: usize, began: Instant) -> Duration {
         let mut until = began + LINGER_PER_CALL * calls.saturating_sub(1);
+        // A mass rebind's own admissions come in waves, and the first of a wave would take a call for itself.
+        if self.waiting.len() < full && budget.has_backlog() {
+            until = until.max(began + (budget.time_to_earn(1) / 2).min(LONGEST_SPACING));
+        }
         if let Some((at, size)) = self.last_batch
             && self.waiting.len() < full
             && (size.max(self.waiting.len()) >= CROWD || (size > 1 && budget.is_throttled()))

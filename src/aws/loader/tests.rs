@@ -101,6 +101,26 @@ async fn requests_that_wait_together_share_calls_and_a_key_is_asked_for_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn while_the_watcher_waits_for_calls_the_first_of_a_wave_waits_for_the_rest() {
+    let rig = Rig::new();
+    let watcher = async {
+        loop {
+            rig.source.budget.spend(Priority::Background).await;
+        }
+    };
+    let late = async {
+        sleep(CALL_TIME).await;
+        rig.ask("shop", 2, 9.0).await
+    };
+    tokio::select! {
+        biased;
+        () = watcher => {}
+        _ = async { tokio::join!(rig.ask("shop", 1, 9.0), late) } => {}
+    }
+    assert_eq!(rig.calls(), [[1, 2]]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_backlog_counts_a_batch_until_it_is_answered() {
     let rig = Rig::new();
     let meanwhile = async {

@@ -100,7 +100,6 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
             rebinding: args.watch.rebind,
             scope,
             load_balancer_classes: args.classes.load_balancer_classes,
-            reads_manifests: false,
         },
     };
     let mut draining_tasks: JoinSet<()> = JoinSet::new();

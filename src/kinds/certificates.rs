@@ -124,7 +124,7 @@ pub fn mutate(
     let stored = stored
         .as_ref()
         .map(|stored| side(kind, stored, placeholders));
-    let mut verdict = match reference::step(&new, stored.as_ref(), || {
+    let mut verdict = match reference::step(&new, stored.as_ref(), request.origin, || {
         kind.field.is_set_by_manifest(&object)
     }) {
         Step::Leave => match misspelling(&new, stored.as_ref()) {

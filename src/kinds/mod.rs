@@ -12,7 +12,7 @@ pub mod service;
 pub mod view;
 
 pub use descriptor::{DESCRIPTORS, Descriptor};
-pub use request::{Request, Settings};
+pub use request::{Origin, Request, Settings};
 
 use self::binding::BindingApi;
 use crate::resources::{Facts, Pending};

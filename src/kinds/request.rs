@@ -1,11 +1,34 @@
 use serde_json::value::RawValue;
 
+use super::certificate_field::View;
 use crate::policy::Policy;
 use crate::policy::User;
 use crate::resources::{Placeholders, Scope};
 
+/// Where an object comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// A create may then be a restore from a backup, with values that arnhook once filled in.
+    ApiServer,
+    /// Every value in it is its author's, and no other webhook has seen it yet.
+    Manifest,
+    /// As `kubectl get` prints it.
+    Stored,
+}
+
+impl Origin {
+    /// Of an object that was read from a file.
+    pub fn of(object: &RawValue) -> Self {
+        match View::read(object).metadata.uid.text() {
+            None | Some("") => Self::Manifest,
+            Some(_) => Self::Stored,
+        }
+    }
+}
+
 /// A create of any kind, or an update if there is a `stored` object.
 pub struct Request<'a> {
+    pub origin: Origin,
     pub object: &'a RawValue,
     pub stored: Option<&'a RawValue>,
     pub namespace: &'a str,
@@ -27,6 +50,4 @@ pub struct Settings {
     pub rebinding: bool,
     pub scope: Scope,
     pub load_balancer_classes: Vec<String>,
-    /// Objects come from files, so no other webhook has seen them yet.
-    pub reads_manifests: bool,
 }

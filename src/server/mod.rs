@@ -108,6 +108,7 @@ async fn decide(
     };
     let policy = lock(&webhook.policy).clone();
     let request = kinds::Request {
+        origin: kinds::Origin::ApiServer,
         object: review.object,
         stored,
         namespace: &review.namespace,

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 pub use lasting::is_generated;
 
 use crate::kinds::view::to_json;
-use crate::kinds::{Kind, Phase, Request, Settings};
+use crate::kinds::{Kind, Origin, Phase, Request, Settings};
 use crate::policy::User;
 use crate::resources::{Facts, Pending, Tags};
 use crate::verdict::{Denial, Stop};
@@ -122,8 +122,10 @@ fn try_out(
         &mut object,
         &json!({"metadata": {"annotations": annotations, "managedFields": null}}),
     );
+    let json = to_json(&object);
     let request = Request {
-        object: &to_json(&object),
+        origin: Origin::of(&json),
+        object: &json,
         stored: None,
         namespace: trial.namespace,
         user: User::nobody(),

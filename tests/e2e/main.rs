@@ -14,6 +14,7 @@ mod standalone {
     mod faults;
     mod limits;
     mod lookups;
+    mod manifests;
     mod messages;
     mod offline;
     mod prefill;

@@ -52,6 +52,15 @@ pub fn certificate_field(object: &Value) -> &'static str {
     }
 }
 
+/// The key under which `check -o json` lists such an object.
+pub fn report_key(object: &Value) -> &'static str {
+    match object["kind"].as_str().unwrap() {
+        "Ingress" => "ingresses",
+        "Service" => "services",
+        _ => "bindings",
+    }
+}
+
 pub fn certificates_of(object: &Value) -> &str {
     object["metadata"]["annotations"][certificate_field(object)]
         .as_str()

@@ -13,7 +13,7 @@ use crate::kinds::annotations::PREFIX;
 use crate::kinds::binding::{ARN_FIELD, Binding, BindingApi, Selectors, View};
 
 use crate::kinds::view::to_json;
-use crate::kinds::{Kind, Phase, Request, Settings};
+use crate::kinds::{Kind, Origin, Phase, Request, Settings};
 use crate::policy::User;
 use crate::policy::{Claimant, Policy};
 use crate::resources::Facts;
@@ -32,6 +32,7 @@ pub struct Judge {
 /// One object on its way through the webhooks.
 struct Case<'a> {
     kind: Kind,
+    origin: Origin,
     concerns: Concerns,
     policy: Option<&'a Policy>,
     entry: Entry,
@@ -68,6 +69,7 @@ impl Judge {
         };
         let mut case = Case {
             kind,
+            origin: Origin::of(&object),
             concerns: Concerns::default(),
             policy: self.policy.as_ref(),
             entry,
@@ -106,7 +108,7 @@ impl Judge {
             case.entry.is_shareable = binding.is_shared();
             case.entry.binding_api = Some(api);
             // The controller made it, and the policy exempts the controller.
-            if binding.is_controller_made() && binding.metadata.uid.get().is_some() {
+            if binding.is_controller_made() && case.origin == Origin::Stored {
                 case.policy = None;
             }
             binding.role_arn.map(|role| format!(" through {role}"))
@@ -228,6 +230,7 @@ impl Judge {
 
     fn request<'a>(&'a self, object: &'a RawValue, case: &'a Case<'_>) -> Request<'a> {
         Request {
+            origin: case.origin,
             object,
             stored: None,
             namespace: &case.entry.location.namespace,

@@ -68,7 +68,6 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
         rebinding: rebinds.unwrap_or(true),
         scope,
         load_balancer_classes: args.classes.load_balancer_classes.clone(),
-        reads_manifests: true,
     };
     let judge = Arc::new(Judge {
         source: Sources::open(&args).await?,

@@ -5,6 +5,7 @@ mod stored;
 
 pub use stored::{Finding, Reference, Wanted};
 
+use crate::kinds::Origin;
 use crate::kinds::annotations::{FOLLOWED, REFRESH};
 use crate::kinds::view::Metadata;
 
@@ -45,10 +46,15 @@ pub enum Given<'a, V> {
 pub fn step<'a, Q: PartialEq, V: PartialEq>(
     new: &'a Side<'_, Q, V>,
     stored: Option<&'a Side<'_, Q, V>>,
+    origin: Origin,
     manifest_sets: impl FnOnce() -> bool,
 ) -> Step<'a, Q, V> {
     let Some(stored) = stored else {
-        let given = new.value.as_ref().map_or(Given::Nothing, Given::OnCreate);
+        let given = match &new.value {
+            None => Given::Nothing,
+            Some(value) if origin == Origin::Manifest => Given::ByManifest(value),
+            Some(value) => Given::OnCreate(value),
+        };
         return new
             .query
             .as_ref()
@@ -135,7 +141,7 @@ mod tests {
         };
         let new = side(new, 0);
         let stored = stored.map(|stored| side(stored, 1));
-        match step(&new, stored.as_ref(), || manifest_sets) {
+        match step(&new, stored.as_ref(), Origin::ApiServer, || manifest_sets) {
             Step::Leave => "leave".into(),
             Step::LookUp(_, given) => format!("{given:?}"),
             Step::Keep {

@@ -5,10 +5,10 @@ mod view;
 
 use self::load_balancer_name::Stage;
 use self::view::View;
-use crate::kinds::Request;
 use crate::kinds::certificate_field::CertificateField;
 use crate::kinds::certificates;
 use crate::kinds::descriptor::{Descriptor, Validation};
+use crate::kinds::{Origin, Request};
 use crate::resources::certificate::Listener;
 use crate::verdict::Verdict;
 
@@ -31,7 +31,7 @@ fn validate(request: &Request<'_>) -> Verdict {
     let stored = request.stored.map(View::read);
     let stage = match &stored {
         Some(stored) => Stage::Update { stored },
-        None if request.settings.reads_manifests => Stage::Manifest,
+        None if request.origin == Origin::Manifest => Stage::Manifest,
         None => Stage::Create,
     };
     let service = View::read(request.object);

@@ -66,7 +66,9 @@ pub fn plan(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
         )));
     }
     Ok(
-        match reference::step(&new, stored.as_ref(), || networking::manifest_sets(binding)) {
+        match reference::step(&new, stored.as_ref(), request.origin, || {
+            networking::manifest_sets(binding)
+        }) {
             Step::Leave => Plan::Leave,
             Step::Keep {
                 put_back,

@@ -1,5 +1,6 @@
 //! Every reason to refuse a binding, in words.
 
+use crate::kinds::Origin;
 use crate::kinds::binding::advice::SEE_WHOSE_TARGETS;
 use crate::kinds::binding::{BindingApi, Ineligible, SelectorError, annotations};
 use crate::resources::target_group::{GroupArn, Selector};
@@ -44,6 +45,7 @@ pub enum BindingDenial {
     NoSpec,
     NoSelector {
         binding_api: BindingApi,
+        origin: Origin,
         misspelling: Option<String>,
     },
     /// Two selectors, each in words.
@@ -169,7 +171,7 @@ impl BindingDenial {
                 "the binding has no spec. Add spec.serviceRef, and name the target group with the annotation {}.",
                 annotations::NAME
             ),
-            Self::NoSelector { binding_api, misspelling } => no_selector(*binding_api, misspelling.as_deref()),
+            Self::NoSelector { binding_api, origin, misspelling } => no_selector(*binding_api, *origin, misspelling.as_deref()),
             Self::Conflict(one, other) => {
                 format!("the selectors disagree: {one}, but {other}. Remove one, or make both mean the same group.")
             }
@@ -252,8 +254,12 @@ impl BindingDenial {
     }
 }
 
-fn no_selector(binding_api: BindingApi, misspelling: Option<&str>) -> String {
+fn no_selector(binding_api: BindingApi, origin: Origin, misspelling: Option<&str>) -> String {
     let hint = misspelling.unwrap_or(match binding_api {
+        // No CRD has dropped anything from a manifest.
+        BindingApi::Upstream if origin == Origin::Manifest => {
+            "If a Kustomize overlay supplies it, check the output of kustomize build instead."
+        }
         BindingApi::Upstream => {
             "If you set spec.targetGroupName: CRDs older than controller v2.11 drop that field."
         }

@@ -19,8 +19,8 @@ use std::borrow::Cow;
 
 use self::denial::BindingDenial;
 use self::plan::{Lookup, Plan};
-use crate::kinds::Request;
 use crate::kinds::binding::{Binding, BindingApi, View};
+use crate::kinds::{Origin, Request};
 use crate::policy::User;
 use crate::policy::{Claimant, Judgement, Mode, Policy};
 use crate::resources::target_group::GroupArn;
@@ -63,7 +63,7 @@ pub fn mutate(
         edits::keep_contested(&mut verdict, &read.binding, stored);
     }
     if verdict.denial().is_none() {
-        rebind_to::receive(&read, request.settings.reads_manifests, &mut verdict);
+        rebind_to::receive(&read, &mut verdict);
     }
     let has_name_for_arn = read
         .binding
@@ -96,6 +96,7 @@ pub fn validate(
 
 /// A [`Request`] whose objects have been read as bindings.
 struct BindingRequest<'a> {
+    origin: Origin,
     binding: Binding<'a>,
     stored: Option<Binding<'a>>,
     namespace: &'a str,
@@ -114,6 +115,7 @@ impl<'a> BindingRequest<'a> {
         stored: Option<&'a View<'a>>,
     ) -> Self {
         Self {
+            origin: request.origin,
             binding: Binding::read(binding_api, view),
             stored: stored.map(|stored| Binding::read(binding_api, stored)),
             namespace: request.namespace,
@@ -173,7 +175,8 @@ impl<'a> BindingRequest<'a> {
 
     /// Whether it could come from a backup, which holds a selector and the ARN that we once filled in for it.
     fn may_be_restore(&self) -> bool {
-        self.stored.is_none()
+        self.origin != Origin::Manifest
+            && self.stored.is_none()
             && self.binding.has_selector_annotation()
             && !self.binding.is_made_by_rebind()
     }

@@ -194,6 +194,7 @@ fn as_create(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
     let Some(selector) = given.primary() else {
         return Err(BindingDenial::NoSelector {
             binding_api: binding.binding_api,
+            origin: request.origin,
             misspelling: annotations::misspelling(binding),
         }
         .into());

@@ -1,16 +1,15 @@
 //! What admission says of `arnhook.dev/rebind-to`. The watcher carries it out, or refuses it.
 
 use super::BindingRequest;
+use crate::kinds::Origin;
 use crate::kinds::binding::annotations::REBIND_TO;
 use crate::kinds::binding::{Binding, Eligibility, Ineligible};
 use crate::verdict::Verdict;
 
-pub fn receive(request: &BindingRequest<'_>, reads_manifests: bool, verdict: &mut Verdict) {
+pub fn receive(request: &BindingRequest<'_>, verdict: &mut Verdict) {
     let binding = &request.binding;
-    if reads_manifests {
-        // One with a UID was printed from the cluster.
-        if binding.metadata.annotation(REBIND_TO).is_some() && binding.metadata.uid.get().is_none()
-        {
+    if request.origin != Origin::ApiServer {
+        if request.origin == Origin::Manifest && binding.metadata.annotation(REBIND_TO).is_some() {
             verdict.warn(&format!(
                 "{REBIND_TO} asks for one rebind, so it does not belong in a chart, where every deploy would ask \
                  again. Set it by hand when you need it"

@@ -71,6 +71,7 @@ fn run_rules(
     let object = to_json(object);
     let stored = stored.map(to_json);
     let request = Request {
+        origin: Origin::ApiServer,
         object: &object,
         stored: stored.as_deref(),
         namespace: "shop",

@@ -1,6 +1,7 @@
 //! What is worth saying about a binding without refusing it.
 
 use super::BindingRequest;
+use crate::kinds::Origin;
 use crate::kinds::annotations::warn_of_unknown;
 use crate::kinds::binding::annotations::{self, REBIND};
 use crate::kinds::binding::{ARN_FIELD, BindingApi, Eligibility, Ineligible};
@@ -26,9 +27,7 @@ pub(super) fn add(request: &BindingRequest<'_>, mut verdict: Verdict) -> Verdict
         .arn
         .as_ref()
         .filter(|&given| verdict.arn.as_ref().is_none_or(|arn| arn == given.as_str()));
-    // Only `check` sees a create with a UID: it is a stored binding, whose ARN we may have filled in.
-    let is_from_cluster = binding.metadata.uid.get().is_some();
-    let has_own_arn = !is_from_cluster
+    let has_own_arn = request.origin != Origin::Stored
         && given_arn.is_some()
         && request.stored.is_none()
         && !binding.is_made_by_rebind();

@@ -3,7 +3,7 @@
 use crate::kinds::view::Metadata;
 use crate::kinds::{DESCRIPTORS, binding, certificates};
 use crate::text::{Quoted, edit_distance};
-use crate::verdict::Verdict;
+use crate::verdict::{Concern, Verdict};
 
 pub const PREFIX: &str = "arnhook.dev/";
 /// A new value has a reference looked up again, in full.
@@ -29,16 +29,20 @@ pub fn warn_of_unknown(
         .take(MAX_UNKNOWN_ANNOTATIONS)
     {
         if let Some(kinds) = belongs_on(key) {
-            verdict.warn(&format!(
-                "annotation {key} does nothing here, as it belongs on {kinds}"
-            ));
+            verdict.warn(
+                Concern::MisplacedAnnotation,
+                &format!("annotation {key} does nothing here, as it belongs on {kinds}"),
+            );
             continue;
         }
-        verdict.warn(&format!(
-            "unknown annotation {}; the nearest known one is {}",
-            Quoted(key),
-            nearest(key, known)
-        ));
+        verdict.warn(
+            Concern::UnknownAnnotation,
+            &format!(
+                "unknown annotation {}; the nearest known one is {}",
+                Quoted(key),
+                nearest(key, known)
+            ),
+        );
     }
 }
 

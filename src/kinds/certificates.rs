@@ -12,7 +12,7 @@ use crate::resources::certificate::{
 };
 use crate::resources::{Facts, Pending, Placeholders, Scope, TagSelector};
 use crate::text::{Quoted, edit_distance, quoted_list};
-use crate::verdict::{Cause, Denial, Outcome, Stop, Verdict};
+use crate::verdict::{Cause, Concern, Denial, Outcome, Stop, Verdict};
 
 pub const DOMAINS: &str = "arnhook.dev/certificate-domains";
 pub const TAGS: &str = "arnhook.dev/certificate-tags";
@@ -148,7 +148,7 @@ pub fn mutate(
             if lost_its_annotation {
                 let name = object.metadata.name.text().unwrap_or_default();
                 let (verb, argument) = kind.field.removal_by_kubectl();
-                verdict.warn_with_command(
+                verdict.warn_with_command(Concern::ValueKept,
                     &format!("the certificate stays without {DOMAINS}, so that the listener keeps TLS. To remove it, run:"),
                     &format!("{} {argument}", Kind::WithCertificates(kind).kubectl(verb, request.namespace, name)),
                 );
@@ -224,10 +224,13 @@ fn fill_in(
         }
         Given::OnCreate(_) => {
             kind.field.set(object, &text, &mut verdict);
-            verdict.warn(&format!(
-                "{} held other certificates than {DOMAINS} means now, and has been replaced",
-                kind.field
-            ));
+            verdict.warn(
+                Concern::ValueReplaced,
+                &format!(
+                    "{} held other certificates than {DOMAINS} means now, and has been replaced",
+                    kind.field
+                ),
+            );
         }
         Given::Nothing | Given::CarriedOver(_) => kind.field.set(object, &text, &mut verdict),
     }
@@ -238,9 +241,12 @@ fn fill_in(
 fn warn_about(choice: &Choice, verdict: &mut Verdict) {
     const MAX_HOSTS: usize = 3;
     if let Some(deferral) = &choice.deferral {
-        verdict.warn(&format!("the certificate stays, because {}", deferral.why));
+        verdict.warn(
+            Concern::ValueKept,
+            &format!("the certificate stays, because {}", deferral.why),
+        );
     } else if let Some(failure) = &choice.marks_failure {
-        verdict.warn(&format!(
+        verdict.warn(Concern::CertificateTagsUnread, &format!(
             "the chosen certificate may have the tag {RETIRED}, or be one that the controller will delete: {failure}"
         ));
     }
@@ -252,10 +258,13 @@ fn warn_about(choice: &Choice, verdict: &mut Verdict) {
         } else {
             format!(", nor {} more", others.len())
         };
-        verdict.warn(&format!(
-            "{DOMAINS} gives no certificate for the host {}{more}; add it there",
-            quoted_list(named, "or")
-        ));
+        verdict.warn(
+            Concern::HostNotCovered,
+            &format!(
+                "{DOMAINS} gives no certificate for the host {}{more}; add it there",
+                quoted_list(named, "or")
+            ),
+        );
     }
 }
 

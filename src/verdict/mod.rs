@@ -1,5 +1,6 @@
 //! What arnhook answers, for any kind of object. No I/O.
 
+mod concern;
 mod denial;
 mod stop;
 
@@ -7,6 +8,7 @@ use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
 use serde_json::Value;
 
+pub use concern::Concern;
 pub use denial::{Cause, Denial, Detail};
 pub use stop::Stop;
 
@@ -43,6 +45,8 @@ pub struct Verdict {
     pub selector: Option<String>,
     pub policy: Option<PolicyVerdict>,
     warnings: Vec<String>,
+    /// One for each warning.
+    concerns: Vec<Concern>,
     edits: Vec<PatchOperation>,
 }
 
@@ -79,18 +83,19 @@ impl Verdict {
             .push(PatchOperation::Remove(RemoveOperation { path }));
     }
 
-    pub fn warn(&mut self, warning: &str) {
+    pub fn warn(&mut self, concern: Concern, warning: &str) {
+        self.concerns.push(concern);
         self.warnings
             .push(crate::text::shorten(warning, MAX_WARNING_CHARS));
     }
 
     /// The command gets a warning of its own if the two would be cut short together.
-    pub fn warn_with_command(&mut self, warning: &str, command: &str) {
+    pub fn warn_with_command(&mut self, concern: Concern, warning: &str, command: &str) {
         if warning.len() + command.len() < MAX_WARNING_CHARS {
-            self.warn(&format!("{warning} {command}"));
+            self.warn(concern, &format!("{warning} {command}"));
         } else {
-            self.warn(warning);
-            self.warn(command);
+            self.warn(concern, warning);
+            self.warn(concern, command);
         }
     }
 
@@ -110,6 +115,10 @@ impl Verdict {
 
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    pub fn concerns(&self) -> &[Concern] {
+        &self.concerns
     }
 
     pub fn denial(&self) -> Option<&Denial> {

@@ -9,8 +9,7 @@ use crate::commands::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
 use crate::kinds::binding::BindingApi;
 use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
 use crate::terraform::Plan;
-use crate::verdict::Cause;
-use crate::verdict::Verdict;
+use crate::verdict::{Cause, Concern, Verdict};
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -61,6 +60,7 @@ pub struct Entry {
     cause: Option<&'static str>,
     message: Option<String>,
     pub warnings: Vec<String>,
+    warning_codes: Vec<Concern>,
     /// Whether AWS or the plan was asked about its group or its certificates.
     pub looked_up: bool,
     /// The address of its group, if that comes from the plan.
@@ -110,6 +110,7 @@ impl Entry {
 
     pub fn note(&mut self, verdict: &Verdict) {
         self.warnings.extend_from_slice(verdict.warnings());
+        self.warning_codes.extend_from_slice(verdict.concerns());
         self.selector = self.selector.take().or_else(|| verdict.selector.clone());
         self.arn = self.arn.take().or_else(|| verdict.arn.clone());
         if let Some(denial) = verdict.denial() {

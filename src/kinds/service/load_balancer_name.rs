@@ -3,7 +3,7 @@
 use super::view::View;
 use crate::resources::target_group::{GroupName, NameError};
 use crate::text::{Quoted, shorten};
-use crate::verdict::Verdict;
+use crate::verdict::{Concern, Verdict};
 
 const NAME: &str = "service.beta.kubernetes.io/aws-load-balancer-name";
 const MISSPELT_NAME: &str = "service.kubernetes.io/aws-load-balancer-name";
@@ -31,27 +31,34 @@ pub fn review(service: &View<'_>, stage: Stage<'_>, classes: &[String]) -> Verdi
     }
     let Some(name) = service.metadata.annotation(NAME) else {
         if service.metadata.annotation(MISSPELT_NAME).is_some() {
-            verdict.warn(&format!(
-                "nothing reads the annotation {MISSPELT_NAME}; write {NAME}"
-            ));
+            verdict.warn(
+                Concern::LoadBalancerNameIgnored,
+                &format!("nothing reads the annotation {MISSPELT_NAME}; write {NAME}"),
+            );
         }
         return verdict;
     };
     if let Some(cause) = unhandled(service, stage, classes) {
-        verdict.warn(&format!("aws-load-balancer-name {cause}"));
+        verdict.warn(
+            Concern::LoadBalancerNameIgnored,
+            &format!("aws-load-balancer-name {cause}"),
+        );
     } else if let Stage::Update { stored } = stage
         && is_rename(name, stored)
     {
-        verdict.warn(
+        verdict.warn(Concern::LoadBalancerNameIgnored,
             "the new aws-load-balancer-name will be ignored: a load balancer that exists cannot be renamed. \
              To get the name, recreate the Service, which replaces the load balancer and its address",
         );
     }
     if let Some(rule) = broken_rule(name) {
-        verdict.warn(&format!(
-            "AWS does not allow the aws-load-balancer-name {}: {rule}",
-            Quoted(&shorten(name, 48))
-        ));
+        verdict.warn(
+            Concern::LoadBalancerNameInvalid,
+            &format!(
+                "AWS does not allow the aws-load-balancer-name {}: {rule}",
+                Quoted(&shorten(name, 48))
+            ),
+        );
     }
     verdict
 }

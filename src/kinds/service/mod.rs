@@ -10,7 +10,7 @@ use crate::kinds::certificates;
 use crate::kinds::descriptor::{Descriptor, Validation};
 use crate::kinds::{Origin, Request};
 use crate::resources::certificate::Listener;
-use crate::verdict::Verdict;
+use crate::verdict::{Concern, Verdict};
 
 pub static SERVICE: Descriptor = Descriptor {
     group: "",
@@ -58,7 +58,7 @@ fn warn_of_several_certificates(
         } else {
             ""
         };
-        verdict.warn(&format!(
+        verdict.warn(Concern::SeveralCertificates, &format!(
 "these domains take {count} certificates, but {unless}the legacy provider handles this Service, and takes only one. \
 Use one certificate for all, or spec.loadBalancerClass: service.k8s.aws/nlb"
 ));

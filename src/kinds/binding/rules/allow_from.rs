@@ -13,7 +13,7 @@ use crate::resources::load_balancer::{self, NoSecurityGroups};
 use crate::resources::target_group::{Group, GroupArn};
 use crate::resources::{Facts, Need, Role};
 use crate::text::Quoted;
-use crate::verdict::{Cause, Denial, Outcome, Stop, Verdict};
+use crate::verdict::{Cause, Concern, Denial, Outcome, Stop, Verdict};
 
 /// What is to become of `spec.networking`, as far as that takes no AWS.
 pub enum Plan {
@@ -144,7 +144,7 @@ pub fn carry_out(
                     request.namespace,
                     name,
                 );
-                verdict.warn_with_command(
+                verdict.warn_with_command(Concern::ValueKept,
                     &format!("spec.networking stays without {ALLOW_FROM}, so that traffic goes on. To remove it, run:"),
                     &format!(r#"{patch} --type=merge -p '{{"spec":{{"networking":null}}}}'"#),
                 );
@@ -189,7 +189,7 @@ pub fn carry_out(
                 given.in_words(), rule.in_words()
             )).into());
         }
-        Some((_, GivenBy::Create)) => verdict.warn(&format!(
+        Some((_, GivenBy::Create)) => verdict.warn(Concern::ValueReplaced, &format!(
             "spec.networking held another rule than {ALLOW_FROM} means now, and has been replaced"
         )),
         None => {}
@@ -270,14 +270,14 @@ fn warn_if_cut_off(group: &Group, ports: &[Port], role: Option<&Role>, verdict: 
         let port = group
             .health_check_port
             .map_or("its traffic port".to_owned(), |port| format!("port {port}"));
-        verdict.warn(&format!(
+        verdict.warn(Concern::HealthCheckPort, &format!(
             "{ALLOW_FROM} leaves out the health checks of target group {}, which go to {port} over TCP. \
              Add that port, or the targets will be unhealthy unless another rule opens it",
             Quoted(group.name())
         ));
     }
     if role.is_some() {
-        verdict.warn(
+        verdict.warn(Concern::RuleAcrossVpcs,
             "the binding assumes a role, so its load balancer is likely in another VPC, whose security groups \
              EC2 takes only over VPC peering. Without peering, write spec.networking with an ipBlock instead",
         );

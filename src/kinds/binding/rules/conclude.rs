@@ -12,7 +12,7 @@ use crate::resources::depends_on_scope;
 use crate::resources::target_group::{Group, GroupArn, Selector};
 use crate::resources::{Facts, Pending};
 use crate::text::Quoted;
-use crate::verdict::{Denial, Outcome, Verdict};
+use crate::verdict::{Concern, Denial, Outcome, Verdict};
 
 /// The values that the CRD's `targetGroupProtocol` takes. GENEVE is not one.
 const CRD_PROTOCOLS: [&str; 8] = [
@@ -139,7 +139,7 @@ fn restore(binding: &Binding<'_>, dead_arn: &GroupArn, group: &Group) -> Verdict
     } else {
         "is in another account or region"
     };
-    verdict.warn(&format!(
+    verdict.warn(Concern::ValueReplaced, &format!(
         "the target group in spec.targetGroupARN {why}, so the annotation wins: the ARN and the fields that repeat \
          facts about the group are now those of {}",
         Quoted(group.name())
@@ -269,7 +269,7 @@ fn keep_until_rebound(
         (false, _) => ", once the bound group is not in service",
     };
     let name = Quoted(group.name());
-    verdict.warn(&format!(
+    verdict.warn(Concern::AwaitsRebind, &format!(
         "the binding keeps its ARN for now; arnhook will recreate it on target group {name}{when}"
     ));
     verdict

@@ -4,13 +4,13 @@ use super::BindingRequest;
 use crate::kinds::Origin;
 use crate::kinds::binding::annotations::REBIND_TO;
 use crate::kinds::binding::{Binding, Eligibility, Ineligible};
-use crate::verdict::Verdict;
+use crate::verdict::{Concern, Verdict};
 
 pub fn receive(request: &BindingRequest<'_>, verdict: &mut Verdict) {
     let binding = &request.binding;
     if request.origin != Origin::ApiServer {
         if request.origin == Origin::Manifest && binding.metadata.annotation(REBIND_TO).is_some() {
-            verdict.warn(&format!(
+            verdict.warn(Concern::RebindTo, &format!(
                 "{REBIND_TO} asks for one rebind, so it does not belong in a chart, where every deploy would ask \
                  again. Set it by hand when you need it"
             ));
@@ -24,11 +24,14 @@ pub fn receive(request: &BindingRequest<'_>, verdict: &mut Verdict) {
     if !request.rebinding {
         // No watcher would remove it, and it must not fire on the day that rebinding is turned on.
         verdict.remove(&["metadata", "annotations", REBIND_TO]);
-        verdict.warn(&format!(
-            "{REBIND_TO} was dropped: {}",
-            Ineligible::TurnedOff
-        ));
+        verdict.warn(
+            Concern::RebindTo,
+            &format!("{REBIND_TO} was dropped: {}", Ineligible::TurnedOff),
+        );
     } else if let Err(why) = Eligibility::of(binding).check_request(true) {
-        verdict.warn(&format!("{REBIND_TO} will be refused: {why}"));
+        verdict.warn(
+            Concern::RebindTo,
+            &format!("{REBIND_TO} will be refused: {why}"),
+        );
     }
 }

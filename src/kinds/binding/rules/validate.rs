@@ -6,7 +6,7 @@ use crate::policy::{Judgement, Mode, Policy};
 use crate::resources::target_group::Selector;
 use crate::resources::{Facts, Need, Pending, TagSelector};
 use crate::text::{Quoted, shorten};
-use crate::verdict::{Denial, PolicyVerdict, Stop, Verdict};
+use crate::verdict::{Concern, Denial, PolicyVerdict, Stop, Verdict};
 
 pub fn validate(request: &BindingRequest<'_>, facts: &mut Facts) -> Result<Verdict, Pending> {
     let binding = &request.binding;
@@ -76,7 +76,7 @@ fn refused(request: &BindingRequest<'_>, policy: &Policy) -> Verdict {
     } else {
         ""
     };
-    verdict.warn(&format!(
+    verdict.warn(Concern::Policy, &format!(
         "policy does not let namespace {} bind {}{through}; this will be denied once the policy is enforced",
         Quoted(request.namespace),
         shorten(&group, 80)
@@ -89,7 +89,10 @@ fn undecided(request: &BindingRequest<'_>, denial: Denial) -> Verdict {
         return Verdict::deny(denial);
     }
     let mut verdict = Verdict::default();
-    verdict.warn(&format!("policy was not checked: {}", denial.message()));
+    verdict.warn(
+        Concern::PolicyUnchecked,
+        &format!("policy was not checked: {}", denial.message()),
+    );
     verdict
 }
 

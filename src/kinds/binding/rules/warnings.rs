@@ -7,7 +7,7 @@ use crate::kinds::binding::annotations::{self, REBIND};
 use crate::kinds::binding::{ARN_FIELD, BindingApi, Eligibility, Ineligible};
 use crate::resources::target_group::Group;
 use crate::text::{Quoted, shorten};
-use crate::verdict::{Outcome, Verdict};
+use crate::verdict::{Concern, Outcome, Verdict};
 
 const AUTO_MODE_TAG: &str = "eks:eks-cluster-name";
 
@@ -35,20 +35,20 @@ pub(super) fn add(request: &BindingRequest<'_>, mut verdict: Verdict) -> Verdict
         && request.expand(name) != arn.name()
         && (request.stored.is_none() || binding.user_sets(ARN_FIELD))
     {
-        verdict.warn(&format!(
+        verdict.warn(Concern::NameOverruled, &format!(
             "spec.targetGroupName is {}, but spec.targetGroupARN is the ARN of {}; the ARN wins",
             Quoted(&shorten(name, 64)),
             Quoted(arn.name())
         ));
     }
     if let Some(warning) = about_rebind(request, has_own_arn) {
-        verdict.warn(&format!("{REBIND} {warning}"));
+        verdict.warn(Concern::Rebind, &format!("{REBIND} {warning}"));
     }
     if let Some(label) = binding
         .stack_label()
         .filter(|_| request.stored.is_none() && binding.addresses_arnhook())
     {
-        verdict.warn(&format!(
+        verdict.warn(Concern::StackLabel, &format!(
             "the label {label} marks a binding as the controller's own, and the controller may delete one that it \
              did not make; remove the label"
         ));
@@ -57,7 +57,7 @@ pub(super) fn add(request: &BindingRequest<'_>, mut verdict: Verdict) -> Verdict
         && request.stored.is_none()
         && !binding.is_controller_made()
     {
-        verdict.warn("on EKS Auto Mode, deleting this binding (or the cluster) also deletes the target group in AWS");
+        verdict.warn(Concern::AutoModeDeletesGroup, "on EKS Auto Mode, deleting this binding (or the cluster) also deletes the target group in AWS");
     }
     verdict
 }
@@ -87,11 +87,11 @@ pub(super) fn add_for_group(request: &BindingRequest<'_>, group: &Group, verdict
     let name = Quoted(group.name());
     match &group.tags {
         Some(tags) if tags.contains_key(AUTO_MODE_TAG) => {}
-        Some(_) => verdict.warn(&format!(
+        Some(_) => verdict.warn(Concern::AutoModeTag, &format!(
             "target group {name} lacks the tag {AUTO_MODE_TAG}, which EKS Auto Mode needs to register targets; \
              add it, with the cluster's name as its value"
         )),
-        None => verdict.warn(&format!(
+        None => verdict.warn(Concern::AutoModeTag, &format!(
             "could not read the tags of target group {name}; EKS Auto Mode needs it to carry {AUTO_MODE_TAG}"
         )),
     }

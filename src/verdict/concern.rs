@@ -1,0 +1,27 @@
+use serde::Serialize;
+
+/// What a warning is about. Serialised, it is the stable code that `docs/reference/check.md` lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Concern {
+    UnknownAnnotation,
+    MisplacedAnnotation,
+    ValueReplaced,
+    ValueKept,
+    NameOverruled,
+    Rebind,
+    RebindTo,
+    AwaitsRebind,
+    StackLabel,
+    AutoModeDeletesGroup,
+    AutoModeTag,
+    Policy,
+    PolicyUnchecked,
+    HealthCheckPort,
+    RuleAcrossVpcs,
+    CertificateTagsUnread,
+    HostNotCovered,
+    SeveralCertificates,
+    LoadBalancerNameIgnored,
+    LoadBalancerNameInvalid,
+}

@@ -289,9 +289,9 @@ pub struct CheckArgs {
     /// Check all that needs no AWS, and report the rest as unchecked
     #[arg(long, env = "ARNHOOK_OFFLINE", value_parser = BoolishValueParser::new())]
     pub offline: bool,
-    /// The output of `tofu show -json` for a plan, to be taken as already applied
+    /// The output of `tofu show -json` for a plan, to be taken as already applied; can be repeated
     #[arg(long, env = "ARNHOOK_PLAN", value_name = "FILE")]
-    pub plan: Option<PathBuf>,
+    pub plan: Vec<PathBuf>,
     /// Look literal ARNs up too
     #[arg(long, env = "ARNHOOK_VERIFY_ARNS", value_parser = BoolishValueParser::new())]
     pub verify_arns: bool,

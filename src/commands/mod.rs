@@ -45,6 +45,8 @@ enum Error {
     },
     #[error("cannot use the plan {}: {cause}", path.display())]
     Plan { path: PathBuf, cause: String },
+    #[error(transparent)]
+    Plans(#[from] crate::terraform::Overlap),
     #[error("cannot use --tags: {0}")]
     Tags(#[from] crate::resources::TagsError),
     #[error("{0}")]

@@ -215,10 +215,11 @@ fn fill_in(
         Given::OnCreate(value) | Given::ByManifest(value) if agree(&arns(value), &found) => {}
         Given::ByManifest(value) => {
             let message = format!(
-                "the two annotations disagree: {} is {}, but {DOMAINS} means {text}. Remove the first, or make both mean the same certificates. \
+                "the two annotations disagree: {} is {}, but {DOMAINS} means {}. Remove the first, or make both mean the same certificates. \
                  If your chart always renders it, set it empty.",
                 kind.field,
-                Quoted(value)
+                Quoted(value),
+                choice.planned.as_ref().unwrap_or(&text)
             );
             return Err(Denial::new(Cause::Invalid, message).into());
         }
@@ -234,7 +235,8 @@ fn fill_in(
         }
         Given::Nothing | Given::CarriedOver(_) => kind.field.set(object, &text, &mut verdict),
     }
-    verdict.arn = Some(text);
+    verdict.arn = choice.planned.is_none().then_some(text);
+    verdict.planned = choice.planned;
     Ok(verdict)
 }
 

@@ -3,6 +3,7 @@ use serde_json::value::RawValue;
 use super::certificate_field::View;
 use crate::policy::Policy;
 use crate::policy::User;
+use crate::resources::target_group::GroupArn;
 use crate::resources::{Placeholders, Scope};
 
 /// Where an object comes from.
@@ -31,6 +32,8 @@ pub struct Request<'a> {
     pub origin: Origin,
     pub object: &'a RawValue,
     pub stored: Option<&'a RawValue>,
+    /// The group that a binding has been given, if it has no ARN that could be written into `object`.
+    pub group: Option<&'a GroupArn>,
     pub namespace: &'a str,
     pub user: &'a User,
     pub policy: Option<&'a Policy>,

@@ -109,6 +109,7 @@ async fn decide(
     let policy = lock(&webhook.policy).clone();
     let request = kinds::Request {
         origin: kinds::Origin::ApiServer,
+        group: None,
         object: review.object,
         stored,
         namespace: &review.namespace,

@@ -125,6 +125,7 @@ fn try_out(
     let json = to_json(&object);
     let request = Request {
         origin: Origin::of(&json),
+        group: None,
         object: &json,
         stored: None,
         namespace: trial.namespace,

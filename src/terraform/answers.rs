@@ -1,21 +1,27 @@
 //! Answering the rules from a plan, on top of what AWS says today.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::Plan;
-use super::group::{self, NO_SCOPE, Naming, PlannedGroup};
-use super::listeners::{NEW, PERHAPS};
+use super::group::PlannedGroup;
+use super::resource::Action;
+use super::tags::PlannedTags;
 use crate::kinds::binding::{Binding, Inferred};
 use crate::resources::load_balancer::LoadBalancer;
-use crate::resources::target_group::{Group, GroupArn, LookupError, Selector, near_names};
+use crate::resources::target_group::{
+    Group, GroupArn, LookupError, Selector, UnknownLoadBalancer, near_names,
+};
 use crate::resources::{AwsError, Facts, Need, Pending, Role, Tags};
 use crate::text::quoted_list;
+
+/// Each takes a pass over all groups, and nobody reads more hints than this.
+const MAX_NAMES_COMPARED: usize = 200;
 
 /// What a verdict turns on, beside finding the group.
 #[derive(Default)]
 pub struct Concerns {
     name: bool,
-    arn: bool,
     fields: Vec<Inferred>,
 }
 
@@ -31,7 +37,6 @@ impl Concerns {
             |field: &Inferred| *field == Inferred::TargetType || binding.inferred(*field).is_some();
         Self {
             name: has_policy || gives_name,
-            arn: binding.arn.is_some(),
             fields: Inferred::ALL.into_iter().filter(matters).collect(),
         }
     }
@@ -41,16 +46,15 @@ impl Concerns {
             .fields
             .iter()
             .find(|field| planned.unknown_fields.contains(field));
-        let name = (self.name && planned.naming == Naming::Unknown).then_some("name");
-        let account = (self.arn && planned.group.arn.scope() == NO_SCOPE).then_some("account");
-        field.map(|field| field.field()).or(name).or(account)
+        let name = (self.name && planned.may_have_any_name()).then_some("name");
+        field.map(|field| field.field()).or(name)
     }
 }
 
 fn unknown(planned: &PlannedGroup, what: &str) -> AwsError {
     AwsError::Unchecked(format!(
         "the plan has {}, but does not know its {what} yet",
-        planned.address
+        planned.group.arn
     ))
 }
 
@@ -89,25 +93,48 @@ impl Plan {
         .collect()
     }
 
-    fn planned(&self, arn: &GroupArn) -> Option<&PlannedGroup> {
-        self.groups.iter().find(|planned| planned.group.arn == *arn)
-    }
-
     fn deletes(&self, arn: &GroupArn) -> bool {
-        self.deleted_groups
-            .iter()
-            .any(|deleted| deleted.group.arn == *arn)
+        self.former_groups
+            .get(arn)
+            .is_some_and(|former| former.action.deletes())
     }
 
-    /// A group that AWS has today, with the load balancers that it will have.
-    fn with_listeners(&self, group: Group) -> Group {
-        let load_balancers = self
-            .listeners
-            .of_existing_group(group.arn.as_str(), Some(&group.load_balancers));
-        Group {
-            load_balancers: load_balancers.into(),
-            ..group
-        }
+    /// The tags of `planned`. Those that an update leaves alone come from AWS, if that may be asked.
+    fn tags_with_todays(
+        &self,
+        role: Option<&Role>,
+        planned: &PlannedGroup,
+        need: Need,
+        live: &mut Facts,
+    ) -> Result<Result<PlannedTags, AwsError>, Pending> {
+        let arn = &planned.group.arn;
+        let Some(former) = self
+            .former_groups
+            .get(arn)
+            .filter(|_| planned.action == Action::Update)
+        else {
+            return Ok(Ok(planned.tags.clone()));
+        };
+        Ok(match live.group_tags.get(role, (assigned(arn), need))? {
+            Err(AwsError::Unchecked(_)) => Ok(planned.tags.clone()),
+            today => today.map(|today| planned.tags.on_top_of(&today, &former.tags)),
+        })
+    }
+
+    /// Whether it may match by tags that it has today and that the plan does not show.
+    fn may_match_by_todays(
+        &self,
+        planned: &PlannedGroup,
+        selector: &Selector,
+        matches_today: bool,
+    ) -> bool {
+        let (Selector::Tags(wanted), Some(former)) =
+            (selector, self.former_groups.get(&planned.group.arn))
+        else {
+            return false;
+        };
+        let is_changed = |key: &String| former.tags.known.get(key) != planned.tags.known.get(key);
+        matches_today || planned.matches(selector).is_none() || wanted.tags().keys().any(is_changed)
     }
 
     fn find(
@@ -126,49 +153,59 @@ impl Plan {
             Err(failure @ LookupError::Failed(_)) => return Ok(Err(failure)),
             Err(miss) => (Vec::new(), Some(miss)),
         };
-        let is_changed =
-            |arn: &GroupArn| self.planned(arn).is_some_and(|planned| planned.is_changed);
-        matches.retain(|group| !self.deletes(&group.arn) && !is_changed(&group.arn));
+        let mut candidates = self.groups.candidates(selector);
+        candidates.retain(|planned| planned.is_changed() || is_offline);
+        // All are asked for before any is read, so that they are looked up together.
+        let mut answers = Vec::new();
+        for planned in candidates {
+            let matches_today = matches.iter().any(|group| group.arn == planned.group.arn);
+            let tags = self
+                .may_match_by_todays(planned, selector, matches_today)
+                .then(|| self.tags_with_todays(role, planned, Need::ForVerdict, live));
+            answers.push((planned, matches_today, tags));
+        }
+        matches.retain(|group| self.former_groups.get(&group.arn).is_none());
         let mut matches: Vec<Group> = matches
             .into_iter()
-            .map(|group| self.with_listeners(group))
+            .map(|group| self.listeners.apply_to(group))
             .collect();
 
-        let mut sure = Vec::new();
         let mut unsure = None;
-        for planned in self
-            .groups
-            .iter()
-            .filter(|planned| planned.is_changed || is_offline)
-        {
-            match planned.matches(selector) {
+        let mut doubt = None;
+        for (planned, matches_today, tags) in answers {
+            let tags = match tags.transpose()?.transpose() {
+                Ok(tags) => tags,
+                Err(failure) => return Ok(Err(LookupError::Failed(failure))),
+            };
+            let tags = tags.as_ref().unwrap_or(&planned.tags);
+            let (is_match, what) = match selector {
+                Selector::Name(_) => (planned.matches(selector), "name"),
+                Selector::Tags(wanted) => (tags.matches(wanted), "tags"),
+            };
+            match is_match {
                 Some(false) => {}
+                None => unsure = Some((planned, what)),
                 // A plan does not say in which account it creates a group.
-                Some(true) if role.is_some() => unsure = Some(unknown(planned, "account")),
-                Some(true) => sure.push(planned),
-                None => {
-                    unsure = Some(unknown(
-                        planned,
-                        if let Selector::Name(_) = selector {
-                            "name"
-                        } else {
-                            "tags"
-                        },
-                    ))
+                Some(true) if role.is_some() && !matches_today => {
+                    unsure = Some((planned, "account"))
+                }
+                Some(true) if planned.may_be_elsewhere => unsure = Some((planned, "region")),
+                Some(true) => {
+                    doubt = doubt.or(concerns.unknown_of(planned).map(|what| (planned, what)));
+                    matches.push(Group {
+                        tags: tags.all(),
+                        ..planned.group.clone()
+                    });
                 }
             }
         }
-        let doubt = sure
-            .iter()
-            .find_map(|planned| Some(unknown(planned, concerns.unknown_of(planned)?)));
-        matches.extend(sure.iter().map(|planned| planned.group.clone()));
         // A name is unique, so another group that may have it changes nothing once one surely does.
         let unsure = unsure.filter(|_| matches.is_empty() || matches!(selector, Selector::Tags(_)));
         Ok(match (matches.len(), unsure.or(doubt)) {
-            (2.., _) if matches!(selector, Selector::Tags(_)) => Err(LookupError::Ambiguous(
-                matches.into_iter().map(group::surely).collect(),
-            )),
-            (_, Some(unchecked)) => Err(LookupError::Failed(unchecked)),
+            (2.., _) if matches!(selector, Selector::Tags(_)) => {
+                Err(LookupError::Ambiguous(matches))
+            }
+            (_, Some((planned, what))) => Err(LookupError::Failed(unknown(planned, what))),
             (_, None) => matches
                 .pop()
                 .ok_or_else(|| self.miss(selector, miss, is_offline)),
@@ -182,19 +219,25 @@ impl Plan {
         today: Option<LookupError>,
         is_offline: bool,
     ) -> LookupError {
-        let named = self
-            .groups
-            .iter()
-            .filter(|planned| planned.naming == Naming::Known);
         let mut near = match selector {
-            Selector::Name(name) => near_names(name, named.map(|planned| planned.group.name())),
-            Selector::Tags(_) => Vec::new(),
+            Selector::Name(name)
+                if self.names_compared.fetch_add(1, Ordering::Relaxed) < MAX_NAMES_COMPARED =>
+            {
+                near_names(name, self.groups.names())
+            }
+            _ => Vec::new(),
+        };
+        let is_deleted_match = |former: &PlannedGroup| {
+            former.action.deletes()
+                && !former.may_be_elsewhere
+                && former.matches(selector) == Some(true)
         };
         if is_offline
             && !self
-                .deleted_groups
-                .iter()
-                .any(|deleted| deleted.matches(selector) == Some(true))
+                .former_groups
+                .candidates(selector)
+                .into_iter()
+                .any(is_deleted_match)
         {
             near.truncate(3);
             let hint = if near.is_empty() {
@@ -213,15 +256,13 @@ impl Plan {
                     closest,
                     without_hints,
                 }),
-                _,
+                Selector::Tags(wanted),
             ) => {
-                let is_planned = |pair: &String| {
-                    self.groups
-                        .iter()
-                        .flat_map(|planned| &planned.tags.known)
-                        .any(|(key, value)| *pair == format!("{key}={value}"))
-                };
-                unmatched.retain(|pair| !is_planned(pair));
+                for (key, value) in wanted.tags() {
+                    if !self.groups.carrying(key, value).is_empty() {
+                        unmatched.retain(|pair| *pair != format!("{key}={value}"));
+                    }
+                }
                 LookupError::NoTagMatch {
                     unmatched,
                     closest,
@@ -255,15 +296,14 @@ impl Plan {
         if self.deletes(arn) {
             return Ok(Ok(None));
         }
-        Ok(
-            match (
-                live.groups_by_arn.get(role, arn.clone())?,
-                self.planned(arn),
-            ) {
-                (Err(AwsError::Unchecked(_)), Some(planned)) => Ok(Some(planned.group.clone())),
-                (today, _) => today.map(|group| group.map(|group| self.with_listeners(group))),
-            },
-        )
+        let planned = self.groups.get(arn).map(|planned| planned.group.clone());
+        if !arn.is_assigned() {
+            return Ok(Ok(planned));
+        }
+        Ok(match live.groups_by_arn.get(role, assigned(arn))? {
+            Err(AwsError::Unchecked(_)) if planned.is_some() => Ok(planned),
+            today => today.map(|group| group.map(|group| self.listeners.apply_to(group))),
+        })
     }
 
     fn tags(
@@ -273,17 +313,15 @@ impl Plan {
         need: Need,
         live: &mut Facts,
     ) -> Result<Result<Arc<Tags>, AwsError>, Pending> {
-        let of = |planned: &PlannedGroup| {
-            planned
-                .group
-                .tags
-                .clone()
-                .ok_or_else(|| unknown(planned, "tags"))
+        let all = |planned: &PlannedGroup, tags: &PlannedTags| {
+            tags.all().ok_or_else(|| unknown(planned, "tags"))
         };
-        Ok(match self.planned(arn) {
-            Some(planned) if planned.is_changed => of(planned),
-            planned => match (live.group_tags.get(role, (arn.clone(), need))?, planned) {
-                (Err(AwsError::Unchecked(_)), Some(planned)) => of(planned),
+        Ok(match self.groups.get(arn) {
+            Some(planned) if planned.is_changed() => self
+                .tags_with_todays(role, planned, need, live)?
+                .and_then(|tags| all(planned, &tags)),
+            planned => match (live.group_tags.get(role, (assigned(arn), need))?, planned) {
+                (Err(AwsError::Unchecked(_)), Some(planned)) => all(planned, &planned.tags),
                 (today, _) => today,
             },
         })
@@ -295,13 +333,16 @@ impl Plan {
         arn: &str,
         live: &mut Facts,
     ) -> Result<Result<Option<LoadBalancer>, AwsError>, Pending> {
-        let why = match arn {
-            PERHAPS => "the plan does not show all the listeners that will forward to it",
-            _ if arn == NEW || self.changed_load_balancers.contains(arn) => {
-                "the plan creates or changes a listener or load balancer of it, whose security groups are known once it is applied"
-            }
-            _ => return live.load_balancers.get(role, arn.to_owned()),
-        };
-        Ok(Err(AwsError::Unchecked(why.to_owned())))
+        if self.changed_load_balancers.contains(arn) {
+            return Ok(Err(AwsError::Unchecked(
+                UnknownLoadBalancer::Planned.to_string(),
+            )));
+        }
+        live.load_balancers.get(role, arn.to_owned())
     }
+}
+
+/// As AWS knows it.
+fn assigned(arn: &GroupArn) -> GroupArn {
+    GroupArn::parse(arn.as_str()).unwrap_or_else(|| arn.clone())
 }

@@ -1,14 +1,11 @@
 //! Certificates as a plan has them.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use serde_json::Value;
-
-use super::attributes::{Attributes, is_unknown};
-use super::configuration::Configuration;
-use super::file::{Resource, ResourceType};
+use super::attributes::Attribute;
+use super::resource::{Action, Resource, ResourceType};
+use super::tags::PlannedTags;
 use crate::resources::AwsError;
 use crate::resources::certificate::{
     self, Catalog, Certificate, CertificateChanges, CertificateError, CertificateResult,
@@ -18,14 +15,21 @@ use crate::resources::certificate::{
 #[derive(Default)]
 pub struct PlannedCertificates {
     pub changes: CertificateChanges,
-    unchanged: Vec<Certificate>,
-    deleted: Vec<Certificate>,
+    pub unchanged: Vec<Certificate>,
+    /// Those that the plan changes or deletes, as they were.
+    pub former: Vec<Former>,
     /// Those that may or may not be candidates, each with the reason. One with no names may cover anything.
-    uncertain: Vec<(Certificate, String)>,
+    pub uncertain: Vec<(Certificate, String)>,
+}
+
+pub struct Former {
+    pub certificate: Certificate,
+    pub action: Action,
+    pub is_elsewhere: bool,
 }
 
 impl PlannedCertificates {
-    pub fn read(resources: &[Resource], configuration: &Configuration) -> Self {
+    pub fn read(resources: &[Resource]) -> Self {
         let mut validated = HashSet::new();
         for validation in resources
             .iter()
@@ -37,9 +41,7 @@ impl PlannedCertificates {
                 .map(|after| after.text("certificate_arn"))
             {
                 Some(Some(arn)) => drop(validated.insert(arn.to_owned())),
-                Some(None) => {
-                    validated.extend(configuration.referred_to(validation, &["certificate_arn"]))
-                }
+                Some(None) => validated.extend(validation.refers_to.iter().cloned()),
                 None => {}
             }
         }
@@ -49,29 +51,36 @@ impl PlannedCertificates {
             .filter(|resource| resource.resource_type == ResourceType::Certificate)
         {
             let address = &resource.address;
-            if let Some(before) = resource.before.as_ref().filter(|_| resource.is_changed) {
-                let before = read(address, before);
-                planned.changes.removed.insert(before.arn.clone());
-                planned
-                    .deleted
-                    .extend(resource.is_deleted.then_some(before));
+            if let (Some(before), Some(tags)) = (&resource.before, resource.tags_before())
+                && resource.is_changed()
+            {
+                let certificate = read(address, before, &tags);
+                planned.changes.removed.insert(certificate.arn.clone());
+                planned.former.push(Former {
+                    certificate,
+                    action: resource.action,
+                    is_elsewhere: resource.was_elsewhere,
+                });
             }
-            let Some(after) = &resource.after else {
+            let (Some(after), Some(tags)) = (&resource.after, resource.tags_after()) else {
                 continue;
             };
-            let mut certificate = read(address, after);
+            let mut certificate = read(address, after, &tags);
+            // The plan goes on showing the names of the body that is being replaced.
+            if is_imported_again(resource) {
+                certificate.names.clear();
+            }
             // A validation resource makes the apply wait until ACM has issued it.
             if validated.contains(&certificate.arn)
-                || (resource.is_created && certificate.origin != Origin::Amazon)
+                || (resource.is_created() && certificate.origin != Origin::Amazon)
             {
                 "ISSUED".clone_into(&mut certificate.status);
             }
             let others = after.get("subject_alternative_names");
             let has_unknown_names = certificate.names.is_empty()
-                || is_unknown(others)
-                || others
-                    .as_array()
-                    .is_some_and(|names| names.iter().any(is_unknown));
+                || others.is_unknown()
+                || others.items().iter().any(Attribute::is_unknown)
+                || (resource.may_lack_names && resource.is_created() && others.items().len() <= 1);
             let names = if has_unknown_names {
                 Vec::new()
             } else {
@@ -83,8 +92,11 @@ impl PlannedCertificates {
                 Some(
                     "whether ACM will have issued it, as no aws_acm_certificate_validation is seen to wait for that",
                 )
+            } else if resource.has_unknown_region() {
+                certificate.status.clear();
+                Some("its region")
             } else {
-                (!after.tags().are_known()).then_some("its tags")
+                tags.may_have_others().then_some("its tags")
             };
             planned.uncertain.extend(doubt.map(|doubt| {
                 (
@@ -95,7 +107,7 @@ impl PlannedCertificates {
                     format!("the plan has {address}, but does not know {doubt}"),
                 )
             }));
-            if resource.is_changed {
+            if resource.is_changed() {
                 &mut planned.changes.added
             } else {
                 &mut planned.unchanged
@@ -132,9 +144,12 @@ impl PlannedCertificates {
                 why.to_owned(),
             )))
         };
-        let was_candidate = |certificate: &Certificate| {
+        let was_candidate = |former: &Former| {
+            let certificate = &former.certificate;
             let has_tags = certificate.tags.iter().all(|tags| search.admits(tags));
             has_tags
+                && former.action.deletes()
+                && !former.is_elsewhere
                 && certificate.covers(domain)
                 && certificate.exclusion(search.listener, now).is_none()
         };
@@ -144,30 +159,30 @@ impl PlannedCertificates {
             .find(|(certificate, _)| certificate.names.is_empty() || certificate.covers(domain))
         {
             Some((_, why)) => unchecked(why),
-            None if is_offline && !self.deleted.iter().any(was_candidate) => {
+            None if is_offline && !self.former.iter().any(was_candidate) => {
                 unchecked("the plan has none that fits, and AWS was not asked")
             }
             None => result,
         }
     }
-
-    pub fn arns(&self) -> impl Iterator<Item = &str> {
-        self.unchanged
-            .iter()
-            .chain(&self.changes.added)
-            .chain(&self.deleted)
-            .map(|certificate| certificate.arn.as_str())
-    }
 }
 
-/// A new one has its address for an ARN.
-fn read(address: &str, attributes: &Attributes) -> Certificate {
+fn is_imported_again(resource: &Resource) -> bool {
+    let [before, after] = [&resource.before, &resource.after]
+        .map(|side| side.as_ref().map(|side| side.get("certificate_body")));
+    resource.action == Action::Update
+        && after.is_some_and(|body| {
+            body.is_unknown()
+                || (body.as_text().is_some_and(|text| !text.is_empty()) && after != before)
+        })
+}
+
+fn read(address: &str, attributes: &Attribute, tags: &PlannedTags) -> Certificate {
     let alternative = attributes
         .get("subject_alternative_names")
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str);
+        .items()
+        .iter()
+        .filter_map(Attribute::as_text);
     let names: Vec<String> = attributes
         .text("domain_name")
         .into_iter()
@@ -181,9 +196,10 @@ fn read(address: &str, attributes: &Attributes) -> Certificate {
             .ok()?;
         i64::try_from(since_1970.as_millis()).ok()
     };
-    let is_set = |key: &str| attributes.text(key).is_some() || attributes.is_unknown(key);
+    let is_set = |key: &str| attributes.text(key).is_some() || attributes.get(key).is_unknown();
     Certificate {
         arn: attributes.text("arn").unwrap_or(address).to_owned(),
+        planned: Some(address.into()),
         first_name: names.first().cloned().unwrap_or_default(),
         names,
         unlisted_names: UnlistedNames::None,
@@ -201,7 +217,7 @@ fn read(address: &str, attributes: &Attributes) -> Certificate {
         made_at: time("not_before").unwrap_or(i64::MAX),
         not_before: time("not_before"),
         not_after: time("not_after"),
-        tags: Some(Arc::new(attributes.tags().known)),
+        tags: Some(tags.known.clone()),
         hinted_tags: None,
         mark: None,
     }

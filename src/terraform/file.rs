@@ -1,11 +1,18 @@
 //! Reading `tofu show -json` of a plan. A plan holds secrets, so no error here repeats any of it.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::attributes::Attributes;
+use super::attributes::Attribute;
+use super::configuration::{ByName, Configuration};
+use super::provider::Provider;
+use super::resource::{Action, Resource, ResourceType};
 
 const HOW: &str = "run: tofu plan -out=plan.bin && tofu show -json plan.bin > plan.json";
 
@@ -23,6 +30,8 @@ pub enum PlanError {
     Log,
     #[error("it is not the JSON of a plan (at line {line}, column {column}). To get that, {HOW}")]
     Malformed { line: usize, column: usize },
+    #[error("it is nested more than 128 levels deep, which is as far as arnhook reads")]
+    TooDeep,
     #[error("it is JSON, but not that of a plan. To get that, {HOW}")]
     Other,
     #[error("its format_version is not 1.x, which is what this release reads")]
@@ -31,46 +40,17 @@ pub enum PlanError {
     Errored,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ResourceType {
-    TargetGroup,
-    LoadBalancer,
-    Listener,
-    ListenerRule,
-    Certificate,
-    CertificateValidation,
-}
-
-impl ResourceType {
-    fn of(name: &str) -> Option<Self> {
-        Some(match name {
-            "aws_lb_target_group" | "aws_alb_target_group" => Self::TargetGroup,
-            "aws_lb" | "aws_alb" => Self::LoadBalancer,
-            "aws_lb_listener" | "aws_alb_listener" => Self::Listener,
-            "aws_lb_listener_rule" | "aws_alb_listener_rule" => Self::ListenerRule,
-            "aws_acm_certificate" => Self::Certificate,
-            "aws_acm_certificate_validation" => Self::CertificateValidation,
-            _ => return None,
-        })
+impl From<serde_json::Error> for PlanError {
+    fn from(error: serde_json::Error) -> Self {
+        // The parser has no other way to say so.
+        if error.to_string().starts_with("recursion limit") {
+            return Self::TooDeep;
+        }
+        Self::Malformed {
+            line: error.line(),
+            column: error.column(),
+        }
     }
-}
-
-/// One instance of a resource that we have a use for.
-pub struct Resource {
-    pub address: String,
-    /// The address of its module's instance, or empty.
-    pub module: String,
-    /// As in `aws_lb_listener.http`.
-    pub local_address: String,
-    /// Its `count.index` or `each.key`.
-    pub index: Value,
-    pub resource_type: ResourceType,
-    pub before: Option<Attributes>,
-    pub after: Option<Attributes>,
-    pub is_changed: bool,
-    pub is_created: bool,
-    pub is_deleted: bool,
-    pub is_deposed: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -80,7 +60,8 @@ struct File<'a> {
     errored: bool,
     planned_values: Option<IgnoredAny>,
     resource_changes: Option<Vec<ResourceChange<'a>>>,
-    configuration: Value,
+    configuration: Configuration<'a>,
+    variables: ByName<'a>,
     /// The marks of a state file, of one that is encrypted, of `tofu show -json` of one, and of a log.
     lineage: Option<IgnoredAny>,
     encrypted_data: Option<IgnoredAny>,
@@ -92,14 +73,15 @@ struct File<'a> {
 #[derive(Deserialize)]
 #[serde(bound = "'de: 'a")]
 struct ResourceChange<'a> {
-    address: String,
-    #[serde(default)]
-    module_address: String,
-    mode: String,
-    r#type: String,
-    name: String,
-    #[serde(default)]
-    index: Value,
+    #[serde(borrow)]
+    address: Cow<'a, str>,
+    #[serde(default, borrow)]
+    module_address: Cow<'a, str>,
+    mode: &'a str,
+    r#type: &'a str,
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    index: Option<&'a RawValue>,
     deposed: Option<IgnoredAny>,
     change: &'a RawValue,
 }
@@ -115,22 +97,62 @@ struct Change {
     after_sensitive: Value,
 }
 
-/// The resources, and the configuration.
-pub fn parse(bytes: &[u8]) -> Result<(Vec<Resource>, Value), PlanError> {
+/// The resources of one plan, as they look from `region`, or else from that of the plan's default provider.
+/// `label` goes before each address.
+pub fn parse(bytes: &[u8], label: &str, region: Option<&str>) -> Result<Vec<Resource>, PlanError> {
     if bytes.starts_with(b"PK") {
         return Err(PlanError::Binary);
     }
-    let malformed = |error: serde_json::Error| PlanError::Malformed {
-        line: error.line(),
-        column: error.column(),
-    };
     let text = crate::text::decode(bytes)?;
-    let mut reader = serde_json::Deserializer::from_str(&text);
-    let file = File::deserialize(&mut reader).map_err(malformed)?;
+    let file = read_file(&text)?;
+    let providers = file.configuration.providers(&file.variables);
+    let region = region.or_else(|| providers.get("aws")?.region());
+    let mut resources = Vec::new();
+    // By a whole resource's address, its instance if it has only one.
+    let mut sole: HashMap<String, Option<String>> = HashMap::new();
+    for change in file
+        .resource_changes
+        .iter()
+        .flatten()
+        .filter(|change| change.mode == "managed")
+    {
+        let Some(resource_type) = ResourceType::of(change.r#type) else {
+            continue;
+        };
+        let read = read(change, resource_type, &file.configuration, &providers)?;
+        if change.index.is_some() && read.iter().any(|resource| resource.after.is_some()) {
+            let dot = if change.module_address.is_empty() {
+                ""
+            } else {
+                "."
+            };
+            let whole = format!("{}{dot}{}", change.module_address, change.local_address());
+            sole.entry(whole)
+                .and_modify(|only| *only = None)
+                .or_insert(Some(change.address.to_string()));
+        }
+        resources.extend(read.into_iter().map(|resource| resource.seen_from(region)));
+    }
+    for resource in &mut resources {
+        resource.address.insert_str(0, label);
+        for address in &mut resource.refers_to {
+            let instance = sole
+                .get(address)
+                .and_then(Option::as_ref)
+                .unwrap_or(address);
+            *address = format!("{label}{instance}");
+        }
+    }
+    Ok(resources)
+}
+
+fn read_file(text: &str) -> Result<File<'_>, PlanError> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let file = File::deserialize(&mut reader)?;
     if file.level.is_some() {
         return Err(PlanError::Log);
     }
-    reader.end().map_err(malformed)?;
+    reader.end()?;
     match file {
         File { errored: true, .. } => return Err(PlanError::Errored),
         File {
@@ -152,51 +174,96 @@ pub fn parse(bytes: &[u8]) -> Result<(Vec<Resource>, Value), PlanError> {
     if !file.format_version.starts_with("1.") {
         return Err(PlanError::Version);
     }
-    let mut resources = Vec::new();
-    for resource in file
-        .resource_changes
-        .into_iter()
-        .flatten()
-        .filter(|resource| resource.mode == "managed")
-    {
-        if let Some(resource_type) = ResourceType::of(&resource.r#type) {
-            let change =
-                serde_json::from_str(resource.change.get()).map_err(|_| PlanError::Other)?;
-            resources.extend(read(resource, resource_type, change));
-        }
-    }
-    Ok((resources, file.configuration))
+    Ok(file)
 }
 
-/// `None` for one that Terraform only forgets, which stays in AWS as it is.
-fn read(
-    resource: ResourceChange<'_>,
-    resource_type: ResourceType,
-    change: Change,
-) -> Option<Resource> {
-    let does = |action: &str| change.actions.iter().any(|other| other == action);
-    let is_created = does("create");
-    let is_deleted = does("delete");
-    let is_changed = is_created || is_deleted || does("update");
-    if !is_changed && !does("no-op") {
-        return None;
+impl ResourceChange<'_> {
+    fn local_address(&self) -> String {
+        format!("{}.{}", self.r#type, self.name)
     }
-    Some(Resource {
-        local_address: format!("{}.{}", resource.r#type, resource.name),
-        address: resource.address,
-        module: resource.module_address,
-        index: resource.index,
+}
+
+/// One that Terraform forgets stays in AWS as it is, so replacing it in that way makes two.
+fn read(
+    instance: &ResourceChange<'_>,
+    resource_type: ResourceType,
+    configuration: &Configuration<'_>,
+    providers: &HashMap<&str, Arc<Provider>>,
+) -> Result<Vec<Resource>, PlanError> {
+    let change: Change =
+        serde_json::from_str(instance.change.get()).map_err(|error| match error.into() {
+            PlanError::TooDeep => PlanError::TooDeep,
+            _ => PlanError::Other,
+        })?;
+    let attributes = |values: &Value, marks: [&Value; 2]| {
+        values
+            .is_object()
+            .then(|| Attribute::read(values, marks, &|key| resource_type.has_use_for(key)))
+    };
+    let source = configuration.source(&instance.module_address, &instance.local_address());
+    let provider = source
+        .as_ref()
+        .and_then(|source| providers.get(source.provider_key()));
+    let mut resource = Resource {
+        address: instance.address.to_string(),
         resource_type,
-        before: Attributes::new(change.before, &[&change.before_sensitive]),
-        after: Attributes::new(
-            change.after,
-            &[&change.after_unknown, &change.after_sensitive],
+        action: Action::Keep,
+        before: attributes(&change.before, [&change.before_sensitive, &Value::Null]),
+        after: attributes(
+            &change.after,
+            [&change.after_unknown, &change.after_sensitive],
         ),
-        is_changed,
-        is_created,
-        is_deleted,
-        is_deposed: resource.deposed.is_some(),
-    })
+        provider: provider.cloned().unwrap_or_default(),
+        refers_to: Vec::new(),
+        may_lack_names: false,
+        was_elsewhere: false,
+    };
+    let mut resources = Vec::new();
+    let mut actions = Vec::from_iter(change.actions.iter().map(String::as_str));
+    if actions.contains(&"forget") {
+        actions.retain(|action| *action != "forget");
+        let before = resource.before.take();
+        resources.push(Resource {
+            address: format!("{} (forgotten)", instance.address),
+            after: before.clone(),
+            before,
+            ..resource.clone()
+        });
+    }
+    resource.action = match actions[..] {
+        ["no-op"] => Action::Keep,
+        ["create"] => Action::Create,
+        ["update"] => Action::Update,
+        ["create", "delete"] => Action::Replace {
+            creates_first: true,
+        },
+        ["delete", "create"] => Action::Replace {
+            creates_first: false,
+        },
+        ["delete"] if instance.deposed.is_some() => Action::DeleteLeftover,
+        ["delete"] => Action::Delete,
+        _ => return Ok(resources),
+    };
+    if let Some(source) = source.filter(|_| resource.is_changed()) {
+        let index = instance
+            .index
+            .and_then(|index| serde_json::from_str(index.get()).ok())
+            .unwrap_or_default();
+        match resource_type {
+            ResourceType::Listener => {
+                resource.refers_to = source.referred_to(&["target_group_arn", "arn"], &index)
+            }
+            ResourceType::CertificateValidation => {
+                resource.refers_to = source.referred_to(&["certificate_arn"], &index)
+            }
+            ResourceType::Certificate => {
+                resource.may_lack_names = !source.is_settled("subject_alternative_names")
+            }
+            ResourceType::TargetGroup | ResourceType::LoadBalancer => {}
+        }
+    }
+    resources.push(resource);
+    Ok(resources)
 }
 
 #[cfg(test)]
@@ -205,7 +272,12 @@ mod tests {
 
     #[test]
     fn what_is_not_a_plan_is_named_and_never_repeated() {
+        let deep = format!(
+            r#"{{"configuration": {{"root_module": {}"#,
+            r#"{"module_calls": {"hunter2": {"module": "#.repeat(50)
+        );
         for (text, words) in [
+            (deep.as_str(), "nested more than 128 levels"),
             ("PK\x03\x04hunter2", "tofu show -json FILE"),
             (
                 r#"{"version": 4, "lineage": "hunter2", "resources": []}"#,
@@ -235,7 +307,7 @@ mod tests {
             ),
             ("", "tofu show -json"),
         ] {
-            let message = parse(text.as_bytes()).err().unwrap().to_string();
+            let message = parse(text.as_bytes(), "", None).err().unwrap().to_string();
             assert!(
                 message.contains(words) && !message.contains("hunter2"),
                 "{text}: {message}"

@@ -2,110 +2,96 @@
 
 use std::sync::Arc;
 
-use super::attributes::{Attributes, PlannedTags};
-use super::listeners::{Listeners, PERHAPS};
+use super::attributes::Attribute;
+use super::resource::{Action, Resource};
+use super::tags::PlannedTags;
 use crate::kinds::binding::Inferred;
-use crate::resources::target_group::{Group, GroupArn, Selector};
-
-/// For a new group, which has no ARN yet. The report shows its address instead.
-pub const NO_SCOPE: [&str; 3] = ["aws", "planned", "000000000000"];
-const GENERATED: &str = "known-after-apply";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Naming {
-    Known,
-    /// From `name_prefix`, so no manifest can give it.
-    Generated,
-    Unknown,
-}
+use crate::resources::target_group::{Group, GroupArn, PlannedName, Selector};
 
 pub struct PlannedGroup {
-    pub address: String,
     pub group: Group,
-    pub naming: Naming,
     pub tags: PlannedTags,
     pub unknown_fields: Vec<Inferred>,
-    /// If not, AWS knows better than the plan.
-    pub is_changed: bool,
+    /// If it is `Keep`, AWS knows better than the plan.
+    pub action: Action,
+    /// It is, or may be, in another region.
+    pub may_be_elsewhere: bool,
 }
 
 impl PlannedGroup {
-    /// `stand_in` gives the scope and a number for the ARN of a group that has none.
-    pub fn read(
-        address: &str,
-        attributes: &Attributes,
-        is_changed: bool,
-        listeners: &Listeners,
-        stand_in: ([&str; 3], usize),
-    ) -> Option<Self> {
-        let (naming, name) = match (attributes.text("name"), attributes.text("name_prefix")) {
-            (Some(name), _) => (Naming::Known, name.to_owned()),
-            (None, Some(prefix)) => (Naming::Generated, format!("{prefix}{GENERATED}")),
-            (None, None) => (Naming::Unknown, GENERATED.to_owned()),
+    pub fn before(resource: &Resource) -> Option<Self> {
+        Some(Self {
+            may_be_elsewhere: resource.was_elsewhere,
+            ..Self::read(resource, resource.before.as_ref()?, resource.tags_before()?)
+        })
+    }
+
+    pub fn after(resource: &Resource) -> Option<Self> {
+        Some(Self::read(
+            resource,
+            resource.after.as_ref()?,
+            resource.tags_after()?,
+        ))
+    }
+
+    fn read(resource: &Resource, attributes: &Attribute, tags: PlannedTags) -> Self {
+        let name = match (attributes.text("name"), attributes.text("name_prefix")) {
+            (Some(name), _) => PlannedName::Known(name.to_owned()),
+            (None, Some(prefix)) => PlannedName::Generated(format!("{prefix}...")),
+            (None, None) => PlannedName::Unknown,
         };
-        let ([partition, region, account], number) = stand_in;
-        let (arn, load_balancers) = match attributes.text("arn") {
-            Some(arn) => (
-                GroupArn::parse(arn)?,
-                listeners.of_existing_group(arn, None),
-            ),
-            None => {
-                let arn = format!(
-                    "arn:{partition}:elasticloadbalancing:{region}:{account}:targetgroup/{name}/planned{number}x"
-                );
-                (GroupArn::parse(&arn)?, listeners.of_new_group(address))
-            }
-        };
-        let tags = attributes.tags();
-        let text = |field| attributes.text(attribute(field)).map(str::to_owned);
+        let text = |field: Inferred| attributes.text(attribute(field)).map(str::to_owned);
+        let health_check = attributes.get("health_check").items().first();
+        let health_check_port = health_check
+            .and_then(|block| block.text("port"))
+            .or(attributes.text("health_check_port"));
         let group = Group {
-            arn,
+            arn: GroupArn::planned(
+                &resource.address,
+                name,
+                attributes.arn().and_then(GroupArn::parse),
+            ),
             target_type: text(Inferred::TargetType),
             ip_address_type: text(Inferred::IpAddressType),
             vpc_id: text(Inferred::VpcId),
             protocol: text(Inferred::Protocol).map(|protocol| protocol.to_ascii_uppercase()),
-            health_check_port: attributes.get("health_check")[0]["port"]
-                .as_str()
-                .and_then(|port| port.parse().ok()),
-            load_balancers: load_balancers.into(),
-            tags: tags.are_known().then(|| Arc::new(tags.known.clone())),
+            health_check_port: health_check_port.and_then(|port| port.parse().ok()),
+            load_balancers: Arc::default(),
+            unknown_load_balancer: None,
+            tags: tags.all(),
         };
-        let unknown_fields = Inferred::ALL
-            .into_iter()
-            .filter(|&field| attributes.is_unknown(attribute(field)))
-            .collect();
-        Some(Self {
-            address: address.to_owned(),
+        let is_unknown = |field: &Inferred| attributes.get(attribute(*field)).is_unknown();
+        Self {
             group,
-            naming,
             tags,
-            unknown_fields,
-            is_changed,
-        })
+            unknown_fields: Inferred::ALL.into_iter().filter(is_unknown).collect(),
+            action: resource.action,
+            may_be_elsewhere: resource.has_unknown_region(),
+        }
+    }
+
+    pub fn is_changed(&self) -> bool {
+        self.action != Action::Keep
+    }
+
+    pub fn known_name(&self) -> Option<&str> {
+        match self.group.arn.planned_name()? {
+            PlannedName::Known(name) => Some(name),
+            PlannedName::Generated(_) | PlannedName::Unknown => None,
+        }
+    }
+
+    pub fn may_have_any_name(&self) -> bool {
+        self.group.arn.planned_name() == Some(&PlannedName::Unknown)
     }
 
     /// `None` if that turns on what is not known yet.
     pub fn matches(&self, selector: &Selector) -> Option<bool> {
-        match (selector, self.naming) {
-            (Selector::Tags(wanted), _) => self.tags.matches(wanted),
-            (Selector::Name(name), Naming::Known) => Some(name.as_str() == self.group.name()),
-            (Selector::Name(_), Naming::Generated) => Some(false),
-            (Selector::Name(_), Naming::Unknown) => None,
+        match selector {
+            Selector::Tags(wanted) => self.tags.matches(wanted),
+            Selector::Name(_) if self.may_have_any_name() => None,
+            Selector::Name(name) => Some(self.known_name() == Some(name.as_str())),
         }
-    }
-}
-
-/// Without the load balancer that may not be there, for a message that says which groups are in service.
-pub fn surely(group: Group) -> Group {
-    let load_balancers = group
-        .load_balancers
-        .iter()
-        .filter(|arn| *arn != PERHAPS)
-        .cloned()
-        .collect();
-    Group {
-        load_balancers,
-        ..group
     }
 }
 

@@ -1,7 +1,8 @@
 //! What a plan does to the group that a binding uses today.
 
 use super::Plan;
-use super::group::{Naming, PlannedGroup};
+use super::group::PlannedGroup;
+use super::resource::Action;
 use crate::kinds::binding::{Binding, Eligibility, Selectors};
 use crate::resources::Placeholders;
 use crate::resources::target_group::{GroupName, Selector};
@@ -26,16 +27,23 @@ impl Plan {
     ) -> Option<String> {
         let given = Selectors::parse(binding, true, placeholders).ok()?;
         let selector = given.primary();
-        let is_used = |deleted: &&PlannedGroup| match (&given.arn, &selector) {
-            (Some(arn), _) => deleted.group.arn == *arn,
-            (None, Some(selector)) => deleted.matches(selector) == Some(true),
-            (None, None) => false,
+        let deleted = match (&given.arn, &selector) {
+            (Some(arn), _) => self.former_groups.get(arn)?,
+            (None, selector) => {
+                let selector = selector.as_ref()?;
+                let is_used = |former: &&PlannedGroup| {
+                    former.action.deletes() && former.matches(selector) == Some(true)
+                };
+                self.former_groups
+                    .candidates(selector)
+                    .into_iter()
+                    .find(is_used)?
+            }
         };
-        let deleted = self.deleted_groups.iter().find(is_used)?;
-        let is_replaced = self
-            .groups
-            .iter()
-            .any(|planned| planned.address == deleted.address);
+        if !deleted.action.deletes() {
+            return None;
+        }
+        let is_replaced = matches!(deleted.action, Action::Replace { .. });
         // A binding with only an ARN follows the name inside it.
         let followed = selector.clone().or_else(|| {
             GroupName::parse(deleted.group.name())
@@ -44,7 +52,8 @@ impl Plan {
         })?;
         let successor = self
             .groups
-            .iter()
+            .candidates(&followed)
+            .into_iter()
             .find(|planned| planned.matches(&followed) == Some(true));
         let afterwards = match (selector, successor) {
             (None, Some(_)) => Afterwards::Found,
@@ -55,16 +64,16 @@ impl Plan {
             (Afterwards::NotFound, _) => "will not follow, because no new group fits it".to_owned(),
             (_, Err(why)) => format!("will not follow, because {why}. It keeps the old ARN until it is deleted and applied again"),
             (Afterwards::Unchecked, Ok(())) if successor.is_none() => "has opted in to rebinding, but there is no telling yet whether a new group fits it".to_owned(),
-            _ if successor.is_some_and(|planned| !planned.group.is_in_service()) => {
+            _ if successor.is_some_and(|planned| !planned.group.is_in_service() && planned.group.unknown_load_balancer.is_none()) => {
                 "will follow if arnhook runs with --rebind, but no listener in the plan forwards to the new group".to_owned()
             }
             _ => "will follow if arnhook runs with --rebind".to_owned(),
         };
-        let group = match deleted.naming {
-            Naming::Known => format!("{} ({})", Quoted(deleted.group.name()), deleted.address),
-            Naming::Generated | Naming::Unknown => deleted.address.clone(),
+        let group = match deleted.known_name() {
+            Some(name) => format!("{} ({})", Quoted(name), deleted.group.arn),
+            None => deleted.group.arn.to_string(),
         };
-        if given.arn.is_none() && self.leftovers.contains(deleted.group.arn.as_str()) {
+        if given.arn.is_none() && deleted.action == Action::DeleteLeftover {
             return Some(format!(
                 "the plan deletes target group {group}, which an earlier apply replaced. If this binding is still on it, it {outcome}"
             ));

@@ -2,20 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
-
-use super::attributes::{Attributes, is_unknown};
-use super::configuration::Configuration;
-use super::file::{Resource, ResourceType};
-
-/// In place of a load balancer's ARN: one that the plan creates, and one that may or may not be there.
-pub const NEW: &str = "new";
-pub const PERHAPS: &str = "perhaps";
+use super::attributes::Attribute;
+use super::resource::{Resource, ResourceType};
+use crate::resources::target_group::{Group, UnknownLoadBalancer};
 
 #[derive(Default)]
 pub struct Listeners {
-    /// By a group's ARN or, if it is new, its address.
-    load_balancers: HashMap<String, Vec<String>>,
+    /// By a group's ARN or, if it is new, its address. `None` is one that the plan gives no ARN for.
+    load_balancers: HashMap<String, Vec<Option<String>>>,
     /// The groups that some listener or rule stops forwarding to.
     left: HashSet<String>,
     /// Some listener forwards to a new group, and there is no telling which.
@@ -23,9 +17,9 @@ pub struct Listeners {
 }
 
 impl Listeners {
-    pub fn read(resources: &[Resource], configuration: &Configuration) -> Self {
+    pub fn read(resources: &[Resource]) -> Self {
         let is_new_group = |resource: &&Resource| {
-            resource.resource_type == ResourceType::TargetGroup && resource.is_created
+            resource.resource_type == ResourceType::TargetGroup && resource.is_created()
         };
         let new_groups: HashSet<&String> = resources
             .iter()
@@ -33,28 +27,22 @@ impl Listeners {
             .map(|group| &group.address)
             .collect();
         let mut listeners = Self::default();
-        for resource in resources.iter().filter(|resource| {
-            matches!(
-                resource.resource_type,
-                ResourceType::Listener | ResourceType::ListenerRule
-            )
-        }) {
+        for resource in resources
+            .iter()
+            .filter(|resource| resource.resource_type == ResourceType::Listener)
+        {
             let (mut groups, unknown) = targets(resource.after.as_ref());
             let (before, _) = targets(resource.before.as_ref());
             listeners
                 .left
                 .extend(before.into_iter().filter(|arn| !groups.contains(arn)));
             if unknown > 0 {
-                let mut new = configuration.referred_to(resource, &["target_group_arn", "arn"]);
+                let mut new = resource.refers_to.clone();
                 new.retain(|address| new_groups.contains(address));
                 listeners.has_unknown_target |= new.len() < unknown;
                 groups.extend(new);
             }
-            let load_balancer = resource
-                .after
-                .as_ref()
-                .and_then(load_balancer)
-                .unwrap_or_else(|| NEW.to_owned());
+            let load_balancer = resource.after.as_ref().and_then(load_balancer);
             for group in groups {
                 listeners
                     .load_balancers
@@ -66,49 +54,64 @@ impl Listeners {
         listeners
     }
 
-    pub fn of_new_group(&self, address: &str) -> Vec<String> {
-        let perhaps = || Vec::from_iter(self.has_unknown_target.then(|| PERHAPS.to_owned()));
-        self.load_balancers
-            .get(address)
-            .cloned()
-            .unwrap_or_else(perhaps)
-    }
-
-    /// `today` is `None` if AWS was not asked.
-    pub fn of_existing_group(&self, arn: &str, today: Option<&[String]>) -> Vec<String> {
-        let mut load_balancers = self.load_balancers.get(arn).cloned().unwrap_or_default();
-        match today.filter(|_| !self.left.contains(arn)) {
-            Some(today) => load_balancers.extend_from_slice(today),
+    /// `group`, from AWS or from the plan, with the load balancers that it will have.
+    pub fn apply_to(&self, group: Group) -> Group {
+        let planned = self
+            .load_balancers
+            .get(group.arn.as_str())
+            .map_or(&[][..], Vec::as_slice);
+        let mut arns: Vec<String> = planned.iter().flatten().cloned().collect();
+        let may_have_others = if !group.arn.is_assigned() {
+            planned.is_empty() && self.has_unknown_target
+        } else if group.arn.address().is_some() || self.left.contains(group.arn.as_str()) {
             // A listener outside the plan may forward to it too.
-            None => load_balancers.push(PERHAPS.to_owned()),
+            true
+        } else {
+            arns.extend_from_slice(&group.load_balancers);
+            false
+        };
+        arns.sort_unstable();
+        arns.dedup();
+        let new = planned
+            .contains(&None)
+            .then_some(UnknownLoadBalancer::Planned);
+        Group {
+            load_balancers: arns.into(),
+            unknown_load_balancer: new.or(may_have_others.then_some(UnknownLoadBalancer::Possible)),
+            ..group
         }
-        load_balancers.sort_unstable();
-        load_balancers.dedup();
-        load_balancers
     }
 }
 
 /// The ARNs that it forwards to, and how many more are unknown.
-fn targets(attributes: Option<&Attributes>) -> (Vec<String>, usize) {
-    fn walk(value: &Value, arns: &mut Vec<String>, unknown: &mut usize) {
+fn targets(attributes: Option<&Attribute>) -> (Vec<String>, usize) {
+    const KEYS: [&str; 6] = [
+        "target_group_arn",
+        "forward",
+        "forward_config",
+        "target_group",
+        "target_groups",
+        "arn",
+    ];
+    fn walk(value: &Attribute, arns: &mut Vec<String>, unknown: &mut usize) {
         match value {
-            Value::String(arn) if !arn.is_empty() => arns.push(arn.clone()),
-            Value::Array(blocks) => blocks.iter().for_each(|block| walk(block, arns, unknown)),
-            Value::Object(_) => ["target_group_arn", "forward", "target_group", "arn"]
+            Attribute::Text(arn) if !arn.is_empty() => arns.push(arn.clone()),
+            Attribute::List(blocks) => blocks.iter().for_each(|block| walk(block, arns, unknown)),
+            Attribute::Map(_) => KEYS
                 .iter()
-                .for_each(|key| walk(&value[key], arns, unknown)),
-            _ => *unknown += usize::from(is_unknown(value)),
+                .for_each(|key| walk(value.get(key), arns, unknown)),
+            _ => *unknown += usize::from(value.is_unknown()),
         }
     }
     let mut arns = Vec::new();
     let mut unknown = 0;
-    for key in ["default_action", "action"] {
+    for key in ["default_action", "action", "default_actions", "actions"] {
         attributes.inspect(|attributes| walk(attributes.get(key), &mut arns, &mut unknown));
     }
     (arns, unknown)
 }
 
-fn load_balancer(attributes: &Attributes) -> Option<String> {
+fn load_balancer(attributes: &Attribute) -> Option<String> {
     // A listener's ARN is its load balancer's, with one more ID.
     let of_listener = || {
         Some(

@@ -1,6 +1,6 @@
-//! A Terraform or OpenTofu plan, taken as already applied. No I/O.
+//! Terraform's or OpenTofu's plans, taken as already applied. No I/O.
 //!
-//! What the plan cannot know is [`AwsError::Unchecked`](crate::resources::AwsError::Unchecked), never a guess.
+//! What a plan cannot know is [`AwsError::Unchecked`](crate::resources::AwsError::Unchecked), never a guess.
 
 mod answers;
 mod attributes;
@@ -9,146 +9,127 @@ mod configuration;
 mod file;
 mod group;
 mod impact;
+mod index;
 mod listeners;
+mod provider;
+mod resource;
+mod tags;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::AtomicUsize;
 
 pub use answers::Concerns;
-pub use file::PlanError;
+pub use file::parse;
 pub use impact::Afterwards;
 
 use self::certificates::PlannedCertificates;
-use self::configuration::Configuration;
-use self::file::{Resource, ResourceType};
-use self::group::{NO_SCOPE, PlannedGroup};
+use self::group::PlannedGroup;
+use self::index::PlanIndex;
 use self::listeners::Listeners;
-use crate::resources::AwsScope;
+use self::resource::{Resource, ResourceType};
 use crate::resources::certificate::CertificateChanges;
-use crate::resources::target_group::GroupArn;
 
 pub struct Plan {
-    groups: Vec<PlannedGroup>,
-    /// As they were.
-    deleted_groups: Vec<PlannedGroup>,
-    /// Those among them that an earlier apply replaced, and failed to delete.
-    leftovers: HashSet<String>,
+    groups: PlanIndex,
+    /// Those that it changes or deletes, as they were.
+    former_groups: PlanIndex,
     listeners: Listeners,
     changed_load_balancers: HashSet<String>,
     certificates: PlannedCertificates,
+    /// How often a missing name has been compared with all of its groups.
+    names_compared: AtomicUsize,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "two plans change one resource, as {0} and as {1}, so they cannot both be applied. Give only one of them"
+)]
+pub struct Overlap(String, String);
+
 impl Plan {
-    /// Resources that the plan puts in another region than `region` are left out.
-    pub fn parse(bytes: &[u8], region: Option<&str>) -> Result<Self, PlanError> {
-        let (mut resources, configuration) = file::parse(bytes)?;
-        resources.retain(|resource| {
-            let theirs = resource
-                .after
-                .iter()
-                .chain(&resource.before)
-                .find_map(|attributes| attributes.region());
-            region
-                .zip(theirs)
-                .is_none_or(|(ours, theirs)| ours == theirs)
-        });
-        let configuration = Configuration(configuration);
-        let listeners = Listeners::read(&resources, &configuration);
+    /// Each of `plans` is from [`parse`].
+    pub fn new(plans: Vec<Vec<Resource>>) -> Result<Self, Overlap> {
+        let resources = merge(plans)?;
+        let listeners = Listeners::read(&resources);
         let of_type = |wanted: ResourceType| {
             resources
                 .iter()
                 .filter(move |resource| resource.resource_type == wanted)
         };
-
-        let arns: Vec<GroupArn> = of_type(ResourceType::TargetGroup)
-            .filter_map(|group| GroupArn::parse(arn_before(group)?))
-            .collect();
-        let shared_scope = arns
-            .first()
-            .map(GroupArn::scope)
-            .filter(|scope| arns.iter().all(|arn| arn.scope() == *scope));
-        let mut groups = Vec::new();
-        let mut deleted_groups = Vec::new();
-        for (number, resource) in of_type(ResourceType::TargetGroup).enumerate() {
-            let stand_in = (shared_scope.unwrap_or(NO_SCOPE), number);
-            let read = |attributes| {
-                PlannedGroup::read(
-                    &resource.address,
-                    attributes,
-                    resource.is_changed,
-                    &listeners,
-                    stand_in,
-                )
-            };
-            groups.extend(resource.after.as_ref().and_then(read));
-            deleted_groups.extend(
-                resource
-                    .before
-                    .as_ref()
-                    .filter(|_| resource.is_deleted)
-                    .and_then(read),
-            );
-        }
-        let changed = of_type(ResourceType::LoadBalancer).filter(|resource| resource.is_changed);
+        let changed =
+            |wanted: ResourceType| of_type(wanted).filter(|resource| resource.is_changed());
+        let with_listeners = |planned: PlannedGroup| PlannedGroup {
+            group: listeners.apply_to(planned.group),
+            ..planned
+        };
+        let load_balancer_arn = |resource: &Resource| {
+            let before = resource.before.as_ref()?;
+            Some(
+                before
+                    .arn()
+                    .or(before.text("load_balancer_arn"))?
+                    .to_owned(),
+            )
+        };
         Ok(Self {
-            leftovers: of_type(ResourceType::TargetGroup)
-                .filter(|group| group.is_deposed)
-                .filter_map(arn_before)
-                .map(str::to_owned)
+            groups: PlanIndex::new(
+                of_type(ResourceType::TargetGroup)
+                    .filter_map(PlannedGroup::after)
+                    .map(with_listeners),
+            ),
+            former_groups: PlanIndex::new(
+                changed(ResourceType::TargetGroup).filter_map(PlannedGroup::before),
+            ),
+            changed_load_balancers: changed(ResourceType::LoadBalancer)
+                .filter_map(load_balancer_arn)
                 .collect(),
-            changed_load_balancers: changed.filter_map(arn_before).map(str::to_owned).collect(),
-            certificates: PlannedCertificates::read(&resources, &configuration),
-            groups,
-            deleted_groups,
+            certificates: PlannedCertificates::read(&resources),
             listeners,
+            names_compared: AtomicUsize::new(0),
         })
     }
 
+    /// For AWS's listings. One that AWS has keeps its ARN, which is then no secret of the plan's.
     pub fn certificate_changes(&self) -> CertificateChanges {
-        self.certificates.changes.clone()
-    }
-
-    /// The address of the group with `arn`, if what is known of it came from the plan.
-    pub fn address_of(&self, arn: &str, is_offline: bool) -> Option<&str> {
-        let planned = self
-            .groups
-            .iter()
-            .find(|planned| planned.group.arn.as_str() == arn)?;
-        (planned.is_changed || is_offline).then_some(&planned.address)
-    }
-
-    /// `text` with nothing of the plan's in it but names, addresses and tags.
-    pub fn conceal(&self, text: &str, is_offline: bool) -> String {
-        let [_, region, account] = NO_SCOPE;
-        let mut text = text.replace(&AwsScope::new(account, region).to_string(), "the plan");
-        let mut replace = |from: &str, to: &str| {
-            if text.contains(from) {
-                text = text.replace(from, to);
-            }
-        };
-        for planned in self
-            .groups
-            .iter()
-            .filter(|planned| planned.is_changed || is_offline)
-        {
-            replace(planned.group.arn.as_str(), &planned.address);
-            if is_offline {
-                replace(&planned.group.arn.whereabouts().to_string(), "the plan");
-            }
-            if let Some(vpc) = &planned.group.vpc_id {
-                replace(&format!("has {vpc:?}"), "has another");
-            }
+        let mut changes = self.certificates.changes.clone();
+        for certificate in &mut changes.added {
+            certificate
+                .planned
+                .take_if(|_| changes.removed.contains(&certificate.arn));
         }
-        for arn in self
-            .certificates
-            .arns()
-            .filter(|arn| is_offline && arn.starts_with("arn:"))
-        {
-            replace(arn, "a certificate in the plan");
-        }
-        text
+        changes
     }
 }
 
-fn arn_before(resource: &Resource) -> Option<&str> {
-    resource.before.as_ref()?.text("arn")
+/// A resource that several plans have counts once. Two root modules can use one address, so that says nothing.
+fn merge(plans: Vec<Vec<Resource>>) -> Result<Vec<Resource>, Overlap> {
+    let mut resources: Vec<(usize, Resource)> = plans
+        .into_iter()
+        .enumerate()
+        .flat_map(|(plan, resources)| resources.into_iter().map(move |resource| (plan, resource)))
+        .collect();
+    resources.sort_by_key(|(_, resource)| !resource.is_changed());
+    let mut owners: HashMap<&str, &(usize, Resource)> = HashMap::new();
+    let mut repeats = HashSet::new();
+    for (place, entry @ (plan, resource)) in resources.iter().enumerate() {
+        let new_name = resource
+            .after
+            .as_ref()
+            .filter(|_| resource.is_created())
+            .and_then(|after| after.text("name"));
+        for identity in resource.arn_before().into_iter().chain(new_name) {
+            match *owners.entry(identity).or_insert(entry) {
+                (owner, _) if owner == plan => {}
+                (_, first) if resource.is_changed() => {
+                    return Err(Overlap(first.address.clone(), resource.address.clone()));
+                }
+                _ => drop(repeats.insert(place)),
+            }
+        }
+    }
+    let kept = resources
+        .into_iter()
+        .enumerate()
+        .filter(|(place, _)| !repeats.contains(place));
+    Ok(kept.map(|(_, (_, resource))| resource).collect())
 }

@@ -13,6 +13,7 @@ pub use denial::{Cause, Denial, Detail};
 pub use stop::Stop;
 
 use crate::resources::Placeholders;
+use crate::resources::target_group::GroupArn;
 
 /// Clients may cut a warning of 256 characters or more.
 const MAX_WARNING_CHARS: usize = 255;
@@ -42,6 +43,9 @@ pub struct Verdict {
     pub outcome: Outcome,
     /// The ARN that the object ends up with, for the logs.
     pub arn: Option<String>,
+    /// In its place, if that comes from a plan: the address.
+    pub planned: Option<String>,
+    pub group: Option<GroupArn>,
     pub selector: Option<String>,
     pub policy: Option<PolicyVerdict>,
     warnings: Vec<String>,
@@ -66,6 +70,12 @@ impl Verdict {
             outcome,
             ..Self::default()
         }
+    }
+
+    pub fn name_group(&mut self, group: &GroupArn) {
+        self.planned = group.address().map(str::to_owned);
+        self.arn = self.planned.is_none().then(|| group.to_string());
+        self.group = Some(group.clone());
     }
 
     /// Adds or replaces the value at `path`, whose parent must exist.

@@ -170,6 +170,7 @@ fn read_summary(summary: CertificateSummary) -> Option<Certificate> {
         _ => None,
     };
     Some(Certificate {
+        planned: None,
         arn: summary.certificate_arn?,
         first_name: summary
             .domain_name

@@ -74,6 +74,7 @@ fn read_group(group: TargetGroup) -> Option<Group> {
         protocol: given(group.protocol.as_ref().map(AsRef::as_ref)),
         health_check_port: group.health_check_port.and_then(|port| port.parse().ok()),
         load_balancers: group.load_balancer_arns.unwrap_or_default().into(),
+        unknown_load_balancer: None,
         tags: None,
     })
 }

@@ -39,6 +39,7 @@ pub fn refuse_double_claims(entries: &mut [Entry]) {
             let of_api = api
                 .filter(|_| *api != own.1)
                 .map(|api| format!(" of {}", api.group()));
+            let claim = entries[index].planned.as_ref().unwrap_or(&claim);
             let message = format!(
                 "binding {}{} claims the same target group, {claim}, and the controller admits only one. Give each its own \
                  group, or set spec.multiClusterTargetGroup: true on all of them.",

@@ -3,20 +3,21 @@
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::report::{Entry, Grade};
 use super::source::Sources;
 use super::{literals, schema};
 use crate::aws::NoRegion;
 use crate::kinds::annotations::PREFIX;
-use crate::kinds::binding::{ARN_FIELD, Binding, BindingApi, Selectors, View};
+use crate::kinds::binding::{Binding, BindingApi, Selectors, View};
 
 use crate::kinds::view::to_json;
 use crate::kinds::{Kind, Origin, Phase, Request, Settings};
 use crate::policy::User;
 use crate::policy::{Claimant, Policy};
 use crate::resources::Facts;
+use crate::resources::target_group::{GroupArn, PlannedName};
 use crate::terraform::{Afterwards, Concerns};
 use crate::verdict::Verdict;
 
@@ -33,6 +34,8 @@ pub struct Judge {
 struct Case<'a> {
     kind: Kind,
     origin: Origin,
+    /// A binding's, once it has been found.
+    group: Option<GroupArn>,
     concerns: Concerns,
     policy: Option<&'a Policy>,
     entry: Entry,
@@ -70,6 +73,7 @@ impl Judge {
         let mut case = Case {
             kind,
             origin: Origin::of(&object),
+            group: None,
             concerns: Concerns::default(),
             policy: self.policy.as_ref(),
             entry,
@@ -87,9 +91,6 @@ impl Judge {
                 .await?;
             case.entry.note(&verdict);
             case.entry.looked_up = verdict.arn.is_some();
-        }
-        if let Some(plan) = &self.source.plan {
-            case.entry.conceal(plan, self.source.is_offline);
         }
         let patched = patched
             .filter(|_| self.keeps_objects)
@@ -125,9 +126,13 @@ impl Judge {
                 role.unwrap_or_default()
             ))
         };
-        entry.claim = entry.arn.clone().or_else(by_selector);
+        entry.claim = case
+            .group
+            .as_ref()
+            .map(|group| group.as_str().to_owned())
+            .or_else(by_selector);
         let afterwards = match entry.result {
-            _ if entry.arn.is_some() => Afterwards::Found,
+            _ if entry.is_resolved() => Afterwards::Found,
             Grade::Pass => Afterwards::Found,
             Grade::Denied => Afterwards::NotFound,
             Grade::Unknown | Grade::Unchecked => Afterwards::Unchecked,
@@ -149,6 +154,7 @@ impl Judge {
     ) -> Result<Option<Box<RawValue>>, NoRegion> {
         let mutated = self.decide(Phase::Mutate, object, case).await?;
         case.entry.note(&mutated);
+        case.group.clone_from(&mutated.group);
         case.entry.looked_up =
             mutated.selector.is_some() && matches!(case.entry.result, Grade::Pass | Grade::Denied);
         // What the validating phase says of such an object does not wait for its certificate.
@@ -178,52 +184,32 @@ impl Judge {
     /// The policy can often tell from the name alone, or from the namespace, without the group being found.
     fn apply_policy_to_name(&self, api: BindingApi, object: &RawValue, case: &mut Case<'_>) {
         let Some(policy) = case.policy else { return };
-        let arn = with_binding(api, object, |binding| {
-            let given = Selectors::parse(
-                binding,
-                true,
-                self.settings
-                    .scope
-                    .placeholders(&case.entry.location.namespace),
-            )
-            .ok()?;
-            let has_no_rule = !policy.has_rule_for(Claimant {
-                namespace: &case.entry.location.namespace,
-                role: binding.role_arn,
-            });
-            let name = given
-                .names
-                .first()
-                .map(|(_, name)| name.as_str())
-                .or(has_no_rule.then_some("any"));
-            let stand_in = || {
-                Some(format!(
-                    "arn:aws:elasticloadbalancing:any:000000000000:targetgroup/{}/0",
-                    name?
-                ))
+        let namespace = &case.entry.location.namespace;
+        let group = with_binding(api, object, |binding| {
+            let given =
+                Selectors::parse(binding, true, self.settings.scope.placeholders(namespace))
+                    .ok()?;
+            let role = binding.role_arn;
+            let name = match given.names.first() {
+                Some((_, name)) => Some(PlannedName::Known(name.as_str().to_owned())),
+                None => (!policy.has_rule_for(Claimant { namespace, role }))
+                    .then_some(PlannedName::Unknown),
             };
-            case.entry
-                .arn
-                .clone()
-                .or(given.arn.as_ref().map(ToString::to_string))
-                .or_else(stand_in)
+            let not_looked_up = || Some(GroupArn::planned("its target group", name?, None));
+            case.group.clone().or(given.arn).or_else(not_looked_up)
         });
-        let patch = arn.and_then(|arn| {
-            serde_json::from_value(
-                json!([{"op": "add", "path": format!("/spec/{ARN_FIELD}"), "value": arn}]),
-            )
-            .ok()
-        });
-        let Some(Ok(object)) = patch.map(|patch| apply(object, &patch)) else {
-            return;
+        let Some(group) = group else { return };
+        let request = Request {
+            group: Some(&group),
+            ..self.request(object, case)
         };
-        let request = self.request(&object, case);
         // It is pending if the rule is on tags, which only the real group has.
         if let Ok(mut verdict) = case
             .kind
             .verdict(Phase::Validate, &request, &mut Facts::default())
         {
             verdict.arn = None;
+            verdict.planned = None;
             case.entry.note(&verdict);
         }
     }
@@ -231,6 +217,7 @@ impl Judge {
     fn request<'a>(&'a self, object: &'a RawValue, case: &'a Case<'_>) -> Request<'a> {
         Request {
             origin: case.origin,
+            group: case.group.as_ref(),
             object,
             stored: None,
             namespace: &case.entry.location.namespace,

@@ -44,15 +44,15 @@ struct Found {
 }
 
 pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
-    if args.plan.is_some() && args.output == CheckOutput::Yaml {
+    if !args.plan.is_empty() && args.output == CheckOutput::Yaml {
         return Err(Error::Usage(
             "-o yaml cannot go with --plan, whose ARNs are not known until it is applied",
         ));
     }
     if args
         .plan
-        .as_ref()
-        .is_some_and(|plan| plan == "-" && args.inputs.contains(plan))
+        .iter()
+        .any(|plan| plan == "-" && args.inputs.contains(plan))
     {
         return Err(Error::Usage(
             "standard input can hold the plan or the manifests, not both",

@@ -8,7 +8,6 @@ use crate::commands::input::{InputError, Location};
 use crate::commands::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
 use crate::kinds::binding::BindingApi;
 use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
-use crate::terraform::Plan;
 use crate::verdict::{Cause, Concern, Verdict};
 
 #[derive(Default, Serialize)]
@@ -64,7 +63,7 @@ pub struct Entry {
     /// Whether AWS or the plan was asked about its group or its certificates.
     pub looked_up: bool,
     /// The address of its group, if that comes from the plan.
-    planned: Option<String>,
+    pub planned: Option<String>,
     /// What tells its group from others: the ARN, or else the selector.
     #[serde(skip)]
     pub claim: Option<String>,
@@ -82,37 +81,24 @@ impl Entry {
         }
     }
 
+    /// Whether its group or its certificates are known.
+    pub fn is_resolved(&self) -> bool {
+        self.arn.is_some() || self.planned.is_some()
+    }
+
     /// Whether it has passed with no selector, on whatever ARN it gives.
     pub fn is_literal(&self) -> bool {
         self.selector.is_none() && self.result == Grade::Pass
-    }
-
-    pub fn conceal(&mut self, plan: &Plan, is_offline: bool) {
-        if self.selector.is_some()
-            && let Some(arn) = &self.arn
-        {
-            let concealed = plan
-                .address_of(arn, is_offline)
-                .map_or_else(|| plan.conceal(arn, is_offline), str::to_owned);
-            if concealed != *arn || !arn.split(',').all(|arn| arn.starts_with("arn:")) {
-                (self.arn, self.planned) = (None, Some(concealed));
-            }
-        }
-        for text in self
-            .message
-            .iter_mut()
-            .chain(&mut self.warnings)
-            .chain(&mut self.claim)
-        {
-            *text = plan.conceal(text, is_offline);
-        }
     }
 
     pub fn note(&mut self, verdict: &Verdict) {
         self.warnings.extend_from_slice(verdict.warnings());
         self.warning_codes.extend_from_slice(verdict.concerns());
         self.selector = self.selector.take().or_else(|| verdict.selector.clone());
-        self.arn = self.arn.take().or_else(|| verdict.arn.clone());
+        if !self.is_resolved() {
+            self.arn.clone_from(&verdict.arn);
+            self.planned.clone_from(&verdict.planned);
+        }
         if let Some(denial) = verdict.denial() {
             self.deny(denial.cause().as_str(), denial.message().to_owned());
             if denial.is_about_aws() {

@@ -1,7 +1,7 @@
 //! Where `check` gets its facts: from AWS, from a plan, from both or from neither.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
@@ -12,7 +12,7 @@ use crate::cli::CheckArgs;
 use crate::commands::Error;
 use crate::resources::{Facts, Pending};
 use crate::settle::{Source, settle};
-use crate::terraform::{Concerns, Plan};
+use crate::terraform::{self, Concerns, Plan};
 
 const MAX_PLAN_BYTES: u64 = 512 << 20;
 
@@ -37,26 +37,18 @@ impl Sources {
             timeout: args.timeout,
             deadline: OnceCell::new(),
         };
-        let Some(path) = &args.plan else {
+        if args.plan.is_empty() {
             return Ok(source);
-        };
-        let unusable = |cause: String| Error::Plan {
-            path: path.clone(),
-            cause,
-        };
-        let bytes = read(path).map_err(|error| unusable(error.to_string()))?;
-        let parse = |region: Option<&str>| {
-            Plan::parse(&bytes, region).map_err(|error| unusable(error.to_string()))
-        };
+        }
         source.plan = Some(if args.offline {
             let region = ["AWS_REGION", "AWS_DEFAULT_REGION"]
                 .into_iter()
                 .find_map(|name| std::env::var(name).ok().filter(|region| !region.is_empty()));
-            parse(region.as_deref())?
+            read_plans(&args.plan, region.as_deref())?
         } else {
             // What is wrong with the file is worth more than that there is no region.
             let aws = source.aws().await;
-            let plan = parse(aws.as_ref().ok().map(|aws| aws.region()))?;
+            let plan = read_plans(&args.plan, aws.as_ref().ok().map(|aws| aws.region()))?;
             aws?.account(None)
                 .certificates
                 .assume(plan.certificate_changes());
@@ -149,18 +141,38 @@ impl Source for Planned<'_> {
     }
 }
 
+fn read_plans(paths: &[PathBuf], region: Option<&str>) -> Result<Plan, Error> {
+    let mut plans = Vec::new();
+    for (place, path) in paths.iter().enumerate() {
+        let unusable = |cause: String| Error::Plan {
+            path: path.clone(),
+            cause,
+        };
+        if paths[..place].contains(path) {
+            return Err(unusable("it is given twice".to_owned()));
+        }
+        // Two root modules can use one address.
+        let label = (paths.len() > 1).then(|| format!("{}:", path.display()));
+        let bytes = read(path).map_err(|error| unusable(error.to_string()))?;
+        let parsed = terraform::parse(&bytes, &label.unwrap_or_default(), region);
+        plans.push(parsed.map_err(|error| unusable(error.to_string()))?);
+    }
+    Ok(Plan::new(plans)?)
+}
+
 fn read(path: &Path) -> std::io::Result<Vec<u8>> {
+    let too_large =
+        || std::io::Error::other(format!("it is larger than {} MiB", MAX_PLAN_BYTES >> 20));
     let reader: Box<dyn Read> = if path == "-" {
         Box::new(std::io::stdin())
+    } else if path.metadata()?.len() > MAX_PLAN_BYTES {
+        return Err(too_large());
     } else {
         Box::new(std::fs::File::open(path)?)
     };
     let mut bytes = Vec::new();
-    if reader.take(MAX_PLAN_BYTES).read_to_end(&mut bytes)? as u64 == MAX_PLAN_BYTES {
-        return Err(std::io::Error::other(format!(
-            "it is larger than {} MiB",
-            MAX_PLAN_BYTES >> 20
-        )));
+    if reader.take(MAX_PLAN_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_PLAN_BYTES {
+        return Err(too_large());
     }
     Ok(bytes)
 }

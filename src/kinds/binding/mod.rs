@@ -26,6 +26,7 @@ use crate::kinds::annotations::PREFIX;
 use crate::kinds::view::{Entries, Field, Metadata};
 use crate::resources::target_group::{Group, GroupArn};
 use crate::resources::{Role, RoleError};
+use crate::text::Quoted;
 
 pub const KIND: &str = "TargetGroupBinding";
 pub const PLURAL: &str = "targetgroupbindings";
@@ -106,6 +107,14 @@ impl Inferred {
             Self::IpAddressType => &spec.ip_address_type,
             Self::VpcId => &spec.vpc_id,
             Self::Protocol => &spec.target_group_protocol,
+        }
+    }
+
+    /// `value` is `group`'s. No ID is repeated from a plan.
+    pub fn shown(self, group: &Group, value: &str) -> String {
+        match (self, group.arn.address()) {
+            (Self::VpcId, Some(_)) => "another".to_owned(),
+            _ => Quoted(value).to_string(),
         }
     }
 

@@ -124,7 +124,7 @@ pub fn contradiction(manifest_fields: &[(Inferred, String)], new_group: &Group) 
             "the manifest sets spec.{} to {}, but the new group has {}; change that field or leave it out",
             field.field(),
             Quoted(given),
-            Quoted(actual)
+            field.shown(new_group, actual)
         ))
     })
 }

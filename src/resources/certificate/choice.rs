@@ -94,7 +94,16 @@ impl<'a> Chooser<'a> {
             Some(held) => self.follow(held)?,
             None => self.look_up()?,
         };
+        let chosen = || {
+            let places = choice.arns.iter().filter_map(|arn| self.catalog.place(arn));
+            places.map(|place| &self.catalog.certificates[place])
+        };
+        let has_planned = places
+            .iter()
+            .any(|&place| self.catalog.certificates[place].planned.is_some());
         Ok(Choice {
+            planned: has_planned
+                .then(|| Vec::from_iter(chosen().map(Certificate::shown)).join(",")),
             uncovered_hosts: self
                 .uncovered_hosts(&places)?
                 .into_iter()
@@ -230,6 +239,7 @@ pub(super) mod tests {
         let words: Vec<&str> = text.split_whitespace().collect();
         let has = |word| words.contains(&word);
         Certificate {
+            planned: None,
             arn: words[0].into(),
             first_name: list(words[1]).remove(0),
             names: list(words[1]),

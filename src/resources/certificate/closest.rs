@@ -27,7 +27,7 @@ pub fn closest(domain: &str, search: &CertificateSearch, catalog: Catalog<'_>) -
                 .map(str::to_owned)
                 .or_else(foreign)
                 .or_else(other_tags)?;
-            Some(format!("{} covers it, but {why}.", certificate.arn))
+            Some(format!("{} covers it, but {why}.", certificate.shown()))
         });
     let usable = || {
         certificates.iter().filter(|certificate| {
@@ -41,7 +41,11 @@ pub fn closest(domain: &str, search: &CertificateSearch, catalog: Catalog<'_>) -
                 .names
                 .iter()
                 .find_map(|name| Some((name, why(name, domain)?)))?;
-            Some(format!("{} is for {}{why}.", certificate.arn, Quoted(name)))
+            Some(format!(
+                "{} is for {}{why}.",
+                certificate.shown(),
+                Quoted(name)
+            ))
         })
     };
     let mut closest: Vec<String> = covering

@@ -148,7 +148,7 @@ impl<'a> Chooser<'a> {
             let end = UNIX_EPOCH + Duration::from_millis(end.unsigned_abs());
             format!(
                 "{} expires at {}, sooner than the one in use",
-                new.arn,
+                new.shown(),
                 humantime::format_rfc3339_seconds(end)
             )
         });

@@ -34,7 +34,10 @@ pub const MARKS: [(&str, &str); 2] = [
 /// What ACM said about a certificate. Times are in milliseconds since 1970.
 #[derive(Clone, Debug)]
 pub struct Certificate {
+    /// Or, for one that a plan is yet to make, its address.
     pub arn: String,
+    /// Its address, if it comes from a plan.
+    pub planned: Option<Arc<str>>,
     /// ACM's `DomainName`, which a certificate has in common with its successors.
     pub first_name: String,
     /// In lower case.
@@ -94,6 +97,11 @@ pub enum Origin {
 }
 
 impl Certificate {
+    /// What a message calls it. No ARN is repeated from a plan.
+    pub fn shown(&self) -> &str {
+        self.planned.as_deref().unwrap_or(&self.arn)
+    }
+
     /// Why it cannot be used at `now`.
     pub fn fault(&self, now: i64) -> Option<&'static str> {
         match self.status.as_str() {

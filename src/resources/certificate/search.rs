@@ -87,6 +87,8 @@ pub fn agree(held: &[String], found: &[String]) -> bool {
 pub struct Choice {
     /// In the order of their domains, without repeats.
     pub arns: Vec<String>,
+    /// The same for people, if any of them comes from a plan.
+    pub planned: Option<String>,
     pub uncovered_hosts: Vec<String>,
     pub deferral: Option<Deferral>,
     /// Why it is not known which certificates have a mark.

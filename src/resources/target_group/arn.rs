@@ -1,4 +1,6 @@
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
 use regex::bytes::Regex;
@@ -11,18 +13,71 @@ const PATTERN: &str = include_str!("../../../deploy/helm/arnhook/arn-pattern.txt
 
 static REAL_ARN: LazyLock<Regex> = LazyLock::new(|| constant_regex(PATTERN.trim()));
 
-/// `arn:PARTITION:elasticloadbalancing:REGION:ACCOUNT:targetgroup/NAME/ID`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct GroupArn(Arc<str>);
+/// `arn:PARTITION:elasticloadbalancing:REGION:ACCOUNT:targetgroup/NAME/ID`, or, only in `check`, one that is yet to be known.
+#[derive(Clone, Debug)]
+pub struct GroupArn(Identity);
+
+#[derive(Clone, Debug)]
+enum Identity {
+    Arn(Arc<str>),
+    Planned(Arc<Planned>),
+}
+
+/// A plan holds secrets, so its group is shown by its address even if it has an ARN.
+#[derive(Debug)]
+struct Planned {
+    address: String,
+    name: PlannedName,
+    arn: Option<GroupArn>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PlannedName {
+    Known(String),
+    /// From `name_prefix`, so no manifest can give it. This is its start, and then dots.
+    Generated(String),
+    Unknown,
+}
 
 impl GroupArn {
     pub fn parse(text: &str) -> Option<Self> {
         let is_real = REAL_ARN.is_match(text.as_bytes());
-        is_real.then(|| Self(text.into()))
+        is_real.then(|| Self(Identity::Arn(text.into())))
     }
 
+    /// It is equal to `arn`, if it has one.
+    pub fn planned(address: &str, name: PlannedName, arn: Option<Self>) -> Self {
+        let address = address.to_owned();
+        Self(Identity::Planned(Arc::new(Planned { address, name, arn })))
+    }
+
+    /// What tells it from any other: the ARN, or the address of a group that has none.
     pub fn as_str(&self) -> &str {
-        &self.0
+        match &self.0 {
+            Identity::Arn(arn) => arn,
+            Identity::Planned(planned) => {
+                planned.arn.as_ref().map_or(&planned.address, Self::as_str)
+            }
+        }
+    }
+
+    pub fn address(&self) -> Option<&str> {
+        Some(&self.as_planned()?.address)
+    }
+
+    pub fn planned_name(&self) -> Option<&PlannedName> {
+        Some(&self.as_planned()?.name)
+    }
+
+    /// Whether AWS can be asked about it.
+    pub fn is_assigned(&self) -> bool {
+        self.as_planned()
+            .is_none_or(|planned| planned.arn.is_some())
+    }
+
+    /// Whether the two are in one account and region. A new group is taken to be where we look.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        !self.is_assigned() || !other.is_assigned() || self.scope() == other.scope()
     }
 
     pub fn partition(&self) -> &str {
@@ -44,21 +99,65 @@ impl GroupArn {
 
     /// The account and the region, for a sentence.
     pub fn whereabouts(&self) -> AwsScope {
-        AwsScope::new(self.account(), self.region())
+        match self.0 {
+            Identity::Arn(_) => AwsScope::new(self.account(), self.region()),
+            Identity::Planned(_) => AwsScope::default(),
+        }
     }
 
     pub fn name(&self) -> &str {
-        self.part('/', 1)
+        match self
+            .as_planned()
+            .map(|planned| (&planned.name, &planned.address))
+        {
+            None => self.part('/', 1),
+            Some((PlannedName::Known(name) | PlannedName::Generated(name), _)) => name,
+            Some((PlannedName::Unknown, address)) => address,
+        }
+    }
+
+    fn as_planned(&self) -> Option<&Planned> {
+        match &self.0 {
+            Identity::Arn(_) => None,
+            Identity::Planned(planned) => Some(planned),
+        }
     }
 
     fn part(&self, separator: char, index: usize) -> &str {
-        self.0.split(separator).nth(index).unwrap_or_default()
+        let part = self.as_str().split(separator).nth(index);
+        part.filter(|_| self.is_assigned()).unwrap_or_default()
+    }
+}
+
+impl PartialEq for GroupArn {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for GroupArn {}
+
+impl PartialOrd for GroupArn {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for GroupArn {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.as_str().cmp(other.as_str())
+    }
+}
+
+impl Hash for GroupArn {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_str().hash(state);
     }
 }
 
 impl fmt::Display for GroupArn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(self.address().unwrap_or(self.as_str()))
     }
 }
 

@@ -9,7 +9,7 @@ mod target;
 use std::fmt;
 use std::sync::Arc;
 
-pub use arn::GroupArn;
+pub use arn::{GroupArn, PlannedName};
 pub use lookup_error::LookupError;
 pub use name::{GroupName, NameError, near_names};
 pub use observation::{GroupIndex, MAX_MATCHES, Observation};
@@ -30,8 +30,21 @@ pub struct Group {
     pub health_check_port: Option<u16>,
     /// The ARNs of those that forward to it.
     pub load_balancers: Arc<[String]>,
+    /// Only from a plan.
+    pub unknown_load_balancer: Option<UnknownLoadBalancer>,
     /// `None` until read: tags cost a call of their own.
     pub tags: Option<Arc<Tags>>,
+}
+
+/// One that a plan gives no ARN for, with the reason why its security groups are not known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum UnknownLoadBalancer {
+    #[error("the plan does not show all the listeners that will forward to it")]
+    Possible,
+    #[error(
+        "the plan creates or changes a listener or load balancer of it, whose security groups are known once it is applied"
+    )]
+    Planned,
 }
 
 impl Group {
@@ -41,6 +54,7 @@ impl Group {
 
     pub fn is_in_service(&self) -> bool {
         !self.load_balancers.is_empty()
+            || self.unknown_load_balancer == Some(UnknownLoadBalancer::Planned)
     }
 
     /// The only one of `groups` that is in service.
@@ -75,6 +89,7 @@ impl Group {
             protocol: Some("HTTP".into()),
             health_check_port: None,
             load_balancers: Arc::default(),
+            unknown_load_balancer: None,
             tags: Some(Arc::new(
                 tags.iter()
                     .map(|&(key, value)| (key.into(), value.into()))

@@ -11,7 +11,7 @@ use crate::kinds::reference::{self, Given, Step};
 use crate::policy::Judgement;
 use crate::resources::load_balancer::{self, NoSecurityGroups};
 use crate::resources::target_group::{Group, GroupArn};
-use crate::resources::{Facts, Need, Role};
+use crate::resources::{AwsError, Facts, Need, Role};
 use crate::text::Quoted;
 use crate::verdict::{Cause, Concern, Denial, Outcome, Stop, Verdict};
 
@@ -154,7 +154,7 @@ pub fn carry_out(
         Plan::LookUp { ports, given } => (ports, given),
     };
     let stored_arn = request.stored_with_arn().map(|(_, arn)| arn.clone());
-    let Some(arn) = stored_arn.or_else(|| GroupArn::parse(verdict.arn.as_deref()?)) else {
+    let Some(arn) = stored_arn.or_else(|| verdict.group.clone()) else {
         return Ok(());
     };
     let brought = match &given {
@@ -220,6 +220,10 @@ fn look_up(
     };
     check_ports_fit(&group, ports)?;
     warn_if_cut_off(&group, ports, role, verdict);
+    if let Some(unknown) = group.unknown_load_balancer {
+        let failure = AwsError::Unchecked(unknown.to_string());
+        return Err(Stop::aws(facts, role, &asked, &failure));
+    }
     // All are asked for before any is read, so that they are looked up together.
     let answers: Vec<_> = group
         .load_balancers

@@ -66,7 +66,7 @@ fn verdict_or_stop(
     let binding = &request.binding;
     let dead_arn = lookup
         .restored_arn(request)
-        .filter(|arn| other_is_gone || arn.scope() != group.arn.scope());
+        .filter(|arn| other_is_gone || !arn.is_beside(&group.arn));
     check_selectors_agree(
         lookup,
         lookup.given.arn.as_ref().filter(|_| dead_arn.is_none()),
@@ -134,7 +134,7 @@ fn restore(binding: &Binding<'_>, dead_arn: &GroupArn, group: &Group) -> Verdict
         }
     }
     edits::set_retarget(&mut verdict, binding, None);
-    let why = if dead_arn.scope() == group.arn.scope() {
+    let why = if dead_arn.is_beside(&group.arn) {
         "no longer exists"
     } else {
         "is in another account or region"
@@ -193,7 +193,7 @@ fn check_fields_fit(request: &BindingRequest<'_>, group: &Group) -> Result<(), D
             })
         {
             let given = given.to_owned();
-            let actual = actual.to_owned();
+            let actual = field.shown(group, actual);
             return Err(BindingDenial::Contradicted {
                 arn: group.arn.clone(),
                 field: field.field(),

@@ -183,12 +183,11 @@ impl BindingDenial {
                 Quoted(target_type)
             ),
             Self::Contradicted { arn, field, given, actual } => format!(
-                "spec.{field} is {}, but target group {} in {} has {}. \
+                "spec.{field} is {}, but target group {} in {} has {actual}. \
                  Leave the field out and arnhook fills it in, or choose another group.",
                 Quoted(given),
                 Quoted(arn.name()),
-                arn.whereabouts(),
-                Quoted(actual)
+                arn.whereabouts()
             ),
             Self::NotFound { asked, scope, near, unmatched, without_hints } => {
                 let caveat = without_hints.as_ref().map(|failure| {

@@ -6,8 +6,8 @@ use crate::verdict::{Outcome, Verdict};
 
 pub fn with_arn(outcome: Outcome, binding: &Binding<'_>, arn: &GroupArn) -> Verdict {
     let mut verdict = Verdict::allow(outcome);
-    verdict.arn = Some(arn.to_string());
-    if binding.arn.as_ref() != Some(arn) {
+    verdict.name_group(arn);
+    if binding.arn.as_ref() != Some(arn) && arn.is_assigned() {
         verdict.set(&["spec", ARN_FIELD], arn.as_str());
     }
     verdict

@@ -106,7 +106,7 @@ fn other_arn<'a>(
         Some((_, stored_arn)) => request.is_migration().then_some(stored_arn),
         None => lookup.restored_arn(request),
     };
-    other.filter(|other| **other != group.arn && other.scope() == group.arn.scope())
+    other.filter(|other| **other != group.arn && other.is_beside(&group.arn))
 }
 
 fn failed(lookup: &Lookup, failure: &AwsError, facts: &mut Facts) -> Stop {

@@ -51,7 +51,7 @@ pub fn mutate(
     {
         let mut denied = stop.into_verdict()?;
         denied.selector = verdict.selector;
-        denied.arn = verdict.arn;
+        verdict.group.inspect(|group| denied.name_group(group));
         verdict = warnings::add(&read, denied);
     }
     verdict.explain_placeholders(read.placeholders, read.binding.selector_texts());
@@ -114,9 +114,11 @@ impl<'a> BindingRequest<'a> {
         view: &'a View<'a>,
         stored: Option<&'a View<'a>>,
     ) -> Self {
+        let mut binding = Binding::read(binding_api, view);
+        binding.arn = request.group.cloned().or(binding.arn);
         Self {
             origin: request.origin,
-            binding: Binding::read(binding_api, view),
+            binding,
             stored: stored.map(|stored| Binding::read(binding_api, stored)),
             namespace: request.namespace,
             placeholders: request.placeholders(),

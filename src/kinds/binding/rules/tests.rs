@@ -36,6 +36,7 @@ fn look_up(selector: &Selector) -> Option<Group> {
             vpc_id,
             protocol,
             health_check_port: None,
+            unknown_load_balancer: None,
             load_balancers: ["shop".to_owned()].into(),
             tags,
         }
@@ -72,6 +73,7 @@ fn run_rules(
     let stored = stored.map(to_json);
     let request = Request {
         origin: Origin::ApiServer,
+        group: None,
         object: &object,
         stored: stored.as_deref(),
         namespace: "shop",

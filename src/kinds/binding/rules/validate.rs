@@ -61,7 +61,9 @@ fn ask_policy(
 fn allowed(request: &BindingRequest<'_>, policy: PolicyVerdict) -> Verdict {
     let mut verdict = Verdict::default();
     verdict.policy = Some(policy);
-    verdict.arn = request.binding.arn.as_ref().map(ToString::to_string);
+    if let Some(group) = &request.binding.arn {
+        verdict.name_group(group);
+    }
     verdict
 }
 

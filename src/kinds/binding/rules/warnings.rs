@@ -26,7 +26,7 @@ pub(super) fn add(request: &BindingRequest<'_>, mut verdict: Verdict) -> Verdict
     let given_arn = binding
         .arn
         .as_ref()
-        .filter(|&given| verdict.arn.as_ref().is_none_or(|arn| arn == given.as_str()));
+        .filter(|&given| verdict.group.as_ref().is_none_or(|group| group == given));
     let has_own_arn = request.origin != Origin::Stored
         && given_arn.is_some()
         && request.stored.is_none()

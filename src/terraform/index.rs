@@ -1,0 +1,101 @@
+//! Finds a plan's groups without a pass over all of them for each binding.
+
+use std::collections::HashMap;
+
+use super::group::PlannedGroup;
+use super::resource::Action;
+use crate::resources::target_group::{GroupArn, Selector};
+
+/// The numbers are places in `all`.
+#[derive(Default)]
+pub struct PlanIndex {
+    all: Vec<PlannedGroup>,
+    by_arn: HashMap<GroupArn, usize>,
+    by_name: HashMap<String, Vec<usize>>,
+    /// One group that may have any name says as much as all of them.
+    nameless: Option<usize>,
+    by_tag: HashMap<String, HashMap<String, Vec<usize>>>,
+    /// Those that may have tags that the plan does not show, by the keys that it does. Modules make few such sets.
+    by_known_keys: HashMap<Vec<String>, Vec<usize>>,
+}
+
+impl PlanIndex {
+    pub fn new(groups: impl Iterator<Item = PlannedGroup>) -> Self {
+        let mut index = Self::default();
+        for (place, planned) in groups.enumerate() {
+            index.by_arn.insert(planned.group.arn.clone(), place);
+            if let Some(name) = planned.known_name() {
+                index
+                    .by_name
+                    .entry(name.to_owned())
+                    .or_default()
+                    .push(place);
+            }
+            if planned.may_have_any_name() && (index.nameless.is_none() || planned.is_changed()) {
+                index.nameless = Some(place);
+            }
+            for (key, value) in planned.tags.known.iter() {
+                let by_value = index.by_tag.entry(key.clone()).or_default();
+                by_value.entry(value.clone()).or_default().push(place);
+            }
+            if planned.tags.may_have_others() || planned.action == Action::Update {
+                let keys = planned.tags.known.keys().cloned().collect();
+                index.by_known_keys.entry(keys).or_default().push(place);
+            }
+            index.all.push(planned);
+        }
+        index
+    }
+
+    pub fn get(&self, arn: &GroupArn) -> Option<&PlannedGroup> {
+        self.all.get(*self.by_arn.get(arn)?)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.by_name.keys().map(String::as_str)
+    }
+
+    pub fn carrying(&self, key: &str, value: &str) -> &[usize] {
+        let places = self
+            .by_tag
+            .get(key)
+            .and_then(|by_value| by_value.get(value));
+        places.map_or(&[], Vec::as_slice)
+    }
+
+    /// All that may match `selector`, and perhaps others, in the plan's order.
+    pub fn candidates(&self, selector: &Selector) -> Vec<&PlannedGroup> {
+        let lists: Vec<&[usize]> = match selector {
+            Selector::Name(name) => {
+                let named = self.by_name.get(name.as_str()).map(Vec::as_slice);
+                named
+                    .into_iter()
+                    .chain([self.nameless.as_slice()])
+                    .collect()
+            }
+            Selector::Tags(wanted) => {
+                let may_carry = |(key, value): (&String, &String)| -> Vec<&[usize]> {
+                    let lacking = self
+                        .by_known_keys
+                        .iter()
+                        .filter(|(keys, _)| !keys.contains(key));
+                    lacking
+                        .map(|(_, places)| places.as_slice())
+                        .chain([self.carrying(key, value)])
+                        .collect()
+                };
+                let count =
+                    |lists: &Vec<&[usize]>| lists.iter().map(|list| list.len()).sum::<usize>();
+                wanted
+                    .tags()
+                    .iter()
+                    .map(may_carry)
+                    .min_by_key(count)
+                    .unwrap_or_default()
+            }
+        };
+        let mut places = lists.concat();
+        places.sort_unstable();
+        places.into_iter().map(|place| &self.all[place]).collect()
+    }
+}

@@ -56,12 +56,12 @@ Examples:
   arnhook check --namespace shop --policy policy.yaml manifests/
   arnhook check --offline --require-input -o github manifests/
   arnhook check --values arnhook/values-blue.yaml manifests/
-  arnhook check --plan plan.json manifests/
+  arnhook check --plan plan.json --values arnhook/values.yaml --fail-on outage manifests/
   arnhook check -o json binding.yaml | jq '.bindings[].arn'
   arnhook check -o yaml manifests/ | kubectl apply -f -
 
-Exits 0 when all pass or are unchecked, 1 on a denial, 2 when it could not tell (bad input, AWS
-unreachable).";
+Exits 0 when all pass or are unchecked, 1 on a denial or what --fail-on names, 2 when it could not
+tell (bad input, AWS unreachable).";
 
 const SUGGEST_HELP: &str = "\
 Examples:
@@ -268,7 +268,7 @@ pub struct InstallationArgs {
     /// The scope of the cluster that the manifests are for, such as env=prod,cluster=blue
     #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
     pub scope: Option<Scope>,
-    /// arnhook's own Helm values, for its scope, policy and rebinding; later files and flags win
+    /// arnhook's own Helm values, for its scope, policy, rebinding and following; later files and flags win
     #[arg(long, env = "ARNHOOK_VALUES", value_name = "FILE")]
     pub values: Vec<PathBuf>,
 }
@@ -292,6 +292,20 @@ pub struct CheckArgs {
     /// The output of `tofu show -json` for a plan, to be taken as already applied; can be repeated
     #[arg(long, env = "ARNHOOK_PLAN", value_name = "FILE")]
     pub plan: Vec<PathBuf>,
+    /// The server rebinds, so a binding that opted in follows what the plan replaces
+    #[arg(long, env = "ARNHOOK_REBIND", value_parser = BoolishValueParser::new())]
+    pub rebind: bool,
+    /// The server follows certificates that the plan replaces
+    #[arg(long, env = "ARNHOOK_FOLLOW", value_parser = BoolishValueParser::new())]
+    pub follow: bool,
+    /// Exit 1 from this level up
+    #[arg(
+        long,
+        env = "ARNHOOK_FAIL_ON",
+        default_value = "denied",
+        value_name = "LEVEL"
+    )]
+    pub fail_on: Level,
     /// Look literal ARNs up too
     #[arg(long, env = "ARNHOOK_VERIFY_ARNS", value_parser = BoolishValueParser::new())]
     pub verify_arns: bool,
@@ -427,6 +441,16 @@ pub enum CheckOutput {
     Json,
     Yaml,
     Github,
+}
+
+/// The gravest comes first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Level {
+    #[default]
+    Denied,
+    Outage,
+    Warning,
+    Unchecked,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -17,9 +17,7 @@ struct Values {
     scope: Tags,
     policy: Value,
     rebind: Switch,
-    /// No verdict turns on it, but one that the chart would refuse is refused here too.
-    #[serde(rename = "follow")]
-    _follow: Switch,
+    follow: Switch,
 }
 
 #[derive(Default, Deserialize)]
@@ -33,6 +31,7 @@ pub struct Installation {
     pub policy: Option<Policy>,
     /// `None` without values.
     pub rebinds: Option<bool>,
+    pub follows: bool,
 }
 
 impl Installation {
@@ -70,6 +69,7 @@ impl Installation {
         Ok(Self {
             scope,
             policy,
+            follows: values.follow.enabled,
             rebinds: (!files.is_empty()).then_some(values.rebind.enabled),
         })
     }

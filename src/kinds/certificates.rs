@@ -6,7 +6,7 @@ use super::annotations::{FOLLOWED, PREFIX, REFRESH, stem, warn_of_unknown};
 use super::certificate_field::{View, arns};
 use super::reference::{self, Given, Reference, Side, Step, Wanted};
 use super::view::{Metadata, to_json};
-use super::{Descriptor, Kind, Request};
+use super::{Descriptor, Kind, Origin, Request};
 use crate::resources::certificate::{
     CertificateError, CertificateQuery, CertificateSearch, Choice, Domains, Held, RETIRED, agree,
 };
@@ -310,6 +310,27 @@ fn look_up(
                 .looked_in(&scope)
                 .into())
         }
+    }
+}
+
+/// How an object from a file comes by its certificates.
+pub struct Usage {
+    pub held: Vec<String>,
+    pub is_set_by_manifest: bool,
+    /// The full lookup that its annotations ask for.
+    pub search: Option<CertificateSearch>,
+}
+
+pub fn usage(kind: &'static Descriptor, request: &Request<'_>) -> Usage {
+    let object = View::read(request.object);
+    let side = side(kind, &object, request.placeholders());
+    let query = side.query.and_then(Result::ok);
+    Usage {
+        held: arns(side.value.as_deref().unwrap_or_default()),
+        is_set_by_manifest: side.value.is_some()
+            && (request.origin == Origin::Manifest || kind.field.is_set_by_manifest(&object)),
+        search: query
+            .and_then(|query| search(kind, &object, &query, &request.settings.scope, None).ok()),
     }
 }
 

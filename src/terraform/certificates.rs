@@ -96,7 +96,7 @@ impl PlannedCertificates {
                 certificate.status.clear();
                 Some("its region")
             } else {
-                tags.may_have_others().then_some("its tags")
+                tags.all().is_none().then_some("its tags")
             };
             planned.uncertain.extend(doubt.map(|doubt| {
                 (

@@ -55,6 +55,14 @@ impl PlanIndex {
         self.by_name.keys().map(String::as_str)
     }
 
+    pub fn named(&self, name: &str) -> impl Iterator<Item = &PlannedGroup> {
+        self.by_name
+            .get(name)
+            .into_iter()
+            .flatten()
+            .map(|&place| &self.all[place])
+    }
+
     pub fn carrying(&self, key: &str, value: &str) -> &[usize] {
         let places = self
             .by_tag

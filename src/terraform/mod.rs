@@ -4,6 +4,7 @@
 
 mod answers;
 mod attributes;
+mod certificate_impact;
 mod certificates;
 mod configuration;
 mod file;

@@ -24,4 +24,14 @@ pub enum Concern {
     SeveralCertificates,
     LoadBalancerNameIgnored,
     LoadBalancerNameInvalid,
+    GroupChanges,
+    CertificateChanges,
+    GroupOutage,
+    CertificateOutage,
+}
+
+impl Concern {
+    pub fn is_outage(self) -> bool {
+        matches!(self, Self::GroupOutage | Self::CertificateOutage)
+    }
 }

@@ -4,12 +4,14 @@ use std::io::Write;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use serde_json::{Value, json};
+
 use crate::aws_with;
 use crate::report;
 use crate::rig::arnhook;
 use crate::rig::fake_aws::group_name;
 use crate::rig::process::megabytes;
-use crate::rig::{by_arn, by_name, by_tags};
+use crate::rig::{by_arn, by_name, by_tags, merged};
 
 fn measure(work: &str, input: &str) {
     report(work, run_measured("http://127.0.0.1:9", &["check"], input));
@@ -75,6 +77,73 @@ pub fn offline() {
         report(
             &format!("check --offline on {count} bindings by {selector}"),
             run_measured("http://127.0.0.1:9", &["check", "--offline"], &input),
+        );
+    }
+}
+
+pub fn plans() {
+    const COUNT: usize = 10_000;
+    let measure = |work: &str, plan: &Value, bindings: &[Value]| {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        let text = plan.to_string();
+        file.write_all(text.as_bytes()).unwrap();
+        let args = [
+            "check",
+            "--offline",
+            "--plan",
+            file.path().to_str().unwrap(),
+        ];
+        report(
+            &format!("{work}, in a plan of {} MB", text.len() >> 20),
+            run_measured(
+                "http://127.0.0.1:9",
+                &args,
+                &serde_saphyr::to_string_multiple(bindings).unwrap(),
+            ),
+        );
+    };
+    // Each is replaced, and has the attributes that the provider gives a group.
+    let change = |index: usize| {
+        let name = group_name(index);
+        let tags = json!({"app": name, "env": "prod"});
+        let mut after = json!({"name": format!("{name}-b"), "target_type": "ip", "protocol": "HTTP", "tags": tags, "tags_all": tags});
+        (0..30).for_each(|other| after[format!("other_attribute_{other}")] = Value::Null);
+        let arn =
+            format!("arn:aws:elasticloadbalancing:us-east-1:123456789012:targetgroup/{name}/01");
+        let before = merged(&after, json!({"name": name, "arn": arn}));
+        json!({
+            "address": format!("aws_lb_target_group.this[{index}]"), "mode": "managed", "type": "aws_lb_target_group", "name": "this", "index": index,
+            "change": {"actions": ["create", "delete"], "before": before, "after": after, "after_unknown": {"arn": true}},
+        })
+    };
+    let plan = json!({"format_version": "1.2", "resource_changes": Vec::from_iter((0..COUNT).map(change))});
+    let tagged = |name: &str| by_tags(name, &format!("app={name},env=prod"));
+    let named = |name: &str| by_name(name, &format!("{name}-b"));
+    let missing = |name: &str| by_name(name, &format!("{name}-c"));
+    for (selector, binding) in [
+        ("tags", tagged as fn(&str) -> _),
+        ("name", named),
+        ("a name that it lacks", missing),
+    ] {
+        let bindings = Vec::from_iter((0..COUNT).map(|index| binding(&group_name(index))));
+        measure(
+            &format!("10,000 bindings by {selector} against 10,000 replaced groups"),
+            &plan,
+            &bindings,
+        );
+    }
+    let block = |index: usize| {
+        let expressions =
+            json!({"name": {"constant_value": "a"}, "vpc_id": {"references": ["var.vpc_id"]}});
+        json!({"address": format!("aws_security_group.r{index}"), "mode": "managed", "provider_config_key": "aws", "expressions": expressions})
+    };
+    for blocks in [150_000, 750_000] {
+        let module = json!({"resources": Vec::from_iter((0..blocks).map(block))});
+        let plan = json!({"format_version": "1.2", "resource_changes": [change(0)], "configuration": {"root_module": module}});
+        measure(
+            "one binding beside a large configuration",
+            &plan,
+            &[named(&group_name(0))],
         );
     }
 }

@@ -59,6 +59,7 @@ fn main() {
         ("accounts", crowding::accounts),
         ("check", check::limits),
         ("offline", check::offline),
+        ("plans", check::plans),
         ("suggest", check::suggest),
         ("tags", tags::lookups),
         ("scope", scope::lookups),

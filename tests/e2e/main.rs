@@ -17,6 +17,7 @@ mod standalone {
     mod manifests;
     mod messages;
     mod offline;
+    mod plans;
     mod prefill;
     mod project;
     mod reloading;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::report::{Entry, Grade};
+use super::entry::{Entry, Grade};
 use crate::kinds::binding::BindingApi;
 use crate::text::Quoted;
 

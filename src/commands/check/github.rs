@@ -1,14 +1,43 @@
 //! `-o github`: workflow commands, which GitHub Actions shows as annotations on a pull request.
 
+use super::entry::Grade;
+use super::report::Report;
+use crate::cli::Level;
 use crate::commands::input::STANDARD_INPUT;
 
-pub fn annotation(
-    level: &str,
-    file: &str,
-    line: Option<u64>,
-    title: &str,
-    message: &str,
-) -> String {
+pub fn annotations(report: &Report) -> String {
+    let mut text = String::new();
+    for error in &report.errors {
+        text += &annotation("error", &error.file, error.line, "arnhook", &error.message);
+    }
+    let severity = |level: Level| match level {
+        _ if level <= report.fail_on => "error",
+        Level::Unchecked => "notice",
+        _ => "warning",
+    };
+    for (kind, entry) in report.entries() {
+        let location = &entry.location;
+        let title = format!("{kind} {}", location.qualified_name());
+        let level = if entry.result == Grade::Unchecked {
+            Level::Unchecked
+        } else {
+            Level::Denied
+        };
+        let message = entry.message.as_deref().map(|message| (level, message));
+        for (level, message) in message.into_iter().chain(entry.warnings()) {
+            text += &annotation(
+                severity(level),
+                &location.file,
+                Some(location.line),
+                &title,
+                message,
+            );
+        }
+    }
+    text + &report.summary()
+}
+
+fn annotation(level: &str, file: &str, line: Option<u64>, title: &str, message: &str) -> String {
     let mut properties = Vec::new();
     if file != STANDARD_INPUT {
         properties.push(format!("file={}", property(file.trim_start_matches("./"))));

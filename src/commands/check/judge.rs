@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::report::{Entry, Grade};
+use super::entry::{Entry, Grade};
 use super::source::Sources;
 use super::{literals, schema};
 use crate::aws::NoRegion;
@@ -13,19 +13,22 @@ use crate::kinds::annotations::PREFIX;
 use crate::kinds::binding::{Binding, BindingApi, Selectors, View};
 
 use crate::kinds::view::to_json;
-use crate::kinds::{Kind, Origin, Phase, Request, Settings};
+use crate::kinds::{Kind, Origin, Phase, Request, Settings, certificates};
 use crate::policy::User;
 use crate::policy::{Claimant, Policy};
 use crate::resources::Facts;
 use crate::resources::target_group::{GroupArn, PlannedName};
 use crate::terraform::{Afterwards, Concerns};
-use crate::verdict::Verdict;
+use crate::verdict::{Cause, Concern, Verdict};
 
 pub struct Judge {
     pub source: Sources,
     pub policy: Option<Policy>,
     pub settings: Settings,
     pub verifies_arns: bool,
+    /// No object is taken to follow what a plan replaces unless the user has said that the server sees to it.
+    pub is_known_to_rebind: bool,
+    pub is_known_to_follow: bool,
     /// Whether anyone wants the patched objects.
     pub keeps_objects: bool,
 }
@@ -53,7 +56,8 @@ impl Judge {
             .map_or(&[][..], |validation| validation.annotations);
         let is_ours = |key: &String| key.starts_with(PREFIX) || validated.contains(&key.as_str());
         annotations.into_iter().flat_map(Map::keys).any(is_ours)
-            || (self.verifies_arns && !kind.field.arns(&to_json(object)).is_empty())
+            || ((self.verifies_arns || self.source.plan.is_some())
+                && !kind.field.arns(&to_json(object)).is_empty())
     }
 
     /// The entry filled in, and the object as the webhook would patch it.
@@ -82,6 +86,7 @@ impl Judge {
             Kind::Binding(api) => self.binding(api, &object, &mut case).await?,
             Kind::WithCertificates(_) => self.admit(&object, &mut case).await?,
         };
+        let impact = self.impact(&object, &case);
         if self.verifies_arns && case.entry.is_literal() {
             let verdict = self
                 .source
@@ -91,6 +96,11 @@ impl Judge {
                 .await?;
             case.entry.note(&verdict);
             case.entry.looked_up = verdict.arn.is_some();
+        }
+        if let Some((concern, warning)) = impact {
+            // That a create would get the new value says nothing of the object that is there.
+            case.entry.drop_warning(Concern::ValueReplaced);
+            case.entry.warn(concern, warning);
         }
         let patched = patched
             .filter(|_| self.keeps_objects)
@@ -131,20 +141,34 @@ impl Judge {
             .as_ref()
             .map(|group| group.as_str().to_owned())
             .or_else(by_selector);
-        let afterwards = match entry.result {
-            _ if entry.is_resolved() => Afterwards::Found,
+        Ok(patched)
+    }
+
+    fn impact(&self, object: &RawValue, case: &Case<'_>) -> Option<(Concern, String)> {
+        let plan = self.source.plan.as_ref()?;
+        let afterwards = match case.entry.result {
+            _ if case.entry.is_resolved() => Afterwards::Found,
             Grade::Pass => Afterwards::Found,
-            Grade::Denied => Afterwards::NotFound,
+            Grade::Denied if case.entry.has_cause(Cause::NotFound) => Afterwards::NotFound,
+            Grade::Denied => Afterwards::Denied,
             Grade::Unknown | Grade::Unchecked => Afterwards::Unchecked,
         };
-        let placeholders = self.settings.scope.placeholders(&entry.location.namespace);
-        let impact = self.source.plan.as_ref().and_then(|plan| {
-            with_binding(api, object, |binding| {
-                plan.impact(binding, afterwards, placeholders, self.settings.rebinding)
-            })
-        });
-        entry.warnings.extend(impact);
-        Ok(patched)
+        let request = self.request(object, case);
+        match case.kind {
+            Kind::Binding(api) => with_binding(api, object, |binding| {
+                plan.impact_on_binding(
+                    binding,
+                    afterwards,
+                    request.placeholders(),
+                    self.is_known_to_rebind,
+                )
+            }),
+            Kind::WithCertificates(kind) => plan.impact_on_certificates(
+                &certificates::usage(kind, &request),
+                afterwards,
+                self.is_known_to_follow,
+            ),
+        }
     }
 
     async fn admit(

@@ -1,6 +1,7 @@
 //! `arnhook check`: the webhook's verdict on a create, for manifests.
 
 mod claims;
+mod entry;
 mod github;
 mod judge;
 mod literals;
@@ -13,14 +14,16 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
+use self::entry::Entry;
 use self::judge::Judge;
-use self::report::{Entry, Report};
+use self::report::Report;
 use self::source::Sources;
 use super::input::{self, Document};
 use super::input::{InputError, STANDARD_INPUT};
 use super::values::Installation;
 use super::{Error, Exit, print, print_json, print_styled};
 use crate::cli::{CheckArgs, CheckOutput};
+use crate::kinds::certificates::DOMAINS;
 use crate::kinds::view::to_json;
 use crate::kinds::{Kind, Settings};
 
@@ -62,10 +65,11 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
         scope,
         policy,
         rebinds,
+        follows,
     } = Installation::read(&args.installation, args.policy.clone()).await?;
     let settings = Settings {
         // Without values, taking it that the cluster rebinds gives the stricter verdict.
-        rebinding: rebinds.unwrap_or(true),
+        rebinding: args.rebind || rebinds.unwrap_or(true),
         scope,
         load_balancer_classes: args.classes.load_balancer_classes.clone(),
     };
@@ -74,9 +78,11 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
         policy,
         settings,
         verifies_arns: args.verify_arns,
+        is_known_to_rebind: args.rebind || rebinds == Some(true),
+        is_known_to_follow: args.follow || follows,
         keeps_objects: args.output == CheckOutput::Yaml,
     });
-    let mut report = Report::default();
+    let mut report = Report::new(args.fail_on);
     let mut objects = Vec::new();
     let mut outputs = Vec::new();
     let unread = input::read_all(&args.inputs, |document| {
@@ -158,20 +164,21 @@ fn scan(
 ) -> Vec<Found> {
     let mut found = Vec::new();
     for (pointer, object) in document.objects() {
-        match input::kind_of(object) {
-            Ok(Some(kind)) if judge.has_rules_for(kind, object) => found.push(Found {
+        let kind = input::kind_of(object).unwrap_or_else(|message| {
+            report.errors.push(document.error(message));
+            None
+        });
+        let Some(kind) = kind else { continue };
+        let gives_only_arns = matches!(kind, Kind::WithCertificates(kind)
+            if object["metadata"]["annotations"][DOMAINS].is_null() && !kind.field.arns(&to_json(object)).is_empty());
+        report.literal_certificates += usize::from(gives_only_arns && !judge.verifies_arns);
+        if judge.has_rules_for(kind, object) {
+            found.push(Found {
                 place: (index, pointer),
                 kind,
                 object: to_json(object),
                 entry: Entry::new(document.locate(object, namespace)),
-            }),
-            Ok(Some(Kind::WithCertificates(kind)))
-                if !kind.field.arns(&to_json(object)).is_empty() =>
-            {
-                report.literal_certificates += 1
-            }
-            Ok(_) => {}
-            Err(message) => report.errors.push(document.error(message)),
+            });
         }
     }
     found
@@ -184,7 +191,7 @@ fn show(report: &Report, outputs: Vec<Output>, format: CheckOutput) -> Result<()
             print_styled(&report.details())
         }
         CheckOutput::Json => print_json(report),
-        CheckOutput::Github => print(&report.for_github()),
+        CheckOutput::Github => print(&github::annotations(report)),
         CheckOutput::Yaml => {
             anstream::stderr().write_all(report.details().as_bytes())?;
             if report.exit() != Exit::Passed {

@@ -2,13 +2,13 @@
 
 use serde::{Serialize, Serializer};
 
-use super::github;
+use super::entry::{Entry, Grade};
+use crate::cli::Level;
 use crate::commands::Exit;
 use crate::commands::input::{InputError, Location};
 use crate::commands::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
-use crate::kinds::binding::BindingApi;
 use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
-use crate::verdict::{Cause, Concern, Verdict};
+use crate::verdict::Cause;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -17,12 +17,14 @@ pub struct Report {
     #[serde(flatten, serialize_with = "by_plural")]
     others: Vec<(&'static Descriptor, Entry)>,
     pub errors: Vec<InputError>,
-    /// Ingresses and Services that only give ARNs, and so were not judged.
+    /// Objects that only give certificates' ARNs, which were not looked up.
     #[serde(skip)]
     pub literal_certificates: usize,
     /// All was read, and the only error is that of `--require-input`.
     #[serde(skip)]
     pub lacks_required_input: bool,
+    #[serde(skip)]
+    pub fail_on: Level,
 }
 
 /// A list for each kind, empty or not.
@@ -36,124 +38,19 @@ fn by_plural<S: Serializer>(
     }))
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Grade {
-    #[default]
-    Pass,
-    Denied,
-    /// AWS could not be asked.
-    Unknown,
-    /// AWS was not to be asked, or the plan does not know yet.
-    Unchecked,
-}
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Entry {
-    #[serde(flatten)]
-    pub location: Location,
-    pub result: Grade,
-    pub selector: Option<String>,
-    pub arn: Option<String>,
-    cause: Option<&'static str>,
-    message: Option<String>,
-    pub warnings: Vec<String>,
-    warning_codes: Vec<Concern>,
-    /// Whether AWS or the plan was asked about its group or its certificates.
-    pub looked_up: bool,
-    /// The address of its group, if that comes from the plan.
-    pub planned: Option<String>,
-    /// What tells its group from others: the ARN, or else the selector.
-    #[serde(skip)]
-    pub claim: Option<String>,
-    #[serde(skip)]
-    pub is_shareable: bool,
-    #[serde(skip)]
-    pub binding_api: Option<BindingApi>,
-}
-
-impl Entry {
-    pub fn new(location: Location) -> Self {
+impl Report {
+    pub fn new(fail_on: Level) -> Self {
         Self {
-            location,
+            fail_on,
             ..Self::default()
         }
     }
 
-    /// Whether its group or its certificates are known.
-    pub fn is_resolved(&self) -> bool {
-        self.arn.is_some() || self.planned.is_some()
-    }
-
-    /// Whether it has passed with no selector, on whatever ARN it gives.
-    pub fn is_literal(&self) -> bool {
-        self.selector.is_none() && self.result == Grade::Pass
-    }
-
-    pub fn note(&mut self, verdict: &Verdict) {
-        self.warnings.extend_from_slice(verdict.warnings());
-        self.warning_codes.extend_from_slice(verdict.concerns());
-        self.selector = self.selector.take().or_else(|| verdict.selector.clone());
-        if !self.is_resolved() {
-            self.arn.clone_from(&verdict.arn);
-            self.planned.clone_from(&verdict.planned);
-        }
-        if let Some(denial) = verdict.denial() {
-            self.deny(denial.cause().as_str(), denial.message().to_owned());
-            if denial.is_about_aws() {
-                self.result = Grade::Unknown;
-            } else if denial.cause() == Cause::Unchecked {
-                self.result = Grade::Unchecked;
-            }
-        }
-    }
-
-    pub fn deny(&mut self, cause: &'static str, message: String) {
-        (self.result, self.cause, self.message) = (Grade::Denied, Some(cause), Some(message));
-    }
-
-    fn painted_result(&self) -> String {
-        match self.result {
-            Grade::Pass => paint(GOOD, "pass"),
-            Grade::Denied => paint(BAD, "denied"),
-            Grade::Unknown => paint(DOUBTFUL, "unknown"),
-            Grade::Unchecked => paint(DOUBTFUL, "unchecked"),
-        }
-    }
-
-    fn details(&self, kind: &str) -> Vec<String> {
-        let line = |label: String, text: &str| {
-            format!(
-                "{label}: {}\n",
-                plain(&format!(
-                    "{}:{}: {kind} {}: {text}",
-                    self.location.file,
-                    self.location.line,
-                    self.location.qualified_name()
-                ))
-            )
-        };
-        let message = self
-            .message
-            .iter()
-            .map(|message| line(self.painted_result(), message));
-        message
-            .chain(
-                self.warnings
-                    .iter()
-                    .map(|warning| line(paint(DOUBTFUL, "warning"), warning)),
-            )
-            .collect()
-    }
-}
-
-impl Report {
     pub fn add(&mut self, kind: Kind, entry: Entry) {
         let is_of_note = entry.selector.is_some()
             || entry.arn.is_some()
             || entry.result != Grade::Pass
-            || !entry.warnings.is_empty();
+            || entry.level().is_some();
         match kind {
             Kind::Binding(_) => self.bindings.push(entry),
             Kind::WithCertificates(kind) => self.others.extend(is_of_note.then_some((kind, entry))),
@@ -161,7 +58,7 @@ impl Report {
     }
 
     /// Every entry, with the word for its kind.
-    fn entries(&self) -> impl Iterator<Item = (&'static str, &Entry)> {
+    pub fn entries(&self) -> impl Iterator<Item = (&'static str, &Entry)> {
         let bindings = self.bindings.iter().map(|entry| ("binding", entry));
         bindings.chain(self.others.iter().map(|(kind, entry)| (kind.name, entry)))
     }
@@ -172,17 +69,16 @@ impl Report {
             .filter(|(_, entry)| {
                 entry.selector.is_some()
                     || entry.arn.is_some()
-                    || entry
-                        .cause
-                        .is_some_and(|cause| cause != Cause::Invalid.as_str())
+                    || entry.level() == Some(Level::Outage)
+                    || (entry.result != Grade::Pass && !entry.has_cause(Cause::Invalid))
             })
     }
 
     pub fn exit(&self) -> Exit {
-        let exits = self.entries().map(|(_, entry)| match entry.result {
-            Grade::Pass | Grade::Unchecked => Exit::Passed,
-            Grade::Denied => Exit::Failed,
-            Grade::Unknown => Exit::CouldNotTell,
+        let exits = self.entries().map(|(_, entry)| match entry.level() {
+            _ if entry.result == Grade::Unknown => Exit::CouldNotTell,
+            Some(level) if level <= self.fail_on => Exit::Failed,
+            _ => Exit::Passed,
         });
         exits
             .chain(self.errors.iter().map(|_| Exit::CouldNotTell))
@@ -192,14 +88,18 @@ impl Report {
 
     pub fn table(&self) -> std::io::Result<String> {
         let row = |name: String, entry: &Entry| {
+            let is_unverified = entry.is_literal() && !entry.looked_up;
             [
-                entry.painted_result(),
+                match entry.level() {
+                    Some(Level::Outage) => painted_level(Level::Outage),
+                    _ => painted_result(entry),
+                },
                 plain(&name),
                 cell(
                     entry
                         .selector
                         .as_deref()
-                        .or((entry.is_literal() && !entry.looked_up).then_some("(not looked up)")),
+                        .or(is_unverified.then_some("(not looked up)")),
                 ),
                 cell(entry.arn.as_deref().or(entry.planned.as_deref())),
             ]
@@ -224,35 +124,13 @@ impl Report {
     /// Every error, denial and warning, and a last line that sums up.
     pub fn details(&self) -> String {
         let errors = self.errors.iter().map(InputError::describe);
-        let entries = self.entries().flat_map(|(kind, entry)| entry.details(kind));
+        let entries = self
+            .entries()
+            .flat_map(|(kind, entry)| details(kind, entry));
         errors.chain(entries).chain([self.summary()]).collect()
     }
 
-    pub fn for_github(&self) -> String {
-        let errors = self.errors.iter().map(|error| {
-            github::annotation("error", &error.file, error.line, "arnhook", &error.message)
-        });
-        let entries = self.entries().flat_map(|(kind, entry)| {
-            let Location { file, line, .. } = &entry.location;
-            let title = format!("{kind} {}", entry.location.qualified_name());
-            let level = if entry.result == Grade::Unchecked {
-                "notice"
-            } else {
-                "error"
-            };
-            let notes = entry
-                .message
-                .iter()
-                .map(move |message| (level, message))
-                .chain(entry.warnings.iter().map(|warning| ("warning", warning)));
-            notes.map(move |(level, text)| {
-                github::annotation(level, file, Some(*line), &title, text)
-            })
-        });
-        errors.chain(entries).chain([self.summary()]).collect()
-    }
-
-    fn summary(&self) -> String {
+    pub fn summary(&self) -> String {
         let certificates: Vec<&Entry> = self.with_certificates().map(|(_, entry)| entry).collect();
         let counts = [
             tally(["binding", "bindings"], &Vec::from_iter(&self.bindings)),
@@ -264,6 +142,19 @@ impl Report {
         let mut sentences: Vec<String> = counts.into_iter().flatten().collect();
         if sentences.is_empty() {
             sentences.push("No TargetGroupBinding was found in the input.".to_owned());
+        }
+        let has_outage =
+            |(_, entry): &(&str, &Entry)| entry.warnings().any(|(level, _)| level == Level::Outage);
+        let outages = self.entries().filter(has_outage).count();
+        if outages > 0 {
+            let hint = if self.fail_on < Level::Outage {
+                "; --fail-on outage exits 1 on that"
+            } else {
+                ""
+            };
+            sentences.push(format!(
+                "The plan would cause an outage for {outages} of them{hint}."
+            ));
         }
         match self
             .bindings
@@ -284,6 +175,43 @@ impl Report {
         }
         sentences.join(" ") + "\n"
     }
+}
+
+fn painted_result(entry: &Entry) -> String {
+    match entry.result {
+        Grade::Pass => paint(GOOD, "pass"),
+        Grade::Denied => painted_level(Level::Denied),
+        Grade::Unknown => paint(DOUBTFUL, "unknown"),
+        Grade::Unchecked => painted_level(Level::Unchecked),
+    }
+}
+
+fn painted_level(level: Level) -> String {
+    match level {
+        Level::Denied => paint(BAD, "denied"),
+        Level::Outage => paint(BAD, "outage"),
+        Level::Warning => paint(DOUBTFUL, "warning"),
+        Level::Unchecked => paint(DOUBTFUL, "unchecked"),
+    }
+}
+
+fn details(kind: &str, entry: &Entry) -> Vec<String> {
+    let Location { file, line, .. } = &entry.location;
+    let name = entry.location.qualified_name();
+    let line = |label: String, text: &str| {
+        format!(
+            "{label}: {}\n",
+            plain(&format!("{file}:{line}: {kind} {name}: {text}"))
+        )
+    };
+    let message = entry
+        .message
+        .iter()
+        .map(|message| line(painted_result(entry), message));
+    let warnings = entry
+        .warnings()
+        .map(|(level, warning)| line(painted_level(level), warning));
+    message.chain(warnings).collect()
 }
 
 fn tally([one, many]: [&str; 2], entries: &[&Entry]) -> Option<String> {

@@ -30,15 +30,14 @@ fn inputs(moto: &Moto, changes: Value) -> Value {
 }
 
 impl Tofu<'_> {
-    fn file(&self, name: &str) -> String {
+    pub fn file(&self, name: &str) -> String {
         self.folder.path().join(name).display().to_string()
     }
 
     /// The path of the plan's JSON.
-    fn plan(&self) -> String {
+    pub fn plan(&self) -> String {
         self.tofu(&["plan", "-out=plan.bin"]).ok();
         let json = self.tofu(&["show", "-json", "plan.bin"]).ok();
-        assert_has(&json, &[PASSWORD]);
         std::fs::write(self.file("plan.json"), json).unwrap();
         self.file("plan.json")
     }
@@ -46,19 +45,21 @@ impl Tofu<'_> {
 
 /// Checks `object` with AWS and without. Each expectation is a result or a cause, and then words of its entry.
 #[track_caller]
-fn assert_checks(moto: &Moto, plan: &str, object: &Value, online: &[&str], offline: &[&str]) {
+pub fn assert_checks(moto: &Moto, plan: &str, object: &Value, online: &[&str], offline: &[&str]) {
     for (flags, expected) in [(&[][..], online), (&["--offline"], offline)] {
         let output = run_on(
             &moto.url,
-            &[&["check", "-o", "json", "--plan", plan], flags].concat(),
+            &[
+                &[
+                    "check", "-o", "json", "--rebind", "--follow", "--plan", plan,
+                ],
+                flags,
+            ]
+            .concat(),
             std::slice::from_ref(object),
         );
         let report = output.json();
-        let entry = &report[if object["kind"] == "Ingress" {
-            "ingresses"
-        } else {
-            "bindings"
-        }][0];
+        let entry = &report[report_key(object)][0];
         assert_eq!(
             entry["cause"].as_str().unwrap_or("pass"),
             expected[0],
@@ -82,6 +83,7 @@ fn what_a_plan_creates_is_found_and_what_it_cannot_know_is_unchecked() {
         .add_tagged("existing", &[("app", "existing"), ("env", "prod")]);
     let tofu = fixture(&world);
     let plan = tofu.call(inputs(&moto, json!({}))).plan();
+    assert_has(&std::fs::read_to_string(&plan).unwrap(), &[PASSWORD]);
     let both =
         |object: Value, expected: &[&str]| assert_checks(&moto, &plan, &object, expected, expected);
 
@@ -216,7 +218,7 @@ fn a_plan_that_replaces_or_deletes_a_group_says_whether_its_binding_will_follow(
         &[
             "pass",
             "the plan replaces target group 'svc-",
-            "will follow if arnhook runs with --rebind\"",
+            "This binding will follow\"",
         ],
     );
     both(
@@ -235,7 +237,7 @@ fn a_plan_that_replaces_or_deletes_a_group_says_whether_its_binding_will_follow(
         &[
             "not_found",
             "the plan deletes target group 'idle'",
-            "no new group fits it",
+            "no other group fits it",
         ],
     );
     both(

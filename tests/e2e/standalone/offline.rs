@@ -429,6 +429,7 @@ fn a_plan_is_not_misread() {
                 "--offline",
                 "-o",
                 "json",
+                "--rebind",
                 "--plan",
                 plan.path().to_str().unwrap(),
             ],

@@ -1,0 +1,132 @@
+//! What `check` found about one object.
+
+use serde::Serialize;
+
+use crate::cli::Level;
+use crate::commands::input::Location;
+use crate::kinds::binding::BindingApi;
+use crate::verdict::{Cause, Concern, Verdict};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Grade {
+    #[default]
+    Pass,
+    Denied,
+    /// AWS could not be asked.
+    Unknown,
+    /// AWS was not to be asked, or the plan does not know yet.
+    Unchecked,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    #[serde(flatten)]
+    pub location: Location,
+    pub result: Grade,
+    pub selector: Option<String>,
+    pub arn: Option<String>,
+    cause: Option<&'static str>,
+    pub message: Option<String>,
+    warnings: Vec<String>,
+    warning_codes: Vec<Concern>,
+    /// Whether AWS or the plan was asked about its group or its certificates.
+    pub looked_up: bool,
+    /// The address of its group, if that comes from the plan.
+    pub planned: Option<String>,
+    /// What tells its group from others: the ARN, or else the selector.
+    #[serde(skip)]
+    pub claim: Option<String>,
+    #[serde(skip)]
+    pub is_shareable: bool,
+    #[serde(skip)]
+    pub binding_api: Option<BindingApi>,
+}
+
+impl Entry {
+    pub fn new(location: Location) -> Self {
+        Self {
+            location,
+            ..Self::default()
+        }
+    }
+
+    /// Whether its group or its certificates are known.
+    pub fn is_resolved(&self) -> bool {
+        self.arn.is_some() || self.planned.is_some()
+    }
+
+    /// Whether it has passed with no selector, on whatever ARN it gives.
+    pub fn is_literal(&self) -> bool {
+        self.selector.is_none() && self.result == Grade::Pass
+    }
+
+    pub fn has_cause(&self, cause: Cause) -> bool {
+        self.cause == Some(cause.as_str())
+    }
+
+    pub fn note(&mut self, verdict: &Verdict) {
+        self.warnings.extend_from_slice(verdict.warnings());
+        self.warning_codes.extend_from_slice(verdict.concerns());
+        self.selector = self.selector.take().or_else(|| verdict.selector.clone());
+        if !self.is_resolved() {
+            self.arn.clone_from(&verdict.arn);
+            self.planned.clone_from(&verdict.planned);
+        }
+        if let Some(denial) = verdict.denial() {
+            self.deny(denial.cause().as_str(), denial.message().to_owned());
+            if denial.is_about_aws() {
+                self.result = Grade::Unknown;
+            } else if denial.cause() == Cause::Unchecked {
+                self.result = Grade::Unchecked;
+            }
+        }
+    }
+
+    pub fn deny(&mut self, cause: &'static str, message: String) {
+        self.result = Grade::Denied;
+        self.cause = Some(cause);
+        self.message = Some(message);
+    }
+
+    pub fn warn(&mut self, concern: Concern, warning: String) {
+        self.warnings.push(warning);
+        self.warning_codes.push(concern);
+    }
+
+    pub fn drop_warning(&mut self, concern: Concern) {
+        while let Some(place) = self
+            .warning_codes
+            .iter()
+            .position(|other| *other == concern)
+        {
+            self.warnings.remove(place);
+            self.warning_codes.remove(place);
+        }
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = (Level, &str)> {
+        let level = |concern: &Concern| {
+            if concern.is_outage() {
+                Level::Outage
+            } else {
+                Level::Warning
+            }
+        };
+        self.warning_codes
+            .iter()
+            .map(level)
+            .zip(self.warnings.iter().map(String::as_str))
+    }
+
+    /// That of the gravest thing that there is to say about it.
+    pub fn level(&self) -> Option<Level> {
+        let own = match self.result {
+            Grade::Denied => Some(Level::Denied),
+            Grade::Unchecked => Some(Level::Unchecked),
+            Grade::Pass | Grade::Unknown => None,
+        };
+        self.warnings().map(|(level, _)| level).chain(own).min()
+    }
+}

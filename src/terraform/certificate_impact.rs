@@ -1,0 +1,194 @@
+//! What a plan does to the certificates that an object uses today.
+
+use super::certificates::{Former, PlannedCertificates};
+use super::resource::Action;
+use super::{Afterwards, Plan};
+use crate::kinds::certificates::{DOMAINS, Usage};
+use crate::resources::certificate::{
+    self, Catalog, Certificate, CertificateQuery, CertificateSearch, Choice, Domains, Held,
+    Progress, RETIRED,
+};
+use crate::verdict::Concern;
+
+impl Plan {
+    /// A warning if the plan replaces, deletes or retags one of them. `follows` says whether the server does.
+    pub fn impact_on_certificates(
+        &self,
+        usage: &Usage,
+        afterwards: Afterwards,
+        follows: bool,
+    ) -> Option<(Concern, String)> {
+        let planned = &self.certificates;
+        let search = usage
+            .search
+            .as_ref()
+            .and_then(|search| planned.within_the_plan(search));
+        let today = match &search {
+            Some(search) if usage.held.is_empty() => choose(search, &planned.before())?.arns,
+            _ => usage.held.clone(),
+        };
+        let is_hit = |former: &&Former| {
+            today.contains(&former.certificate.arn)
+                && (former.action.deletes()
+                    || search
+                        .as_ref()
+                        .is_some_and(|search| planned.is_retagged_away(former, search)))
+        };
+        let former = planned.former.iter().find(is_hit)?;
+        let verb = match former.action {
+            Action::Replace { .. } => "replaces",
+            Action::Update => "retags",
+            _ => "deletes",
+        };
+        let change = format!(
+            "the plan {verb} certificate {}, which this object uses",
+            former.certificate.shown()
+        );
+        let stays = |why: &str| {
+            Some((
+                Concern::CertificateOutage,
+                format!("{change}. It will not follow, because {why}"),
+            ))
+        };
+        let moves = |words: &str| Some((Concern::CertificateChanges, format!("{change}. {words}")));
+        let Some(search) = search.filter(|_| !usage.is_set_by_manifest) else {
+            return stays(&format!(
+                "its manifest holds the ARN. Give only the annotation {DOMAINS} instead"
+            ));
+        };
+        let held = Held {
+            arns: today,
+            domains: search.query.domains.clone(),
+        };
+        let following = choose(
+            &CertificateSearch {
+                held: Some(held),
+                ..search.clone()
+            },
+            &planned.during(true),
+        );
+        let has_another =
+            afterwards == Afterwards::Found || choose(&search, &planned.during(false)).is_some();
+        let is_unknown = |(new, _): &(Certificate, String)| {
+            new.names.is_empty() && new.planned == former.certificate.planned
+        };
+        let words = match following {
+            Some(choice) if !choice.arns.contains(&former.certificate.arn) => "It will follow",
+            None if has_another => "It will follow",
+            Some(Choice {
+                deferral: Some(deferral),
+                ..
+            }) => return stays(&deferral.why),
+            _ if planned.uncertain.iter().any(is_unknown) => {
+                "There is no telling yet whether it can follow to the new one"
+            }
+            _ if has_another => {
+                return stays(&format!(
+                    "a certificate is left only for a newer one with the same first name, and ACM deletes none that is in use. \
+                     Add the new one as a second resource, give the old one the tag {RETIRED}, and remove it in a later apply"
+                ));
+            }
+            _ => return stays("no other certificate fits it"),
+        };
+        if follows {
+            moves(words)
+        } else {
+            stays(
+                "arnhook runs without --follow (the chart's value follow.enabled), as far as check has been told by --values or --follow",
+            )
+        }
+    }
+}
+
+impl PlannedCertificates {
+    fn before(&self) -> Vec<Certificate> {
+        let former = self.former.iter().filter(|former| !former.is_elsewhere);
+        self.unchanged
+            .iter()
+            .chain(former.map(|former| &former.certificate))
+            .cloned()
+            .collect()
+    }
+
+    /// Once ACM has issued the new ones. Those that are to go stay until nothing uses them.
+    fn during(&self, has_old_ones: bool) -> Vec<Certificate> {
+        let issued = |certificate: &Certificate| match certificate.status.as_str() {
+            "" => Certificate {
+                status: "ISSUED".to_owned(),
+                ..certificate.clone()
+            },
+            _ => certificate.clone(),
+        };
+        let old = self
+            .former
+            .iter()
+            .filter(|former| has_old_ones && former.action.deletes() && !former.is_elsewhere);
+        let all = self.unchanged.iter().chain(&self.changes.added);
+        all.chain(old.map(|former| &former.certificate))
+            .map(issued)
+            .collect()
+    }
+
+    /// `search` for those of its domains that one of the plan's certificates has today, if the plan changes any such.
+    fn within_the_plan(&self, search: &CertificateSearch) -> Option<CertificateSearch> {
+        let domains = || search.query.domains.iter();
+        domains().find(|domain| {
+            self.former
+                .iter()
+                .any(|former| former.certificate.covers(domain))
+        })?;
+        let only = |domains: &str| {
+            let query = CertificateQuery {
+                domains: Domains::parse(domains).ok()?,
+                tags: search.query.tags.clone(),
+            };
+            Some(CertificateSearch {
+                query,
+                ..search.clone()
+            })
+        };
+        let before = self.before();
+        // A retired one is no candidate, but may still be held.
+        let is_known = |domain: &&str| {
+            let fits = |certificate: &Certificate| {
+                certificate.covers(domain)
+                    && certificate.tags.iter().all(|tags| search.admits(tags))
+            };
+            before.iter().any(fits)
+        };
+        only(&Vec::from_iter(domains().filter(is_known)).join(","))
+    }
+
+    fn is_retagged_away(&self, former: &Former, search: &CertificateSearch) -> bool {
+        let is_candidate = |certificate: &Certificate| {
+            certificate.tags.iter().all(|tags| search.admits(tags))
+                && certificate
+                    .exclusion(search.listener, certificate::now())
+                    .is_none()
+        };
+        let is_it = |certificate: &&Certificate| certificate.arn == former.certificate.arn;
+        is_candidate(&former.certificate)
+            && self
+                .changes
+                .added
+                .iter()
+                .find(is_it)
+                .is_some_and(|after| !is_candidate(after))
+            && !self
+                .uncertain
+                .iter()
+                .any(|(certificate, _)| is_it(&certificate))
+    }
+}
+
+fn choose(search: &CertificateSearch, certificates: &[Certificate]) -> Option<Choice> {
+    let catalog = Catalog {
+        certificates,
+        marks_failure: None,
+        now: certificate::now(),
+    };
+    match certificate::choose(search, catalog) {
+        Progress::Done(result) => result.ok(),
+        Progress::Needs(_) => None,
+    }
+}

@@ -16,7 +16,9 @@ use serde::de::DeserializeOwned;
 
 use crate::kinds::Kind;
 use crate::kinds::binding::coverage::Endpoint;
+use crate::kinds::binding::service_fit::ServiceSpec;
 use crate::kinds::binding::{BindingApi, PLURAL};
+use crate::kinds::service::SERVICE;
 use crate::text::root_cause;
 
 /// It owns the annotations that the watcher writes.
@@ -154,6 +156,21 @@ pub async fn has_bindings(client: &Client, binding_api: BindingApi) -> Result<bo
             .iter()
             .any(|resource| resource.name == PLURAL)),
     }
+}
+
+/// `None` if there is none. It is listed, as arnhook's role has no `get` on Services.
+pub async fn service(
+    client: &Client,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<ServiceSpec>, ClusterError> {
+    let api = objects(client, Kind::WithCertificates(&SERVICE), Some(namespace));
+    let listed =
+        call(api.list(&ListParams::default().fields(&format!("metadata.name={name}")))).await?;
+    Ok(listed
+        .items
+        .first()
+        .and_then(|service| ServiceSpec::read(&service.data["spec"])))
 }
 
 pub async fn endpoint_addresses(

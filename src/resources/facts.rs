@@ -117,6 +117,12 @@ impl<Q: PartialEq, A: Clone> Table<Q, A> {
         self.0.iter_mut().filter(|entry| entry.answer.is_none())
     }
 
+    pub fn answered(&mut self) -> impl Iterator<Item = (&Q, &mut A)> {
+        self.0
+            .iter_mut()
+            .filter_map(|entry| Some((&entry.query, entry.answer.as_mut()?)))
+    }
+
     /// Answers what `answer` can. It is an error if that leaves any open.
     pub fn try_answer_with(
         &mut self,

@@ -46,6 +46,8 @@ pub struct Verdict {
     /// In its place, if that comes from a plan: the address.
     pub planned: Option<String>,
     pub group: Option<GroupArn>,
+    /// That of the group, if it was looked up.
+    pub target_type: Option<String>,
     pub selector: Option<String>,
     pub policy: Option<PolicyVerdict>,
     warnings: Vec<String>,

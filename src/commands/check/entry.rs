@@ -38,6 +38,9 @@ pub struct Entry {
     /// What tells its group from others: the ARN, or else the selector.
     #[serde(skip)]
     pub claim: Option<String>,
+    /// It is unchecked, and the webhook would have filled something in.
+    #[serde(skip)]
+    pub is_unfilled: bool,
     #[serde(skip)]
     pub is_shareable: bool,
     #[serde(skip)]
@@ -86,6 +89,7 @@ impl Entry {
 
     pub fn deny(&mut self, cause: &'static str, message: String) {
         self.result = Grade::Denied;
+        self.is_unfilled = false;
         self.cause = Some(cause);
         self.message = Some(message);
     }

@@ -6,11 +6,13 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::entry::{Entry, Grade};
+use super::scan::is_beside_kustomization;
+use super::services::Services;
 use super::source::Sources;
 use super::{literals, schema};
 use crate::aws::NoRegion;
 use crate::kinds::annotations::PREFIX;
-use crate::kinds::binding::{Binding, BindingApi, Selectors, View};
+use crate::kinds::binding::{Binding, BindingApi, Inferred, Selectors, View};
 
 use crate::kinds::view::to_json;
 use crate::kinds::{Kind, Origin, Phase, Request, Settings, certificates};
@@ -23,6 +25,7 @@ use crate::verdict::{Cause, Concern, Verdict};
 
 pub struct Judge {
     pub source: Sources,
+    pub services: Services,
     pub policy: Option<Policy>,
     pub settings: Settings,
     pub verifies_arns: bool,
@@ -39,6 +42,7 @@ struct Case<'a> {
     origin: Origin,
     /// A binding's, once it has been found.
     group: Option<GroupArn>,
+    target_type: Option<String>,
     concerns: Concerns,
     policy: Option<&'a Policy>,
     entry: Entry,
@@ -78,6 +82,7 @@ impl Judge {
             kind,
             origin: Origin::of(&object),
             group: None,
+            target_type: None,
             concerns: Concerns::default(),
             policy: self.policy.as_ref(),
             entry,
@@ -86,6 +91,7 @@ impl Judge {
             Kind::Binding(api) => self.binding(api, &object, &mut case).await?,
             Kind::WithCertificates(_) => self.admit(&object, &mut case).await?,
         };
+        hint_at_overlays(&mut case.entry);
         let impact = self.impact(&object, &case);
         if self.verifies_arns && case.entry.is_literal() {
             let verdict = self
@@ -128,6 +134,14 @@ impl Judge {
         if case.entry.result == Grade::Unchecked {
             self.apply_policy_to_name(api, object, case);
         }
+        let target_type = case.target_type.as_deref();
+        with_binding(api, object, |binding| {
+            self.services.judge(
+                binding,
+                target_type.or(binding.inferred(Inferred::TargetType)),
+                &mut case.entry,
+            )
+        });
         let entry = &mut case.entry;
         let by_selector = || {
             Some(format!(
@@ -179,6 +193,8 @@ impl Judge {
         let mutated = self.decide(Phase::Mutate, object, case).await?;
         case.entry.note(&mutated);
         case.group.clone_from(&mutated.group);
+        case.target_type.clone_from(&mutated.target_type);
+        case.entry.is_unfilled = case.entry.result == Grade::Unchecked;
         case.entry.looked_up =
             mutated.selector.is_some() && matches!(case.entry.result, Grade::Pass | Grade::Denied);
         // What the validating phase says of such an object does not wait for its certificate.
@@ -263,6 +279,19 @@ impl Judge {
                 case.kind.verdict(phase, &request, facts)
             })
             .await
+    }
+}
+
+/// A base often holds a placeholder, which is denied for what it is not.
+fn hint_at_overlays(entry: &mut Entry) {
+    if (entry.has_cause(Cause::Invalid) || entry.has_cause(Cause::NotFound))
+        && let Some(message) = entry
+            .message
+            .as_mut()
+            .filter(|message| !message.contains("kustomize build"))
+        && is_beside_kustomization(&entry.location.file)
+    {
+        message.push_str(" If an overlay changes it, check the output of kustomize build instead.");
     }
 }
 

@@ -5,46 +5,28 @@ mod entry;
 mod github;
 mod judge;
 mod literals;
+mod managed;
 mod report;
+mod scan;
 mod schema;
+mod services;
 mod source;
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use serde_json::value::RawValue;
-
-use self::entry::Entry;
 use self::judge::Judge;
 use self::report::Report;
+use self::scan::{Found, Output};
+use self::services::Services;
 use self::source::Sources;
-use super::input::{self, Document};
-use super::input::{InputError, STANDARD_INPUT};
 use super::values::Installation;
 use super::{Error, Exit, print, print_json, print_styled};
 use crate::cli::{CheckArgs, CheckOutput};
-use crate::kinds::certificates::DOMAINS;
-use crate::kinds::view::to_json;
-use crate::kinds::{Kind, Settings};
+use crate::kinds::Settings;
 
 /// Well within what the queue for AWS holds.
 const OBJECTS_AT_ONCE: usize = 5000;
-
-/// A document that `-o yaml` will print.
-enum Output {
-    Finished(io::Result<String>),
-    /// It holds an object that may yet be patched.
-    Open(Document),
-}
-
-/// An object that is still to be judged.
-struct Found {
-    /// Its document's place in the output, and its own place in that document.
-    place: (usize, String),
-    kind: Kind,
-    object: Box<RawValue>,
-    entry: Entry,
-}
 
 pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
     if !args.plan.is_empty() && args.output == CheckOutput::Yaml {
@@ -73,7 +55,8 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
         scope,
         load_balancer_classes: args.classes.load_balancer_classes.clone(),
     };
-    let judge = Arc::new(Judge {
+    let mut judge = Judge {
+        services: Services::default(),
         source: Sources::open(&args).await?,
         policy,
         settings,
@@ -81,48 +64,10 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
         is_known_to_rebind: args.rebind || rebinds == Some(true),
         is_known_to_follow: args.follow || follows,
         keeps_objects: args.output == CheckOutput::Yaml,
-    });
+    };
     let mut report = Report::new(args.fail_on);
-    let mut objects = Vec::new();
-    let mut outputs = Vec::new();
-    let unread = input::read_all(&args.inputs, |document| {
-        let found = scan(
-            &judge,
-            &document,
-            outputs.len(),
-            &args.namespace,
-            &mut report,
-        );
-        if args.output == CheckOutput::Yaml {
-            outputs.push(if found.is_empty() {
-                Output::Finished(document.to_yaml())
-            } else {
-                Output::Open(document)
-            });
-        }
-        objects.extend(found);
-    });
-    report.errors.splice(..0, unread);
-
-    if args.require_input && objects.is_empty() && report.errors.is_empty() {
-        let file = args
-            .inputs
-            .iter()
-            .map(|input| input.display().to_string())
-            .collect::<Vec<_>>()
-            .join(", ");
-        let message = "it holds nothing that arnhook judges, and --require-input is set. Check that the chart was rendered".to_owned();
-        report.lacks_required_input = true;
-        report.errors.push(InputError {
-            file: if file == "-" {
-                STANDARD_INPUT.to_owned()
-            } else {
-                file
-            },
-            line: None,
-            message,
-        });
-    }
+    let (objects, mut outputs) = scan::scan(&args, &mut judge, &mut report);
+    let judge = Arc::new(judge);
     // Offline there are no calls to share, and thousands of tasks among the results would fragment the heap.
     let at_once = if args.offline { 1 } else { OBJECTS_AT_ONCE };
     let mut objects = objects.into_iter().peekable();
@@ -154,36 +99,6 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
     show(&report, outputs, args.output).map(|()| report.exit())
 }
 
-/// The objects of a document that arnhook has rules for.
-fn scan(
-    judge: &Judge,
-    document: &Document,
-    index: usize,
-    namespace: &str,
-    report: &mut Report,
-) -> Vec<Found> {
-    let mut found = Vec::new();
-    for (pointer, object) in document.objects() {
-        let kind = input::kind_of(object).unwrap_or_else(|message| {
-            report.errors.push(document.error(message));
-            None
-        });
-        let Some(kind) = kind else { continue };
-        let gives_only_arns = matches!(kind, Kind::WithCertificates(kind)
-            if object["metadata"]["annotations"][DOMAINS].is_null() && !kind.field.arns(&to_json(object)).is_empty());
-        report.literal_certificates += usize::from(gives_only_arns && !judge.verifies_arns);
-        if judge.has_rules_for(kind, object) {
-            found.push(Found {
-                place: (index, pointer),
-                kind,
-                object: to_json(object),
-                entry: Entry::new(document.locate(object, namespace)),
-            });
-        }
-    }
-    found
-}
-
 fn show(report: &Report, outputs: Vec<Output>, format: CheckOutput) -> Result<(), Error> {
     match format {
         CheckOutput::Table => {
@@ -194,6 +109,11 @@ fn show(report: &Report, outputs: Vec<Output>, format: CheckOutput) -> Result<()
         CheckOutput::Github => print(&github::annotations(report)),
         CheckOutput::Yaml => {
             anstream::stderr().write_all(report.details().as_bytes())?;
+            if report.entries().any(|(_, entry)| entry.is_unfilled) {
+                return Err(Error::Usage(
+                    "-o yaml prints nothing, since what is unchecked could not be filled in",
+                ));
+            }
             if report.exit() != Exit::Passed {
                 return Ok(());
             }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
+use super::managed::Managed;
 use crate::aws::{Asker, Aws, NoRegion, RateLimit};
 use crate::cli::CheckArgs;
 use crate::commands::Error;
@@ -18,7 +19,8 @@ const MAX_PLAN_BYTES: u64 = 512 << 20;
 
 pub struct Sources {
     pub plan: Option<Plan>,
-    pub is_offline: bool,
+    pub managed: Managed,
+    is_offline: bool,
     /// Loaded when it is first needed.
     aws: OnceCell<Aws>,
     rate_limit: RateLimit,
@@ -31,6 +33,7 @@ impl Sources {
     pub async fn open(args: &CheckArgs) -> Result<Self, Error> {
         let mut source = Self {
             plan: None,
+            managed: Managed::default(),
             is_offline: args.offline,
             aws: OnceCell::new(),
             rate_limit: args.budget.rate_limit(),
@@ -68,6 +71,10 @@ impl Sources {
             namespace,
         };
         let facts = &mut Facts::default();
+        let rules = |facts: &mut Facts| {
+            self.managed.amend(facts);
+            rules(facts)
+        };
         let Some(plan) = &self.plan else {
             return settle(facts, &mut today, rules).await;
         };

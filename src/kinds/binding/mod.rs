@@ -11,6 +11,7 @@ pub mod rebind;
 mod retarget;
 pub mod rules;
 mod selectors;
+pub mod service_fit;
 pub mod state;
 mod stored;
 mod view;

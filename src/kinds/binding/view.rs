@@ -35,6 +35,7 @@ pub struct Spec<'a> {
     pub vpc_id: Field<'a, String>,
     pub target_group_protocol: Field<'a, String>,
     pub networking: Option<&'a RawValue>,
+    pub node_selector: Option<&'a RawValue>,
     pub service_ref: Field<'a, ServiceRef<'a>>,
 }
 
@@ -42,6 +43,7 @@ pub struct Spec<'a> {
 #[serde(default, bound = "'de: 'a")]
 pub struct ServiceRef<'a> {
     pub name: Field<'a, String>,
+    pub port: Option<&'a RawValue>,
 }
 
 impl<'a> View<'a> {

@@ -132,7 +132,7 @@ impl Certificate {
     }
 
     pub fn covers(&self, domain: &str) -> bool {
-        self.cover(domain).is_some()
+        covers(&self.names, domain)
     }
 
     fn cover(&self, domain: &str) -> Option<Cover> {
@@ -162,6 +162,11 @@ pub enum Detail {
 pub struct CertificateChanges {
     pub removed: HashSet<String>,
     pub added: Vec<Certificate>,
+}
+
+/// Whether a certificate for `names`, in lower case, serves `domain`.
+pub fn covers(names: &[String], domain: &str) -> bool {
+    Cover::of(names, domain).is_some()
 }
 
 pub fn now() -> i64 {

@@ -16,10 +16,13 @@ use super::machine::{
 use super::record::Record;
 use super::steps::Steps;
 use super::waiting::Wait;
+use crate::cluster;
 use crate::kinds::Kind;
 use crate::kinds::binding::occupancy::Occupancy;
+use crate::kinds::binding::service_fit::Demand;
 use crate::kinds::binding::state::BoundGroup;
-use crate::kinds::binding::{BindingApi, advice};
+use crate::kinds::binding::{Binding, BindingApi, Inferred, View, advice};
+use crate::kinds::view::to_json;
 use crate::watch::bindings::{HIDDEN_GROUP, may_name};
 use crate::watch::events::{Reason, Regarding};
 use crate::watch::schedule::TICK;
@@ -48,6 +51,8 @@ pub struct Job<'a> {
     pub(super) create_turn: Option<SemaphorePermit<'a>>,
     pub(super) rule_turn: Option<SemaphorePermit<'a>>,
     pub(super) wait: Wait,
+    /// `None` if an earlier process deleted the old binding.
+    pub(super) old_target_type: Option<String>,
     checked_at: Instant,
     pause: Duration,
     has_failed: bool,
@@ -71,6 +76,7 @@ impl<'a> Job<'a> {
             create_turn: None,
             rule_turn: None,
             wait: Wait::new(),
+            old_target_type: None,
             checked_at: Instant::now(),
             pause: SHORTEST_PAUSE,
             has_failed: false,
@@ -200,7 +206,15 @@ impl<'a> Job<'a> {
                     ""
                 };
                 steps.metrics.rebind("rebound");
-                let note = format!("Recreated on {arn}; it held {}.{caveat}", record.old_arn);
+                let misfit = self
+                    .misfit()
+                    .await
+                    .map(|why| format!(" It cannot serve as it is: {why}."));
+                let note = format!(
+                    "Recreated on {arn}; it held {}.{}{caveat}",
+                    record.old_arn,
+                    misfit.unwrap_or_default()
+                );
                 self.send(Reason::Rebound, &note).await;
             }
             Outcome::RecreatedWithoutArn => {
@@ -232,6 +246,21 @@ impl<'a> Job<'a> {
             sleep(LONGEST_RETRY).await;
         }
         matches!(outcome, Outcome::Rebound(_))
+    }
+
+    /// Why the Service does not fit the new binding, if that has another target type than the old one had.
+    async fn misfit(&self) -> Option<String> {
+        let json = to_json(self.live.as_ref()?);
+        let view = View::read(&json);
+        let binding = Binding::read(BindingApi::Upstream, &view);
+        let target_type = binding.inferred(Inferred::TargetType);
+        let name = binding
+            .service()
+            .filter(|_| target_type != self.old_target_type.as_deref())?;
+        let service = cluster::service(&self.steps.client, &self.record.namespace, name)
+            .await
+            .ok()??;
+        Some(Demand::of(&binding).misfit(name, &service, target_type)?.1)
     }
 
     /// Each kind of trouble in a row counts once, and its Event is renewed.

@@ -24,7 +24,7 @@ use crate::cluster::{self, ClusterError, call};
 use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::rebind::Mandate;
 use crate::kinds::binding::state::BoundGroup;
-use crate::kinds::binding::{BindingApi, REBIND_MANAGER, Stored};
+use crate::kinds::binding::{BindingApi, Inferred, REBIND_MANAGER, Stored};
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
 use crate::resources::Scope;
@@ -140,6 +140,9 @@ impl Job<'_> {
     }
 
     async fn compare_with(&mut self, old: &DynamicObject) -> Live {
+        self.old_target_type = old.data["spec"][Inferred::TargetType.field()]
+            .as_str()
+            .map(str::to_owned);
         if old.metadata.deletion_timestamp.is_some() {
             self.carry_over(old).await;
             return Live::Terminating;

@@ -344,3 +344,28 @@ fn a_group_that_is_tagged_after_it_was_made_is_found_when_it_enters_service() {
     wait_for_rebind(&world, &stored, &new);
     assert_eq!(world.events("web", "TargetGroupMissing"), [""; 0]);
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn a_rebind_onto_another_target_type_says_that_the_service_cannot_fill_it() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    aws.add("web", &[]);
+    let service = json!({"spec": {"ports": [{"port": 80}]}});
+    world
+        .create(&crate::rig::merged(
+            &crate::rig::references::service("web"),
+            service,
+        ))
+        .admitted();
+    world
+        .create(&opted_in(&crate::rig::by_name("web", "web")))
+        .admitted();
+    aws.add_with("web", |group| group.target_type = "instance");
+    wait_for_event(
+        &world,
+        "web",
+        "Rebound",
+        &["Service \"web\" is of the type \"ClusterIP\""],
+    );
+}

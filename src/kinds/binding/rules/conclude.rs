@@ -32,6 +32,7 @@ pub fn conclude(
             let mut verdict = verdict_or_stop(request, lookup, &group, other_is_gone)
                 .unwrap_or_else(Verdict::deny);
             warnings::add_for_group(request, &group, &mut verdict);
+            verdict.target_type = group.target_type;
             verdict
         }
         Err(stop) => stop.into_verdict()?,

@@ -51,6 +51,7 @@ pub fn mutate(
     {
         let mut denied = stop.into_verdict()?;
         denied.selector = verdict.selector;
+        denied.target_type = verdict.target_type;
         verdict.group.inspect(|group| denied.name_group(group));
         verdict = warnings::add(&read, denied);
     }

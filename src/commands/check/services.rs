@@ -1,0 +1,75 @@
+//! The Services in the input, and whether the bindings fit them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound;
+
+use serde_json::Value;
+
+use super::entry::{Entry, Grade};
+use crate::commands::input::Location;
+use crate::kinds::binding::Binding;
+use crate::kinds::binding::service_fit::{self, Demand, ServiceSpec};
+use crate::text::Quoted;
+use crate::verdict::{Cause, Concern};
+
+/// By namespace, and then by name.
+#[derive(Default)]
+pub struct Services(HashMap<String, BTreeMap<String, ServiceSpec>>);
+
+impl Services {
+    pub fn add(&mut self, location: Location, service: &Value) {
+        if let Some(spec) = ServiceSpec::read(&service["spec"]) {
+            self.0
+                .entry(location.namespace)
+                .or_default()
+                .insert(location.name, spec);
+        }
+    }
+
+    /// A Service that the input lacks may well be another chart's.
+    pub fn judge(&self, binding: &Binding<'_>, target_type: Option<&str>, entry: &mut Entry) {
+        if let Some(refusal) =
+            service_fit::refusal(binding, target_type).filter(|_| entry.result != Grade::Denied)
+        {
+            entry.deny(Cause::Unusable.as_str(), refusal.to_owned());
+        }
+        let (Some(services), Some(name)) =
+            (self.0.get(&entry.location.namespace), binding.service())
+        else {
+            return;
+        };
+        let misfit = match services.get(name) {
+            Some(service) => Demand::of(binding).misfit(name, service, target_type),
+            None => renamed(services, name, &entry.location.name).map(|renamed| {
+                let text = format!(
+                    "spec.serviceRef.name is {}, but the Service in the input is called {}. Kustomize's namePrefix and nameSuffix \
+                     leave that field alone unless a nameReference lists it",
+                    Quoted(name),
+                    Quoted(renamed)
+                );
+                (Concern::ServiceRenamed, text)
+            }),
+        };
+        if let Some((concern, warning)) = misfit {
+            entry.warn(concern, warning);
+        }
+    }
+}
+
+/// The Service that is called `name` but for a prefix or a suffix that the binding has been given too.
+fn renamed<'a>(
+    services: &'a BTreeMap<String, ServiceSpec>,
+    name: &str,
+    binding: &str,
+) -> Option<&'a str> {
+    const MAX_NAME_BYTES: usize = 63;
+    (0..binding.len().min(MAX_NAME_BYTES)).find_map(|length| {
+        let start = format!("{}{name}", binding.get(..length)?);
+        let from_there =
+            services.range::<str, _>((Bound::Included(start.as_str()), Bound::Unbounded));
+        let mut suffixes =
+            from_there.map_while(|(service, _)| Some((service, service.strip_prefix(&start)?)));
+        let (service, _) = suffixes.find(|(_, suffix)| binding.ends_with(suffix))?;
+        Some(service.as_str())
+    })
+}

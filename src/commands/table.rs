@@ -13,17 +13,24 @@ pub fn paint(style: Style, text: &str) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// A user's text, unable to move the cursor or break a row.
+/// A user's text, unable to move the cursor, break a row or reorder what follows.
 pub fn plain(text: &str) -> String {
+    let reorders = |c: char| matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars()
         .map(|c| {
-            if c.is_control() {
+            if c.is_control() || reorders(c) {
                 c.escape_default().to_string()
             } else {
                 c.to_string()
             }
         })
         .collect()
+}
+
+/// One very long name would widen every row.
+pub fn brief(name: &str) -> String {
+    const MAX_CHARS: usize = 80;
+    crate::text::shorten(name, MAX_CHARS)
 }
 
 /// A cell for text that may be absent.

@@ -5,19 +5,22 @@ use super::report::Report;
 use crate::cli::Level;
 use crate::commands::input::STANDARD_INPUT;
 
+const MAX_UNCHECKED_NAMED: usize = 20;
+
 pub fn annotations(report: &Report) -> String {
     let mut text = String::new();
     for error in &report.errors {
         text += &annotation("error", &error.file, error.line, "arnhook", &error.message);
     }
-    let severity = |level: Level| match level {
-        _ if level <= report.fail_on => "error",
-        Level::Unchecked => "notice",
-        _ => "warning",
-    };
+    let mut unchecked = Vec::new();
     for (kind, entry) in report.entries() {
         let location = &entry.location;
-        let title = format!("{kind} {}", location.qualified_name());
+        // A template's lines are not those of its output.
+        let (file, line) = match &location.template {
+            Some(template) => (&**template, None),
+            None => (location.file.as_str(), Some(location.line)),
+        };
+        let title = format!("{kind} {}", location.shown_name());
         let level = if entry.result == Grade::Unchecked {
             Level::Unchecked
         } else {
@@ -25,14 +28,25 @@ pub fn annotations(report: &Report) -> String {
         };
         let message = entry.message.as_deref().map(|message| (level, message));
         for (level, message) in message.into_iter().chain(entry.warnings()) {
-            text += &annotation(
-                severity(level),
-                &location.file,
-                Some(location.line),
-                &title,
-                message,
-            );
+            match level {
+                _ if level <= report.fail_on => {
+                    text += &annotation("error", file, line, &title, message)
+                }
+                Level::Unchecked => unchecked.push(format!("{title}: {message}")),
+                _ => text += &annotation("warning", file, line, &title, message),
+            }
         }
+    }
+    if !unchecked.is_empty() {
+        let title = format!("arnhook left {} unchecked", unchecked.len());
+        unchecked.truncate(MAX_UNCHECKED_NAMED);
+        text += &annotation(
+            "notice",
+            STANDARD_INPUT,
+            None,
+            &title,
+            &unchecked.join("\n"),
+        );
     }
     text + &report.summary()
 }

@@ -6,9 +6,8 @@ use super::entry::{Entry, Grade};
 use crate::cli::Level;
 use crate::commands::Exit;
 use crate::commands::input::{InputError, Location};
-use crate::commands::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
+use crate::commands::table::{BAD, DOUBTFUL, GOOD, brief, cell, paint, plain, table};
 use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
-use crate::verdict::Cause;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -63,15 +62,11 @@ impl Report {
         bindings.chain(self.others.iter().map(|(kind, entry)| (kind.name, entry)))
     }
 
+    /// The others, apart from those that have only got a warning about something else.
     fn with_certificates(&self) -> impl Iterator<Item = (&'static str, &Entry)> {
         self.entries()
             .skip(self.bindings.len())
-            .filter(|(_, entry)| {
-                entry.selector.is_some()
-                    || entry.arn.is_some()
-                    || entry.level() == Some(Level::Outage)
-                    || (entry.result != Grade::Pass && !entry.has_cause(Cause::Invalid))
-            })
+            .filter(|(_, entry)| is_about_certificates(entry))
     }
 
     pub fn exit(&self) -> Exit {
@@ -99,6 +94,8 @@ impl Report {
                     entry
                         .selector
                         .as_deref()
+                        .map(brief)
+                        .as_deref()
                         .or(is_unverified.then_some("(not looked up)")),
                 ),
                 cell(entry.arn.as_deref().or(entry.planned.as_deref())),
@@ -109,13 +106,13 @@ impl Report {
             let rows = self
                 .bindings
                 .iter()
-                .map(|entry| row(entry.location.qualified_name(), entry));
+                .map(|entry| row(entry.location.shown_name(), entry));
             text += &(table(["RESULT", "BINDING", "SELECTOR", "ARN"], rows)? + "\n");
         }
         if self.with_certificates().next().is_some() {
-            let rows = self.with_certificates().map(|(kind, entry)| {
-                row(format!("{kind} {}", entry.location.qualified_name()), entry)
-            });
+            let rows = self
+                .with_certificates()
+                .map(|(kind, entry)| row(format!("{kind} {}", entry.location.shown_name()), entry));
             text += &(table(["RESULT", "OBJECT", "SELECTOR", "CERTIFICATES"], rows)? + "\n");
         }
         Ok(text)
@@ -143,6 +140,15 @@ impl Report {
         if sentences.is_empty() {
             sentences.push("No TargetGroupBinding was found in the input.".to_owned());
         }
+        let others = self
+            .others
+            .iter()
+            .map(|(_, entry)| entry)
+            .filter(|entry| !is_about_certificates(entry));
+        sentences.extend(tally(
+            ["other object", "other objects"],
+            &Vec::from_iter(others),
+        ));
         let has_outage =
             |(_, entry): &(&str, &Entry)| entry.warnings().any(|(level, _)| level == Level::Outage);
         let outages = self.entries().filter(has_outage).count();
@@ -177,6 +183,13 @@ impl Report {
     }
 }
 
+fn is_about_certificates(entry: &Entry) -> bool {
+    entry.selector.is_some()
+        || entry.arn.is_some()
+        || entry.result != Grade::Pass
+        || entry.level() == Some(Level::Outage)
+}
+
 fn painted_result(entry: &Entry) -> String {
     match entry.result {
         Grade::Pass => paint(GOOD, "pass"),
@@ -197,7 +210,7 @@ fn painted_level(level: Level) -> String {
 
 fn details(kind: &str, entry: &Entry) -> Vec<String> {
     let Location { file, line, .. } = &entry.location;
-    let name = entry.location.qualified_name();
+    let name = entry.location.shown_name();
     let line = |label: String, text: &str| {
         format!(
             "{label}: {}\n",

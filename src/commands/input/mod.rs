@@ -6,6 +6,7 @@ mod parse;
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -13,7 +14,7 @@ use serde_json::Value;
 pub use files::STANDARD_INPUT;
 
 use self::limits::Room;
-use super::table::{BAD, paint, plain};
+use super::table::{BAD, brief, paint, plain};
 use crate::kinds::Kind;
 use crate::kinds::binding::KIND;
 
@@ -43,11 +44,19 @@ pub struct Location {
     pub line: u64,
     pub namespace: String,
     pub name: String,
+    /// The template that Helm rendered it from.
+    #[serde(skip)]
+    pub template: Option<Arc<str>>,
 }
 
 impl Location {
     pub fn qualified_name(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// The same for people.
+    pub fn shown_name(&self) -> String {
+        format!("{}/{}", brief(&self.namespace), brief(&self.name))
     }
 }
 
@@ -55,6 +64,7 @@ pub struct Document {
     pub file: String,
     /// The line on which its content starts.
     pub line: u64,
+    template: Option<Arc<str>>,
     value: Value,
     /// The YAML as it was written, while that still says the same as `value`.
     text: Option<String>,
@@ -95,6 +105,7 @@ impl Document {
         Location {
             file: self.file.clone(),
             line: self.line,
+            template: self.template.clone(),
             namespace: text("namespace").unwrap_or(default_namespace).to_owned(),
             name: text("name")
                 .or(text("generateName"))

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
@@ -48,10 +49,15 @@ pub fn documents(
         return Ok(());
     };
     let line = part.lines_before + blank_lines as u64 + 1;
-    let document = |value: Value, text: Option<String>| Document {
+    let mut comments = text.lines().take(blank_lines);
+    let template = comments
+        .find_map(|line| line.strip_prefix("# Source: "))
+        .map(|path| Arc::from(path.trim()));
+    let document = |line: u64, value: Value, text: Option<String>| Document {
         file: file.to_owned(),
         line,
-        value,
+        template: template.clone(),
+        value: with_kinds_of_items(value),
         text,
     };
     let error_at = |line: u64, message: String| InputError {
@@ -64,17 +70,23 @@ pub fn documents(
     // Several JSON objects in a row, as jq prints them, are not YAML.
     let json_texts = || Deserializer::from_str(text).into_iter::<&RawValue>();
     if text.trim_start().starts_with('{') && json_texts().all(|json| json.is_ok()) {
+        let mut line = part.lines_before + 1;
+        let mut rest = text;
         for json in json_texts().flatten().map(RawValue::get) {
+            // Only white space stands between two.
+            let (gap, from_here) = rest.split_at(rest.len() - rest.trim_start().len());
+            line += gap.matches('\n').count() as u64;
             // Each key or value follows one of these, so the count is known before the tree is built.
             room.take(
                 0,
                 json.bytes().filter(|byte| b"{[:,".contains(byte)).count(),
             )
             .map_err(too_large)?;
-            take(document(
-                serde_json::from_str(json).map_err(|error| error_at(line, error.to_string()))?,
-                None,
-            ));
+            let value =
+                serde_json::from_str(json).map_err(|error| error_at(line, error.to_string()))?;
+            take(document(line, value, None));
+            line += json.matches('\n').count() as u64;
+            rest = from_here.get(json.len()..).unwrap_or_default();
         }
         return Ok(());
     }
@@ -86,8 +98,27 @@ pub fn documents(
                 .map_or(line, |location| part.lines_before + location.line());
             error_at(line, describe(&error, part))
         })?;
-    take(document(value, Some(text.to_owned())));
+    take(document(line, value, Some(text.to_owned())));
     Ok(())
+}
+
+/// The API leaves them out of the items of an `IngressList`, and kubectl takes them from the list.
+fn with_kinds_of_items(mut list: Value) -> Value {
+    let kind = list["kind"]
+        .as_str()
+        .and_then(|kind| kind.strip_suffix("List"))
+        .map(str::to_owned);
+    let api_version = list["apiVersion"].clone();
+    if let Some(kind) = kind.filter(|kind| !kind.is_empty())
+        && let Some(Value::Array(items)) = list.get_mut("items")
+    {
+        for item in items.iter_mut().filter_map(Value::as_object_mut) {
+            item.entry("kind").or_insert_with(|| kind.as_str().into());
+            item.entry("apiVersion")
+                .or_insert_with(|| api_version.clone());
+        }
+    }
+    list
 }
 
 /// YAML 1.1, which is what Kubernetes reads: `on` is a boolean, and `0644` is octal.

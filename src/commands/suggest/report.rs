@@ -54,7 +54,7 @@ impl Row {
     }
 
     fn object(&self) -> String {
-        format!("{} {}", self.kind, self.location.qualified_name())
+        format!("{} {}", self.kind, self.location.shown_name())
     }
 
     fn label(&self) -> String {

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::arnhook::run_on;
+use crate::rig::arnhook::{self, run_on};
 use crate::rig::fake_aws::{FakeAws, SECURITY_GROUP};
+use crate::rig::process::run_with_input;
 use crate::rig::references::*;
 use crate::rig::{ACCOUNT, assert_has, assert_lacks, by_arn, by_name, by_tags, merged};
 
@@ -219,4 +220,67 @@ fn a_kustomize_base_is_told_to_be_built_first() {
         );
         assert_lacks(&output.stdout, &["v2.11"]);
     }
+}
+
+#[test]
+fn the_items_of_a_list_take_their_kind_from_it_and_all_that_was_judged_is_counted() {
+    let aws = FakeAws::start();
+    for (item, summary) in [
+        (by_name("b", "web_1"), "1 binding: 0 passed, 1 denied"),
+        (
+            by_domains(&ingress("web"), "https://shop.com"),
+            "1 object with certificates: 0 passed, 1 denied",
+        ),
+    ] {
+        let list = json!({
+            "apiVersion": item["apiVersion"], "kind": format!("{}List", item["kind"].as_str().unwrap()),
+            "items": [merged(&item, json!({"apiVersion": null, "kind": null}))],
+        });
+        let output = run_on(&aws.url, &["check"], &[list]);
+        assert_eq!(output.code, 1);
+        assert_has(&output.stdout, &[summary]);
+    }
+}
+
+#[test]
+fn annotations_for_github_point_at_the_template_or_the_line_with_one_notice_for_all_that_is_unchecked()
+ {
+    let folder = tempfile::tempdir().unwrap();
+    let [bad, fine] = [by_name("bad", "web_1"), by_name("fine", "web")];
+    let stream = format!("\n{fine:#}\n\n{bad}\n{}", by_name("other", "api"));
+    let line = stream
+        .lines()
+        .position(|line| line.contains("web_1"))
+        .unwrap()
+        + 1;
+    std::fs::write(folder.path().join("all.json"), stream).unwrap();
+    let rendered = format!(
+        "---\n# Source: shop/templates/binding.yaml\n{}",
+        serde_saphyr::to_string(&bad).unwrap()
+    );
+    let mut command = arnhook::command("http://127.0.0.1:9");
+    command
+        .current_dir(&folder)
+        .args(["check", "--offline", "-o", "github", "all.json", "-"]);
+    let output = run_with_input(&mut command, rendered.as_bytes()).stdout;
+    assert_has(
+        &output,
+        &[
+            &format!("::error file=all.json,line={line},title=binding default/bad::"),
+            "::error file=shop/templates/binding.yaml,title=binding default/bad::",
+            "::notice title=arnhook left 2 unchecked::",
+        ],
+    );
+    assert_eq!(output.matches("::notice").count(), 1);
+}
+
+#[test]
+fn a_table_cuts_a_very_long_name_short_and_escapes_what_reorders_text() {
+    let objects = [
+        by_name(&"a".repeat(5000), "web"),
+        by_name("b\u{202e}", "api"),
+    ];
+    let output = run_on("http://127.0.0.1:9", &["check", "--offline"], &objects).stdout;
+    assert!(output.lines().all(|line| line.len() < 300), "{output}");
+    assert_has(&output, &["aaa...", "b\\u{202e}"]);
 }

@@ -254,8 +254,8 @@ fn annotations_for_github_keep_a_users_text_as_text() {
     let starts = [
         "::error file=a%2Cb.yaml,line=5,title=arnhook::",
         "::error file=a%2Cb.yaml,line=1,title=binding a%2Cb%0A%3A%3Aerror%3A%3Aforged/web::annotation arnhook.dev/target-group-name is \"100%25\"",
-        "::notice file=a%2Cb.yaml,line=3,title=binding default/api::could not check",
         "::warning file=a%2Cb.yaml,line=3,title=binding default/api::unknown annotation",
+        "::notice title=arnhook left 1 unchecked::binding default/api: could not check",
         "2 bindings",
     ];
     assert!(

@@ -68,8 +68,8 @@ Examples:
   helm template shop ./chart | arnhook suggest -
   kubectl get targetgroupbindings.elbv2.k8s.aws,ingresses,services -A -o yaml | arnhook suggest -
 
-It changes no file. Exits 0 when every identifier has a suggestion, 1 when one has none, 2 when it could
-not tell (bad input, AWS unreachable).";
+It changes no file. Exits 0 when every identifier that arnhook can fill in has a suggestion, 1 when
+one has none, 2 when it could not tell (bad input, AWS unreachable).";
 
 const PREFILL_HELP: &str = "\
 Example, in an aws_lb_target_group with create_before_destroy:
@@ -347,6 +347,14 @@ pub struct SuggestArgs {
         value_name = "FORMAT"
     )]
     pub output: ReportOutput,
+    /// The only tags to suggest, such as app,env [default: all that a replacement would keep]
+    #[arg(
+        long,
+        env = "ARNHOOK_TAG_KEYS",
+        value_delimiter = ',',
+        value_name = "KEYS"
+    )]
+    pub tag_keys: Vec<String>,
     #[command(flatten)]
     pub installation: InstallationArgs,
     /// How long to wait for AWS

@@ -79,10 +79,9 @@ impl CertificateField {
         }
     }
 
-    /// A merge patch that removes it.
-    pub fn removal(self) -> Value {
+    pub fn remove_from(self, object: &mut Value) {
         let Self::Annotation(key) = self;
-        json!({"metadata": {"annotations": {key: null}}})
+        json_patch::merge(object, &json!({"metadata": {"annotations": {key: null}}}));
     }
 
     /// The verb and the last argument of a kubectl command that removes it.

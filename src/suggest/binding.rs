@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::lasting::{is_generated, lasting_tags};
+use super::lasting::{Naming, may_need_tags};
 use super::{Advice, Annotations, Identifier, Trial, try_out};
 use crate::kinds::Kind;
 use crate::kinds::binding::annotations::{ALLOW_FROM, NAME, TAGS};
@@ -13,7 +13,7 @@ use crate::kinds::binding::{ARN_FIELD, Binding, BindingApi, SelectorError, View}
 use crate::kinds::view::to_json;
 use crate::resources::target_group::{GroupArn, GroupName, Selector};
 use crate::resources::{Facts, Need, Role};
-use crate::text::{Quoted, quoted_list};
+use crate::text::Quoted;
 use crate::verdict::{Cause, Stop};
 
 pub fn identifiers(api: BindingApi, object: &Value) -> Vec<(Identifier, String)> {
@@ -72,7 +72,7 @@ pub fn target_group(
     );
     let scope = &trial.settings.scope;
     let mut tags = Arc::default();
-    if is_generated(name) || !scope.is_empty() {
+    if may_need_tags(name) || !scope.is_empty() {
         tags = facts
             .group_tags
             .get(role, (arn.clone(), Need::ForVerdict))?
@@ -83,45 +83,59 @@ pub fn target_group(
             "the group is another cluster's: it has {foreign}."
         )));
     }
-    let (annotations, note) = if is_generated(name) {
-        let tags = trial.without_scope(&tags);
-        let (Some(selector), dropped) = lasting_tags(&tags, Some(name)) else {
-            return Ok(Advice::None(format!(
-                "the name {} is generated, and the group has no tag that a replacement would keep. {add_tags}",
-                Quoted(name)
-            )));
-        };
-        let note = (!dropped.is_empty()).then(|| {
-            format!(
-                "left out, as a replacement may change them: the tags {}.",
-                quoted_list(&dropped, "and")
-            )
-        });
-        (Annotations::from([(TAGS, selector.to_string())]), note)
-    } else {
-        (Annotations::from([(NAME, name.to_owned())]), None)
-    };
-    Ok(
-        match try_out(
-            Kind::Binding(api),
-            object,
-            &annotations,
-            &json!({"spec": {ARN_FIELD: null}}),
-            trial,
-            facts,
-        )? {
-            Ok(admitted) if admitted["spec"][ARN_FIELD] == arn.as_str() => {
-                Advice::Write { annotations, note }
+    let without_arn = without(object, ARN_FIELD);
+    let mut prove =
+        |annotations: Annotations, note: Option<String>| -> Result<Option<Advice>, Stop> {
+            match try_out(
+                Kind::Binding(api),
+                without_arn.clone(),
+                &annotations,
+                trial,
+                facts,
+            )? {
+                Ok(admitted) if admitted["spec"][ARN_FIELD] == arn.as_str() => {
+                    Ok(Some(Advice::Write { annotations, note }))
+                }
+                Ok(_) => Ok(Some(Advice::None(
+                    "the selector would mean another group.".to_owned(),
+                ))),
+                Err(denial) if denial.cause() == Cause::Ambiguous => Ok(None),
+                Err(denial) => Err(denial.into()),
             }
-            Ok(_) => Advice::None("the selector would mean another group.".to_owned()),
-            Err(denial) if denial.cause() == Cause::Ambiguous => Advice::None(format!(
-                "the name {} is generated, and another group carries all its lasting tags, {}. {add_tags}",
-                Quoted(name),
-                Quoted(annotations.get(TAGS).map_or("", String::as_str))
-            )),
-            Err(denial) => return Err(denial.into()),
-        },
-    )
+        };
+    let naming = Naming::of(name);
+    let mut lack = "the group has no tag that a replacement would keep".to_owned();
+    if !trial.tag_keys.is_empty() {
+        lack = "the group has none of the keys in --tag-keys".to_owned();
+    }
+    if may_need_tags(name)
+        && let (Some(selector), note) = trial.choose_tags(&tags, Some(name))
+    {
+        if let Some(advice) = prove(Annotations::from([(TAGS, selector.to_string())]), note)? {
+            return Ok(advice);
+        }
+        lack = format!(
+            "another group carries all its lasting tags, {}",
+            Quoted(&selector.to_string())
+        );
+    }
+    let none = Advice::None(format!(
+        "the name {} is generated, and {lack}. {add_tags}",
+        Quoted(name)
+    ));
+    if naming == Naming::Generated {
+        return Ok(none);
+    }
+    let note = (naming != Naming::Chosen).then(|| {
+        "the end of that name could be random. If it is, a replacement changes it, so select the group by a tag of its own instead.".to_owned()
+    });
+    Ok(prove(Annotations::from([(NAME, name.to_owned())]), note)?.unwrap_or(none))
+}
+
+fn without(binding: &Value, field: &str) -> Value {
+    let mut binding = binding.clone();
+    json_patch::merge(&mut binding, &json!({"spec": {field: null}}));
+    binding
 }
 
 fn dead_arn(arn: &GroupArn, role: Option<&Role>, facts: &mut Facts) -> Result<Advice, Stop> {
@@ -162,9 +176,8 @@ pub fn security_groups(
     let annotations = Annotations::from([(ALLOW_FROM, ports.join(", "))]);
     let admitted = try_out(
         Kind::Binding(api),
-        object,
+        without(object, "networking"),
         &annotations,
-        &json!({"spec": {"networking": null}}),
         trial,
         facts,
     )??;

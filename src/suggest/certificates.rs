@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::lasting::lasting_tags;
 use super::{Advice, Annotations, Identifier, Trial, try_out};
 use crate::kinds::certificates::{DOMAINS, TAGS};
 use crate::kinds::view::to_json;
@@ -66,24 +65,21 @@ pub fn advise(
         today.push(found);
     }
 
-    let without_value = kind.field.removal();
+    let mut without_value = object.clone();
+    kind.field.remove_from(&mut without_value);
     let mut instead = None;
-    for annotations in candidates(&hosts(kind, object), &today, trial) {
+    for (annotations, note) in candidates(&hosts(kind, object), &today, trial) {
         match try_out(
             Kind::WithCertificates(kind),
-            object,
+            without_value.clone(),
             &annotations,
-            &without_value,
             trial,
             facts,
         )?
         .map(|admitted| held(kind, &admitted))
         {
             Ok(found) if certificate::agree(&arns, &found) => {
-                return Ok(Advice::Write {
-                    annotations,
-                    note: None,
-                });
+                return Ok(Advice::Write { annotations, note });
             }
             Ok(found) => instead = instead.or(Some(found.join(","))),
             Err(_) => {}
@@ -103,8 +99,13 @@ fn hosts(kind: &'static Descriptor, object: &Value) -> Vec<String> {
     hosts
 }
 
-/// What to try, the best first: the object's hosts, then each certificate's own name, then both with tags.
-fn candidates(hosts: &[String], today: &[Certificate], trial: Trial<'_>) -> Vec<Annotations> {
+/// What to try, each with its note, the best first: the object's hosts, and then all of each certificate's names.
+/// Only tags keep another stack's certificate for those from winning later, so they come with tags if there are any.
+fn candidates(
+    hosts: &[String],
+    today: &[Certificate],
+    trial: Trial<'_>,
+) -> Vec<(Annotations, Option<String>)> {
     let domains = |hosts: &[String]| {
         let mut domains: Vec<&str> = Vec::new();
         for certificate in today {
@@ -113,7 +114,8 @@ fn candidates(hosts: &[String], today: &[Certificate], trial: Trial<'_>) -> Vec<
                 .filter(|host| certificate.covers(host))
                 .collect();
             for domain in if covered.is_empty() {
-                Vec::from_iter(certificate.names.first())
+                // There is no telling which of them it relies on.
+                Vec::from_iter(&certificate.names)
             } else {
                 covered
             } {
@@ -137,15 +139,13 @@ fn candidates(hosts: &[String], today: &[Certificate], trial: Trial<'_>) -> Vec<
                 .is_some_and(|tags| tags.get(key) == Some(value))
         })
     });
-    let plain =
-        [domains(hosts), domains(&[])].map(|domains| Annotations::from([(DOMAINS, domains)]));
-    let mut candidates = plain.to_vec();
-    if let (Some(tags), _) = lasting_tags(&trial.without_scope(&shared), None) {
-        candidates.extend(plain.map(|mut annotations| {
-            annotations.insert(TAGS, tags.to_string());
-            annotations
-        }));
-    }
+    let (tags, note) = trial.choose_tags(&shared, None);
+    let with_tags = |domains: String| {
+        let mut annotations = Annotations::from([(DOMAINS, domains)]);
+        annotations.extend(tags.as_ref().map(|tags| (TAGS, tags.to_string())));
+        (annotations, note.clone().filter(|_| tags.is_some()))
+    };
+    let mut candidates = [domains(hosts), domains(&[])].map(with_tags).to_vec();
     candidates.dedup();
     candidates
 }

@@ -11,6 +11,17 @@ use crate::text::constant_regex;
 static GENERATED_SUFFIX: LazyLock<Regex> =
     LazyLock::new(|| constant_regex("(?:[0-9a-f]{20,}|-[0-9a-f]{7,}|[a-z].*-[A-Z0-9]{12,})$"));
 
+/// A `random_id` of two or three bytes, or a `random_string`, with both letters and digits.
+static MIXED_SUFFIX: LazyLock<Regex> = LazyLock::new(|| {
+    constant_regex(
+        "-(?:[0-9a-f]*(?:[0-9][a-f]|[a-f][0-9])[0-9a-f]*|[0-9a-z]*[0-9][a-z]+[0-9][0-9a-z]*)$",
+    )
+});
+
+/// One that came out as digits alone, or as a word.
+static HEXADECIMAL_SUFFIX: LazyLock<Regex> =
+    LazyLock::new(|| constant_regex("-(?:[0-9a-f]{2}){2,3}$"));
+
 /// Keys that describe one build, or a setting whose change replaces the group.
 static PASSING_KEY: LazyLock<Regex> = LazyLock::new(|| {
     constant_regex(
@@ -25,8 +36,39 @@ static PASSING_VALUE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-pub fn is_generated(name: &str) -> bool {
-    GENERATED_SUFFIX.is_match(name.as_bytes())
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Naming {
+    Generated,
+    LikelyGenerated,
+    Doubtful,
+    Chosen,
+}
+
+impl Naming {
+    pub fn of(name: &str) -> Self {
+        const MIN_SUFFIX: usize = 4;
+        let ends_in = |suffix: &Regex| {
+            suffix
+                .find(name.as_bytes())
+                .is_some_and(|found| found.len() > MIN_SUFFIX)
+        };
+        if ends_in(&GENERATED_SUFFIX) {
+            Self::Generated
+        } else if ends_in(&MIXED_SUFFIX) {
+            Self::LikelyGenerated
+        } else if ends_in(&HEXADECIMAL_SUFFIX) {
+            Self::Doubtful
+        } else {
+            Self::Chosen
+        }
+    }
+}
+
+pub fn may_need_tags(name: &str) -> bool {
+    matches!(
+        Naming::of(name),
+        Naming::Generated | Naming::LikelyGenerated
+    )
 }
 
 /// All the tags that a replacement would keep, if there are any, and the keys of the others.
@@ -34,16 +76,25 @@ pub fn lasting_tags<'a>(
     tags: &'a Tags,
     generated_name: Option<&str>,
 ) -> (Option<TagSelector>, Vec<&'a str>) {
-    let lasts = |(key, value): &(&String, &String)| {
+    selector(tags, |key, value| {
+        !PASSING_KEY.is_match(in_words(key).as_bytes())
+            && !PASSING_VALUE.is_match(value.as_bytes())
+            && generated_name.is_none_or(|name| !value.contains(name))
+    })
+}
+
+/// One for the tags that `keeps` accepts, and the keys of the others.
+pub fn selector(
+    tags: &Tags,
+    keeps: impl Fn(&str, &str) -> bool,
+) -> (Option<TagSelector>, Vec<&str>) {
+    let is_kept = |(key, value): &(&String, &String)| {
         // A selector drops the space around a value, and refuses what looks like a template.
         let reads_back = TagSelector::parse(&serde_json::json!({*key: value}).to_string())
             .is_ok_and(|selector| selector.matches(tags));
-        reads_back
-            && !PASSING_KEY.is_match(in_words(key).as_bytes())
-            && !PASSING_VALUE.is_match(value.as_bytes())
-            && generated_name.is_none_or(|name| !value.contains(name))
+        reads_back && keeps(key, value)
     };
-    let (kept, dropped): (Vec<_>, Vec<_>) = tags.iter().partition(lasts);
+    let (kept, dropped): (Vec<_>, Vec<_>) = tags.iter().partition(is_kept);
     let kept: serde_json::Value = kept
         .into_iter()
         .map(|(key, value)| (key.clone(), value.clone()))
@@ -72,23 +123,21 @@ mod tests {
 
     #[test]
     fn a_generated_name_is_told_from_a_chosen_one() {
-        for name in [
-            "web-20261225101112123400000001",
-            "tf20261225101112123400000001",
-            "web-3f9a1c2",
-            "k8s-shop-web-1a2b3c4d5e",
-            "Shop-Targe-1A2B3C4D5E6F",
+        for (naming, names) in [
+            (
+                Naming::Generated,
+                "web-20261225101112123400000001 tf20261225101112123400000001 web-3f9a1c2 k8s-shop-web-1a2b3c4d5e Shop-Targe-1A2B3C4D5E6F",
+            ),
+            (Naming::LikelyGenerated, "web-a1f3 web-00ff1c web-x7k2q9"),
+            (Naming::Doubtful, "web-8080 web-cafe"),
+            (
+                Naming::Chosen,
+                "web-prod api-v2-blue web-prod01 web-ec2 web-1a web-443 SHOP-AUTHENTICATION",
+            ),
         ] {
-            assert!(is_generated(name), "{name}");
-        }
-        for name in [
-            "web-prod",
-            "web-8080",
-            "api-v2-blue",
-            "web-prod01",
-            "SHOP-AUTHENTICATION",
-        ] {
-            assert!(!is_generated(name), "{name}");
+            for name in names.split(' ') {
+                assert_eq!(Naming::of(name), naming, "{name}");
+            }
         }
     }
 

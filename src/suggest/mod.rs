@@ -5,17 +5,20 @@
 mod binding;
 mod certificates;
 mod lasting;
+mod other;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-pub use lasting::is_generated;
+pub use lasting::may_need_tags;
+pub use other::{Other, others};
 
 use crate::kinds::view::to_json;
 use crate::kinds::{Kind, Origin, Phase, Request, Settings};
 use crate::policy::User;
-use crate::resources::{Facts, Pending, Tags};
+use crate::resources::{Facts, Pending, TagSelector, Tags};
+use crate::text::quoted_list;
 use crate::verdict::{Denial, Stop};
 
 pub type Annotations = BTreeMap<&'static str, String>;
@@ -33,19 +36,36 @@ pub enum Identifier {
 pub struct Trial<'a> {
     pub settings: &'a Settings,
     pub namespace: &'a str,
+    /// The only keys to suggest, unless it is empty.
+    pub tag_keys: &'a [String],
 }
 
 impl Trial<'_> {
-    /// The scope's keys are left out, so that one selector serves every cluster.
-    fn without_scope(self, tags: &Tags) -> Tags {
+    /// The tags to select by, if there are any, and a note on that choice. `name` is a generated one.
+    fn choose_tags(self, tags: &Tags, name: Option<&str>) -> (Option<TagSelector>, Option<String>) {
+        // A provider's default tags make a selector longer than this.
+        const FEW: usize = 3;
         let mut tags = tags.clone();
+        // The scope's keys are left out, so that one selector serves every cluster.
         tags.retain(|key, _| {
             self.settings
                 .scope
                 .pairs()
                 .all(|(of_scope, _)| key != of_scope)
         });
-        tags
+        if !self.tag_keys.is_empty() {
+            tags.retain(|key, _| self.tag_keys.iter().any(|wanted| wanted.trim() == key));
+            return (lasting::selector(&tags, |_, _| true).0, None);
+        }
+        let (selector, dropped) = lasting::lasting_tags(&tags, name);
+        let notes = [
+            (!dropped.is_empty()).then(|| format!("left out, as a replacement may change them: the tags {}.", quoted_list(&dropped, "and"))),
+            selector.as_ref().filter(|selector| selector.tags().len() > FEW).map(|_| {
+                "--tag-keys app,env suggests only those keys, so that a change to another, such as a cost centre, breaks nothing.".to_owned()
+            }),
+        ];
+        let notes = Vec::from_iter(notes.into_iter().flatten());
+        (selector, (!notes.is_empty()).then(|| notes.join(" ")))
     }
 }
 
@@ -107,17 +127,14 @@ impl Identifier {
     }
 }
 
-/// What the webhook makes of a create of `object` with `annotations`, and with `changes` merged in.
+/// What the webhook makes of a create of `object` with `annotations`.
 fn try_out(
     kind: Kind,
-    object: &Value,
+    mut object: Value,
     annotations: &Annotations,
-    changes: &Value,
     trial: Trial<'_>,
     facts: &mut Facts,
 ) -> Result<Result<Value, Denial>, Stop> {
-    let mut object = object.clone();
-    json_patch::merge(&mut object, changes);
     json_patch::merge(
         &mut object,
         &json!({"metadata": {"annotations": annotations, "managedFields": null}}),

@@ -22,7 +22,7 @@ use crate::kinds::{Kind, Settings};
 use crate::resources::target_group::GroupArn;
 use crate::resources::{Facts, Role, Scope};
 use crate::settle::{Live, settle};
-use crate::suggest::{Advice, Identifier, Trial};
+use crate::suggest::{self, Advice, Identifier, Trial};
 
 /// Well within what the queues for AWS hold.
 const IDENTIFIERS_AT_ONCE: usize = 2000;
@@ -42,9 +42,18 @@ pub async fn run(args: SuggestArgs) -> Result<Exit, Error> {
     };
     let mut report = Report::default();
     let mut found = Vec::new();
+    let mut others = Vec::new();
     let unread = input::read_all(&args.inputs, |document| {
         for (_, object) in document.objects() {
-            match input::kind_of(object) {
+            let kind = input::kind_of(object);
+            for other in suggest::others(kind.clone().ok().flatten(), object) {
+                others.push(Row::other(
+                    document.locate(object, &args.namespace),
+                    object,
+                    other,
+                ));
+            }
+            match kind {
                 Ok(Some(kind)) => {
                     for (identifier, value) in Identifier::all_in(kind, object) {
                         found.push(Found {
@@ -69,7 +78,12 @@ pub async fn run(args: SuggestArgs) -> Result<Exit, Error> {
         let listings = snapshot::read(&aws, groups_by_role(&found), deadline).await;
         let snapshot = Snapshot::new(&listings);
         let rows = futures::stream::iter(found).map(async |found| {
-            let advice = advise(&found, &settings, &snapshot, &aws, deadline).await;
+            let trial = Trial {
+                settings: &settings,
+                namespace: &found.location.namespace,
+                tag_keys: &args.tag_keys,
+            };
+            let advice = advise(&found, trial, &snapshot, &aws, deadline).await;
             Row::new(
                 found.location,
                 found.kind,
@@ -80,6 +94,7 @@ pub async fn run(args: SuggestArgs) -> Result<Exit, Error> {
         });
         report.suggestions = rows.buffered(IDENTIFIERS_AT_ONCE).collect().await;
     }
+    report.suggestions.extend(others);
     match args.output {
         ReportOutput::Table => print_styled(&report.for_people()?)?,
         ReportOutput::Json => print_json(&report)?,
@@ -107,7 +122,7 @@ fn groups_by_role(found: &[Found]) -> HashMap<Option<Role>, Vec<GroupArn>> {
 
 async fn advise(
     found: &Found,
-    settings: &Settings,
+    trial: Trial<'_>,
     snapshot: &Snapshot<'_>,
     aws: &Aws,
     deadline: Instant,
@@ -115,10 +130,6 @@ async fn advise(
     let asker = Asker {
         namespace: &found.location.namespace,
         deadline,
-    };
-    let trial = Trial {
-        settings,
-        namespace: &found.location.namespace,
     };
     let mut source = snapshot.or(Live { aws, asker });
     let rules = |facts: &mut Facts| {

@@ -1,12 +1,15 @@
 //! What `suggest` found. Serialised, it is the output of `-o json`.
 
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::commands::Exit;
 use crate::commands::input::{InputError, Location};
-use crate::commands::table::{BAD, DOUBTFUL, paint, plain, table};
+use crate::commands::table::{BAD, DOUBTFUL, brief, paint, plain, table};
 use crate::kinds::Kind;
-use crate::suggest::{Advice, Annotations, Identifier};
+use crate::suggest::{Advice, Annotations, Identifier, Other};
+
+const OTHER: &str = "other";
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -18,8 +21,8 @@ pub struct Report {
 pub struct Row {
     #[serde(flatten)]
     location: Location,
-    kind: &'static str,
-    field: &'static str,
+    kind: String,
+    field: String,
     value: String,
     result: &'static str,
     annotations: Annotations,
@@ -43,14 +46,44 @@ impl Row {
         };
         Self {
             location,
-            kind: kind.name(),
-            field: identifier.field(kind),
+            kind: kind.name().to_owned(),
+            field: identifier.field(kind).to_owned(),
             value,
             result,
             annotations,
             message,
             exit,
         }
+    }
+
+    /// `object` has no kind if it is a values file.
+    pub fn other(location: Location, object: &Value, other: Other) -> Self {
+        Self {
+            location,
+            kind: brief(object["kind"].as_str().unwrap_or_default()),
+            field: other.path,
+            value: other.value,
+            result: OTHER,
+            annotations: Annotations::new(),
+            message: other.advice,
+            exit: Exit::Passed,
+        }
+    }
+
+    fn describe_other(&self) -> String {
+        let Location { file, line, .. } = &self.location;
+        let object = if self.kind.is_empty() {
+            String::new()
+        } else {
+            format!("{}: ", self.object())
+        };
+        let text = format!(
+            "{file}:{line}: {object}{} holds {}. {}",
+            self.field,
+            self.value,
+            self.message.as_deref().unwrap_or_default()
+        );
+        format!("{}: {}\n", paint(DOUBTFUL, OTHER), plain(text.trim_end()))
     }
 
     fn object(&self) -> String {
@@ -67,7 +100,7 @@ impl Row {
 
     /// One for each annotation, quoted so that it can be pasted into YAML.
     fn lines(&self) -> Vec<[String; 3]> {
-        let field = self.field.rsplit('/').next().unwrap_or(self.field);
+        let field = self.field.rsplit('/').next().unwrap_or(&self.field);
         let line = |text: String| [plain(&self.object()), field.to_owned(), text];
         let annotations = self
             .annotations
@@ -91,14 +124,22 @@ impl Report {
 
     pub fn for_people(&self) -> std::io::Result<String> {
         let errors: String = self.errors.iter().map(InputError::describe).collect();
-        if self.suggestions.is_empty() {
-            return Ok(
-                errors + "The input holds no AWS identifier that an annotation can replace.\n"
-            );
+        let (others, rows): (Vec<&Row>, Vec<&Row>) =
+            self.suggestions.iter().partition(|row| row.result == OTHER);
+        let listed: String = others.iter().map(|row| row.describe_other()).collect();
+        let counted = match others.len() {
+            0 => String::new(),
+            1 => " 1 other place holds an AWS identifier.".to_owned(),
+            count => format!(" {count} other places hold AWS identifiers."),
+        };
+        if rows.is_empty() {
+            return Ok(format!(
+                "{errors}{listed}The input holds no AWS identifier that an annotation can replace where it stands.{counted}\n"
+            ));
         }
         let table = table(
             ["OBJECT", "INSTEAD OF", "WRITE"],
-            self.suggestions.iter().flat_map(Row::lines),
+            rows.iter().copied().flat_map(Row::lines),
         )?;
         let message = |row: &Row| {
             let Location { file, line, .. } = &row.location;
@@ -112,15 +153,11 @@ impl Report {
                 ))
             ))
         };
-        let messages: String = self.suggestions.iter().filter_map(message).collect();
-        let suggested = self
-            .suggestions
-            .iter()
-            .filter(|row| row.exit == Exit::Passed)
-            .count();
+        let messages: String = rows.iter().copied().filter_map(message).collect();
+        let suggested = rows.iter().filter(|row| row.exit == Exit::Passed).count();
         Ok(format!(
-            "{table}\n{errors}{messages}{suggested} of {} can be replaced.\n",
-            self.suggestions.len()
+            "{table}\n{errors}{messages}{listed}{suggested} of {} can be replaced.{counted}\n",
+            rows.len()
         ))
     }
 }

@@ -11,7 +11,7 @@ use crate::aws::Aws;
 use crate::resources::target_group::{Group, GroupArn, GroupIndex, LookupError, Selector};
 use crate::resources::{AwsError, Facts, Role};
 use crate::settle::{Live, Source};
-use crate::suggest::is_generated;
+use crate::suggest::may_need_tags;
 
 pub type Listings = HashMap<Option<Role>, Result<Vec<Group>, AwsError>>;
 
@@ -22,7 +22,7 @@ pub async fn read(
     deadline: Instant,
 ) -> Listings {
     let read = async |(role, mut arns): (Option<Role>, Vec<GroupArn>)| {
-        arns.retain(|arn| is_generated(arn.name()));
+        arns.retain(|arn| may_need_tags(arn.name()));
         let groups = match aws
             .account(role.as_ref())
             .target_groups

@@ -222,6 +222,121 @@ fn what_is_migrated_or_is_the_controllers_needs_no_suggestion_and_no_aws() {
 }
 
 #[test]
+fn any_other_identifier_in_any_document_is_listed_with_its_path_and_takes_no_aws() {
+    let aws = FakeAws::start();
+    let (group, certificate) = (aws.add("web", &[]), aws.add_certificate("a.com"));
+    let acl = "arn:aws:wafv2:us-east-1:111122223333:regional/webacl/shop/01";
+    let annotations = json!({
+        "alb.ingress.kubernetes.io/actions.web": json!({"type": "forward", "targetGroupARN": group}).to_string(),
+        "alb.ingress.kubernetes.io/security-groups": format!("{SECURITY_GROUP}, sg-0a1b2c3d"),
+        "alb.ingress.kubernetes.io/subnets": "subnet-0a1b2c3d",
+        "alb.ingress.kubernetes.io/wafv2-acl-arn": acl,
+    });
+    let objects = [
+        merged(
+            &annotated(&ingress("web"), annotations),
+            json!({"status": {"repeats": group}}),
+        ),
+        json!({"bindings": [{"arn": group}], "image": "sg-web"}),
+        merged(
+            &holding(&ingress("old"), &certificate),
+            json!({"apiVersion": "extensions/v1beta1"}),
+        ),
+    ];
+    let (code, rows) = suggest(&aws, &objects);
+    let expected = [
+        ("actions.web", group.as_str(), "targetGroupName"),
+        (
+            "security-groups",
+            &format!("{SECURITY_GROUP},sg-0a1b2c3d"),
+            "Name tag",
+        ),
+        ("subnets", "subnet-0a1b2c3d", "Name tag"),
+        ("wafv2-acl-arn", acl, "wafv2-acl-name"),
+        ("bindings[0].arn", &group, TAGS),
+        ("certificate-arn", &certificate, DOMAINS),
+    ];
+    assert_eq!(
+        (code, rows.len(), aws.take_calls().len()),
+        (0, expected.len(), 0),
+        "{rows:?}"
+    );
+    for (row, (field, value, advice)) in rows.iter().zip(expected) {
+        assert_eq!(
+            (&row["result"], &row["value"]),
+            (&json!("other"), &json!(value))
+        );
+        assert!(row["field"].as_str().unwrap().ends_with(field), "{row}");
+        assert_has(row["message"].as_str().unwrap(), &[advice]);
+    }
+    assert_has(
+        &run_on(&aws.url, &["suggest"], &objects).ok(),
+        &["6 other places hold AWS identifiers"],
+    );
+}
+
+#[test]
+fn an_object_that_names_no_host_keeps_all_of_its_certificates_names() {
+    let aws = FakeAws::start();
+    let arn = aws.add_certificate("d.example,*.d.example");
+    assert_eq!(
+        suggested(&aws, holding(&service("web"), &arn)),
+        json!({DOMAINS: "d.example, *.d.example"})
+    );
+}
+
+#[test]
+fn a_short_random_suffix_gives_way_to_tags_and_a_doubtful_one_gets_a_note() {
+    let aws = FakeAws::start();
+    assert_eq!(
+        suggested(&aws, by_arn("b", &aws.add("web-a1f3", &[("app", "web")]))),
+        json!({TAGS: "app=web"})
+    );
+    for (name, tags) in [("api-1234", &[("app", "api")][..]), ("bare-a1f3", &[])] {
+        let (_, rows) = suggest(&aws, &[by_arn("b", &aws.add(name, tags))]);
+        assert_eq!(rows[0]["annotations"], json!({NAME: name}));
+        assert_has(rows[0]["message"].as_str().unwrap(), &["could be random"]);
+    }
+}
+
+#[test]
+fn tag_keys_narrow_the_tags_of_groups_and_certificates_and_a_note_offers_them() {
+    let aws = FakeAws::start();
+    let tags = [
+        ("app", "web"),
+        ("cost-centre", "7"),
+        ("env", "prod"),
+        ("owner", "shop"),
+    ];
+    let certificate = aws.add_certificate("a.com");
+    tags.iter()
+        .for_each(|(key, value)| aws.tag_certificate(&certificate, key, value));
+    let objects = [
+        by_arn("b", &aws.add(&format!("web-{SUFFIX}"), &tags)),
+        holding(&service("web"), &certificate),
+    ];
+    let all = run_on(&aws.url, &["suggest"], &objects).ok();
+    assert_eq!(
+        [
+            all.matches("app=web,cost-centre=7,env=prod,owner=shop")
+                .count(),
+            all.matches("--tag-keys").count()
+        ],
+        [2, 2],
+        "{all}"
+    );
+    let few = run_on(&aws.url, &["suggest", "--tag-keys", "app,env"], &objects).ok();
+    assert_eq!(
+        [
+            few.matches("\"app=web,env=prod\"").count(),
+            few.matches("--tag-keys").count()
+        ],
+        [2, 0],
+        "{few}"
+    );
+}
+
+#[test]
 fn a_failure_of_aws_is_unknown_and_exits_2() {
     let aws = FakeAws::with_groups(1);
     aws.set_fault(Some(Fault::ServerError));

@@ -230,3 +230,21 @@ fn every_link_in_the_docs_and_every_runbook_of_an_alert_leads_somewhere() {
         }
     }
 }
+
+#[test]
+fn the_reference_lists_every_warning_code() {
+    let variants = captures(r"(?m)^    (\w+),$", &read("src/verdict/concern.rs"));
+    let page = read("docs/reference/check.md");
+    let listed = captures(
+        r"(?m)(?:^\| |`, )`(\w+)",
+        page.split_once("## Warning codes")
+            .unwrap()
+            .1
+            .replace("`, `", "``, `")
+            .as_str(),
+    );
+    assert_eq!(
+        BTreeSet::from_iter(listed.iter().map(|code| code.replace('_', ""))),
+        BTreeSet::from_iter(variants.iter().map(|variant| variant.to_lowercase()))
+    );
+}

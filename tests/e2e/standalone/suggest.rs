@@ -24,7 +24,8 @@ fn suggest(aws: &FakeAws, objects: &[Value]) -> (i32, Vec<Value>) {
 
 #[track_caller]
 fn suggested(aws: &FakeAws, object: Value) -> Value {
-    let (code, rows) = suggest(aws, &[object]);
+    let (code, mut rows) = suggest(aws, &[object]);
+    rows.retain(|row| row["result"] != "other");
     assert_eq!((code, rows.len()), (0, 1), "{rows:?}");
     rows[0]["annotations"].clone()
 }

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::literal::Literal;
 use super::view::{Field, Metadata};
-use crate::text::list_items;
 use crate::verdict::Verdict;
 
 #[derive(Clone, Copy)]
@@ -38,10 +38,6 @@ impl<'a> View<'a> {
     }
 }
 
-pub fn arns(value: &str) -> Vec<String> {
-    list_items(value).map(str::to_owned).collect()
-}
-
 impl CertificateField {
     pub fn name(self) -> &'static str {
         let Self::Annotation(key) = self;
@@ -52,15 +48,15 @@ impl CertificateField {
         matches!(self, Self::Annotation(_))
     }
 
-    /// As the user spelt it. `None` if it is absent or empty.
-    pub fn value(self, object: &View<'_>) -> Option<String> {
+    /// `None` if it is absent or empty.
+    pub fn value(self, object: &View<'_>) -> Option<Literal> {
         let Self::Annotation(key) = self;
-        let text = object.metadata.annotation(key)?;
-        (!text.trim().is_empty()).then(|| text.to_owned())
+        Literal::new(vec![object.metadata.annotation(key)?.to_owned()])
     }
 
     pub fn arns(self, object: &RawValue) -> Vec<String> {
-        arns(&self.value(&View::read(object)).unwrap_or_default())
+        let value = self.value(&View::read(object));
+        value.iter().flat_map(Literal::arns).collect()
     }
 
     pub fn is_set_by_manifest(self, object: &View<'_>) -> bool {

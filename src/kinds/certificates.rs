@@ -3,12 +3,13 @@
 use serde::Serialize;
 
 use super::annotations::{FOLLOWED, PREFIX, REFRESH, stem, warn_of_unknown};
-use super::certificate_field::{View, arns};
+use super::certificate_field::View;
+use super::literal::Literal;
 use super::reference::{self, Given, Reference, Side, Step, Wanted};
 use super::view::{Metadata, to_json};
 use super::{Descriptor, Kind, Origin, Request};
 use crate::resources::certificate::{
-    CertificateError, CertificateQuery, CertificateSearch, Choice, Domains, Held, RETIRED, agree,
+    CertificateError, CertificateQuery, CertificateSearch, Choice, Domains, Held, Listener, RETIRED,
 };
 use crate::resources::{Facts, Pending, Placeholders, Scope, TagSelector};
 use crate::text::{Quoted, edit_distance, quoted_list};
@@ -16,14 +17,21 @@ use crate::verdict::{Cause, Concern, Denial, Outcome, Stop, Verdict};
 
 pub const DOMAINS: &str = "arnhook.dev/certificate-domains";
 pub const TAGS: &str = "arnhook.dev/certificate-tags";
-/// A query that cannot be read is the reason why.
-type CertificateSide<'a> = Side<'a, Result<CertificateQuery, String>, String>;
+
+#[derive(Clone, PartialEq, Eq)]
+struct Asked {
+    query: CertificateQuery,
+    listener: Listener,
+}
+
+/// What cannot be asked is the reason why.
+type CertificateSide<'a> = Side<'a, Result<Asked, String>, Literal>;
 
 /// `from` is the version of the object to follow from.
 fn search(
     kind: &'static Descriptor,
     object: &View<'_>,
-    query: &CertificateQuery,
+    Asked { query, listener }: &Asked,
     scope: &Scope,
     from: Option<&CertificateSide<'_>>,
 ) -> Result<CertificateSearch, Denial> {
@@ -33,16 +41,16 @@ fn search(
             .as_ref()?
             .as_ref()
             .ok()
-            .filter(|before| before.tags == query.tags)?;
+            .filter(|before| before.query.tags == query.tags)?;
         Some(Held {
-            arns: arns(from.value.as_ref()?),
-            domains: before.domains.clone(),
+            arns: from.value.as_ref()?.arns(),
+            domains: before.query.domains.clone(),
         })
     };
     Ok(CertificateSearch {
         query: query.clone(),
         scope: scope.clone(),
-        listener: kind.listener,
+        listener: *listener,
         hosts: kind.hosts_of(object.json)?,
         held: from.and_then(held),
     })
@@ -53,9 +61,15 @@ fn side<'a>(
     object: &'a View<'a>,
     placeholders: Placeholders<'_>,
 ) -> CertificateSide<'a> {
+    let ask = |query: Result<CertificateQuery, String>| {
+        Ok(Asked {
+            query: query?,
+            listener: (kind.listener)(object.json)?,
+        })
+    };
     Side {
         metadata: &object.metadata,
-        query: read_query(&object.metadata, placeholders),
+        query: read_query(&object.metadata, placeholders).map(ask),
         value: kind.field.value(object),
     }
 }
@@ -142,7 +156,7 @@ pub fn mutate(
             lost_its_annotation,
         } => {
             let mut verdict = Verdict::allow(Outcome::Kept);
-            if let Some(value) = put_back {
+            if let Some(value) = put_back.and_then(Literal::shared) {
                 kind.field.set(&object, value, &mut verdict);
             }
             if lost_its_annotation {
@@ -170,7 +184,8 @@ pub fn mutate(
         placeholders,
         [DOMAINS, TAGS].map(|key| object.metadata.annotation(key)),
     );
-    verdict.selector = new.query.iter().flatten().map(ToString::to_string).next();
+    let asked = new.query.iter().flatten().next();
+    verdict.selector = asked.map(|asked| asked.query.to_string());
     warn_of_unknown(
         &object.metadata,
         &[DOMAINS, TAGS, REFRESH],
@@ -201,7 +216,7 @@ fn fill_in(
     kind: &'static Descriptor,
     object: &View<'_>,
     search: &CertificateSearch,
-    given: &Given<'_, String>,
+    given: &Given<'_, Literal>,
     facts: &mut Facts,
 ) -> Result<Verdict, Stop> {
     let choice = look_up(search, object, facts)?;
@@ -210,15 +225,19 @@ fn fill_in(
     let found = choice.arns;
     let text = found.join(",");
     match given {
-        Given::CarriedOver(value) if **value == text => {}
-        // The user's own spelling stays, so that GitOps tools see no difference.
-        Given::OnCreate(value) | Given::ByManifest(value) if agree(&arns(value), &found) => {}
+        Given::CarriedOver(value) if value.shared() == Some(&text) => {}
+        Given::OnCreate(value) | Given::ByManifest(value) if value.agrees_with(&found) => {
+            // The user's own spelling stays, so that GitOps tools see no difference.
+            if value.shared().is_none() {
+                kind.field.set(object, &text, &mut verdict);
+            }
+        }
         Given::ByManifest(value) => {
             let message = format!(
                 "the two annotations disagree: {} is {}, but {DOMAINS} means {}. Remove the first, or make both mean the same certificates. \
                  If your chart always renders it, set it empty.",
                 kind.field,
-                Quoted(value),
+                Quoted(&value.to_string()),
                 choice.planned.as_ref().unwrap_or(&text)
             );
             return Err(Denial::new(Cause::Invalid, message).into());
@@ -326,7 +345,7 @@ pub fn usage(kind: &'static Descriptor, request: &Request<'_>) -> Usage {
     let side = side(kind, &object, request.placeholders());
     let query = side.query.and_then(Result::ok);
     Usage {
-        held: arns(side.value.as_deref().unwrap_or_default()),
+        held: side.value.iter().flat_map(Literal::arns).collect(),
         is_set_by_manifest: side.value.is_some()
             && (request.origin == Origin::Manifest || kind.field.is_set_by_manifest(&object)),
         search: query
@@ -355,7 +374,7 @@ pub fn stored_reference(
         Kind::WithCertificates(kind),
         &object.metadata,
         side.query.clone()?.and_then(wanted),
-        arns(side.value.as_deref().unwrap_or_default()),
+        side.value.iter().flat_map(Literal::arns).collect(),
         kind.field.is_set_by_manifest(&object),
     )
 }

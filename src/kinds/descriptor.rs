@@ -21,7 +21,8 @@ pub struct Descriptor {
     pub plural: &'static str,
     pub is_namespaced: bool,
     pub field: CertificateField,
-    pub listener: Listener,
+    /// What will get an object's certificates, or why nothing can.
+    pub listener: fn(&RawValue) -> Result<Listener, String>,
     /// The hosts that an object serves, if its kind says.
     pub hosts: Option<fn(&RawValue) -> Hosts>,
     pub validation: Option<Validation>,

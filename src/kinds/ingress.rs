@@ -17,7 +17,7 @@ pub static INGRESS: Descriptor = Descriptor {
     plural: "ingresses",
     is_namespaced: true,
     field: CertificateField::Annotation("alb.ingress.kubernetes.io/certificate-arn"),
-    listener: Listener::Https,
+    listener: |_| Ok(Listener::Https),
     hosts: Some(hosts),
     validation: None,
 };

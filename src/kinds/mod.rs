@@ -6,6 +6,7 @@ mod certificate_field;
 pub mod certificates;
 mod descriptor;
 mod ingress;
+mod literal;
 pub mod reference;
 mod request;
 pub mod service;

@@ -1,4 +1,4 @@
-//! Suggestions for the certificates of an Ingress or a Service.
+//! Suggestions for an object's certificates.
 
 use serde_json::Value;
 
@@ -30,6 +30,10 @@ pub fn advise(
     facts: &mut Facts,
 ) -> Result<Advice, Stop> {
     let arns = held(kind, object);
+    let listener = match (kind.listener)(&to_json(object)) {
+        Ok(listener) => listener,
+        Err(why) => return Ok(Advice::None(why)),
+    };
     let answers: Vec<_> = arns
         .iter()
         .map(|arn| {
@@ -48,7 +52,7 @@ pub fn advise(
                 "ACM in {scope} has no {asked}. Have Terraform create or import it there, put its ARN in, and run this again."
             )));
         };
-        if let Some(fault) = found.exclusion(kind.listener, certificate::now()) {
+        if let Some(fault) = found.exclusion(listener, certificate::now()) {
             return Ok(Advice::None(format!(
                 "{asked} would not be chosen, because {fault}. Replace it first."
             )));

@@ -19,7 +19,7 @@ pub static SERVICE: Descriptor = Descriptor {
     plural: "services",
     is_namespaced: true,
     field: CertificateField::Annotation("service.beta.kubernetes.io/aws-load-balancer-ssl-cert"),
-    listener: Listener::Tls,
+    listener: |_| Ok(Listener::Tls),
     hosts: None,
     validation: Some(Validation {
         rules: validate,

@@ -1,0 +1,53 @@
+//! The ARNs that an object holds.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use crate::resources::certificate::agree;
+use crate::text::list_items;
+
+/// Those of each listener, with commas and as the user spelt them. Listeners that all hold the same count as one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Literal(Vec<String>);
+
+impl Literal {
+    /// `None` if all are empty.
+    pub fn new(mut lists: Vec<String>) -> Option<Self> {
+        if lists.iter().all(|list| Some(list) == lists.first()) {
+            lists.truncate(1);
+        }
+        let has_any = lists.iter().any(|list| !list.trim().is_empty());
+        has_any.then_some(Self(lists))
+    }
+
+    /// `None` if the listeners differ.
+    pub fn shared(&self) -> Option<&str> {
+        match self.0.as_slice() {
+            [only] => Some(only),
+            _ => None,
+        }
+    }
+
+    pub fn arns(&self) -> Vec<String> {
+        let mut seen = HashSet::new();
+        let all = self.0.iter().flat_map(|list| list_items(list));
+        all.filter(|arn| seen.insert(*arn))
+            .map(str::to_owned)
+            .collect()
+    }
+
+    /// Whether each listener that has any holds `found`.
+    pub fn agrees_with(&self, found: &[String]) -> bool {
+        let mut lists = self.0.iter().filter(|list| !list.is_empty());
+        lists.all(|list| agree(&Vec::from_iter(list_items(list).map(str::to_owned)), found))
+    }
+}
+
+impl fmt::Display for Literal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.shared() {
+            Some(list) => f.write_str(list),
+            None => f.write_str(&self.arns().join(",")),
+        }
+    }
+}

@@ -13,6 +13,13 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [00-arnhook]
     verbs: [get, list, watch, patch]
+  # Any of these may be installed later.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - targetgroupbindings.elbv2.k8s.aws
+      - targetgroupbindings.eks.amazonaws.com
+    verbs: [get, list, watch]
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [targetgroupbindings]
     verbs: [list, watch]

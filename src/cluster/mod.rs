@@ -1,5 +1,7 @@
 //! Reaching the Kubernetes API.
 
+pub mod crds;
+
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::time::Duration;
@@ -15,9 +17,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::kinds::Kind;
+use crate::kinds::binding::BindingApi;
 use crate::kinds::binding::coverage::Endpoint;
 use crate::kinds::binding::service_fit::ServiceSpec;
-use crate::kinds::binding::{BindingApi, PLURAL};
 use crate::kinds::service::SERVICE;
 use crate::text::root_cause;
 
@@ -145,16 +147,6 @@ pub fn objects(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<Dyna
     match namespace.filter(|_| kind.is_namespaced()) {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
-    }
-}
-
-pub async fn has_bindings(client: &Client, binding_api: BindingApi) -> Result<bool, ClusterError> {
-    match call(client.list_api_group_resources(&binding_resource(binding_api).api_version)).await {
-        Err(error) if error.code() == Some(404) => Ok(false),
-        served => Ok(served?
-            .resources
-            .iter()
-            .any(|resource| resource.name == PLURAL)),
     }
 }
 

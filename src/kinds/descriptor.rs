@@ -20,6 +20,8 @@ pub struct Descriptor {
     pub name: &'static str,
     pub plural: &'static str,
     pub is_namespaced: bool,
+    /// If so, its CRD may be absent.
+    pub is_custom: bool,
     pub field: CertificateField,
     /// What will get an object's certificates, or why nothing can.
     pub listener: fn(&RawValue) -> Result<Listener, String>,

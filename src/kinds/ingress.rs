@@ -16,6 +16,7 @@ pub static INGRESS: Descriptor = Descriptor {
     name: "Ingress",
     plural: "ingresses",
     is_namespaced: true,
+    is_custom: false,
     field: CertificateField::Annotation("alb.ingress.kubernetes.io/certificate-arn"),
     listener: |_| Ok(Listener::Https),
     hosts: Some(hosts),

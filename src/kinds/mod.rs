@@ -48,6 +48,13 @@ impl Kind {
         }
     }
 
+    pub fn is_custom(self) -> bool {
+        match self {
+            Self::Binding(_) => true,
+            Self::WithCertificates(descriptor) => descriptor.is_custom,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Binding(_) => binding::KIND,
@@ -62,17 +69,22 @@ impl Kind {
         }
     }
 
+    /// With its API group, as a CRD is named.
+    pub fn resource_name(self) -> String {
+        let (group, _) = self.group_and_version();
+        let dot = if group.is_empty() { "" } else { "." };
+        format!("{}{dot}{group}", self.plural())
+    }
+
     /// The start of a command that acts on one object. Without the API group, kubectl takes a binding for
     /// Auto Mode's, where a delete destroys the target group.
     pub fn kubectl(self, verb: &str, namespace: &str, name: &str) -> String {
-        let (group, _) = self.group_and_version();
-        let dot = if group.is_empty() { "" } else { "." };
         let place = if self.is_namespaced() {
             format!("-n {namespace} ")
         } else {
             String::new()
         };
-        format!("kubectl {place}{verb} {}{dot}{group} {name}", self.plural())
+        format!("kubectl {place}{verb} {} {name}", self.resource_name())
     }
 
     pub fn group_and_version(self) -> (&'static str, &'static str) {

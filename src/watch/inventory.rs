@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::join_all;
+use kube::api::ApiResource;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
-use kube::{Api, Resource, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use crate::cluster::{self, crds};
 use crate::kinds::Kind;
 use crate::text::root_cause;
 
@@ -29,6 +31,7 @@ enum Objects<T> {
 }
 
 pub struct Inventory<T> {
+    client: Client,
     kinds: Vec<watch::Receiver<Objects<T>>>,
     interval: Duration,
     /// Dropping these ends the watches.
@@ -36,27 +39,43 @@ pub struct Inventory<T> {
 }
 
 impl<T: Send + Sync + 'static> Inventory<T> {
-    pub fn new(interval: Duration) -> Self {
+    pub fn new(client: &Client, interval: Duration) -> Self {
         Self {
+            client: client.clone(),
             kinds: Vec::new(),
             interval,
             watches: JoinSet::new(),
         }
     }
 
-    /// Keeps what `read` makes of each object, and nothing of the others.
+    /// Keeps what `read` makes of each object, and nothing of the others. It is given the kind as that is served.
     pub fn watch<K>(
         &mut self,
         kind: Kind,
-        api: Api<K>,
-        read: impl Fn(&K) -> Option<T> + Send + Sync + 'static,
+        read: impl Fn(Kind, &K) -> Option<T> + Send + Sync + 'static,
     ) where
-        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+        K: Resource<DynamicType = ApiResource> + Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        let (sender, receiver) = watch::channel(Objects::NotAskedYet);
+        let (objects, receiver) = watch::channel(Objects::NotAskedYet);
         self.kinds.push(receiver);
-        self.watches
-            .spawn(keep_up(kind, api, read, sender, self.interval));
+        let client = self.client.clone();
+        let rest = self.interval / 2;
+        self.watches.spawn(async move {
+            loop {
+                match crds::served(&client, kind).await {
+                    Ok(Some(kind)) => {
+                        let api = Api::all_with(client.clone(), &cluster::resource(kind));
+                        keep_up(kind, api, |object| read(kind, object), &objects).await;
+                    }
+                    Ok(None) => {
+                        objects.send_replace(Objects::NotServed);
+                        crds::until_defined(&client, kind).await;
+                    }
+                    Err(error) => note_failure(kind, &error, &objects),
+                }
+                tokio::time::sleep(rest).await;
+            }
+        });
     }
 
     /// Waits, for at most an interval, until the API server has answered about each kind.
@@ -89,12 +108,12 @@ impl<T: Send + Sync + 'static> Inventory<T> {
     }
 }
 
+/// It returns once the kind is no longer served.
 async fn keep_up<K, T>(
     kind: Kind,
     api: Api<K>,
     read: impl Fn(&K) -> Option<T>,
-    objects: watch::Sender<Objects<T>>,
-    interval: Duration,
+    objects: &watch::Sender<Objects<T>>,
 ) where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
 {
@@ -108,41 +127,43 @@ async fn keep_up<K, T>(
             }
         })
     };
-    loop {
-        let config = watcher::Config::default().page_size(100);
-        let mut events = pin!(watcher::watcher(api.clone(), config).default_backoff());
-        let mut listing = BTreeMap::new();
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::Init) => listing.clear(),
-                Ok(Event::InitApply(object)) => listing.extend(entry(&object)),
-                Ok(Event::InitDone) => {
-                    drop(objects.send_replace(Objects::Listed(std::mem::take(&mut listing))))
-                }
-                Ok(Event::Apply(object)) => replace(&object, entry(&object)),
-                Ok(Event::Delete(object)) => replace(&object, None),
-                // It may be installed later, and then it is listed afresh.
-                Err(
-                    watcher::Error::InitialListFailed(kube::Error::Api(status))
-                    | watcher::Error::WatchStartFailed(kube::Error::Api(status)),
-                ) if status.code == 404 => {
-                    objects.send_replace(Objects::NotServed);
-                    break;
-                }
-                Err(error) => {
-                    let (group, _) = kind.group_and_version();
-                    tracing::warn!(
-                        group,
-                        resource = kind.plural(),
-                        error = root_cause(&error),
-                        "could not watch"
-                    );
-                    if !matches!(*objects.borrow(), Objects::Listed(_)) {
-                        objects.send_replace(Objects::Unreadable);
-                    }
-                }
+    let config = watcher::Config::default().page_size(100);
+    let mut events = pin!(watcher::watcher(api, config).default_backoff());
+    let mut listing = BTreeMap::new();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => listing.clear(),
+            Ok(Event::InitApply(object)) => listing.extend(entry(&object)),
+            Ok(Event::InitDone) => {
+                drop(objects.send_replace(Objects::Listed(std::mem::take(&mut listing))))
             }
+            Ok(Event::Apply(object)) => replace(&object, entry(&object)),
+            Ok(Event::Delete(object)) => replace(&object, None),
+            Err(
+                watcher::Error::InitialListFailed(kube::Error::Api(status))
+                | watcher::Error::WatchStartFailed(kube::Error::Api(status)),
+            ) if status.code == 404 => {
+                objects.send_replace(Objects::NotServed);
+                break;
+            }
+            Err(error) => note_failure(kind, &error, objects),
         }
-        tokio::time::sleep(interval / 2).await;
+    }
+}
+
+fn note_failure<T>(
+    kind: Kind,
+    error: &(dyn std::error::Error + 'static),
+    objects: &watch::Sender<Objects<T>>,
+) {
+    let (group, _) = kind.group_and_version();
+    tracing::warn!(
+        group,
+        resource = kind.plural(),
+        error = root_cause(error),
+        "could not watch"
+    );
+    if !matches!(*objects.borrow(), Objects::Listed(_)) {
+        objects.send_replace(Objects::Unreadable);
     }
 }

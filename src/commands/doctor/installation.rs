@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration};
 use k8s_openapi::api::core::v1::Node;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
 
 use super::Check;
@@ -38,8 +38,7 @@ pub async fn version(client: &Client) -> Check {
 
 /// The APIs whose CRD is present, and what there is to say about them.
 pub async fn crds(client: &Client) -> (Vec<BindingApi>, Vec<Check>) {
-    let kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
-    let api: Api<DynamicObject> = Api::all_with(client.clone(), &ApiResource::from_gvk(&kind));
+    let api: Api<DynamicObject> = Api::all_with(client.clone(), &cluster::crds::definitions());
     let mut present = Vec::new();
     let mut checks = Vec::new();
     for binding_api in BindingApi::ALL {

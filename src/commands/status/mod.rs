@@ -16,7 +16,8 @@ use super::values::read_policy;
 use super::{Error, Exit, deployment, print_json, print_styled};
 use crate::aws::Aws;
 use crate::cli::{ReportOutput, StatusArgs};
-use crate::cluster::{self, call};
+use crate::cluster::{self, call, crds};
+use crate::kinds::Kind;
 use crate::kinds::binding::rebind::{self, Action};
 use crate::kinds::binding::state::{Finding, State};
 use crate::kinds::binding::{BindingApi, KIND, Stored, advice};
@@ -69,8 +70,10 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
     let mut bindings = Vec::new();
     let mut has_crd = false;
     for binding_api in BindingApi::ALL {
-        // Discovery is open to every user; a list would be refused before it could say that the CRD is absent.
-        if cluster::has_bindings(&client, binding_api).await? {
+        if crds::served(&client, Kind::Binding(binding_api))
+            .await?
+            .is_some()
+        {
             has_crd = true;
             let api = cluster::bindings(&client, binding_api, namespace);
             bindings.extend(

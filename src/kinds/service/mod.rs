@@ -18,6 +18,7 @@ pub static SERVICE: Descriptor = Descriptor {
     name: "Service",
     plural: "services",
     is_namespaced: true,
+    is_custom: false,
     field: CertificateField::Annotation("service.beta.kubernetes.io/aws-load-balancer-ssl-cert"),
     listener: |_| Ok(Listener::Tls),
     hosts: None,

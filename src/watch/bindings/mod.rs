@@ -24,7 +24,6 @@ use super::context::{Context, role_refusal};
 use super::inventory::Inventory;
 use super::sweeper::{Notice, Sink, Sweeper};
 use crate::aws::{Account, Search, TargetGroups};
-use crate::cluster;
 use crate::kinds::Kind;
 use crate::kinds::binding::state::Finding;
 use crate::kinds::binding::{BindingApi, Stored};
@@ -37,17 +36,13 @@ use crate::sync::lock;
 const TAG_REFRESH_TIME: Duration = Duration::from_secs(265);
 
 pub fn inventory(context: &Context) -> Inventory<Stored> {
-    let mut inventory = Inventory::new(context.interval);
+    let mut inventory = Inventory::new(&context.client, context.interval);
     for api in BindingApi::ALL {
         let scope = context.scope.clone();
-        let read = move |object: &DynamicObject| {
+        let read = move |_, object: &DynamicObject| {
             Some(Stored::read(api, object, &scope)).filter(|binding| !binding.is_being_deleted)
         };
-        inventory.watch(
-            Kind::Binding(api),
-            cluster::bindings(&context.client, api, None),
-            read,
-        );
+        inventory.watch(Kind::Binding(api), read);
     }
     inventory
 }

@@ -99,7 +99,7 @@ async fn follow(context: &Context, reference: &Reference) -> Result<(), FollowEr
             .networking
             .as_deref()
             .cloned(),
-        Kind::WithCertificates(kind) => stored::read(kind, &patched, &context.scope),
+        Kind::WithCertificates(_) => stored::read(*kind, &patched, &context.scope),
     };
     if after.as_ref() == Some(reference) {
         Err(FollowError::Unchanged)

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use kube::api::DynamicObject;
 use kube::{Client, ResourceExt};
 use serde::Serialize;
 
-use crate::cluster::{self, ClusterError};
+use crate::cluster::{self, ClusterError, MetadataOnly, crds};
 use crate::kinds::reference::Reference;
 use crate::kinds::{DESCRIPTORS, Descriptor, Kind, certificates};
 use crate::resources::Scope;
@@ -14,10 +15,13 @@ use crate::watch::inventory::Inventory;
 
 /// Most objects have no annotation of ours, and cost nothing.
 pub fn read(
-    descriptor: &'static Descriptor,
+    kind: Kind,
     object: &(impl ResourceExt + Serialize),
     scope: &Scope,
 ) -> Option<Reference> {
+    let Kind::WithCertificates(descriptor) = kind else {
+        return None;
+    };
     let asks = [certificates::DOMAINS, certificates::TAGS]
         .iter()
         .any(|key| object.annotations().contains_key(*key));
@@ -26,22 +30,18 @@ pub fn read(
 }
 
 pub fn inventory(context: &Context) -> Inventory<Reference> {
-    let mut inventory = Inventory::new(context.interval);
+    let mut inventory = Inventory::new(&context.client, context.interval);
     for descriptor in DESCRIPTORS {
         let kind = Kind::WithCertificates(descriptor);
         let scope = context.scope.clone();
         if descriptor.is_all_in_metadata() {
-            inventory.watch(
-                kind,
-                cluster::metadata(&context.client, kind, None),
-                move |object| read(descriptor, object, &scope),
-            );
+            inventory.watch(kind, move |kind, object: &MetadataOnly| {
+                read(kind, object, &scope)
+            });
         } else {
-            inventory.watch(
-                kind,
-                cluster::objects(&context.client, kind, None),
-                move |object| read(descriptor, object, &scope),
-            );
+            inventory.watch(kind, move |kind, object: &DynamicObject| {
+                read(kind, object, &scope)
+            });
         }
     }
     inventory
@@ -53,15 +53,17 @@ pub async fn list_references(
     namespace: Option<&str>,
     scope: &Scope,
 ) -> Result<Vec<Arc<Reference>>, ClusterError> {
-    let kind = Kind::WithCertificates(descriptor);
+    let Some(kind) = crds::served(client, Kind::WithCertificates(descriptor)).await? else {
+        return Ok(Vec::new());
+    };
     if descriptor.is_all_in_metadata() {
         cluster::list(&cluster::metadata(client, kind, namespace), |object| {
-            read(descriptor, object, scope).map(Arc::new)
+            read(kind, object, scope).map(Arc::new)
         })
         .await
     } else {
         cluster::list(&cluster::objects(client, kind, namespace), |object| {
-            read(descriptor, object, scope).map(Arc::new)
+            read(kind, object, scope).map(Arc::new)
         })
         .await
     }

@@ -11,6 +11,13 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ include "arnhook.registration" . }}]
     verbs: [get, list, watch{{ if .Values.certificates.publish }}, patch{{ end }}]
+  # Any of these may be installed later.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - targetgroupbindings.elbv2.k8s.aws
+      - targetgroupbindings.eks.amazonaws.com
+    verbs: [get, list, watch]
   {{- if .Values.watch.enabled }}
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [targetgroupbindings]

@@ -1,0 +1,43 @@
+//! Which custom resources the cluster has. Any of them may be absent, or be installed later.
+
+use std::pin::pin;
+
+use futures::StreamExt;
+use kube::api::{ApiResource, GroupVersionKind};
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client};
+
+use super::{ClusterError, MetadataOnly, call, resource};
+use crate::kinds::Kind;
+
+pub fn definitions() -> ApiResource {
+    let kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
+    ApiResource::from_gvk(&kind)
+}
+
+/// `None` without its CRD. Discovery is open to every user, while a list would be refused before it could say so.
+pub async fn served(client: &Client, kind: Kind) -> Result<Option<Kind>, ClusterError> {
+    if !kind.is_custom() {
+        return Ok(Some(kind));
+    }
+    match call(client.list_api_group_resources(&resource(kind).api_version)).await {
+        Err(error) if error.code() == Some(404) => Ok(None),
+        listed => {
+            let mut resources = listed?.resources.into_iter();
+            Ok(resources
+                .any(|resource| resource.name == kind.plural())
+                .then_some(kind))
+        }
+    }
+}
+
+/// Waits until the CRD exists, or until that can no longer be watched.
+pub async fn until_defined(client: &Client, kind: Kind) {
+    let api: Api<MetadataOnly> = Api::all_with(client.clone(), &definitions());
+    let only = format!("metadata.name={}", kind.resource_name());
+    let mut events = pin!(watcher::watcher(
+        api,
+        watcher::Config::default().fields(&only)
+    ));
+    while let Some(Ok(Event::Init | Event::InitDone)) = events.next().await {}
+}

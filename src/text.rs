@@ -42,6 +42,12 @@ pub fn quoted_list(items: &[impl AsRef<str>], conjunction: &str) -> String {
     }
 }
 
+/// `namespace/name`, or the name alone for an object that has no namespace.
+pub fn qualified(namespace: &str, name: &str) -> String {
+    let slash = if namespace.is_empty() { "" } else { "/" };
+    format!("{namespace}{slash}{name}")
+}
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("it is not UTF-8 text; save it as UTF-8")]
 pub struct NotText {

@@ -195,7 +195,7 @@ webhooks:
               : (has(oldObject.metadata.annotations) && ['arnhook.dev/allow-from-load-balancer'].exists(key, key in oldObject.metadata.annotations))
                 && [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0] != ''
                 && [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec, 'networking' in spec && !(dyn(spec.networking) in [dyn({}), dyn({'ingress': []}), dyn({'ingress': null})]) ? dyn(spec.networking) : dyn(''))[0] == ''))
-  # The same two for Ingresses and Services. Neither is called for one that has no annotation of ours.
+  # The same two for the kinds that take certificates. Neither is called for an object that has no annotation of ours.
   - name: assist-certificates.arnhook.dev
     failurePolicy: Ignore
     timeoutSeconds: 2
@@ -219,20 +219,54 @@ webhooks:
         operations: [CREATE, UPDATE]
         resources: [services]
         scope: Namespaced
+      - apiGroups: [elbv2.k8s.aws]
+        apiVersions: [v1beta1]
+        operations: [CREATE, UPDATE]
+        resources: [ingressclassparams]
+        scope: Cluster
+      - apiGroups: [eks.amazonaws.com]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [ingressclassparams]
+        scope: Cluster
     matchConditions:
       - name: is-right-without-us
         expression: |-
-          !(request.operation == 'CREATE' ? (has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))
+          !((request.operation == 'CREATE' ? (has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))
             : !has(oldObject.metadata.deletionTimestamp) && ((has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))
               ? [(has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})].exists(was, [object.metadata.annotations].exists(now,
                   ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, (key in now) != (key in was) || (key in now && now[key] != was[key]))
                   || ['arnhook.dev/refresh', 'arnhook.dev/followed'].exists(key,
                     key in now && now[key] != '' && (!(key in was) || now[key] != was[key]))))
-                || [[request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations && oldObject.metadata.annotations[key].trim() != '' ? oldObject.metadata.annotations[key] : '')[0]].exists(was, was == '' || was !=
-                  [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(object.metadata.annotations) && key in object.metadata.annotations && object.metadata.annotations[key].trim() != '' ? object.metadata.annotations[key] : '')[0])
+                || [[{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+            !(request.kind.kind in ['Ingress', 'Service'])
+            ? [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec,
+              !(key in spec) || type(spec[key]) != list ? dyn('')
+              : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
+            : dyn([key].map(name, name in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[name].trim() != '' ? oldObject.metadata.annotations[name] : '')[0]))[0]].exists(was, was == '' || was !=
+                  [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+            !(request.kind.kind in ['Ingress', 'Service'])
+            ? [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec,
+              !(key in spec) || type(spec[key]) != list ? dyn('')
+              : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
+            : dyn([key].map(name, name in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations[name].trim() != '' ? object.metadata.annotations[name] : '')[0]))[0])
               : (has(oldObject.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in oldObject.metadata.annotations))
-                && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations && oldObject.metadata.annotations[key].trim() != '' ? oldObject.metadata.annotations[key] : '')[0] != ''
-                && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(object.metadata.annotations) && key in object.metadata.annotations && object.metadata.annotations[key].trim() != '' ? object.metadata.annotations[key] : '')[0] == ''))
+                && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+            !(request.kind.kind in ['Ingress', 'Service'])
+            ? [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec,
+              !(key in spec) || type(spec[key]) != list ? dyn('')
+              : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
+            : dyn([key].map(name, name in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[name].trim() != '' ? oldObject.metadata.annotations[name] : '')[0]))[0] != ''
+                && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+            !(request.kind.kind in ['Ingress', 'Service'])
+            ? [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec,
+              !(key in spec) || type(spec[key]) != list ? dyn('')
+              : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
+            : dyn([key].map(name, name in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations[name].trim() != '' ? object.metadata.annotations[name] : '')[0]))[0] == ''))
+            && !(!(request.kind.kind in ['Ingress', 'Service']) && request.operation == 'UPDATE'
+            && (has(object.metadata.finalizers) ? object.metadata.finalizers : []) != (has(oldObject.metadata.finalizers) ? oldObject.metadata.finalizers : [])
+            && (has(object.spec) && type(object.spec) == map ? object.spec : {}) == (has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})
+            && (has(object.metadata.annotations) ? object.metadata.annotations : {}) == (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})))
       - name: can-use-us
         expression: |-
           (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(key, key.startsWith('arnhook.dev/') && (
@@ -241,8 +275,18 @@ webhooks:
           || (request.operation == 'UPDATE' && (has(oldObject.metadata.deletionTimestamp)
             ? ((has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))
                 || (has(oldObject.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in oldObject.metadata.annotations)))
-              && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(object.metadata.annotations) && key in object.metadata.annotations && object.metadata.annotations[key].trim() != '' ? object.metadata.annotations[key] : '')[0] == ''
-              && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations && oldObject.metadata.annotations[key].trim() != '' ? oldObject.metadata.annotations[key] : '')[0] != ''
+              && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+            !(request.kind.kind in ['Ingress', 'Service'])
+            ? [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec,
+              !(key in spec) || type(spec[key]) != list ? dyn('')
+              : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
+            : dyn([key].map(name, name in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations[name].trim() != '' ? object.metadata.annotations[name] : '')[0]))[0] == ''
+              && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+            !(request.kind.kind in ['Ingress', 'Service'])
+            ? [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec,
+              !(key in spec) || type(spec[key]) != list ? dyn('')
+              : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
+            : dyn([key].map(name, name in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[name].trim() != '' ? oldObject.metadata.annotations[name] : '')[0]))[0] != ''
             : (has(oldObject.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in oldObject.metadata.annotations))
               && !(has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))))
   # Without its certificate a listener would serve plaintext, so this one fails closed.
@@ -269,17 +313,51 @@ webhooks:
         operations: [CREATE, UPDATE]
         resources: [services]
         scope: Namespaced
+      - apiGroups: [elbv2.k8s.aws]
+        apiVersions: [v1beta1]
+        operations: [CREATE, UPDATE]
+        resources: [ingressclassparams]
+        scope: Cluster
+      - apiGroups: [eks.amazonaws.com]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [ingressclassparams]
+        scope: Cluster
     matchConditions:
       - name: needs-us
         expression: |-
-          (request.operation == 'CREATE' ? (has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))
+          ((request.operation == 'CREATE' ? (has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))
             : !has(oldObject.metadata.deletionTimestamp) && ((has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))
               ? [(has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})].exists(was, [object.metadata.annotations].exists(now,
                   ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, (key in now) != (key in was) || (key in now && now[key] != was[key]))
                   || ['arnhook.dev/refresh', 'arnhook.dev/followed'].exists(key,
                     key in now && now[key] != '' && (!(key in was) || now[key] != was[key]))))
-                || [[request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations && oldObject.metadata.annotations[key].trim() != '' ? oldObject.metadata.annotations[key] : '')[0]].exists(was, was == '' || was !=
-                  [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(object.metadata.annotations) && key in object.metadata.annotations && object.metadata.annotations[key].trim() != '' ? object.metadata.annotations[key] : '')[0])
+                || [[{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+            !(request.kind.kind in ['Ingress', 'Service'])
+            ? [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec,
+              !(key in spec) || type(spec[key]) != list ? dyn('')
+              : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
+            : dyn([key].map(name, name in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[name].trim() != '' ? oldObject.metadata.annotations[name] : '')[0]))[0]].exists(was, was == '' || was !=
+                  [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+            !(request.kind.kind in ['Ingress', 'Service'])
+            ? [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec,
+              !(key in spec) || type(spec[key]) != list ? dyn('')
+              : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
+            : dyn([key].map(name, name in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations[name].trim() != '' ? object.metadata.annotations[name] : '')[0]))[0])
               : (has(oldObject.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in oldObject.metadata.annotations))
-                && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations && oldObject.metadata.annotations[key].trim() != '' ? oldObject.metadata.annotations[key] : '')[0] != ''
-                && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(object.metadata.annotations) && key in object.metadata.annotations && object.metadata.annotations[key].trim() != '' ? object.metadata.annotations[key] : '')[0] == ''))
+                && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+            !(request.kind.kind in ['Ingress', 'Service'])
+            ? [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec,
+              !(key in spec) || type(spec[key]) != list ? dyn('')
+              : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
+            : dyn([key].map(name, name in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[name].trim() != '' ? oldObject.metadata.annotations[name] : '')[0]))[0] != ''
+                && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+            !(request.kind.kind in ['Ingress', 'Service'])
+            ? [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec,
+              !(key in spec) || type(spec[key]) != list ? dyn('')
+              : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
+            : dyn([key].map(name, name in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations[name].trim() != '' ? object.metadata.annotations[name] : '')[0]))[0] == ''))
+            && !(!(request.kind.kind in ['Ingress', 'Service']) && request.operation == 'UPDATE'
+            && (has(object.metadata.finalizers) ? object.metadata.finalizers : []) != (has(oldObject.metadata.finalizers) ? oldObject.metadata.finalizers : [])
+            && (has(object.spec) && type(object.spec) == map ? object.spec : {}) == (has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})
+            && (has(object.metadata.annotations) ? object.metadata.annotations : {}) == (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})))

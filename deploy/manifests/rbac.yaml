@@ -13,12 +13,14 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [00-arnhook]
     verbs: [get, list, watch, patch]
-  # Any of these may be installed later.
+  # Any of these may be installed later, or be too old for a field.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames:
       - targetgroupbindings.elbv2.k8s.aws
       - targetgroupbindings.eks.amazonaws.com
+      - ingressclassparams.elbv2.k8s.aws
+      - ingressclassparams.eks.amazonaws.com
     verbs: [get, list, watch]
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [targetgroupbindings]
@@ -28,6 +30,9 @@ rules:
     verbs: [list, watch]
   - apiGroups: [networking.k8s.io]
     resources: [ingresses]
+    verbs: [list, watch]
+  - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
+    resources: [ingressclassparams]
     verbs: [list, watch]
   - apiGroups: [events.k8s.io]
     resources: [events]

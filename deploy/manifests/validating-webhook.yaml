@@ -34,4 +34,4 @@ webhooks:
             'service.beta.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations
             || 'service.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations
             || ('arnhook.dev/certificate-domains' in object.metadata.annotations
-              && [request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has(object.metadata.annotations) && key in object.metadata.annotations && object.metadata.annotations[key].trim() != '' ? object.metadata.annotations[key] : '')[0].contains(',')))
+              && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(name, name in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations[name].trim() != '' ? object.metadata.annotations[name] : '')[0].contains(',')))

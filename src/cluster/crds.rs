@@ -3,14 +3,14 @@
 use std::pin::pin;
 
 use futures::StreamExt;
-use kube::api::{ApiResource, GroupVersionKind};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
 
 use super::{ClusterError, MetadataOnly, call, resource};
 use crate::kinds::Kind;
 
-pub fn definitions() -> ApiResource {
+fn definitions() -> ApiResource {
     let kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
     ApiResource::from_gvk(&kind)
 }
@@ -29,6 +29,28 @@ pub async fn served(client: &Client, kind: Kind) -> Result<Option<Kind>, Cluster
                 .then_some(kind))
         }
     }
+}
+
+/// Whether the schema of the kind's version has what `pointer` leads to.
+pub async fn has_in_schema(
+    client: &Client,
+    kind: Kind,
+    pointer: &str,
+) -> Result<bool, ClusterError> {
+    let api: Api<DynamicObject> = Api::all_with(client.clone(), &definitions());
+    let crd = call(api.get(&kind.resource_name())).await?;
+    let (_, name) = kind.group_and_version();
+    let versions = crd.data["spec"]["versions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    Ok(versions
+        .filter(|version| version["name"] == name)
+        .any(|version| {
+            version["schema"]["openAPIV3Schema"]
+                .pointer(pointer)
+                .is_some()
+        }))
 }
 
 /// Waits until the CRD exists, or until that can no longer be watched.

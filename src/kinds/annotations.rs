@@ -1,7 +1,7 @@
 //! The annotations that several kinds share, and warnings about those that arnhook does not know.
 
 use crate::kinds::view::Metadata;
-use crate::kinds::{DESCRIPTORS, binding, certificates};
+use crate::kinds::{binding, certificates, one_of_each_name};
 use crate::text::{Quoted, edit_distance};
 use crate::verdict::{Concern, Verdict};
 
@@ -49,10 +49,8 @@ pub fn warn_of_unknown(
 /// The kinds that take `key`, in words, if it is one of ours.
 pub fn belongs_on(key: &str) -> Option<String> {
     if [certificates::DOMAINS, certificates::TAGS].contains(&key) {
-        Some(format!(
-            "the kind {}",
-            DESCRIPTORS.map(|kind| kind.name).join(" or ")
-        ))
+        let names = Vec::from_iter(one_of_each_name().into_iter().map(|kind| kind.name));
+        Some(format!("the kind {}", names.join(" or ")))
     } else {
         binding::annotations::KNOWN
             .contains(&key)

@@ -7,51 +7,73 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::literal::Literal;
-use super::view::{Field, Metadata};
+use super::view::{Entries, Field, LongList, Metadata};
+use crate::text::list_items;
 use crate::verdict::Verdict;
 
 #[derive(Clone, Copy)]
 pub enum CertificateField {
     /// With commas between the ARNs.
     Annotation(&'static str),
+    /// A list of ARNs, named as `spec.key`.
+    List(&'static str),
 }
 
 /// What every kind that takes certificates has.
 pub struct View<'a> {
     pub json: &'a RawValue,
     pub metadata: Metadata<'a>,
+    pub spec: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
 struct Object<'a> {
     metadata: Field<'a, Metadata<'a>>,
+    spec: Option<&'a RawValue>,
 }
 
 impl<'a> View<'a> {
     pub fn read(json: &'a RawValue) -> Self {
-        let metadata = Field::<Object<'_>>::read(json)
-            .or_default()
-            .metadata
-            .or_default();
-        Self { json, metadata }
+        let Object { metadata, spec } = Field::read(json).or_default();
+        Self {
+            json,
+            metadata: metadata.or_default(),
+            spec,
+        }
     }
 }
 
 impl CertificateField {
     pub fn name(self) -> &'static str {
-        let Self::Annotation(key) = self;
-        key
+        match self {
+            Self::Annotation(name) | Self::List(name) => name,
+        }
+    }
+
+    fn key(self) -> &'static str {
+        self.name().trim_start_matches("spec.")
     }
 
     pub fn is_in_metadata(self) -> bool {
         matches!(self, Self::Annotation(_))
     }
 
+    /// Its place in a CRD's schema, if older ones lack it.
+    pub fn in_schema(self) -> Option<String> {
+        matches!(self, Self::List(_)).then(|| format!("/properties/spec/properties/{}", self.key()))
+    }
+
     /// `None` if it is absent or empty.
     pub fn value(self, object: &View<'_>) -> Option<Literal> {
-        let Self::Annotation(key) = self;
-        Literal::new(vec![object.metadata.annotation(key)?.to_owned()])
+        Literal::new(match self {
+            Self::Annotation(key) => vec![object.metadata.annotation(key)?.to_owned()],
+            Self::List(_) => {
+                let json = Entries::find(object.spec?, &[self.key()])?;
+                let arns: LongList<'_, String> = serde_json::from_str(json.get()).ok()?;
+                vec![Literal::join(arns.iter())]
+            }
+        })
     }
 
     pub fn arns(self, object: &RawValue) -> Vec<String> {
@@ -60,30 +82,50 @@ impl CertificateField {
     }
 
     pub fn is_set_by_manifest(self, object: &View<'_>) -> bool {
-        let Self::Annotation(key) = self;
-        object
-            .metadata
-            .manifest_sets(&["metadata", "annotations", key], None)
+        let owns = |path: &[&str]| object.metadata.manifest_sets(path, None);
+        match self {
+            Self::Annotation(key) => owns(&["metadata", "annotations", key]),
+            Self::List(_) => owns(&["spec", self.key()]),
+        }
     }
 
+    /// `value` has commas between the ARNs.
     pub fn set(self, object: &View<'_>, value: &str, verdict: &mut Verdict) {
-        let Self::Annotation(key) = self;
-        if object.metadata.annotation_keys().next().is_some() {
-            verdict.set(&["metadata", "annotations", key], value);
-        } else {
-            verdict.set(&["metadata", "annotations"], json!({key: value}));
+        let arns = Vec::from_iter(list_items(value));
+        match (self, object.spec) {
+            (Self::Annotation(key), _) if object.metadata.annotation_keys().next().is_some() => {
+                verdict.set(&["metadata", "annotations", key], value)
+            }
+            (Self::Annotation(key), _) => {
+                verdict.set(&["metadata", "annotations"], json!({key: value}))
+            }
+            (Self::List(_), None) => verdict.set(&["spec"], json!({self.key(): arns})),
+            (Self::List(_), Some(spec)) if spec.get().starts_with('{') => {
+                verdict.set(&["spec", self.key()], arns)
+            }
+            // The API server refuses such a spec, and says why.
+            (Self::List(_), Some(_)) => {}
         }
     }
 
     pub fn remove_from(self, object: &mut Value) {
-        let Self::Annotation(key) = self;
-        json_patch::merge(object, &json!({"metadata": {"annotations": {key: null}}}));
+        match self {
+            Self::Annotation(key) => {
+                json_patch::merge(object, &json!({"metadata": {"annotations": {key: null}}}))
+            }
+            Self::List(_) => json_patch::merge(object, &json!({"spec": {self.key(): null}})),
+        }
     }
 
-    /// The verb and the last argument of a kubectl command that removes it.
+    /// The verb and the last arguments of a kubectl command that removes it.
     pub fn removal_by_kubectl(self) -> (&'static str, String) {
-        let Self::Annotation(key) = self;
-        ("annotate", format!("{key}-"))
+        match self {
+            Self::Annotation(key) => ("annotate", format!("{key}-")),
+            Self::List(_) => (
+                "patch",
+                format!("--type=merge -p '{}'", json!({"spec": {self.key(): null}})),
+            ),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Certificates by domain, on any kind that has a [`Descriptor`].
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::annotations::{FOLLOWED, PREFIX, REFRESH, stem, warn_of_unknown};
 use super::certificate_field::View;
@@ -132,12 +133,24 @@ pub fn mutate(
     if let Err(denial) = object.metadata.check_limits() {
         return Ok(Verdict::deny(denial));
     }
-    let stored = request.stored.map(View::read);
+    let before = request.stored.map(View::read);
     let placeholders = request.placeholders();
     let new = side(kind, &object, placeholders);
-    let stored = stored
+    let stored = before
         .as_ref()
-        .map(|stored| side(kind, stored, placeholders));
+        .map(|before| side(kind, before, placeholders));
+    // One that was stored before arnhook knew its kind has no value yet, and the controller must not wait for that.
+    if let Some(before) = &before
+        && !kind.field.is_in_metadata()
+        && !object
+            .metadata
+            .finalizers()
+            .eq(before.metadata.finalizers())
+        && object.spec.map(RawValue::get) == before.spec.map(RawValue::get)
+        && object.metadata.has_same_annotations(&before.metadata)
+    {
+        return Ok(Verdict::default());
+    }
     let mut verdict = match reference::step(&new, stored.as_ref(), request.origin, || {
         kind.field.is_set_by_manifest(&object)
     }) {
@@ -233,8 +246,13 @@ fn fill_in(
             }
         }
         Given::ByManifest(value) => {
+            let two = if kind.field.is_in_metadata() {
+                "the two annotations"
+            } else {
+                "the field and the annotation"
+            };
             let message = format!(
-                "the two annotations disagree: {} is {}, but {DOMAINS} means {}. Remove the first, or make both mean the same certificates. \
+                "{two} disagree: {} is {}, but {DOMAINS} means {}. Remove the first, or make both mean the same certificates. \
                  If your chart always renders it, set it empty.",
                 kind.field,
                 Quoted(&value.to_string()),

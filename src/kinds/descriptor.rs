@@ -5,14 +5,26 @@ use std::fmt;
 use serde_json::value::RawValue;
 
 use super::certificate_field::CertificateField;
-use super::{Request, ingress, service};
+use super::{Request, ingress, ingress_class_params, service};
 use crate::resources::certificate::Listener;
 use crate::verdict::{Denial, Verdict};
 
 /// An object can have too many to read.
 pub type Hosts = Result<Vec<String>, Denial>;
 
-pub static DESCRIPTORS: [&Descriptor; 2] = [&ingress::INGRESS, &service::SERVICE];
+pub static DESCRIPTORS: [&Descriptor; 4] = [
+    &ingress::INGRESS,
+    &service::SERVICE,
+    &ingress_class_params::UPSTREAM,
+    &ingress_class_params::AUTO_MODE,
+];
+
+/// Auto Mode's kinds have the names of upstream's, and are counted with them.
+pub fn one_of_each_name() -> Vec<&'static Descriptor> {
+    let mut kinds = DESCRIPTORS.to_vec();
+    kinds.dedup_by_key(|kind| kind.name);
+    kinds
+}
 
 pub struct Descriptor {
     pub group: &'static str,
@@ -31,6 +43,7 @@ pub struct Descriptor {
 }
 
 /// Rules for the validating phase, which hold whether or not an object asks for a certificate.
+#[derive(Clone, Copy)]
 pub struct Validation {
     pub rules: fn(&Request<'_>) -> Verdict,
     /// Upstream's annotations that they are about.

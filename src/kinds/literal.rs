@@ -20,6 +20,11 @@ impl Literal {
         has_any.then_some(Self(lists))
     }
 
+    /// One listener's, from the items of a list.
+    pub fn join<'a>(arns: impl Iterator<Item = &'a String>) -> String {
+        Vec::from_iter(arns.map(String::as_str).filter(|arn| !arn.is_empty())).join(",")
+    }
+
     /// `None` if the listeners differ.
     pub fn shared(&self) -> Option<&str> {
         match self.0.as_slice() {

@@ -6,13 +6,14 @@ mod certificate_field;
 pub mod certificates;
 mod descriptor;
 mod ingress;
+mod ingress_class_params;
 mod literal;
 pub mod reference;
 mod request;
 pub mod service;
 pub mod view;
 
-pub use descriptor::{DESCRIPTORS, Descriptor};
+pub use descriptor::{DESCRIPTORS, Descriptor, one_of_each_name};
 pub use request::{Origin, Request, Settings};
 
 use self::binding::BindingApi;

@@ -173,7 +173,9 @@ impl Placeholders<'_> {
         let known: Vec<String> = self.all().map(|(key, _)| format!("{{{key}}}")).collect();
         UnknownPlaceholder {
             unknown: format!("{{{key}}}"),
-            known: if known.is_empty() {
+            known: if key == NAMESPACE {
+                "An object with cluster scope has no namespace.".to_owned()
+            } else if known.is_empty() {
                 "None is known here.".to_owned()
             } else {
                 format!("Known here: {}.", known.join(", "))

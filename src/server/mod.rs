@@ -11,6 +11,7 @@ mod refusal;
 mod report;
 mod response;
 mod review;
+mod schemas;
 
 use std::sync::Arc;
 
@@ -26,14 +27,15 @@ use self::connections::Connection;
 use self::deadline::time_to_answer;
 use self::refusal::Refusal;
 use self::review::{Operation, Review};
+use self::schemas::Schemas;
 use crate::aws::{Asker, Aws};
 use crate::kinds::{self, Phase, Settings};
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
 use crate::resources::Facts;
-use crate::settle::{Live, settle};
+use crate::settle::{Live, Source, settle};
 use crate::sync::lock;
-use crate::verdict::Verdict;
+use crate::verdict::{Concern, Verdict};
 
 pub struct Webhook {
     pub aws: Arc<Aws>,
@@ -46,6 +48,7 @@ struct App {
     webhook: Webhook,
     memory: BodyMemory,
     requests: Semaphore,
+    schemas: Schemas,
 }
 
 pub fn router(webhook: Webhook) -> Router {
@@ -59,6 +62,7 @@ pub fn router(webhook: Webhook) -> Router {
         webhook,
         memory: BodyMemory::default(),
         requests: Semaphore::new(limits::MAX_REQUESTS),
+        schemas: Schemas::default(),
     }))
 }
 
@@ -84,7 +88,7 @@ async fn answer(app: &App, phase: Phase, request: Request<Body>) -> Result<Respo
         .map(|connection| connection.busy());
     let review = Review::parse(&bytes)?;
     let _in_flight = app.webhook.metrics.review_begins();
-    let verdict = decide(&app.webhook, phase, &review, deadline).await;
+    let verdict = decide(app, phase, &review, deadline).await;
     report::decision(
         &app.webhook.metrics,
         phase,
@@ -95,17 +99,13 @@ async fn answer(app: &App, phase: Phase, request: Request<Body>) -> Result<Respo
     Ok(response::respond(&review.uid, &verdict))
 }
 
-async fn decide(
-    webhook: &Webhook,
-    phase: Phase,
-    review: &Review<'_>,
-    deadline: Instant,
-) -> Verdict {
+async fn decide(app: &App, phase: Phase, review: &Review<'_>, deadline: Instant) -> Verdict {
     let (kind, stored) = match (review.kind, review.operation) {
         (Some(kind), Operation::Create) => (kind, None),
         (Some(kind), Operation::Update) => (kind, Some(review.old_object)),
         _ => return Verdict::default(),
     };
+    let webhook = &app.webhook;
     let policy = lock(&webhook.policy).clone();
     let request = kinds::Request {
         origin: kinds::Origin::ApiServer,
@@ -125,6 +125,19 @@ async fn decide(
         },
     };
     let rules = |facts: &mut Facts| kind.verdict(phase, &request, facts);
-    let Ok(verdict) = settle(&mut Facts::default(), &mut source, rules).await;
+    let mut facts = Facts::default();
+    if let Ok(verdict) = rules(&mut facts) {
+        return verdict;
+    }
+    // Boxed, as thousands of admissions can wait at once.
+    let doubt = match Box::pin(app.schemas.refusal(kind, deadline)).await {
+        Ok(Some(denial)) => return Verdict::deny(denial),
+        known => known.err(),
+    };
+    let Ok(()) = source.answer(&mut facts).await;
+    let Ok(mut verdict) = settle(&mut facts, &mut source, rules).await;
+    if let Some(doubt) = doubt {
+        verdict.warn(Concern::CrdUnread, &doubt);
+    }
     verdict
 }

@@ -20,6 +20,8 @@ pub enum Concern {
     HealthCheckPort,
     RuleAcrossVpcs,
     CertificateTagsUnread,
+    /// Only from the server.
+    CrdUnread,
     HostNotCovered,
     SeveralCertificates,
     LoadBalancerNameIgnored,

@@ -110,7 +110,8 @@ impl Events {
         let reference = ObjectReference {
             api_version: Some(cluster::resource(kind).api_version),
             kind: Some(kind.name().to_owned()),
-            namespace: Some(namespace.to_owned()),
+            // Without one, the Event goes into the namespace "default".
+            namespace: kind.is_namespaced().then(|| namespace.to_owned()),
             name: Some(name.to_owned()),
             uid: Some(uid.to_owned()),
             ..ObjectReference::default()

@@ -7,7 +7,7 @@ use crate::cli::Level;
 use crate::commands::Exit;
 use crate::commands::input::{InputError, Location};
 use crate::commands::table::{BAD, DOUBTFUL, GOOD, brief, cell, paint, plain, table};
-use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
+use crate::kinds::{Descriptor, Kind, one_of_each_name};
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -31,8 +31,8 @@ fn by_plural<S: Serializer>(
     entries: &[(&'static Descriptor, Entry)],
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(DESCRIPTORS.map(|kind| {
-        let of_kind = entries.iter().filter(|(other, _)| *other == kind);
+    serializer.collect_map(one_of_each_name().into_iter().map(|kind| {
+        let of_kind = entries.iter().filter(|(other, _)| other.name == kind.name);
         (kind.plural, Vec::from_iter(of_kind.map(|(_, entry)| entry)))
     }))
 }

@@ -2,12 +2,13 @@
 
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration};
 use k8s_openapi::api::core::v1::Node;
-use kube::api::{DynamicObject, ListParams};
+use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
 use super::Check;
 use crate::cluster::{self, WEBHOOK, call};
 use crate::commands::deployment::{self, ScopeUnknown};
+use crate::kinds::Kind;
 use crate::kinds::binding::{ARN_FIELD, BindingApi, NAME_FIELD, PLURAL};
 use crate::resources::Scope;
 use crate::resources::target_group::GroupArn;
@@ -38,24 +39,16 @@ pub async fn version(client: &Client) -> Check {
 
 /// The APIs whose CRD is present, and what there is to say about them.
 pub async fn crds(client: &Client) -> (Vec<BindingApi>, Vec<Check>) {
-    let api: Api<DynamicObject> = Api::all_with(client.clone(), &cluster::crds::definitions());
+    let name_field = format!("/properties/spec/properties/{NAME_FIELD}");
     let mut present = Vec::new();
     let mut checks = Vec::new();
     for binding_api in BindingApi::ALL {
-        let name = format!("{PLURAL}.{}", binding_api.group());
-        match call(api.get_opt(&name)).await {
+        let kind = Kind::Binding(binding_api);
+        let name = kind.resource_name();
+        match cluster::crds::has_in_schema(client, kind, &name_field).await {
+            Err(error) if error.code() == Some(404) => {}
             Err(error) => checks.push(Check::unreadable(&format!("read the CRD {name}"), &error)),
-            Ok(None) => {}
-            Ok(Some(crd)) => {
-                let mut versions = crd.data["spec"]["versions"]
-                    .as_array()
-                    .into_iter()
-                    .flatten();
-                let field =
-                    format!("/schema/openAPIV3Schema/properties/spec/properties/{NAME_FIELD}");
-                let has_name_field = versions.any(|version| {
-                    version["name"] == binding_api.version() && version.pointer(&field).is_some()
-                });
+            Ok(has_name_field) => {
                 let last = if has_name_field {
                     "and spec.targetGroupName"
                 } else {

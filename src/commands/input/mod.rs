@@ -17,6 +17,7 @@ use self::limits::Room;
 use super::table::{BAD, brief, paint, plain};
 use crate::kinds::Kind;
 use crate::kinds::binding::KIND;
+use crate::text::qualified;
 
 #[derive(Debug, Serialize)]
 pub struct InputError {
@@ -42,6 +43,7 @@ impl InputError {
 pub struct Location {
     pub file: String,
     pub line: u64,
+    /// Empty for an object with cluster scope.
     pub namespace: String,
     pub name: String,
     /// The template that Helm rendered it from.
@@ -51,12 +53,12 @@ pub struct Location {
 
 impl Location {
     pub fn qualified_name(&self) -> String {
-        format!("{}/{}", self.namespace, self.name)
+        qualified(&self.namespace, &self.name)
     }
 
     /// The same for people.
     pub fn shown_name(&self) -> String {
-        format!("{}/{}", brief(&self.namespace), brief(&self.name))
+        qualified(&brief(&self.namespace), &brief(&self.name))
     }
 }
 
@@ -106,7 +108,10 @@ impl Document {
             file: self.file.clone(),
             line: self.line,
             template: self.template.clone(),
-            namespace: text("namespace").unwrap_or(default_namespace).to_owned(),
+            namespace: match kind_of(object) {
+                Ok(Some(kind)) if !kind.is_namespaced() => String::new(),
+                _ => text("namespace").unwrap_or(default_namespace).to_owned(),
+            },
             name: text("name")
                 .or(text("generateName"))
                 .unwrap_or_default()

@@ -7,10 +7,11 @@ use serde::Serialize;
 
 use super::{painted_state, warn};
 use crate::cluster::ClusterError;
-use crate::commands::table::{plain, table};
+use crate::commands::table::{cell, plain, table};
 use crate::kinds::DESCRIPTORS;
 use crate::kinds::reference::{Finding, Reference, Wanted};
 use crate::resources::Scope;
+use crate::text::qualified;
 use crate::watch::list_references;
 
 #[derive(Serialize)]
@@ -56,7 +57,11 @@ pub async fn list(
     scope: &Scope,
 ) -> Result<Vec<Arc<Reference>>, ClusterError> {
     let mut references = Vec::new();
-    for kind in DESCRIPTORS {
+    // What has cluster scope is no one namespace's concern.
+    for kind in DESCRIPTORS
+        .into_iter()
+        .filter(|kind| kind.is_namespaced || namespace.is_none())
+    {
         match list_references(client, kind, namespace, scope).await {
             Err(error) if error.code() == Some(403) => warn(&format!(
                 "the certificates of {} are not shown: {error}",
@@ -83,7 +88,7 @@ pub fn for_people(rows: &[Row]) -> std::io::Result<String> {
     };
     let cells = rows.iter().map(|row| {
         [
-            plain(&row.namespace),
+            cell(Some(row.namespace.as_str()).filter(|namespace| !namespace.is_empty())),
             plain(&format!("{}/{}", row.kind, row.name)),
             painted_state(row.state),
             short(&row.held),
@@ -97,10 +102,9 @@ pub fn for_people(rows: &[Row]) -> std::io::Result<String> {
     let reason = |row: &Row| {
         Some(
             plain(&format!(
-                "{} {}/{}: {}",
+                "{} {}: {}",
                 row.kind,
-                row.namespace,
-                row.name,
+                qualified(&row.namespace, &row.name),
                 row.reason.as_ref()?
             )) + "\n",
         )

@@ -90,8 +90,11 @@ impl<'a> Metadata<'a> {
 
     pub fn has_same_labels_and_annotations(&self, other: &Self) -> bool {
         self.labels.get().map(Entries::sorted) == other.labels.get().map(Entries::sorted)
-            && self.annotations.get().map(Entries::sorted)
-                == other.annotations.get().map(Entries::sorted)
+            && self.has_same_annotations(other)
+    }
+
+    pub fn has_same_annotations(&self, other: &Self) -> bool {
+        self.annotations.get().map(Entries::sorted) == other.annotations.get().map(Entries::sorted)
     }
 
     pub fn has_manager(&self, name: &str) -> bool {
@@ -117,7 +120,7 @@ impl<'a> Metadata<'a> {
             .and_then(|text| serde_json::from_str(text).ok());
         manifest
             .and_then(|manifest| Entries::find(manifest, path))
-            .is_some_and(|value| value.get() != "\"\"")
+            .is_some_and(|value| !["\"\"", "[]"].contains(&value.get()))
     }
 }
 

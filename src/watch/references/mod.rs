@@ -21,7 +21,7 @@ use crate::aws::Account;
 use crate::kinds::binding::KIND;
 use crate::kinds::binding::state::State;
 use crate::kinds::reference::{Finding, Reference, Wanted};
-use crate::kinds::{DESCRIPTORS, Kind};
+use crate::kinds::{Kind, one_of_each_name};
 use crate::metrics::Metrics;
 use crate::policy::Policy;
 use crate::resources::Role;
@@ -219,7 +219,8 @@ async fn follow(
 }
 
 pub fn publish(states: &[(State, Regarding<'_>)], metrics: &Metrics) {
-    for kind in DESCRIPTORS.map(|kind| kind.name).into_iter().chain([KIND]) {
+    let names = one_of_each_name().into_iter().map(|kind| kind.name);
+    for kind in names.chain([KIND]) {
         for state in Finding::STATES {
             let is_counted = |(other, object): &&(State, Regarding<'_>)| {
                 *other == state && object.kind.name() == kind

@@ -41,12 +41,40 @@ annotations that ask for the reference, and the name of a template that gives it
 ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags']
 {{- end }}
 
+{{- /* The annotation or the key of the spec that arnhook fills in. */}}
+{{- define "cel.certificateField" -}}
+{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]
+{{- end }}
+
+{{- /* Takes a list: "object" or "oldObject", and the key. */}}
+{{- define "cel.annotationValue" -}}
+[{{ last . }}].map(name, name in {{ include "cel.annotations" (first .) }} && {{ first . }}.metadata.annotations[name].trim() != '' ? {{ first . }}.metadata.annotations[name] : '')[0]
+{{- end }}
+
+{{- define "cel.certificateIsInSpec" -}}
+!(request.kind.kind in ['Ingress', 'Service'])
+{{- end }}
+
 {{- define "cel.certificateValue" -}}
-[request.kind.kind == 'Ingress' ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert'].map(key, has({{ . }}.metadata.annotations) && key in {{ . }}.metadata.annotations && {{ . }}.metadata.annotations[key].trim() != '' ? {{ . }}.metadata.annotations[key] : '')[0]
+[{{ include "cel.certificateField" . }}].map(key,
+  {{ include "cel.certificateIsInSpec" . }}
+  ? [{{ include "cel.spec" . }}].map(spec,
+    !(key in spec) || type(spec[key]) != list ? dyn('')
+    : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
+  : dyn({{ include "cel.annotationValue" (list . "key") }}))[0]
+{{- end }}
+
+{{- /* True for what the controller writes on a custom resource, which never waits for a value. */}}
+{{- define "cel.isFinalizerWrite" -}}
+({{ include "cel.certificateIsInSpec" . }} && request.operation == 'UPDATE'
+  && (has(object.metadata.finalizers) ? object.metadata.finalizers : []) != (has(oldObject.metadata.finalizers) ? oldObject.metadata.finalizers : [])
+  && {{ include "cel.spec" "object" }} == {{ include "cel.spec" "oldObject" }}
+  && {{ include "cel.annotations" "object" }} == {{ include "cel.annotations" "oldObject" }})
 {{- end }}
 
 {{- define "cel.certificateNeedsUs" -}}
-{{ include "cel.referenceNeedsUs" (list (include "cel.certificateKeys" .) "cel.certificateValue") }}
+({{ include "cel.referenceNeedsUs" (list (include "cel.certificateKeys" .) "cel.certificateValue") }}
+  && !{{ include "cel.isFinalizerWrite" . }})
 {{- end }}
 
 {{- define "cel.certificateCanUseUs" -}}

@@ -55,4 +55,14 @@ rules:
     operations: [CREATE, UPDATE]
     resources: [services]
     scope: Namespaced
+  - apiGroups: [elbv2.k8s.aws]
+    apiVersions: [v1beta1]
+    operations: [CREATE, UPDATE]
+    resources: [ingressclassparams]
+    scope: Cluster
+  - apiGroups: [eks.amazonaws.com]
+    apiVersions: [v1]
+    operations: [CREATE, UPDATE]
+    resources: [ingressclassparams]
+    scope: Cluster
 {{- end }}

@@ -13,6 +13,7 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services]}
       - {apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [ingresses]}
+      - {apiGroups: [elbv2.k8s.aws, eks.amazonaws.com], apiVersions: ["*"], operations: [UPDATE], resources: [ingressclassparams]}
   matchConditions:
     - name: is-arnhook
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "arnhook.serviceAccount" . }}'
@@ -22,10 +23,14 @@ spec:
     - name: now
       expression: {{ include "cel.annotations" "object" | quote }}
     # The policy sees the object once the webhook has filled in the certificate.
+    - name: field
+      expression: {{ include "cel.certificateField" . | quote }}
+    - name: isInSpec
+      expression: {{ include "cel.certificateIsInSpec" . | quote }}
     - name: keys
-      expression: |-
-        ['arnhook.dev/followed', request.kind.kind == 'Ingress'
-          ? 'alb.ingress.kubernetes.io/certificate-arn' : 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert']
+      expression: "['arnhook.dev/followed'] + (variables.isInSpec ? [] : [variables.field])"
+    - name: specs
+      expression: "[oldObject, object].map(side, has(side.spec) ? dyn(side.spec) : dyn({}))"
   validations:
     - message: arnhook may only refresh the certificate of an object that has arnhook.dev/certificate-domains
       reason: Forbidden
@@ -33,7 +38,9 @@ spec:
         'arnhook.dev/certificate-domains' in variables.was
         && variables.now.all(key, key in variables.keys || (key in variables.was && variables.was[key] == variables.now[key]))
         && variables.was.all(key, key in variables.now)
-        && object.spec == oldObject.spec
+        && (variables.isInSpec
+          ? variables.specs.all(one, variables.specs.all(other, one.all(key, key == variables.field || (key in other && one[key] == other[key]))))
+          : object.spec == oldObject.spec)
         {{- range list "labels" "finalizers" "ownerReferences" }}
         && object.metadata.?{{ . }} == oldObject.metadata.?{{ . }}
         {{- end }}

@@ -32,7 +32,7 @@ webhooks:
       - name: needs-us
         expression: |-
           {{- include "cel.needsUs" . | nindent 10 }}
-  # The same two for Ingresses and Services. Neither is called for one that has no annotation of ours.
+  # The same two for the kinds that take certificates. Neither is called for an object that has no annotation of ours.
   - name: assist-certificates.arnhook.dev
     failurePolicy: Ignore
     timeoutSeconds: 2

@@ -11,12 +11,14 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ include "arnhook.registration" . }}]
     verbs: [get, list, watch{{ if .Values.certificates.publish }}, patch{{ end }}]
-  # Any of these may be installed later.
+  # Any of these may be installed later, or be too old for a field.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames:
       - targetgroupbindings.elbv2.k8s.aws
       - targetgroupbindings.eks.amazonaws.com
+      - ingressclassparams.elbv2.k8s.aws
+      - ingressclassparams.eks.amazonaws.com
     verbs: [get, list, watch]
   {{- if .Values.watch.enabled }}
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
@@ -27,6 +29,9 @@ rules:
     verbs: [list, watch{{ if .Values.follow.enabled }}, patch{{ end }}]
   - apiGroups: [networking.k8s.io]
     resources: [ingresses]
+    verbs: [list, watch{{ if .Values.follow.enabled }}, patch{{ end }}]
+  - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
+    resources: [ingressclassparams]
     verbs: [list, watch{{ if .Values.follow.enabled }}, patch{{ end }}]
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -40,6 +40,6 @@ webhooks:
             'service.beta.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations
             || 'service.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations
             || ('arnhook.dev/certificate-domains' in object.metadata.annotations
-              && {{ include "cel.certificateValue" "object" }}.contains(',')))
+              && {{ include "cel.annotationValue" (list "object" (include "cel.certificateField" .)) }}.contains(',')))
   {{- end }}
 {{- end }}

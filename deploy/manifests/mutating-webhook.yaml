@@ -229,6 +229,11 @@ webhooks:
         operations: [CREATE, UPDATE]
         resources: [ingressclassparams]
         scope: Cluster
+      - apiGroups: [gateway.k8s.aws]
+        apiVersions: [v1, v1beta1]
+        operations: [CREATE, UPDATE]
+        resources: [loadbalancerconfigurations]
+        scope: Namespaced
     matchConditions:
       - name: is-right-without-us
         expression: |-
@@ -238,29 +243,53 @@ webhooks:
                   ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, (key in now) != (key in was) || (key in now && now[key] != was[key]))
                   || ['arnhook.dev/refresh', 'arnhook.dev/followed'].exists(key,
                     key in now && now[key] != '' && (!(key in was) || now[key] != was[key]))))
-                || [[{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+                || [[{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn', 'LoadBalancerConfiguration': 'listenerConfigurations'}[request.kind.kind]].map(key,
             !(request.kind.kind in ['Ingress', 'Service'])
             ? [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec,
               !(key in spec) || type(spec[key]) != list ? dyn('')
+              : key == 'listenerConfigurations' ? [spec[key].filter(entry, type(entry) == map && has(entry.protocolPort) && type(entry.protocolPort) == string
+                  && entry.protocolPort.matches('^(HTTPS|TLS):'))].map(secure,
+                [secure.map(entry, ((has(entry.defaultCertificate) ? [entry.defaultCertificate] : [])
+                    + (has(entry.certificates) && type(entry.certificates) == list ? entry.certificates : [])).filter(arn, arn != ''))].map(held,
+                  held.all(arns, size(arns) == 0) ? dyn('')
+                  : dyn([dyn(held.all(arns, arns == held[0]) ? [held[0]] : held), dyn(secure.exists(entry, entry.protocolPort.startsWith('TLS:')))]))[0])[0]
               : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
             : dyn([key].map(name, name in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[name].trim() != '' ? oldObject.metadata.annotations[name] : '')[0]))[0]].exists(was, was == '' || was !=
-                  [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+                  [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn', 'LoadBalancerConfiguration': 'listenerConfigurations'}[request.kind.kind]].map(key,
             !(request.kind.kind in ['Ingress', 'Service'])
             ? [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec,
               !(key in spec) || type(spec[key]) != list ? dyn('')
+              : key == 'listenerConfigurations' ? [spec[key].filter(entry, type(entry) == map && has(entry.protocolPort) && type(entry.protocolPort) == string
+                  && entry.protocolPort.matches('^(HTTPS|TLS):'))].map(secure,
+                [secure.map(entry, ((has(entry.defaultCertificate) ? [entry.defaultCertificate] : [])
+                    + (has(entry.certificates) && type(entry.certificates) == list ? entry.certificates : [])).filter(arn, arn != ''))].map(held,
+                  held.all(arns, size(arns) == 0) ? dyn('')
+                  : dyn([dyn(held.all(arns, arns == held[0]) ? [held[0]] : held), dyn(secure.exists(entry, entry.protocolPort.startsWith('TLS:')))]))[0])[0]
               : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
             : dyn([key].map(name, name in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations[name].trim() != '' ? object.metadata.annotations[name] : '')[0]))[0])
               : (has(oldObject.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in oldObject.metadata.annotations))
-                && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+                && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn', 'LoadBalancerConfiguration': 'listenerConfigurations'}[request.kind.kind]].map(key,
             !(request.kind.kind in ['Ingress', 'Service'])
             ? [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec,
               !(key in spec) || type(spec[key]) != list ? dyn('')
+              : key == 'listenerConfigurations' ? [spec[key].filter(entry, type(entry) == map && has(entry.protocolPort) && type(entry.protocolPort) == string
+                  && entry.protocolPort.matches('^(HTTPS|TLS):'))].map(secure,
+                [secure.map(entry, ((has(entry.defaultCertificate) ? [entry.defaultCertificate] : [])
+                    + (has(entry.certificates) && type(entry.certificates) == list ? entry.certificates : [])).filter(arn, arn != ''))].map(held,
+                  held.all(arns, size(arns) == 0) ? dyn('')
+                  : dyn([dyn(held.all(arns, arns == held[0]) ? [held[0]] : held), dyn(secure.exists(entry, entry.protocolPort.startsWith('TLS:')))]))[0])[0]
               : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
             : dyn([key].map(name, name in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[name].trim() != '' ? oldObject.metadata.annotations[name] : '')[0]))[0] != ''
-                && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+                && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn', 'LoadBalancerConfiguration': 'listenerConfigurations'}[request.kind.kind]].map(key,
             !(request.kind.kind in ['Ingress', 'Service'])
             ? [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec,
               !(key in spec) || type(spec[key]) != list ? dyn('')
+              : key == 'listenerConfigurations' ? [spec[key].filter(entry, type(entry) == map && has(entry.protocolPort) && type(entry.protocolPort) == string
+                  && entry.protocolPort.matches('^(HTTPS|TLS):'))].map(secure,
+                [secure.map(entry, ((has(entry.defaultCertificate) ? [entry.defaultCertificate] : [])
+                    + (has(entry.certificates) && type(entry.certificates) == list ? entry.certificates : [])).filter(arn, arn != ''))].map(held,
+                  held.all(arns, size(arns) == 0) ? dyn('')
+                  : dyn([dyn(held.all(arns, arns == held[0]) ? [held[0]] : held), dyn(secure.exists(entry, entry.protocolPort.startsWith('TLS:')))]))[0])[0]
               : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
             : dyn([key].map(name, name in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations[name].trim() != '' ? object.metadata.annotations[name] : '')[0]))[0] == ''))
             && !(!(request.kind.kind in ['Ingress', 'Service']) && request.operation == 'UPDATE'
@@ -275,16 +304,28 @@ webhooks:
           || (request.operation == 'UPDATE' && (has(oldObject.metadata.deletionTimestamp)
             ? ((has(object.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in object.metadata.annotations))
                 || (has(oldObject.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in oldObject.metadata.annotations)))
-              && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+              && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn', 'LoadBalancerConfiguration': 'listenerConfigurations'}[request.kind.kind]].map(key,
             !(request.kind.kind in ['Ingress', 'Service'])
             ? [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec,
               !(key in spec) || type(spec[key]) != list ? dyn('')
+              : key == 'listenerConfigurations' ? [spec[key].filter(entry, type(entry) == map && has(entry.protocolPort) && type(entry.protocolPort) == string
+                  && entry.protocolPort.matches('^(HTTPS|TLS):'))].map(secure,
+                [secure.map(entry, ((has(entry.defaultCertificate) ? [entry.defaultCertificate] : [])
+                    + (has(entry.certificates) && type(entry.certificates) == list ? entry.certificates : [])).filter(arn, arn != ''))].map(held,
+                  held.all(arns, size(arns) == 0) ? dyn('')
+                  : dyn([dyn(held.all(arns, arns == held[0]) ? [held[0]] : held), dyn(secure.exists(entry, entry.protocolPort.startsWith('TLS:')))]))[0])[0]
               : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
             : dyn([key].map(name, name in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations[name].trim() != '' ? object.metadata.annotations[name] : '')[0]))[0] == ''
-              && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+              && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn', 'LoadBalancerConfiguration': 'listenerConfigurations'}[request.kind.kind]].map(key,
             !(request.kind.kind in ['Ingress', 'Service'])
             ? [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec,
               !(key in spec) || type(spec[key]) != list ? dyn('')
+              : key == 'listenerConfigurations' ? [spec[key].filter(entry, type(entry) == map && has(entry.protocolPort) && type(entry.protocolPort) == string
+                  && entry.protocolPort.matches('^(HTTPS|TLS):'))].map(secure,
+                [secure.map(entry, ((has(entry.defaultCertificate) ? [entry.defaultCertificate] : [])
+                    + (has(entry.certificates) && type(entry.certificates) == list ? entry.certificates : [])).filter(arn, arn != ''))].map(held,
+                  held.all(arns, size(arns) == 0) ? dyn('')
+                  : dyn([dyn(held.all(arns, arns == held[0]) ? [held[0]] : held), dyn(secure.exists(entry, entry.protocolPort.startsWith('TLS:')))]))[0])[0]
               : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
             : dyn([key].map(name, name in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[name].trim() != '' ? oldObject.metadata.annotations[name] : '')[0]))[0] != ''
             : (has(oldObject.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in oldObject.metadata.annotations))
@@ -323,6 +364,11 @@ webhooks:
         operations: [CREATE, UPDATE]
         resources: [ingressclassparams]
         scope: Cluster
+      - apiGroups: [gateway.k8s.aws]
+        apiVersions: [v1, v1beta1]
+        operations: [CREATE, UPDATE]
+        resources: [loadbalancerconfigurations]
+        scope: Namespaced
     matchConditions:
       - name: needs-us
         expression: |-
@@ -332,29 +378,53 @@ webhooks:
                   ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, (key in now) != (key in was) || (key in now && now[key] != was[key]))
                   || ['arnhook.dev/refresh', 'arnhook.dev/followed'].exists(key,
                     key in now && now[key] != '' && (!(key in was) || now[key] != was[key]))))
-                || [[{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+                || [[{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn', 'LoadBalancerConfiguration': 'listenerConfigurations'}[request.kind.kind]].map(key,
             !(request.kind.kind in ['Ingress', 'Service'])
             ? [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec,
               !(key in spec) || type(spec[key]) != list ? dyn('')
+              : key == 'listenerConfigurations' ? [spec[key].filter(entry, type(entry) == map && has(entry.protocolPort) && type(entry.protocolPort) == string
+                  && entry.protocolPort.matches('^(HTTPS|TLS):'))].map(secure,
+                [secure.map(entry, ((has(entry.defaultCertificate) ? [entry.defaultCertificate] : [])
+                    + (has(entry.certificates) && type(entry.certificates) == list ? entry.certificates : [])).filter(arn, arn != ''))].map(held,
+                  held.all(arns, size(arns) == 0) ? dyn('')
+                  : dyn([dyn(held.all(arns, arns == held[0]) ? [held[0]] : held), dyn(secure.exists(entry, entry.protocolPort.startsWith('TLS:')))]))[0])[0]
               : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
             : dyn([key].map(name, name in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[name].trim() != '' ? oldObject.metadata.annotations[name] : '')[0]))[0]].exists(was, was == '' || was !=
-                  [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+                  [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn', 'LoadBalancerConfiguration': 'listenerConfigurations'}[request.kind.kind]].map(key,
             !(request.kind.kind in ['Ingress', 'Service'])
             ? [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec,
               !(key in spec) || type(spec[key]) != list ? dyn('')
+              : key == 'listenerConfigurations' ? [spec[key].filter(entry, type(entry) == map && has(entry.protocolPort) && type(entry.protocolPort) == string
+                  && entry.protocolPort.matches('^(HTTPS|TLS):'))].map(secure,
+                [secure.map(entry, ((has(entry.defaultCertificate) ? [entry.defaultCertificate] : [])
+                    + (has(entry.certificates) && type(entry.certificates) == list ? entry.certificates : [])).filter(arn, arn != ''))].map(held,
+                  held.all(arns, size(arns) == 0) ? dyn('')
+                  : dyn([dyn(held.all(arns, arns == held[0]) ? [held[0]] : held), dyn(secure.exists(entry, entry.protocolPort.startsWith('TLS:')))]))[0])[0]
               : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
             : dyn([key].map(name, name in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations[name].trim() != '' ? object.metadata.annotations[name] : '')[0]))[0])
               : (has(oldObject.metadata.annotations) && ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags'].exists(key, key in oldObject.metadata.annotations))
-                && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+                && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn', 'LoadBalancerConfiguration': 'listenerConfigurations'}[request.kind.kind]].map(key,
             !(request.kind.kind in ['Ingress', 'Service'])
             ? [(has(oldObject.spec) && type(oldObject.spec) == map ? oldObject.spec : {})].map(spec,
               !(key in spec) || type(spec[key]) != list ? dyn('')
+              : key == 'listenerConfigurations' ? [spec[key].filter(entry, type(entry) == map && has(entry.protocolPort) && type(entry.protocolPort) == string
+                  && entry.protocolPort.matches('^(HTTPS|TLS):'))].map(secure,
+                [secure.map(entry, ((has(entry.defaultCertificate) ? [entry.defaultCertificate] : [])
+                    + (has(entry.certificates) && type(entry.certificates) == list ? entry.certificates : [])).filter(arn, arn != ''))].map(held,
+                  held.all(arns, size(arns) == 0) ? dyn('')
+                  : dyn([dyn(held.all(arns, arns == held[0]) ? [held[0]] : held), dyn(secure.exists(entry, entry.protocolPort.startsWith('TLS:')))]))[0])[0]
               : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
             : dyn([key].map(name, name in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && oldObject.metadata.annotations[name].trim() != '' ? oldObject.metadata.annotations[name] : '')[0]))[0] != ''
-                && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]].map(key,
+                && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn', 'LoadBalancerConfiguration': 'listenerConfigurations'}[request.kind.kind]].map(key,
             !(request.kind.kind in ['Ingress', 'Service'])
             ? [(has(object.spec) && type(object.spec) == map ? object.spec : {})].map(spec,
               !(key in spec) || type(spec[key]) != list ? dyn('')
+              : key == 'listenerConfigurations' ? [spec[key].filter(entry, type(entry) == map && has(entry.protocolPort) && type(entry.protocolPort) == string
+                  && entry.protocolPort.matches('^(HTTPS|TLS):'))].map(secure,
+                [secure.map(entry, ((has(entry.defaultCertificate) ? [entry.defaultCertificate] : [])
+                    + (has(entry.certificates) && type(entry.certificates) == list ? entry.certificates : [])).filter(arn, arn != ''))].map(held,
+                  held.all(arns, size(arns) == 0) ? dyn('')
+                  : dyn([dyn(held.all(arns, arns == held[0]) ? [held[0]] : held), dyn(secure.exists(entry, entry.protocolPort.startsWith('TLS:')))]))[0])[0]
               : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
             : dyn([key].map(name, name in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations[name].trim() != '' ? object.metadata.annotations[name] : '')[0]))[0] == ''))
             && !(!(request.kind.kind in ['Ingress', 'Service']) && request.operation == 'UPDATE'

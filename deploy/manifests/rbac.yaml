@@ -21,6 +21,7 @@ rules:
       - targetgroupbindings.eks.amazonaws.com
       - ingressclassparams.elbv2.k8s.aws
       - ingressclassparams.eks.amazonaws.com
+      - loadbalancerconfigurations.gateway.k8s.aws
     verbs: [get, list, watch]
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [targetgroupbindings]
@@ -33,6 +34,9 @@ rules:
     verbs: [list, watch]
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [ingressclassparams]
+    verbs: [list, watch]
+  - apiGroups: [gateway.k8s.aws]
+    resources: [loadbalancerconfigurations]
     verbs: [list, watch]
   - apiGroups: [events.k8s.io]
     resources: [events]

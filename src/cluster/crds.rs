@@ -15,20 +15,26 @@ fn definitions() -> ApiResource {
     ApiResource::from_gvk(&kind)
 }
 
-/// `None` without its CRD. Discovery is open to every user, while a list would be refused before it could say so.
+/// The kind in the newest version that is served, or `None` without its CRD.
+/// Discovery is open to every user, while a list would be refused before it could say so.
 pub async fn served(client: &Client, kind: Kind) -> Result<Option<Kind>, ClusterError> {
     if !kind.is_custom() {
         return Ok(Some(kind));
     }
-    match call(client.list_api_group_resources(&resource(kind).api_version)).await {
-        Err(error) if error.code() == Some(404) => Ok(None),
-        listed => {
-            let mut resources = listed?.resources.into_iter();
-            Ok(resources
-                .any(|resource| resource.name == kind.plural())
-                .then_some(kind))
+    for kind in std::iter::successors(Some(kind), |kind| kind.older()) {
+        let resources =
+            match call(client.list_api_group_resources(&resource(kind).api_version)).await {
+                Err(error) if error.code() == Some(404) => continue,
+                listed => listed?.resources,
+            };
+        if resources
+            .iter()
+            .any(|resource| resource.name == kind.plural())
+        {
+            return Ok(Some(kind));
         }
     }
+    Ok(None)
 }
 
 /// Whether the schema of the kind's version has what `pointer` leads to.

@@ -1,4 +1,4 @@
-//! Where an object keeps the ARNs that upstream reads. Only this file knows how each place is read and written.
+//! Where an object keeps the ARNs that upstream reads. All reading and writing of them goes through this.
 
 use std::fmt;
 
@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::literal::Literal;
+use super::load_balancer_configuration as listeners;
 use super::view::{Entries, Field, LongList, Metadata};
 use crate::text::list_items;
 use crate::verdict::Verdict;
@@ -17,6 +18,8 @@ pub enum CertificateField {
     Annotation(&'static str),
     /// A list of ARNs, named as `spec.key`.
     List(&'static str),
+    /// On each entry of a list that is replaced whole, so that no field manager says who set them.
+    Listeners,
 }
 
 /// What every kind that takes certificates has.
@@ -48,6 +51,7 @@ impl CertificateField {
     pub fn name(self) -> &'static str {
         match self {
             Self::Annotation(name) | Self::List(name) => name,
+            Self::Listeners => listeners::FIELD,
         }
     }
 
@@ -57,6 +61,11 @@ impl CertificateField {
 
     pub fn is_in_metadata(self) -> bool {
         matches!(self, Self::Annotation(_))
+    }
+
+    /// If so, an annotation that is already stored wins over any value that arrives.
+    pub fn has_no_owner(self) -> bool {
+        matches!(self, Self::Listeners)
     }
 
     /// Its place in a CRD's schema, if older ones lack it.
@@ -73,6 +82,7 @@ impl CertificateField {
                 let arns: LongList<'_, String> = serde_json::from_str(json.get()).ok()?;
                 vec![Literal::join(arns.iter())]
             }
+            Self::Listeners => listeners::held(object),
         })
     }
 
@@ -86,6 +96,7 @@ impl CertificateField {
         match self {
             Self::Annotation(key) => owns(&["metadata", "annotations", key]),
             Self::List(_) => owns(&["spec", self.key()]),
+            Self::Listeners => false,
         }
     }
 
@@ -105,6 +116,7 @@ impl CertificateField {
             }
             // The API server refuses such a spec, and says why.
             (Self::List(_), Some(_)) => {}
+            (Self::Listeners, _) => listeners::set(object, &arns, verdict),
         }
     }
 
@@ -114,17 +126,17 @@ impl CertificateField {
                 json_patch::merge(object, &json!({"metadata": {"annotations": {key: null}}}))
             }
             Self::List(_) => json_patch::merge(object, &json!({"spec": {self.key(): null}})),
+            Self::Listeners => listeners::remove_from(object),
         }
     }
 
-    /// The verb and the last arguments of a kubectl command that removes it.
-    pub fn removal_by_kubectl(self) -> (&'static str, String) {
+    /// The verb and the last arguments of a kubectl command that removes it. `None` if any apply does.
+    pub fn removal_by_kubectl(self) -> Option<(&'static str, String)> {
+        let patch = json!({"spec": {self.key(): null}});
         match self {
-            Self::Annotation(key) => ("annotate", format!("{key}-")),
-            Self::List(_) => (
-                "patch",
-                format!("--type=merge -p '{}'", json!({"spec": {self.key(): null}})),
-            ),
+            Self::Annotation(key) => Some(("annotate", format!("{key}-"))),
+            Self::List(_) => Some(("patch", format!("--type=merge -p '{patch}'"))),
+            Self::Listeners => None,
         }
     }
 }

@@ -135,8 +135,8 @@ pub fn mutate(
     }
     let before = request.stored.map(View::read);
     let placeholders = request.placeholders();
-    let new = side(kind, &object, placeholders);
-    let stored = before
+    let mut new = side(kind, &object, placeholders);
+    let mut stored = before
         .as_ref()
         .map(|before| side(kind, before, placeholders));
     // One that was stored before arnhook knew its kind has no value yet, and the controller must not wait for that.
@@ -151,8 +151,13 @@ pub fn mutate(
     {
         return Ok(Verdict::default());
     }
+    let is_newly_annotated = stored.as_ref().is_some_and(|stored| stored.query.is_none());
+    let overruled = stored
+        .as_mut()
+        .filter(|_| kind.field.has_no_owner())
+        .and_then(|stored| set_aside(&mut new, stored));
     let mut verdict = match reference::step(&new, stored.as_ref(), request.origin, || {
-        kind.field.is_set_by_manifest(&object)
+        kind.field.is_set_by_manifest(&object) || (kind.field.has_no_owner() && is_newly_annotated)
     }) {
         Step::Leave => match misspelling(&new, stored.as_ref()) {
             None => Verdict::default(),
@@ -173,12 +178,7 @@ pub fn mutate(
                 kind.field.set(&object, value, &mut verdict);
             }
             if lost_its_annotation {
-                let name = object.metadata.name.text().unwrap_or_default();
-                let (verb, argument) = kind.field.removal_by_kubectl();
-                verdict.warn_with_command(Concern::ValueKept,
-                    &format!("the certificate stays without {DOMAINS}, so that the listener keeps TLS. To remove it, run:"),
-                    &format!("{} {argument}", Kind::WithCertificates(kind).kubectl(verb, request.namespace, name)),
-                );
+                warn_that_it_stays(kind, &object, request.namespace, &mut verdict);
             }
             verdict
         }
@@ -193,6 +193,15 @@ pub fn mutate(
                 .or_else(Stop::into_verdict)?
         }
     };
+    if let Some(overruled) = overruled.filter(|_| verdict.denial().is_none()) {
+        let found = Literal::new(Vec::from_iter(verdict.arn.clone()));
+        let mut ours = found
+            .iter()
+            .chain(stored.iter().flat_map(|stored| &stored.value));
+        if !ours.any(|ours| overruled.agrees_with(&ours.arns())) {
+            warn_that_it_was_replaced(kind, &mut verdict);
+        }
+    }
     verdict.explain_placeholders(
         placeholders,
         [DOMAINS, TAGS].map(|key| object.metadata.annotation(key)),
@@ -206,6 +215,44 @@ pub fn mutate(
         &mut verdict,
     );
     Ok(verdict)
+}
+
+/// For a field that has no owner: takes a changed value out of an update, if the annotation wins over it.
+fn set_aside(new: &mut CertificateSide<'_>, stored: &mut CertificateSide<'_>) -> Option<Literal> {
+    if new.value == stored.value || stored.query.is_none() {
+        return None;
+    }
+    // Which listener held what can no longer be told, so it cannot be put back.
+    stored.value.take_if(|value| value.shared().is_none());
+    let wins = new.query.is_some() && !stored.metadata.is_being_deleted();
+    new.value.take_if(|_| wins)
+}
+
+fn warn_that_it_stays(
+    kind: &'static Descriptor,
+    object: &View<'_>,
+    namespace: &str,
+    verdict: &mut Verdict,
+) {
+    let name = object.metadata.name.text().unwrap_or_default();
+    match kind.field.removal_by_kubectl() {
+        Some((verb, argument)) => verdict.warn_with_command(
+            Concern::ValueKept,
+            &format!("the certificate stays without {DOMAINS}, so that the listener keeps TLS. To remove it, run:"),
+            &format!("{} {argument}", Kind::WithCertificates(kind).kubectl(verb, namespace, name)),
+        ),
+        None => verdict.warn(Concern::ValueKept, &format!(
+            "without {DOMAINS}, the next apply drops any certificate in {} that the manifest does not give", kind.field
+        )),
+    }
+}
+
+fn warn_that_it_was_replaced(kind: &Descriptor, verdict: &mut Verdict) {
+    let warning = format!(
+        "{} held other certificates than {DOMAINS} means now, and has been replaced",
+        kind.field
+    );
+    verdict.warn(Concern::ValueReplaced, &warning);
 }
 
 /// A new key that was surely meant to be [`DOMAINS`], on an object that has no certificate.
@@ -262,13 +309,7 @@ fn fill_in(
         }
         Given::OnCreate(_) => {
             kind.field.set(object, &text, &mut verdict);
-            verdict.warn(
-                Concern::ValueReplaced,
-                &format!(
-                    "{} held other certificates than {DOMAINS} means now, and has been replaced",
-                    kind.field
-                ),
-            );
+            warn_that_it_was_replaced(kind, &mut verdict);
         }
         Given::Nothing | Given::CarriedOver(_) => kind.field.set(object, &text, &mut verdict),
     }
@@ -365,10 +406,17 @@ pub fn usage(kind: &'static Descriptor, request: &Request<'_>) -> Usage {
     Usage {
         held: side.value.iter().flat_map(Literal::arns).collect(),
         is_set_by_manifest: side.value.is_some()
+            && !kind.field.has_no_owner()
             && (request.origin == Origin::Manifest || kind.field.is_set_by_manifest(&object)),
         search: query
             .and_then(|query| search(kind, &object, &query, &request.settings.scope, None).ok()),
     }
+}
+
+/// Whether its listeners hold different certificates, which one annotation cannot say.
+pub fn is_mixed(kind: &Descriptor, object: &RawValue) -> bool {
+    let value = kind.field.value(&View::read(object));
+    value.is_some_and(|value| value.shared().is_none())
 }
 
 /// What the watcher and `status` keep of a stored object, if it asks for certificates.
@@ -385,6 +433,9 @@ pub fn stored_reference(
         scope.placeholders(object.metadata.namespace.text().unwrap_or_default()),
     );
     let wanted = |query| match search(kind, &object, &query, scope, Some(&side)) {
+        Ok(_) if is_mixed(kind, &json) => Err(format!(
+            "its listeners hold different certificates, so it was stored while arnhook was not called. Apply it again, or set {REFRESH}."
+        )),
         Ok(search) => Ok(Wanted::Certificates(search)),
         Err(denial) => Err(denial.message().to_owned()),
     };

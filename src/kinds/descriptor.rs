@@ -5,18 +5,19 @@ use std::fmt;
 use serde_json::value::RawValue;
 
 use super::certificate_field::CertificateField;
-use super::{Request, ingress, ingress_class_params, service};
+use super::{Request, ingress, ingress_class_params, load_balancer_configuration, service};
 use crate::resources::certificate::Listener;
 use crate::verdict::{Denial, Verdict};
 
 /// An object can have too many to read.
 pub type Hosts = Result<Vec<String>, Denial>;
 
-pub static DESCRIPTORS: [&Descriptor; 4] = [
+pub static DESCRIPTORS: [&Descriptor; 5] = [
     &ingress::INGRESS,
     &service::SERVICE,
     &ingress_class_params::UPSTREAM,
     &ingress_class_params::AUTO_MODE,
+    &load_balancer_configuration::V1,
 ];
 
 /// Auto Mode's kinds have the names of upstream's, and are counted with them.
@@ -29,6 +30,7 @@ pub fn one_of_each_name() -> Vec<&'static Descriptor> {
 pub struct Descriptor {
     pub group: &'static str,
     pub version: &'static str,
+    pub older: Option<&'static Descriptor>,
     pub name: &'static str,
     pub plural: &'static str,
     pub is_namespaced: bool,

@@ -13,6 +13,7 @@ use crate::resources::certificate::Listener;
 pub static INGRESS: Descriptor = Descriptor {
     group: "networking.k8s.io",
     version: "v1",
+    older: None,
     name: "Ingress",
     plural: "ingresses",
     is_namespaced: true,

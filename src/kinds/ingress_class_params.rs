@@ -7,6 +7,7 @@ use crate::resources::certificate::Listener;
 pub static UPSTREAM: Descriptor = Descriptor {
     group: "elbv2.k8s.aws",
     version: "v1beta1",
+    older: None,
     name: "IngressClassParams",
     plural: "ingressclassparams",
     is_namespaced: false,

@@ -8,6 +8,7 @@ mod descriptor;
 mod ingress;
 mod ingress_class_params;
 mod literal;
+mod load_balancer_configuration;
 pub mod reference;
 mod request;
 pub mod service;
@@ -46,6 +47,14 @@ impl Kind {
         match self {
             Self::Binding(_) => true,
             Self::WithCertificates(descriptor) => descriptor.is_namespaced,
+        }
+    }
+
+    /// The same kind in the version before, which is all that an older CRD serves.
+    pub fn older(self) -> Option<Self> {
+        match self {
+            Self::Binding(_) => None,
+            Self::WithCertificates(descriptor) => descriptor.older.map(Self::WithCertificates),
         }
     }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Advice, Annotations, Identifier, Trial, try_out};
-use crate::kinds::certificates::{DOMAINS, TAGS};
+use crate::kinds::certificates::{DOMAINS, TAGS, is_mixed};
 use crate::kinds::view::to_json;
 use crate::kinds::{Descriptor, Kind};
 use crate::resources::certificate::{self, Certificate, Detail};
@@ -30,6 +30,11 @@ pub fn advise(
     facts: &mut Facts,
 ) -> Result<Advice, Stop> {
     let arns = held(kind, object);
+    if is_mixed(kind, &to_json(object)) {
+        return Ok(Advice::None(format!(
+            "its listeners hold different certificates, and {DOMAINS} gives each the same. Make them alike, or keep the ARNs."
+        )));
+    }
     let listener = match (kind.listener)(&to_json(object)) {
         Ok(listener) => listener,
         Err(why) => return Ok(Advice::None(why)),

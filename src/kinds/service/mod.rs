@@ -15,6 +15,7 @@ use crate::verdict::{Concern, Verdict};
 pub static SERVICE: Descriptor = Descriptor {
     group: "",
     version: "v1",
+    older: None,
     name: "Service",
     plural: "services",
     is_namespaced: true,

@@ -103,6 +103,12 @@ impl<T, const MAX: usize> List<'_, T, MAX> {
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.0.iter().filter_map(Field::get)
     }
+
+    /// Each with its place in the whole list.
+    pub fn enumerate(&self) -> impl Iterator<Item = (usize, &T)> {
+        let items = self.0.iter().enumerate();
+        items.filter_map(|(index, item)| Some((index, item.get()?)))
+    }
 }
 
 impl<T, const MAX: usize> Default for List<'_, T, MAX> {

@@ -43,7 +43,7 @@ annotations that ask for the reference, and the name of a template that gives it
 
 {{- /* The annotation or the key of the spec that arnhook fills in. */}}
 {{- define "cel.certificateField" -}}
-{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn'}[request.kind.kind]
+{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn', 'LoadBalancerConfiguration': 'listenerConfigurations'}[request.kind.kind]
 {{- end }}
 
 {{- /* Takes a list: "object" or "oldObject", and the key. */}}
@@ -55,11 +55,22 @@ annotations that ask for the reference, and the name of a template that gives it
 !(request.kind.kind in ['Ingress', 'Service'])
 {{- end }}
 
+{{- /* Takes the list. Its value is the ARNs that all entries share, or else those of each, and whether any is for TLS. */}}
+{{- define "cel.listenersValue" -}}
+[{{ . }}.filter(entry, type(entry) == map && has(entry.protocolPort) && type(entry.protocolPort) == string
+    && entry.protocolPort.matches('^(HTTPS|TLS):'))].map(secure,
+  [secure.map(entry, ((has(entry.defaultCertificate) ? [entry.defaultCertificate] : [])
+      + (has(entry.certificates) && type(entry.certificates) == list ? entry.certificates : [])).filter(arn, arn != ''))].map(held,
+    held.all(arns, size(arns) == 0) ? dyn('')
+    : dyn([dyn(held.all(arns, arns == held[0]) ? [held[0]] : held), dyn(secure.exists(entry, entry.protocolPort.startsWith('TLS:')))]))[0])[0]
+{{- end }}
+
 {{- define "cel.certificateValue" -}}
 [{{ include "cel.certificateField" . }}].map(key,
   {{ include "cel.certificateIsInSpec" . }}
   ? [{{ include "cel.spec" . }}].map(spec,
     !(key in spec) || type(spec[key]) != list ? dyn('')
+    : key == 'listenerConfigurations' ? {{ include "cel.listenersValue" "spec[key]" | indent 4 | trim }}
     : spec[key].all(arn, arn == '') ? dyn('') : dyn(spec[key]))[0]
   : dyn({{ include "cel.annotationValue" (list . "key") }}))[0]
 {{- end }}

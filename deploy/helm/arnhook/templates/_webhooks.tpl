@@ -65,4 +65,9 @@ rules:
     operations: [CREATE, UPDATE]
     resources: [ingressclassparams]
     scope: Cluster
+  - apiGroups: [gateway.k8s.aws]
+    apiVersions: [v1, v1beta1]
+    operations: [CREATE, UPDATE]
+    resources: [loadbalancerconfigurations]
+    scope: Namespaced
 {{- end }}

@@ -14,6 +14,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services]}
       - {apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [ingresses]}
       - {apiGroups: [elbv2.k8s.aws, eks.amazonaws.com], apiVersions: ["*"], operations: [UPDATE], resources: [ingressclassparams]}
+      - {apiGroups: [gateway.k8s.aws], apiVersions: ["*"], operations: [UPDATE], resources: [loadbalancerconfigurations]}
   matchConditions:
     - name: is-arnhook
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "arnhook.serviceAccount" . }}'
@@ -31,6 +32,8 @@ spec:
       expression: "['arnhook.dev/followed'] + (variables.isInSpec ? [] : [variables.field])"
     - name: specs
       expression: "[oldObject, object].map(side, has(side.spec) ? dyn(side.spec) : dyn({}))"
+    - name: listeners
+      expression: "variables.specs.map(spec, has(spec.listenerConfigurations) ? dyn(spec.listenerConfigurations) : dyn([]))"
   validations:
     - message: arnhook may only refresh the certificate of an object that has arnhook.dev/certificate-domains
       reason: Forbidden
@@ -41,6 +44,10 @@ spec:
         && (variables.isInSpec
           ? variables.specs.all(one, variables.specs.all(other, one.all(key, key == variables.field || (key in other && one[key] == other[key]))))
           : object.spec == oldObject.spec)
+        && variables.listeners[0].map(entry, entry.protocolPort) == variables.listeners[1].map(entry, entry.protocolPort)
+        && variables.listeners.all(ones, variables.listeners.all(others, ones.all(one, others.exists(other,
+          one.protocolPort == other.protocolPort && (one.map(key, key) + other.map(key, key)).all(key,
+            key in ['defaultCertificate', 'certificates'] || (key in one && key in other && one[key] == other[key]))))))
         {{- range list "labels" "finalizers" "ownerReferences" }}
         && object.metadata.?{{ . }} == oldObject.metadata.?{{ . }}
         {{- end }}

@@ -19,6 +19,7 @@ rules:
       - targetgroupbindings.eks.amazonaws.com
       - ingressclassparams.elbv2.k8s.aws
       - ingressclassparams.eks.amazonaws.com
+      - loadbalancerconfigurations.gateway.k8s.aws
     verbs: [get, list, watch]
   {{- if .Values.watch.enabled }}
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
@@ -32,6 +33,9 @@ rules:
     verbs: [list, watch{{ if .Values.follow.enabled }}, patch{{ end }}]
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [ingressclassparams]
+    verbs: [list, watch{{ if .Values.follow.enabled }}, patch{{ end }}]
+  - apiGroups: [gateway.k8s.aws]
+    resources: [loadbalancerconfigurations]
     verbs: [list, watch{{ if .Values.follow.enabled }}, patch{{ end }}]
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -73,6 +73,14 @@ impl CertificateField {
         matches!(self, Self::List(_)).then(|| format!("/properties/spec/properties/{}", self.key()))
     }
 
+    /// The smallest spec of a custom resource that has room for it.
+    pub fn least_spec(self) -> Value {
+        match self {
+            Self::Annotation(_) | Self::List(_) => json!({}),
+            Self::Listeners => json!({self.key(): [{"protocolPort": "HTTPS:443"}]}),
+        }
+    }
+
     /// `None` if it is absent or empty.
     pub fn value(self, object: &View<'_>) -> Option<Literal> {
         Literal::new(match self {

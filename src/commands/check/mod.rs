@@ -6,6 +6,7 @@ mod github;
 mod judge;
 mod literals;
 mod managed;
+mod misplaced;
 mod report;
 mod scan;
 mod schema;

@@ -15,6 +15,7 @@ pub struct Report {
     /// Only those that ask for certificates, or that there is something to say about.
     #[serde(flatten, serialize_with = "by_plural")]
     others: Vec<(&'static Descriptor, Entry)>,
+    pub misplaced: Vec<Misplaced>,
     pub errors: Vec<InputError>,
     /// Objects that only give certificates' ARNs, which were not looked up.
     #[serde(skip)]
@@ -24,6 +25,14 @@ pub struct Report {
     pub lacks_required_input: bool,
     #[serde(skip)]
     pub fail_on: Level,
+}
+
+/// An object of a kind on which our annotations do nothing.
+#[derive(Serialize)]
+pub struct Misplaced {
+    pub kind: &'static str,
+    #[serde(flatten)]
+    pub entry: Entry,
 }
 
 /// A list for each kind, empty or not.
@@ -59,7 +68,12 @@ impl Report {
     /// Every entry, with the word for its kind.
     pub fn entries(&self) -> impl Iterator<Item = (&'static str, &Entry)> {
         let bindings = self.bindings.iter().map(|entry| ("binding", entry));
-        bindings.chain(self.others.iter().map(|(kind, entry)| (kind.name, entry)))
+        let others = self.others.iter().map(|(kind, entry)| (kind.name, entry));
+        let misplaced = self
+            .misplaced
+            .iter()
+            .map(|object| (object.kind, &object.entry));
+        bindings.chain(others).chain(misplaced)
     }
 
     /// The others, apart from those that have only got a warning about something else.
@@ -141,8 +155,8 @@ impl Report {
             sentences.push("No TargetGroupBinding was found in the input.".to_owned());
         }
         let others = self
-            .others
-            .iter()
+            .entries()
+            .skip(self.bindings.len())
             .map(|(_, entry)| entry)
             .filter(|entry| !is_about_certificates(entry));
         sentences.extend(tally(

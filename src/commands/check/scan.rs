@@ -7,13 +7,15 @@ use serde_json::value::RawValue;
 
 use super::entry::Entry;
 use super::judge::Judge;
-use super::report::Report;
+use super::misplaced;
+use super::report::{Misplaced, Report};
 use crate::cli::{CheckArgs, CheckOutput};
 use crate::commands::input::{self, Document, InputError, STANDARD_INPUT};
 use crate::kinds::Kind;
 use crate::kinds::certificates::DOMAINS;
 use crate::kinds::service::SERVICE;
 use crate::kinds::view::to_json;
+use crate::verdict::Concern;
 
 /// A document that `-o yaml` will print.
 pub enum Output {
@@ -81,6 +83,11 @@ fn scan_document(
         });
         let Some(kind) = kind else {
             judge.source.managed.add(object);
+            if let Some((kind, warning)) = misplaced::warning(object) {
+                let mut entry = Entry::new(document.locate(object, namespace));
+                entry.warn(Concern::MisplacedAnnotation, warning);
+                report.misplaced.push(Misplaced { kind, entry });
+            }
             continue;
         };
         if kind == Kind::WithCertificates(&SERVICE) {

@@ -103,7 +103,9 @@ pub async fn run(args: DoctorArgs) -> Result<Exit, Error> {
         }
         // It takes the same path, so it would only repeat a failure.
         if is_registered && findings.failures == 0 {
-            findings.add(references::certificates(&client, namespace).await)?;
+            for check in references::certificates(&client, namespace).await {
+                findings.add(check)?;
+            }
         }
         for check in policy::loads(&client, &scope).await {
             findings.add(check)?;

@@ -1,58 +1,90 @@
 //! Whether certificates and security groups can be looked up. An installation that uses none may lack the
 //! permissions, so a failure only counts once something depends on it.
 
+use kube::Client;
 use kube::api::{DynamicObject, PostParams};
-use kube::{Api, Client};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Check;
 use super::reply::{Reply, read_refusal};
-use crate::cluster::{self, CERTIFICATE_WEBHOOK, call};
+use crate::cluster::{self, CERTIFICATE_WEBHOOK, call, crds};
 use crate::kinds::binding::{BindingApi, Stored};
 use crate::kinds::service::SERVICE;
-use crate::kinds::{DESCRIPTORS, Kind, certificates};
+use crate::kinds::{DESCRIPTORS, Descriptor, Kind, certificates};
 use crate::resources::Scope;
 use crate::watch::list_references;
 
-pub async fn certificates(client: &Client, namespace: &str) -> Check {
+/// The lookup itself, and then each custom resource that the cluster has.
+pub async fn certificates(client: &Client, namespace: &str) -> Vec<Check> {
+    let spec = json!({"type": "ExternalName", "externalName": "arnhook.invalid"});
+    if let Err(failure) = dry_run(client, Kind::WithCertificates(&SERVICE), namespace, spec).await {
+        return vec![if_in_use(client, &DESCRIPTORS, failure).await];
+    }
+    let mut checks = vec![Check::Ok("lookups of certificates work".to_owned())];
+    for descriptor in DESCRIPTORS.into_iter().filter(|kind| kind.is_custom) {
+        let kind = Kind::WithCertificates(descriptor);
+        let name = kind.resource_name();
+        let outcome = match crds::served(client, kind).await {
+            Ok(None) => continue,
+            Ok(Some(kind)) => dry_run(client, kind, namespace, descriptor.field.least_spec()).await,
+            Err(error) => Err(Check::unreadable(&format!("look for {name}"), &error)),
+        };
+        checks.push(match outcome {
+            Ok(()) => Check::Ok(format!("{name} take certificates by domain")),
+            Err(failure) => if_in_use(client, &[descriptor], failure).await,
+        });
+    }
+    checks
+}
+
+async fn dry_run(client: &Client, kind: Kind, namespace: &str, spec: Value) -> Result<(), Check> {
+    let mut object = DynamicObject::new("arnhook-doctor", &cluster::resource(kind));
     // No certificate can be issued under .invalid.
-    let resource = cluster::resource(Kind::WithCertificates(&SERVICE));
-    let mut service = DynamicObject::new("arnhook-doctor", &resource);
     let domain = format!("doctor.{:08x}.invalid", fastrand::u32(..));
-    service.metadata.annotations = Some([(certificates::DOMAINS.to_owned(), domain)].into());
-    service.data = json!({"spec": {"type": "ExternalName", "externalName": "arnhook.invalid"}});
-    let api: Api<DynamicObject> = Api::namespaced_with(client.clone(), namespace, &resource);
-    let created = call(api.create(
-        &PostParams {
-            dry_run: true,
-            field_manager: None,
-        },
-        &service,
-    ))
-    .await;
-    let failure = match created.map_or_else(
-        |error| read_refusal(&error, CERTIFICATE_WEBHOOK),
-        |_| Reply::Passed(None),
-    ) {
-        Reply::NotFound { .. } => return Check::Ok("lookups of certificates work".to_owned()),
-        Reply::Broken(check) => check,
-        Reply::Passed(_) | Reply::Denied(_) => Check::failed(
-            "a dry-run Service with a certificate's domain was not resolved by arnhook",
-            format!("the registration leaves out Services, or namespace {namespace}"),
-            "install the chart's registration as it is, and check its namespaceSelector",
-        ),
+    object.metadata.annotations = Some([(certificates::DOMAINS.to_owned(), domain)].into());
+    object.data = json!({"spec": spec});
+    let params = PostParams {
+        dry_run: true,
+        field_manager: None,
     };
-    for kind in DESCRIPTORS {
-        if list_references(client, kind, None, &Scope::default())
-            .await
-            .is_ok_and(|found| !found.is_empty())
-        {
+    let api = cluster::objects(client, kind, Some(namespace));
+    let refusal = call(api.create(&params, &object)).await.err();
+    match refusal.map(|error| read_refusal(&error, CERTIFICATE_WEBHOOK)) {
+        Some(Reply::NotFound { .. }) => Ok(()),
+        Some(Reply::Broken(check)) => Err(check),
+        Some(Reply::Denied(message)) => Err(Check::failed(
+            message,
+            "the CRD is too old, or arnhook is of another release than this doctor",
+            "do as the denial says",
+        )),
+        Some(Reply::Passed(_)) | None => Err(Check::failed(
+            format!(
+                "a dry-run {} with a certificate's domain was not resolved by arnhook",
+                kind.name()
+            ),
+            format!(
+                "the registration leaves out {}, or namespace {namespace}",
+                kind.resource_name()
+            ),
+            "install the chart's registration as it is, and check its namespaceSelector",
+        )),
+    }
+}
+
+async fn if_in_use(client: &Client, kinds: &[&'static Descriptor], failure: Check) -> Check {
+    for kind in kinds {
+        let found = list_references(client, kind, None, &Scope::default()).await;
+        if found.is_ok_and(|found| !found.is_empty()) {
             return failure;
         }
     }
+    let what = match kinds {
+        [only] => only.name,
+        _ => "object",
+    };
     as_note(
         failure,
-        "no Ingress or Service asks for a certificate yet, and one that did would fail",
+        &format!("no {what} asks for a certificate yet, and one that did would fail"),
     )
 }
 

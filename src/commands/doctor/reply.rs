@@ -34,7 +34,7 @@ pub fn read_refusal(error: &ClusterError, webhook: &str) -> Reply {
             "name one that does with --namespace",
         ))
     } else {
-        Reply::Broken(Check::unreadable("make a dry-run binding", error))
+        Reply::Broken(Check::unreadable("make a dry run", error))
     }
 }
 

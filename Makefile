@@ -32,7 +32,7 @@ test: tools ## Run the tests, those on a cluster included
 
 test-crds: tools ## Run the tests that depend on the CRD against those in the folder UPSTREAM_CRDS
 	@test -d "$(UPSTREAM_CRDS)" || { echo "error: set UPSTREAM_CRDS to a folder with upstream's CRDs" >&2; exit 1; }
-	$(ISOLATED) $(E2E) --ignored $(addprefix cluster::,admission rules selectors policy rebind doctor)
+	$(ISOLATED) $(E2E) --ignored $(addprefix cluster::,admission rules selectors policy rebind doctor custom_resources references)
 
 test-opentofu: tools ## Apply the module and the example (the providers take 1 GB)
 	@$(INSTALL) tofu

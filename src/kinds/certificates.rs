@@ -302,7 +302,7 @@ fn fill_in(
                 "{two} disagree: {} is {}, but {DOMAINS} means {}. Remove the first, or make both mean the same certificates. \
                  If your chart always renders it, set it empty.",
                 kind.field,
-                Quoted(&value.to_string()),
+                Quoted(value.other_than(&found).unwrap_or_default()),
                 choice.planned.as_ref().unwrap_or(&text)
             );
             return Err(Denial::new(Cause::Invalid, message).into());

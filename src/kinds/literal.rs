@@ -1,7 +1,6 @@
 //! The ARNs that an object holds.
 
 use std::collections::HashSet;
-use std::fmt;
 
 use crate::resources::certificate::agree;
 use crate::text::list_items;
@@ -41,18 +40,15 @@ impl Literal {
             .collect()
     }
 
-    /// Whether each listener that has any holds `found`.
-    pub fn agrees_with(&self, found: &[String]) -> bool {
-        let mut lists = self.0.iter().filter(|list| !list.is_empty());
-        lists.all(|list| agree(&Vec::from_iter(list_items(list).map(str::to_owned)), found))
+    /// Those of the first listener that has any, and does not hold `found`.
+    pub fn other_than(&self, found: &[String]) -> Option<&str> {
+        let agrees =
+            |list: &str| agree(&Vec::from_iter(list_items(list).map(str::to_owned)), found);
+        let mut lists = self.0.iter().map(String::as_str);
+        lists.find(|list| !list.is_empty() && !agrees(list))
     }
-}
 
-impl fmt::Display for Literal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.shared() {
-            Some(list) => f.write_str(list),
-            None => f.write_str(&self.arns().join(",")),
-        }
+    pub fn agrees_with(&self, found: &[String]) -> bool {
+        self.other_than(found).is_none()
     }
 }

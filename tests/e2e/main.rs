@@ -11,6 +11,7 @@ mod standalone {
     mod certificates;
     mod check;
     mod credentials;
+    mod custom_resources;
     mod faults;
     mod limits;
     mod lookups;
@@ -36,6 +37,7 @@ mod cluster {
     mod certificates;
     mod chart;
     mod conditions;
+    mod custom_resources;
     mod doctor;
     mod following;
     mod free_groups;

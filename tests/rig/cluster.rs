@@ -20,21 +20,20 @@ pub enum Crd {
 }
 
 impl Crd {
-    /// Our own small one, or upstream's from the folder `UPSTREAM_CRDS`.
     pub fn path(self) -> PathBuf {
-        let file = format!(
-            "targetgroupbindings-{}.yaml",
-            if self == Self::Old {
-                "v2.7.2"
-            } else {
-                "v3.5.0"
-            }
-        );
-        let folder = std::env::var_os("UPSTREAM_CRDS").filter(|folder| !folder.is_empty());
-        folder
-            .map_or(repo("tests/fixtures/crds"), PathBuf::from)
-            .join(file)
+        crd_path(match self {
+            Self::Old => "targetgroupbindings-v2.7.2.yaml",
+            Self::New => "targetgroupbindings-v3.5.0.yaml",
+        })
     }
+}
+
+/// Our own small one, or upstream's from the folder `UPSTREAM_CRDS`.
+pub fn crd_path(file: &str) -> PathBuf {
+    let folder = std::env::var_os("UPSTREAM_CRDS").filter(|folder| !folder.is_empty());
+    folder
+        .map_or(repo("tests/fixtures/crds"), PathBuf::from)
+        .join(file)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -244,6 +243,14 @@ impl Cluster {
         self.install_crd(&repo("tests/fixtures/crds/auto-mode.yaml"));
     }
 
+    pub fn install_certificate_crds(&self) {
+        self.install_crd(&crd_path("ingressclassparams-v3.5.0.yaml"));
+        self.install_crd(&crd_path("loadbalancerconfigurations-v3.5.0.yaml"));
+        self.install_crd(&repo(
+            "tests/fixtures/crds/auto-mode-ingressclassparams.yaml",
+        ));
+    }
+
     pub fn add_namespace(&self, name: &str) {
         self.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
             .admitted();
@@ -407,7 +414,9 @@ pub fn collection(object: &Value) -> String {
         "Ingress" => "ingresses".to_owned(),
         _ => format!("{}s", kind.to_lowercase().trim_end_matches('s')),
     };
-    if kind.ends_with("Configuration") || ["Namespace", "Node"].contains(&kind) {
+    if kind.ends_with("WebhookConfiguration")
+        || ["Namespace", "Node", "IngressClassParams"].contains(&kind)
+    {
         return format!("/{root}/{api_version}/{plural}");
     }
     format!(

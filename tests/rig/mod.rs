@@ -7,6 +7,7 @@ pub mod arnhook;
 pub mod balancer;
 pub mod cluster;
 pub mod fake_aws;
+pub mod gateway_api;
 pub mod health_checks;
 pub mod load;
 pub mod moto;

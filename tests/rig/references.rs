@@ -39,6 +39,64 @@ pub fn service(name: &str) -> Value {
     )
 }
 
+pub fn class_params(name: &str) -> Value {
+    let object = reference("elbv2.k8s.aws/v1beta1", "IngressClassParams", "", name);
+    merged(&object, json!({"spec": {"scheme": "internal"}}))
+}
+
+pub fn auto_mode_class_params(name: &str) -> Value {
+    merged(
+        &class_params(name),
+        json!({"apiVersion": "eks.amazonaws.com/v1"}),
+    )
+}
+
+/// A LoadBalancerConfiguration with one listener that takes a certificate, and one that does not.
+pub fn configuration(name: &str) -> Value {
+    let object = reference(
+        "gateway.k8s.aws/v1",
+        "LoadBalancerConfiguration",
+        "default",
+        name,
+    );
+    with_listeners(
+        &object,
+        json!([{"protocolPort": "HTTPS:443"}, {"protocolPort": "HTTP:80"}]),
+    )
+}
+
+pub fn with_listeners(configuration: &Value, listeners: Value) -> Value {
+    merged(
+        configuration,
+        json!({"spec": {"listenerConfigurations": listeners}}),
+    )
+}
+
+pub const CUSTOM_KINDS: [fn(&str) -> Value; 3] =
+    [class_params, auto_mode_class_params, configuration];
+
+/// The key of the spec in which an IngressClassParams has its certificates.
+pub fn list_key(class_params: &Value) -> &'static str {
+    if class_params["apiVersion"] == "eks.amazonaws.com/v1" {
+        "certificateARNs"
+    } else {
+        "certificateArn"
+    }
+}
+
+/// The object with a pasted ARN.
+pub fn holding(object: &Value, arn: &str) -> Value {
+    match object["kind"].as_str().unwrap() {
+        "IngressClassParams" => merged(object, json!({"spec": {list_key(object): [arn]}})),
+        "LoadBalancerConfiguration" => {
+            let mut object = object.clone();
+            object["spec"]["listenerConfigurations"][0]["defaultCertificate"] = arn.into();
+            object
+        }
+        _ => annotated(object, json!({certificate_field(object): arn})),
+    }
+}
+
 pub fn by_domains(object: &Value, domains: &str) -> Value {
     annotated(object, json!({DOMAINS: domains}))
 }
@@ -57,14 +115,22 @@ pub fn report_key(object: &Value) -> &'static str {
     match object["kind"].as_str().unwrap() {
         "Ingress" => "ingresses",
         "Service" => "services",
+        "IngressClassParams" => "ingressclassparams",
+        "LoadBalancerConfiguration" => "loadbalancerconfigurations",
         _ => "bindings",
     }
 }
 
+/// Of a list, only the first.
 pub fn certificates_of(object: &Value) -> &str {
-    object["metadata"]["annotations"][certificate_field(object)]
-        .as_str()
-        .unwrap_or_default()
+    let value = match object["kind"].as_str() {
+        Some("IngressClassParams") => &object["spec"][list_key(object)][0],
+        Some("LoadBalancerConfiguration") => {
+            &object["spec"]["listenerConfigurations"][0]["defaultCertificate"]
+        }
+        _ => &object["metadata"]["annotations"][certificate_field(object)],
+    };
+    value.as_str().unwrap_or_default()
 }
 
 /// A binding on the group with its own name.

@@ -8,7 +8,7 @@ use super::cluster::{self, Cluster, registration};
 use super::moto::{Moto, texts};
 use super::process::{Process, free_port};
 use super::stand_in::{self, TlsServer};
-use super::{Certs, REGION, by_arn, get, merged, repo, until};
+use super::{Certs, REGION, by_arn, get, merged, until};
 
 pub const REGISTRATION: &str = "aws-load-balancer-webhook";
 pub const MUTATE_PATH: &str = "/mutate-elbv2-k8s-aws-v1beta1-targetgroupbinding";
@@ -50,7 +50,7 @@ impl Upstream {
 
     pub fn real(cluster: &Cluster, aws_url: &str, vpc: &str) -> Self {
         let binary = controller().expect("set UPSTREAM_CONTROLLER to the controller's binary");
-        cluster.install_crd(&repo("tests/fixtures/crds/ingress-class-params.yaml"));
+        cluster.install_crd(&cluster::crd_path("ingressclassparams-v3.5.0.yaml"));
         let (port, health) = (free_port(), format!("127.0.0.1:{}", free_port()));
         let mut command = cluster.command(binary);
         command

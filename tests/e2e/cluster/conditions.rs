@@ -53,7 +53,9 @@ impl Tap {
         let webhook = json!({
             "name": "tap.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
             "clientConfig": {"url": format!("https://127.0.0.1:{}", server.port), "caBundle": world.certs.bundle()},
-            "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["targetgroupbindings", "ingresses", "services"]}],
+            "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": [
+                "targetgroupbindings", "ingresses", "services", "ingressclassparams", "loadbalancerconfigurations",
+            ]}],
         });
         world
             .create(&merged(
@@ -243,7 +245,24 @@ fn the_api_server_with_the_conditions_gives_the_answer_of_the_code_without_them(
     }
 }
 
-/// Changes to the annotations of an Ingress or a Service, each made with the chance `often`.
+fn listeners(random: &mut Rng, arns: &[String; 2]) -> Value {
+    let held = [
+        json!({}),
+        json!({}),
+        json!({"defaultCertificate": ""}),
+        json!({"defaultCertificate": arns[0]}),
+        json!({"defaultCertificate": arns[0]}),
+        json!({"certificates": [arns[0]]}),
+        json!({"defaultCertificate": arns[1], "certificates": [arns[0]]}),
+    ];
+    let mut ports = ["HTTPS:443", "HTTPS:8443", "TLS:636", "HTTP:80"];
+    random.shuffle(&mut ports);
+    let count = random.usize(1..=3);
+    let entry = |port: &&str| merged(random.choice(&held).unwrap(), json!({"protocolPort": port}));
+    ports[..count].iter().map(entry).collect()
+}
+
+/// Changes to an object that takes certificates, each made with the chance `often`.
 fn certificate_changes(random: &mut Rng, object: &Value, arns: &[String; 2], often: f32) -> Value {
     let mut changes = json!({});
     for (key, values) in [
@@ -264,7 +283,20 @@ fn certificate_changes(random: &mut Rng, object: &Value, arns: &[String; 2], oft
             changes[key] = random.choice(values.as_array().unwrap()).unwrap().clone();
         }
     }
-    annotated(object, changes)
+    let mut spec = json!({});
+    if random.f32() < often {
+        let lists = json!([null, [], [""], [arns[0]], [arns[0]], [arns[1], arns[0]]]);
+        match object["kind"].as_str().unwrap() {
+            "IngressClassParams" => spec[list_key(object)] = lists[random.usize(..6)].clone(),
+            "LoadBalancerConfiguration" => spec["listenerConfigurations"] = listeners(random, arns),
+            _ => {}
+        }
+    }
+    let mut changed = merged(&annotated(object, changes), json!({"spec": spec}));
+    if random.f32() < often {
+        changed["metadata"]["finalizers"] = Value::Null;
+    }
+    changed
 }
 
 #[test]
@@ -273,7 +305,16 @@ fn the_same_holds_for_certificates_and_nothing_else_waits_for_arnhook() {
     let (aws, mut random) = (FakeAws::start(), Rng::with_seed(1));
     let arns = ["a.com", "b.com"].map(|domain| aws.add_certificate(domain));
     let world = World::unregistered(&aws);
-    let blank = |index: usize, name: &str| [ingress, service][index % 2](name);
+    world.install_certificate_crds();
+    let kinds = [
+        ingress,
+        service,
+        class_params,
+        auto_mode_class_params,
+        configuration,
+        configuration,
+    ];
+    let blank = |index: usize, name: &str| kinds[index % kinds.len()](name);
     let store = |index: usize| {
         let object =
             certificate_changes(&mut random, &blank(index, &format!("o{index}")), &arns, 0.7);
@@ -284,7 +325,7 @@ fn the_same_holds_for_certificates_and_nothing_else_waits_for_arnhook() {
             stored
         }
     };
-    let stored: Vec<Value> = (0..STORED).map(store).collect();
+    let stored: Vec<Value> = (0..2 * STORED).map(store).collect();
     let mut world = world.registered(&["--aws-rate=10000"]);
     let (tap, client) = (
         Tap::register(&world),
@@ -292,11 +333,11 @@ fn the_same_holds_for_certificates_and_nothing_else_waits_for_arnhook() {
     );
 
     let mut requests = Vec::new();
-    for index in 0..REQUESTS {
+    for index in 0..2 * REQUESTS {
         let (base, often) = if index.is_multiple_of(5) {
             (blank(index, "new"), 0.5)
         } else {
-            (stored[random.usize(..STORED)].clone(), 0.2)
+            (random.choice(&stored).unwrap().clone(), 0.2)
         };
         let object = certificate_changes(&mut random, &base, &arns, often);
         let real = dry_run(&world, &object);
@@ -304,22 +345,28 @@ fn the_same_holds_for_certificates_and_nothing_else_waits_for_arnhook() {
         aws.take_calls();
         let direct = RUNTIME.block_on(post(&client, &world.server().url("/mutate"), &review));
         let story = format!(
-            "from {} to {}: {real:?} but {direct:?}",
-            base["metadata"]["annotations"], object["metadata"]["annotations"]
+            "from {} to {}: {:?} but {:?}",
+            json!(patched_parts(&base)),
+            json!(patched_parts(&object)),
+            (&real.message, &real.warnings),
+            (&direct.message, &direct.warnings)
         );
         assert!(
             real.code == direct.code && real.message.ends_with(&direct.message),
             "{story}"
         );
         if real.code == 200 {
+            // The API server goes on to fill in a Service's spec.
+            let first = usize::from(object["kind"] == "Service");
             assert_eq!(
-                patched_parts(&real.object)[1],
-                patched_parts(&direct.object)[1],
+                patched_parts(&real.object)[first..],
+                patched_parts(&direct.object)[first..],
                 "{story}"
             );
             assert_eq!(real.warnings.len(), direct.warnings.len(), "{story}");
         }
-        let is_patched = certificates_of(&direct.object) != certificates_of(&object);
+        let is_patched =
+            patched_parts(&direct.object) != patched_parts(&review["request"]["object"]);
         let needs_us = direct.code != 200
             || aws.count_acm() > 0
             || (is_patched && base["metadata"]["deletionTimestamp"].is_null());
@@ -330,12 +377,18 @@ fn the_same_holds_for_certificates_and_nothing_else_waits_for_arnhook() {
                 Some("A.com." | "")
             )
         });
-        requests.extend((needs_us || !is_respelt).then_some((object, needs_us, story)));
+        // Nor does it look whether any listener is left to put a value back on.
+        let is_in_doubt = is_respelt
+            || (object["kind"] == "LoadBalancerConfiguration"
+                && object["metadata"]["annotations"][DOMAINS].is_null()
+                && base["spec"] != object["spec"]
+                && !base["metadata"]["annotations"][DOMAINS].is_null());
+        requests.extend((needs_us || !is_in_doubt).then_some((object, needs_us, story)));
     }
 
     let needing_us = requests.iter().filter(|(_, needs_us, _)| *needs_us).count();
     assert!(
-        (REQUESTS / 5..REQUESTS * 4 / 5).contains(&needing_us),
+        (requests.len() / 5..requests.len() * 4 / 5).contains(&needing_us),
         "{needing_us} need us"
     );
     world.stop();

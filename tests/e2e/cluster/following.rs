@@ -171,9 +171,10 @@ fn following_fills_in_the_new_value_without_owning_it_and_never_follows_to_nothi
 
 #[test]
 #[ignore = "needs make test"]
-fn arnhooks_service_account_can_change_nothing_else_on_a_service_or_an_ingress() {
+fn arnhooks_service_account_can_change_nothing_but_the_certificate() {
     let aws = FakeAws::start();
     let world = World::unregistered(&aws);
+    world.install_certificate_crds();
     let release = Release::install(&world, Helm::V4, "arnhook", &following_values());
     let balancer = release.service();
     let _replicas = release.run(&balancer, 1);
@@ -197,9 +198,22 @@ fn arnhooks_service_account_can_change_nothing_else_on_a_service_or_an_ingress()
             json!({"ingressClassName": "other"}),
         ),
         (service, json!({"publishNotReadyAddresses": true})),
+        (class_params, json!({"scheme": "internet-facing"})),
+        (auto_mode_class_params, json!({"scheme": null})),
+        (configuration, json!({"scheme": "internet-facing"})),
+        (
+            configuration,
+            json!({"listenerConfigurations": [{"protocolPort": "HTTPS:443"}]}),
+        ),
+        (
+            configuration,
+            json!({"listenerConfigurations": [{"protocolPort": "HTTPS:443", "sslPolicy": "old"}, {"protocolPort": "HTTP:80"}]}),
+        ),
     ] {
-        let [ours, other] = [by_domains(&make("shop"), "shop.com"), make("other")]
-            .map(|object| world.create(&object).admitted());
+        let [ours, other] = [by_domains(&make("shop"), "shop.com"), make("other")];
+        for object in [&ours, &other] {
+            world.kubectl_on(APPLY, object).ok();
+        }
         until("the policy is in force", || {
             patch(&other, refresh.clone()).code == 403
         });

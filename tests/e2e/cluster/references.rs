@@ -19,13 +19,13 @@ struct Case {
 }
 
 impl Case {
-    fn all(aws: &FakeAws, name: &str) -> [Self; 3] {
+    fn all(aws: &FakeAws, name: &str) -> [Self; 6] {
         let domain = format!("{name}.example.com");
         let arn = aws.add_certificate(&domain);
         aws.add_in_service(name, &[]);
         let with_certificate = |object: Value| Self {
             annotated: by_domains(&object, &domain),
-            literal: annotated(&object, json!({certificate_field(&object): arn})),
+            literal: holding(&object, &arn),
             value: json!(arn),
         };
         let value = rule(&[SECURITY_GROUP], 8080);
@@ -38,6 +38,9 @@ impl Case {
             with_certificate(ingress(name)),
             with_certificate(service(name)),
             binding,
+            with_certificate(class_params(name)),
+            with_certificate(auto_mode_class_params(name)),
+            with_certificate(configuration(name)),
         ]
     }
 
@@ -66,6 +69,7 @@ fn labelled(object: &Value, revision: &str) -> Value {
 fn start() -> (FakeAws, World) {
     let aws = FakeAws::start();
     let world = World::on_fake(&aws, &["--aws-rate=500"]);
+    world.install_certificate_crds();
     (aws, world)
 }
 
@@ -190,6 +194,10 @@ fn a_value_outlives_its_annotation_and_the_warning_says_how_to_remove_it() {
         ));
         case.assert_holds(&world, "without its annotation");
         let warning = reply.warnings.concat();
+        if case.literal["kind"] == "LoadBalancerConfiguration" {
+            assert_has(&warning, &["the next apply drops any certificate"]);
+            continue;
+        }
         let command = warning
             .split_once("run: ")
             .unwrap()
@@ -218,10 +226,12 @@ fn only_a_new_refresh_key_or_a_changed_annotation_brings_the_newer_value() {
     });
     let newer = json!(aws.add_certificate("web.example.com"));
     aws.state().load_balancers.insert("shop", vec!["sg-0b"]);
-    for (case, newer) in cases
-        .iter()
-        .zip([newer.clone(), newer, rule(&["sg-0b"], 8080)])
-    {
+    for case in cases {
+        let newer = if case.value.is_string() {
+            newer.clone()
+        } else {
+            rule(&["sg-0b"], 8080)
+        };
         world
             .kubectl_on(&["apply", "--server-side"], &labelled(&case.annotated, "2"))
             .ok();
@@ -271,18 +281,11 @@ fn while_arnhook_is_down_only_what_would_end_without_its_value_is_refused() {
         .for_each(|case| drop(world.create(&case.annotated).admitted()));
     world.stop();
 
-    for plain in [
-        ingress("plain"),
-        service("plain"),
-        new[0].literal.clone(),
-        new[1].literal.clone(),
-    ] {
+    let kinds = [ingress, service].into_iter().chain(CUSTOM_KINDS);
+    for plain in kinds.flat_map(|make| [make("plain"), holding(&make("pasted"), "an-arn")]) {
         world.create(&plain).admitted();
         world
-            .replace(&annotated(
-                &plain,
-                json!({certificate_field(&plain): "another", "a": "b"}),
-            ))
+            .replace(&annotated(&holding(&plain, "another"), json!({"a": "b"})))
             .admitted();
         world
             .patch(&plain, json!({"metadata": {"annotations": null}}))
@@ -306,9 +309,11 @@ fn while_arnhook_is_down_only_what_would_end_without_its_value_is_refused() {
         let status = world
             .request(reqwest::Method::PATCH, &format!("{}/status", path(object)))
             .header("content-type", "application/merge-patch+json");
-        world
-            .send(status.body(r#"{"status": {"observedGeneration": 1, "loadBalancer": {}}}"#))
-            .admitted();
+        if object["kind"] != "IngressClassParams" {
+            world
+                .send(status.body(r#"{"status": {"observedGeneration": 1, "loadBalancer": {}}}"#))
+                .admitted();
+        }
         case.assert_holds(&world, "the controller's writes");
         world.delete(object).admitted();
         world

@@ -169,6 +169,40 @@ fn a_certificate_that_is_forgotten_stays() {
     }
 }
 
+#[test]
+fn a_replaced_certificate_is_an_outage_for_a_custom_resource_that_does_not_follow() {
+    let aws = FakeAws::start();
+    let arn = aws.add_certificate("a.com");
+    let old = json!({"arn": arn, "domain_name": "a.com", "status": "ISSUED", "not_before": "2026-01-01T00:00:00Z"});
+    let new = json!({"domain_name": "a.com", "subject_alternative_names": ["a.com", "b.com"], "status": "ISSUED"});
+    let plans = [plan(&[change(
+        "aws_acm_certificate",
+        &["create", "delete"],
+        old,
+        new,
+    )])];
+    for make in CUSTOM_KINDS {
+        let [asking, pasted] = [
+            by_domains(&make("web"), "a.com"),
+            holding(&make("web"), &arn),
+        ];
+        for (object, flags, is_outage) in [
+            (&asking, &["-o=json"][..], true),
+            (&asking, &["-o=json", "--follow"], false),
+            (&pasted, &["-o=json", "--follow"], true),
+        ] {
+            let report = check(&aws, &plans, flags, std::slice::from_ref(object)).json();
+            let entry = &report[report_key(object)][0];
+            assert_eq!(entry["result"], "pass");
+            assert_eq!(
+                entry["warningCodes"] == json!(["certificate_outage"]),
+                is_outage,
+                "{entry}"
+            );
+        }
+    }
+}
+
 /// Before version 6, the provider gives a new resource no region.
 #[test]
 fn a_new_group_is_where_its_provider_is() {

@@ -41,10 +41,6 @@ fn assert_has_none(aws: &FakeAws, object: Value, words: &[&str]) {
     assert_has(rows[0]["message"].as_str().unwrap(), words);
 }
 
-fn holding(object: &Value, arns: &str) -> Value {
-    annotated(object, json!({certificate_field(object): arns}))
-}
-
 #[test]
 fn a_chosen_name_is_suggested_as_it_is_and_a_generated_one_gives_way_to_all_the_lasting_tags() {
     let aws = FakeAws::with_groups(3);

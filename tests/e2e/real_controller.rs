@@ -1,5 +1,6 @@
 //! Claims about upstream, on its own binary. `make test` runs these when `UPSTREAM_CONTROLLER` is set.
 
+mod gateway;
 mod traffic;
 
 use serde_json::{Value, json};

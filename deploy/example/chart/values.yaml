@@ -10,6 +10,13 @@ allowFromLoadBalancer: true
 domain: ""
 # The tags that the certificate must have, so that another stack's for the same domain is never taken.
 certificateTags: {app: shop}
+gateway:
+  # Serve the domain through a Gateway in place of the Ingress.
+  enabled: false
+  # A GatewayClass whose controllerName is gateway.k8s.aws/alb.
+  className: alb
+  # The subnets' IDs or names. Without them, the controller finds subnets by their tags.
+  subnets: []
 # A Service of your own. Unless it is set, the chart runs a web server and makes a Service for it.
 service: ""
 port: 80

@@ -1,4 +1,4 @@
-{{- with .Values.domain -}}
+{{- with and (not .Values.gateway.enabled) .Values.domain -}}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:

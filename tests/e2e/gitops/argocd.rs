@@ -7,7 +7,7 @@ use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;
 use crate::rig::process::{Process, clean_command, free_port, given, run, tool};
 use crate::rig::rebinding::{REBINDING, opted_in, wait_for_rebind};
-use crate::rig::references::{allowing, by_domains, certificates_of, ingress};
+use crate::rig::references::*;
 use crate::rig::world::World;
 use crate::rig::{
     REGION, arn_of, binding, by_arn, by_name, by_tags, eventually, merged, repo, until,
@@ -250,6 +250,94 @@ fn a_rebind_and_a_followed_certificate_stay_in_sync() {
     applications
         .iter()
         .for_each(|application| argo.assert_is(application, "Synced"));
+}
+
+/// The Application's spec that the guide gives.
+fn ignoring_certificates() -> Value {
+    let guide = std::fs::read_to_string(repo("docs/guides/gitops.md")).unwrap();
+    let block = guide
+        .split("```")
+        .find(|block| block.contains("ignoreDifferences:"))
+        .unwrap();
+    serde_saphyr::from_str(block.trim_start_matches("yaml")).unwrap()
+}
+
+#[test]
+#[ignore = "needs make test-gitops"]
+fn a_class_stays_in_sync_unaided_and_a_configuration_with_the_guides_ignore_differences() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(
+        &aws,
+        &["--follow", "--watch-interval=200ms", "--aws-rate=500"],
+    );
+    world.install_certificate_crds();
+    let argo = ArgoCd::start(&world);
+    let issue = || ["a.com", "b.com"].map(|domain| aws.add_certificate(domain));
+    issue();
+    let mut deployed = Vec::new();
+    for (mode, options) in [
+        ("client", json!([])),
+        ("server", json!(["ServerSideApply=true"])),
+    ] {
+        for (object, changes, expected) in [
+            (class_params(&format!("class-{mode}")), json!({}), "Synced"),
+            (
+                configuration(&format!("unaided-{mode}")),
+                json!({}),
+                "OutOfSync",
+            ),
+            (
+                configuration(&format!("aided-{mode}")),
+                ignoring_certificates(),
+                "Synced",
+            ),
+        ] {
+            let object = by_domains(&object, "a.com, b.com");
+            let changes = merged(
+                &changes,
+                json!({"spec": {"syncPolicy": {"syncOptions": options}}}),
+            );
+            let mut application = argo.deploy_object(
+                &object,
+                merged(
+                    &changes,
+                    json!({"operation": {"sync": {"syncOptions": options}}}),
+                ),
+            );
+            argo.assert_is(&application, expected);
+            deployed.push((object, application.take(), expected, options.clone()));
+        }
+    }
+    let [newer, _] = issue();
+    for (object, application, expected, options) in deployed {
+        until("it has followed", || {
+            certificates_of(&world.get(&object)) == newer
+        });
+        world
+            .patch(
+                &application,
+                json!({"operation": {"sync": {"syncOptions": options}}}),
+            )
+            .admitted();
+        argo.wait_for_sync(&application);
+        argo.assert_is(&application, expected);
+        let stored = world.get(&object);
+        assert_eq!(certificates_of(&stored), newer);
+        let was_applied = stored["metadata"]["managedFields"]
+            .to_string()
+            .contains("\"Apply\"");
+        assert_eq!(was_applied, options != json!([]));
+        if object["kind"] == "LoadBalancerConfiguration" {
+            let edited = with_listeners(
+                &object,
+                json!([{"protocolPort": "HTTPS:8443"}, {"protocolPort": "HTTP:80"}]),
+            );
+            world
+                .patch(&object, json!({"spec": edited["spec"]}))
+                .admitted();
+            argo.assert_is(&application, "OutOfSync");
+        }
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::rig::cluster::reference;
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::process::{Process, clean_command, free_port, given, run, tool};
 use crate::rig::rebinding::{REBINDING, opted_in, wait_for_rebind};
-use crate::rig::references::{by_domains, certificates_of, ingress};
+use crate::rig::references::{CUSTOM_KINDS, by_domains, certificates_of, ingress};
 use crate::rig::world::World;
 use crate::rig::{RUNTIME, arn_of, assert_has, by_arn, by_name, eventually, merged, until};
 
@@ -197,4 +197,27 @@ fn a_copied_stack_label_a_certificate_and_a_rebind_leave_flux_nothing_to_redo() 
         (uids(), certificates_of(&world.get(&objects[2]))),
         (before, certificate.as_str())
     );
+}
+
+#[test]
+#[ignore = "needs make test-gitops"]
+fn custom_resources_follow_and_leave_flux_nothing_to_redo() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, &[REBINDING, &["--follow"]].concat());
+    world.install_certificate_crds();
+    aws.add_certificate("shop.com");
+    let objects = CUSTOM_KINDS.map(|make| by_domains(&make("web"), "shop.com"));
+    let flux = Flux::start(&world);
+    flux.push(&objects).unwrap();
+    let newer = aws.add_certificate("shop.com");
+    let stored = || objects.each_ref().map(|object| world.get(object));
+    until("all have followed", || {
+        stored()
+            .iter()
+            .all(|object| certificates_of(object) == newer)
+    });
+    flux.let_it_reconcile();
+    let before = stored();
+    flux.let_it_reconcile();
+    assert_eq!(stored(), before);
 }

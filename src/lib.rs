@@ -34,5 +34,5 @@ mod watch;
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> std::process::ExitCode {
-    commands::run(<cli::Cli as clap::Parser>::parse().command)
+    commands::run(cli::Cli::read())
 }

@@ -1,5 +1,6 @@
 //! Everything that speaks to AWS. No SDK type leaves this folder.
 
+mod access;
 mod account;
 mod action;
 mod attempt;
@@ -29,13 +30,14 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use aws_config::SdkConfig;
 use aws_config::retry::RetryConfig;
-use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig};
 use aws_credential_types::provider::SharedCredentialsProvider;
 use lru::LruCache;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
+pub use access::{Access, BadProfile};
 pub use account::Account;
 pub use budget::RateLimit;
 pub use credentials::{NotInjected, require_injected};
@@ -58,7 +60,7 @@ const MAX_NEW_ROLES: usize = 512;
 const IDENTITY_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
-#[error("no AWS region is set: set AWS_REGION (the chart's value aws.region)")]
+#[error("no AWS region is set: give --region, or set AWS_REGION (the chart's value aws.region)")]
 pub struct NoRegion;
 
 pub struct Aws {
@@ -81,29 +83,13 @@ pub struct Aws {
 }
 
 impl Aws {
-    /// Reads the SDK's standard chain. Calls nothing yet.
-    pub async fn load(rate_limit: RateLimit, metrics: Arc<Metrics>) -> Result<Self, NoRegion> {
-        Self::load_with(
-            aws_config::defaults(BehaviorVersion::latest()),
-            rate_limit,
-            metrics,
-        )
-        .await
-    }
-
-    /// The same in `region`, whichever the environment names.
-    pub async fn load_in(region: &str, rate_limit: RateLimit) -> Result<Self, NoRegion> {
-        let loader =
-            aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned()));
-        Self::load_with(loader, rate_limit, Arc::default()).await
-    }
-
-    async fn load_with(
-        loader: ConfigLoader,
+    /// Calls nothing yet.
+    pub async fn load(
+        access: &Access,
         rate_limit: RateLimit,
         metrics: Arc<Metrics>,
     ) -> Result<Self, NoRegion> {
-        let config = loader.load().await;
+        let config = access.config().await;
         let region = config
             .region()
             .map(ToString::to_string)

@@ -1,11 +1,15 @@
 //! Commands, flags and their variables. `docs/reference/cli.md` is generated from here.
 
+mod global;
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
+
+pub use global::GlobalArgs;
 
 use crate::aws::RateLimit;
 use crate::kinds::service::load_balancer_name::DEFAULT_CLASSES;
@@ -22,6 +26,8 @@ use crate::watch;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    #[command(flatten)]
+    pub global: GlobalArgs,
 }
 
 #[derive(Subcommand)]
@@ -113,7 +119,7 @@ pub struct ServeArgs {
     #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
     pub scope: Option<Scope>,
     /// Namespace of arnhook's own Service, Secret, Lease and ConfigMaps [default: the pod's or the kubeconfig's]
-    #[arg(long, env = "ARNHOOK_NAMESPACE")]
+    #[arg(short, long, env = "ARNHOOK_NAMESPACE")]
     pub namespace: Option<String>,
     /// Format of the log, which goes to standard output
     #[arg(
@@ -366,9 +372,6 @@ pub struct SuggestArgs {
 
 #[derive(Args)]
 pub struct StatusArgs {
-    /// Namespace to look in [default: the kubeconfig's]
-    #[arg(short, long, env = "ARNHOOK_NAMESPACE")]
-    pub namespace: Option<String>,
     /// Look in every namespace
     #[arg(short = 'A', long, env = "ARNHOOK_ALL_NAMESPACES", value_parser = BoolishValueParser::new())]
     pub all_namespaces: bool,
@@ -384,9 +387,6 @@ pub struct StatusArgs {
     /// How long to wait for AWS
     #[arg(long, env = "ARNHOOK_TIMEOUT", default_value = "2m", value_name = "TIME", value_parser = period)]
     pub timeout: Duration,
-    /// Context of the kubeconfig [default: the current one]
-    #[arg(long, env = "ARNHOOK_CONTEXT")]
-    pub context: Option<String>,
     /// Namespace that arnhook runs in, which holds its rebind records [default: its registration's, or arnhook]
     #[arg(long, env = "ARNHOOK_INSTALL_NAMESPACE", value_name = "NAMESPACE")]
     pub install_namespace: Option<String>,
@@ -432,15 +432,18 @@ pub struct PrefillArgs {
 
 #[derive(Args)]
 pub struct DoctorArgs {
-    /// Namespace for the dry-run bindings [default: the kubeconfig's]
-    #[arg(short, long, env = "ARNHOOK_NAMESPACE")]
-    pub namespace: Option<String>,
     /// A target group that exists, to prove that arnhook looks in the right account and region
     #[arg(long, env = "ARNHOOK_TARGET_GROUP", value_name = "NAME")]
     pub target_group: Option<String>,
-    /// Context of the kubeconfig [default: the current one]
-    #[arg(long, env = "ARNHOOK_CONTEXT")]
-    pub context: Option<String>,
+    /// Lines for people, or a JSON report
+    #[arg(
+        short,
+        long,
+        env = "ARNHOOK_OUTPUT",
+        default_value = "table",
+        value_name = "FORMAT"
+    )]
+    pub output: ReportOutput,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -4,12 +4,13 @@ pub mod crds;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
-use kube::config::KubeConfigOptions;
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::PartialObjectMeta;
 use kube::core::Status;
 use kube::{Api, Client, Config, Resource, ResourceExt};
@@ -31,7 +32,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ClusterError {
-    #[error("found no cluster to talk to ({0}); set KUBECONFIG")]
+    #[error("found no cluster to talk to ({0}); give --kubeconfig, or set KUBECONFIG")]
     NoConfig(String),
     #[error("could not reach the API server: {0}")]
     Unreachable(String),
@@ -66,20 +67,33 @@ impl ClusterError {
     }
 }
 
-pub async fn connect(context: Option<&str>) -> Result<Client, ClusterError> {
+/// Which cluster a command uses. What is not given is found as kubectl finds it.
+#[derive(Clone, Default)]
+pub struct Access {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+pub async fn connect(access: &Access) -> Result<Client, ClusterError> {
     let no_config =
         |error: &(dyn std::error::Error + 'static)| ClusterError::NoConfig(root_cause(error));
-    let mut config = match context {
-        Some(context) => {
-            let options = KubeConfigOptions {
-                context: Some(context.to_owned()),
-                ..KubeConfigOptions::default()
-            };
-            Config::from_kubeconfig(&options)
+    let options = KubeConfigOptions {
+        context: access.context.clone(),
+        ..KubeConfigOptions::default()
+    };
+    let mut config = match (&access.kubeconfig, &access.context) {
+        (Some(path), _) => {
+            let file = Kubeconfig::read_from(path).map_err(|error| {
+                ClusterError::NoConfig(format!("{}: {}", path.display(), root_cause(&error)))
+            })?;
+            Config::from_custom_kubeconfig(file, &options)
                 .await
                 .map_err(|error| no_config(&error))?
         }
-        None => Config::infer().await.map_err(|error| no_config(&error))?,
+        (None, Some(_)) => Config::from_kubeconfig(&options)
+            .await
+            .map_err(|error| no_config(&error))?,
+        (None, None) => Config::infer().await.map_err(|error| no_config(&error))?,
     };
     // It would take a webhook's 503 for the API server's, and send the binding again and again.
     config.default_retry = false;

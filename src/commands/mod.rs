@@ -18,13 +18,15 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 
-use crate::cli::{Cli, Command};
+use crate::cli::{Cli, Command, GlobalArgs};
 
 /// What stops a command from doing its job.
 #[derive(Debug, thiserror::Error)]
 enum Error {
     #[error(transparent)]
     Region(#[from] crate::aws::NoRegion),
+    #[error(transparent)]
+    Profile(#[from] crate::aws::BadProfile),
     #[error(transparent)]
     Credentials(#[from] crate::aws::NotInjected),
     #[error(transparent)]
@@ -66,18 +68,14 @@ enum Exit {
     NotHealthyInTime = 3,
 }
 
-pub fn run(command: Command) -> ExitCode {
+pub fn run(Cli { global, command }: Cli) -> ExitCode {
     // Already installed is as good.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
-    let on_error = if matches!(
-        command,
-        Command::Check(_) | Command::Suggest(_) | Command::Status(_) | Command::Prefill(_)
-    ) {
-        Exit::CouldNotTell
-    } else {
-        Exit::Failed
+    let on_error = match command {
+        Command::Serve(_) | Command::Doctor(_) | Command::Completions { .. } => Exit::Failed,
+        _ => Exit::CouldNotTell,
     };
-    let exit = execute(command).unwrap_or_else(|error| {
+    let exit = execute(&global, command).unwrap_or_else(|error| {
         drop(writeln!(io::stderr(), "error: {error}"));
         match error {
             Error::Prefill(prefill::PrefillError::Refused(_)) => Exit::Failed,
@@ -88,7 +86,7 @@ pub fn run(command: Command) -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn execute(command: Command) -> Result<Exit, Error> {
+fn execute(global: &GlobalArgs, command: Command) -> Result<Exit, Error> {
     // A node's 96 cores would only cost memory.
     const MAX_THREADS: usize = 4;
     let mut builder = if let Command::Serve(_) = command {
@@ -104,13 +102,14 @@ fn execute(command: Command) -> Result<Exit, Error> {
     };
     let runtime = builder.enable_all().build()?;
     let exit = runtime.block_on(async {
+        global.aws().check_profile().await?;
         match command {
-            Command::Serve(args) => serve::run(*args).await,
-            Command::Check(args) => check::run(args).await,
-            Command::Suggest(args) => suggest::run(args).await,
-            Command::Status(args) => status::run(args).await,
-            Command::Prefill(args) => prefill::run(args).await,
-            Command::Doctor(args) => doctor::run(args).await,
+            Command::Serve(args) => serve::run(global, *args).await,
+            Command::Check(args) => check::run(global, args).await,
+            Command::Suggest(args) => suggest::run(global, args).await,
+            Command::Status(args) => status::run(global, args).await,
+            Command::Prefill(args) => prefill::run(global, args).await,
+            Command::Doctor(args) => doctor::run(global, args).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "arnhook", &mut script);

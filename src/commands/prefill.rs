@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::table::plain;
 use super::{Error, Exit, print};
 use crate::aws::{Asker, Aws, BindingQuery, TargetGroups};
-use crate::cli::PrefillArgs;
+use crate::cli::{GlobalArgs, PrefillArgs};
 use crate::kinds::binding::prefill::{self, PrefillRefusal};
 use crate::resources::load_balancer::name_in_arn;
 use crate::resources::target_group::{Group, GroupArn, Selector, Target};
@@ -59,12 +59,19 @@ fn advice(failure: &AwsError, scope: &AwsScope) -> String {
     }
 }
 
-pub async fn run(mut args: PrefillArgs) -> Result<Exit, Error> {
+pub async fn run(global: &GlobalArgs, mut args: PrefillArgs) -> Result<Exit, Error> {
     args.tags = args
         .tags
         .within(args.scope.take().unwrap_or_default().placeholders(""))?;
     // A provisioner is not told the provider's region, but the ARN has it.
-    let aws = Aws::load_in(args.arn.region(), args.budget.rate_limit()).await?;
+    let region = args.arn.region();
+    if global.region.as_ref().is_some_and(|given| given != region) {
+        return Err(Error::Usage(
+            "--region is not the one in the group's ARN; leave it out",
+        ));
+    }
+    let access = global.aws().in_region(region);
+    let aws = Aws::load(&access, args.budget.rate_limit(), std::sync::Arc::default()).await?;
     let groups = aws.account(args.role_arn.as_ref()).target_groups.clone();
     let job = Prefill {
         aws,

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Error, Exit};
 use crate::aws::Aws;
-use crate::cli::ServeArgs;
+use crate::cli::{GlobalArgs, ServeArgs};
 use crate::metrics::Metrics;
 use crate::policy::{CurrentPolicy, Policy};
 use crate::reload::{self, FlagFile};
@@ -24,7 +24,7 @@ use crate::tls::brought::Brought;
 use crate::tls::{ServingCert, TlsError, keeper, managed};
 use crate::{cluster, kinds, logging, watch};
 
-pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
+pub async fn run(global: &GlobalArgs, args: ServeArgs) -> Result<Exit, Error> {
     if args.require_credentials {
         crate::aws::require_injected()?;
     }
@@ -34,17 +34,17 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let metrics = Arc::new(Metrics::default());
-    let aws = Arc::new(Aws::load(args.budget.rate_limit(), metrics.clone()).await?);
+    let aws = Arc::new(Aws::load(&global.aws(), args.budget.rate_limit(), metrics.clone()).await?);
     let scope = args.scope.clone().unwrap_or_default();
     let policy = follow_policy(args.policy.clone(), scope.clone(), &metrics).await?;
     let stopping = CancellationToken::new();
     let draining = CancellationToken::new();
 
     let mut cert_manager: JoinSet<()> = JoinSet::new();
-    let cert = serving_cert(&args, &metrics, &mut cert_manager).await?;
-    let callers = follow_callers(args.callers.clone()).await?;
+    let cert = serving_cert(global, &args, &metrics, &mut cert_manager).await?;
+    let callers = follow_callers(global, args.callers.clone()).await?;
     let watcher = if let Some(settings) = args.watch.settings() {
-        let client = cluster::connect(None).await?;
+        let client = cluster::connect(&global.cluster()).await?;
         let namespace = own_namespace(&args, &client);
         let aws = aws.clone();
         let metrics = metrics.clone();
@@ -96,6 +96,7 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
         aws: aws.clone(),
         metrics: metrics.clone(),
         policy,
+        schemas: server::Schemas::new(global.cluster()),
         settings: kinds::Settings {
             rebinding: args.watch.rebind,
             scope,
@@ -134,10 +135,10 @@ pub async fn run(args: ServeArgs) -> Result<Exit, Error> {
     Ok(Exit::Passed)
 }
 
-async fn follow_callers(allowed: Vec<Caller>) -> Result<Arc<Callers>, Error> {
+async fn follow_callers(global: &GlobalArgs, allowed: Vec<Caller>) -> Result<Arc<Callers>, Error> {
     let callers = Arc::new(Callers::new(allowed));
     if callers.names_api_server() {
-        let client = cluster::connect(None).await?;
+        let client = cluster::connect(&global.cluster()).await?;
         let callers = callers.clone();
         tokio::spawn(async move {
             callers
@@ -175,6 +176,7 @@ async fn follow_policy(
 }
 
 async fn serving_cert(
+    global: &GlobalArgs,
     args: &ServeArgs,
     metrics: &Arc<Metrics>,
     tasks: &mut JoinSet<()>,
@@ -200,7 +202,7 @@ async fn serving_cert(
         };
         reload::follow("certificate", files.collect(), metrics.clone(), apply).await?;
         if let Some(registration) = &tls.registration {
-            let client = cluster::connect(None).await?;
+            let client = cluster::connect(&global.cluster()).await?;
             tasks.spawn(keeper::run(Brought::new(
                 &client,
                 registration,
@@ -208,7 +210,9 @@ async fn serving_cert(
             )));
         }
     } else {
-        let client = cluster::connect(None).await.map_err(Error::NoCertificate)?;
+        let client = cluster::connect(&global.cluster())
+            .await
+            .map_err(Error::NoCertificate)?;
         let settings = managed::Settings {
             namespace: own_namespace(args, &client),
             service: tls.service.clone(),

@@ -27,7 +27,7 @@ use self::connections::Connection;
 use self::deadline::time_to_answer;
 use self::refusal::Refusal;
 use self::review::{Operation, Review};
-use self::schemas::Schemas;
+pub use self::schemas::Schemas;
 use crate::aws::{Asker, Aws};
 use crate::kinds::{self, Phase, Settings};
 use crate::metrics::Metrics;
@@ -42,13 +42,13 @@ pub struct Webhook {
     pub metrics: Arc<Metrics>,
     pub policy: CurrentPolicy,
     pub settings: Settings,
+    pub schemas: Schemas,
 }
 
 struct App {
     webhook: Webhook,
     memory: BodyMemory,
     requests: Semaphore,
-    schemas: Schemas,
 }
 
 pub fn router(webhook: Webhook) -> Router {
@@ -62,7 +62,6 @@ pub fn router(webhook: Webhook) -> Router {
         webhook,
         memory: BodyMemory::default(),
         requests: Semaphore::new(limits::MAX_REQUESTS),
-        schemas: Schemas::default(),
     }))
 }
 
@@ -88,7 +87,7 @@ async fn answer(app: &App, phase: Phase, request: Request<Body>) -> Result<Respo
         .map(|connection| connection.busy());
     let review = Review::parse(&bytes)?;
     let _in_flight = app.webhook.metrics.review_begins();
-    let verdict = decide(app, phase, &review, deadline).await;
+    let verdict = decide(&app.webhook, phase, &review, deadline).await;
     report::decision(
         &app.webhook.metrics,
         phase,
@@ -99,13 +98,17 @@ async fn answer(app: &App, phase: Phase, request: Request<Body>) -> Result<Respo
     Ok(response::respond(&review.uid, &verdict))
 }
 
-async fn decide(app: &App, phase: Phase, review: &Review<'_>, deadline: Instant) -> Verdict {
+async fn decide(
+    webhook: &Webhook,
+    phase: Phase,
+    review: &Review<'_>,
+    deadline: Instant,
+) -> Verdict {
     let (kind, stored) = match (review.kind, review.operation) {
         (Some(kind), Operation::Create) => (kind, None),
         (Some(kind), Operation::Update) => (kind, Some(review.old_object)),
         _ => return Verdict::default(),
     };
-    let webhook = &app.webhook;
     let policy = lock(&webhook.policy).clone();
     let request = kinds::Request {
         origin: kinds::Origin::ApiServer,
@@ -130,7 +133,7 @@ async fn decide(app: &App, phase: Phase, review: &Review<'_>, deadline: Instant)
         return verdict;
     }
     // Boxed, as thousands of admissions can wait at once.
-    let doubt = match Box::pin(app.schemas.refusal(kind, deadline)).await {
+    let doubt = match Box::pin(webhook.schemas.refusal(kind, deadline)).await {
         Ok(Some(denial)) => return Verdict::deny(denial),
         known => known.err(),
     };

@@ -9,10 +9,19 @@ use crate::kinds::Kind;
 use crate::verdict::{Cause, Denial};
 
 /// Most installations never ask, so it connects only when one does.
-#[derive(Default)]
-pub struct Schemas(OnceCell<Client>);
+pub struct Schemas {
+    access: cluster::Access,
+    client: OnceCell<Client>,
+}
 
 impl Schemas {
+    pub fn new(access: cluster::Access) -> Self {
+        Self {
+            access,
+            client: OnceCell::new(),
+        }
+    }
+
     /// The denial if the CRD is too old. The error is a warning that says why that is not known.
     pub async fn refusal(&self, kind: Kind, deadline: Instant) -> Result<Option<Denial>, String> {
         let Kind::WithCertificates(descriptor) = kind else {
@@ -23,7 +32,10 @@ impl Schemas {
             return Ok(None);
         };
         let read = async {
-            let client = self.0.get_or_try_init(|| cluster::connect(None)).await?;
+            let client = self
+                .client
+                .get_or_try_init(|| cluster::connect(&self.access))
+                .await?;
             crds::has_in_schema(client, kind, &pointer).await
         };
         let name = kind.resource_name();

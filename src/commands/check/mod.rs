@@ -23,13 +23,13 @@ use self::services::Services;
 use self::source::Sources;
 use super::values::Installation;
 use super::{Error, Exit, print, print_json, print_styled};
-use crate::cli::{CheckArgs, CheckOutput};
+use crate::cli::{CheckArgs, CheckOutput, GlobalArgs};
 use crate::kinds::Settings;
 
 /// Well within what the queue for AWS holds.
 const OBJECTS_AT_ONCE: usize = 5000;
 
-pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
+pub async fn run(global: &GlobalArgs, args: CheckArgs) -> Result<Exit, Error> {
     if !args.plan.is_empty() && args.output == CheckOutput::Yaml {
         return Err(Error::Usage(
             "-o yaml cannot go with --plan, whose ARNs are not known until it is applied",
@@ -58,7 +58,7 @@ pub async fn run(args: CheckArgs) -> Result<Exit, Error> {
     };
     let mut judge = Judge {
         services: Services::default(),
-        source: Sources::open(&args).await?,
+        source: Sources::open(global.aws(), &args).await?,
         policy,
         settings,
         verifies_arns: args.verify_arns,

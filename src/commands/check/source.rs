@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::managed::Managed;
-use crate::aws::{Asker, Aws, NoRegion, RateLimit};
+use crate::aws::{Access, Asker, Aws, NoRegion, RateLimit};
 use crate::cli::CheckArgs;
 use crate::commands::Error;
 use crate::resources::{Facts, Pending};
@@ -23,6 +23,7 @@ pub struct Sources {
     is_offline: bool,
     /// Loaded when it is first needed.
     aws: OnceCell<Aws>,
+    access: Access,
     rate_limit: RateLimit,
     timeout: std::time::Duration,
     /// The clock starts at the first lookup, however long the input took to come.
@@ -30,12 +31,13 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub async fn open(args: &CheckArgs) -> Result<Self, Error> {
+    pub async fn open(access: Access, args: &CheckArgs) -> Result<Self, Error> {
         let mut source = Self {
             plan: None,
             managed: Managed::default(),
             is_offline: args.offline,
             aws: OnceCell::new(),
+            access,
             rate_limit: args.budget.rate_limit(),
             timeout: args.timeout,
             deadline: OnceCell::new(),
@@ -47,7 +49,10 @@ impl Sources {
             let region = ["AWS_REGION", "AWS_DEFAULT_REGION"]
                 .into_iter()
                 .find_map(|name| std::env::var(name).ok().filter(|region| !region.is_empty()));
-            read_plans(&args.plan, region.as_deref())?
+            read_plans(
+                &args.plan,
+                source.access.region.as_deref().or(region.as_deref()),
+            )?
         } else {
             // What is wrong with the file is worth more than that there is no region.
             let aws = source.aws().await;
@@ -112,7 +117,7 @@ impl Sources {
     async fn aws(&self) -> Result<&Aws, NoRegion> {
         // Boxed, or each of thousands of waiting tasks would hold room for it.
         self.aws
-            .get_or_try_init(|| Box::pin(Aws::load(self.rate_limit, Arc::default())))
+            .get_or_try_init(|| Box::pin(Aws::load(&self.access, self.rate_limit, Arc::default())))
             .await
     }
 }

@@ -6,9 +6,11 @@ mod probe;
 mod references;
 mod reply;
 
+use serde_json::{Value, json};
+
 use super::table::{BAD, DOUBTFUL, GOOD, paint, plain};
-use super::{Error, Exit, print_styled};
-use crate::cli::DoctorArgs;
+use super::{Error, Exit, print_json, print_styled};
+use crate::cli::{DoctorArgs, GlobalArgs, ReportOutput};
 use crate::cluster;
 
 enum Check {
@@ -47,19 +49,30 @@ impl Check {
     }
 }
 
-/// Prints each check as it is made, since a dry run can take ten seconds.
-#[derive(Default)]
+/// For people it prints each check as it is made, since a dry run can take ten seconds.
 struct Findings {
+    output: ReportOutput,
     failures: usize,
+    as_json: Vec<Value>,
 }
 
 impl Findings {
     fn add(&mut self, check: Check) -> Result<(), Error> {
+        self.failures += usize::from(matches!(check, Check::Failed { .. }));
+        if let ReportOutput::Json = self.output {
+            let (result, message, cause, fix) = match check {
+                Check::Ok(text) => ("ok", text, None, None),
+                Check::Note(text) => ("note", text, None, None),
+                Check::Failed { found, cause, fix } => ("failed", found, Some(cause), Some(fix)),
+            };
+            self.as_json
+                .push(json!({"result": result, "message": message, "cause": cause, "fix": fix}));
+            return Ok(());
+        }
         print_styled(&match check {
             Check::Ok(text) => format!("{}    {}\n", paint(GOOD, "ok"), plain(&text)),
             Check::Note(text) => format!("{}  {}\n", paint(DOUBTFUL, "note"), plain(&text)),
             Check::Failed { found, cause, fix } => {
-                self.failures += 1;
                 let [found, cause, fix] = [found, cause, fix].map(|text| plain(&text));
                 format!(
                     "{}  {found}\n      likely cause: {cause}\n      fix: {fix}\n",
@@ -70,9 +83,13 @@ impl Findings {
     }
 }
 
-pub async fn run(args: DoctorArgs) -> Result<Exit, Error> {
-    let client = cluster::connect(args.context.as_deref()).await?;
-    let mut findings = Findings::default();
+pub async fn run(global: &GlobalArgs, args: DoctorArgs) -> Result<Exit, Error> {
+    let client = cluster::connect(&global.cluster()).await?;
+    let mut findings = Findings {
+        output: args.output,
+        failures: 0,
+        as_json: Vec::new(),
+    };
     findings.add(installation::version(&client).await)?;
     if findings.failures == 0 {
         let (binding_apis, checks) = installation::crds(&client).await;
@@ -87,7 +104,7 @@ pub async fn run(args: DoctorArgs) -> Result<Exit, Error> {
             .await
             .into_iter()
             .try_for_each(|check| findings.add(check))?;
-        let namespace = args
+        let namespace = global
             .namespace
             .as_deref()
             .unwrap_or(client.default_namespace());
@@ -110,6 +127,9 @@ pub async fn run(args: DoctorArgs) -> Result<Exit, Error> {
         for check in policy::loads(&client, &scope).await {
             findings.add(check)?;
         }
+    }
+    if let ReportOutput::Json = args.output {
+        print_json(&json!({"checks": findings.as_json}))?;
     }
     Ok(if findings.failures == 0 {
         Exit::Passed

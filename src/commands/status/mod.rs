@@ -15,7 +15,7 @@ use super::table::{BAD, DOUBTFUL, GOOD, cell, paint, plain, table};
 use super::values::read_policy;
 use super::{Error, Exit, deployment, print_json, print_styled};
 use crate::aws::Aws;
-use crate::cli::{ReportOutput, StatusArgs};
+use crate::cli::{GlobalArgs, ReportOutput, StatusArgs};
 use crate::cluster::{self, call, crds};
 use crate::kinds::Kind;
 use crate::kinds::binding::rebind::{self, Action};
@@ -48,8 +48,8 @@ struct Row {
 /// By a binding's UID, the note of the watcher's last Event on why it has not been rebound.
 type Notes = HashMap<String, String>;
 
-pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
-    let client = cluster::connect(args.context.as_deref()).await?;
+pub async fn run(global: &GlobalArgs, args: StatusArgs) -> Result<Exit, Error> {
+    let client = cluster::connect(&global.cluster()).await?;
     let install_namespace = match args.install_namespace {
         Some(given) => given,
         None => cluster::install_namespace(&client).await,
@@ -63,7 +63,8 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
     };
     let policy = read_policy(args.policy, &scope).await?;
     let namespace = (!args.all_namespaces).then(|| {
-        args.namespace
+        global
+            .namespace
             .as_deref()
             .unwrap_or(client.default_namespace())
     });
@@ -99,7 +100,7 @@ pub async fn run(args: StatusArgs) -> Result<Exit, Error> {
         references: Vec::new(),
     };
     if !bindings.is_empty() || !references.is_empty() {
-        let aws = Aws::load(args.budget.rate_limit(), Arc::default()).await?;
+        let aws = Aws::load(&global.aws(), args.budget.rate_limit(), Arc::default()).await?;
         let context = Context::for_status(client.clone(), aws, policy, scope, args.timeout);
         let (bindings, references) = tokio::join!(
             sweep_once::<BindingSweeper>(&context, &bindings),

@@ -16,7 +16,7 @@ use super::input::{self, Location};
 use super::values::Installation;
 use super::{Error, Exit, print_json, print_styled};
 use crate::aws::{Asker, Aws};
-use crate::cli::{ReportOutput, SuggestArgs};
+use crate::cli::{GlobalArgs, ReportOutput, SuggestArgs};
 use crate::kinds::binding::Stored;
 use crate::kinds::{Kind, Settings};
 use crate::resources::target_group::GroupArn;
@@ -35,7 +35,7 @@ struct Found {
     value: String,
 }
 
-pub async fn run(args: SuggestArgs) -> Result<Exit, Error> {
+pub async fn run(global: &GlobalArgs, args: SuggestArgs) -> Result<Exit, Error> {
     let settings = Settings {
         scope: Installation::read(&args.installation, None).await?.scope,
         ..Settings::default()
@@ -73,7 +73,7 @@ pub async fn run(args: SuggestArgs) -> Result<Exit, Error> {
     report.errors.splice(..0, unread);
 
     if !found.is_empty() {
-        let aws = Aws::load(args.budget.rate_limit(), Arc::default()).await?;
+        let aws = Aws::load(&global.aws(), args.budget.rate_limit(), Arc::default()).await?;
         let deadline = Instant::now() + args.timeout;
         let listings = snapshot::read(&aws, groups_by_role(&found), deadline).await;
         let snapshot = Snapshot::new(&listings);

@@ -1,0 +1,68 @@
+//! Which region and credentials a command uses, in the AWS CLI's order of precedence.
+
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_runtime::env_config::file::EnvConfigFiles;
+use aws_types::os_shim_internal::{Env, Fs};
+
+use crate::text::{Quoted, root_cause};
+
+/// What is not given comes from the SDK's standard chain.
+#[derive(Clone, Default)]
+pub struct Access {
+    pub region: Option<String>,
+    pub profile: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use --profile {}: {cause}", Quoted(.name))]
+pub struct BadProfile {
+    name: String,
+    cause: String,
+}
+
+impl Access {
+    pub fn in_region(&self, region: &str) -> Self {
+        Self {
+            region: Some(region.to_owned()),
+            ..self.clone()
+        }
+    }
+
+    /// The SDK would only say so at the first call, and as a want of credentials.
+    pub async fn check_profile(&self) -> Result<(), BadProfile> {
+        let Some(name) = self.profile.clone() else {
+            return Ok(());
+        };
+        let files = EnvConfigFiles::default();
+        let cause = match aws_config::profile::load(&Fs::real(), &Env::real(), &files, None).await {
+            Ok(profiles) if profiles.get_profile(&name).is_some() => return Ok(()),
+            Ok(_) => "AWS's config and credentials files have no such profile".to_owned(),
+            Err(error) => root_cause(&error),
+        };
+        Err(BadProfile { name, cause })
+    }
+
+    pub(super) async fn config(&self) -> SdkConfig {
+        let mut loader = aws_config::defaults(BehaviorVersion::latest());
+        if let Some(region) = &self.region {
+            loader = loader.region(Region::new(region.clone()));
+        }
+        let Some(name) = &self.profile else {
+            return loader.load().await;
+        };
+        // The SDK's chain would put keys in the environment before the profile's.
+        let config = loader.profile_name(name).load().await;
+        let credentials = ProfileFileCredentialsProvider::builder()
+            .configure(&ProviderConfig::without_region().with_region(config.region().cloned()))
+            .profile_name(name)
+            .build();
+        let credentials =
+            aws_credential_types::provider::SharedCredentialsProvider::new(credentials);
+        config
+            .into_builder()
+            .credentials_provider(credentials)
+            .build()
+    }
+}

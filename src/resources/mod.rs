@@ -14,5 +14,5 @@ pub use cluster_scope::{Foreign, Placeholders, Scope, UnknownPlaceholder, depend
 pub use error::{AwsError, ErrorClass};
 pub use facts::{Facts, Need, Pending, Table};
 pub use role::{Role, RoleError};
-pub use scope::AwsScope;
+pub use scope::{AwsScope, elsewhere};
 pub use tags::{TagSelector, Tags, TagsError};

@@ -10,6 +10,27 @@ pub struct AwsScope {
     pub identity: Option<String>,
 }
 
+/// Why looking in `region` says nothing about `arn`. `own_arn` is any ARN of the account that is looked in.
+pub fn elsewhere(arn: &str, own_arn: Option<&str>, region: &str) -> Option<String> {
+    let own = |index: usize| own_arn?.split(':').nth(index);
+    let parts = [
+        ("partition", 1, own(1)),
+        ("region", 3, Some(region)),
+        ("account", 4, own(4)),
+    ];
+    parts.into_iter().find_map(|(what, index, ours)| {
+        // A certificate that was uploaded to IAM has no region.
+        let theirs = arn
+            .split(':')
+            .nth(index)
+            .filter(|theirs| !theirs.is_empty())?;
+        let ours = ours.filter(|ours| *ours != theirs)?;
+        Some(format!(
+            "the ARN that it holds is in {what} {theirs}, but arnhook looks in {what} {ours}"
+        ))
+    })
+}
+
 impl AwsScope {
     pub fn new(account: &str, region: &str) -> Self {
         Self {

@@ -2,7 +2,7 @@
 
 use super::Stored;
 use super::occupancy::{Obstacle, Occupancy};
-use crate::resources::target_group::{Group, GroupArn, Observation, Selector};
+use crate::resources::target_group::{Group, Observation, Selector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum State {
@@ -128,18 +128,6 @@ impl Replacement {
 impl Finding {
     pub fn without_arn() -> Self {
         Self::Missing("the binding is stored with no ARN".to_owned())
-    }
-
-    /// `Unknown` for an ARN that a lookup in this account and region says nothing about.
-    pub fn if_elsewhere(bound: &GroupArn, own_arn: &str, region: &str) -> Option<Self> {
-        let part = |index| own_arn.split(':').nth(index).unwrap_or_default();
-        let partition = part(1);
-        let account = part(4);
-        (bound.scope() != [partition, region, account]).then(|| {
-            Self::Unknown(format!(
-                "its ARN is not in partition {partition}, account {account}, region {region}, where arnhook looks"
-            ))
-        })
     }
 
     /// Whether it shows that a load balancer still forwards to the bound group.

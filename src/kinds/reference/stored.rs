@@ -12,6 +12,7 @@ use crate::resources::certificate::{
 };
 use crate::resources::load_balancer::NoSecurityGroups;
 use crate::resources::target_group::GroupArn;
+use crate::text::Quoted;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
@@ -114,11 +115,26 @@ impl Reference {
         }
     }
 
+    /// An ARN that shows the account and region in which it was filled in.
+    pub fn home(&self) -> Option<&str> {
+        match self.wanted.as_ref().ok()? {
+            Wanted::Certificates(_) => self.held.first().map(String::as_str),
+            Wanted::SecurityGroups { group, .. } => Some(group.as_str()),
+        }
+    }
+
+    /// `result` is `None` if the group is gone.
     pub fn against_security_groups(
         &self,
         group: &GroupArn,
-        result: Result<Vec<String>, NoSecurityGroups>,
+        result: Option<Result<Vec<String>, NoSecurityGroups>>,
     ) -> Finding {
+        let Some(result) = result else {
+            return Finding::Missing(format!(
+                "target group {} was deleted. The rule is filled in again when the binding moves to another group.",
+                Quoted(group.name())
+            ));
+        };
         match result {
             Ok(ids) if ids == self.held && self.other_ports().is_none() => Finding::Current,
             Ok(ids) => Finding::Replaced(ids),

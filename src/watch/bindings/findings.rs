@@ -12,6 +12,7 @@ use crate::aws::{BindingQuery, Search};
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::state::{self, Finding, Inspection};
+use crate::resources::elsewhere;
 use crate::resources::target_group::{Group, GroupArn, Observation};
 use crate::watch::sweeper::Sink;
 
@@ -208,7 +209,7 @@ impl BindingSweeper {
                 }
             },
         };
-        Finding::if_elsewhere(bound, in_that_account, aws.region())
+        elsewhere(bound.as_str(), Some(in_that_account), aws.region()).map(Finding::Unknown)
     }
 
     fn conclude(

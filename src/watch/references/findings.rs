@@ -49,11 +49,7 @@ pub async fn find(
             None => Finding::Unknown(AwsError::TooSlow.to_string()),
         },
         (Ok(Wanted::SecurityGroups { group, .. }), Ok(by_group)) => {
-            let found = by_group.get(group).cloned();
-            reference.against_security_groups(
-                group,
-                found.unwrap_or(Err(NoSecurityGroups::NotInService)),
-            )
+            reference.against_security_groups(group, by_group.get(group).cloned())
         }
         (Ok(Wanted::SecurityGroups { .. }), Err(failure)) => Finding::Unknown(failure.to_string()),
     };

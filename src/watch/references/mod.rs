@@ -24,7 +24,7 @@ use crate::kinds::reference::{Finding, Reference, Wanted};
 use crate::kinds::{Kind, one_of_each_name};
 use crate::metrics::Metrics;
 use crate::policy::Policy;
-use crate::resources::Role;
+use crate::resources::{Role, elsewhere};
 
 /// A sweep that takes more than this for certificates puts off the next, which keeps to one call a second by default.
 const CALLS_PER_INTERVAL: f64 = 30.0;
@@ -42,6 +42,7 @@ pub enum Lane {
 
 pub struct ReferenceSweeper {
     context: Arc<Context>,
+    role: Option<Role>,
     account: Arc<Account>,
     /// By UID, those that are `Replaced` or `Missing`.
     confirmed: HashMap<String, Confirmed>,
@@ -73,12 +74,13 @@ impl Sweeper for ReferenceSweeper {
     }
 
     fn new(context: Arc<Context>, lane: Lane) -> Self {
-        let role = match &lane {
+        let role = match lane {
             Lane::Certificates { .. } => None,
-            Lane::Rules(role) => role.as_ref(),
+            Lane::Rules(role) => role,
         };
         Self {
-            account: context.aws.account(role),
+            account: context.aws.account(role.as_ref()),
+            role,
             context,
             confirmed: HashMap::new(),
         }
@@ -89,6 +91,8 @@ impl Sweeper for ReferenceSweeper {
         let max_age = interval * INTERVALS_OF_TAGS;
         let (mut findings, calls) =
             findings::find(&self.account, references, max_age, self.context.deadline()).await;
+        self.leave_out_those_elsewhere(references, &mut findings)
+            .await;
         self.confirm(references, &mut findings).await;
         let mut before = std::mem::take(&mut self.confirmed);
         let mut stale = Vec::new();
@@ -153,6 +157,36 @@ impl Sweeper for ReferenceSweeper {
 }
 
 impl ReferenceSweeper {
+    /// In the wrong region or account everything looks missing.
+    async fn leave_out_those_elsewhere(
+        &self,
+        references: &[Arc<Reference>],
+        findings: &mut [Finding],
+    ) {
+        let is_stale =
+            |finding: &Finding| matches!(finding.state(), State::Replaced | State::Missing);
+        if !findings.iter().any(is_stale) {
+            return;
+        }
+        let aws = &self.context.aws;
+        let own_arn = aws
+            .scope(self.role.as_ref(), None, self.context.deadline())
+            .await
+            .identity;
+        for (reference, finding) in references
+            .iter()
+            .zip(findings)
+            .filter(|(_, finding)| is_stale(finding))
+        {
+            if let Some(why) = reference
+                .home()
+                .and_then(|arn| elsewhere(arn, own_arn.as_deref(), aws.region()))
+            {
+                *finding = Finding::Unknown(why);
+            }
+        }
+    }
+
     /// Finds again each change that is news. A deletion between two pages of a listing can hide what is still
     /// there, and remembered tags can be out of date.
     async fn confirm(&self, references: &[Arc<Reference>], findings: &mut [Finding]) {

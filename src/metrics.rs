@@ -33,6 +33,8 @@ pub struct StaleBinding {
 
 pub struct Metrics {
     registry: Registry,
+    /// Not registered: it is the sum of `aws_calls`.
+    aws_calls_made: Counter,
     admissions: Family<Labels<3>, Counter>,
     admission_duration: Family<Labels<2>, Histogram>,
     in_flight: Gauge,
@@ -76,6 +78,7 @@ impl Default for Metrics {
         let r = &mut registry;
         let histogram: fn() -> Histogram = || Histogram::new(DURATION_BUCKETS);
         Self {
+            aws_calls_made: Counter::default(),
             admissions: add(r, "admissions", "Reviews answered", Family::default()),
             admission_duration: add(
                 r,
@@ -236,7 +239,12 @@ impl Metrics {
             .fetch_max(total as u64, Ordering::Relaxed);
     }
 
+    pub fn aws_calls_made(&self) -> u64 {
+        self.aws_calls_made.get()
+    }
+
     pub fn aws_call(&self, action: &'static str, result: &'static str) {
+        self.aws_calls_made.inc();
         self.aws_calls
             .get_or_create(&[("action", action), ("result", result)])
             .inc();

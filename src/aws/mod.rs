@@ -128,6 +128,10 @@ impl Aws {
         })
     }
 
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
     pub fn region(&self) -> &str {
         &self.region
     }

@@ -5,6 +5,7 @@ mod deployment;
 mod doctor;
 mod input;
 mod prefill;
+mod progress;
 mod serve;
 mod status;
 mod suggest;

@@ -21,6 +21,7 @@ use self::report::Report;
 use self::scan::{Found, Output};
 use self::services::Services;
 use self::source::Sources;
+use super::progress::while_asking;
 use super::values::Installation;
 use super::{Error, Exit, print, print_json, print_styled};
 use crate::cli::{CheckArgs, CheckOutput, GlobalArgs};
@@ -72,29 +73,38 @@ pub async fn run(global: &GlobalArgs, args: CheckArgs) -> Result<Exit, Error> {
     // Offline there are no calls to share, and thousands of tasks among the results would fragment the heap.
     let at_once = if args.offline { 1 } else { OBJECTS_AT_ONCE };
     let mut objects = objects.into_iter().peekable();
-    while objects.peek().is_some() {
-        // All are spawned before any runs, so they are queued together and share their calls.
-        let spawn = |Found {
-                         place,
-                         kind,
-                         object,
-                         entry,
-                     }| {
-            (
-                place,
-                kind,
-                tokio::spawn(judge.clone().object(kind, object, entry)),
-            )
-        };
-        let tasks: Vec<_> = objects.by_ref().take(at_once).map(spawn).collect();
-        for ((index, pointer), kind, task) in tasks {
-            let (entry, patched) = task.await.map_err(io::Error::other)??;
-            report.add(kind, entry);
-            if let (Some(patched), Some(Output::Open(document))) = (patched, outputs.get_mut(index))
-            {
-                document.replace(&pointer, patched);
+    let judge_all = async {
+        while objects.peek().is_some() {
+            // All are spawned before any runs, so they are queued together and share their calls.
+            let spawn = |Found {
+                             place,
+                             kind,
+                             object,
+                             entry,
+                         }| {
+                (
+                    place,
+                    kind,
+                    tokio::spawn(judge.clone().object(kind, object, entry)),
+                )
+            };
+            let tasks: Vec<_> = objects.by_ref().take(at_once).map(spawn).collect();
+            for ((index, pointer), kind, task) in tasks {
+                let (entry, patched) = task.await.map_err(io::Error::other)??;
+                report.add(kind, entry);
+                if let (Some(patched), Some(Output::Open(document))) =
+                    (patched, outputs.get_mut(index))
+                {
+                    document.replace(&pointer, patched);
+                }
             }
         }
+        Ok::<(), Error>(())
+    };
+    if args.offline {
+        judge_all.await?;
+    } else {
+        while_asking(&judge.source.metrics, judge_all).await?;
     }
     claims::refuse_double_claims(&mut report.bindings);
     show(&report, outputs, args.output).map(|()| report.exit())

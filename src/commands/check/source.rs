@@ -11,6 +11,7 @@ use super::managed::Managed;
 use crate::aws::{Access, Asker, Aws, NoRegion, RateLimit};
 use crate::cli::CheckArgs;
 use crate::commands::Error;
+use crate::metrics::Metrics;
 use crate::resources::{Facts, Pending};
 use crate::settle::{Source, settle};
 use crate::terraform::{self, Concerns, Plan};
@@ -20,6 +21,7 @@ const MAX_PLAN_BYTES: u64 = 512 << 20;
 pub struct Sources {
     pub plan: Option<Plan>,
     pub managed: Managed,
+    pub metrics: Arc<Metrics>,
     is_offline: bool,
     /// Loaded when it is first needed.
     aws: OnceCell<Aws>,
@@ -35,6 +37,7 @@ impl Sources {
         let mut source = Self {
             plan: None,
             managed: Managed::default(),
+            metrics: Arc::default(),
             is_offline: args.offline,
             aws: OnceCell::new(),
             access,
@@ -117,7 +120,13 @@ impl Sources {
     async fn aws(&self) -> Result<&Aws, NoRegion> {
         // Boxed, or each of thousands of waiting tasks would hold room for it.
         self.aws
-            .get_or_try_init(|| Box::pin(Aws::load(&self.access, self.rate_limit, Arc::default())))
+            .get_or_try_init(|| {
+                Box::pin(Aws::load(
+                    &self.access,
+                    self.rate_limit,
+                    self.metrics.clone(),
+                ))
+            })
             .await
     }
 }

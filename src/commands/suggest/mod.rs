@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use self::report::{Report, Row};
 use self::snapshot::Snapshot;
 use super::input::{self, Location};
+use super::progress::while_asking;
 use super::values::Installation;
 use super::{Error, Exit, print_json, print_styled};
 use crate::aws::{Asker, Aws};
@@ -75,7 +76,11 @@ pub async fn run(global: &GlobalArgs, args: SuggestArgs) -> Result<Exit, Error> 
     if !found.is_empty() {
         let aws = Aws::load(&global.aws(), args.budget.rate_limit(), Arc::default()).await?;
         let deadline = Instant::now() + args.timeout;
-        let listings = snapshot::read(&aws, groups_by_role(&found), deadline).await;
+        let listings = while_asking(
+            aws.metrics(),
+            snapshot::read(&aws, groups_by_role(&found), deadline),
+        )
+        .await;
         let snapshot = Snapshot::new(&listings);
         let rows = futures::stream::iter(found).map(async |found| {
             let trial = Trial {
@@ -92,7 +97,8 @@ pub async fn run(global: &GlobalArgs, args: SuggestArgs) -> Result<Exit, Error> 
                 advice,
             )
         });
-        report.suggestions = rows.buffered(IDENTIFIERS_AT_ONCE).collect().await;
+        report.suggestions =
+            while_asking(aws.metrics(), rows.buffered(IDENTIFIERS_AT_ONCE).collect()).await;
     }
     report.suggestions.extend(others);
     match args.output {

@@ -1,0 +1,36 @@
+//! A sign of life on standard error, while a command waits for AWS.
+
+use std::io::{IsTerminal, Write};
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::{Instant, interval_at};
+
+use crate::metrics::Metrics;
+
+/// A terminal gets one line that is redrawn and then erased. A log gets a line now and then.
+pub async fn while_asking<T>(metrics: &Metrics, work: impl Future<Output = T>) -> T {
+    let is_terminal = std::io::stderr().is_terminal();
+    let period = Duration::from_secs(if is_terminal { 1 } else { 10 });
+    let began = Instant::now();
+    let mut ticks = interval_at(began + period, period);
+    let mut work = pin!(work);
+    let mut drawn = 0;
+    loop {
+        tokio::select! {
+            biased;
+            answer = &mut work => {
+                if drawn > 0 {
+                    drop(write!(std::io::stderr(), "{:drawn$}\r", ""));
+                }
+                return answer;
+            }
+            _ = ticks.tick() => {
+                let calls = metrics.aws_calls_made();
+                let line = format!("Asking AWS: {calls} calls in {} s", began.elapsed().as_secs());
+                drawn = if is_terminal { line.len() } else { 0 };
+                drop(write!(std::io::stderr(), "{line}{}", if is_terminal { '\r' } else { '\n' }));
+            }
+        }
+    }
+}

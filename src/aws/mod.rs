@@ -50,7 +50,7 @@ use self::identity::Identity;
 use self::listing_turns::ListingTurns;
 use self::sessions::Sessions;
 use crate::metrics::Metrics;
-use crate::resources::{AwsError, AwsScope, Role};
+use crate::resources::{AwsError, AwsScope, ErrorClass, Role};
 use crate::sync::lock;
 
 const MAX_ROLES: NonZeroUsize = NonZeroUsize::MIN.saturating_add(127);
@@ -208,6 +208,12 @@ impl Aws {
             .get()
             .await
             .map_err(|failure| self.credentials.delay().unwrap_or(failure))
+    }
+
+    /// Why there are no credentials that AWS takes. `None` if there are, or if that is not known.
+    pub async fn credentials_fault(&self) -> Option<AwsError> {
+        let failure = self.identity.get().await.err()?;
+        (failure.class() == ErrorClass::Credentials).then_some(failure)
     }
 
     /// Where a lookup through `role` looks, and whose permissions `failure` is about.

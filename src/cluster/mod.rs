@@ -164,6 +164,11 @@ pub fn objects(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<Dyna
     }
 }
 
+/// Selects one object in a list, which takes no right to `get`.
+pub fn named(name: &str) -> ListParams {
+    ListParams::default().fields(&format!("metadata.name={name}"))
+}
+
 /// `None` if there is none. It is listed, as arnhook's role has no `get` on Services.
 pub async fn service(
     client: &Client,
@@ -171,8 +176,7 @@ pub async fn service(
     name: &str,
 ) -> Result<Option<ServiceSpec>, ClusterError> {
     let api = objects(client, Kind::WithCertificates(&SERVICE), Some(namespace));
-    let listed =
-        call(api.list(&ListParams::default().fields(&format!("metadata.name={name}")))).await?;
+    let listed = call(api.list(&named(name))).await?;
     Ok(listed
         .items
         .first()
@@ -250,7 +254,19 @@ pub async fn list<K, T>(
 where
     K: Resource + Clone + Debug + DeserializeOwned,
 {
-    let mut params = ListParams::default().limit(250);
+    list_where(api, &ListParams::default(), read).await
+}
+
+/// The same for those that `only` selects.
+pub async fn list_where<K, T>(
+    api: &Api<K>,
+    only: &ListParams,
+    read: impl Fn(&K) -> Option<T>,
+) -> Result<Vec<T>, ClusterError>
+where
+    K: Resource + Clone + Debug + DeserializeOwned,
+{
+    let mut params = only.clone().limit(250);
     let mut items = Vec::new();
     loop {
         let page = call(api.list(&params)).await?;

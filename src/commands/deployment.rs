@@ -1,7 +1,9 @@
 //! How arnhook runs in a cluster, as its Deployment says.
 
+use std::path::Path;
+
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{Container, PodSpec};
+use k8s_openapi::api::core::v1::{ConfigMap, Container, PodSpec};
 use kube::api::ListParams;
 use kube::{Api, Client};
 
@@ -53,7 +55,10 @@ pub enum ScopeUnknown {
 }
 
 pub async fn scope(client: &Client, namespace: &str) -> Result<Scope, ScopeUnknown> {
-    let pods = pods(client, namespace).await?;
+    scope_of(&pods(client, namespace).await?, namespace)
+}
+
+pub fn scope_of(pods: &[PodSpec], namespace: &str) -> Result<Scope, ScopeUnknown> {
     let pod = pods
         .first()
         .ok_or_else(|| ScopeUnknown::NoDeployment(namespace.to_owned()))?;
@@ -62,4 +67,65 @@ pub async fn scope(client: &Client, namespace: &str) -> Result<Scope, ScopeUnkno
         .iter()
         .find_map(|container| setting(container, "--scope", "ARNHOOK_SCOPE"));
     Scope::parse(text.unwrap_or_default()).map_err(|error| ScopeUnknown::Invalid(error.to_string()))
+}
+
+/// Whether it runs with `--rebind`. `None` without a Deployment.
+pub fn rebinds(pods: &[PodSpec]) -> Option<bool> {
+    let is_on = |container: &Container| {
+        let has_flag = container.args.iter().flatten().any(|arg| arg == "--rebind");
+        let is_set = |value: &str| {
+            !["", "0", "n", "no", "f", "false", "off"].contains(&value.to_lowercase().as_str())
+        };
+        has_flag || setting(container, "--rebind", "ARNHOOK_REBIND").is_some_and(is_set)
+    };
+    Some(pods.first()?.containers.iter().any(is_on))
+}
+
+pub struct PolicyFile<'a> {
+    pub path: &'a str,
+    /// The name of the ConfigMap that it is mounted from, and the key in that.
+    pub source: Option<(&'a str, &'a str)>,
+}
+
+pub fn policy_files(pods: &[PodSpec]) -> impl Iterator<Item = PolicyFile<'_>> {
+    pods.iter().flat_map(|pod| {
+        pod.containers.iter().filter_map(move |container| {
+            let path = setting(container, "--policy", "ARNHOOK_POLICY")?;
+            let source = mounted_from(pod, container, path);
+            Some(PolicyFile { path, source })
+        })
+    })
+}
+
+pub async fn config_map_text(
+    client: &Client,
+    namespace: &str,
+    (name, key): (&str, &str),
+) -> Result<Option<String>, ClusterError> {
+    let config_map =
+        call(Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(name)).await?;
+    Ok(config_map.and_then(|config_map| config_map.data?.remove(key)))
+}
+
+fn mounted_from<'a>(
+    pod: &'a PodSpec,
+    container: &'a Container,
+    path: &'a str,
+) -> Option<(&'a str, &'a str)> {
+    container.volume_mounts.iter().flatten().find_map(|mount| {
+        let below = Path::new(path)
+            .strip_prefix(&mount.mount_path)
+            .ok()?
+            .to_str()?;
+        let file = mount.sub_path.as_deref().unwrap_or(below);
+        let source = pod
+            .volumes
+            .iter()
+            .flatten()
+            .find(|volume| volume.name == mount.name)?
+            .config_map
+            .as_ref()?;
+        let renamed = source.items.iter().flatten().find(|item| item.path == file);
+        Some((source.name.as_str(), renamed.map_or(file, |item| &item.key)))
+    })
 }

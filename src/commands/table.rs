@@ -38,6 +38,58 @@ pub fn cell(text: Option<&str>) -> String {
     text.map_or_else(|| "-".to_owned(), plain)
 }
 
+/// A table of 120 columns at most. Each list in `cuts` names columns to cut short, those that matter least first.
+pub fn fitted_table<const N: usize>(
+    header: [&str; N],
+    mut rows: Vec<[String; N]>,
+    cuts: &[&[usize]],
+) -> io::Result<String> {
+    const COLUMNS: usize = 120;
+    const GAP: usize = 2;
+    const NARROWEST: usize = 15;
+    let width = |text: &str| {
+        anstream::adapter::strip_str(text)
+            .to_string()
+            .chars()
+            .count()
+    };
+    let mut widths = header.map(str::len);
+    for row in &rows {
+        widths
+            .iter_mut()
+            .zip(row)
+            .for_each(|(widest, text)| *widest = width(text).max(*widest));
+    }
+    for columns in cuts {
+        while widths.iter().sum::<usize>() + GAP * (N - 1) > COLUMNS
+            && let Some(&widest) = columns.iter().max_by_key(|&&column| widths[column])
+            && widths[widest] > NARROWEST
+        {
+            widths[widest] -= 1;
+        }
+    }
+    for row in &mut rows {
+        for &column in cuts.iter().copied().flatten() {
+            row[column] = without_middle(&row[column], widths[column]);
+        }
+    }
+    table(header, rows.into_iter())
+}
+
+/// Generated names differ at their ends.
+fn without_middle(text: &str, width: usize) -> String {
+    let chars = Vec::from_iter(text.chars());
+    if chars.len() <= width {
+        return text.to_owned();
+    }
+    let end = (width - 3) / 2;
+    let start = String::from_iter(&chars[..width - 3 - end]);
+    format!(
+        "{start}...{}",
+        String::from_iter(&chars[chars.len() - end..])
+    )
+}
+
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl Iterator<Item = [String; N]>,

@@ -26,6 +26,8 @@ pub enum Concern {
     SeveralCertificates,
     LoadBalancerNameIgnored,
     LoadBalancerNameInvalid,
+    /// Only from `status`.
+    ServiceMissing,
     ServiceRenamed,
     ServicePort,
     ServiceType,

@@ -37,6 +37,14 @@ impl Reason {
         )
     }
 
+    pub const OF_REFERENCES: [Self; 5] = [
+        Self::CertificateReplaced,
+        Self::CertificateMissing,
+        Self::SecurityGroupsChanged,
+        Self::FollowDeferred,
+        Self::FollowFailed,
+    ];
+
     pub fn name(self) -> String {
         format!("{self:?}")
     }

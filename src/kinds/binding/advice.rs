@@ -99,7 +99,7 @@ fn request(binding: &Stored, group: &Group) -> String {
 }
 
 /// Not even a request does this.
-fn leaves_service(replacement: &Replacement) -> bool {
+pub fn leaves_service(replacement: &Replacement) -> bool {
     replacement.bound == BoundGroup::InService && !replacement.successor.is_in_service()
 }
 
@@ -135,12 +135,17 @@ pub fn whereabouts(group: &Group) -> String {
     )
 }
 
+/// Whether `rebind-to` would move it.
+pub fn takes_request(binding: &Stored, replacement: &Replacement, rebinding: bool) -> bool {
+    binding.eligibility.check_request(rebinding).is_ok()
+        && contradiction(&binding.manifest_fields, &replacement.successor).is_none()
+        && !leaves_service(replacement)
+}
+
 /// The steps that put the binding on the new group. They end with a command.
 fn by_hand(binding: &Stored, replacement: &Replacement, rebinding: bool) -> String {
     let contradicts = contradiction(&binding.manifest_fields, &replacement.successor).is_some();
-    let takes_request = binding.eligibility.check_request(rebinding).is_ok()
-        && !contradicts
-        && !leaves_service(replacement);
+    let takes_request = takes_request(binding, replacement, rebinding);
     let first = in_order(&[
         (
             matches!(binding.selector, Some(Selector::Tags(_))),

@@ -191,7 +191,8 @@ impl Reference {
         format!("To fill that in, run: {}.", self.command(FOLLOWED))
     }
 
-    fn command(&self, key: &str) -> String {
+    /// The command that gives the annotation `key` a new value.
+    pub fn command(&self, key: &str) -> String {
         let annotate = self
             .kind
             .kubectl("annotate --overwrite", &self.namespace, &self.name);

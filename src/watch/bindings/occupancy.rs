@@ -9,7 +9,8 @@ use crate::aws::TargetGroups;
 use crate::cluster::{self, ClusterError};
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::occupancy::{Occupancy, OwnTargets};
-use crate::resources::target_group::{Group, GroupArn};
+use crate::resources::AwsError;
+use crate::resources::target_group::{Group, GroupArn, Target};
 
 /// It lasts for one look, and lists the Nodes at most once.
 pub struct Inspector {
@@ -36,12 +37,26 @@ impl Inspector {
         bound: Option<&GroupArn>,
         group: &Group,
     ) -> Occupancy {
-        let targets = match groups.targets(&group.arn, self.deadline).await {
-            Ok(targets) => targets.unwrap_or_default(),
+        let targets = groups.targets(&group.arn, self.deadline).await;
+        self.occupancy_by(&targets, groups, binding, bound, group)
+            .await
+    }
+
+    /// The same for a group whose `targets` have been asked for.
+    pub async fn occupancy_by(
+        &self,
+        targets: &Result<Option<Vec<Target>>, AwsError>,
+        groups: &TargetGroups,
+        binding: &Stored,
+        bound: Option<&GroupArn>,
+        group: &Group,
+    ) -> Occupancy {
+        let targets = match targets {
+            Ok(targets) => targets.as_deref().unwrap_or_default(),
             Err(failure) => return Occupancy::Unreadable(format!("its targets ({failure})")),
         };
         let against =
-            |own: &OwnTargets| Occupancy::of(group, &targets, own, binding.vpc_id.as_deref());
+            |own: &OwnTargets| Occupancy::of(group, targets, own, binding.vpc_id.as_deref());
         let mut own = OwnTargets::default();
         if let Some(client) = self
             .client

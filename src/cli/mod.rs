@@ -1,6 +1,7 @@
 //! Commands, flags and their variables. `docs/reference/cli.md` is generated from here.
 
 mod global;
+mod object_name;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use global::GlobalArgs;
+pub use object_name::ObjectName;
 
 use crate::aws::RateLimit;
 use crate::kinds::service::load_balancer_name::DEFAULT_CLASSES;
@@ -41,9 +43,7 @@ pub enum Command {
     #[command(after_help = SUGGEST_HELP)]
     Suggest(SuggestArgs),
     /// Compare each binding, certificate and security group in the cluster with AWS now
-    #[command(
-        after_help = "Exits 0 if every row is Current, 1 if any is not, 2 if the cluster could not be read."
-    )]
+    #[command(after_help = STATUS_HELP)]
     Status(StatusArgs),
     /// Copy a target group's targets into its replacement, before the listener moves
     #[command(after_help = PREFILL_HELP)]
@@ -76,6 +76,15 @@ Examples:
 
 It changes no file. Exits 0 when every identifier that arnhook can fill in has a suggestion, 1 when
 one has none, 2 when it could not tell (bad input, AWS unreachable).";
+
+const STATUS_HELP: &str = "\
+Examples:
+  arnhook status -A
+  arnhook status -n shop -l app=web -o wide
+  arnhook status shop/web
+
+Exits 0 if every row is Current, 1 if any is not, 2 if the cluster could not be read or has no
+object of that name.";
 
 const PREFILL_HELP: &str = "\
 Example, in an aws_lb_target_group with create_before_destroy:
@@ -372,10 +381,16 @@ pub struct SuggestArgs {
 
 #[derive(Args)]
 pub struct StatusArgs {
+    /// Objects to explain in full: NAME, NAMESPACE/NAME or Kind/NAME
+    #[arg(value_name = "NAME", value_parser = ObjectName::parse)]
+    pub names: Vec<ObjectName>,
+    /// Only objects with these labels, such as app=web
+    #[arg(short = 'l', long, conflicts_with = "names")]
+    pub selector: Option<String>,
     /// Look in every namespace
     #[arg(short = 'A', long, env = "ARNHOOK_ALL_NAMESPACES", value_parser = BoolishValueParser::new())]
     pub all_namespaces: bool,
-    /// A table or a JSON report
+    /// A table, one with nothing cut short, or a JSON report
     #[arg(
         short,
         long,
@@ -383,8 +398,15 @@ pub struct StatusArgs {
         default_value = "table",
         value_name = "FORMAT"
     )]
-    pub output: ReportOutput,
-    /// How long to wait for AWS
+    pub output: StatusOutput,
+    #[command(flatten)]
+    pub survey: SurveyArgs,
+}
+
+/// For a command that holds the cluster's objects against AWS.
+#[derive(Args)]
+pub struct SurveyArgs {
+    /// How long to wait
     #[arg(long, env = "ARNHOOK_TIMEOUT", default_value = "2m", value_name = "TIME", value_parser = period)]
     pub timeout: Duration,
     /// Namespace that arnhook runs in, which holds its rebind records [default: its registration's, or arnhook]
@@ -393,7 +415,7 @@ pub struct StatusArgs {
     /// The cluster's scope, such as env=prod,cluster=blue [default: that of arnhook's Deployment]
     #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
     pub scope: Option<Scope>,
-    /// Policy whose rules on roles to keep to, as the watcher does
+    /// Policy to warn by, and whose rules on roles to keep to [default: warn by that of arnhook's Deployment]
     #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
     pub policy: Option<PathBuf>,
     #[command(flatten)]
@@ -467,6 +489,13 @@ pub enum Level {
 #[derive(Clone, Copy, ValueEnum)]
 pub enum ReportOutput {
     Table,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum StatusOutput {
+    Table,
+    Wide,
     Json,
 }
 

@@ -7,8 +7,10 @@ mod input;
 mod prefill;
 mod progress;
 mod serve;
+mod shell;
 mod status;
 mod suggest;
+mod survey;
 mod table;
 mod values;
 
@@ -52,6 +54,8 @@ enum Error {
     Plans(#[from] crate::terraform::Overlap),
     #[error("cannot use --tags: {0}")]
     Tags(#[from] crate::resources::TagsError),
+    #[error("{0}")]
+    NoSuchObject(String),
     #[error("{0}")]
     Usage(&'static str),
     #[error("the {0} stopped unexpectedly")]
@@ -131,6 +135,10 @@ fn print(text: &str) -> Result<(), Error> {
 /// The same for text with colour in it, which is kept only on a terminal.
 fn print_styled(text: &str) -> Result<(), Error> {
     ignore_broken_pipe(anstream::stdout().write_all(text.as_bytes()))
+}
+
+fn warn(text: &str) {
+    drop(writeln!(io::stderr(), "warning: {}", table::plain(text)));
 }
 
 fn print_json(report: &impl serde::Serialize) -> Result<(), Error> {

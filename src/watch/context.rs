@@ -12,7 +12,9 @@ use super::rebind::Rebinder;
 use crate::aws::Aws;
 use crate::metrics::Metrics;
 use crate::policy::{Claimant, CurrentPolicy, Policy};
+use crate::resources::target_group::Observation;
 use crate::resources::{Role, Scope};
+use crate::sync::lock;
 use crate::text::Quoted;
 
 /// What a step of a sweep may take even when the interval is shorter, as it only gets the calls that admissions leave.
@@ -27,6 +29,8 @@ pub struct Context {
     pub(super) interval: Duration,
     /// For `status`, whose only sweep must judge everything by then.
     pub(super) only_deadline: Option<Instant>,
+    /// By UID, what that sweep saw of each binding.
+    observations: Option<Mutex<HashMap<String, Observation>>>,
     /// Whether bindings are judged as with `--rebind`.
     pub(super) rebinding: bool,
     pub(super) rebinder: Option<Arc<Rebinder>>,
@@ -39,19 +43,20 @@ impl Context {
     /// It changes nothing, and takes `--rebind` to be on.
     pub fn for_status(
         client: Client,
-        aws: Aws,
+        aws: Arc<Aws>,
         policy: Option<Policy>,
         scope: Scope,
         timeout: Duration,
     ) -> Arc<Self> {
         Arc::new(Self {
             client,
-            aws: Arc::new(aws),
+            aws,
             metrics: Arc::default(),
             policy: Arc::new(Mutex::new(policy.map(Arc::new))),
             scope,
             interval: timeout,
             only_deadline: Some(Instant::now() + timeout),
+            observations: Some(Mutex::default()),
             rebinding: true,
             rebinder: None,
             following: false,
@@ -68,11 +73,22 @@ impl Context {
             scope: watcher.scope.clone(),
             interval: watcher.settings.interval,
             only_deadline: None,
+            observations: None,
             rebinding: rebinder.is_some(),
             rebinder,
             following: watcher.settings.follow,
             lookers: Mutex::default(),
         })
+    }
+
+    pub(super) fn note_observation(&self, uid: &str, seen: &Observation) {
+        if let Some(observations) = &self.observations {
+            lock(observations).insert(uid.to_owned(), seen.clone());
+        }
+    }
+
+    pub fn take_observation(&self, uid: &str) -> Option<Observation> {
+        lock(self.observations.as_ref()?).remove(uid)
     }
 
     /// For a step that begins now.

@@ -17,12 +17,12 @@ use std::time::Duration;
 use kube::Client;
 use tokio_util::sync::CancellationToken;
 
-pub use bindings::BindingSweeper;
+pub use bindings::{BindingSweeper, Inspector};
 pub use context::Context;
 pub use events::Reason;
-pub use rebind::Records;
+pub use rebind::{Record, Records};
 pub use references::{ReferenceSweeper, list_references};
-pub use sweeper::sweep_once;
+pub use sweeper::{sweep_once, without_aws};
 
 use self::events::Events;
 use self::lease::Leadership;

@@ -109,11 +109,17 @@ impl<S: Sweeper> Sink<S> {
     }
 }
 
+/// The finding, if the object alone decides it.
+pub fn without_aws<S: Sweeper>(context: &Context, object: &S::Object) -> Option<S::Finding> {
+    let finding = S::lane(object, lock(&context.policy).as_deref()).err()?;
+    Some(*finding)
+}
+
 /// Each object with its finding, from one sweep of each lane.
-pub async fn sweep_once<'a, S: Sweeper>(
+pub async fn sweep_once<S: Sweeper>(
     context: &Arc<Context>,
-    objects: &'a [Arc<S::Object>],
-) -> Vec<(&'a S::Object, S::Finding)> {
+    objects: &[Arc<S::Object>],
+) -> Vec<(Arc<S::Object>, S::Finding)> {
     let sink = Sink::<S>::Keep(Mutex::default());
     let lanes = sink.by_lane(context, objects).into_iter();
     join_all(
@@ -127,7 +133,7 @@ pub async fn sweep_once<'a, S: Sweeper>(
     };
     let mut findings = lock(&findings);
     let with_finding =
-        |object: &'a Arc<S::Object>| Some((&**object, findings.remove(object.regarding().uid)?));
+        |object: &Arc<S::Object>| Some((object.clone(), findings.remove(object.regarding().uid)?));
     objects.iter().filter_map(with_finding).collect()
 }
 

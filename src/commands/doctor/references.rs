@@ -2,7 +2,7 @@
 //! permissions, so a failure only counts once something depends on it.
 
 use kube::Client;
-use kube::api::{DynamicObject, PostParams};
+use kube::api::{DynamicObject, ListParams, PostParams};
 use serde_json::{Value, json};
 
 use super::Check;
@@ -73,7 +73,14 @@ async fn dry_run(client: &Client, kind: Kind, namespace: &str, spec: Value) -> R
 
 async fn if_in_use(client: &Client, kinds: &[&'static Descriptor], failure: Check) -> Check {
     for kind in kinds {
-        let found = list_references(client, kind, None, &Scope::default()).await;
+        let found = list_references(
+            client,
+            kind,
+            None,
+            &ListParams::default(),
+            &Scope::default(),
+        )
+        .await;
         if found.is_ok_and(|found| !found.is_empty()) {
             return failure;
         }

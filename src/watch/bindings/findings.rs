@@ -221,6 +221,7 @@ impl BindingSweeper {
         sink: &Sink<Self>,
     ) {
         self.report(binding, &finding, true, sink);
+        self.context.note_observation(&binding.uid, &seen);
         // The annotation is brought in line, so that the next replica to watch knows too.
         let is_contested = sightings.is_contested && finding != Finding::Current;
         if let Some(rebinder) = &self.context.rebinder

@@ -18,11 +18,10 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-pub use record::Records;
+pub use record::{Record, Records};
 
 use self::job::{Job, Progress};
 use self::machine::{Checks, NewGroup};
-use self::record::Record;
 use self::steps::Steps;
 use super::Watcher;
 use super::bindings::may_name;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kube::api::DynamicObject;
+use kube::api::{DynamicObject, ListParams};
 use kube::{Client, ResourceExt};
 use serde::Serialize;
 
@@ -51,18 +51,21 @@ pub async fn list_references(
     client: &Client,
     descriptor: &'static Descriptor,
     namespace: Option<&str>,
+    only: &ListParams,
     scope: &Scope,
 ) -> Result<Vec<Arc<Reference>>, ClusterError> {
     let Some(kind) = crds::served(client, Kind::WithCertificates(descriptor)).await? else {
         return Ok(Vec::new());
     };
     if descriptor.is_all_in_metadata() {
-        cluster::list(&cluster::metadata(client, kind, namespace), |object| {
-            read(kind, object, scope).map(Arc::new)
-        })
+        cluster::list_where(
+            &cluster::metadata(client, kind, namespace),
+            only,
+            |object| read(kind, object, scope).map(Arc::new),
+        )
         .await
     } else {
-        cluster::list(&cluster::objects(client, kind, namespace), |object| {
+        cluster::list_where(&cluster::objects(client, kind, namespace), only, |object| {
             read(kind, object, scope).map(Arc::new)
         })
         .await

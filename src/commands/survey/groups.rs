@@ -1,0 +1,82 @@
+//! The groups that bear on one binding, with their targets.
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+use kube::Client;
+use tokio::time::Instant;
+
+use super::BindingCase;
+use crate::aws::Aws;
+use crate::kinds::binding::occupancy::{Obstacle, Occupancy};
+use crate::kinds::binding::state::Finding;
+use crate::resources::target_group::{Group, Target};
+use crate::watch::Inspector;
+
+pub struct GroupDetail {
+    pub group: Group,
+    pub is_bound: bool,
+    pub is_match: bool,
+    /// `None` if it is free, or is the bound one.
+    pub obstacle: Option<Obstacle>,
+    /// How many there are in each state of health, or why that is not known.
+    pub targets: Result<BTreeMap<String, usize>, String>,
+}
+
+/// The bound group if it exists, and then the other matches.
+pub async fn read(
+    client: &Client,
+    aws: &Aws,
+    case: &BindingCase,
+    deadline: Instant,
+) -> Vec<GroupDetail> {
+    let BindingCase {
+        binding,
+        seen: Some(seen),
+        ..
+    } = case
+    else {
+        return Vec::new();
+    };
+    let groups = &aws.account(binding.role()).target_groups;
+    let inspector = Inspector::new(Some(client.clone()), deadline);
+    let bound = seen.bound.as_ref().map(|group| &group.arn);
+    let others = seen
+        .matches
+        .iter()
+        .filter(|group| Some(&group.arn) != bound);
+    let reads = seen.bound.iter().chain(others).map(async |group| {
+        let targets = groups.targets(&group.arn, deadline).await;
+        let is_bound = Some(&group.arn) == bound;
+        let occupancy = if is_bound || binding.is_shared {
+            Occupancy::Own
+        } else {
+            inspector
+                .occupancy_by(&targets, groups, binding, bound, group)
+                .await
+        };
+        let is_contested = binding.is_contested || matches!(case.finding, Finding::NotFree(..));
+        GroupDetail {
+            group: group.clone(),
+            is_bound,
+            is_match: seen.matches.iter().any(|other| other.arn == group.arn),
+            obstacle: occupancy.obstacle(is_contested),
+            targets: targets
+                .map(|targets| by_health(&targets.unwrap_or_default()))
+                .map_err(|error| error.to_string()),
+        }
+    });
+    join_all(reads).await
+}
+
+fn by_health(targets: &[Target]) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    for target in targets {
+        let health = match &target.reason {
+            Some(reason) => format!("{} ({reason})", target.state),
+            None => target.state.clone(),
+        };
+        *counts.entry(health).or_default() += 1;
+    }
+    counts
+}

@@ -1,0 +1,277 @@
+//! The objects that a command is about.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use kube::Client;
+use kube::api::ListParams;
+use serde_json::value::RawValue;
+
+use super::{Server, UnfinishedRebind};
+use crate::cli::ObjectName;
+use crate::cluster::{self, ClusterError, crds};
+use crate::commands::{Error, warn};
+use crate::kinds::binding::{BindingApi, Stored};
+use crate::kinds::reference::Reference;
+use crate::kinds::view::to_json;
+use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
+use crate::watch::{Record, Records, list_references};
+
+pub struct Query {
+    /// `None` for all.
+    pub namespace: Option<String>,
+    pub names: Vec<ObjectName>,
+    pub labels: Option<String>,
+}
+
+impl Query {
+    pub fn is_by_name(&self) -> bool {
+        !self.names.is_empty()
+    }
+
+    fn namespace_of<'a>(&'a self, name: &'a ObjectName) -> Option<&'a str> {
+        name.namespace.as_deref().or(self.namespace.as_deref())
+    }
+
+    /// The lists to make of a kind, each with its namespace.
+    fn lists(&self, kind: Kind) -> Vec<(Option<&str>, ListParams)> {
+        if self.is_by_name() {
+            let names = self.names.iter().filter(|name| name.may_be(kind));
+            return names
+                .map(|name| (self.namespace_of(name), cluster::named(&name.name)))
+                .collect();
+        }
+        let only = ListParams {
+            label_selector: self.labels.clone(),
+            ..ListParams::default()
+        };
+        // What has cluster scope is no one namespace's concern.
+        let is_wanted = kind.is_namespaced() || self.namespace.is_none();
+        Vec::from_iter(is_wanted.then_some((self.namespace.as_deref(), only)))
+    }
+
+    fn fits(&self, wanted: &ObjectName, kind: Kind, namespace: &str, name: &str) -> bool {
+        wanted.may_be(kind)
+            && wanted.name == name
+            && (!kind.is_namespaced()
+                || self
+                    .namespace_of(wanted)
+                    .is_none_or(|wanted| wanted == namespace))
+    }
+
+    fn may_cover(&self, record: &Record) -> bool {
+        let kind = Kind::Binding(BindingApi::Upstream);
+        if self.is_by_name() {
+            self.names
+                .iter()
+                .any(|wanted| self.fits(wanted, kind, &record.namespace, &record.name))
+        } else {
+            self.namespace
+                .as_ref()
+                .is_none_or(|namespace| *namespace == record.namespace)
+        }
+    }
+}
+
+pub struct LiveBinding {
+    pub stored: Arc<Stored>,
+    pub json: Box<RawValue>,
+}
+
+#[derive(Default)]
+pub struct Objects {
+    /// Those in the cluster, apart from any that is being rebound.
+    pub live: Vec<LiveBinding>,
+    /// The same, after those of the unfinished rebinds as their records have them.
+    pub bindings: Vec<Arc<Stored>>,
+    /// By the old binding's UID.
+    pub rebinds: HashMap<String, UnfinishedRebind>,
+    pub references: Vec<Arc<Reference>>,
+    pub has_crd: bool,
+}
+
+impl Objects {
+    pub async fn read(client: &Client, server: &Server, query: &Query) -> Result<Self, Error> {
+        let (bindings, references, records) = tokio::join!(
+            try_join_all(BindingApi::ALL.map(|api| bindings(client, server, query, api))),
+            try_join_all(DESCRIPTORS.map(|kind| references(client, server, query, kind))),
+            records(client, server)
+        );
+        let bindings = bindings?;
+        let mut objects = Self {
+            has_crd: bindings.iter().any(Option::is_some),
+            live: bindings.into_iter().flatten().flatten().collect(),
+            references: references?.concat(),
+            ..Self::default()
+        };
+        // Two names can mean one object.
+        let mut seen = HashSet::new();
+        objects
+            .live
+            .retain(|live| seen.insert(live.stored.uid.clone()));
+        objects
+            .references
+            .retain(|reference| seen.insert(reference.uid.clone()));
+        for record in records.into_iter().filter(|record| query.may_cover(record)) {
+            objects.add_rebind(client, query, record).await?;
+        }
+        for LiveBinding { stored, .. } in &objects.live {
+            objects.bindings.push(stored.clone());
+            objects.references.extend(stored.networking.clone());
+        }
+        match query
+            .names
+            .iter()
+            .find(|wanted| !objects.has(query, wanted))
+        {
+            Some(wanted) => Err(not_found(query, wanted)),
+            None => Ok(objects),
+        }
+    }
+
+    async fn add_rebind(
+        &mut self,
+        client: &Client,
+        query: &Query,
+        record: Record,
+    ) -> Result<(), ClusterError> {
+        let binding = record.binding();
+        let is_same = |live: &LiveBinding| {
+            let live = &live.stored;
+            (live.binding_api, &live.namespace, &live.name)
+                == (binding.binding_api, &binding.namespace, &binding.name)
+        };
+        let live = self
+            .live
+            .iter()
+            .position(is_same)
+            .map(|place| self.live.remove(place));
+        // A binding that is gone has no labels to go by, and is the one that must not be missed.
+        if live.is_none() && query.labels.is_some() {
+            let api = cluster::bindings(client, binding.binding_api, Some(&binding.namespace));
+            if !cluster::list_where(&api, &cluster::named(&binding.name), |_| Some(()))
+                .await?
+                .is_empty()
+            {
+                return Ok(());
+            }
+        }
+        let is_terminating = live.is_some_and(|live| live.stored.is_being_deleted);
+        self.rebinds.insert(
+            binding.uid.clone(),
+            UnfinishedRebind {
+                record,
+                is_terminating,
+            },
+        );
+        self.bindings.push(Arc::new(binding));
+        Ok(())
+    }
+
+    /// The kind, namespace and name of each.
+    pub fn names(&self) -> impl Iterator<Item = (Kind, &str, &str)> {
+        let bindings = self.bindings.iter().map(|binding| {
+            (
+                Kind::Binding(binding.binding_api),
+                &*binding.namespace,
+                &*binding.name,
+            )
+        });
+        bindings.chain(
+            self.references
+                .iter()
+                .map(|reference| (reference.kind, &*reference.namespace, &*reference.name)),
+        )
+    }
+
+    fn has(&self, query: &Query, wanted: &ObjectName) -> bool {
+        self.names()
+            .any(|(kind, namespace, name)| query.fits(wanted, kind, namespace, name))
+    }
+}
+
+fn not_found(query: &Query, wanted: &ObjectName) -> Error {
+    let place = query
+        .namespace_of(wanted)
+        .map_or("any namespace".to_owned(), |namespace| {
+            format!("namespace {namespace}")
+        });
+    let what = wanted
+        .kind
+        .unwrap_or("binding, and no object that asks for a certificate,");
+    Error::NoSuchObject(format!(
+        "arnhook knows no {what} named {} in {place}; status -A lists them all",
+        wanted.name
+    ))
+}
+
+/// `None` without the CRD.
+async fn bindings(
+    client: &Client,
+    server: &Server,
+    query: &Query,
+    binding_api: BindingApi,
+) -> Result<Option<Vec<LiveBinding>>, ClusterError> {
+    let Some(kind) = crds::served(client, Kind::Binding(binding_api)).await? else {
+        return Ok(None);
+    };
+    let mut found = Vec::new();
+    for (namespace, only) in query.lists(kind) {
+        let api = cluster::objects(client, kind, namespace);
+        found.extend(
+            cluster::list_where(&api, &only, |object| {
+                Some(LiveBinding {
+                    stored: Arc::new(Stored::read(binding_api, object, &server.scope)),
+                    json: to_json(object),
+                })
+            })
+            .await?,
+        );
+    }
+    Ok(Some(found))
+}
+
+/// A user who may not list a kind still gets the rest, and is told.
+async fn references(
+    client: &Client,
+    server: &Server,
+    query: &Query,
+    kind: &'static Descriptor,
+) -> Result<Vec<Arc<Reference>>, ClusterError> {
+    let mut found = Vec::new();
+    for (namespace, only) in query.lists(Kind::WithCertificates(kind)) {
+        match list_references(client, kind, namespace, &only, &server.scope).await {
+            Err(error) if error.code() == Some(403) => {
+                if kind.is_namespaced || namespace.is_none() {
+                    warn(&format!(
+                        "the certificates of {} are not shown: {error}",
+                        kind.plural
+                    ));
+                }
+            }
+            listed => found.extend(listed?),
+        }
+    }
+    Ok(found)
+}
+
+/// The same goes for a user who may not read these.
+async fn records(client: &Client, server: &Server) -> Vec<Record> {
+    let listed = Records::new(client, &server.namespace)
+        .list(&server.scope)
+        .await;
+    let (records, unreadable) = listed.unwrap_or_else(|error| {
+        warn(&format!(
+            "unfinished rebinds are not shown, as their records could not be listed: {error}"
+        ));
+        Default::default()
+    });
+    for (config_map, error) in unreadable {
+        warn(&format!(
+            "the rebind record {}/{config_map} cannot be read: {error}",
+            server.namespace
+        ));
+    }
+    records
+}

@@ -1,0 +1,184 @@
+//! What `check` would say of a stored binding, beside its state.
+
+use std::collections::{BTreeSet, HashMap};
+
+use futures::StreamExt;
+use kube::api::ListParams;
+use kube::{Client, ResourceExt};
+use tokio::time::Instant;
+
+use super::Server;
+use super::objects::LiveBinding;
+use crate::aws::{Asker, Aws};
+use crate::cluster::{self, ClusterError};
+use crate::commands::warn;
+use crate::kinds::binding::service_fit::{Demand, ServiceSpec};
+use crate::kinds::binding::{Binding, Inferred, View};
+use crate::kinds::service::SERVICE;
+use crate::kinds::{Kind, Origin, Phase, Request, Settings};
+use crate::policy::{Policy, User};
+use crate::resources::Facts;
+use crate::settle::{Live, settle};
+use crate::text::Quoted;
+use crate::verdict::{Cause, Concern};
+
+/// Well within what the queue for AWS holds.
+const BINDINGS_AT_ONCE: usize = 2000;
+
+/// With its binding's UID.
+type Warning = (String, (Concern, String));
+
+pub fn by_uid(warnings: impl Iterator<Item = Warning>) -> HashMap<String, Vec<(Concern, String)>> {
+    let mut by_uid: HashMap<String, Vec<(Concern, String)>> = HashMap::new();
+    warnings.for_each(|(uid, warning)| by_uid.entry(uid).or_default().push(warning));
+    by_uid
+}
+
+pub async fn of_services(client: &Client, bindings: &[LiveBinding]) -> Vec<Warning> {
+    let services = match services(client, bindings).await {
+        Ok(services) => services,
+        Err(error) => {
+            warn(&format!("the bindings' Services were not checked: {error}"));
+            return Vec::new();
+        }
+    };
+    let misfit = |LiveBinding { stored, json }: &LiveBinding| {
+        let view = View::read(json);
+        let binding = Binding::read(stored.binding_api, &view);
+        let name = binding.service()?;
+        let warning = match services.get(&(stored.namespace.clone(), name.to_owned())) {
+            Some(spec) => Demand::of(&binding).misfit(
+                name,
+                spec.as_ref()?,
+                binding.inferred(Inferred::TargetType),
+            )?,
+            None => (
+                Concern::ServiceMissing,
+                format!(
+                    "Service {} does not exist, so the group gets no targets",
+                    Quoted(name)
+                ),
+            ),
+        };
+        Some((stored.uid.clone(), warning))
+    };
+    bindings.iter().filter_map(misfit).collect()
+}
+
+/// By namespace and name, those of the bindings' Services that exist. It takes one list, as narrow as can be.
+async fn services(
+    client: &Client,
+    bindings: &[LiveBinding],
+) -> Result<HashMap<(String, String), Option<ServiceSpec>>, ClusterError> {
+    let key = |LiveBinding { stored, .. }: &LiveBinding| {
+        Some((stored.namespace.clone(), stored.service.clone()?))
+    };
+    let wanted = BTreeSet::from_iter(bindings.iter().filter_map(key));
+    let Some(((namespace, name), (last_namespace, _))) = wanted.first().zip(wanted.last()) else {
+        return Ok(HashMap::new());
+    };
+    let namespace = (namespace == last_namespace).then_some(namespace.as_str());
+    let api = cluster::objects(client, Kind::WithCertificates(&SERVICE), namespace);
+    let only = if wanted.len() == 1 {
+        cluster::named(name)
+    } else {
+        ListParams::default()
+    };
+    let listed = cluster::list_where(&api, &only, |service| {
+        let key = (service.namespace()?, service.name_any());
+        wanted
+            .contains(&key)
+            .then(|| (key, ServiceSpec::read(&service.data["spec"])))
+    });
+    Ok(listed.await?.into_iter().collect())
+}
+
+/// Without `aws`, a rule on tags is passed over.
+pub async fn of_policy(
+    policy: Option<&Policy>,
+    server: &Server,
+    bindings: &[LiveBinding],
+    aws: Option<&Aws>,
+    deadline: Instant,
+) -> Vec<Warning> {
+    if policy.is_none() {
+        return Vec::new();
+    }
+    let settings = Settings {
+        scope: server.scope.clone(),
+        ..Settings::default()
+    };
+    let breach = async |LiveBinding { stored, json }: &LiveBinding| {
+        // The policy exempts the controller, and the tags of a group elsewhere cannot be read.
+        let is_exempt = Binding::read(stored.binding_api, &View::read(json)).is_controller_made();
+        let bound = stored.bound.as_ref().filter(|_| !is_exempt)?;
+        let request = Request {
+            origin: Origin::Stored,
+            object: json,
+            stored: None,
+            group: None,
+            namespace: &stored.namespace,
+            user: User::nobody(),
+            policy,
+            settings: &settings,
+        };
+        let rules = |facts: &mut Facts| {
+            Kind::Binding(stored.binding_api).verdict(Phase::Validate, &request, facts)
+        };
+        let facts = &mut Facts::default();
+        let verdict = match aws.filter(|aws| aws.region() == bound.region()) {
+            Some(aws) => {
+                let asker = Asker {
+                    namespace: &stored.namespace,
+                    deadline,
+                };
+                settle(facts, &mut Live { aws, asker }, rules).await.ok()?
+            }
+            None => rules(facts).ok()?,
+        };
+        // A group that is gone has no tags, which is no breach.
+        if facts
+            .group_tags
+            .answered()
+            .any(|(_, tags)| tags.as_ref().is_ok_and(|tags| tags.is_empty()))
+            && aws?
+                .account(stored.role())
+                .target_groups
+                .get(
+                    bound,
+                    Asker {
+                        namespace: &stored.namespace,
+                        deadline,
+                    },
+                )
+                .await
+                == Ok(None)
+        {
+            return None;
+        }
+        let warning = match verdict.denial() {
+            Some(denial) if denial.cause() == Cause::Policy => (
+                Concern::Policy,
+                format!("it could not be created again, as {}", denial.message()),
+            ),
+            Some(denial) => (
+                Concern::PolicyUnchecked,
+                format!("policy was not checked: {}", denial.message()),
+            ),
+            None => (
+                *verdict.concerns().first()?,
+                verdict.warnings().first()?.clone(),
+            ),
+        };
+        Some((stored.uid.clone(), warning))
+    };
+    let breaches = futures::stream::iter(bindings)
+        .map(breach)
+        .buffered(BINDINGS_AT_ONCE);
+    breaches
+        .collect::<Vec<Option<Warning>>>()
+        .await
+        .into_iter()
+        .flatten()
+        .collect()
+}

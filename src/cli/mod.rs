@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 pub use global::GlobalArgs;
 pub use object_name::ObjectName;
@@ -45,6 +45,12 @@ pub enum Command {
     /// Compare each binding, certificate and security group in the cluster with AWS now
     #[command(after_help = STATUS_HELP)]
     Status(StatusArgs),
+    /// Print the ARN that the webhook would fill in for a name, some tags or some domains
+    #[command(after_help = RESOLVE_HELP)]
+    Resolve(ResolveArgs),
+    /// Ask the server to move a binding to another target group, and wait until it has
+    #[command(after_help = REBIND_HELP)]
+    Rebind(RebindArgs),
     /// Copy a target group's targets into its replacement, before the listener moves
     #[command(after_help = PREFILL_HELP)]
     Prefill(PrefillArgs),
@@ -85,6 +91,20 @@ Examples:
 
 Exits 0 if every row is Current, 1 if any is not, 2 if the cluster could not be read or has no
 object of that name.";
+
+const RESOLVE_HELP: &str = "\
+Examples:
+  arnhook resolve --tags app=web,env=prod
+  arnhook resolve --domains shop.example.com --tags app=shop
+
+Exits 0 with the ARN, 1 on a denial, 2 when AWS could not be asked.";
+
+const REBIND_HELP: &str = "\
+Example:
+  arnhook rebind shop/web
+
+It only sets an annotation, so interrupting it loses nothing. Exits 0 once the new binding exists, 1
+when the rebind is refused, 2 when it could not tell or the time ran out.";
 
 const PREFILL_HELP: &str = "\
 Example, in an aws_lb_target_group with create_before_destroy:
@@ -399,6 +419,61 @@ pub struct StatusArgs {
         value_name = "FORMAT"
     )]
     pub output: StatusOutput,
+    #[command(flatten)]
+    pub survey: SurveyArgs,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("selector").required(true).multiple(true))]
+pub struct ResolveArgs {
+    /// A target group's name
+    #[arg(long, group = "selector", conflicts_with_all = ["tags", "domains"])]
+    pub name: Option<String>,
+    /// A target group's tags, such as app=web,env=prod; with --domains, the certificates'
+    #[arg(long, group = "selector")]
+    pub tags: Option<String>,
+    /// Domains to find certificates for, with commas between them
+    #[arg(long, group = "selector", conflicts_with = "role_arn")]
+    pub domains: Option<String>,
+    /// Role to assume first, as a binding's iamRoleArnToAssume is
+    #[arg(long, value_name = "ARN", value_parser = role)]
+    pub role_arn: Option<Role>,
+    /// The ARN alone, or a JSON report
+    #[arg(
+        short,
+        long,
+        env = "ARNHOOK_OUTPUT",
+        default_value = "table",
+        value_name = "FORMAT"
+    )]
+    pub output: ReportOutput,
+    /// The cluster's scope, such as env=prod,cluster=blue [default: that of arnhook's Deployment, if there is a kubeconfig]
+    #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
+    pub scope: Option<Scope>,
+    /// Namespace that arnhook runs in [default: its registration's, or arnhook]
+    #[arg(long, env = "ARNHOOK_INSTALL_NAMESPACE", value_name = "NAMESPACE")]
+    pub install_namespace: Option<String>,
+    /// How long to wait for AWS
+    #[arg(long, env = "ARNHOOK_TIMEOUT", default_value = "2m", value_name = "TIME", value_parser = period)]
+    pub timeout: Duration,
+    #[command(flatten)]
+    pub budget: BudgetArgs,
+}
+
+#[derive(Args)]
+pub struct RebindArgs {
+    /// The binding: NAME or NAMESPACE/NAME
+    #[arg(value_parser = ObjectName::parse)]
+    pub name: ObjectName,
+    /// The group to move it to, which its selector must match [default: the one that the selector means]
+    #[arg(long, value_name = "ARN", value_parser = group_arn)]
+    pub to: Option<GroupArn>,
+    /// Say what would be asked for, and write nothing
+    #[arg(long, env = "ARNHOOK_DRY_RUN", value_parser = BoolishValueParser::new())]
+    pub dry_run: bool,
+    /// Do not ask first, even if the group may be another cluster's
+    #[arg(short, long)]
+    pub yes: bool,
     #[command(flatten)]
     pub survey: SurveyArgs,
 }

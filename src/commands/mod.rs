@@ -6,6 +6,8 @@ mod doctor;
 mod input;
 mod prefill;
 mod progress;
+mod rebind;
+mod resolve;
 mod serve;
 mod shell;
 mod status;
@@ -54,6 +56,10 @@ enum Error {
     Plans(#[from] crate::terraform::Overlap),
     #[error("cannot use --tags: {0}")]
     Tags(#[from] crate::resources::TagsError),
+    #[error("the binding was not rebound: {0}")]
+    NotRebound(String),
+    #[error("{0}")]
+    Unfinished(String),
     #[error("{0}")]
     NoSuchObject(String),
     #[error("{0}")]
@@ -83,7 +89,9 @@ pub fn run(Cli { global, command }: Cli) -> ExitCode {
     let exit = execute(&global, command).unwrap_or_else(|error| {
         drop(writeln!(io::stderr(), "error: {error}"));
         match error {
-            Error::Prefill(prefill::PrefillError::Refused(_)) => Exit::Failed,
+            Error::Prefill(prefill::PrefillError::Refused(_)) | Error::NotRebound(_) => {
+                Exit::Failed
+            }
             Error::Prefill(prefill::PrefillError::NotHealthy(_)) => Exit::NotHealthyInTime,
             _ => on_error,
         }
@@ -113,6 +121,8 @@ fn execute(global: &GlobalArgs, command: Command) -> Result<Exit, Error> {
             Command::Check(args) => check::run(global, args).await,
             Command::Suggest(args) => suggest::run(global, args).await,
             Command::Status(args) => status::run(global, args).await,
+            Command::Resolve(args) => resolve::run(global, args).await,
+            Command::Rebind(args) => rebind::run(global, args).await,
             Command::Prefill(args) => prefill::run(global, args).await,
             Command::Doctor(args) => doctor::run(global, args).await,
             Command::Completions { shell } => {
@@ -138,7 +148,12 @@ fn print_styled(text: &str) -> Result<(), Error> {
 }
 
 fn warn(text: &str) {
-    drop(writeln!(io::stderr(), "warning: {}", table::plain(text)));
+    tell(&format!("warning: {text}"));
+}
+
+/// Writes a line to standard error.
+fn tell(text: &str) {
+    drop(writeln!(io::stderr(), "{}", table::plain(text)));
 }
 
 fn print_json(report: &impl serde::Serialize) -> Result<(), Error> {

@@ -15,6 +15,7 @@ pub mod service;
 pub mod view;
 
 pub use descriptor::{DESCRIPTORS, Descriptor, one_of_each_name};
+pub use ingress::INGRESS;
 pub use request::{Origin, Request, Settings};
 
 use self::binding::BindingApi;

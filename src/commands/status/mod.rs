@@ -22,7 +22,12 @@ pub struct Scene<'a> {
 
 pub async fn run(global: &GlobalArgs, args: StatusArgs) -> Result<Exit, Error> {
     let client = cluster::connect(&global.cluster()).await?;
-    let server = Server::read(&client, &args.survey).await;
+    let server = Server::read(
+        &client,
+        args.survey.install_namespace.as_deref(),
+        args.survey.scope.as_ref(),
+    )
+    .await;
     let namespace = global
         .namespace
         .as_deref()

@@ -3,7 +3,6 @@
 use k8s_openapi::api::core::v1::PodSpec;
 use kube::Client;
 
-use crate::cli::SurveyArgs;
 use crate::cluster;
 use crate::commands::{deployment, warn};
 use crate::policy::Policy;
@@ -18,13 +17,14 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn read(client: &Client, args: &SurveyArgs) -> Self {
-        let namespace = match &args.install_namespace {
-            Some(given) => given.clone(),
+    /// What is given is not looked for.
+    pub async fn read(client: &Client, namespace: Option<&str>, scope: Option<&Scope>) -> Self {
+        let namespace = match namespace {
+            Some(given) => given.to_owned(),
             None => cluster::install_namespace(client).await,
         };
         let pods = deployment::pods(client, &namespace).await;
-        let scope = args.scope.clone().unwrap_or_else(|| {
+        let scope = scope.cloned().unwrap_or_else(|| {
             let read = pods.clone().map_err(Into::into).and_then(|pods| deployment::scope_of(&pods, &namespace));
             read.unwrap_or_else(|error| {
                 warn(&format!("arnhook's scope could not be read, so none is applied; if it has one, give --scope. The cause: {error}"));

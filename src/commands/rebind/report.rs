@@ -1,0 +1,101 @@
+//! Following a rebind from outside, by the binding and its Events.
+
+use std::time::Duration;
+
+use kube::Client;
+use tokio::time::{Instant, sleep};
+
+use super::{read, refused, say};
+use crate::commands::shell::Shell;
+use crate::commands::survey::{Event, Events};
+use crate::commands::{Error, Exit};
+use crate::kinds::Kind;
+use crate::kinds::binding::Stored;
+use crate::kinds::binding::annotations::REBIND_TO;
+use crate::resources::Scope;
+use crate::watch::Reason;
+
+const PAUSE: Duration = Duration::from_millis(250);
+/// The watcher removes a request first, and says why after that.
+const EVENT_WAIT: Duration = Duration::from_secs(3);
+
+const ASKED: &str =
+    "arnhook is trying the new binding in a dry run. It goes on if you interrupt this.";
+const DELETING: &str =
+    "The old binding is being deleted, and the controller is emptying its group.";
+const GONE: &str = "The old binding is gone.";
+
+/// `known` are the Events from before the request.
+pub async fn until_done(
+    client: &Client,
+    old: &Stored,
+    mut known: Events,
+    deadline: Instant,
+    shell: &Shell,
+) -> Result<Exit, Error> {
+    let Stored {
+        namespace, name, ..
+    } = old;
+    let mut stage = "";
+    let mut removed_at = None;
+    let mut failure: Option<String> = None;
+    loop {
+        let live = read(client, old.binding_api, &Scope::default(), namespace, name).await?;
+        let events = Events::of_one(client, namespace, name).await;
+        let is_news = |event: &&Event| event.is(Reason::RebindFailed) && !known.all.contains(event);
+        let news = events
+            .on(Kind::Binding(old.binding_api), namespace, name)
+            .rfind(is_news)
+            .map(|event| event.message.clone());
+        failure = news.clone().or(failure);
+        known = events;
+        let now = match &live {
+            Some(new) if new.uid != old.uid => {
+                let arn = new
+                    .bound
+                    .as_ref()
+                    .ok_or_else(|| refused("someone else created it again first, with no ARN"))?;
+                return say(&format!("{namespace}/{name} is now bound to {arn}."))
+                    .map(|()| Exit::Passed);
+            }
+            Some(live) if live.is_being_deleted => DELETING,
+            Some(live) if live.rebind_request.is_none() => {
+                if failure.is_some()
+                    || removed_at.get_or_insert_with(Instant::now).elapsed() > EVENT_WAIT
+                {
+                    return Err(refused(
+                        failure
+                            .as_deref()
+                            .unwrap_or("the request was removed, and no Event says why"),
+                    ));
+                }
+                stage
+            }
+            Some(_) => ASKED,
+            None => GONE,
+        };
+        if std::mem::replace(&mut stage, now) != now {
+            say(now)?;
+        }
+        if let Some(news) = news {
+            say(&news)?;
+        }
+        if Instant::now() > deadline {
+            return Err(unfinished(old, stage, shell));
+        }
+        sleep(PAUSE).await;
+    }
+}
+
+fn unfinished(old: &Stored, stage: &str, shell: &Shell) -> Error {
+    Error::Unfinished(if stage == ASKED {
+        format!(
+            "no replica has taken up the request, and one may yet. To find out why, run: {}. To take it back, run: {} {REBIND_TO}-",
+            shell.doctor(),
+            shell.with_kubectl_flags(&old.kubectl("annotate"))
+        )
+    } else {
+        let status = shell.arnhook(&format!("status {}/{}", old.namespace, old.name), None);
+        format!("the rebind has not finished, and arnhook keeps at it. To see why, run: {status}")
+    })
+}

@@ -1,0 +1,124 @@
+//! `arnhook resolve`: what the webhook would fill in for one selector.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout};
+
+use super::progress::while_asking;
+use super::survey::Server;
+use super::table::plain;
+use super::{Error, Exit, print, print_json, warn};
+use crate::aws::{Asker, Aws};
+use crate::cli::{GlobalArgs, ReportOutput, ResolveArgs};
+use crate::cluster;
+use crate::kinds::binding::{BindingApi, annotations};
+use crate::kinds::view::to_json;
+use crate::kinds::{INGRESS, Kind, Origin, Phase, Request, Settings, certificates};
+use crate::policy::User;
+use crate::resources::{Facts, Scope};
+use crate::settle::{Live, settle};
+
+/// It can do without a cluster, so it does not wait long for one.
+const CLUSTER_WAIT: Duration = Duration::from_secs(5);
+
+pub async fn run(global: &GlobalArgs, args: ResolveArgs) -> Result<Exit, Error> {
+    let (scope, own_namespace) = surroundings(global, &args).await?;
+    let namespace = global.namespace.as_ref().unwrap_or(&own_namespace);
+    let aws = Aws::load(&global.aws(), args.budget.rate_limit(), Arc::default()).await?;
+    let (kind, object) = object(&args);
+    let request = Request {
+        origin: Origin::Manifest,
+        object: &to_json(&object),
+        stored: None,
+        group: None,
+        namespace,
+        user: User::nobody(),
+        policy: None,
+        settings: &Settings {
+            scope,
+            ..Settings::default()
+        },
+    };
+    let asker = Asker {
+        namespace,
+        deadline: Instant::now() + args.timeout,
+    };
+    let rules = |facts: &mut Facts| kind.verdict(Phase::Mutate, &request, facts);
+    let Ok(verdict) = while_asking(
+        aws.metrics(),
+        settle(&mut Facts::default(), &mut Live { aws: &aws, asker }, rules),
+    )
+    .await;
+
+    let denial = verdict.denial();
+    let (result, exit) = match denial {
+        None => ("pass", Exit::Passed),
+        Some(denial) if denial.is_about_aws() => ("unknown", Exit::CouldNotTell),
+        Some(_) => ("denied", Exit::Failed),
+    };
+    if let ReportOutput::Json = args.output {
+        print_json(&json!({
+            "result": result, "selector": verdict.selector, "arn": verdict.arn,
+            "cause": denial.map(|denial| denial.cause().as_str()), "message": denial.map(|denial| denial.message()),
+            "warnings": verdict.warnings(), "warningCodes": verdict.concerns(),
+        }))?;
+        return Ok(exit);
+    }
+    verdict.warnings().iter().for_each(|warning| warn(warning));
+    // Standard output is for the ARN alone, so that a script can take it.
+    match denial {
+        Some(denial) => super::tell(&format!("{result}: {}", denial.message())),
+        None => print(&(plain(verdict.arn.as_deref().unwrap_or_default()) + "\n"))?,
+    }
+    Ok(exit)
+}
+
+/// The cluster's scope and the kubeconfig's namespace, if there is a kubeconfig.
+async fn surroundings(global: &GlobalArgs, args: &ResolveArgs) -> Result<(Scope, String), Error> {
+    let access = global.cluster();
+    let client = match cluster::connect(&access).await {
+        Err(_) if access.kubeconfig.is_none() && access.context.is_none() => {
+            return Ok((args.scope.clone().unwrap_or_default(), "default".to_owned()));
+        }
+        connected => connected?,
+    };
+    let namespace = client.default_namespace().to_owned();
+    if let Some(given) = &args.scope {
+        return Ok((given.clone(), namespace));
+    }
+    let server = timeout(
+        CLUSTER_WAIT,
+        Server::read(&client, args.install_namespace.as_deref(), None),
+    )
+    .await;
+    let scope = server
+        .map(|server| server.scope)
+        .unwrap_or_else(|_elapsed| {
+            warn("the cluster did not answer, so no scope is applied; if it has one, give --scope");
+            Scope::default()
+        });
+    Ok((scope, namespace))
+}
+
+/// The least that asks the webhook this question.
+fn object(args: &ResolveArgs) -> (Kind, Value) {
+    let mut object = json!({"metadata": {"name": "resolve"}, "spec": {}});
+    let (kind, changes) = match &args.domains {
+        Some(domains) => (
+            Kind::WithCertificates(&INGRESS),
+            json!({"metadata": {"annotations": {certificates::DOMAINS: domains, certificates::TAGS: args.tags}}}),
+        ),
+        None => (
+            Kind::Binding(BindingApi::Upstream),
+            json!({
+                "metadata": {"annotations": {annotations::NAME: args.name, annotations::TAGS: args.tags}},
+                "spec": {"iamRoleArnToAssume": args.role_arn.as_ref().map(|role| role.arn())},
+            }),
+        ),
+    };
+    // A merge leaves out what is null.
+    json_patch::merge(&mut object, &changes);
+    (kind, object)
+}

@@ -11,7 +11,7 @@ use crate::metrics::Metrics;
 /// A terminal gets one line that is redrawn and then erased. A log gets a line now and then.
 pub async fn while_asking<T>(metrics: &Metrics, work: impl Future<Output = T>) -> T {
     let is_terminal = std::io::stderr().is_terminal();
-    let period = Duration::from_secs(if is_terminal { 1 } else { 10 });
+    let period = Duration::from_secs(if is_terminal { 1 } else { 5 });
     let began = Instant::now();
     let mut ticks = interval_at(began + period, period);
     let mut work = pin!(work);

@@ -11,6 +11,7 @@ mod installed;
 mod references;
 mod replacement;
 mod scope;
+mod status;
 mod tags;
 mod through_cluster;
 mod webhook_alone;
@@ -61,6 +62,7 @@ fn main() {
         ("offline", check::offline),
         ("plans", check::plans),
         ("suggest", check::suggest),
+        ("status", status::page),
         ("tags", tags::lookups),
         ("scope", scope::lookups),
         ("watch", tags::watching),

@@ -22,6 +22,7 @@ mod standalone {
     mod prefill;
     mod project;
     mod reloading;
+    mod resolve;
     mod roles;
     pub mod scope;
     mod server;
@@ -44,6 +45,7 @@ mod cluster {
     mod migration;
     mod policy;
     mod rebind;
+    mod rebind_command;
     mod rebind_faults;
     mod rebind_to;
     mod references;
@@ -53,6 +55,7 @@ mod cluster {
     mod scope;
     mod selectors;
     mod simulation;
+    mod status;
     mod successors;
     mod upgrade;
     mod waiting;

@@ -16,6 +16,7 @@ pub mod process;
 pub mod rebinding;
 pub mod references;
 pub mod stand_in;
+pub mod terminal;
 pub mod traffic;
 pub mod upstream;
 pub mod world;

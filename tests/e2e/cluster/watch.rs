@@ -143,9 +143,14 @@ fn a_change_of_state_is_one_event_and_shows_in_status() {
     let row = |name: &str| rows.iter().find(|row| row["name"] == name).unwrap();
     let expected = json!({
         "apiGroup": "elbv2.k8s.aws", "namespace": "default", "name": "named", "selector": "name:named",
-        "state": "Replaced", "boundArn": named, "currentArn": new_named, "reason": null,
+        "state": "Replaced", "boundArn": named, "currentArn": new_named, "reason": row("named")["reason"],
+        "warnings": ["Service \"web\" does not exist, so the group gets no targets"], "warningCodes": ["service_missing"],
     });
     assert_eq!(row("named"), &expected);
+    assert_has(
+        &expected["reason"].to_string(),
+        &["the bound group was deleted"],
+    );
     assert_eq!(
         [
             &row("empty")["state"],

@@ -156,6 +156,8 @@ fn the_command_reference_is_current() {
         "check",
         "suggest",
         "status",
+        "resolve",
+        "rebind",
         "prefill",
         "doctor",
         "completions",

@@ -1,0 +1,350 @@
+//! `arnhook status`, as someone on call uses it.
+
+use serde_json::{Value, json};
+
+use super::replacement::WEB;
+use crate::rig::cluster::{Helm, reference};
+use crate::rig::fake_aws::{FakeAws, Target};
+use crate::rig::pod::Release;
+use crate::rig::process::run;
+use crate::rig::rebinding::{set_endpoint, wait_for_event};
+use crate::rig::references::*;
+use crate::rig::terminal::{next_step, paste, shell};
+use crate::rig::world::World;
+use crate::rig::{REGION, assert_has, assert_lacks, by_name, by_tags, in_namespace, merged};
+
+const WATCH: &[&str] = &["--watch", "--watch-interval=200ms", "--aws-rate=500"];
+
+fn names(world: &World, line: &str) -> Vec<String> {
+    let report = paste(world, &format!("{line} -o json")).json();
+    let rows = ["bindings", "references"]
+        .into_iter()
+        .flat_map(|key| report[key].as_array().unwrap().clone());
+    rows.map(|row| {
+        format!(
+            "{}/{}",
+            row["namespace"].as_str().unwrap(),
+            row["name"].as_str().unwrap()
+        )
+    })
+    .collect()
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn flags_names_and_labels_choose_the_rows_as_they_do_in_kubectl() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, &["--aws-rate=500"]);
+    world.add_namespace("shop");
+    aws.add_certificate("shop.com");
+    let labelled =
+        |object: &Value| merged(object, json!({"metadata": {"labels": {"tier": "front"}}}));
+    for (binding, group) in [
+        (by_name("web", "a"), "a"),
+        (labelled(&by_name("api", "b")), "b"),
+        (in_namespace(&by_name("web", "c"), "shop"), "c"),
+    ] {
+        aws.add(group, &[]);
+        world.create(&binding).admitted();
+    }
+    world
+        .create(&labelled(&by_domains(&ingress("site"), "shop.com")))
+        .admitted();
+    let in_shop = world.kubeconfig_for(&world.url, &world.token, "shop");
+    for (line, expected) in [
+        ("arnhook -n shop status", &["shop/web"][..]),
+        (
+            "ARNHOOK_NAMESPACE=other arnhook status -n shop",
+            &["shop/web"],
+        ),
+        (
+            "kubectl arnhook --context sandbox status -n shop",
+            &["shop/web"],
+        ),
+        (
+            &format!("arnhook status --kubeconfig {}", in_shop.display()),
+            &["shop/web"],
+        ),
+        (
+            "arnhook status shop/web api default/api",
+            &["shop/web", "default/api"],
+        ),
+        ("arnhook status -A web", &["default/web", "shop/web"]),
+        ("arnhook status Ingress/site", &["default/site"]),
+        (
+            "arnhook status -l 'tier in (front)'",
+            &["default/api", "default/site"],
+        ),
+    ] {
+        assert_eq!(names(&world, line), expected, "{line}");
+    }
+    assert_has(
+        &paste(&world, "ARNHOOK_OUTPUT=github arnhook status").ok(),
+        &["NAMESPACE"],
+    );
+    for (line, words) in [
+        ("arnhook status -o github", "invalid value"),
+        ("ARNHOOK_OUTPUT=jsno arnhook status", "invalid value"),
+        (
+            "arnhook status Service/web",
+            "no Service named web in namespace default",
+        ),
+        ("arnhook status -l 'a b'", "unable to parse requirement"),
+        ("arnhook status --context other", "other"),
+        ("arnhook status --kubeconfig /nowhere", "/nowhere"),
+    ] {
+        let output = paste(&world, line);
+        assert_eq!(output.code, 2, "{line}");
+        assert_has(&output.stderr, &[words]);
+    }
+    let checks = paste(&world, "arnhook -n shop doctor -o json").json()["checks"].take();
+    assert_eq!(
+        (&checks[0]["result"], &checks[0]["fix"]),
+        (&json!("ok"), &Value::Null)
+    );
+    let failed = paste(&world, "arnhook doctor --target-group absent -o json");
+    assert_eq!(failed.code, 1);
+    assert_has(
+        &failed.json().to_string(),
+        &[
+            r#""result":"failed""#,
+            r#""cause":"wrong region or account""#,
+        ],
+    );
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn the_table_fits_120_columns_and_has_colour_only_if_that_is_wanted() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, &["--aws-rate=500"]);
+    let [namespace, name, value] = ["n", "b", "v"].map(|letter| letter.repeat(60));
+    world.add_namespace(&namespace);
+    let arn = aws.add_in_service(
+        "tf-20261225101112123400000001",
+        &[("app", &value), ("team", &value)],
+    );
+    let tags = format!("app={value},team={value}");
+    let domains = ["a.com", "b.com", "c.com"];
+    let _ = domains.map(|domain| aws.add_certificate(domain));
+    for object in [
+        by_tags(&name, &tags),
+        by_domains(&ingress(&name), &domains.join(",")),
+    ] {
+        world.create(&in_namespace(&object, &namespace)).admitted();
+    }
+    let table = paste(&world, "arnhook status -A").ok();
+    let widths = Vec::from_iter(
+        table
+            .lines()
+            .filter(|line| line.contains("Current"))
+            .map(str::len),
+    );
+    assert!(
+        widths.len() == 2 && widths.iter().all(|width| (100..=120).contains(width)),
+        "{table}"
+    );
+    assert_has(
+        &paste(&world, "arnhook status -A -o wide").ok(),
+        &[&tags, &arn, &name],
+    );
+    let has_colour = |variables: &str| {
+        paste(&world, &format!("{variables} arnhook status -A"))
+            .ok()
+            .contains('\u{1b}')
+    };
+    assert_eq!(
+        ["", "CLICOLOR_FORCE=1", "CLICOLOR_FORCE=1 NO_COLOR=1"].map(has_colour),
+        [false, true, false]
+    );
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_page_has_each_group_its_targets_the_events_and_a_step_with_the_users_flags() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, WATCH);
+    aws.add_in_service("old", WEB);
+    world
+        .create(&annotated(
+            &by_tags("web", "app=web"),
+            json!({ALLOW_FROM: "80"}),
+        ))
+        .admitted();
+    set_endpoint(&world, "10.0.0.1");
+    let unhealthy = Target {
+        state: "unhealthy",
+        ..Target::healthy("10.0.0.3")
+    };
+    aws.delete("old");
+    let new = aws.add_in_service("new", WEB);
+    aws.change("new", |group| {
+        group.targets = vec![
+            Target::healthy("10.0.0.1"),
+            Target::healthy("10.0.0.2"),
+            unhealthy,
+        ]
+    });
+    aws.add("idle", WEB);
+    aws.change("idle", |group| {
+        group.targets = vec![Target::healthy("10.9.9.9")]
+    });
+    wait_for_event(&world, "web", "TargetGroupReplaced", &[&new]);
+
+    let page = paste(
+        &world,
+        &format!("kubectl arnhook status web --context sandbox --region {REGION}"),
+    )
+    .stdout;
+    assert_has(
+        &page,
+        &[
+            "tags:app=web",
+            "2 healthy, 1 unhealthy",
+            "s ago  TargetGroupReplaced: ",
+            "\"old\" was deleted",
+        ],
+    );
+    assert_lacks(&page, &["Attach the group"]);
+    assert_eq!(
+        next_step(&page),
+        format!(
+            "kubectl arnhook rebind default/web --to {new} --context sandbox --region {REGION}"
+        )
+    );
+    let row = &paste(&world, "arnhook status web -o json").json()["bindings"][0];
+    let brief = |group: &Value| json!([group["arn"] == new, group["inService"], group["free"]]);
+    assert_eq!(
+        Vec::from_iter(row["groups"].as_array().unwrap().iter().map(brief)),
+        [json!([true, true, true]), json!([false, false, false])]
+    );
+    assert_eq!(
+        row["groups"][0]["targets"],
+        json!({"healthy": 2, "unhealthy (Target.Timeout)": 1})
+    );
+    assert_has(
+        &paste(&world, "arnhook status --context sandbox").stdout,
+        &["run: kubectl --context sandbox -n default"],
+    );
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn in_the_wrong_region_all_is_unknown_and_the_step_leads_to_the_right_one() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, &[]);
+    aws.add_certificate("shop.com");
+    aws.add_in_service("web", &[]);
+    for object in [
+        allowing("web", "80"),
+        by_domains(&ingress("site"), "shop.com"),
+    ] {
+        world.create(&object).admitted();
+    }
+    let empty = FakeAws::start();
+    let elsewhere = |line: &str| run(shell(&world, line).env("AWS_ENDPOINT_URL", &empty.url));
+    let report = elsewhere("arnhook status --region eu-west-1 -o json").json();
+    for row in [
+        &report["bindings"][0],
+        &report["references"][0],
+        &report["references"][1],
+    ] {
+        assert_eq!(row["state"], "Unknown", "{row}");
+        assert_has(&row["reason"].to_string(), &[REGION, "eu-west-1"]);
+    }
+    let page = elsewhere("arnhook status site --region eu-west-1").stdout;
+    assert_has(
+        &paste(&world, next_step(&page)).ok(),
+        &["Ingress default/site is Current", "nothing to do"],
+    );
+    run(shell(&world, "arnhook status").env_remove("AWS_REGION")).ok();
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn without_credentials_it_says_so_once_and_gives_what_the_watcher_reported() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, WATCH);
+    for name in ["api", "web"] {
+        aws.add(name, &[]);
+        world.create(&by_name(name, name)).admitted();
+    }
+    let new = aws.add("web", &[]);
+    wait_for_event(&world, "web", "TargetGroupReplaced", &[]);
+    aws.state().expired_keys.insert("expired".into());
+    for before in [
+        "unset AWS_ACCESS_KEY_ID AWS_REGION",
+        "export AWS_ACCESS_KEY_ID=expired",
+    ] {
+        let output = paste(&world, &format!("{before}; arnhook status"));
+        assert_eq!(
+            (output.code, output.stderr.matches("Log in to AWS").count()),
+            (1, 1),
+            "{}",
+            output.stderr
+        );
+        assert_has(
+            &output.stdout,
+            &[
+                "default/api: AWS was not asked. The watcher has reported nothing",
+                "The watcher reported TargetGroupReplaced ",
+                "s ago: ",
+                &new,
+            ],
+        );
+        assert_lacks(&output.stdout, &["credentials"]);
+    }
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_current_binding_gets_the_warnings_of_check_and_the_advice_fits_the_installation() {
+    let aws = FakeAws::start();
+    let world = World::unregistered(&aws);
+    for (name, service, owner) in [
+        ("fine", "web", "default"),
+        ("lost", "absent", "default"),
+        ("taken", "web", "shop"),
+        ("gone", "web", "default"),
+    ] {
+        let spec = json!({"spec": {"targetGroupARN": aws.add(name, &[("owner", owner)]), "serviceRef": {"name": service}}});
+        world.create(&merged(&by_name(name, name), spec)).admitted();
+    }
+    let spec = json!({"spec": {"targetGroupARN": aws.add("port", &[("owner", "default")]), "serviceRef": {"port": 8080}}});
+    world
+        .create(&merged(&by_name("port", "port"), spec))
+        .admitted();
+    let ports = json!({"spec": {"ports": [{"port": 80, "targetPort": 8080}]}});
+    world
+        .create(&merged(
+            &reference("v1", "Service", "default", "web"),
+            ports,
+        ))
+        .admitted();
+    let policy =
+        json!({"policy": {"rules": [{"namespaces": ["*"], "tags": {"owner": "{namespace}"}}]}});
+    Release::install(&world, Helm::V4, "arnhook", &policy);
+    aws.add("gone", &[("owner", "default")]);
+
+    let report = paste(&world, "arnhook status -o json").json();
+    let brief = |row: &Value| json!([row["name"], row["state"], row["warningCodes"]]);
+    assert_eq!(
+        Value::from_iter(report["bindings"].as_array().unwrap().iter().map(brief)),
+        json!([
+            ["fine", "Current", []],
+            ["gone", "Replaced", []],
+            ["lost", "Current", ["service_missing"]],
+            ["port", "Current", ["service_port"]],
+            ["taken", "Current", ["policy"]],
+        ])
+    );
+    let page = paste(&world, "arnhook status port").ok();
+    assert_has(&page, &["That is the pods' port"]);
+    assert_has(&paste(&world, next_step(&page)).ok(), &["targetPort: 8080"]);
+    let page = paste(&world, "arnhook status gone").stdout;
+    assert_has(&page, &["arnhook runs without --rebind", "apply it again"]);
+    assert_eq!(
+        next_step(&page),
+        "kubectl -n default delete targetgroupbindings.elbv2.k8s.aws gone"
+    );
+}

@@ -1,0 +1,34 @@
+//! A user's shell, with arnhook on its `PATH`.
+
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use super::process::{Output, run};
+use super::world::World;
+
+pub fn shell(world: &World, line: &str) -> Command {
+    let arnhook = world.arnhook_command();
+    let folder = world.certs.dir.path().join("bin");
+    if std::fs::create_dir(&folder).is_ok() {
+        for name in ["arnhook", "kubectl-arnhook"] {
+            symlink(arnhook.get_program(), folder.join(name)).unwrap();
+        }
+    }
+    let mut bash = world.command("bash".into());
+    bash.env("AWS_ENDPOINT_URL", &world.aws_url);
+    bash.args(["-ec", &format!("PATH={}:$PATH; {line}", folder.display())]);
+    bash
+}
+
+pub fn paste(world: &World, line: &str) -> Output {
+    run(&mut shell(world, line))
+}
+
+/// The command that a page of `status` ends with.
+#[track_caller]
+pub fn next_step(page: &str) -> &str {
+    let (_, step) = page
+        .split_once("\nNext: ")
+        .unwrap_or_else(|| panic!("no next step in: {page}"));
+    step.lines().nth(1).unwrap().trim()
+}

@@ -52,6 +52,7 @@ mod cluster {
     mod replacement;
     mod restore;
     mod rules;
+    mod runbooks;
     mod scope;
     mod selectors;
     mod simulation;

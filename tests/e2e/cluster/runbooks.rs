@@ -1,0 +1,277 @@
+//! Each runbook's commands, run against the state that it describes.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::replacement::WEB;
+use crate::rig::cluster::{Helm, reference};
+use crate::rig::fake_aws::{FakeAws, Target};
+use crate::rig::pod::Release;
+use crate::rig::process::{Output, run_with_input};
+use crate::rig::rebinding::*;
+use crate::rig::references::*;
+use crate::rig::terminal::{next_step, paste, shell};
+use crate::rig::world::World;
+use crate::rig::{arn_of, assert_has, by_name, by_tags, merged, repo, until};
+
+/// By its heading, the commands of each section that has any.
+fn runbooks() -> BTreeMap<String, Vec<String>> {
+    let page = std::fs::read_to_string(repo("docs/guides/runbooks.md")).unwrap();
+    let section = |text: &str| {
+        let blocks = text
+            .split("```sh\n")
+            .skip(1)
+            .map(|rest| rest.split("```").next().unwrap());
+        let commands = Vec::from_iter(blocks.flat_map(str::lines).map(str::to_owned));
+        (!commands.is_empty()).then(|| (text.lines().next().unwrap().to_owned(), commands))
+    };
+    page.split("\n## ").filter_map(section).collect()
+}
+
+/// As someone would whose alert names `default/web`.
+fn follow(world: &World, heading: &str) -> Vec<Output> {
+    let run = |command: &String| {
+        let output = paste(world, &command.replace("NAMESPACE/NAME", "default/web"));
+        let passes = if command.starts_with("kubectl") {
+            0..=0
+        } else {
+            0..=1
+        };
+        assert!(
+            passes.contains(&output.code),
+            "{command}: {}",
+            output.stderr
+        );
+        output
+    };
+    runbooks()[heading].iter().map(run).collect()
+}
+
+#[test]
+fn every_runbook_that_has_commands_is_followed_here() {
+    let source = include_str!("runbooks.rs");
+    assert!(runbooks().len() >= 10);
+    runbooks()
+        .keys()
+        .for_each(|heading| assert_has(source, &[&format!("follow(&world, \"{heading}\")")]));
+}
+
+/// A binding by tags on the group `old`, which is in service and holds its pod.
+fn serving(aws: &FakeAws) -> (World, Value) {
+    let world = World::on_fake(aws, REBINDING);
+    aws.add_in_service("old", WEB);
+    aws.change("old", |group| {
+        group.targets = vec![Target::healthy("10.0.0.1")]
+    });
+    set_endpoint(&world, "10.0.0.1");
+    world
+        .create(&merged(
+            &service("web"),
+            json!({"spec": {"ports": [{"port": 80}]}}),
+        ))
+        .admitted();
+    let binding = by_tags("web", "app=web");
+    world.create(&binding).admitted();
+    (world, binding)
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn replaced() {
+    let aws = FakeAws::start();
+    let (world, binding) = serving(&aws);
+    aws.delete("old");
+    let new = aws.add_in_service("new", WEB);
+    let outputs = follow(&world, "Replaced");
+    let words = [
+        "is Replaced",
+        "target group \"new\"",
+        "the bound group was deleted",
+        "the binding lacks the annotation",
+    ];
+    assert_has(&outputs[0].stdout, &words);
+    assert_eq!(
+        next_step(&outputs[0].stdout),
+        format!("arnhook rebind default/web --to {new}")
+    );
+    assert_eq!(
+        (outputs[1].code, arn_of(&world.get(&binding))),
+        (0, new.as_str())
+    );
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn ambiguous() {
+    let aws = FakeAws::start();
+    let (world, binding) = serving(&aws);
+    let canary = aws.add_in_service("canary", WEB);
+    let page = &follow(&world, "Ambiguous")[0].stdout;
+    assert_has(
+        page,
+        &[
+            "is Ambiguous",
+            "several target groups with those tags are in service",
+            "1 healthy",
+            "Nothing is down",
+        ],
+    );
+    paste(&world, next_step(page)).ok();
+    assert_eq!(arn_of(&world.get(&binding)), canary);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_group_that_is_not_free() {
+    let aws = FakeAws::start();
+    let (world, binding) = serving(&aws);
+    let theirs = aws.add_with("theirs", |group| {
+        group.tags.insert("app".into(), "web".into());
+        group.targets = vec![Target::healthy("10.9.9.9")];
+    });
+    aws.move_listener("old", "theirs");
+    let page = &follow(&world, "Ambiguous")[0].stdout;
+    assert_has(
+        page,
+        &[
+            "is Ambiguous",
+            "holds only targets that are not this binding's, such as 10.9.9.9",
+        ],
+    );
+    let answer = |text: &str| run_with_input(&mut shell(&world, next_step(page)), text.as_bytes());
+    for no in ["", "n\n"] {
+        assert_has(&answer(no).failed(), &["Go on? [y/N]", "--yes"]);
+        assert_ne!(arn_of(&world.get(&binding)), theirs);
+    }
+    assert_has(&answer("y\n").ok(), &["10.9.9.9"]);
+    assert_eq!(arn_of(&world.get(&binding)), theirs);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn missing() {
+    let aws = FakeAws::start();
+    let (world, binding) = serving(&aws);
+    aws.delete("old");
+    let page = &follow(&world, "Missing")[0].stdout;
+    assert_has(page, &["is Missing", "no target group carries those tags"]);
+    assert_has(
+        &paste(&world, next_step(page)).failed(),
+        &["denied: ", "app=web"],
+    );
+
+    aws.add_with("a-stranger", |group| {
+        group.tags.insert("app".into(), "web".into());
+        group.targets = vec![Target::healthy("10.9.9.9")];
+    });
+    let free = aws.add("free", WEB);
+    let page = &follow(&world, "Missing")[0].stdout;
+    assert_has(page, &["2 target groups carry those tags"]);
+    paste(&world, next_step(page)).ok();
+    assert_eq!(arn_of(&world.get(&binding)), free);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_stuck_rebind() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    aws.add_in_service("old", WEB);
+    let binding = with_finalizer(&opted_in(&by_tags("web", "app=web")));
+    world.create(&binding).admitted();
+    let new = aws.add("new", WEB);
+    aws.move_listener("old", "new");
+    until("it is being deleted", || is_being_deleted(&world, &binding));
+    let page = &follow(&world, "A stuck rebind")[0].stdout;
+    assert_has(
+        page,
+        &[
+            "is Rebinding",
+            "finalizer",
+            "arnhook-rebind-",
+            "Only the controller",
+        ],
+    );
+    paste(&world, next_step(page)).ok();
+
+    // Another binding takes the group first, and the controller allows only one.
+    let rival = crate::rig::by_arn("rival", &new);
+    world.create(&rival).admitted();
+    finalize(&world, &binding);
+    wait_for_event(&world, "web", "RebindFailed", &["could not be created"]);
+    let page = &follow(&world, "A stuck rebind")[0].stdout;
+    assert_has(
+        page,
+        &["is Rebinding", "the new one could not be created", "rival"],
+    );
+    assert_has(&paste(&world, next_step(page)).ok(), &["record.json", &new]);
+    assert_has(
+        &paste(&world, "arnhook status -l app=none").stdout,
+        &["Rebinding"],
+    );
+    world.delete_and_wait(&rival);
+    wait_for_rebind(&world, &binding, &new);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_stale_reference() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, &[]);
+    aws.add_certificate("shop.com");
+    let object = by_domains(&ingress("web"), "shop.com");
+    world.create(&object).admitted();
+    let new = aws.add_certificate("shop.com");
+    let table = &follow(&world, "A stale reference")[0].stdout;
+    assert_has(table, &["Ingress/web", "Replaced"]);
+    world.run_command_in(table);
+    assert_eq!(certificates_of(&world.get(&object)), new);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn trouble_with_the_installation() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::unregistered(&aws);
+    let values = json!({"policy": {"rules": [{"namespaces": ["*"], "names": ["*"]}]}, "watch": {"interval": "200ms"}});
+    let release = Release::install(&world, Helm::V4, "arnhook", &values);
+    let service = release.service();
+    let replicas = release.run(&service, 1);
+    world.create(&by_name("web", "svc-0000")).admitted();
+    replicas[0].let_sweeps_pass("bindings", 0);
+
+    aws.state().forbidden_actions = ["DescribeTargetGroups"].into();
+    let unknown = follow(&world, "Unknown");
+    assert_has(
+        &unknown[0].stdout,
+        &["no IAM permission", "DescribeTargetGroups"],
+    );
+    assert_has(&unknown[1].stdout, &["Unknown", "AWS refused"]);
+    assert_has(
+        &follow(&world, "Calls to AWS fail")[0].stdout,
+        &["DescribeTargetGroups"],
+    );
+    aws.state().forbidden_actions.clear();
+
+    let policy = reference("v1", "ConfigMap", "arnhook", "arnhook");
+    world
+        .patch(&policy, json!({"data": {"policy.yaml": "rules: 7"}}))
+        .admitted();
+    assert_has(
+        &follow(&world, "A file is broken")[0].stdout,
+        &["cannot be loaded"],
+    );
+
+    drop(replicas);
+    let stalled = follow(&world, "Sweeps have stalled");
+    assert_has(&stalled[0].stdout, &["Current"]);
+    assert_has(&stalled[1].stdout, &["HOLDER", "arnhook"]);
+    let down = follow(&world, "arnhook is down");
+    assert_has(&down[0].stdout, &["failed calling webhook"]);
+    assert_has(&down[1].stdout, &["deployment.apps/arnhook", "0/2"]);
+    assert_has(
+        &follow(&world, "Calls to arnhook fail")[0].stdout,
+        &["likely cause"],
+    );
+}

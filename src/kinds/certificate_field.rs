@@ -77,7 +77,7 @@ impl CertificateField {
     pub fn least_spec(self) -> Value {
         match self {
             Self::Annotation(_) | Self::List(_) => json!({}),
-            Self::Listeners => json!({self.key(): [{"protocolPort": "HTTPS:443"}]}),
+            Self::Listeners => json!({listeners::LISTENERS: [{"protocolPort": "HTTPS:443"}]}),
         }
     }
 

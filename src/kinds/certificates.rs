@@ -162,8 +162,13 @@ pub fn mutate(
         Step::Leave => match misspelling(&new, stored.as_ref()) {
             None => Verdict::default(),
             Some(key) => {
+                let harm = if kind.field.has_no_owner() {
+                    "get whichever the controller finds"
+                } else {
+                    "serve plaintext"
+                };
                 let message = format!(
-                    "unknown annotation {}, and without a certificate the listener would serve plaintext. Did you mean {DOMAINS}?",
+                    "unknown annotation {}, and without a certificate the listener would {harm}. Did you mean {DOMAINS}?",
                     Quoted(key)
                 );
                 return Ok(Verdict::deny(Denial::new(Cause::Invalid, message)));
@@ -242,7 +247,7 @@ fn warn_that_it_stays(
             &format!("{} {argument}", Kind::WithCertificates(kind).kubectl(verb, namespace, name)),
         ),
         None => verdict.warn(Concern::ValueKept, &format!(
-            "without {DOMAINS}, the next apply drops any certificate in {} that the manifest does not give", kind.field
+            "without {DOMAINS}, the next apply drops any certificate that the manifest does not give"
         )),
     }
 }

@@ -12,8 +12,8 @@ use super::view::{Field, List, MAX_ITEMS};
 use crate::resources::certificate::Listener;
 use crate::verdict::Verdict;
 
-pub const FIELD: &str = "spec.listenerConfigurations";
-const LISTENERS: &str = "listenerConfigurations";
+pub const FIELD: &str = "spec.listenerConfigurations[*].defaultCertificate";
+pub const LISTENERS: &str = "listenerConfigurations";
 const DEFAULT: &str = "defaultCertificate";
 const OTHERS: &str = "certificates";
 
@@ -82,14 +82,14 @@ fn strictest_listener(object: &RawValue) -> Result<Listener, String> {
             .any(|(.., entry)| entry.certificates.is_too_long())
     {
         return Err(format!(
-            "{FIELD} has more than {MAX_ITEMS} entries, or certificates in one, and arnhook reads no more. Remove some."
+            "spec.{LISTENERS} has more than {MAX_ITEMS} entries, or certificates in one, and arnhook reads no more. Remove some."
         ));
     }
     // Adding an entry is not advised: one in a GatewayClass's configuration replaces a Gateway's whole, mutual TLS included.
     let listeners = spec.secure().map(|(_, listener, _)| listener);
     listeners.max_by_key(|listener| *listener == Listener::Tls).ok_or_else(|| {
         format!(
-            "{FIELD} has no HTTPS: or TLS: entry, so {DOMAINS} has nowhere to put a certificate. \
+            "spec.{LISTENERS} has no HTTPS: or TLS: entry, in capitals, so {DOMAINS} has nowhere to put a certificate. \
              Annotate the LoadBalancerConfiguration that has the listener instead."
         )
     })

@@ -26,8 +26,9 @@ pub enum Concern {
     SeveralCertificates,
     LoadBalancerNameIgnored,
     LoadBalancerNameInvalid,
-    /// Only from `status`.
+    /// These two are only from `status`.
     ServiceMissing,
+    BeingDeleted,
     ServiceRenamed,
     ServicePort,
     ServiceType,

@@ -14,7 +14,7 @@ use super::process::{free_port, run};
 use super::stand_in::TlsServer;
 use super::upstream::FINALIZER;
 use super::world::World;
-use super::{CONTESTED, REBIND, arn_of, eventually, merged, send, until};
+use super::{CONTESTED, REBIND, REBIND_TO, arn_of, eventually, merged, send, until};
 
 pub const REBINDING: &[&str] = &["--rebind", "--watch-interval=200ms", "--aws-rate=200"];
 
@@ -86,6 +86,14 @@ pub fn status_of(world: &World, name: &str) -> (i32, Value) {
             .cloned()
             .unwrap_or_default(),
     )
+}
+
+/// An Event's advice on a binding in `default` as `status` gives it, with the command in place of the annotation.
+pub fn as_status_gives_it(note: &str, name: &str) -> String {
+    let annotate = format!(
+        "kubectl -n default annotate --overwrite targetgroupbindings.elbv2.k8s.aws {name} {REBIND_TO}="
+    );
+    note.replace(&annotate, &format!("arnhook rebind default/{name} --to "))
 }
 
 pub fn lease() -> Value {

@@ -103,5 +103,5 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "A rebind has failed: read the RebindFailed Events"
+          summary: "A rebind has failed: run arnhook status -A"
           runbook_url: docs/guides/runbooks.md#a-stuck-rebind

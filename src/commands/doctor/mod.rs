@@ -108,6 +108,7 @@ pub async fn run(global: &GlobalArgs, args: DoctorArgs) -> Result<Exit, Error> {
             .namespace
             .as_deref()
             .unwrap_or(client.default_namespace());
+        let earlier_failures = findings.failures;
         for binding_api in binding_apis.into_iter().filter(|_| is_registered) {
             let probe = probe::Probe {
                 client: &client,
@@ -119,7 +120,7 @@ pub async fn run(global: &GlobalArgs, args: DoctorArgs) -> Result<Exit, Error> {
                 .await?;
         }
         // It takes the same path, so it would only repeat a failure.
-        if is_registered && findings.failures == 0 {
+        if is_registered && findings.failures == earlier_failures {
             for check in references::certificates(&client, namespace).await {
                 findings.add(check)?;
             }

@@ -32,7 +32,7 @@ pub fn make(
         (None, Finding::Replaced(new) | Finding::NotFree(new, _)) => &new.successor.arn,
         (None, Finding::Unknown(why)) => {
             return Err(format!(
-                "it is not known which group its selector means, as {why}. Give --to"
+                "it is not known which group its selector means, as {why}. Give --to, or to learn more, run: {status}"
             ));
         }
         (None, Finding::Missing(why)) if matches(case).is_empty() => return Err(why.clone()),

@@ -22,7 +22,7 @@ const EVENT_WAIT: Duration = Duration::from_secs(3);
 const ASKED: &str =
     "arnhook is trying the new binding in a dry run. It goes on if you interrupt this.";
 const DELETING: &str =
-    "The old binding is being deleted, and the controller is emptying its group.";
+    "The old binding is being deleted, and waits for the controller's finalizer.";
 const GONE: &str = "The old binding is gone.";
 
 /// `known` are the Events from before the request.

@@ -33,6 +33,10 @@ pub fn for_binding(scene: &Scene<'_>, case: &BindingCase) -> Option<NextStep> {
     if let Some(rebind) = &case.rebind {
         return Some(unfinished(scene, rebind));
     }
+    if binding.is_being_deleted {
+        let text = "If it is still wanted, apply its manifest again once it has gone. If you have none, save this first:";
+        return Some(step(text, show(scene, binding)));
+    }
     let others = || case.groups.iter().filter(|detail| !detail.is_bound);
     // The likeliest is free and in service.
     let likeliest =
@@ -54,6 +58,11 @@ pub fn for_binding(scene: &Scene<'_>, case: &BindingCase) -> Option<NextStep> {
         }
         (Finding::Ambiguous(..) | Finding::Missing(_), Some(likeliest)) => {
             let mut step = if_it_is_yours(scene, binding, &likeliest.group);
+            let rest = others().map(|detail| detail.group.arn.as_str());
+            let rest = Vec::from_iter(rest.filter(|arn| *arn != likeliest.group.arn.as_str()));
+            if !rest.is_empty() {
+                step.text += &format!(" The other matches, for --to, are {}.", rest.join(", "));
+            }
             if matches!(case.finding, Finding::Ambiguous(_, BoundGroup::InService)) {
                 step.text.insert_str(
                     0,
@@ -154,15 +163,17 @@ fn replaced(scene: &Scene<'_>, binding: &Stored, replacement: &Replacement) -> N
 /// It never advises a delete, after which the binding would take the group unchecked.
 fn if_it_is_yours(scene: &Scene<'_>, binding: &Stored, group: &Group) -> NextStep {
     let group_in_words = advice::whereabouts(group);
-    let otherwise = "If not, put its own group in service, and add a tag that tells them apart.";
+    let otherwise = "add a tag that tells its own group from the others.";
     match binding.eligibility.check_request(scene.server.rebinds) {
         Ok(()) => step(
-            format!("If {group_in_words} is this binding's, move it there. {otherwise}"),
+            format!(
+                "If {group_in_words} is this binding's, move it there. Either way, {otherwise}"
+            ),
             rebind_to(scene, binding, group),
         ),
         Err(Ineligible::TurnedOff) => step(
             format!(
-                "If {group_in_words} is this binding's, turn on the chart's rebind.enabled, and move it there. {otherwise}"
+                "If {group_in_words} is this binding's, turn on the chart's rebind.enabled, and move it there. Either way, {otherwise}"
             ),
             rebind_to(scene, binding, group),
         ),

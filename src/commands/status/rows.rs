@@ -8,12 +8,15 @@ use super::Scene;
 use super::next_step::{self, NextStep};
 use crate::commands::survey::{BindingCase, Event, GroupDetail, ReferenceCase, UnfinishedRebind};
 use crate::kinds::Kind;
+use crate::kinds::binding::annotations::REBIND_TO;
+use crate::kinds::binding::occupancy::Obstacle;
 use crate::kinds::binding::rebind::{self, Action};
 use crate::kinds::binding::state::{BoundGroup, Finding, Replacement, State};
 use crate::kinds::binding::{BindingApi, Stored, advice};
 use crate::kinds::reference::{self, Wanted};
 use crate::resources::load_balancer::name_in_arn;
 use crate::verdict::Concern;
+use crate::watch::Reason;
 
 const REBINDING: &str = "Rebinding";
 const MAX_EVENTS: usize = 5;
@@ -138,7 +141,18 @@ impl BindingRow {
             (None, Finding::Replaced(replacement)) => Some(replacement.successor.arn.clone()),
             _ => None,
         };
-        let with_flags = |text: String| scene.shell.with_kubectl_flags(&text);
+        // Events give the bare annotation. The command checks the group first.
+        let by_kubectl = format!("{} {REBIND_TO}=", binding.kubectl("annotate --overwrite"));
+        let rebind = scene.shell.arnhook(
+            &format!("rebind {}/{}", binding.namespace, binding.name),
+            None,
+        );
+        let with_flags = |text: String| {
+            let parts = text
+                .split(&by_kubectl)
+                .map(|part| scene.shell.with_kubectl_flags(part));
+            Vec::from_iter(parts).join(&format!("{rebind} --to "))
+        };
         let kind = Kind::Binding(binding.binding_api);
         Self {
             api_group: binding.binding_api.group(),
@@ -184,6 +198,7 @@ fn reason(scene: &Scene<'_>, case: &BindingCase) -> Option<String> {
     let rebinds = scene.server.rebinds;
     Some(match (&case.rebind, &case.finding) {
         (Some(rebind), _) => unfinished(scene, rebind),
+        _ if binding.is_being_deleted => return cause(scene, case),
         (None, Finding::Replaced(replacement)) => {
             let advice = match (
                 rebind::action(binding, replacement, rebinds),
@@ -246,7 +261,7 @@ fn state_of_rebind(scene: &Scene<'_>, case: &BindingCase) -> Option<String> {
     let binding = &case.binding;
     let replacement = match (&case.rebind, &case.finding) {
         (Some(rebind), _) => return Some(unfinished(scene, rebind)),
-        (None, Finding::Replaced(replacement)) => replacement,
+        (None, Finding::Replaced(replacement)) if !binding.is_being_deleted => replacement,
         (None, _) => return None,
     };
     Some(
@@ -285,7 +300,7 @@ fn unfinished(
         .survey
         .events
         .last_on_rebind(&record.uid)
-        .filter(|event| event.is(crate::watch::Reason::RebindFailed));
+        .filter(|event| event.is(Reason::RebindFailed));
     failure
         .map(|event| event.message.clone())
         .unwrap_or_else(|| {
@@ -295,7 +310,7 @@ fn unfinished(
                 ""
             };
             format!(
-                "A rebind is under way{stage}. Deleting the ConfigMap {}/{} cancels it.",
+                "A rebind is under way{stage}. Deleting the ConfigMap {}/{} cancels it, and the binding then stays deleted.",
                 scene.server.namespace,
                 record.config_map_name()
             )
@@ -327,7 +342,6 @@ fn recent_events(scene: &Scene<'_>, kind: Kind, namespace: &str, name: &str) -> 
 
 impl GroupRow {
     fn new(detail: &GroupDetail) -> Self {
-        use crate::kinds::binding::occupancy::Obstacle::Unreadable;
         let GroupDetail {
             group,
             obstacle,
@@ -348,7 +362,7 @@ impl GroupRow {
             matches: detail.is_match,
             in_service: group.is_in_service(),
             load_balancers: names.map(str::to_owned).collect(),
-            free: (!detail.is_bound && !matches!(obstacle, Some(Unreadable(_))))
+            free: (!detail.is_bound && !matches!(obstacle, Some(Obstacle::Unreadable(_))))
                 .then_some(obstacle.is_none()),
             targets: targets.clone().ok(),
             note: obstacle.as_ref().map(ToString::to_string).or(unread),

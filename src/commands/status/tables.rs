@@ -62,15 +62,11 @@ fn bindings(rows: &[BindingRow], is_wide: bool) -> io::Result<String> {
 }
 
 fn references(rows: &[ReferenceRow], is_wide: bool) -> io::Result<String> {
-    let values = |values: &[String]| {
-        let shown = values
-            .iter()
-            .map(|value| if is_wide { value } else { short(value) });
-        cell(
-            (!values.is_empty())
-                .then(|| Vec::from_iter(shown).join(","))
-                .as_deref(),
-        )
+    let values = |values: &[String]| match values {
+        [] => cell(None),
+        _ if is_wide => plain(&values.join(",")),
+        [only] => plain(short(only)),
+        [first, rest @ ..] => plain(&format!("{} +{}", short(first), rest.len())),
     };
     let cells = rows.iter().map(|row| {
         [

@@ -109,7 +109,11 @@ impl Survey {
             let breaches =
                 warnings::of_policy(to_warn_by.as_ref(), server, &objects.live, aws, deadline)
                     .await;
-            let mut warnings = warnings::by_uid(misfits.into_iter().chain(breaches));
+            let mut warnings = warnings::by_uid(
+                warnings::of_deletion(&objects.live)
+                    .chain(misfits)
+                    .chain(breaches),
+            );
             for case in &mut survey.bindings {
                 case.rebind = rebinds.remove(&case.binding.uid);
                 case.warnings = warnings.remove(&case.binding.uid).unwrap_or_default();
@@ -121,7 +125,7 @@ impl Survey {
         };
         if let Some(fault) = while_asking(aws.metrics(), work).await {
             warn(&format!(
-                "{fault}, so each row has what the watcher last reported. Log in to AWS, or give --profile."
+                "AWS was not asked, so only what the watcher last reported is known. Log in to AWS, or give --profile. The cause: {fault}"
             ));
         }
         Ok(survey)

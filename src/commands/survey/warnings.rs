@@ -34,6 +34,18 @@ pub fn by_uid(warnings: impl Iterator<Item = Warning>) -> HashMap<String, Vec<(C
     by_uid
 }
 
+/// It is none of a rebind's doing, as those are not among `bindings`.
+pub fn of_deletion(bindings: &[LiveBinding]) -> impl Iterator<Item = Warning> {
+    const TEXT: &str = "it is being deleted, and arnhook will not create it again";
+    let deleted = bindings.iter().filter(|live| live.stored.is_being_deleted);
+    deleted.map(|live| {
+        (
+            live.stored.uid.clone(),
+            (Concern::BeingDeleted, TEXT.to_owned()),
+        )
+    })
+}
+
 pub async fn of_services(client: &Client, bindings: &[LiveBinding]) -> Vec<Warning> {
     let services = match services(client, bindings).await {
         Ok(services) => services,

@@ -271,7 +271,7 @@ impl<'a> Job<'a> {
         }
         self.reported = Some((discriminant(why), Instant::now()));
         let note = format!(
-            "arnhook keeps trying. Deleting the ConfigMap {} in arnhook's namespace cancels it. The cause: {}",
+            "arnhook keeps trying. Deleting the ConfigMap {} in arnhook's namespace cancels it, and the binding then stays deleted. The cause: {}",
             self.record.config_map_name(),
             self.explain(why)
         );

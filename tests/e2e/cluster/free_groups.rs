@@ -38,7 +38,8 @@ fn a_binding_whose_stack_is_destroyed_stays_off_the_other_clusters_group_even_at
     assert_lacks(&note.to_lowercase(), &["delete"]);
     let (_, row) = status_of(&world, "web");
     assert!(
-        row["state"] == "Ambiguous" && note.ends_with(row["reason"].as_str().unwrap()),
+        row["state"] == "Ambiguous"
+            && as_status_gives_it(&note, "web").ends_with(row["reason"].as_str().unwrap()),
         "{row}"
     );
     until("it is marked", || is_contested(&world, &stored));

@@ -205,7 +205,10 @@ fn tags_that_move_off_a_live_group_wait_until_it_leaves_service() {
         "delete the binding and apply it again",
     ];
     let note = wait_for_event(&world, "web", "RebindDeferred", &words);
-    assert_eq!(status_of(&world, "web").1["reason"], note);
+    assert_has(
+        status_of(&world, "web").1["reason"].as_str().unwrap(),
+        &[&note],
+    );
     aws.change("idle", |group| group.in_service = true);
     stays(&world, &stored);
     assert_eq!(world.events("web", "Rebound").len(), 0);
@@ -287,7 +290,10 @@ fn retargets_between_live_groups_keep_to_the_limit_and_the_cooldown_until_an_out
         "RebindDeferred",
         &["rebind.limit", "waits until 20", "To move it now"],
     );
-    assert_eq!(status_of(&world, "second").1["reason"], note);
+    assert_has(
+        status_of(&world, "second").1["reason"].as_str().unwrap(),
+        &[&as_status_gives_it(&note, "second")],
+    );
     assert_has(&note, &[&format!("{REBIND_TO}={e}")]);
     aws.move_listener("b", "e");
     wait_for_rebind(&world, &second, &e);

@@ -106,7 +106,7 @@ fn replaced() {
 fn ambiguous() {
     let aws = FakeAws::start();
     let (world, binding) = serving(&aws);
-    let canary = aws.add_in_service("canary", WEB);
+    let [canary, third] = ["canary", "third"].map(|name| aws.add_in_service(name, WEB));
     let page = &follow(&world, "Ambiguous")[0].stdout;
     assert_has(
         page,
@@ -115,6 +115,7 @@ fn ambiguous() {
             "several target groups with those tags are in service",
             "1 healthy",
             "Nothing is down",
+            &third,
         ],
     );
     paste(&world, next_step(page)).ok();
@@ -194,6 +195,13 @@ fn a_stuck_rebind() {
         ],
     );
     paste(&world, next_step(page)).ok();
+
+    assert_has(page, &["stays deleted"]);
+    let doctor = paste(&world, "arnhook doctor").stdout;
+    assert_has(
+        &doctor,
+        &["arnhook status default/web", "lookups of certificates work"],
+    );
 
     // Another binding takes the group first, and the controller allows only one.
     let rival = crate::rig::by_arn("rival", &new);

@@ -7,7 +7,7 @@ use crate::rig::cluster::{Helm, reference};
 use crate::rig::fake_aws::{FakeAws, Target};
 use crate::rig::pod::Release;
 use crate::rig::process::run;
-use crate::rig::rebinding::{set_endpoint, wait_for_event};
+use crate::rig::rebinding::{set_endpoint, wait_for_event, with_finalizer};
 use crate::rig::references::*;
 use crate::rig::terminal::{next_step, paste, shell};
 use crate::rig::world::World;
@@ -224,7 +224,7 @@ fn a_page_has_each_group_its_targets_the_events_and_a_step_with_the_users_flags(
     );
     assert_has(
         &paste(&world, "arnhook status --context sandbox").stdout,
-        &["run: kubectl --context sandbox -n default"],
+        &["run: arnhook rebind default/web --context sandbox --to arn:"],
     );
 }
 
@@ -346,5 +346,27 @@ fn a_current_binding_gets_the_warnings_of_check_and_the_advice_fits_the_installa
     assert_eq!(
         next_step(&page),
         "kubectl -n default delete targetgroupbindings.elbv2.k8s.aws gone"
+    );
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_binding_that_is_being_deleted_with_no_rebind_behind_it_is_not_told_to_rebind() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, &[]);
+    aws.add("web", &[]);
+    let binding = with_finalizer(&by_name("web", "web"));
+    world.create(&binding).admitted();
+    world.delete(&binding).admitted();
+    aws.add("web", &[]);
+    let page = paste(&world, "arnhook status web").stdout;
+    assert_has(
+        &page,
+        &["is being deleted, and arnhook will not create it again"],
+    );
+    assert_lacks(&page, &["arnhook rebind"]);
+    assert_has(
+        &paste(&world, next_step(&page)).ok(),
+        &["deletionTimestamp"],
     );
 }

@@ -100,7 +100,7 @@ fn a_change_of_state_is_one_event_and_shows_in_status() {
     assert!(
         during_outage.code == 1
             && during_outage.stdout.contains("HTTP 500")
-            && !during_outage.stdout.contains("Missing")
+            && !during_outage.stdout.contains(" Missing ")
     );
     aws.set_fault(None);
     counts_become(world.server(), [0, 4, 1, 3]);

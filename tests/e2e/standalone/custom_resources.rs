@@ -140,7 +140,7 @@ fn a_pasted_certificate_must_agree_when_the_annotation_is_new_and_wins_when_that
         (&mixed, "a.com, b.com"),
     ] {
         update(&webhook, stored, &by_domains(stored, domains))
-            .denied(400, &["disagree", "spec.listenerConfigurations is"]);
+            .denied(400, &["disagree", "[*].defaultCertificate is"]);
     }
     let partly = listening(&format!("HTTPS:443={a} HTTPS:1"));
     let migrated = update(&webhook, &partly, &by_domains(&partly, "a.com")).admitted();

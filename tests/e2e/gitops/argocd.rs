@@ -264,7 +264,7 @@ fn ignoring_certificates() -> Value {
 
 #[test]
 #[ignore = "needs make test-gitops"]
-fn a_class_stays_in_sync_unaided_and_a_configuration_with_the_guides_ignore_differences() {
+fn only_a_configuration_applied_on_the_server_side_needs_the_guides_ignore_differences() {
     let aws = FakeAws::start();
     let world = World::on_fake(
         &aws,
@@ -275,16 +275,16 @@ fn a_class_stays_in_sync_unaided_and_a_configuration_with_the_guides_ignore_diff
     let issue = || ["a.com", "b.com"].map(|domain| aws.add_certificate(domain));
     issue();
     let mut deployed = Vec::new();
-    for (mode, options) in [
-        ("client", json!([])),
-        ("server", json!(["ServerSideApply=true"])),
+    for (mode, options, unaided) in [
+        ("client", json!([]), "Synced"),
+        ("server", json!(["ServerSideApply=true"]), "OutOfSync"),
     ] {
         for (object, changes, expected) in [
             (class_params(&format!("class-{mode}")), json!({}), "Synced"),
             (
                 configuration(&format!("unaided-{mode}")),
                 json!({}),
-                "OutOfSync",
+                unaided,
             ),
             (
                 configuration(&format!("aided-{mode}")),

@@ -142,12 +142,7 @@ pub fn mutate(
     // One that was stored before arnhook knew its kind has no value yet, and the controller must not wait for that.
     if let Some(before) = &before
         && !kind.field.is_in_metadata()
-        && !object
-            .metadata
-            .finalizers()
-            .eq(before.metadata.finalizers())
-        && object.spec.map(RawValue::get) == before.spec.map(RawValue::get)
-        && object.metadata.has_same_annotations(&before.metadata)
+        && is_finalizer_write(&object, before)
     {
         return Ok(Verdict::default());
     }
@@ -220,6 +215,12 @@ pub fn mutate(
         &mut verdict,
     );
     Ok(verdict)
+}
+
+fn is_finalizer_write(new: &View<'_>, old: &View<'_>) -> bool {
+    !new.metadata.finalizers().eq(old.metadata.finalizers())
+        && new.spec.map(RawValue::get) == old.spec.map(RawValue::get)
+        && new.metadata.has_same_annotations(&old.metadata)
 }
 
 /// For a field that has no owner: takes a changed value out of an update, if the annotation wins over it.

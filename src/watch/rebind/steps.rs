@@ -263,10 +263,10 @@ impl Job<'_> {
 
     /// It goes by version, so it takes off only the one finalizer that was read.
     pub(super) async fn remove_finalizer(&mut self) -> Result<(), RebindError> {
-        if self.create_turn.is_none() {
-            self.create_turn = self.steps.creates.acquire().await.ok();
-        }
         self.seen.swap_tries += 1;
+        if self.had_to_queue().await {
+            return Ok(());
+        }
         let patch = json!({"metadata": {"resourceVersion": self.record.resource_version, "finalizers": null}});
         match call(self.api().patch(
             &self.record.name,
@@ -374,10 +374,10 @@ impl Job<'_> {
     }
 
     pub(super) async fn create(&mut self) -> Result<(), RebindError> {
-        let _turn = match self.create_turn.take() {
-            Some(turn) => Some(turn),
-            None => self.steps.creates.acquire().await.ok(),
-        };
+        if self.had_to_queue().await {
+            return Ok(());
+        }
+        let _turn = self.create_turn.take();
         self.seen.binding = match self.post(false).await {
             Err(error) if namespace_is_gone(&error) => Some(Live::NamespaceGone),
             Err(error) if error.is_already_exists() => None,
@@ -388,6 +388,21 @@ impl Job<'_> {
             }
         };
         Ok(())
+    }
+
+    /// Takes the turn to create. The rebind may have been cancelled during a wait, so it must then look again.
+    async fn had_to_queue(&mut self) -> bool {
+        let creates = &self.steps.creates;
+        self.create_turn = self
+            .create_turn
+            .take()
+            .or_else(|| creates.try_acquire().ok());
+        if self.create_turn.is_some() {
+            return false;
+        }
+        self.create_turn = creates.acquire().await.ok();
+        self.seen.binding = None;
+        true
     }
 
     pub(super) async fn restore_managers(&mut self) -> Result<(), RebindError> {

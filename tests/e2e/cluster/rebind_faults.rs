@@ -1,17 +1,20 @@
 //! A rebind that is interrupted, or that cannot finish.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::{Value, json};
+use tokio::sync::RwLock;
 
 use crate::rig::cluster::{reference, registration};
 use crate::rig::fake_aws::{FakeAws, group_name};
 use crate::rig::process::run;
 use crate::rig::rebinding::*;
 use crate::rig::references::{by_domains, ingress};
+use crate::rig::stand_in::TlsServer;
 use crate::rig::upstream;
 use crate::rig::world::World;
-use crate::rig::{assert_has, by_name, by_tags, in_namespace, merged, until};
+use crate::rig::{assert_has, by_name, by_tags, eventually, in_namespace, merged, until};
 
 const WEB: &[(&str, &str)] = &[("app", "web")];
 
@@ -324,11 +327,11 @@ fn a_namespace_that_is_deleted_ends_the_rebind() {
     assert_eq!(world.find(&manifest), None);
 }
 
-/// A webhook that refuses to create the bindings labelled `stuck`, and lets dry runs through.
-fn refuse_creates(world: &World) -> Value {
+/// Sends the creates of bindings labelled `stuck` to the webhook at `port`, and lets dry runs through.
+fn intercept_creates(world: &World, port: u16) -> Value {
     let webhook = json!({
-        "name": "refuse.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
-        "clientConfig": {"url": "https://127.0.0.1:9/"},
+        "name": "refuse.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 30,
+        "clientConfig": {"url": format!("https://127.0.0.1:{port}/"), "caBundle": world.certs.bundle()},
         "objectSelector": {"matchLabels": {"stuck": "true"}},
         "matchConditions": [{"name": "for-real", "expression": "!request.dryRun"}],
         "rules": [{"apiGroups": ["elbv2.k8s.aws"], "apiVersions": ["v1beta1"], "operations": ["CREATE"], "resources": ["*"]}],
@@ -347,6 +350,11 @@ fn refuse_creates(world: &World) -> Value {
         world.create(&probe).message.contains("refuse.example.com")
     });
     configuration
+}
+
+/// Nothing listens on that port, so each of those creates fails.
+fn refuse_creates(world: &World) -> Value {
+    intercept_creates(world, 9)
 }
 
 fn stuck(index: usize) -> Value {
@@ -451,6 +459,25 @@ fn events_that_are_still_true_are_sent_again_and_counted_once() {
     );
 }
 
+/// Deletes the record of the binding `name`, once there is one.
+fn cancel(world: &World, name: &str) {
+    let is_its = |record: &Value| {
+        let text = record["data"]["record.json"].as_str().unwrap();
+        serde_json::from_str::<Value>(text).unwrap()["name"] == name
+    };
+    let record = eventually("it has a record", || {
+        records(world).into_iter().find(is_its).ok_or("it has none")
+    });
+    let kind = json!({"apiVersion": "v1", "kind": "ConfigMap"});
+    world.delete(&merged(&record, kind)).admitted();
+}
+
+fn has_been_cancelled(world: &World, name: &str) -> bool {
+    let log = world.server().process.log();
+    log.lines()
+        .any(|line| line.contains("a rebind ends") && line.contains(name))
+}
+
 #[test]
 #[ignore = "needs make test"]
 fn stuck_rebinds_hold_up_no_other_and_deleting_a_record_cancels_its_rebind() {
@@ -461,19 +488,11 @@ fn stuck_rebinds_hold_up_no_other_and_deleting_a_record_cancels_its_rebind() {
     aws.add("svc-0011", &[]);
     wait_for_event(&world, "healthy", "Rebound", &[]);
 
-    let is_first = |record: &Value| {
-        record["data"]["record.json"]
-            .as_str()
-            .unwrap()
-            .contains("svc-0000")
-    };
-    let record = records(&world).into_iter().find(is_first).unwrap();
-    world
-        .delete(&merged(
-            &record,
-            json!({"apiVersion": "v1", "kind": "ConfigMap"}),
-        ))
-        .admitted();
+    cancel(&world, "svc-0000");
+    // Until then a create may be on its way, which only the webhook stops.
+    until("the cancelled rebind has ended", || {
+        has_been_cancelled(&world, "svc-0000")
+    });
     world.delete(&webhook).admitted();
     until("none is pending", || {
         world.server().metric("arnhook_rebinds_pending", &[]) == 0.0
@@ -485,6 +504,55 @@ fn stuck_rebinds_hold_up_no_other_and_deleting_a_record_cancels_its_rebind() {
             .collect::<Vec<_>>(),
         [0]
     );
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_rebind_that_is_cancelled_while_it_queues_writes_nothing_more() {
+    const CREATES_AT_ONCE: usize = 20;
+    let aws = FakeAws::with_groups(CREATES_AT_ONCE);
+    let world = World::on_fake(&aws, REBINDING);
+    let to_create = opted_in(&by_name("to-create", "to-create"));
+    let to_swap = with_finalizer(&opted_in(&by_name("to-swap", "to-swap")));
+    for name in ["to-create", "to-swap"] {
+        aws.add(name, &[]);
+    }
+    for manifest in (0..CREATES_AT_ONCE).map(stuck) {
+        world.create(&manifest).admitted();
+    }
+    world.create(&to_create).admitted();
+    world.create(&to_swap).admitted();
+
+    // A slow webhook keeps every turn to create taken.
+    let gate = Arc::new(RwLock::new(()));
+    let arrivals = Arc::new(AtomicUsize::new(0));
+    let state = (gate.clone(), arrivals.clone());
+    let hold = async move || {
+        let (gate, arrivals) = state;
+        arrivals.fetch_add(1, SeqCst);
+        drop(gate.read().await);
+    };
+    let slow = TlsServer::start(&world.certs, axum::Router::new().fallback(hold));
+    intercept_creates(&world, slow.port);
+    let closed = gate.blocking_write();
+    arrivals.store(0, SeqCst);
+    (0..CREATES_AT_ONCE).for_each(|index| drop(aws.add(&group_name(index), &[])));
+    until("every turn is taken", || {
+        arrivals.load(SeqCst) >= CREATES_AT_ONCE
+    });
+
+    aws.add("to-create", &[]);
+    let new = aws.add("to-swap", &[]);
+    until("the old one is gone", || world.find(&to_create).is_none());
+    cancel(&world, "to-create");
+    cancel(&world, "to-swap");
+    drop(closed);
+    until("both have ended", || {
+        has_been_cancelled(&world, "to-create") && has_been_cancelled(&world, "to-swap")
+    });
+    assert_eq!(world.find(&to_create), None);
+    // It was not deleted without a record, so it is still there for a new rebind, which reports its work.
+    wait_for_event(&world, "to-swap", "Rebound", &[&new]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/name: arnhook
     app.kubernetes.io/instance: "arnhook"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
@@ -23,7 +23,7 @@ metadata:
   labels:
     app.kubernetes.io/name: arnhook
     app.kubernetes.io/instance: "arnhook"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "arnhook:arnhook:callers"}
 subjects:
   - {kind: ServiceAccount, name: arnhook, namespace: "arnhook"}

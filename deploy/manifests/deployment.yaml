@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: arnhook
     app.kubernetes.io/instance: "arnhook"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   strategy:
@@ -24,7 +24,7 @@ spec:
       labels:
         app.kubernetes.io/instance: arnhook
         app.kubernetes.io/name: arnhook
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
     spec:
       serviceAccountName: arnhook
       hostNetwork: false
@@ -56,7 +56,7 @@ spec:
               app.kubernetes.io/instance: "arnhook"
       containers:
         - name: arnhook
-          image: "registry.example/arnhook:0.2.0"
+          image: "registry.example/arnhook:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve

@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: arnhook
     app.kubernetes.io/instance: "arnhook"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow

@@ -7,7 +7,7 @@ metadata:
   labels:
     app.kubernetes.io/name: arnhook
     app.kubernetes.io/instance: "arnhook"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -49,7 +49,7 @@ metadata:
   labels:
     app.kubernetes.io/name: arnhook
     app.kubernetes.io/instance: "arnhook"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: arnhook}
 subjects:
   - {kind: ServiceAccount, name: arnhook, namespace: "arnhook"}
@@ -62,7 +62,7 @@ metadata:
   labels:
     app.kubernetes.io/name: arnhook
     app.kubernetes.io/instance: "arnhook"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 # arnhook creates its Secret and Lease by server-side apply, which lets `create` be tied to a name.
 rules:
   - apiGroups: [""]
@@ -82,7 +82,7 @@ metadata:
   labels:
     app.kubernetes.io/name: arnhook
     app.kubernetes.io/instance: "arnhook"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: arnhook}
 subjects:
   - {kind: ServiceAccount, name: arnhook, namespace: "arnhook"}

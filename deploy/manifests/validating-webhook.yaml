@@ -7,7 +7,7 @@ metadata:
   labels:
     app.kubernetes.io/name: arnhook
     app.kubernetes.io/instance: "arnhook"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 webhooks:
   - name: load-balancer-name.arnhook.dev
     failurePolicy: Ignore

@@ -3,6 +3,6 @@ name: arnhook
 description: Lets a TargetGroupBinding give its AWS target group's name or tags
 type: application
 # One number: the chart, the crate and the image share it.
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">=1.28.0-0"

@@ -15,11 +15,13 @@ use crate::rig::world::World;
 use crate::rig::{assert_has, binding, by_name, merged, repo};
 
 /// The commit of the last release.
-const RELEASED: &str = "1626616";
+const RELEASED: &str = "bf8afe2";
+/// The commit of 0.1.0, whose chart lacks every value that has been added since.
+const FIRST_RELEASE: &str = "1626616";
 
-fn released_chart(world: &World) -> PathBuf {
+fn chart_at(commit: &str, world: &World) -> PathBuf {
     let folder = world.certs.dir.path();
-    let script = format!("git archive {RELEASED} deploy/helm/arnhook | tar -x -C \"$0\"");
+    let script = format!("git archive {commit} deploy/helm/arnhook | tar -x -C \"$0\"");
     run(clean_command("bash")
         .current_dir(repo(""))
         .args(["-eo", "pipefail", "-c", &script])
@@ -40,7 +42,7 @@ fn upgrades_and_rolls_back(helm: Helm, mode: &str) {
         name: "arnhook".into(),
     };
     release
-        .helm_on(&released_chart(&world), &["install"], &values)
+        .helm_on(&chart_at(RELEASED, &world), &["install"], &values)
         .ok();
     let service = release.service();
     let mut replicas = release.run(&service, 2);
@@ -55,12 +57,6 @@ fn upgrades_and_rolls_back(helm: Helm, mode: &str) {
     };
     let (released_ca, released_image) = (ca(), image());
 
-    assert_has(
-        &release
-            .helm(&["upgrade", "--reuse-values"], &json!({}))
-            .failed(),
-        &["--reset-then-reuse-values"],
-    );
     without_losing_any(&world, &by_name("other", "svc-0001"), || {
         release
             .helm(&["upgrade", "--reset-then-reuse-values"], &json!({}))
@@ -100,7 +96,7 @@ fn helm_4_upgrades_from_the_release_and_rolls_back() {
 
 #[test]
 #[ignore = "needs make test"]
-fn each_value_that_the_release_lacks_is_asked_for_by_name() {
+fn each_value_that_an_older_release_lacks_is_asked_for_by_name() {
     let world = World::unregistered(&FakeAws::start());
     let read = |chart: PathBuf| {
         serde_saphyr::from_str::<Value>(
@@ -108,10 +104,8 @@ fn each_value_that_the_release_lacks_is_asked_for_by_name() {
         )
         .unwrap()
     };
-    let (released, now) = (
-        read(released_chart(&world)),
-        read(repo("deploy/helm/arnhook")),
-    );
+    let old_chart = chart_at(FIRST_RELEASE, &world);
+    let (released, now) = (read(old_chart.clone()), read(repo("deploy/helm/arnhook")));
     let release = Release {
         world: &world,
         helm: Helm::V4,
@@ -147,6 +141,13 @@ fn each_value_that_the_release_lacks_is_asked_for_by_name() {
         }
     }
     assert!(new_values > 0);
+    release.helm_on(&old_chart, &["install"], &json!({})).ok();
+    assert_has(
+        &release
+            .helm(&["upgrade", "--reuse-values"], &json!({}))
+            .failed(),
+        &["--reset-then-reuse-values"],
+    );
 }
 
 #[test]

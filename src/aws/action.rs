@@ -26,6 +26,12 @@ impl Action {
         }
     }
 
+    pub fn did_not_find(self) -> AwsError {
+        AwsError::NotFound {
+            action: self.iam_name,
+        }
+    }
+
     pub fn garbled(self) -> AwsError {
         self.fault("the answer was cut off or garbled")
     }

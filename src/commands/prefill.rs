@@ -219,7 +219,12 @@ impl Prefill {
         };
         loop {
             if let Some(group) = self.explained(self.groups.get(arn, asker)).await? {
-                let tags = self.explained(self.groups.tags(arn, asker)).await?;
+                let read = self.groups.tags(arn, asker).await;
+                if matches!(read, Err(AwsError::NotFound { .. })) && Instant::now() < give_up {
+                    sleep(POLL).await;
+                    continue;
+                }
+                let tags = self.explained(async { read }).await?;
                 let is_shown = self.args.tags.is_carried_by(&tags)
                     && (group.is_in_service() || !self.args.wait_healthy);
                 if is_shown || Instant::now() >= give_up {
@@ -271,10 +276,14 @@ impl Prefill {
     }
 
     async fn targets(&self, arn: &GroupArn) -> Result<Vec<Target>, PrefillError> {
-        Ok(self
-            .explained(self.groups.targets(arn, self.deadline))
-            .await?
-            .unwrap_or_default())
+        let read = async {
+            match self.groups.targets(arn, self.deadline).await {
+                // AWS may not find a group that it has just created. This only makes prefill copy more or wait longer.
+                Err(AwsError::NotFound { .. }) if *arn == self.args.arn => Ok(Vec::new()),
+                read => read,
+            }
+        };
+        self.explained(read).await
     }
 
     async fn wait_until_listed(&self, targets: &[Target]) -> Result<(), PrefillError> {

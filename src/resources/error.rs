@@ -13,6 +13,11 @@ pub enum AwsError {
     Throttled { action: &'static str },
     #[error("the call to {action} failed ({cause})")]
     Fault { action: &'static str, cause: String },
+    /// AWS did not find the resource that the call was about. Its tags or targets are unknown, not empty.
+    #[error(
+        "{action} answered \"not found\", as it does just after a resource is created or deleted"
+    )]
+    NotFound { action: &'static str },
     #[error("AWS was too slow: the lookup did not finish in time")]
     TooSlow,
     #[error(
@@ -49,6 +54,7 @@ impl AwsError {
             Self::BadCredentials(_) | Self::NoCredentials(_) => ErrorClass::Credentials,
             Self::Throttled { .. }
             | Self::Fault { .. }
+            | Self::NotFound { .. }
             | Self::TooSlow
             | Self::Overloaded
             | Self::Unchecked(_) => ErrorClass::Availability,

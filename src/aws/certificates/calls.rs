@@ -19,7 +19,7 @@ use crate::resources::certificate::{Certificate, Key, MARKS, Origin, UnlistedNam
 use crate::resources::{AwsError, Tags};
 
 const LIST_CERTIFICATES: Action = Action::new("acm:ListCertificates", &[]);
-const DESCRIBE_CERTIFICATE: Action =
+pub const DESCRIBE_CERTIFICATE: Action =
     Action::new("acm:DescribeCertificate", &["ResourceNotFoundException"]);
 const LIST_TAGS: Action = Action::new("acm:ListTagsForCertificate", &["ResourceNotFoundException"]);
 
@@ -150,7 +150,8 @@ impl Certificates {
     pub(super) async fn tags(&self, arn: &str, priority: Priority) -> Result<Arc<Tags>, AwsError> {
         let send = |acm: &acm::Client| acm.list_tags_for_certificate().certificate_arn(arn).send();
         let output = self.reads.call_patiently(LIST_TAGS, priority, send).await?;
-        let tags = output.and_then(|output| output.tags).into_iter().flatten();
+        let output = output.ok_or(LIST_TAGS.did_not_find())?;
+        let tags = output.tags.into_iter().flatten();
         Ok(Arc::new(
             tags.map(|tag| (tag.key, tag.value.unwrap_or_default()))
                 .collect(),

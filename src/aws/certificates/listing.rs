@@ -9,6 +9,7 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use super::Certificates;
+use super::calls::DESCRIBE_CERTIFICATE;
 use crate::aws::budget::Priority;
 
 use crate::aws::tagging::{Filter, TAGGED_PER_PAGE};
@@ -227,12 +228,13 @@ impl<'a> Listing<'a> {
         for (read, result) in reads.into_iter().zip(results) {
             match (read, result) {
                 (_, Err(failure)) => drop(self.failures.insert(read.clone(), failure)),
-                (&Read::Names(place), Ok(described)) => {
+                (Read::Names(_), Ok(None)) => {
+                    self.failures
+                        .insert(read.clone(), DESCRIBE_CERTIFICATE.did_not_find());
+                }
+                (&Read::Names(place), Ok(Some(described))) => {
                     let certificate = &mut self.certificates[place];
-                    // One that has gone since the listing has no names.
-                    certificate.names = described
-                        .map(|described| described.names)
-                        .unwrap_or_default();
+                    certificate.names = described.names;
                     certificate.unlisted_names = UnlistedNames::None;
                     let key = (certificate.arn.clone(), certificate.made_at);
                     lock(&self.source.remembered_names)

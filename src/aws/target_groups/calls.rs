@@ -24,7 +24,7 @@ const DESCRIBE_TARGET_GROUPS: Action = Action::new(
     &["TargetGroupNotFound"],
 );
 /// A made-up ARN that fits our pattern but not AWS's is a `ValidationError`.
-const DESCRIBE_TAGS: Action = Action::new(
+pub const DESCRIBE_TAGS: Action = Action::new(
     "elasticloadbalancing:DescribeTags",
     &["TargetGroupNotFound", "ValidationError"],
 );

@@ -42,7 +42,7 @@ pub struct TargetGroups {
     names: Arc<BatchLoader<by_name::NameQuery, Option<Group>>>,
     names_after_mistakes: Arc<BatchLoader<by_name::NameQuery, Option<Group>>>,
     searches: Arc<BatchLoader<TagSelector, LookupResult>>,
-    tag_reads: Arc<BatchLoader<GroupArn, Arc<Tags>>>,
+    tag_reads: Arc<BatchLoader<GroupArn, Option<Arc<Tags>>>>,
     memory: Arc<GroupMemory>,
     turns: Arc<ListingTurns>,
 }
@@ -150,7 +150,7 @@ impl TargetGroups {
         Ok(group.filter(|group| group.arn == *arn))
     }
 
-    /// A group's tags now. One that does not exist has none.
+    /// Reads a group's current tags. It is an error if AWS does not find the group.
     pub async fn tags(
         self: &Arc<Self>,
         arn: &GroupArn,
@@ -162,6 +162,7 @@ impl TargetGroups {
                 Priority::Admission,
                 self.tag_reads.load(self, arn.clone(), asker),
             )
-            .await
+            .await?
+            .ok_or(calls::DESCRIBE_TAGS.did_not_find())
     }
 }

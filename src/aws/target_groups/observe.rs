@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use tokio::time::Instant;
 
 use super::TargetGroups;
-use super::calls::Groups;
+use super::calls::{DESCRIBE_TAGS, Groups};
 use super::planner::Wanted;
 use super::search::Search;
 use crate::aws::batches::BATCH;
@@ -25,6 +25,12 @@ pub struct BindingQuery<'a> {
 impl<'a> BindingQuery<'a> {
     fn needs_tags(&self) -> bool {
         self.tags().is_some() || !self.scope.is_empty()
+    }
+
+    /// Whether the binding holds the group or gives its name.
+    fn refers_to(&self, arn: &GroupArn) -> bool {
+        self.bound == arn
+            || matches!(self.selector, Selector::Name(name) if name.as_str() == arn.name())
     }
 
     fn tags(&self) -> Option<&'a TagSelector> {
@@ -232,6 +238,10 @@ impl Search {
         let index = GroupIndex::new(&groups);
         let observe = |query: &BindingQuery<'_>| match tags_read {
             Err(failure) if query.needs_tags() => Err(failure.clone()),
+            // The group is in doubt, so the binding must not be reported as missing or be moved.
+            _ if self.unreadable.iter().any(|arn| query.refers_to(arn)) => {
+                Err(DESCRIBE_TAGS.did_not_find())
+            }
             _ => Ok(index.observe(query.bound, query.selector, query.scope)),
         };
         queries.iter().map(observe).collect()

@@ -17,7 +17,7 @@ use crate::resources::target_group::{Group, GroupArn, LookupError};
 use crate::resources::{AwsError, TagSelector};
 use crate::sync::lock;
 
-/// After this many, a group that is listed but cannot be read is taken to have no tags.
+/// After this many listings, the search leaves out a group that AWS lists but whose tags it does not find.
 const MAX_LISTINGS: usize = 3;
 
 pub struct Search {
@@ -26,6 +26,8 @@ pub struct Search {
     /// If so, a deletion between two pages may have hidden a live group.
     pub(super) has_several_pages: bool,
     pub(super) listings: usize,
+    /// The groups that were left out because AWS did not find their tags.
+    pub(super) unreadable: Vec<GroupArn>,
     /// Only a read that began after this counts as fresh.
     began: Instant,
     priority: Priority,
@@ -57,6 +59,7 @@ impl Search {
             groups: Vec::new(),
             has_several_pages: false,
             listings: 0,
+            unreadable: Vec::new(),
             began: Instant::now(),
             priority,
             hint_failure: None,
@@ -102,7 +105,7 @@ impl Search {
     }
 
     /// `false` if one of them does not exist, and the groups are to be listed again.
-    async fn read_batch(&self, arns: &[GroupArn]) -> Result<bool, AwsError> {
+    async fn read_batch(&mut self, arns: &[GroupArn]) -> Result<bool, AwsError> {
         let began = Instant::now().into_std();
         let found = if self.listings < MAX_LISTINGS {
             self.source.describe_tags(arns, self.priority).await?
@@ -116,7 +119,12 @@ impl Search {
         let Some(found) = found else { return Ok(false) };
         let mut memory = lock(&self.source.memory.tags);
         for arn in arns {
-            memory.note_read(arn, &found.get(arn).cloned().unwrap_or_default(), began);
+            if let Some(tags) = found.get(arn) {
+                memory.note_read(arn, tags, began);
+            } else {
+                self.groups.retain(|group| group.arn != *arn);
+                self.unreadable.push(arn.clone());
+            }
         }
         Ok(true)
     }

@@ -26,12 +26,12 @@ const REGISTER_TARGETS: Action = Action::new(
 const TARGETS_PER_CALL: usize = 200;
 
 impl TargetGroups {
-    /// `None` if the group is gone.
+    /// Reads a group's targets. The error is [`AwsError::NotFound`] if AWS does not find the group.
     pub async fn targets(
         &self,
         arn: &GroupArn,
         deadline: Instant,
-    ) -> Result<Option<Vec<Target>>, AwsError> {
+    ) -> Result<Vec<Target>, AwsError> {
         let send = |elbv2: &elbv2::Client| {
             elbv2
                 .describe_target_health()
@@ -41,10 +41,9 @@ impl TargetGroups {
         let call = self
             .elbv2
             .call_patiently(DESCRIBE_TARGET_HEALTH, Priority::Background, send);
-        let Some(output) = self.in_background(deadline, call).await? else {
-            return Ok(None);
-        };
+        let output = self.in_background(deadline, call).await?;
         let described = output
+            .ok_or(DESCRIBE_TARGET_HEALTH.did_not_find())?
             .target_health_descriptions
             .ok_or(DESCRIBE_TARGET_HEALTH.garbled())?;
         described
@@ -52,7 +51,6 @@ impl TargetGroups {
             .map(read_target)
             .collect::<Option<_>>()
             .ok_or(DESCRIBE_TARGET_HEALTH.garbled())
-            .map(Some)
     }
 
     /// The one call with which arnhook changes anything in AWS.

@@ -62,7 +62,7 @@ pub async fn read(
             is_match: seen.matches.iter().any(|other| other.arn == group.arn),
             obstacle: occupancy.obstacle(is_contested),
             targets: targets
-                .map(|targets| by_health(&targets.unwrap_or_default()))
+                .map(|targets| by_health(&targets))
                 .map_err(|error| error.to_string()),
         }
     });

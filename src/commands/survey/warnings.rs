@@ -17,7 +17,7 @@ use crate::kinds::binding::{Binding, Inferred, View};
 use crate::kinds::service::SERVICE;
 use crate::kinds::{Kind, Origin, Phase, Request, Settings};
 use crate::policy::{Policy, User};
-use crate::resources::Facts;
+use crate::resources::{AwsError, Facts};
 use crate::settle::{Live, settle};
 use crate::text::Quoted;
 use crate::verdict::{Cause, Concern};
@@ -148,24 +148,9 @@ pub async fn of_policy(
             }
             None => rules(facts).ok()?,
         };
-        // A group that is gone has no tags, which is no breach.
-        if facts
-            .group_tags
-            .answered()
-            .any(|(_, tags)| tags.as_ref().is_ok_and(|tags| tags.is_empty()))
-            && aws?
-                .account(stored.role())
-                .target_groups
-                .get(
-                    bound,
-                    Asker {
-                        namespace: &stored.namespace,
-                        deadline,
-                    },
-                )
-                .await
-                == Ok(None)
-        {
+        // A binding whose group is gone is reported as missing, not as a breach.
+        let mut tags = facts.group_tags.answered();
+        if tags.any(|(_, tags)| matches!(tags, Err(AwsError::NotFound { .. }))) {
             return None;
         }
         let warning = match verdict.denial() {

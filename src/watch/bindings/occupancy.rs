@@ -45,14 +45,14 @@ impl Inspector {
     /// The same for a group whose `targets` have been asked for.
     pub async fn occupancy_by(
         &self,
-        targets: &Result<Option<Vec<Target>>, AwsError>,
+        targets: &Result<Vec<Target>, AwsError>,
         groups: &TargetGroups,
         binding: &Stored,
         bound: Option<&GroupArn>,
         group: &Group,
     ) -> Occupancy {
         let targets = match targets {
-            Ok(targets) => targets.as_deref().unwrap_or_default(),
+            Ok(targets) => targets,
             Err(failure) => return Occupancy::Unreadable(format!("its targets ({failure})")),
         };
         let against =
@@ -81,14 +81,11 @@ impl Inspector {
         if let Some(bound) =
             bound.filter(|_| !matches!(against(&own), Occupancy::Empty | Occupancy::Own))
         {
-            let listed = groups.targets(bound, self.deadline).await;
-            let ids = listed.map(|listed| {
-                listed
-                    .into_iter()
-                    .flatten()
-                    .map(|target| target.id)
-                    .collect()
-            });
+            let ids = match groups.targets(bound, self.deadline).await {
+                // A bound group that has been deleted no longer shows which targets are the binding's own.
+                Err(AwsError::NotFound { .. }) => Ok(Vec::new()),
+                listed => listed.map(|listed| listed.into_iter().map(|target| target.id).collect()),
+            };
             own.add("the bound group's targets", ids);
         }
         against(&own)

@@ -16,6 +16,7 @@ use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::state::BoundGroup;
 use crate::kinds::binding::{BindingApi, Stored};
 use crate::kinds::reference::Wanted;
+use crate::resources::AwsError;
 use crate::resources::load_balancer::security_groups;
 use crate::resources::target_group::{Group, GroupArn, Target};
 
@@ -89,7 +90,10 @@ impl Job<'_> {
         let _turn = timeout(QUEUEING, self.steps.health_reads.acquire())
             .await
             .ok()?;
-        self.groups().ok()?.targets(arn, deadline()).await.ok()
+        match self.groups().ok()?.targets(arn, deadline()).await {
+            Err(AwsError::NotFound { .. }) => Some(None),
+            read => read.ok().map(Some),
+        }
     }
 
     /// Whether the webhook would give the new binding the rule that the old one has.

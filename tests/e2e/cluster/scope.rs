@@ -351,3 +351,33 @@ fn the_chart_refuses_an_invalid_scope_and_a_policy_with_a_placeholder_that_it_la
         );
     }
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn a_rebind_takes_no_group_whose_tags_or_targets_aws_does_not_find() {
+    for (action, cluster) in [("DescribeTags", "green"), ("DescribeTargetHealth", "blue")] {
+        let aws = three_clusters();
+        let world = World::on_fake(&aws, &[REBINDING, &[BLUE]].concat());
+        let stored = world
+            .create(&opted_in(&by_name("web", "shared")))
+            .admitted();
+        let mut state = aws.state();
+        let group = state
+            .groups
+            .iter_mut()
+            .find(|group| group.name == "shared")
+            .unwrap();
+        group.arn += "f";
+        group.tags.insert("cluster".into(), cluster.into());
+        let new = group.arn.clone();
+        state.not_found.insert((action, new));
+        drop(state);
+        world.server().let_sweeps_pass("bindings", 5);
+        assert_eq!(
+            world.get(&stored)["metadata"]["uid"],
+            stored["metadata"]["uid"]
+        );
+        let status = run(world.arnhook_command().args(["status", "-o", "json", BLUE]));
+        assert_has(&status.stdout, &[action, "not found"]);
+    }
+}

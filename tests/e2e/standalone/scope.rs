@@ -365,3 +365,59 @@ fn serve_refuses_an_invalid_scope() {
     assert_eq!(output.code, 2);
     assert_has(&output.stderr, &["--scope", "is taken"]);
 }
+
+#[test]
+fn tags_or_names_that_aws_does_not_find_are_not_taken_for_absent() {
+    let aws = three_clusters();
+    let many: Vec<String> = (0..101).map(|host| format!("h{host}.many.com")).collect();
+    aws.add_certificate("*.many.com");
+    let long = aws.add_certificate(&many.join(","));
+    let untagged_so_far = aws.add_certificate("new.com");
+    aws.state().not_found.extend([
+        ("ListTagsForCertificate", untagged_so_far),
+        ("DescribeCertificate", long),
+    ]);
+    let greens = ("DescribeTags", aws.arn("cart-prod-green"));
+    aws.state().not_found.insert(greens);
+    let webhook = Direct::start(&aws.url, &[BLUE, "--aws-rate=500"]);
+    for (object, action) in [
+        (by_name("web", "cart-prod-green"), "DescribeTags"),
+        (
+            by_domains(&ingress("web"), "new.com"),
+            "ListTagsForCertificate",
+        ),
+        (
+            by_domains(&ingress("web"), "h100.many.com"),
+            "DescribeCertificate",
+        ),
+    ] {
+        webhook
+            .create(&object)
+            .denied(503, &[action, "answered \"not found\"", "retry"]);
+    }
+}
+
+#[test]
+fn a_group_whose_tags_were_not_found_is_not_remembered_as_untagged() {
+    let aws = FakeAws::with_groups(300);
+    let webhook = Direct::start(&aws.url, &["--aws-rate=500"]);
+    let new = aws.add("new", &[("app", "new")]);
+    aws.state().not_found.insert(("DescribeTags", new.clone()));
+    let manifest = by_tags("web", "app=new");
+    webhook.create(&manifest).denied(400, &["was not found"]);
+    aws.state().not_found.clear();
+    assert_eq!(webhook.create(&manifest).arn(), new);
+}
+
+#[test]
+fn the_policy_does_not_judge_a_group_whose_tags_were_not_found() {
+    let aws = three_clusters();
+    let policy = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&policy, "rules: [{namespaces: ['*'], tags: {app: shared}}]").unwrap();
+    let webhook = Direct::start(&aws.url, &["--policy", policy.path().to_str().unwrap()]);
+    let arn = aws.arn("shared");
+    aws.state().not_found.insert(("DescribeTags", arn.clone()));
+    webhook
+        .post("/validate", &review(&by_arn("web", &arn), None))
+        .denied(400, &["its tags could not be checked", "retry"]);
+}

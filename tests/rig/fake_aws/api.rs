@@ -89,10 +89,22 @@ async fn handle(
             account: account.into(),
             was_throttled,
         });
+        let is_hidden = |(hidden_from, arn): &(&str, String)| {
+            *hidden_from == action
+                && (params.values().any(|value| value == arn) || query["CertificateArn"] == *arn)
+        };
         let answer = match (action, fault) {
             _ if state.expired_keys.contains(key) => Err((403, "ExpiredToken")),
             _ if was_throttled => Err((400, "Throttling")),
             _ if state.forbidden_actions.contains(action) => Err((403, "AccessDenied")),
+            _ if state.not_found.iter().any(is_hidden) => Err((
+                400,
+                if is_json {
+                    "ResourceNotFoundException"
+                } else {
+                    "TargetGroupNotFound"
+                },
+            )),
             (_, Some(Fault::ServerError)) => Err((500, "InternalFailure")),
             ("DescribeTargetGroups", _) => state.describe_target_groups(owner, &params, fault),
             ("DescribeTags", _) => state.describe_tags(owner, &params),

@@ -95,6 +95,8 @@ pub struct State {
     /// ELBv2 calls that are answered before every later one is throttled.
     pub calls_left: Option<usize>,
     pub forbidden_actions: HashSet<&'static str>,
+    /// Calls that answer "not found", each with the ARN that it does not find although listings have it.
+    pub not_found: HashSet<(&'static str, String)>,
     pub throttled_actions: HashSet<&'static str>,
     pub expired_keys: HashSet<String>,
     /// The roles that may be assumed, each with the external ID that it asks for.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::BindingRequest;
+use super::{BindingRequest, gather};
 use crate::kinds::Kind;
 use crate::kinds::binding::annotations::ALLOW_FROM;
 use crate::kinds::binding::networking::{self, NetworkingSide, PATH, Port, PortId, Rule};
@@ -11,7 +11,7 @@ use crate::kinds::reference::{self, Given, Step};
 use crate::policy::Judgement;
 use crate::resources::load_balancer::{self, NoSecurityGroups};
 use crate::resources::target_group::{Group, GroupArn};
-use crate::resources::{AwsError, Facts, Need, Role};
+use crate::resources::{AwsError, Facts, Role};
 use crate::text::Quoted;
 use crate::verdict::{Cause, Concern, Denial, Outcome, Stop, Verdict};
 
@@ -211,7 +211,7 @@ fn look_up(
     let role = request.binding.role().map_err(SelectorError::from)?;
     let role = role.as_ref();
     let asked = format!("the load balancers of target group {}", Quoted(arn.name()));
-    check_policy(request, role, arn, &asked, facts)?;
+    check_policy(request, role, arn, facts)?;
     let group = facts
         .group(role, arn)?
         .map_err(|failure| Stop::aws(facts, role, &asked, &failure))?;
@@ -242,9 +242,9 @@ fn check_policy(
     request: &BindingRequest<'_>,
     role: Option<&Role>,
     arn: &GroupArn,
-    asked: &str,
     facts: &mut Facts,
 ) -> Result<(), Stop> {
+    let group = format!("target group {}", Quoted(arn.name()));
     let refuses_role = request
         .enforced_policy()
         .is_some_and(|policy| policy.refuses_role(request.claimant()));
@@ -252,10 +252,7 @@ fn check_policy(
         _ if refuses_role => Judgement::Refused,
         _ if request.already_holds(arn) => Judgement::Allowed,
         Judgement::NeedsTags => {
-            let tags = facts
-                .group_tags
-                .get(role, (arn.clone(), Need::ForVerdict))?
-                .map_err(|failure| Stop::aws(facts, role, asked, &failure))?;
+            let tags = gather::tags_of_given_arn(arn, role, &group, facts)?;
             request.ask_policy(arn.name(), Some(&tags))
         }
         judgement => judgement,
@@ -263,9 +260,7 @@ fn check_policy(
     if judgement == Judgement::Allowed {
         Ok(())
     } else {
-        Err(request
-            .policy_denial(format!("target group {}", Quoted(arn.name())))
-            .into())
+        Err(request.policy_denial(group).into())
     }
 }
 

@@ -67,6 +67,11 @@ pub enum BindingDenial {
         unmatched: Vec<String>,
         without_hints: Option<AwsError>,
     },
+    /// The verdict depends on the tags of the ARN that the request gave, and AWS has no such group.
+    NoSuchArn {
+        group: String,
+        scope: AwsScope,
+    },
     /// Nothing has the tags, and this says what is likely wrong with their text.
     Misread {
         scope: AwsScope,
@@ -154,9 +159,10 @@ impl BindingDenial {
             Self::NoSpec | Self::NoSelector { .. } | Self::Conflict(..) => Cause::Invalid,
             Self::Unusable { .. } | Self::Contradicted { .. } => Cause::Unusable,
             Self::Foreign { .. } => Cause::Unusable,
-            Self::NotFound { .. } | Self::Misread { .. } | Self::OnlyForeign { .. } => {
-                Cause::NotFound
-            }
+            Self::NotFound { .. }
+            | Self::NoSuchArn { .. }
+            | Self::Misread { .. }
+            | Self::OnlyForeign { .. } => Cause::NotFound,
             Self::Ambiguous { .. } => Cause::Ambiguous,
             Self::Retarget { .. } => Cause::Retarget,
             Self::Migration { .. } | Self::ScopeMayHaveChanged { .. } => Cause::Migration,
@@ -197,6 +203,10 @@ impl BindingDenial {
                 });
                 not_found(asked, scope, near, unmatched) + &caveat.unwrap_or_default()
             }
+            Self::NoSuchArn { group, scope } => format!(
+                "the ARN of {group} was not found in {scope}, so its tags could not be checked. Check the ARN. If \
+                 the group was created seconds ago, retry."
+            ),
             Self::Misread { scope, mistake } => {
                 format!("no target group in {scope} fits the annotation {}: {mistake}", annotations::TAGS)
             }

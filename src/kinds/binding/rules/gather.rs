@@ -8,7 +8,7 @@ use super::{BindingRequest, Lookup};
 use crate::kinds::binding::BindingApi;
 use crate::policy::Judgement;
 use crate::resources::target_group::{Group, GroupArn, GroupName, LookupError, Selector};
-use crate::resources::{AwsError, Facts, Need, Pending, Tags};
+use crate::resources::{AwsError, Facts, Need, Pending, Role, Tags};
 use crate::verdict::Stop;
 
 pub struct Found {
@@ -80,6 +80,33 @@ fn preferred_group(lookup: &Lookup, facts: &mut Facts) -> Result<Option<Group>, 
             })
         }
     })
+}
+
+/// Reads the tags of an ARN that the request gave, which `group` describes in words. No lookup has shown that the
+/// group exists, so "not found" is a denial that a retry is unlikely to cure.
+pub fn tags_of_given_arn(
+    arn: &GroupArn,
+    role: Option<&Role>,
+    group: &str,
+    facts: &mut Facts,
+) -> Result<Arc<Tags>, Stop> {
+    match facts
+        .group_tags
+        .get(role, (arn.clone(), Need::ForVerdict))?
+    {
+        Ok(tags) => Ok(tags),
+        Err(AwsError::NotFound { .. }) => Err(BindingDenial::NoSuchArn {
+            group: group.to_owned(),
+            scope: facts.scopes.get(role, None)?,
+        }
+        .into()),
+        Err(failure) => Err(Stop::aws(
+            facts,
+            role,
+            &format!("the tags of {group}"),
+            &failure,
+        )),
+    }
 }
 
 fn need_for_tags(request: &BindingRequest<'_>, lookup: &Lookup, group: &Group) -> Option<Need> {

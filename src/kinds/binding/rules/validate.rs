@@ -1,10 +1,10 @@
 //! The policy's verdict on the final object.
 
-use super::BindingRequest;
+use super::{BindingRequest, gather};
 use crate::kinds::binding::SelectorError;
 use crate::policy::{Judgement, Mode, Policy};
 use crate::resources::target_group::Selector;
-use crate::resources::{Facts, Need, Pending, TagSelector};
+use crate::resources::{Facts, Pending, TagSelector};
 use crate::text::{Quoted, shorten};
 use crate::verdict::{Concern, Denial, PolicyVerdict, Stop, Verdict};
 
@@ -44,17 +44,7 @@ fn ask_policy(
         return Ok(by_name);
     }
     let role = request.binding.role().map_err(SelectorError::from)?;
-    let tags = facts
-        .group_tags
-        .get(role.as_ref(), (arn.clone(), Need::ForVerdict))?
-        .map_err(|failure| {
-            Stop::aws(
-                facts,
-                role.as_ref(),
-                &format!("the tags of {}", group_in_words(request)),
-                &failure,
-            )
-        })?;
+    let tags = gather::tags_of_given_arn(arn, role.as_ref(), &group_in_words(request), facts)?;
     Ok(policy.judge(request.claimant(), arn.name(), Some(&tags)))
 }
 

@@ -3,6 +3,7 @@
 pub mod admin;
 mod body;
 pub mod callers;
+mod cluster_reader;
 pub mod connections;
 mod deadline;
 mod depth;
@@ -11,7 +12,6 @@ mod refusal;
 mod report;
 mod response;
 mod review;
-mod schemas;
 
 use std::sync::Arc;
 
@@ -23,11 +23,11 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use self::body::BodyMemory;
+pub use self::cluster_reader::Schemas;
 use self::connections::Connection;
 use self::deadline::time_to_answer;
 use self::refusal::Refusal;
 use self::review::{Operation, Review};
-pub use self::schemas::Schemas;
 use crate::aws::{Asker, Aws};
 use crate::kinds::{self, Phase, Settings};
 use crate::metrics::Metrics;

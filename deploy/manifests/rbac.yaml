@@ -23,6 +23,13 @@ rules:
       - ingressclassparams.eks.amazonaws.com
       - loadbalancerconfigurations.gateway.k8s.aws
     verbs: [get, list, watch]
+  # EndpointSlices and Nodes show whether a group's targets are this cluster's or another cluster's.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [targetgroupbindings]
     verbs: [list, watch]

@@ -35,6 +35,8 @@ impl Aws {
             groups,
             groups_by_arn,
             group_tags,
+            targets,
+            own_targets: _,
             load_balancers,
             certificates,
             certificates_by_arn,
@@ -64,6 +66,13 @@ impl Aws {
                         ..asker
                     },
                 )
+                .await
+        });
+        lookups.add(targets, |role, arn| async move {
+            let (account, _permit) = self.account_for_lookup(role)?;
+            account
+                .target_groups
+                .targets_for_admission(arn, asker)
                 .await
         });
         lookups.add(load_balancers, |role, arn| async move {

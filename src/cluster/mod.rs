@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -41,6 +42,10 @@ pub enum ClusterError {
 }
 
 impl ClusterError {
+    pub fn too_slow() -> Self {
+        Self::Unreachable("it did not answer in time".to_owned())
+    }
+
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused(status) => Some(status.code),
@@ -106,9 +111,7 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(kube::Error::Api(status))) => Err(ClusterError::Refused(status)),
         Ok(Err(error)) => Err(ClusterError::Unreachable(root_cause(&error))),
-        Err(_elapsed) => Err(ClusterError::Unreachable(
-            "it did not answer in time".to_owned(),
-        )),
+        Err(_elapsed) => Err(ClusterError::too_slow()),
     }
 }
 
@@ -223,6 +226,15 @@ pub async fn endpoints(
         }
     }
     Ok(endpoints)
+}
+
+/// Lists the EC2 instance IDs of the Nodes. A Node's provider ID is `aws:///ZONE/INSTANCE`.
+pub async fn instance_ids(client: &Client) -> Result<Vec<String>, ClusterError> {
+    let instance = |node: &Node| {
+        let provider_id = node.spec.as_ref()?.provider_id.as_ref()?;
+        Some(provider_id.rsplit('/').next()?.to_owned())
+    };
+    list(&Api::all(client.clone()), instance).await
 }
 
 /// The entry that resolves names. Its name is the same in every installation.

@@ -96,7 +96,7 @@ pub async fn run(global: &GlobalArgs, args: ServeArgs) -> Result<Exit, Error> {
         aws: aws.clone(),
         metrics: metrics.clone(),
         policy,
-        schemas: server::Schemas::new(global.cluster()),
+        cluster: server::ClusterReader::new(global.cluster()),
         settings: kinds::Settings {
             rebinding: args.watch.rebind,
             scope,

@@ -1,4 +1,4 @@
-//! What AWS has said during one admission.
+//! What AWS and the cluster have said during one admission.
 //!
 //! The rules ask here for what they need. What is not known yet is noted, and the rules stop with
 //! [`Pending`]. All that was noted is then looked up together, and the rules run again from the top.
@@ -9,7 +9,9 @@ use super::certificate::{
     Certificate, CertificateError, CertificateResult, CertificateSearch, Detail,
 };
 use super::load_balancer::LoadBalancer;
-use super::target_group::{Group, GroupArn, LookupError, Selector};
+use super::target_group::{
+    Group, GroupArn, LookupError, OwnSource, OwnUnreadable, Selector, Target,
+};
 use super::{AwsError, AwsScope, Role, Tags};
 
 /// The rules have asked for something that is not known yet.
@@ -23,6 +25,9 @@ pub struct Facts {
     /// `None` for a group that is gone, or is not in the account and region where we look.
     pub groups_by_arn: Table<GroupArn, Result<Option<Group>, AwsError>>,
     pub group_tags: Table<(GroupArn, Need), Result<Arc<Tags>, AwsError>>,
+    pub targets: Table<GroupArn, Result<Arc<[Target]>, AwsError>>,
+    /// The addresses or instance IDs that are this cluster's own. Only the webhook asks, and Kubernetes answers.
+    pub own_targets: Table<OwnSource, Result<Vec<String>, OwnUnreadable>>,
     /// By ARN. `None` for one that is gone.
     pub load_balancers: Table<String, Result<Option<LoadBalancer>, AwsError>>,
     pub certificates: Table<CertificateSearch, CertificateResult>,
@@ -40,6 +45,8 @@ impl Facts {
             groups,
             groups_by_arn,
             group_tags,
+            targets,
+            own_targets: _,
             load_balancers,
             certificates,
             certificates_by_arn,
@@ -48,6 +55,7 @@ impl Facts {
         groups.answer_with(|_| Err(LookupError::Failed(unchecked())));
         groups_by_arn.answer_with(|_| Err(unchecked()));
         group_tags.answer_with(|_| Err(unchecked()));
+        targets.answer_with(|_| Err(unchecked()));
         load_balancers.answer_with(|_| Err(unchecked()));
         certificates.answer_with(|_| Err(CertificateError::Failed(unchecked())));
         certificates_by_arn.answer_with(|_| Err(unchecked()));

@@ -1,29 +1,87 @@
-//! Whether a CRD has the field that we would fill in. The API server drops one that it lacks, without a word.
+//! What an admission asks of Kubernetes: which targets are the cluster's own, and whether a CRD is too old.
 
 use kube::Client;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
-use crate::cluster::{self, crds};
+use crate::cluster::{self, ClusterError, crds};
 use crate::kinds::Kind;
+use crate::resources::target_group::{OwnSource, OwnUnreadable};
 use crate::verdict::{Cause, Denial};
 
-/// Most installations never ask, so it connects only when one does.
-pub struct Schemas {
+/// Each list holds a page of objects in memory, and thousands of admissions can wait at once.
+const LISTS_AT_ONCE: usize = 8;
+
+/// Most installations never ask, so it connects on first use.
+pub struct ClusterReader {
     access: cluster::Access,
     client: OnceCell<Client>,
+    endpoint_lists: Semaphore,
+    /// The last list of the Nodes' instance IDs, and when that list began.
+    nodes: Mutex<Option<(Instant, Vec<String>)>>,
 }
 
-impl Schemas {
+impl ClusterReader {
     pub fn new(access: cluster::Access) -> Self {
         Self {
             access,
             client: OnceCell::new(),
+            endpoint_lists: Semaphore::new(LISTS_AT_ONCE),
+            nodes: Mutex::default(),
         }
     }
 
-    /// The denial if the CRD is too old. The error is a warning that says why that is not known.
-    pub async fn refusal(&self, kind: Kind, deadline: Instant) -> Result<Option<Denial>, String> {
+    async fn client(&self) -> Result<&Client, ClusterError> {
+        self.client
+            .get_or_try_init(|| cluster::connect(&self.access))
+            .await
+    }
+
+    /// Reads the addresses or instance IDs that `source` stands for.
+    pub async fn own_targets(
+        &self,
+        source: &OwnSource,
+        namespace: &str,
+        deadline: Instant,
+    ) -> Result<Vec<String>, OwnUnreadable> {
+        let read = async {
+            let client = self.client().await?;
+            match source {
+                OwnSource::Nodes => self.instance_ids(client).await,
+                OwnSource::Service(name) => {
+                    let _turn = self.endpoint_lists.acquire().await;
+                    cluster::endpoint_addresses(client, namespace, name).await
+                }
+            }
+        };
+        let read = timeout_at(deadline, read).await;
+        read.unwrap_or_else(|_elapsed| Err(ClusterError::too_slow()))
+            .map_err(|error| OwnUnreadable {
+                is_forbidden: matches!(error.code(), Some(401 | 403)),
+                cause: error.to_string(),
+            })
+    }
+
+    /// Admissions that wait together share one list, which begins after all of them have asked.
+    async fn instance_ids(&self, client: &Client) -> Result<Vec<String>, ClusterError> {
+        let asked_at = Instant::now();
+        let mut last = self.nodes.lock().await;
+        if let Some((_, ids)) = last.as_ref().filter(|(began, _)| *began >= asked_at) {
+            return Ok(ids.clone());
+        }
+        let began = Instant::now();
+        let ids = cluster::instance_ids(client).await?;
+        *last = Some((began, ids.clone()));
+        Ok(ids)
+    }
+
+    /// Returns a denial if the CRD lacks the field that arnhook fills in, because the API server would silently drop
+    /// that field. The error is a warning that says why the CRD could not be read.
+    pub async fn schema_refusal(
+        &self,
+        kind: Kind,
+        deadline: Instant,
+    ) -> Result<Option<Denial>, String> {
         let Kind::WithCertificates(descriptor) = kind else {
             return Ok(None);
         };
@@ -31,13 +89,7 @@ impl Schemas {
         let Some(pointer) = field.in_schema() else {
             return Ok(None);
         };
-        let read = async {
-            let client = self
-                .client
-                .get_or_try_init(|| cluster::connect(&self.access))
-                .await?;
-            crds::has_in_schema(client, kind, &pointer).await
-        };
+        let read = async { crds::has_in_schema(self.client().await?, kind, &pointer).await };
         let name = kind.resource_name();
         let unread = |why: String| {
             format!(

@@ -13,6 +13,7 @@ mod report;
 mod response;
 mod review;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -23,7 +24,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use self::body::BodyMemory;
-pub use self::cluster_reader::Schemas;
+pub use self::cluster_reader::ClusterReader;
 use self::connections::Connection;
 use self::deadline::time_to_answer;
 use self::refusal::Refusal;
@@ -33,7 +34,7 @@ use crate::kinds::{self, Phase, Settings};
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
 use crate::resources::Facts;
-use crate::settle::{Live, Source, settle};
+use crate::settle::{Source, settle};
 use crate::sync::lock;
 use crate::verdict::{Concern, Verdict};
 
@@ -42,7 +43,7 @@ pub struct Webhook {
     pub metrics: Arc<Metrics>,
     pub policy: CurrentPolicy,
     pub settings: Settings,
-    pub schemas: Schemas,
+    pub cluster: ClusterReader,
 }
 
 struct App {
@@ -120,8 +121,8 @@ async fn decide(
         policy: policy.as_deref(),
         settings: &webhook.settings,
     };
-    let mut source = Live {
-        aws: &webhook.aws,
+    let mut source = AwsAndCluster {
+        webhook,
         asker: Asker {
             namespace: &review.namespace,
             deadline,
@@ -133,7 +134,7 @@ async fn decide(
         return verdict;
     }
     // Boxed, as thousands of admissions can wait at once.
-    let doubt = match Box::pin(webhook.schemas.refusal(kind, deadline)).await {
+    let doubt = match Box::pin(webhook.cluster.schema_refusal(kind, deadline)).await {
         Ok(Some(denial)) => return Verdict::deny(denial),
         known => known.err(),
     };
@@ -143,4 +144,31 @@ async fn decide(
         verdict.warn(Concern::CrdUnread, &doubt);
     }
     verdict
+}
+
+/// Where the webhook gets its facts.
+struct AwsAndCluster<'a> {
+    webhook: &'a Webhook,
+    asker: Asker<'a>,
+}
+
+impl Source for AwsAndCluster<'_> {
+    type Error = Infallible;
+
+    async fn answer(&mut self, facts: &mut Facts) -> Result<(), Infallible> {
+        let Asker {
+            namespace,
+            deadline,
+            ..
+        } = self.asker;
+        for entry in facts.own_targets.unanswered() {
+            let read = self
+                .webhook
+                .cluster
+                .own_targets(&entry.query, namespace, deadline);
+            entry.answer = Some(Box::pin(read).await);
+        }
+        self.webhook.aws.look_up(facts, self.asker).await;
+        Ok(())
+    }
 }

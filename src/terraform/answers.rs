@@ -70,6 +70,8 @@ impl Plan {
             groups,
             groups_by_arn,
             group_tags,
+            targets,
+            own_targets: _,
             load_balancers,
             certificates,
             certificates_by_arn,
@@ -79,6 +81,7 @@ impl Plan {
             groups.try_answer_with(|role, selector| self.find(role, selector, live, concerns)),
             groups_by_arn.try_answer_with(|role, arn| self.get(role, arn, live)),
             group_tags.try_answer_with(|role, (arn, need)| self.tags(role, arn, *need, live)),
+            targets.try_answer_with(|role, arn| live.targets.get(role, assigned(arn))),
             load_balancers.try_answer_with(|role, arn| self.load_balancer(role, arn, live)),
             certificates.try_answer_with(|role, query| {
                 Ok(self

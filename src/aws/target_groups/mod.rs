@@ -30,7 +30,7 @@ use super::listing_turns::ListingTurns;
 use super::loader::BatchLoader;
 use super::service::Service;
 use super::tagging::Tagging;
-use crate::resources::target_group::{Group, GroupArn, GroupName, LookupError, Selector};
+use crate::resources::target_group::{Group, GroupArn, GroupName, LookupError, Selector, Target};
 use crate::resources::{AwsError, TagSelector, Tags};
 use crate::sync::lock;
 
@@ -43,6 +43,7 @@ pub struct TargetGroups {
     names_after_mistakes: Arc<BatchLoader<by_name::NameQuery, Option<Group>>>,
     searches: Arc<BatchLoader<TagSelector, LookupResult>>,
     tag_reads: Arc<BatchLoader<GroupArn, Option<Arc<Tags>>>>,
+    target_reads: Arc<BatchLoader<targets::TargetsOf, Arc<[Target]>>>,
     memory: Arc<GroupMemory>,
     turns: Arc<ListingTurns>,
 }
@@ -67,6 +68,7 @@ impl TargetGroups {
             names_after_mistakes: BatchLoader::with_priority(elbv2.budget(), Priority::GivingWay),
             searches: BatchLoader::new(elbv2.budget()),
             tag_reads: BatchLoader::new(elbv2.budget()),
+            target_reads: BatchLoader::new(elbv2.budget()),
             elbv2,
             tagging,
             memory,

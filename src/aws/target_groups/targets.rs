@@ -1,5 +1,7 @@
 //! The targets of a group.
 
+use std::sync::Arc;
+
 use aws_sdk_elasticloadbalancingv2 as elbv2;
 use aws_sdk_elasticloadbalancingv2::types::{
     TargetDescription, TargetHealthDescription, TargetHealthReasonEnum, TargetHealthStateEnum,
@@ -7,8 +9,10 @@ use aws_sdk_elasticloadbalancingv2::types::{
 use tokio::time::Instant;
 
 use super::TargetGroups;
+use crate::aws::Asker;
 use crate::aws::action::Action;
 use crate::aws::budget::Priority;
+use crate::aws::loader::{Answer, Batch, Load};
 use crate::resources::AwsError;
 use crate::resources::target_group::{Group, GroupArn, Target};
 
@@ -25,6 +29,24 @@ const REGISTER_TARGETS: Action = Action::new(
 /// As many as upstream registers in one call.
 const TARGETS_PER_CALL: usize = 200;
 
+/// The key for reading one group's targets.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct TargetsOf(GroupArn);
+
+/// AWS takes one group a call. The loader still makes namespaces take turns.
+impl Load<TargetsOf> for TargetGroups {
+    type Value = Arc<[Target]>;
+    const FULL: usize = 1;
+
+    async fn load(self: Arc<Self>, batch: &Batch<TargetsOf, Self::Value>) -> Result<(), AwsError> {
+        if let Some(TargetsOf(arn)) = batch.narrow(1, |_| true).first() {
+            let targets: Arc<[Target]> = self.describe_targets(arn, batch.priority).await?.into();
+            batch.answer(|_| Some(Answer::Sure(targets.clone())));
+        }
+        Ok(())
+    }
+}
+
 impl TargetGroups {
     /// Reads a group's targets. The error is [`AwsError::NotFound`] if AWS does not find the group.
     pub async fn targets(
@@ -32,17 +54,37 @@ impl TargetGroups {
         arn: &GroupArn,
         deadline: Instant,
     ) -> Result<Vec<Target>, AwsError> {
+        self.in_background(deadline, self.describe_targets(arn, Priority::Background))
+            .await
+    }
+
+    /// Does the same as [`Self::targets`], with an admission's priority.
+    pub async fn targets_for_admission(
+        self: &Arc<Self>,
+        arn: &GroupArn,
+        asker: Asker<'_>,
+    ) -> Result<Arc<[Target]>, AwsError> {
+        let read = self.target_reads.load(self, TargetsOf(arn.clone()), asker);
+        self.elbv2
+            .within(asker.deadline, Priority::Admission, read)
+            .await
+    }
+
+    async fn describe_targets(
+        &self,
+        arn: &GroupArn,
+        priority: Priority,
+    ) -> Result<Vec<Target>, AwsError> {
         let send = |elbv2: &elbv2::Client| {
             elbv2
                 .describe_target_health()
                 .target_group_arn(arn.as_str())
                 .send()
         };
-        let call = self
+        let described = self
             .elbv2
-            .call_patiently(DESCRIBE_TARGET_HEALTH, Priority::Background, send);
-        let output = self.in_background(deadline, call).await?;
-        let described = output
+            .call_patiently(DESCRIBE_TARGET_HEALTH, priority, send)
+            .await?
             .ok_or(DESCRIBE_TARGET_HEALTH.did_not_find())?
             .target_health_descriptions
             .ok_or(DESCRIBE_TARGET_HEALTH.garbled())?;

@@ -13,7 +13,7 @@ pub use arn::{GroupArn, PlannedName};
 pub use lookup_error::LookupError;
 pub use name::{GroupName, NameError, near_names};
 pub use observation::{GroupIndex, MAX_MATCHES, Observation};
-pub use target::Target;
+pub use target::{OwnSource, OwnUnreadable, Target};
 
 use super::{TagSelector, Tags};
 use crate::text::Quoted;

@@ -39,3 +39,19 @@ impl Target {
         }
     }
 }
+
+/// The Kubernetes objects that show which targets are this cluster's own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OwnSource {
+    /// The EndpointSlices of the Service with this name, in the binding's namespace.
+    Service(String),
+    Nodes,
+}
+
+/// Why an [`OwnSource`] could not be read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OwnUnreadable {
+    pub cause: String,
+    /// Whether arnhook lacks the permission to list those objects.
+    pub is_forbidden: bool,
+}

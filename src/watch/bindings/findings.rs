@@ -136,7 +136,7 @@ impl BindingSweeper {
             }
         }
         for some in confirmed.chunks(TARGET_READS_AT_ONCE) {
-            // Only `--rebind` comes with the permissions to read Nodes and EndpointSlices.
+            // Without `--rebind`, hand-written RBAC may not allow listing Nodes and EndpointSlices.
             let client = self.context.rebinding.then(|| self.context.client.clone());
             let inspector = Inspector::new(client, self.context.deadline());
             let inspections = some

@@ -1,7 +1,6 @@
 //! Reading whose targets a group holds: from AWS, and from the cluster.
 
-use k8s_openapi::api::core::v1::Node;
-use kube::{Api, Client};
+use kube::Client;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
@@ -14,7 +13,7 @@ use crate::resources::target_group::{Group, GroupArn, Target};
 
 /// It lasts for one look, and lists the Nodes at most once.
 pub struct Inspector {
-    /// `None` without `--rebind`, whose permissions it takes.
+    /// `None` if the cluster is not to be asked.
     client: Option<Client>,
     instances: OnceCell<Result<Vec<String>, ClusterError>>,
     deadline: Instant,
@@ -67,7 +66,7 @@ impl Inspector {
                 own.add(
                     "the Nodes",
                     self.instances
-                        .get_or_init(|| instances(client))
+                        .get_or_init(|| cluster::instance_ids(client))
                         .await
                         .clone(),
                 );
@@ -97,20 +96,4 @@ async fn addresses(client: &Client, binding: &Stored) -> Result<Vec<String>, Clu
         Some(service) => cluster::endpoint_addresses(client, &binding.namespace, service).await,
         None => Ok(Vec::new()),
     }
-}
-
-/// A Node's provider ID is `aws:///ZONE/INSTANCE`.
-async fn instances(client: &Client) -> Result<Vec<String>, ClusterError> {
-    let instance = |node: &Node| {
-        Some(
-            node.spec
-                .as_ref()?
-                .provider_id
-                .as_ref()?
-                .rsplit('/')
-                .next()?
-                .to_owned(),
-        )
-    };
-    cluster::list(&Api::all(client.clone()), instance).await
 }

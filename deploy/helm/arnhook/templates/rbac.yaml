@@ -21,6 +21,13 @@ rules:
       - ingressclassparams.eks.amazonaws.com
       - loadbalancerconfigurations.gateway.k8s.aws
     verbs: [get, list, watch]
+  # EndpointSlices and Nodes show whether a group's targets are this cluster's or another cluster's.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
   {{- if .Values.watch.enabled }}
   - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
     resources: [targetgroupbindings]
@@ -49,13 +56,6 @@ rules:
   - apiGroups: [eks.amazonaws.com]
     resources: [targetgroupbindings]
     verbs: [get, patch]
-  # They tell this cluster's targets from another's.
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    verbs: [list]
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [list]
   {{- else if .Values.follow.enabled }}
   - apiGroups: [elbv2.k8s.aws]
     resources: [targetgroupbindings]

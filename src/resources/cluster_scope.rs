@@ -86,6 +86,16 @@ impl Scope {
             .all(|(key, ours)| tags.get(key).is_none_or(|theirs| theirs == ours))
     }
 
+    /// Returns the scope's `key=value` pairs that `tags` lack. With none missing, the tags name this cluster.
+    pub fn missing_from(&self, tags: &Tags) -> Vec<String> {
+        let missing = self
+            .pairs()
+            .filter(|(key, ours)| tags.get(*key) != Some(ours));
+        missing
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect()
+    }
+
     /// The placeholders for an object in `namespace`, which is empty if it has none.
     pub fn placeholders<'a>(&'a self, namespace: &'a str) -> Placeholders<'a> {
         Placeholders {

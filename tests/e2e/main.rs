@@ -43,6 +43,7 @@ mod cluster {
     mod following;
     mod free_groups;
     mod migration;
+    mod occupied;
     mod policy;
     mod rebind;
     mod rebind_command;

@@ -6,7 +6,7 @@ mod traffic;
 use serde_json::{Value, json};
 
 use crate::rig::cluster::reference;
-use crate::rig::cluster::{Cluster, Crd, registration};
+use crate::rig::cluster::{Cluster, Crd, Helm, registration};
 use crate::rig::eventually;
 use crate::rig::moto::{Moto, texts};
 use crate::rig::process::run;
@@ -122,6 +122,58 @@ fn destroying_one_of_two_stacks_with_the_same_tags_leaves_the_others_targets_alo
     until("the group has the other pod", || {
         aws.targets(&greens) == [PODS[0]]
     });
+}
+
+#[test]
+#[ignore = "needs UPSTREAM_CONTROLLER"]
+fn a_chart_that_is_deployed_to_the_new_cluster_too_early_takes_no_traffic_from_the_old() {
+    const PODS: [&str; 2] = ["172.31.0.10", "172.31.0.20"];
+    let (old, moto) = World::on_moto(controllers_crd(), &[]);
+    let aws = moto.home();
+    aws.load_tagging_api();
+    let cluster = Cluster::start();
+    cluster.install_crd(&controllers_crd().path());
+    let upstream = Upstream::real(&cluster, &moto.url, &aws.vpc());
+    let green =
+        World::new(cluster, upstream, &moto.url).registered(&["--scope=env=prod,cluster=green"]);
+    add_workload(&old, PODS[0]);
+    add_workload(&green, PODS[1]);
+    let olds = aws.add_tagged("old", &[("app", "billing"), ("env", "prod")]);
+    aws.add_load_balancer("old", &olds);
+    let manifest = by_tags("billing", "app=billing");
+    let values =
+        json!({"annotations": manifest["metadata"]["annotations"], "spec": manifest["spec"]});
+    let install =
+        |world: &World| world.helm_app(Helm::V4, &["upgrade", "--install"], "billing", &values);
+    install(&old).ok();
+    until("the old cluster serves", || aws.targets(&olds) == [PODS[0]]);
+
+    assert_has(
+        &install(&green).failed(),
+        &["\"old\"", "is in use", PODS[0], "cluster=green"],
+    );
+    assert_eq!(
+        (green.find(&manifest), aws.targets(&olds)),
+        (None, vec![PODS[0].to_owned()])
+    );
+
+    let greens = aws.add_tagged(
+        "green",
+        &[("app", "billing"), ("env", "prod"), ("cluster", "green")],
+    );
+    aws.add_load_balancer("green", &greens);
+    assert_has(&install(&green).failed(), &["is ambiguous"]);
+    let tag = [
+        ("ResourceArns.member.1", olds.as_str()),
+        ("Tags.member.1.Key", "cluster"),
+        ("Tags.member.1.Value", "blue"),
+    ];
+    aws.call("elasticloadbalancing", "AddTags", &tag);
+    install(&green).ok();
+    until("the new cluster serves", || {
+        aws.targets(&greens) == [PODS[1]]
+    });
+    assert_eq!(aws.targets(&olds), [PODS[0]]);
 }
 
 fn by_field(name: &str, group: &str) -> Value {

@@ -48,11 +48,15 @@ impl Probe<'_> {
             return Ok(());
         };
         let reply = self.dry_run(&[(annotations::NAME, name)]).await;
-        let is_found = matches!(reply, Reply::Passed(_));
+        let is_found = matches!(reply, Reply::Passed(_) | Reply::Occupied);
         findings.add(match reply {
             Reply::Passed(None) => Check::Ok(format!("a binding for {} is admitted", Quoted(name))),
             Reply::Passed(Some(refusal)) => Check::Ok(format!(
                 "arnhook finds {}. A later step refused the dry run, as is expected if the group is already bound: {refusal}",
+                Quoted(name)
+            )),
+            Reply::Occupied => Check::Ok(format!(
+                "arnhook finds {}, and keeps a binding for another Service from taking its targets",
                 Quoted(name)
             )),
             Reply::NotFound { scope, .. } => Check::failed(
@@ -101,6 +105,9 @@ impl Probe<'_> {
                 "arnhook is of another release than this doctor",
                 "use the same release",
             ),
+            Reply::Occupied => {
+                Check::Note("a target group in use has the tag that doctor made up".to_owned())
+            }
             Reply::NotFound { scope, .. } => Check::Note(format!("nothing was found in {scope}")),
             Reply::Passed(later) => Check::failed(
                 format!(
@@ -128,6 +135,13 @@ impl Probe<'_> {
                 .collect(),
         );
         binding.data = json!({"spec": {"serviceRef": {"name": "arnhook-doctor", "port": 80}}});
+        // Sharing the group lets the dry run get past its targets, to the load balancers.
+        if annotations
+            .iter()
+            .any(|(key, _)| *key == annotations::ALLOW_FROM)
+        {
+            binding.data["spec"]["multiClusterTargetGroup"] = true.into();
+        }
         let api = cluster::bindings(self.client, self.binding_api, Some(self.namespace));
         match call(api.create(
             &PostParams {

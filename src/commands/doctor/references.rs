@@ -57,7 +57,7 @@ async fn dry_run(client: &Client, kind: Kind, namespace: &str, spec: Value) -> R
             "the CRD is too old, or arnhook is of another release than this doctor",
             "do as the denial says",
         )),
-        Some(Reply::Passed(_)) | None => Err(Check::failed(
+        Some(Reply::Passed(_) | Reply::Occupied) | None => Err(Check::failed(
             format!(
                 "a dry-run {} with a certificate's domain was not resolved by arnhook",
                 kind.name()
@@ -103,6 +103,11 @@ pub async fn security_groups(client: &Client, reply: Reply) -> Check {
         }
         Reply::Denied(message) => {
             return Check::Note(format!("security groups were not checked: {message}"));
+        }
+        Reply::Occupied => {
+            return Check::Note(
+                "security groups were not checked, because the group is in use".to_owned(),
+            );
         }
         Reply::NotFound { scope, .. } => {
             return Check::Note(format!("the group has just gone from {scope}"));

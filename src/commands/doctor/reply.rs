@@ -14,6 +14,8 @@ pub enum Reply {
     },
     /// arnhook let it through; a later webhook may have refused it.
     Passed(Option<String>),
+    /// arnhook found the group, and refused the binding because the group holds other targets.
+    Occupied,
     /// arnhook refused it for a reason that is about the group.
     Denied(String),
     Broken(Check),
@@ -51,6 +53,9 @@ fn read_denial(error: &ClusterError, words: &str) -> Reply {
             scope,
             without_hints: detail(Detail::TaggingError).map(str::to_owned),
         };
+    }
+    if detail(Detail::Cause) == Some(Cause::Occupied.as_str()) {
+        return Reply::Occupied;
     }
     let (cause, fix) = match detail(Detail::AwsError) {
         None => return Reply::Denied(words.to_owned()),

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use crate::resources::target_group::{Group, Target};
 
-const MAX_TARGETS_NAMED: usize = 3;
+pub const MAX_TARGETS_NAMED: usize = 3;
 
 /// Whose targets a group holds, draining ones aside.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,9 +41,13 @@ pub struct OwnTargets {
 }
 
 impl OwnTargets {
+    pub fn extend<'a>(&mut self, ids: impl IntoIterator<Item = &'a String>) {
+        self.ids.extend(ids.into_iter().map(|id| canonical(id)));
+    }
+
     pub fn add(&mut self, source: &str, read: Result<Vec<String>, impl std::fmt::Display>) {
         match read {
-            Ok(ids) => self.ids.extend(ids.iter().map(|id| canonical(id))),
+            Ok(ids) => self.extend(&ids),
             Err(error) => drop(self.unreadable.get_or_insert(format!("{source} ({error})"))),
         }
     }
@@ -89,6 +93,30 @@ impl Occupancy {
                     .collect(),
             )
         }
+    }
+
+    /// Returns the healthy targets that a new binding would take from another cluster, sorted.
+    pub fn evicted(
+        group: &Group,
+        targets: &[Target],
+        own: &OwnTargets,
+        own_vpc: Option<&str>,
+    ) -> Vec<String> {
+        // Two clusters' Auto Scaling groups can be attached to one group, so an own instance proves nothing.
+        let holds_instances = group.target_type.as_deref() == Some("instance");
+        if !holds_instances && Self::of(group, targets, own, own_vpc) == Self::Own {
+            return Vec::new();
+        }
+        let is_evicted = |target: &&Target| {
+            target.is_healthy() && !(holds_instances && own.ids.contains(&target.id))
+        };
+        let mut ids: Vec<String> = targets
+            .iter()
+            .filter(is_evicted)
+            .map(|target| target.id.clone())
+            .collect();
+        ids.sort_unstable();
+        ids
     }
 
     /// `None` if the group is free. A contested binding must not take one that has only scaled to zero.

@@ -3,7 +3,7 @@
 use super::denial::BindingDenial;
 use super::gather::{Found, gather};
 use super::plan::{arn_in_words, name_in_words};
-use super::{BindingRequest, Lookup, edits, warnings};
+use super::{BindingRequest, Lookup, edits, occupied, warnings};
 use crate::kinds::binding::{
     Binding, Eligibility, Inferred, NameSource, Retarget, Selectors, annotations,
 };
@@ -12,7 +12,7 @@ use crate::resources::depends_on_scope;
 use crate::resources::target_group::{Group, GroupArn, Selector};
 use crate::resources::{Facts, Pending};
 use crate::text::Quoted;
-use crate::verdict::{Concern, Denial, Outcome, Verdict};
+use crate::verdict::{Concern, Denial, Outcome, Stop, Verdict};
 
 /// The values that the CRD's `targetGroupProtocol` takes. GENEVE is not one.
 const CRD_PROTOCOLS: [&str; 8] = [
@@ -29,8 +29,8 @@ pub fn conclude(
             group,
             other_is_gone,
         }) => {
-            let mut verdict = verdict_or_stop(request, lookup, &group, other_is_gone)
-                .unwrap_or_else(Verdict::deny);
+            let mut verdict = verdict_or_stop(request, lookup, &group, other_is_gone, facts)
+                .or_else(Stop::into_verdict)?;
             warnings::add_for_group(request, &group, &mut verdict);
             verdict.target_type = group.target_type;
             verdict
@@ -46,12 +46,13 @@ fn verdict_or_stop(
     lookup: &Lookup,
     group: &Group,
     other_is_gone: bool,
-) -> Result<Verdict, Denial> {
+    facts: &mut Facts,
+) -> Result<Verdict, Stop> {
     // Policy goes first, since every later denial names the group.
     if !request.already_holds(&group.arn)
         && request.ask_policy(group.name(), group.tags.as_deref()) != Judgement::Allowed
     {
-        return Err(request.policy_denial(lookup.selector.in_words()));
+        return Err(request.policy_denial(lookup.selector.in_words()).into());
     }
     if let Some(foreign) = group
         .tags
@@ -75,11 +76,13 @@ fn verdict_or_stop(
     )?;
     check_group_is_usable(group)?;
     if let Some(dead_arn) = dead_arn {
+        occupied::check(request, lookup, group, None, facts)?;
         return Ok(restore(binding, dead_arn, group));
     }
     check_fields_fit(request, group)?;
 
     let Some((stored, stored_arn)) = request.stored_with_arn() else {
+        occupied::check(request, lookup, group, None, facts)?;
         let mut verdict = edits::with_arn(Outcome::Resolved, binding, &group.arn);
         edits::fill_gaps(&mut verdict, binding, |field| storable_value(field, group));
         edits::set_retarget(&mut verdict, binding, None);
@@ -100,20 +103,24 @@ fn verdict_or_stop(
     if binding.arn_text.is_some_and(depends_on_scope) && !other_is_gone {
         return Err(BindingDenial::ScopeMayHaveChanged { from, to }.into());
     }
-    match Eligibility::of(binding).check(request.rebinding) {
-        Ok(()) if watcher_can_follow(request, lookup, stored, group) => Ok(keep_until_rebound(
+    let eligible = Eligibility::of(binding).check(request.rebinding);
+    if eligible.is_ok() && watcher_can_follow(request, lookup, stored, group) {
+        occupied::check(request, lookup, group, Some(stored), facts)?;
+        return Ok(keep_until_rebound(
             request, stored, stored_arn, lookup, group,
-        )),
-        eligible => Err(BindingDenial::Retarget {
-            binding_api,
-            asked,
-            from,
-            to,
-            is_by_tags: matches!(lookup.selector, Selector::Tags(_)),
-            ineligible: eligible.err(),
-        }
-        .into()),
+        ));
     }
+    // Flux deletes the binding on a retarget's denial, so the create that follows must be one that is admitted.
+    occupied::check(request, lookup, group, None, facts)?;
+    Err(BindingDenial::Retarget {
+        binding_api,
+        asked,
+        from,
+        to,
+        is_by_tags: matches!(lookup.selector, Selector::Tags(_)),
+        ineligible: eligible.err(),
+    }
+    .into())
 }
 
 fn storable_value(field: Inferred, group: &Group) -> Option<&str> {

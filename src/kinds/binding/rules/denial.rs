@@ -2,8 +2,9 @@
 
 use crate::kinds::Origin;
 use crate::kinds::binding::advice::SEE_WHOSE_TARGETS;
+use crate::kinds::binding::occupancy::MAX_TARGETS_NAMED;
 use crate::kinds::binding::{BindingApi, Ineligible, SelectorError, annotations};
-use crate::resources::target_group::{GroupArn, Selector};
+use crate::resources::target_group::{GroupArn, OwnSource, OwnUnreadable, Selector};
 use crate::resources::{AwsError, AwsScope, Foreign};
 use crate::text::{Quoted, quoted_list};
 use crate::verdict::{Cause, Denial, Detail};
@@ -99,6 +100,21 @@ pub enum BindingDenial {
         matches: Names,
         in_service: Names,
     },
+    /// The group has healthy targets that the controller would deregister.
+    Occupied {
+        asked: Selector,
+        arn: GroupArn,
+        evicted: Vec<String>,
+        holds_instances: bool,
+        /// The scope's pairs that the group lacks. It is empty if the cluster has no scope.
+        missing_tags: Vec<String>,
+    },
+    /// The group has healthy targets, and Kubernetes did not say whether they are this cluster's.
+    OwnUnreadable {
+        arn: GroupArn,
+        source: OwnSource,
+        why: OwnUnreadable,
+    },
     /// A binding's first selector means another group than the live one that it holds.
     Migration {
         asked: String,
@@ -164,6 +180,9 @@ impl BindingDenial {
             | Self::Misread { .. }
             | Self::OnlyForeign { .. } => Cause::NotFound,
             Self::Ambiguous { .. } => Cause::Ambiguous,
+            Self::Occupied { .. } => Cause::Occupied,
+            Self::OwnUnreadable { why, .. } if why.is_forbidden => Cause::AwsRefused,
+            Self::OwnUnreadable { .. } => Cause::AwsUnavailable,
             Self::Retarget { .. } => Cause::Retarget,
             Self::Migration { .. } | Self::ScopeMayHaveChanged { .. } => Cause::Migration,
             Self::BeingRebound => Cause::Rebinding,
@@ -223,6 +242,10 @@ impl BindingDenial {
                 Quoted(arn.name())
             ),
             Self::Ambiguous { asked, scope, matches, in_service } => ambiguous(asked, scope, matches, in_service),
+            Self::Occupied { asked, arn, evicted, holds_instances, missing_tags } => {
+                occupied(arn, evicted, *holds_instances, missing_tags) + helm_hint(asked)
+            }
+            Self::OwnUnreadable { arn, source, why } => own_unreadable(arn, source, why),
             Self::ScopeMayHaveChanged { from, to } => format!(
                 "the binding holds {from}, but the name in spec.targetGroupARN now means {to}, perhaps because arnhook's \
                  scope has changed. To keep the group, give the name {} there. To move to the other, rename the binding.",
@@ -318,10 +341,72 @@ fn ambiguous(asked: &Selector, scope: &AwsScope, matches: &Names, in_service: &N
     };
     format!(
         "{} is ambiguous: {} groups in {scope} carry those tags: {}. In service: {in_service}. Add a tag that tells \
-         them apart, or, if one is replacing another, retry once the old one is gone.",
+         them apart, or, if one is replacing another, retry once the old one is gone.{}",
         asked.in_words(),
         matches.count(),
-        matches.in_words()
+        matches.in_words(),
+        helm_hint(asked)
+    )
+}
+
+/// A selector with one tag may be what is left of a longer one.
+fn helm_hint(asked: &Selector) -> &'static str {
+    match asked {
+        Selector::Tags(tags) if tags.tags().len() == 1 => {
+            " If you gave more tags with helm --set, write each comma as \\, because Helm ends a value at a comma."
+        }
+        _ => "",
+    }
+}
+
+fn occupied(
+    arn: &GroupArn,
+    evicted: &[String],
+    holds_instances: bool,
+    missing_tags: &[String],
+) -> String {
+    let (targets, are) = if evicted.len() == 1 {
+        ("target", "is")
+    } else {
+        ("targets", "are")
+    };
+    let own = if holds_instances {
+        "this cluster's Nodes"
+    } else {
+        "the endpoints of this binding's Service"
+    };
+    let take_over = match missing_tags {
+        [] => "select it by name".to_owned(),
+        missing => format!("tag it with {}", quoted_list(missing, "and")),
+    };
+    format!(
+        "target group {} in {} is in use: it has {} healthy {targets} that {are} not among {own}, such as {}. The \
+         controller would deregister them, which may take another cluster out of service. Create a target group for \
+         this cluster, and give the two groups tags that tell them apart. Or, to take this group over, {take_over}. \
+         Or, to share it, set spec.multiClusterTargetGroup: true on the bindings in both clusters.",
+        Quoted(arn.name()),
+        arn.whereabouts(),
+        evicted.len(),
+        evicted[..evicted.len().min(MAX_TARGETS_NAMED)].join(", ")
+    )
+}
+
+fn own_unreadable(arn: &GroupArn, source: &OwnSource, why: &OwnUnreadable) -> String {
+    let objects = match source {
+        OwnSource::Service(_) => "EndpointSlices",
+        OwnSource::Nodes => "Nodes",
+    };
+    let next = if why.is_forbidden {
+        format!("Allow arnhook's ServiceAccount to list {objects}, as the chart does.")
+    } else {
+        "Nothing was changed, and a retry is safe.".to_owned()
+    };
+    format!(
+        "target group {} in {} has healthy targets, and arnhook could not list the {objects} that show whether they \
+         are this cluster's: {}. {next}",
+        Quoted(arn.name()),
+        arn.whereabouts(),
+        why.cause
     )
 }
 

@@ -7,6 +7,7 @@ mod denial;
 mod edits;
 mod gather;
 mod no_op;
+mod occupied;
 mod plan;
 mod rebind_to;
 mod validate;

@@ -106,6 +106,7 @@ fn decide(setting: Setting<'_>, object: &Value, stored: Option<&Value>) -> (Verd
         facts.group_tags.answer_with(|(arn, _)| {
             Ok(by_arn(arn).and_then(|group| group.tags).unwrap_or_default())
         });
+        facts.targets.answer_with(|_| Ok([].into()));
         facts.scopes.answer_with(|_| AwsScope::default());
         looked_up = true;
     };

@@ -381,3 +381,26 @@ fn a_rebind_takes_no_group_whose_tags_or_targets_aws_does_not_find() {
         assert_has(&status.stdout, &[action, "not found"]);
     }
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn another_clusters_backup_with_a_name_field_is_denied_unless_arnhook_is_down() {
+    let aws = three_clusters();
+    let mut world = World::on_fake(&aws, &[BLUE]);
+    let backup = |group: &str| {
+        let spec = json!({"targetGroupName": "cart-prod-{cluster}", "targetGroupARN": aws.arn(group), "targetType": "ip"});
+        binding("cart", json!({}), spec)
+    };
+    world.dry_run(&backup("cart-prod-green")).denied(
+        400,
+        &[
+            "another cluster's",
+            "cluster=green",
+            "remove spec.targetGroupARN",
+        ],
+    );
+    world.dry_run(&backup("cart-prod-blue")).admitted();
+    world.dry_run(&backup("shared")).admitted();
+    world.stop();
+    world.dry_run(&backup("cart-prod-green")).admitted();
+}

@@ -8,7 +8,6 @@ use crate::kinds::binding::annotations::ALLOW_FROM;
 use crate::kinds::binding::networking::{self, NetworkingSide, PATH, Port, PortId, Rule};
 use crate::kinds::binding::{Binding, BindingApi, Inferred, SelectorError};
 use crate::kinds::reference::{self, Given, Step};
-use crate::policy::Judgement;
 use crate::resources::load_balancer::{self, NoSecurityGroups};
 use crate::resources::target_group::{Group, GroupArn};
 use crate::resources::{AwsError, Facts, Role};
@@ -211,7 +210,7 @@ fn look_up(
     let role = request.binding.role().map_err(SelectorError::from)?;
     let role = role.as_ref();
     let asked = format!("the load balancers of target group {}", Quoted(arn.name()));
-    check_policy(request, role, arn, facts)?;
+    gather::check_policy(request, role, arn, facts)?;
     let group = facts
         .group(role, arn)?
         .map_err(|failure| Stop::aws(facts, role, &asked, &failure))?;
@@ -235,33 +234,6 @@ fn look_up(
         load_balancers.extend(answer?.map_err(|failure| Stop::aws(facts, role, &asked, &failure))?);
     }
     Ok(load_balancer::security_groups(load_balancers.iter()))
-}
-
-/// The policy's own webhook comes too late to keep this lookup from a literal ARN or a role that it refuses.
-fn check_policy(
-    request: &BindingRequest<'_>,
-    role: Option<&Role>,
-    arn: &GroupArn,
-    facts: &mut Facts,
-) -> Result<(), Stop> {
-    let group = format!("target group {}", Quoted(arn.name()));
-    let refuses_role = request
-        .enforced_policy()
-        .is_some_and(|policy| policy.refuses_role(request.claimant()));
-    let judgement = match request.ask_policy(arn.name(), None) {
-        _ if refuses_role => Judgement::Refused,
-        _ if request.already_holds(arn) => Judgement::Allowed,
-        Judgement::NeedsTags => {
-            let tags = gather::tags_of_given_arn(arn, role, &group, facts)?;
-            request.ask_policy(arn.name(), Some(&tags))
-        }
-        judgement => judgement,
-    };
-    if judgement == Judgement::Allowed {
-        Ok(())
-    } else {
-        Err(request.policy_denial(group).into())
-    }
 }
 
 fn warn_if_cut_off(group: &Group, ports: &[Port], role: Option<&Role>, verdict: &mut Verdict) {

@@ -88,7 +88,12 @@ pub enum BindingDenial {
         arn: GroupArn,
         foreign: Foreign,
     },
-    /// So is every group that carries the tags, this one among them.
+    /// The ARN beside `spec.targetGroupName` is that of another cluster's group.
+    ForeignArn {
+        arn: GroupArn,
+        foreign: Foreign,
+    },
+    /// Every group that carries the tags is another cluster's, and this is one of them.
     OnlyForeign {
         asked: String,
         arn: GroupArn,
@@ -174,7 +179,7 @@ impl BindingDenial {
         match self {
             Self::NoSpec | Self::NoSelector { .. } | Self::Conflict(..) => Cause::Invalid,
             Self::Unusable { .. } | Self::Contradicted { .. } => Cause::Unusable,
-            Self::Foreign { .. } => Cause::Unusable,
+            Self::Foreign { .. } | Self::ForeignArn { .. } => Cause::Unusable,
             Self::NotFound { .. }
             | Self::NoSuchArn { .. }
             | Self::Misread { .. }
@@ -232,6 +237,13 @@ impl BindingDenial {
             Self::Foreign { arn, foreign } => format!(
                 "target group {} in {} is another cluster's: it has {foreign}. Name this cluster's group, with \
                  placeholders if the name holds the scope's values, or check that this is the cluster you meant.",
+                Quoted(arn.name()),
+                arn.whereabouts()
+            ),
+            Self::ForeignArn { arn, foreign } => format!(
+                "spec.targetGroupARN is that of target group {} in {}, which is another cluster's: it has {foreign}. If \
+                 the binding comes from that cluster's backup, remove spec.targetGroupARN, and arnhook looks up \
+                 spec.targetGroupName for this cluster.",
                 Quoted(arn.name()),
                 arn.whereabouts()
             ),

@@ -9,6 +9,7 @@ use crate::kinds::binding::BindingApi;
 use crate::policy::Judgement;
 use crate::resources::target_group::{Group, GroupArn, GroupName, LookupError, Selector};
 use crate::resources::{AwsError, Facts, Need, Pending, Role, Tags};
+use crate::text::Quoted;
 use crate::verdict::Stop;
 
 pub struct Found {
@@ -106,6 +107,34 @@ pub fn tags_of_given_arn(
             &format!("the tags of {group}"),
             &failure,
         )),
+    }
+}
+
+/// Applies the policy before a given ARN is looked up. The policy's own webhook runs later, when a refused role
+/// would already have been assumed.
+pub fn check_policy(
+    request: &BindingRequest<'_>,
+    role: Option<&Role>,
+    arn: &GroupArn,
+    facts: &mut Facts,
+) -> Result<(), Stop> {
+    let group = format!("target group {}", Quoted(arn.name()));
+    let refuses_role = request
+        .enforced_policy()
+        .is_some_and(|policy| policy.refuses_role(request.claimant()));
+    let judgement = match request.ask_policy(arn.name(), None) {
+        _ if refuses_role => Judgement::Refused,
+        _ if request.already_holds(arn) => Judgement::Allowed,
+        Judgement::NeedsTags => {
+            let tags = tags_of_given_arn(arn, role, &group, facts)?;
+            request.ask_policy(arn.name(), Some(&tags))
+        }
+        judgement => judgement,
+    };
+    if judgement == Judgement::Allowed {
+        Ok(())
+    } else {
+        Err(request.policy_denial(group).into())
     }
 }
 

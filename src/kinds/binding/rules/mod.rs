@@ -10,6 +10,7 @@ mod no_op;
 mod occupied;
 mod plan;
 mod rebind_to;
+mod restored_name;
 mod validate;
 mod warnings;
 
@@ -48,7 +49,8 @@ pub fn mutate(
         Plan::LookUp(lookup) => conclude::conclude(&read, &lookup, facts)?,
     };
     if verdict.denial().is_none()
-        && let Err(stop) = allow_from::carry_out(networking, &read, facts, &mut verdict)
+        && let Err(stop) = restored_name::check(&read, &verdict, facts)
+            .and_then(|()| allow_from::carry_out(networking, &read, facts, &mut verdict))
     {
         let mut denied = stop.into_verdict()?;
         denied.selector = verdict.selector;

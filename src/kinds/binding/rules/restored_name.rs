@@ -1,0 +1,44 @@
+//! A backup of a binding that used `spec.targetGroupName` holds both the name and the ARN, and the ARN wins.
+//! Restored in another cluster, it would take the first cluster's group.
+
+use super::denial::BindingDenial;
+use super::{BindingRequest, gather};
+use crate::kinds::binding::SelectorError;
+use crate::resources::Facts;
+use crate::text::Quoted;
+use crate::verdict::{Cause, Stop, Verdict};
+
+/// Denies a create with a literal ARN beside `spec.targetGroupName`, if the scope rules that group out.
+pub fn check(
+    request: &BindingRequest<'_>,
+    verdict: &Verdict,
+    facts: &mut Facts,
+) -> Result<(), Stop> {
+    let binding = &request.binding;
+    let scope = request.placeholders.scope;
+    // A selector has already been held to the scope, and so has the group of a rebind.
+    let applies = request.stored.is_none()
+        && binding.name_field.is_some()
+        && verdict.selector.is_none()
+        && !scope.is_empty()
+        && !binding.is_made_by_rebind();
+    let Some(arn) = verdict.group.as_ref().filter(|_| applies) else {
+        return Ok(());
+    };
+    let role = binding.role().map_err(SelectorError::from)?;
+    let group = format!("target group {}", Quoted(arn.name()));
+    let tags = gather::check_policy(request, role.as_ref(), arn, facts)
+        .and_then(|()| gather::tags_of_given_arn(arn, role.as_ref(), &group, facts));
+    match tags {
+        Ok(tags) => scope.rules_out(&tags).map_or(Ok(()), |foreign| {
+            Err(BindingDenial::ForeignArn {
+                arn: arn.clone(),
+                foreign,
+            }
+            .into())
+        }),
+        // Offline, `check` reports it as a literal ARN that was not looked up.
+        Err(Stop::Denied(denial)) if denial.cause() == Cause::Unchecked => Ok(()),
+        Err(stop) => Err(stop),
+    }
+}

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Attribute {
-    /// Also a number, a boolean or an empty list, none of which we have a use for.
+    /// Also a boolean or an empty list, which arnhook has no use for.
     Absent,
     Unknown,
     Text(String),
@@ -20,6 +20,7 @@ impl Attribute {
         }
         match value {
             Value::String(text) => Self::Text(text.clone()),
+            Value::Number(number) => Self::Text(number.to_string()),
             Value::Array(items) if !items.is_empty() => {
                 let read = |(index, item): (usize, &Value)| {
                     Self::read(item, marks.map(|mark| &mark[index]), &|_| true)

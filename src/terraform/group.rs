@@ -56,6 +56,10 @@ impl PlannedGroup {
             vpc_id: text(Inferred::VpcId),
             protocol: text(Inferred::Protocol).map(|protocol| protocol.to_ascii_uppercase()),
             health_check_port: health_check_port.and_then(|port| port.parse().ok()),
+            target_control_port: attributes
+                .text("target_control_port")
+                .and_then(|port| port.parse().ok())
+                .filter(|port| *port > 0),
             load_balancers: Arc::default(),
             unknown_load_balancer: None,
             tags: tags.all(),

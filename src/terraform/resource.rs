@@ -50,6 +50,7 @@ impl ResourceType {
                 "protocol",
                 "health_check",
                 "health_check_port",
+                "target_control_port",
                 "tags",
                 "tags_all",
             ],

@@ -73,6 +73,9 @@ fn read_group(group: TargetGroup) -> Option<Group> {
         vpc_id: given(group.vpc_id.as_deref()),
         protocol: given(group.protocol.as_ref().map(AsRef::as_ref)),
         health_check_port: group.health_check_port.and_then(|port| port.parse().ok()),
+        target_control_port: group
+            .target_control_port
+            .and_then(|port| port.try_into().ok()),
         load_balancers: group.load_balancer_arns.unwrap_or_default().into(),
         unknown_load_balancer: None,
         tags: None,

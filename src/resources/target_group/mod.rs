@@ -28,6 +28,8 @@ pub struct Group {
     pub protocol: Option<String>,
     /// `None` if it is the port that each target gets its traffic on.
     pub health_check_port: Option<u16>,
+    /// The port on which an ALB talks to each target's agent, if the group uses the target optimizer.
+    pub target_control_port: Option<u16>,
     /// The ARNs of those that forward to it.
     pub load_balancers: Arc<[String]>,
     /// Only from a plan.
@@ -88,6 +90,7 @@ impl Group {
             vpc_id: Some("vpc-1".into()),
             protocol: Some("HTTP".into()),
             health_check_port: None,
+            target_control_port: None,
             load_balancers: Arc::default(),
             unknown_load_balancer: None,
             tags: Some(Arc::new(

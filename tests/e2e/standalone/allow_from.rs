@@ -202,7 +202,6 @@ fn a_rule_that_would_keep_health_checks_or_the_load_balancer_out_is_warned_about
     for (health_check_port, ports, warning) in [
         ("9000", "8080", Some("go to port 9000 over TCP")),
         ("9000", "8080, 9000/UDP", Some("go to port 9000")),
-        ("traffic-port", "53/UDP", Some("go to its traffic port")),
         ("9000", "8080, 9000", None),
         ("9000", "8080, health", None),
         ("9000", "all", None),
@@ -214,10 +213,82 @@ fn a_rule_that_would_keep_health_checks_or_the_load_balancer_out_is_warned_about
         assert_has(&reply.warnings.concat(), warning.as_slice());
         reply.admitted();
     }
+    aws.change("web", |group| group.protocol = "UDP");
+    let reply = webhook.create(&allowing("web", "53/UDP"));
+    assert_has(&reply.warnings.concat(), &["go to its traffic port"]);
     aws.add_in("111122223333", "far", &[]);
     aws.change("far", |group| group.in_service = true);
     let role = json!({"spec": {"iamRoleArnToAssume": aws.trust("111122223333", None)}});
     let reply = webhook.create(&merged(&allowing("far", "80"), role));
     assert_has(&reply.warnings.concat(), &["VPC peering", "ipBlock"]);
     reply.admitted();
+}
+
+#[test]
+fn ports_that_cannot_carry_the_groups_traffic_are_denied() {
+    let (aws, webhook) = start(&[]);
+    for (protocol, control_port, ports, advice) in [
+        ("UDP", None, "8080", Some("over UDP, as in 8080/UDP")),
+        ("QUIC", None, "all", Some("as in all/UDP")),
+        ("TCP_UDP", None, "8080", Some("as in 8080, 8080/UDP")),
+        ("TCP_QUIC", None, "443/UDP, 9000", Some("both TCP and UDP")),
+        ("HTTP", None, "53/UDP", Some("over TCP, as in 53")),
+        (
+            "HTTP",
+            Some(3000),
+            "8080",
+            Some("target control port. Add 3000"),
+        ),
+        ("UDP", None, "53/UDP, 8080", None),
+        ("TCP_UDP", None, "53, 53/UDP", None),
+        ("TCP_UDP", None, "all, dns/UDP", None),
+        ("HTTP", Some(3000), "8080, 3000", None),
+        ("HTTP", Some(3000), "all", None),
+    ] {
+        aws.change("web", |group| {
+            (group.protocol, group.target_control_port) = (protocol, control_port)
+        });
+        let reply = webhook.create(&allowing("web", ports));
+        match advice {
+            Some(advice) => drop(reply.denied(400, &["does not let in the traffic", advice])),
+            None => drop(reply.admitted()),
+        }
+    }
+}
+
+#[test]
+fn such_ports_only_get_a_warning_if_they_are_already_in_use() {
+    let (aws, webhook) = start(&[]);
+    let stored = webhook.create(&allowing("web", "8080")).admitted();
+    aws.change("web", |group| group.target_control_port = Some(3000));
+    let update = |annotations: Value| {
+        webhook.post(
+            "/mutate",
+            &review(&annotated(&stored, annotations), Some(&stored)),
+        )
+    };
+    for reply in [webhook.create(&stored), update(json!({REFRESH: "1"}))] {
+        assert_has(&reply.warnings.concat(), &["Add 3000"]);
+        reply.admitted();
+    }
+    update(json!({ALLOW_FROM: "8081"})).denied(400, &["Add 3000"]);
+}
+
+#[test]
+fn a_retarget_is_not_called_immutable_if_the_new_binding_could_not_get_its_rule() {
+    let (aws, webhook) = start(&[]);
+    let stored = webhook.create(&allowing("web", "8080")).admitted();
+    aws.add("idle", &[]);
+    aws.add_in_service("next", &[]);
+    aws.add_in_service("udp", &[]);
+    aws.change("udp", |group| group.protocol = "UDP");
+    for (group, words) in [
+        ("idle", "no load balancer forwards"),
+        ("udp", "8080/UDP"),
+        ("next", "is immutable"),
+    ] {
+        webhook
+            .post("/mutate", &review(&allowing(group, "8080"), Some(&stored)))
+            .denied(400, &[words]);
+    }
 }

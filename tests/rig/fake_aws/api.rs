@@ -249,6 +249,7 @@ impl State {
             vpc,
             ip_family,
             health_check_port,
+            target_control_port,
             in_service,
             load_balancers,
             ..
@@ -258,6 +259,9 @@ impl State {
                 .unwrap();
             write!(xml, "<TargetType>{target_type}</TargetType><Protocol>{protocol}</Protocol><Port>80</Port>")
                 .unwrap();
+            if let Some(port) = target_control_port {
+                write!(xml, "<TargetControlPort>{port}</TargetControlPort>").unwrap();
+            }
             write!(
                 xml,
                 "<VpcId>{vpc}</VpcId><IpAddressType>{ip_family}</IpAddressType><LoadBalancerArns>"

@@ -27,6 +27,7 @@ pub struct Group {
     pub vpc: &'static str,
     pub ip_family: &'static str,
     pub health_check_port: &'static str,
+    pub target_control_port: Option<u16>,
     pub tags: BTreeMap<String, String>,
     /// Whether a load balancer forwards to it.
     pub in_service: bool,
@@ -321,6 +322,7 @@ impl State {
             vpc: "vpc-0a1b2c3d",
             ip_family: "ipv4",
             health_check_port: "traffic-port",
+            target_control_port: None,
             tags,
             in_service: false,
             load_balancers: vec!["shop"],

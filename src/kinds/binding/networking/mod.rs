@@ -3,7 +3,7 @@
 mod ports;
 mod rule;
 
-pub use ports::{Port, PortId, may_allow_health_checks};
+pub use ports::{Port, PortId, blocked_traffic, may_allow_tcp};
 pub use rule::{Rule, bad_group_id, group_ids, parse};
 
 use super::annotations::ALLOW_FROM;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::resources::target_group::Group;
 use crate::text::{Quoted, is_unrendered, list_items, shorten, unrendered};
 
 const MAX_PORTS: usize = 60;
@@ -120,9 +121,42 @@ pub fn in_words(ports: &[Port]) -> String {
     ports.join(", ")
 }
 
-/// Whether health checks, which are always over TCP, may get through. A named port could have any number,
-/// and so could the traffic port, which is a `port` of `None`.
-pub fn may_allow_health_checks(ports: &[Port], port: Option<u16>) -> bool {
+/// Says what `ports` leave out that the group's traffic needs, and what to add.
+pub fn blocked_traffic(ports: &[Port], group: &Group) -> Option<String> {
+    let over = |protocol: Protocol| ports.iter().filter(move |port| port.protocol == protocol);
+    let may_be_one_port = |tcp: &Port, udp: &Port| match (&tcp.id, &udp.id) {
+        (PortId::Number(tcp), PortId::Number(udp)) => tcp == udp,
+        // A Service's TCP and UDP ports have different names, so names prove nothing.
+        _ => true,
+    };
+    let has_both =
+        || over(Protocol::Tcp).any(|tcp| over(Protocol::Udp).any(|udp| may_be_one_port(tcp, udp)));
+    let protocol = group.protocol.as_deref().unwrap_or_default();
+    let example = &ports.first()?.id;
+    let advice = match protocol {
+        "UDP" | "QUIC" if over(Protocol::Udp).next().is_none() => {
+            Some(format!("over UDP, as in {example}/UDP"))
+        }
+        "TCP_UDP" | "TCP_QUIC" if !has_both() => Some(format!(
+            "over both TCP and UDP, as in {example}, {example}/UDP"
+        )),
+        "HTTP" | "HTTPS" | "TCP" | "TLS" if over(Protocol::Tcp).next().is_none() => {
+            Some(format!("over TCP, as in {example}"))
+        }
+        _ => None,
+    };
+    let control_port = group
+        .target_control_port
+        .filter(|port| !may_allow_tcp(ports, Some(*port)));
+    advice
+        .map(|advice| format!("its protocol is {protocol}. Open its port {advice}"))
+        .or(control_port.map(|port| {
+            format!("its load balancer also needs the target control port. Add {port}")
+        }))
+}
+
+/// Whether TCP may get through to `port`. A named port could have any number, and so could a `port` of `None`.
+pub fn may_allow_tcp(ports: &[Port], port: Option<u16>) -> bool {
     let mut over_tcp = ports.iter().filter(|open| open.protocol == Protocol::Tcp);
     over_tcp.any(|open| match (&open.id, port) {
         (PortId::Number(open), Some(port)) => *open == port,
@@ -130,14 +164,20 @@ pub fn may_allow_health_checks(ports: &[Port], port: Option<u16>) -> bool {
     })
 }
 
+impl fmt::Display for PortId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::All => f.write_str("all"),
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Name(name) => f.write_str(name),
+        }
+    }
+}
+
 /// As the annotation spells it.
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.id {
-            PortId::All => f.write_str("all")?,
-            PortId::Number(number) => write!(f, "{number}")?,
-            PortId::Name(name) => f.write_str(name)?,
-        }
+        self.id.fmt(f)?;
         f.write_str(if self.protocol == Protocol::Udp {
             "/UDP"
         } else {

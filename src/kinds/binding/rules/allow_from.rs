@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use super::{BindingRequest, gather};
-use crate::kinds::Kind;
 use crate::kinds::binding::annotations::ALLOW_FROM;
 use crate::kinds::binding::networking::{self, NetworkingSide, PATH, Port, PortId, Rule};
 use crate::kinds::binding::{Binding, BindingApi, Inferred, SelectorError};
 use crate::kinds::reference::{self, Given, Step};
+use crate::kinds::{Kind, Origin};
 use crate::resources::load_balancer::{self, NoSecurityGroups};
 use crate::resources::target_group::{Group, GroupArn};
 use crate::resources::{AwsError, Facts, Role};
@@ -200,6 +200,25 @@ pub fn carry_out(
     Ok(())
 }
 
+/// Denies a retarget if a create on `group` would be denied for its rule.
+pub fn check_as_create(
+    request: &BindingRequest<'_>,
+    group: &Group,
+    facts: &mut Facts,
+) -> Result<(), Stop> {
+    let Some(Ok(ports)) = networking::side(&request.binding).query else {
+        return Ok(());
+    };
+    match look_up(request, &group.arn, &ports, facts, &mut Verdict::default())? {
+        Ok(_) => Ok(()),
+        Err(why) => Err(Denial::new(
+            Cause::Unusable,
+            networking::no_security_groups(&group.arn, &why),
+        )
+        .into()),
+    }
+}
+
 fn look_up(
     request: &BindingRequest<'_>,
     arn: &GroupArn,
@@ -218,6 +237,7 @@ fn look_up(
         return Ok(Err(NoSecurityGroups::NotInService));
     };
     check_ports_fit(&group, ports)?;
+    check_traffic_gets_through(request, &group, ports, verdict)?;
     warn_if_cut_off(&group, ports, role, verdict);
     if let Some(unknown) = group.unknown_load_balancer {
         let failure = AwsError::Unchecked(unknown.to_string());
@@ -236,8 +256,35 @@ fn look_up(
     Ok(load_balancer::security_groups(load_balancers.iter()))
 }
 
+/// Denies new ports that cannot carry the group's traffic. Ports that are already in use only get a warning, because
+/// another rule may carry the traffic, and a denial would stop a restore, a rebind or following.
+fn check_traffic_gets_through(
+    request: &BindingRequest<'_>,
+    group: &Group,
+    ports: &[Port],
+    verdict: &mut Verdict,
+) -> Result<(), Denial> {
+    let Some(why) = networking::blocked_traffic(ports, group) else {
+        return Ok(());
+    };
+    let earlier = match &request.stored {
+        Some(stored) => Some(stored).filter(|stored| stored.arn.as_ref() == Some(&group.arn)),
+        None => Some(&request.binding).filter(|_| request.origin != Origin::Manifest),
+    };
+    let rule_in_use = earlier.and_then(|binding| Rule::read(networking::side(binding).value?));
+    let text = format!(
+        "{ALLOW_FROM} does not let in the traffic of target group {}: {why}",
+        Quoted(group.name())
+    );
+    if rule_in_use.is_some_and(|rule| rule.opens(ports)) {
+        verdict.warn(Concern::RulePort, &text);
+        return Ok(());
+    }
+    Err(Denial::new(Cause::Unusable, format!("annotation {text}.")))
+}
+
 fn warn_if_cut_off(group: &Group, ports: &[Port], role: Option<&Role>, verdict: &mut Verdict) {
-    if !networking::may_allow_health_checks(ports, group.health_check_port) {
+    if !networking::may_allow_tcp(ports, group.health_check_port) {
         let port = group
             .health_check_port
             .map_or("its traffic port".to_owned(), |port| format!("port {port}"));

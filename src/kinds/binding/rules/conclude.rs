@@ -3,7 +3,7 @@
 use super::denial::BindingDenial;
 use super::gather::{Found, gather};
 use super::plan::{arn_in_words, name_in_words};
-use super::{BindingRequest, Lookup, edits, occupied, warnings};
+use super::{BindingRequest, Lookup, allow_from, edits, occupied, warnings};
 use crate::kinds::binding::{
     Binding, Eligibility, Inferred, NameSource, Retarget, Selectors, annotations,
 };
@@ -112,6 +112,7 @@ fn verdict_or_stop(
     }
     // Flux deletes the binding on a retarget's denial, so the create that follows must be one that is admitted.
     occupied::check(request, lookup, group, None, facts)?;
+    allow_from::check_as_create(request, group, facts)?;
     Err(BindingDenial::Retarget {
         binding_api,
         asked,

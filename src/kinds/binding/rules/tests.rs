@@ -36,6 +36,7 @@ fn look_up(selector: &Selector) -> Option<Group> {
             vpc_id,
             protocol,
             health_check_port: None,
+            target_control_port: None,
             unknown_load_balancer: None,
             load_balancers: ["shop".to_owned()].into(),
             tags,

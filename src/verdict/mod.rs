@@ -13,7 +13,7 @@ pub use denial::{Cause, Denial, Detail};
 pub use stop::Stop;
 
 use crate::resources::Placeholders;
-use crate::resources::target_group::GroupArn;
+use crate::resources::target_group::{Group, GroupArn};
 
 /// Clients may cut a warning of 256 characters or more.
 const MAX_WARNING_CHARS: usize = 255;
@@ -46,8 +46,8 @@ pub struct Verdict {
     /// In its place, if that comes from a plan: the address.
     pub planned: Option<String>,
     pub group: Option<GroupArn>,
-    /// That of the group, if it was looked up.
-    pub target_type: Option<String>,
+    /// What AWS said about the group, if it was looked up.
+    pub found: Option<Group>,
     pub selector: Option<String>,
     pub policy: Option<PolicyVerdict>,
     warnings: Vec<String>,

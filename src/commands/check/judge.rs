@@ -9,17 +9,17 @@ use super::entry::{Entry, Grade};
 use super::scan::is_beside_kustomization;
 use super::services::Services;
 use super::source::Sources;
-use super::{literals, schema};
+use super::{crd, literals, schema};
 use crate::aws::NoRegion;
 use crate::kinds::annotations::PREFIX;
-use crate::kinds::binding::{Binding, BindingApi, Inferred, Selectors, View};
+use crate::kinds::binding::{Binding, BindingApi, Inferred, Selectors, View, controller_rules};
 
 use crate::kinds::view::to_json;
 use crate::kinds::{Kind, Origin, Phase, Request, Settings, certificates};
 use crate::policy::User;
 use crate::policy::{Claimant, Policy};
 use crate::resources::Facts;
-use crate::resources::target_group::{GroupArn, PlannedName};
+use crate::resources::target_group::{Group, GroupArn, PlannedName};
 use crate::terraform::{Afterwards, Concerns};
 use crate::verdict::{Cause, Concern, Verdict};
 
@@ -42,7 +42,7 @@ struct Case<'a> {
     origin: Origin,
     /// A binding's, once it has been found.
     group: Option<GroupArn>,
-    target_type: Option<String>,
+    found: Option<Group>,
     concerns: Concerns,
     policy: Option<&'a Policy>,
     entry: Entry,
@@ -82,7 +82,7 @@ impl Judge {
             kind,
             origin: Origin::of(&object),
             group: None,
-            target_type: None,
+            found: None,
             concerns: Concerns::default(),
             policy: self.policy.as_ref(),
             entry,
@@ -134,8 +134,21 @@ impl Judge {
         if case.entry.result == Grade::Unchecked {
             self.apply_policy_to_name(api, object, case);
         }
-        let target_type = case.target_type.as_deref();
+        let found = case.found.as_ref();
+        // The cluster has already admitted a stored binding, perhaps with an older controller that allows more.
+        let is_as_admitted = |binding: &Binding<'_>| {
+            let is_bound = |group: &Group| binding.arn_text == Some(group.arn.as_str());
+            case.origin == Origin::Stored && found.is_none_or(is_bound)
+        };
         with_binding(api, object, |binding| {
+            if case.entry.result != Grade::Denied && !is_as_admitted(binding) {
+                if let Some(refusal) = crd::refusal(binding, object) {
+                    case.entry.deny(Cause::Invalid.as_str(), refusal);
+                } else if let Some(refusal) = controller_rules::refusal(binding, found) {
+                    case.entry.deny(Cause::Unusable.as_str(), refusal);
+                }
+            }
+            let target_type = found.and_then(|group| Inferred::TargetType.of(group));
             self.services.judge(
                 binding,
                 target_type.or(binding.inferred(Inferred::TargetType)),
@@ -193,7 +206,7 @@ impl Judge {
         let mutated = self.decide(Phase::Mutate, object, case).await?;
         case.entry.note(&mutated);
         case.group.clone_from(&mutated.group);
-        case.target_type.clone_from(&mutated.target_type);
+        case.found.clone_from(&mutated.found);
         case.entry.is_unfilled = case.entry.result == Grade::Unchecked;
         case.entry.looked_up =
             mutated.selector.is_some() && matches!(case.entry.result, Grade::Pass | Grade::Denied);

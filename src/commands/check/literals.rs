@@ -2,8 +2,8 @@
 
 use serde_json::value::RawValue;
 
-use crate::kinds::binding::{Binding, SelectorError, View};
-use crate::kinds::{Kind, certificates};
+use crate::kinds::binding::{Binding, SelectorError, View, controller_rules};
+use crate::kinds::{Kind, Origin, certificates};
 use crate::resources::certificate::{self, Detail};
 use crate::resources::target_group::GroupArn;
 use crate::resources::{Facts, Pending};
@@ -13,7 +13,11 @@ use crate::verdict::{Cause, Denial, Stop, Verdict};
 /// The verdict has an ARN if that was found.
 pub fn verify(kind: Kind, object: &RawValue, facts: &mut Facts) -> Result<Verdict, Pending> {
     let found = match kind {
-        Kind::Binding(api) => group(&Binding::read(api, &View::read(object)), facts),
+        Kind::Binding(api) => group(
+            &Binding::read(api, &View::read(object)),
+            Origin::of(object),
+            facts,
+        ),
         Kind::WithCertificates(kind) => all_certificates(&kind.field.arns(object), facts),
     };
     found.map_or_else(Stop::into_verdict, |arn| {
@@ -23,7 +27,7 @@ pub fn verify(kind: Kind, object: &RawValue, facts: &mut Facts) -> Result<Verdic
     })
 }
 
-fn group(binding: &Binding<'_>, facts: &mut Facts) -> Result<Option<String>, Stop> {
+fn group(binding: &Binding<'_>, origin: Origin, facts: &mut Facts) -> Result<Option<String>, Stop> {
     let Some(arn) = binding.arn_text.map(str::trim).and_then(GroupArn::parse) else {
         return Ok(None);
     };
@@ -32,8 +36,13 @@ fn group(binding: &Binding<'_>, facts: &mut Facts) -> Result<Option<String>, Sto
         .groups_by_arn
         .get(role.as_ref(), arn.clone())?
         .map_err(|failure| Stop::aws(facts, role.as_ref(), arn.as_str(), &failure))?;
-    if found.is_some() {
-        return Ok(Some(arn.to_string()));
+    if let Some(group) = found {
+        return match controller_rules::refusal(binding, Some(&group))
+            .filter(|_| origin == Origin::Manifest)
+        {
+            Some(refusal) => Err(Denial::new(Cause::Unusable, refusal).into()),
+            None => Ok(Some(arn.to_string())),
+        };
     }
     let scope = facts.scopes.get(role.as_ref(), None)?;
     let message = format!(

@@ -1,6 +1,7 @@
 //! `arnhook check`: the webhook's verdict on a create, for manifests.
 
 mod claims;
+mod crd;
 mod entry;
 mod github;
 mod judge;

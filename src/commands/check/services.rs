@@ -5,12 +5,12 @@ use std::ops::Bound;
 
 use serde_json::Value;
 
-use super::entry::{Entry, Grade};
+use super::entry::Entry;
 use crate::commands::input::Location;
 use crate::kinds::binding::Binding;
-use crate::kinds::binding::service_fit::{self, Demand, ServiceSpec};
+use crate::kinds::binding::service_fit::{Demand, ServiceSpec};
 use crate::text::Quoted;
-use crate::verdict::{Cause, Concern};
+use crate::verdict::Concern;
 
 /// By namespace, and then by name.
 #[derive(Default)]
@@ -28,11 +28,6 @@ impl Services {
 
     /// A Service that the input lacks may well be another chart's.
     pub fn judge(&self, binding: &Binding<'_>, target_type: Option<&str>, entry: &mut Entry) {
-        if let Some(refusal) =
-            service_fit::refusal(binding, target_type).filter(|_| entry.result != Grade::Denied)
-        {
-            entry.deny(Cause::Unusable.as_str(), refusal.to_owned());
-        }
         let (Some(services), Some(name)) =
             (self.0.get(&entry.location.namespace), binding.service())
         else {

@@ -2,6 +2,7 @@
 
 pub mod advice;
 pub mod annotations;
+pub mod controller_rules;
 pub mod coverage;
 mod eligibility;
 pub mod networking;

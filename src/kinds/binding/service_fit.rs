@@ -162,11 +162,3 @@ impl std::fmt::Display for PortRef {
         }
     }
 }
-
-/// Why the controller would refuse the binding on a group of `target_type`.
-pub fn refusal(binding: &Binding<'_>, target_type: Option<&str>) -> Option<&'static str> {
-    (binding.view.spec.node_selector.is_some() && target_type == Some("ip")).then_some(
-        "the controller would refuse it: spec.nodeSelector chooses nodes, and the target group has the type \"ip\", \
-         which holds pods. Remove spec.nodeSelector.",
-    )
-}

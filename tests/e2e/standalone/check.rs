@@ -395,3 +395,97 @@ fn has_examples_and_completions() {
         );
     }
 }
+
+#[test]
+fn what_the_controller_or_its_crd_would_refuse_is_denied() {
+    let aws = FakeAws::start();
+    for (name, target_type, protocol) in [
+        ("web", "ip", "HTTP"),
+        ("quic", "instance", "QUIC"),
+        ("gateway", "ip", "GENEVE"),
+        ("lambda", "lambda", "HTTP"),
+    ] {
+        aws.add_with(name, |group| {
+            (group.target_type, group.protocol) = (target_type, protocol)
+        });
+    }
+    aws.add_in("111122223333", "nodes", &[]);
+    aws.change("nodes", |group| group.target_type = "instance");
+    let role = aws.trust("111122223333", None);
+    let check = |manifest: &Value| {
+        let report = arnhook::run_on(
+            &aws.url,
+            &["check", "--verify-arns", "-o", "json"],
+            std::slice::from_ref(manifest),
+        );
+        (
+            report.code,
+            report.json()["bindings"][0]["message"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned(),
+        )
+    };
+    let rule = |ports: Value| json!({"networking": {"ingress": [{"from": [{"ipBlock": {"cidr": "10.0.0.0/8"}}], "ports": ports}]}});
+    for (group, spec, words) in [
+        (
+            "nodes",
+            json!({"iamRoleArnToAssume": role}),
+            "iamRoleArnToAssume does not work",
+        ),
+        ("quic", json!({}), "QUIC does not work with the target type"),
+        ("gateway", json!({}), "the protocol \"GENEVE\""),
+        ("lambda", json!({}), "\"lambda\""),
+        (
+            "web",
+            json!({"nodeSelector": {}}),
+            "Remove spec.nodeSelector",
+        ),
+        (
+            "web",
+            json!({"ipAddressType": "ipv6"}),
+            "spec.ipAddressType is \"ipv6\"",
+        ),
+        ("web", json!({"vpcID": "main"}), "spec.vpcID is \"main\""),
+        (
+            "web",
+            json!({"serviceRef": null}),
+            "spec.serviceRef is required",
+        ),
+        (
+            "web",
+            json!({"serviceRef": {"port": 80.5}}),
+            "spec.serviceRef.port must be a whole number or a string",
+        ),
+        (
+            "web",
+            json!({"multiClusterTargetGroup": "true"}),
+            "must be true or false, but it is a string",
+        ),
+        (
+            "web",
+            rule(Value::Null),
+            "spec.networking.ingress[0].ports is required",
+        ),
+        (
+            "web",
+            rule(json!([{"protocol": "tcp"}])),
+            "ports[0].protocol must be \"TCP\" or \"UDP\"",
+        ),
+    ] {
+        for manifest in [by_name("web", group), by_arn("web", &aws.arn(group))] {
+            let manifest = merged(&manifest, json!({"spec": spec}));
+            let (code, message) = check(&manifest);
+            assert_has(&message, &[words]);
+            assert_eq!(code, 1, "{manifest}");
+        }
+    }
+    let left_empty = json!({"spec": {"targetType": "", "nodeSelector": null}});
+    assert_eq!(check(&merged(&by_name("web", "web"), left_empty)).0, 0);
+    // An older controller has admitted this one.
+    let stored = merged(
+        &by_arn("web", &aws.arn("gateway")),
+        json!({"metadata": {"uid": "1"}}),
+    );
+    assert_eq!(check(&stored).0, 0);
+}

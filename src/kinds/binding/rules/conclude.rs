@@ -4,6 +4,7 @@ use super::denial::BindingDenial;
 use super::gather::{Found, gather};
 use super::plan::{arn_in_words, name_in_words};
 use super::{BindingRequest, Lookup, allow_from, edits, occupied, warnings};
+use crate::kinds::binding::controller_rules::CRD_PROTOCOLS;
 use crate::kinds::binding::{
     Binding, Eligibility, Inferred, NameSource, Retarget, Selectors, annotations,
 };
@@ -13,11 +14,6 @@ use crate::resources::target_group::{Group, GroupArn, Selector};
 use crate::resources::{Facts, Pending};
 use crate::text::Quoted;
 use crate::verdict::{Concern, Denial, Outcome, Stop, Verdict};
-
-/// The values that the CRD's `targetGroupProtocol` takes. GENEVE is not one.
-const CRD_PROTOCOLS: [&str; 8] = [
-    "HTTP", "HTTPS", "TCP", "TLS", "UDP", "TCP_UDP", "QUIC", "TCP_QUIC",
-];
 
 pub fn conclude(
     request: &BindingRequest<'_>,
@@ -32,7 +28,7 @@ pub fn conclude(
             let mut verdict = verdict_or_stop(request, lookup, &group, other_is_gone, facts)
                 .or_else(Stop::into_verdict)?;
             warnings::add_for_group(request, &group, &mut verdict);
-            verdict.target_type = group.target_type;
+            verdict.found = Some(group);
             verdict
         }
         Err(stop) => stop.into_verdict()?,

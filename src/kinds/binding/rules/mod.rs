@@ -54,7 +54,7 @@ pub fn mutate(
     {
         let mut denied = stop.into_verdict()?;
         denied.selector = verdict.selector;
-        denied.target_type = verdict.target_type;
+        denied.found = verdict.found;
         verdict.group.inspect(|group| denied.name_group(group));
         verdict = warnings::add(&read, denied);
     }

@@ -1,7 +1,6 @@
 # Generated from deploy/helm/arnhook by make generate. Change the chart, not this file.
 resources:
   - namespace.yaml
-  - callers-rbac.yaml
   - deployment.yaml
   - disruption-budget.yaml
   - mutating-webhook.yaml

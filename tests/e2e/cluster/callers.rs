@@ -121,19 +121,34 @@ fn a_replica_is_not_ready_until_it_has_read_the_api_servers_addresses() {
     let aws = FakeAws::start();
     let world = World::unregistered(&aws);
     let release = Release::install(&world, Helm::V4, "arnhook", &json!({}));
+    let rules = world
+        .kubectl(&["get", "clusterrole", "arnhook", "-o", "json"])
+        .json();
+    let is_for_slices = |rule: &serde_json::Value| rule["resources"][0] == "endpointslices";
+    let index = rules["rules"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .position(is_for_slices)
+        .unwrap();
+    let patch = json!([{"op": "remove", "path": format!("/rules/{index}")}]).to_string();
     world
-        .delete(&reference(
-            "rbac.authorization.k8s.io/v1",
-            "Role",
-            "default",
-            "arnhook:arnhook:callers",
-        ))
-        .admitted();
+        .kubectl(&[
+            "patch",
+            "clusterrole",
+            "arnhook",
+            "--type=json",
+            "-p",
+            &patch,
+        ])
+        .ok();
     let replica = release.spawn(1).remove(0);
     until("it says why", || {
         get(&replica.admin("/readyz")).is_ok_and(|(_, text)| text.contains("default/kubernetes"))
     });
     assert_eq!(replica.metric("arnhook_ready", &[]), 0.0);
-    release.helm(&["upgrade"], &json!({})).ok();
+    release
+        .helm(&["upgrade", "--force-conflicts"], &json!({}))
+        .ok();
     assert_eq!(replica.ready().metric("arnhook_ready", &[]), 1.0);
 }

@@ -22,6 +22,7 @@ rules:
       - loadbalancerconfigurations.gateway.k8s.aws
     verbs: [get, list, watch]
   # EndpointSlices and Nodes show whether a group's targets are this cluster's or another cluster's.
+  # The EndpointSlices of the Service default/kubernetes also hold the API server's addresses.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]

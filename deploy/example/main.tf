@@ -24,6 +24,12 @@ variable "env" {
   default     = "prod"
 }
 
+variable "cluster" {
+  description = "Which cluster of that environment this is, as the key cluster of arnhook's scope gives it."
+  type        = string
+  default     = "blue"
+}
+
 variable "port" {
   description = "Port of the target groups. Changing it replaces them."
   type        = number
@@ -98,7 +104,7 @@ resource "aws_lb_listener" "http" {
 # A fixed name, which a chart can give.
 resource "aws_lb_target_group" "web" {
   name        = "web-${var.env}"
-  tags        = { env = var.env }
+  tags        = { env = var.env, cluster = var.cluster }
   port        = var.port
   protocol    = "HTTP"
   target_type = "ip"
@@ -130,7 +136,7 @@ resource "aws_lb_target_group" "api" {
   protocol    = "HTTP"
   target_type = "ip"
   vpc_id      = var.vpc_id
-  tags        = { app = "api", env = var.env }
+  tags        = { app = "api", env = var.env, cluster = var.cluster }
 
   lifecycle {
     create_before_destroy = true
@@ -139,7 +145,7 @@ resource "aws_lb_target_group" "api" {
   # Copies the old group's targets before the listener moves, so that it never points at an empty group.
   # The load balancer's name is plain text: a reference would make Terraform create that before destroying it too.
   provisioner "local-exec" {
-    command = "arnhook prefill --tags app=api --scope env=${var.env} --load-balancer shop ${self.arn}"
+    command = "arnhook prefill --tags app=api --scope env=${var.env},cluster=${var.cluster} --load-balancer shop ${self.arn}"
   }
 }
 

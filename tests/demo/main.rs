@@ -19,9 +19,16 @@ fn main() {
     println!("Starting etcd, kube-apiserver, moto (for AWS) and arnhook on loopback...");
     let (world, moto) = World::on_moto(
         Crd::New,
-        &["--rebind", "--watch-interval=1s", "--scope=env=prod"],
+        &[
+            "--rebind",
+            "--watch-interval=1s",
+            "--scope=env=prod,cluster=blue",
+        ],
     );
-    let arn = moto.home().add_tagged("web-prod", &[("app", "web")]);
+    let arn = moto.home().add_tagged(
+        "web-prod",
+        &[("app", "web"), ("env", "prod"), ("cluster", "blue")],
+    );
     let security_group = moto.home().add_load_balancer("shop", &arn);
     let certificate = moto
         .home()
@@ -50,7 +57,7 @@ fn main() {
     println!(
         "  export AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing AWS_EC2_METADATA_DISABLED=true"
     );
-    println!("  export ARNHOOK_SCOPE=env=prod");
+    println!("  export ARNHOOK_SCOPE=env=prod,cluster=blue");
     println!("  helm install web deploy/example/chart --set 'targetGroup.name=web-{{env}}'");
     println!("  kubectl get targetgroupbindings.elbv2.k8s.aws web -o yaml\n  arnhook status");
     println!(
@@ -98,7 +105,7 @@ fn demo(world: &World, moto: &Moto, arn: &str, security_group: &str, certificate
         )
         .ok();
     step(
-        "1. A Helm chart names its target group. This cluster's scope is env=prod, and the same chart serves any other:",
+        "1. A Helm chart names its target group. This cluster's scope is env=prod,cluster=blue, and the same chart serves any other:",
         "helm install web deploy/example/chart ...",
         &body.join("\n"),
     );

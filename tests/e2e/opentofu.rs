@@ -310,7 +310,7 @@ fn when_opentofu_replaces_the_groups_the_bindings_that_asked_follow() {
 #[ignore = "needs make test-opentofu"]
 fn the_example_runs_as_its_page_says_with_no_aws_identifier_in_its_chart() {
     let (world, moto) = unregistered();
-    let world = world.registered(&["--scope=env=prod"]);
+    let world = world.registered(&["--scope=env=prod,cluster=blue"]);
     let outputs = Tofu::new(&world, crate::rig::REGION)
         .call(example(&moto, 8080))
         .apply();

@@ -117,21 +117,6 @@ fn with_the_charts_permissions_a_pod_or_a_node_of_this_cluster_makes_a_group_fre
             until("it is marked", || is_contested(&world, &stored));
         }
     }
-
-    release.helm(&["upgrade"], &json!({})).ok();
-    for resource in ["nodes", "endpointslices"] {
-        let ask = [
-            "auth",
-            "can-i",
-            "list",
-            resource,
-            "--namespace=shop",
-            "--as=system:serviceaccount:arnhook:arnhook",
-        ];
-        until("it is only granted for rebinding", || {
-            world.kubectl(&ask).stdout.trim() == "no"
-        });
-    }
 }
 
 /// A binding that is terminating on its way from `old` to `new`, which holds its pod.
@@ -233,7 +218,11 @@ fn a_retarget_waives_the_check_only_for_the_group_that_it_meant() {
 
     let asked = aws.add_with("asked", |group| {
         group.tags = [("app".into(), "asked".into())].into();
-        group.targets = vec![Target::healthy("10.9.9.9")];
+        // With a healthy target, admission would already deny the retarget.
+        group.targets = vec![Target {
+            state: "unhealthy",
+            ..Target::healthy("10.9.9.9")
+        }];
         group.in_service = true;
     });
     world

@@ -15,12 +15,12 @@ pub const WEB: &[(&str, &str)] = &[("app", "web")];
 pub fn serving(aws: &FakeAws, args: &[&str]) -> (World, Value) {
     let world = World::on_fake(aws, args);
     aws.add_in_service("old", WEB);
-    aws.change("old", |group| {
-        group.targets = vec![Target::healthy("10.0.0.1")]
-    });
     let stored = world
         .create(&opted_in(&by_tags("web", "app=web")))
         .admitted();
+    aws.change("old", |group| {
+        group.targets = vec![Target::healthy("10.0.0.1")]
+    });
     (world, stored)
 }
 
@@ -125,8 +125,8 @@ fn a_group_that_may_be_another_clusters_is_not_taken_while_the_old_one_lingers()
 #[ignore = "needs make test"]
 fn without_the_permission_to_read_targets_it_says_so_and_follows_once_it_has_it() {
     let aws = FakeAws::start();
-    aws.state().forbidden_actions.insert("DescribeTargetHealth");
     let (world, stored) = serving(&aws, REBINDING);
+    aws.state().forbidden_actions.insert("DescribeTargetHealth");
     let new = aws.add("new", WEB);
     aws.move_listener("old", "new");
     wait_for_event(

@@ -70,7 +70,7 @@ fn nothing_but_the_filled_fields_changes_its_meaning() {
     );
     let binding = format!(
         "apiVersion: elbv2.k8s.aws/v1beta1\nkind: TargetGroupBinding\nmetadata:\n  name: web\n  labels: &labels {{a: b}}\n  \
-         annotations:\n    <<: *labels\n    arnhook.dev/target-group-name: svc-0000\nspec:\n  data:\n{data}"
+         annotations:\n    <<: *labels\n    arnhook.dev/target-group-name: svc-0000\nspec:\n  serviceRef: {{name: web, port: 80}}\n  data:\n{data}"
     );
     let input = format!(
         "# A comment\n{other}---\n---\n{binding}--- # Another\n{}",

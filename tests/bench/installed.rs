@@ -35,10 +35,19 @@ impl Installed {
     }
 
     pub fn on(world: World, values: &Value) -> Self {
+        Self::running(2, world, values)
+    }
+
+    /// Runs one of the chart's two replicas, because kubectl and Flux send everything over one connection.
+    pub fn one_of_two(world: World, values: &Value) -> Self {
+        Self::running(1, world, values)
+    }
+
+    fn running(replicas: usize, world: World, values: &Value) -> Self {
         let release = Release::install(&world, Helm::V4, "arnhook", values);
         let service = release.service();
         Self {
-            replicas: release.run(&service, 2),
+            replicas: release.run(&service, replicas),
             _service: service,
             world,
         }
@@ -61,6 +70,14 @@ impl Installed {
 
     /// Sends `binding` straight to one replica, which must admit it.
     pub fn admit(&self, replica: &Arnhook, binding: &Value) {
+        let (client, url) = self.straight_to(replica);
+        RUNTIME
+            .block_on(post(&client, &url, &review(binding, None)))
+            .admitted();
+    }
+
+    /// Returns a client and a URL for reviews that bypass the API server.
+    pub fn straight_to(&self, replica: &Arnhook) -> (reqwest::Client, String) {
         let secret = self
             .world
             .get(&reference("v1", "Secret", "arnhook", "arnhook-ca"));
@@ -75,9 +92,7 @@ impl Installed {
             "https://arnhook.arnhook.svc:{}/mutate?timeout=10s",
             replica.port
         );
-        RUNTIME
-            .block_on(post(&client, &url, &review(binding, None)))
-            .admitted();
+        (client, url)
     }
 
     /// How long it took.

@@ -7,13 +7,14 @@ mod rig;
 
 mod check;
 mod crowding;
+mod deploys;
 mod installed;
+mod neighbours;
 mod references;
 mod replacement;
 mod scope;
 mod status;
 mod tags;
-mod through_cluster;
 mod webhook_alone;
 
 use std::time::Duration;
@@ -72,7 +73,11 @@ fn main() {
         ("notice", replacement::notice),
         ("waiting", replacement::waiting),
         ("mass", replacement::mass),
-        ("upstream", through_cluster::beside_upstream),
+        ("kubectl", deploys::kubectl),
+        ("parallel", deploys::parallel),
+        ("creates", deploys::creates),
+        ("ingresses", deploys::ingresses),
+        ("neighbours", neighbours::all),
     ];
     println!("| Work | Measured |\n|---|---|");
     for (name, section) in sections {

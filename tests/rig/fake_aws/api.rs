@@ -65,6 +65,10 @@ async fn handle(
     } else {
         &params["Action"]
     };
+    // The controller also reads from EC2, which has its own rate limit. There is nothing there.
+    if header("authorization").contains("/ec2/") {
+        return Ok(Response::new(format!("<{action}Response/>").into()));
+    }
     let query: Value = serde_json::from_slice(&body).unwrap_or_default();
 
     let (answer, fault, latency) = {

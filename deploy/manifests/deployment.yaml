@@ -64,7 +64,7 @@ spec:
             - --admin-listen=0.0.0.0:8080
             - "--callers=api-server"
             - --log-format=json
-            - --aws-rate=2.5
+            - --aws-rate=5
             - --aws-burst=15
             - --load-balancer-classes=service.k8s.aws/nlb,eks.amazonaws.com/nlb
             - --registration=00-arnhook

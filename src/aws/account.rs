@@ -7,7 +7,7 @@ use aws_sdk_acm as acm;
 use aws_sdk_elasticloadbalancingv2 as elbv2;
 use aws_sdk_resourcegroupstagging as tagging;
 
-use super::budget::{Budget, RateLimit};
+use super::budget::{Budget, Priority, RateLimit};
 use super::certificates::Certificates;
 use super::endpoints;
 use super::listing_turns::ListingTurns;
@@ -24,7 +24,7 @@ pub struct Account {
     pub certificates: Arc<Certificates>,
     pub(super) sessions: Arc<Sessions>,
     /// Held, so that other roles in this account find them.
-    _shared: Arc<Shared>,
+    shared: Arc<Shared>,
 }
 
 /// What all roles in one account share. AWS throttles each service apart, so each has a budget of its own.
@@ -85,8 +85,21 @@ impl Account {
                 tagging,
             ),
             sessions,
-            _shared: shared,
+            shared,
         }
+    }
+
+    /// Whether background work has to wait for arnhook's own budget.
+    pub fn is_short_of_calls(&self) -> bool {
+        let Shared {
+            elbv2,
+            acm_listings,
+            acm_reads,
+            ..
+        } = &*self.shared;
+        [elbv2, acm_listings, acm_reads]
+            .iter()
+            .any(|budget| budget.is_short(Priority::Background))
     }
 }
 

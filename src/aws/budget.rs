@@ -17,7 +17,11 @@ const RECENTLY: Duration = Duration::from_millis(500);
 /// Those who give way still get a call this often.
 const LONGEST_GIVING_WAY: Duration = Duration::from_secs(2);
 /// One for each kind of ELBv2 lookup. Only a namespace that uses many roles at once has more.
-const PLACES_PER_NAMESPACE: u32 = 4;
+const PLACES_PER_NAMESPACE: u32 = 5;
+/// The most that namespaces whose lookups keep failing may use of the rate, all together.
+const SHARE_WHEN_FAILING: f64 = 0.25;
+/// The least that background work gets of the rate, whatever admissions are waiting.
+const SHARE_FOR_BACKGROUND: f64 = 0.2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct RateLimit {
@@ -31,7 +35,10 @@ pub enum Priority {
     Admission,
     /// For a namespace that would crowd others out. It gets all that their admissions leave.
     GivingWay,
-    /// Leaves half of the burst untouched, and all of it while an admission waits.
+    /// For a namespace whose lookups keep failing. It gives way, and also has a lower rate limit.
+    Failing,
+    /// Gets its share of the rate. Beyond that it leaves half of the burst untouched, and all of it while an
+    /// admission waits.
     Background,
 }
 
@@ -68,7 +75,10 @@ impl Drop for Place {
 }
 
 struct Bucket {
+    /// It goes below zero when background work takes its share from an empty bucket.
     tokens: f64,
+    /// A second bucket, which only [`Priority::Failing`] also pays from.
+    failing_tokens: f64,
     share: f64,
     at: Instant,
     /// Until when an admission is waiting for tokens.
@@ -77,18 +87,21 @@ struct Bucket {
     giving_way_until: Option<Instant>,
     gave_way_since: Instant,
     background_until: Option<Instant>,
+    last_background_call: Instant,
 }
 
 impl Budget {
     pub fn new(rate_limit: RateLimit) -> Self {
         let bucket = Bucket {
             tokens: rate_limit.burst.into(),
+            failing_tokens: rate_limit.burst.into(),
             share: 1.0,
             at: Instant::now(),
             wanted_until: None,
             giving_way_until: None,
             gave_way_since: Instant::now(),
             background_until: None,
+            last_background_call: Instant::now(),
         };
         Self {
             rate_limit,
@@ -111,13 +124,13 @@ impl Budget {
         let is_crowding = line
             .get(&namespace)
             .is_some_and(|places| *places >= PLACES_PER_NAMESPACE);
-        let priority = if is_crowding {
+        let priority = if is_crowding && priority == Priority::Admission {
             Priority::GivingWay
         } else {
             priority
         };
         let is_ahead =
-            |places: &&u32| priority == Priority::GivingWay || **places <= PLACES_PER_NAMESPACE;
+            |places: &&u32| priority != Priority::Admission || **places <= PLACES_PER_NAMESPACE;
         let ahead = line.values().filter(is_ahead).sum();
         *line.entry(namespace.clone()).or_default() += 1;
         Place {
@@ -135,8 +148,14 @@ impl Budget {
                 let wait = self.claim(bucket, 1, priority);
                 if wait.is_zero() {
                     bucket.tokens -= 1.0;
-                    if priority == Priority::GivingWay {
-                        bucket.gave_way_since = bucket.at;
+                    match priority {
+                        Priority::Admission => {}
+                        Priority::GivingWay => bucket.gave_way_since = bucket.at,
+                        Priority::Failing => {
+                            bucket.gave_way_since = bucket.at;
+                            bucket.failing_tokens -= 1.0;
+                        }
+                        Priority::Background => bucket.last_background_call = bucket.at,
                     }
                 }
                 wait
@@ -166,6 +185,7 @@ impl Budget {
                 .max(bucket.giving_way_until)
                 .is_some_and(|until| until + RECENTLY > bucket.at);
             is_wanted
+                || (priority == Priority::Failing && bucket.failing_tokens < 2.0)
                 || (priority == Priority::Background
                     && bucket.tokens < f64::from(2 + self.rate_limit.burst / 2))
         })
@@ -183,26 +203,29 @@ impl Budget {
 
     /// How long the full rate takes to earn `calls`.
     pub fn time_to_earn(&self, calls: u32) -> Duration {
-        Duration::try_from_secs_f64(f64::from(calls) / self.rate_limit.rate)
-            .unwrap_or(Duration::MAX)
+        self.time_for(calls.into(), 1.0)
     }
 
     pub fn note_throttled(&self) {
         self.with_bucket(|bucket| {
             bucket.share = (bucket.share / 2.0).max(MIN_SHARE);
-            bucket.tokens = 0.0;
+            bucket.tokens = bucket.tokens.min(0.0);
         });
     }
 
     fn claim(&self, bucket: &mut Bucket, calls: u32, priority: Priority) -> Duration {
         let now = bucket.at;
         let until = |time: Option<Instant>| time.unwrap_or(now).saturating_duration_since(now);
+        // It claims nothing while it waits for its own bucket, so the watcher can use those calls.
+        if priority == Priority::Failing && bucket.failing_tokens < calls.into() {
+            return self.time_for(f64::from(calls) - bucket.failing_tokens, SHARE_WHEN_FAILING);
+        }
         let (wait, wanted_until) = match priority {
             Priority::Admission => (
                 self.time_until(bucket, calls.into()),
                 &mut bucket.wanted_until,
             ),
-            Priority::GivingWay => {
+            Priority::GivingWay | Priority::Failing => {
                 let turn = bucket
                     .wanted_until
                     .min(Some(bucket.gave_way_since + LONGEST_GIVING_WAY));
@@ -214,8 +237,12 @@ impl Budget {
             Priority::Background => {
                 let kept = self.rate_limit.burst / 2;
                 let others = until(bucket.wanted_until.max(bucket.giving_way_until));
+                let between_turns = self.time_for(1.0, SHARE_FOR_BACKGROUND * bucket.share);
+                let turn = between_turns.saturating_sub(now - bucket.last_background_call);
                 (
-                    self.time_until(bucket, f64::from(calls + kept)).max(others),
+                    self.time_until(bucket, f64::from(calls + kept))
+                        .max(others)
+                        .min(turn),
                     &mut bucket.background_until,
                 )
             }
@@ -227,8 +254,13 @@ impl Budget {
     }
 
     fn time_until(&self, bucket: &Bucket, tokens: f64) -> Duration {
-        let seconds = (tokens - bucket.tokens).max(0.0) / (self.rate_limit.rate * bucket.share);
-        Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
+        self.time_for(tokens - bucket.tokens, bucket.share)
+    }
+
+    /// How long `share` of the rate takes to earn `tokens`.
+    fn time_for(&self, tokens: f64, share: f64) -> Duration {
+        Duration::try_from_secs_f64(tokens.max(0.0) / (self.rate_limit.rate * share))
+            .unwrap_or(Duration::MAX)
     }
 
     fn with_bucket<T>(&self, action: impl FnOnce(&mut Bucket) -> T) -> T {
@@ -237,8 +269,10 @@ impl Budget {
         let elapsed = (now - bucket.at).as_secs_f64();
         let share = (bucket.share + elapsed * SHARE_REGAINED_PER_SECOND).min(1.0);
         let earned = elapsed * self.rate_limit.rate * f64::midpoint(bucket.share, share);
+        let burst = f64::from(self.rate_limit.burst);
         *bucket = Bucket {
-            tokens: (bucket.tokens + earned).min(self.rate_limit.burst.into()),
+            tokens: (bucket.tokens + earned).min(burst),
+            failing_tokens: (bucket.failing_tokens + earned * SHARE_WHEN_FAILING).min(burst),
             share,
             at: now,
             ..*bucket
@@ -319,17 +353,32 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn background_work_takes_nothing_while_an_admission_saves_up() {
+    async fn background_work_gets_a_fifth_of_the_rate_and_no_more_while_admissions_wait() {
         let budget = Budget::new(DEFAULT);
-        calls_within(0.01, &budget, Priority::Background, false).await;
-        assert!(!budget.reserve(15, Priority::Admission).is_zero());
-        assert_eq!(
-            calls_within(1.0, &budget, Priority::Background, false).await,
-            0
+        let (admissions, background) = tokio::join!(
+            calls_within(20.1, &budget, Priority::Admission, false),
+            calls_within(20.1, &budget, Priority::Background, false)
         );
+        assert!(
+            (19..=20).contains(&background) && (119..=121).contains(&(admissions + background)),
+            "{admissions} and {background}"
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn failing_namespaces_get_a_quarter_of_the_rate_and_the_watcher_the_rest() {
+        let budget = Budget::new(DEFAULT);
         assert_eq!(
-            calls_within(0.01, &budget, Priority::Admission, false).await,
-            15
+            calls_within(20.1, &budget, Priority::Failing, false).await,
+            20 + 25
+        );
+        let (failing, background) = tokio::join!(
+            calls_within(20.0, &budget, Priority::Failing, false),
+            calls_within(20.0, &budget, Priority::Background, false)
+        );
+        assert!(
+            (24..=25).contains(&failing) && background >= 75,
+            "{failing} and {background}"
         );
     }
 

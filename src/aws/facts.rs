@@ -1,31 +1,10 @@
 //! Answers what the rules have asked for.
 
-use std::time::Duration;
-
 use futures::future::{BoxFuture, FutureExt, join_all};
-use tokio::time::Instant;
 
-use super::Aws;
+use super::{Asker, Aws};
 use crate::resources::target_group::LookupError;
 use crate::resources::{Facts, Need, Role, Table};
-
-/// Whose lookup it is, and how long they can wait.
-#[derive(Clone, Copy)]
-pub struct Asker<'a> {
-    pub namespace: &'a str,
-    pub deadline: Instant,
-}
-
-impl Asker<'_> {
-    /// For what only a warning or a suggestion depends on.
-    pub(super) fn for_extras(self) -> Self {
-        const WAIT: Duration = Duration::from_secs(3);
-        Self {
-            deadline: self.deadline.min(Instant::now() + WAIT),
-            ..self
-        }
-    }
-}
 
 impl Aws {
     /// Looks up all that is unanswered, at the same time.

@@ -57,7 +57,7 @@ impl LoadBalancers {
     ) -> Result<Option<LoadBalancer>, AwsError> {
         let load = self.loader.load(self, arn.to_owned(), asker);
         self.elbv2
-            .within(asker.deadline, Priority::Admission, load)
+            .within(asker.deadline, asker.priority(), load)
             .await
     }
 

@@ -3,8 +3,8 @@
 mod access;
 mod account;
 mod action;
+mod asker;
 mod attempt;
-
 mod batches;
 mod budget;
 mod certificates;
@@ -39,9 +39,9 @@ use tokio::time::Instant;
 
 pub use access::{Access, BadProfile};
 pub use account::Account;
+pub use asker::{Admission, Asker};
 pub use budget::RateLimit;
 pub use credentials::{NotInjected, require_injected};
-pub use facts::Asker;
 pub use target_groups::{BindingQuery, Search, TargetGroups};
 
 use self::account::Shared;

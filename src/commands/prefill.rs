@@ -216,6 +216,7 @@ impl Prefill {
         let asker = Asker {
             namespace: "",
             deadline: self.deadline,
+            admission: None,
         };
         loop {
             if let Some(group) = self.explained(self.groups.get(arn, asker)).await? {

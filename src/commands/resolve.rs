@@ -44,6 +44,7 @@ pub async fn run(global: &GlobalArgs, args: ResolveArgs) -> Result<Exit, Error> 
     let asker = Asker {
         namespace,
         deadline: Instant::now() + args.timeout,
+        admission: None,
     };
     let rules = |facts: &mut Facts| kind.verdict(Phase::Mutate, &request, facts);
     let Ok(verdict) = while_asking(

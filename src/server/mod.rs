@@ -7,6 +7,7 @@ mod cluster_reader;
 pub mod connections;
 mod deadline;
 mod depth;
+mod failing;
 mod limits;
 mod refusal;
 mod report;
@@ -27,10 +28,11 @@ use self::body::BodyMemory;
 pub use self::cluster_reader::ClusterReader;
 use self::connections::Connection;
 use self::deadline::time_to_answer;
+use self::failing::FailingNamespaces;
 use self::refusal::Refusal;
 use self::review::{Operation, Review};
-use crate::aws::{Asker, Aws};
-use crate::kinds::{self, Phase, Settings};
+use crate::aws::{Admission, Asker, Aws};
+use crate::kinds::{self, Kind, Phase, Settings};
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
 use crate::resources::Facts;
@@ -50,6 +52,7 @@ struct App {
     webhook: Webhook,
     memory: BodyMemory,
     requests: Semaphore,
+    failing: FailingNamespaces,
 }
 
 pub fn router(webhook: Webhook) -> Router {
@@ -62,6 +65,7 @@ pub fn router(webhook: Webhook) -> Router {
     router.with_state(Arc::new(App {
         webhook,
         memory: BodyMemory::default(),
+        failing: FailingNamespaces::default(),
         requests: Semaphore::new(limits::MAX_REQUESTS),
     }))
 }
@@ -88,7 +92,7 @@ async fn answer(app: &App, phase: Phase, request: Request<Body>) -> Result<Respo
         .map(|connection| connection.busy());
     let review = Review::parse(&bytes)?;
     let _in_flight = app.webhook.metrics.review_begins();
-    let verdict = decide(&app.webhook, phase, &review, deadline).await;
+    let verdict = decide(app, phase, &review, deadline).await;
     report::decision(
         &app.webhook.metrics,
         phase,
@@ -99,12 +103,8 @@ async fn answer(app: &App, phase: Phase, request: Request<Body>) -> Result<Respo
     Ok(response::respond(&review.uid, &verdict))
 }
 
-async fn decide(
-    webhook: &Webhook,
-    phase: Phase,
-    review: &Review<'_>,
-    deadline: Instant,
-) -> Verdict {
+async fn decide(app: &App, phase: Phase, review: &Review<'_>, deadline: Instant) -> Verdict {
+    let webhook = &app.webhook;
     let (kind, stored) = match (review.kind, review.operation) {
         (Some(kind), Operation::Create) => (kind, None),
         (Some(kind), Operation::Update) => (kind, Some(review.old_object)),
@@ -121,13 +121,6 @@ async fn decide(
         policy: policy.as_deref(),
         settings: &webhook.settings,
     };
-    let mut source = AwsAndCluster {
-        webhook,
-        asker: Asker {
-            namespace: &review.namespace,
-            deadline,
-        },
-    };
     let rules = |facts: &mut Facts| kind.verdict(phase, &request, facts);
     let mut facts = Facts::default();
     if let Ok(verdict) = rules(&mut facts) {
@@ -138,8 +131,21 @@ async fn decide(
         Ok(Some(denial)) => return Verdict::deny(denial),
         known => known.err(),
     };
+    // Only bindings draw on the ELBv2 calls that the controller needs too.
+    let is_binding = matches!(kind, Kind::Binding(_));
+    let keeps_failing = is_binding && app.failing.contains(&review.namespace);
+    let admission = Arc::new(Admission { keeps_failing });
+    let asker = Asker {
+        namespace: &review.namespace,
+        deadline,
+        admission: Some(&admission),
+    };
+    let mut source = AwsAndCluster { webhook, asker };
     let Ok(()) = source.answer(&mut facts).await;
     let Ok(mut verdict) = settle(&mut facts, &mut source, rules).await;
+    if let Some(denial) = verdict.denial().filter(|_| is_binding) {
+        app.failing.note(&review.namespace, denial, keeps_failing);
+    }
     if let Some(doubt) = doubt {
         verdict.warn(Concern::CrdUnread, &doubt);
     }

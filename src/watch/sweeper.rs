@@ -15,6 +15,7 @@ use super::context::Context;
 use super::events::{Reason, Watched};
 use super::report::Reporter;
 use super::schedule::{Schedule, Turn};
+use crate::aws::Account;
 use crate::kinds::binding::state::State;
 use crate::policy::Policy;
 use crate::sync::lock;
@@ -34,6 +35,9 @@ pub trait Sweeper: Send + Sized + 'static {
     ) -> Result<Self::Lane, Box<Self::Finding>>;
 
     fn new(context: Arc<Context>, lane: Self::Lane) -> Self;
+
+    /// The account that this lane reads.
+    fn account(&self) -> &Account;
 
     /// Gives `sink` a finding for each, and returns how long after its start the next sweep is due.
     fn sweep(
@@ -185,6 +189,7 @@ impl<S: Sweeper> Lanes<S> {
         let (has_swept, swept_at) = watch::channel(None);
         let mut sweeper = S::new(self.context.clone(), lane);
         let metrics = self.context.metrics.clone();
+        let interval = self.context.interval;
         let sink = self.sink.clone();
         let task = tokio::spawn(async move {
             let mut schedule = Schedule::new(Instant::now());
@@ -194,7 +199,15 @@ impl<S: Sweeper> Lanes<S> {
                     Turn::Wait(time) => sleep(time).await,
                     Turn::Look => sweeper.look(&objects, &sink).await,
                     Turn::Sweep => {
+                        let began = Instant::now();
                         schedule.sweep_again_after(sweeper.sweep(&objects, &sink).await);
+                        if began.elapsed() > interval && sweeper.account().is_short_of_calls() {
+                            tracing::warn!(
+                                of = S::NAME,
+                                seconds = began.elapsed().as_secs(),
+                                "a sweep was late, because it had to wait for the budget of AWS calls (aws.rate)"
+                            );
+                        }
                         has_swept.send_replace(Some(Timestamp::now()));
                         metrics.sweep(S::NAME);
                     }

@@ -14,7 +14,7 @@ use crate::rig::{Certs, NAME, REGION, RUNTIME, by_name, http, https, merged};
 use crate::{aws, report};
 
 /// What the chart gives each of its two replicas.
-pub const ONE_REPLICA: &[&str] = &["--aws-rate=2.5", "--aws-burst=15"];
+pub const ONE_REPLICA: &[&str] = &["--aws-rate=5", "--aws-burst=15"];
 
 /// As the API server speaks through a Service: HTTP/1.1, a connection for each review under way.
 pub fn http1(webhook: &Direct) -> reqwest::Client {

@@ -23,7 +23,7 @@ aws:
   # One endpoint for every service. For a single one, put AWS_ENDPOINT_URL_<SERVICE> in extraEnv.
   endpoint: ""
   # ELBv2 calls a second for each account, divided among the replicas.
-  rate: 5
+  rate: 10
   # Calls that each replica may make at once after a quiet time. Unless set, the replicas divide 30 among them,
   # which leaves a quarter of AWS's bucket to the controller.
   burst: null

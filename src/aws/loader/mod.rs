@@ -67,6 +67,8 @@ pub struct BatchLoader<K, V> {
     budget: Arc<Budget>,
     priority: Priority,
     queue: Mutex<Queue<K, V>>,
+    /// A second loader for namespaces whose lookups keep failing, so that no other request waits for their calls.
+    for_failing: Option<Arc<Self>>,
 }
 
 struct Queue<K, V> {
@@ -91,10 +93,15 @@ impl<K, V> Waiter<K, V> {
 
 impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V> {
     pub fn new(budget: &Arc<Budget>) -> Arc<Self> {
-        Self::with_priority(budget, Priority::Admission)
+        let for_failing = Self::with_priority(budget, Priority::Failing, None);
+        Self::with_priority(budget, Priority::Admission, Some(for_failing))
     }
 
-    pub fn with_priority(budget: &Arc<Budget>, priority: Priority) -> Arc<Self> {
+    fn with_priority(
+        budget: &Arc<Budget>,
+        priority: Priority,
+        for_failing: Option<Arc<Self>>,
+    ) -> Arc<Self> {
         let queue = Queue {
             waiting: Vec::new(),
             has_worker: false,
@@ -104,6 +111,7 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
             budget: budget.clone(),
             priority,
             queue: Mutex::new(queue),
+            for_failing,
         })
     }
 
@@ -116,8 +124,14 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
     ) -> Result<V, AwsError> {
         let (reply, answer) = oneshot::channel();
         let namespace: Arc<str> = asker.namespace.into();
+        let is_failing = asker.priority() == Priority::Failing;
+        let loader = self
+            .for_failing
+            .as_ref()
+            .filter(|_| is_failing)
+            .unwrap_or(self);
         {
-            let mut queue = lock(&self.queue);
+            let mut queue = lock(&loader.queue);
             if queue.waiting.len() >= MAX_WAITING {
                 queue.waiting.retain(Waiter::is_waiting);
             }
@@ -127,11 +141,11 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
             if !queue.has_worker {
                 let place = self
                     .budget
-                    .line_up(std::iter::once(&namespace), self.priority);
+                    .line_up(std::iter::once(&namespace), loader.priority);
                 if !place.gets_a_call_by(asker.deadline) {
                     return Err(AwsError::Overloaded);
                 }
-                tokio::spawn(self.clone().work(source.clone(), place));
+                tokio::spawn(loader.clone().work(source.clone(), place));
                 queue.has_worker = true;
             }
             queue.waiting.push(Waiter {
@@ -142,13 +156,6 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
             });
         }
         answer.await.unwrap_or(Err(AwsError::TooSlow))
-    }
-
-    /// How many requests wait, or were in the batch that is being answered.
-    pub fn backlog(&self) -> usize {
-        let queue = lock(&self.queue);
-        let batch = queue.last_batch.filter(|_| queue.has_worker);
-        batch.map_or(0, |(_, size)| size).max(queue.waiting.len())
     }
 
     async fn work<S: Load<K, Value = V>>(self: Arc<Self>, source: Arc<S>, place: Place) {

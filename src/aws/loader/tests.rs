@@ -67,6 +67,7 @@ impl Rig {
             Asker {
                 namespace,
                 deadline,
+                admission: None,
             },
         );
         timeout_at(deadline, load)
@@ -118,18 +119,6 @@ async fn while_the_watcher_waits_for_calls_the_first_of_a_wave_waits_for_the_res
         _ = async { tokio::join!(rig.ask("shop", 1, 9.0), late) } => {}
     }
     assert_eq!(rig.calls(), [[1, 2]]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_backlog_counts_a_batch_until_it_is_answered() {
-    let rig = Rig::new();
-    let meanwhile = async {
-        sleep(CALL_TIME / 2).await;
-        rig.loader.backlog()
-    };
-    assert_eq!(tokio::join!(rig.ask_all(&[1, 2, 3]), meanwhile).1, 3);
-    sleep(CALL_TIME).await;
-    assert_eq!(rig.loader.backlog(), 0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -10,7 +10,7 @@ use super::calls::Groups;
 use crate::aws::Asker;
 use crate::aws::batches::BATCH;
 use crate::aws::cursor::Cursor;
-use crate::aws::loader::{Answer, Batch, BatchLoader, Load};
+use crate::aws::loader::{Answer, Batch, Load};
 use crate::resources::AwsError;
 use crate::resources::target_group::{Group, GroupName, near_names};
 use crate::sync::lock;
@@ -43,7 +43,7 @@ impl TargetGroups {
         asker: Asker<'_>,
     ) -> Result<Option<Group>, AwsError> {
         let group = self
-            .names_of(asker)
+            .names
             .load(self, NameQuery::Name(name.clone()), asker)
             .await?;
         match group {
@@ -51,17 +51,6 @@ impl TargetGroups {
             None => lock(&self.memory.names).note_doubtful(name),
         }
         Ok(group)
-    }
-
-    /// One missing name fails the call that it is in, and takes more to confirm. So a namespace that has just
-    /// asked for one does not share the others' calls, except in a crowd, where two queues would each list.
-    fn names_of(&self, asker: Asker<'_>) -> &Arc<BatchLoader<NameQuery, Option<Group>>> {
-        let is_crowd = self.names.backlog() > MAX_NAMES_BY_BATCH;
-        if !is_crowd && lock(&self.memory.names).has_made_mistakes(asker.namespace) {
-            &self.names_after_mistakes
-        } else {
-            &self.names
-        }
     }
 
     /// Names near a missing one. A listing is made for them only out of budget that is there already.
@@ -73,7 +62,7 @@ impl TargetGroups {
     ) -> Vec<String> {
         let are_recent = lock(&self.memory.names).are_recent(arrived);
         if !are_recent && self.elbv2.budget().wait_for(self.pages()).is_zero() {
-            let listing = self.names_of(asker).load(self, NameQuery::AllNames, asker);
+            let listing = self.names.load(self, NameQuery::AllNames, asker);
             // The name is missing whether or not this succeeds.
             drop(timeout_at(asker.for_extras().deadline, listing).await);
         }

@@ -40,7 +40,6 @@ pub struct TargetGroups {
     elbv2: Arc<Service<elbv2::Client>>,
     tagging: Arc<Tagging>,
     names: Arc<BatchLoader<by_name::NameQuery, Option<Group>>>,
-    names_after_mistakes: Arc<BatchLoader<by_name::NameQuery, Option<Group>>>,
     searches: Arc<BatchLoader<TagSelector, LookupResult>>,
     tag_reads: Arc<BatchLoader<GroupArn, Option<Arc<Tags>>>>,
     target_reads: Arc<BatchLoader<targets::TargetsOf, Arc<[Target]>>>,
@@ -65,7 +64,7 @@ impl TargetGroups {
     ) -> Arc<Self> {
         Arc::new(Self {
             names: BatchLoader::new(elbv2.budget()),
-            names_after_mistakes: BatchLoader::with_priority(elbv2.budget(), Priority::GivingWay),
+
             searches: BatchLoader::new(elbv2.budget()),
             tag_reads: BatchLoader::new(elbv2.budget()),
             target_reads: BatchLoader::new(elbv2.budget()),
@@ -94,17 +93,7 @@ impl TargetGroups {
     /// What `selector` means now: the answer comes from calls that start after this one.
     pub async fn find(self: &Arc<Self>, selector: &Selector, asker: Asker<'_>) -> LookupResult {
         let arrived = Instant::now();
-        let had_made_mistakes = lock(&self.memory.names).has_made_mistakes(asker.namespace);
-        let answer = self.confirm(selector, asker).await;
-        // One that waits out its time while giving way would otherwise be let back in with the others.
-        if matches!(selector, Selector::Name(_))
-            && answer.as_ref().is_err_and(|error| {
-                had_made_mistakes || matches!(error, LookupError::NoSuchName { .. })
-            })
-        {
-            lock(&self.memory.names).note_mistake(asker.namespace);
-        }
-        match (answer, selector) {
+        match (self.confirm(selector, asker).await, selector) {
             (Err(LookupError::NoSuchName { .. }), Selector::Name(name)) => {
                 Err(LookupError::NoSuchName {
                     near: self.suggest(name, arrived, asker).await,
@@ -126,7 +115,7 @@ impl TargetGroups {
             }
         };
         self.elbv2
-            .within(asker.deadline, Priority::Admission, lookup)
+            .within(asker.deadline, asker.priority(), lookup)
             .await
             .map_err(LookupError::Failed)?
     }
@@ -143,11 +132,7 @@ impl TargetGroups {
         };
         let group = self
             .elbv2
-            .within(
-                asker.deadline,
-                Priority::Admission,
-                self.named(&name, asker),
-            )
+            .within(asker.deadline, asker.priority(), self.named(&name, asker))
             .await?;
         Ok(group.filter(|group| group.arn == *arn))
     }
@@ -161,7 +146,7 @@ impl TargetGroups {
         self.elbv2
             .within(
                 asker.deadline,
-                Priority::Admission,
+                asker.priority(),
                 self.tag_reads.load(self, arn.clone(), asker),
             )
             .await?

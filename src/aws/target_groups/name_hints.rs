@@ -1,6 +1,5 @@
 //! What earlier lookups showed. It picks the cheapest calls and feeds suggestions; it never answers a lookup.
 
-use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,9 +14,6 @@ const MAX_DOUBTFUL: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1023);
 /// Each page after the first makes a listing good for this much longer, which bounds what typos can cost.
 const REUSE_PER_PAGE: Duration = Duration::from_secs(5);
 
-/// For this long after it has asked for a missing name, a namespace's names are looked up apart.
-const MISTAKES_LINGER: Duration = Duration::from_secs(10);
-
 pub struct NameHints {
     listed_at: Option<Instant>,
     /// With spaces between them.
@@ -25,8 +21,6 @@ pub struct NameHints {
     count: usize,
     /// Asked for on their own, so that a typo retried for ever does not fail the batches of others.
     doubtful: LruCache<GroupName, ()>,
-    /// By namespace, when it last asked for a missing name.
-    mistakes: HashMap<String, Instant>,
 }
 
 impl Default for NameHints {
@@ -35,7 +29,6 @@ impl Default for NameHints {
             listed_at: None,
             names: Arc::default(),
             count: 0,
-            mistakes: HashMap::new(),
             doubtful: LruCache::sparse(MAX_DOUBTFUL),
         }
     }
@@ -51,17 +44,6 @@ impl NameHints {
     /// It was missing, or in a call that failed for a missing name.
     pub fn note_doubtful(&mut self, name: &GroupName) {
         self.doubtful.put(name.clone(), ());
-    }
-
-    pub fn note_mistake(&mut self, namespace: &str) {
-        self.mistakes.retain(|_, at| at.elapsed() < MISTAKES_LINGER);
-        self.mistakes.insert(namespace.to_owned(), Instant::now());
-    }
-
-    pub fn has_made_mistakes(&self, namespace: &str) -> bool {
-        self.mistakes
-            .get(namespace)
-            .is_some_and(|at| at.elapsed() < MISTAKES_LINGER)
     }
 
     pub fn note_found(&mut self, name: &GroupName) {

@@ -66,7 +66,7 @@ impl TargetGroups {
     ) -> Result<Arc<[Target]>, AwsError> {
         let read = self.target_reads.load(self, TargetsOf(arn.clone()), asker);
         self.elbv2
-            .within(asker.deadline, Priority::Admission, read)
+            .within(asker.deadline, asker.priority(), read)
             .await
     }
 

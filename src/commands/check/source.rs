@@ -110,6 +110,7 @@ impl Sources {
                     Asker {
                         namespace,
                         deadline,
+                        admission: None,
                     },
                 )
                 .await;

@@ -136,6 +136,7 @@ async fn advise(
     let asker = Asker {
         namespace: &found.location.namespace,
         deadline,
+        admission: None,
     };
     let mut source = snapshot.or(Live { aws, asker });
     let rules = |facts: &mut Facts| {

@@ -143,6 +143,7 @@ pub async fn of_policy(
                 let asker = Asker {
                     namespace: &stored.namespace,
                     deadline,
+                    admission: None,
                 };
                 settle(facts, &mut Live { aws, asker }, rules).await.ok()?
             }

@@ -96,6 +96,10 @@ impl Sweeper for BindingSweeper {
         }
     }
 
+    fn account(&self) -> &Account {
+        &self.account
+    }
+
     async fn sweep(&mut self, bindings: &[Arc<Stored>], sink: &Sink<Self>) -> Duration {
         self.memory.keep_only(bindings);
         let since_last = self.swept_at.replace(Instant::now()).map(|at| at.elapsed());

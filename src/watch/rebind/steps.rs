@@ -478,6 +478,7 @@ impl Job<'_> {
         Asker {
             namespace: &self.record.namespace,
             deadline: deadline(),
+            admission: None,
         }
     }
 

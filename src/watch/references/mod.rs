@@ -86,6 +86,10 @@ impl Sweeper for ReferenceSweeper {
         }
     }
 
+    fn account(&self) -> &Account {
+        &self.account
+    }
+
     async fn sweep(&mut self, references: &[Arc<Reference>], sink: &Sink<Self>) -> Duration {
         let interval = self.context.interval;
         let max_age = interval * INTERVALS_OF_TAGS;

@@ -324,3 +324,23 @@ fn a_binding_api_that_may_not_be_listed_holds_up_no_other() {
         replicas[0].metric("arnhook_last_sweep_timestamp_seconds", &[]) > 0.0
     });
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn a_sweep_that_is_late_for_lack_of_budget_is_logged() {
+    let aws = FakeAws::with_groups(1000);
+    let world = World::on_fake(
+        &aws,
+        &[
+            "--watch",
+            "--watch-interval=200ms",
+            "--aws-rate=4",
+            "--aws-burst=1",
+        ],
+    );
+    world.create(&by_name("web", "svc-0000")).admitted();
+    world
+        .server()
+        .process
+        .log_with(1, "wait for the budget of AWS calls");
+}

@@ -219,3 +219,21 @@ fn a_namespace_that_has_misspelt_a_name_shares_no_call_with_another() {
     // The first request, the typo, and the three together.
     assert!(aws.count_elbv2() <= 3, "{:?}", aws.take_calls());
 }
+
+#[test]
+fn a_namespace_that_keeps_failing_runs_out_of_calls_while_another_has_some() {
+    let aws = FakeAws::with_groups(1);
+    // The budget earns a call in 0.5 s, and a failing namespace's share of it in 2 s.
+    let webhook = Direct::start(&aws.url, &["--aws-rate=2", "--aws-burst=1"]);
+    let create = |namespace: &str, group: &str| {
+        webhook.post(
+            "/mutate?timeout=1500ms",
+            &review(&in_namespace(&by_name("b", group), namespace), None),
+        )
+    };
+    let starved = (0..10)
+        .map(|_| create("careless", "typo"))
+        .find(|reply| reply.code == 503);
+    starved.unwrap().denied(503, &["budget of AWS calls"]);
+    create("careful", "svc-0000").admitted();
+}

@@ -1,6 +1,7 @@
 //! Who makes a lookup, and what that allows it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -19,11 +20,28 @@ pub struct Asker<'a> {
 /// What the lookups of one admission share.
 #[derive(Default)]
 pub struct Admission {
+    /// Whether reads that were made for other admissions may be reused. The ARN is confirmed afresh either way.
+    pub may_reuse: bool,
+    /// Set once a lookup has reused such a read. A denial must then be confirmed without reuse.
+    pub has_reused: AtomicBool,
+    /// Whether a lookup by name will also need the group's tags, as it does under a scope.
+    pub needs_tags: bool,
     /// Whether a recent lookup from its namespace has ended in a denial.
     pub keeps_failing: bool,
 }
 
-impl Asker<'_> {
+impl Admission {
+    pub(super) fn note_reuse(&self) {
+        self.has_reused.store(true, Ordering::Relaxed);
+    }
+}
+
+impl<'a> Asker<'a> {
+    /// Returns the admission if it may reuse reads.
+    pub(super) fn reusing(self) -> Option<&'a Arc<Admission>> {
+        self.admission.filter(|admission| admission.may_reuse)
+    }
+
     /// For what only a warning or a suggestion depends on.
     pub(super) fn for_extras(self) -> Self {
         const WAIT: Duration = Duration::from_secs(3);

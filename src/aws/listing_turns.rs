@@ -19,6 +19,7 @@ pub struct ListingTurns {
     admissions: Arc<Semaphore>,
     background: Arc<Semaphore>,
     background_held: Arc<Semaphore>,
+    kept: Arc<Semaphore>,
 }
 
 /// Dropping it ends the turn.
@@ -32,12 +33,18 @@ impl Default for ListingTurns {
         Self {
             admissions: Arc::new(Semaphore::new(LISTINGS_AT_ONCE)),
             background: Arc::new(Semaphore::new(LISTINGS_AT_ONCE)),
+            kept: Arc::new(Semaphore::new(LISTINGS_AT_ONCE)),
             background_held: Arc::new(Semaphore::new(BACKGROUND_LISTINGS_HELD)),
         }
     }
 }
 
 impl ListingTurns {
+    /// Returns a permit to keep a listing in memory for reuse, unless too many are kept already.
+    pub fn permit_to_keep(&self) -> Option<OwnedSemaphorePermit> {
+        self.kept.clone().try_acquire_owned().ok()
+    }
+
     pub async fn take(&self, priority: Priority) -> Turn {
         let mut held = None;
         let turns = if priority == Priority::Background {

@@ -1,7 +1,7 @@
 //! Reading known load balancers, 20 to a call.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use aws_sdk_elasticloadbalancingv2 as elbv2;
 use tokio::time::Instant;
@@ -11,9 +11,11 @@ use super::action::Action;
 use super::batches::{BATCH, all_that_exist};
 use super::budget::Priority;
 use super::loader::{Answer, Batch, BatchLoader, Load};
+use super::recent::REUSED_FOR;
 use super::service::Service;
 use crate::resources::AwsError;
 use crate::resources::load_balancer::LoadBalancer;
+use crate::sync::lock;
 
 const DESCRIBE_LOAD_BALANCERS: Action = Action::new(
     "elasticloadbalancing:DescribeLoadBalancers",
@@ -26,6 +28,8 @@ type Found = HashMap<String, LoadBalancer>;
 pub struct LoadBalancers {
     elbv2: Arc<Service<elbv2::Client>>,
     loader: Arc<BatchLoader<String, Option<LoadBalancer>>>,
+    /// By ARN, those that were read for admissions, with when each read began.
+    recent: Mutex<HashMap<String, (Instant, LoadBalancer)>>,
 }
 
 impl Load<String> for LoadBalancers {
@@ -33,9 +37,19 @@ impl Load<String> for LoadBalancers {
     const FULL: usize = BATCH;
 
     async fn load(self: Arc<Self>, batch: &Batch<String, Self::Value>) -> Result<(), AwsError> {
+        let began = Instant::now();
         let found = self
             .describe(&batch.narrow(BATCH, |_| true), batch.priority)
             .await?;
+        if batch.serves_an_admission() {
+            let mut recent = lock(&self.recent);
+            recent.retain(|_, (at, _)| at.elapsed() < REUSED_FOR);
+            recent.extend(
+                found
+                    .iter()
+                    .map(|(arn, read)| (arn.clone(), (began, read.clone()))),
+            );
+        }
         batch.answer(|arn| Some(Answer::Sure(found.get(arn).cloned())));
         Ok(())
     }
@@ -45,6 +59,7 @@ impl LoadBalancers {
     pub(super) fn new(elbv2: Arc<Service<elbv2::Client>>) -> Arc<Self> {
         Arc::new(Self {
             loader: BatchLoader::new(elbv2.budget()),
+            recent: Mutex::default(),
             elbv2,
         })
     }
@@ -55,6 +70,13 @@ impl LoadBalancers {
         arn: &str,
         asker: Asker<'_>,
     ) -> Result<Option<LoadBalancer>, AwsError> {
+        if let Some(admission) = asker.reusing()
+            && let Some((began, read)) = lock(&self.recent).get(arn)
+            && began.elapsed() < REUSED_FOR
+        {
+            admission.note_reuse();
+            return Ok(Some(read.clone()));
+        }
         let load = self.loader.load(self, arn.to_owned(), asker);
         self.elbv2
             .within(asker.deadline, asker.priority(), load)

@@ -18,6 +18,7 @@ mod identity;
 mod listing_turns;
 mod load_balancers;
 mod loader;
+mod recent;
 mod service;
 mod sessions;
 mod tagging;

@@ -105,6 +105,27 @@ impl Kind {
         }
     }
 
+    /// Whether an admission may reuse recent reads. Following and rebinds write through admission, and act on what
+    /// they have just read. So a request that asks for a new lookup, or gives an ARN, needs fresh reads.
+    pub fn may_reuse_reads(self, request: &Request<'_>) -> bool {
+        let object = certificate_field::View::read(request.object);
+        let stored = request.stored.map(certificate_field::View::read);
+        let gives_arn = match self {
+            Self::Binding(api) => {
+                let view = binding::View::read(request.object);
+                let binding = binding::Binding::read(api, &view);
+                binding.arn.is_some() && (stored.is_none() || binding.user_sets(binding::ARN_FIELD))
+            }
+            Self::WithCertificates(Descriptor { field, .. }) => {
+                let value = field.value(&object);
+                value.is_some() && value != stored.as_ref().and_then(|stored| field.value(stored))
+            }
+        };
+        !gives_arn
+            && !stored
+                .is_some_and(|stored| reference::asks_again(&object.metadata, &stored.metadata))
+    }
+
     /// The verdict, once `facts` has all that it takes.
     pub fn verdict(
         self,

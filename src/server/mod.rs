@@ -16,6 +16,7 @@ mod review;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
@@ -134,15 +135,31 @@ async fn decide(app: &App, phase: Phase, review: &Review<'_>, deadline: Instant)
     // Only bindings draw on the ELBv2 calls that the controller needs too.
     let is_binding = matches!(kind, Kind::Binding(_));
     let keeps_failing = is_binding && app.failing.contains(&review.namespace);
-    let admission = Arc::new(Admission { keeps_failing });
-    let asker = Asker {
-        namespace: &review.namespace,
-        deadline,
-        admission: Some(&admission),
+    let look_up = async |facts: &mut Facts, may_reuse: bool| {
+        let admission = Arc::new(Admission {
+            may_reuse,
+            keeps_failing,
+            needs_tags: !webhook.settings.scope.is_empty(),
+            ..Admission::default()
+        });
+        let asker = Asker {
+            namespace: &review.namespace,
+            deadline,
+            admission: Some(&admission),
+        };
+        let Ok(verdict) = settle(facts, &mut AwsAndCluster { webhook, asker }, rules).await;
+        (verdict, admission.has_reused.load(Ordering::Relaxed))
     };
-    let mut source = AwsAndCluster { webhook, asker };
-    let Ok(()) = source.answer(&mut facts).await;
-    let Ok(mut verdict) = settle(&mut facts, &mut source, rules).await;
+    let (mut verdict, has_reused) = look_up(&mut facts, kind.may_reuse_reads(&request)).await;
+    // A denial never rests on a reused read.
+    if has_reused
+        && verdict
+            .denial()
+            .is_some_and(|denial| !denial.is_about_aws())
+    {
+        facts = Facts::default();
+        (verdict, _) = look_up(&mut facts, false).await;
+    }
     if let Some(denial) = verdict.denial().filter(|_| is_binding) {
         app.failing.note(&review.namespace, denial, keeps_failing);
     }

@@ -23,6 +23,7 @@ mod standalone {
     mod project;
     mod reloading;
     mod resolve;
+    mod reuse;
     mod roles;
     pub mod scope;
     mod server;

@@ -1,6 +1,6 @@
 //! Where requests wait to share a call.
 //!
-//! A worker takes waiters out of the queue and only then calls AWS, so no answer is older than its
+//! A worker takes waiters out of the queue and only then calls AWS, so no call is older than its
 //! request. The worker is a task of its own, so a caller that gives up takes no call away with it.
 
 use std::collections::{HashMap, HashSet};
@@ -11,8 +11,8 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
-use super::Asker;
 use super::budget::{Budget, Place, Priority};
+use super::{Admission, Asker};
 use crate::resources::AwsError;
 use crate::sync::lock;
 
@@ -23,7 +23,7 @@ const POLL: Duration = Duration::from_millis(50);
 /// This many at once mean a fleet-wide deploy, in which every call of ours is one that upstream cannot make.
 const CROWD: usize = 4;
 /// In a crowd, batches are this many times further apart than the rate alone would have them.
-const CROWD_SPACING: u32 = 3;
+const CROWD_SPACING: u32 = 5;
 const LONGEST_SPACING: Duration = Duration::from_millis(1500);
 /// For each call after the first, how long a batch waits for requests that were sent along with its first.
 const LINGER_PER_CALL: Duration = Duration::from_millis(10);
@@ -81,6 +81,7 @@ struct Queue<K, V> {
 struct Waiter<K, V> {
     key: K,
     namespace: Arc<str>,
+    admission: Option<Arc<Admission>>,
     is_second_try: bool,
     reply: oneshot::Sender<Result<V, AwsError>>,
 }
@@ -151,6 +152,7 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
             queue.waiting.push(Waiter {
                 key,
                 namespace,
+                admission: asker.admission.cloned(),
                 is_second_try: false,
                 reply,
             });
@@ -290,12 +292,16 @@ impl<K: Clone + Eq + Hash, V> Batch<K, V> {
     }
 
     pub fn answer(&self, mut answer: impl FnMut(&K) -> Option<Answer<V>>) {
+        self.answer_each(|waiter| answer(&waiter.key));
+    }
+
+    fn answer_each(&self, mut answer: impl FnMut(&Waiter<K, V>) -> Option<Answer<V>>) {
         let mut open = lock(&self.open);
         for mut waiter in std::mem::take(&mut *open)
             .into_iter()
             .filter(Waiter::is_waiting)
         {
-            match answer(&waiter.key) {
+            match answer(&waiter) {
                 None => open.push(waiter),
                 Some(Answer::Tentative(_)) if !waiter.is_second_try => {
                     waiter.is_second_try = true;
@@ -307,6 +313,32 @@ impl<K: Clone + Eq + Hash, V> Batch<K, V> {
                 }
             }
         }
+    }
+
+    /// Whether its reads are made for an admission, so that later admissions may reuse them.
+    pub fn serves_an_admission(&self) -> bool {
+        lock(&self.open)
+            .iter()
+            .any(|waiter| waiter.admission.is_some())
+    }
+
+    pub fn may_reuse(&self) -> bool {
+        let may_reuse = |waiter: &Waiter<K, V>| {
+            waiter
+                .admission
+                .as_ref()
+                .is_some_and(|admission| admission.may_reuse)
+        };
+        lock(&self.open).iter().all(may_reuse)
+    }
+
+    /// Answers those that `answer` can, and notes that their answers rest on a reused read.
+    pub fn answer_by_reuse(&self, mut answer: impl FnMut(&K) -> Option<V>) {
+        self.answer_each(|waiter| {
+            let value = answer(&waiter.key)?;
+            waiter.admission.as_ref()?.note_reuse();
+            Some(Answer::Sure(value))
+        });
     }
 
     pub fn is_wanted(&self) -> bool {

@@ -1,16 +1,15 @@
 //! Lookups by name: one call for up to 20 names, or a listing when that is cheaper.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
 
 use super::TargetGroups;
-use super::calls::Groups;
+use super::calls::{Groups, Listing};
 use crate::aws::Asker;
 use crate::aws::batches::BATCH;
-use crate::aws::cursor::Cursor;
 use crate::aws::loader::{Answer, Batch, Load};
+use crate::aws::recent::REUSED_FOR;
 use crate::resources::AwsError;
 use crate::resources::target_group::{Group, GroupName, near_names};
 use crate::sync::lock;
@@ -21,7 +20,7 @@ const MAX_NAMES_BY_BATCH: usize = 2 * BATCH;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum NameQuery {
     Name(GroupName),
-    /// Asks only that the remembered names be refreshed.
+    /// Asks only for a new listing, which is then the recent one.
     AllNames,
 }
 
@@ -42,57 +41,101 @@ impl TargetGroups {
         name: &GroupName,
         asker: Asker<'_>,
     ) -> Result<Option<Group>, AwsError> {
-        let group = self
-            .names
+        self.names
             .load(self, NameQuery::Name(name.clone()), asker)
-            .await?;
-        match group {
-            Some(_) => lock(&self.memory.names).note_found(name),
-            None => lock(&self.memory.names).note_doubtful(name),
+            .await
+    }
+
+    /// Under a scope a name takes two calls, one for the group and one for its tags. With a recent listing, the
+    /// second call is enough: it fails if the group with that ARN is gone.
+    pub(super) async fn named_with_tags_if_needed(
+        self: &Arc<Self>,
+        name: &GroupName,
+        asker: Asker<'_>,
+    ) -> Result<Option<Group>, AwsError> {
+        let Some(admission) = asker.reusing().filter(|admission| admission.needs_tags) else {
+            return self.named(name, asker).await;
+        };
+        if self.reusable_listing().is_none() && self.is_in_a_run_of_names() {
+            self.names.load(self, NameQuery::AllNames, asker).await?;
         }
-        Ok(group)
+        let listed = self
+            .reusable_listing()
+            .and_then(|listing| listing.named(name).cloned());
+        if let Some(group) = listed
+            && let Some(tags) = self.tag_reads.load(self, group.arn.clone(), asker).await?
+        {
+            admission.note_reuse();
+            return Ok(Some(Group {
+                tags: Some(tags),
+                ..group
+            }));
+        }
+        self.named(name, asker).await
+    }
+
+    /// Whether a listing would have saved as many calls lately as it takes.
+    fn is_in_a_run_of_names(&self) -> bool {
+        let calls = lock(&self.name_calls);
+        calls.iter().filter(|at| at.elapsed() < REUSED_FOR).count() >= self.pages() as usize
+    }
+
+    fn note_call_for_names(&self) {
+        let mut calls = lock(&self.name_calls);
+        calls.retain(|at| at.elapsed() < REUSED_FOR);
+        calls.push(Instant::now());
     }
 
     /// Names near a missing one. A listing is made for them only out of budget that is there already.
     pub(super) async fn suggest(
         self: &Arc<Self>,
         name: &GroupName,
-        arrived: Instant,
         asker: Asker<'_>,
     ) -> Vec<String> {
-        let are_recent = lock(&self.memory.names).are_recent(arrived);
-        if !are_recent && self.elbv2.budget().wait_for(self.pages()).is_zero() {
+        if self.recent.get().is_none() && self.elbv2.budget().wait_for(self.pages()).is_zero() {
             let listing = self.names.load(self, NameQuery::AllNames, asker);
             // The name is missing whether or not this succeeds.
             drop(timeout_at(asker.for_extras().deadline, listing).await);
         }
-        let names = lock(&self.memory.names).names();
-        near_names(name, names.split_whitespace())
+        let near = |listing: Arc<Listing>| near_names(name, listing.groups.iter().map(Group::name));
+        self.recent.get().map(near).unwrap_or_default()
     }
 
     async fn answer_by_listing(&self, batch: &NameBatch) -> Result<(), AwsError> {
         let _turn = self.turns.take(batch.priority).await;
-        let started = Instant::now();
-        let mut cursor = Cursor::default();
-        let mut names = String::new();
-        while !cursor.is_done() {
-            if !batch.is_wanted() {
-                return Ok(());
-            }
-            let groups = self.list_page(&mut cursor, batch.priority).await?;
-            names.extend(groups.iter().flat_map(|group| [group.name(), " "]));
-            answer_from(&groups, batch);
-        }
-        let mut hints = lock(&self.memory.names);
-        hints.note_listing(started, &names);
+        let listing = self
+            .list_and_keep(batch.priority, batch.serves_an_admission())
+            .await?;
         batch.answer(|query| {
-            let name = query.name().inspect(|name| hints.note_doubtful(name));
-            Some(Answer::new(
-                None,
-                name.is_some() && cursor.has_several_pages(),
-            ))
+            let group = query.name().map(|name| listing.named(name).cloned());
+            let may_be_hidden = group == Some(None) && listing.has_several_pages;
+            Some(Answer::new(group.flatten(), may_be_hidden))
         });
         Ok(())
+    }
+
+    /// Answers `names` with one call. Returns `false` if there are several and one is missing, which fails the call.
+    async fn answer_by_name(
+        &self,
+        names: &[&GroupName],
+        batch: &NameBatch,
+    ) -> Result<bool, AwsError> {
+        let texts: Vec<String> = names.iter().map(|name| name.as_str().to_owned()).collect();
+        self.note_call_for_names();
+        let groups = self.describe(Groups::Names(&texts), batch.priority).await?;
+        if groups.is_none() && names.len() > 1 {
+            return Ok(false);
+        }
+        batch.answer(|query| {
+            let name = query.name().filter(|name| names.contains(name))?;
+            // AWS may ignore case, so the names are compared again.
+            let group = groups
+                .iter()
+                .flatten()
+                .find(|group| group.name() == name.as_str());
+            Some(Answer::Sure(group.cloned()))
+        });
+        Ok(true)
     }
 }
 
@@ -101,22 +144,22 @@ impl Load<NameQuery> for TargetGroups {
     const FULL: usize = BATCH;
 
     async fn load(self: Arc<Self>, batch: &NameBatch) -> Result<(), AwsError> {
+        let recent = self.recent.get();
+        if self.reusable_listing().is_some() {
+            // These came while the listing that they want was being made.
+            batch.answer(|query| (*query == NameQuery::AllNames).then_some(Answer::Sure(None)));
+        }
         let queries = batch.keys();
-        // One missing name fails a whole call, so each that may well be missing needs its own.
+        // One missing name fails a whole call, so each name that the recent listing lacks needs its own.
         let is_doubtful = |query: &NameQuery| {
-            query
-                .name()
-                .is_some_and(|name| lock(&self.memory.names).is_doubtful(name))
+            (query.name().zip(recent.as_ref()))
+                .is_some_and(|(name, listing)| listing.named(name).is_none())
         };
         let doubtful = queries.iter().filter(|query| is_doubtful(query)).count();
+        let pages = self.pages() as usize;
         let can_list_now = self.elbv2.budget().wait_for(self.pages()).is_zero();
         if queries.contains(&NameQuery::AllNames)
-            || listing_is_cheaper(
-                queries.len() - doubtful,
-                doubtful,
-                self.pages() as usize,
-                can_list_now,
-            )
+            || listing_is_cheaper(queries.len() - doubtful, doubtful, pages, can_list_now)
         {
             return self.answer_by_listing(batch).await;
         }
@@ -125,18 +168,14 @@ impl Load<NameQuery> for TargetGroups {
             _ => batch.narrow(BATCH, |query| !is_doubtful(query)),
         };
         let names: Vec<&GroupName> = chosen.iter().filter_map(NameQuery::name).collect();
-        if names.is_empty() {
+        if names.is_empty() || self.answer_by_name(&names, batch).await? {
             return Ok(());
         }
-        let texts: Vec<String> = names.iter().map(|name| name.as_str().to_owned()).collect();
-        match self.describe(Groups::Names(&texts), batch.priority).await? {
-            None if names.len() > 1 => names
-                .iter()
-                .for_each(|name| lock(&self.memory.names).note_doubtful(name)),
-            groups => {
-                answer_from(&groups.unwrap_or_default(), batch);
-                batch.answer(|_| Some(Answer::Sure(None)));
-            }
+        if names.len() >= pages {
+            return self.answer_by_listing(batch).await;
+        }
+        for name in names {
+            self.answer_by_name(&[name], batch).await?;
         }
         Ok(())
     }
@@ -146,19 +185,7 @@ fn listing_is_cheaper(likely: usize, doubtful: usize, pages: usize, can_list_now
     let calls = doubtful + likely.div_ceil(BATCH);
     // Only calls that are there to spare are bet on more names coming.
     let is_crowd = likely > MAX_NAMES_BY_BATCH && can_list_now;
-    // On a tie a listing wins if a name may be missing, as it brings the suggestions along.
-    is_crowd || calls > pages || (calls == pages && doubtful > 0)
-}
-
-/// Answers those whose group is among `groups`. Names are compared exactly, so the result is the same whether
-/// or not AWS ignores case.
-fn answer_from(groups: &[Group], batch: &NameBatch) {
-    let by_name: HashMap<&str, &Group> = groups.iter().map(|group| (group.name(), group)).collect();
-    batch.answer(|query| {
-        Some(Answer::Sure(Some(
-            (*by_name.get(query.name()?.as_str())?).clone(),
-        )))
-    });
+    is_crowd || calls > pages
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use aws_sdk_elasticloadbalancingv2 as elbv2;
 use aws_sdk_elasticloadbalancingv2::operation::describe_target_groups::DescribeTargetGroupsOutput;
@@ -15,9 +16,8 @@ use crate::aws::action::Action;
 use crate::aws::batches::all_that_exist;
 use crate::aws::budget::Priority;
 use crate::aws::cursor::Cursor;
-use crate::resources::target_group::{Group, GroupArn};
+use crate::resources::target_group::{Group, GroupArn, GroupName};
 use crate::resources::{AwsError, Tags};
-use crate::sync::lock;
 
 const DESCRIBE_TARGET_GROUPS: Action = Action::new(
     "elasticloadbalancing:DescribeTargetGroups",
@@ -33,10 +33,23 @@ pub const GROUPS_PER_PAGE: u16 = 400;
 
 type TagsByGroup = HashMap<GroupArn, Arc<Tags>>;
 
+#[derive(Clone)]
 pub struct Listing {
+    /// Sorted by name.
     pub groups: Vec<Group>,
+    pub is_for_admission: bool,
     /// If so, a deletion between two pages may have hidden a live group.
     pub has_several_pages: bool,
+}
+
+impl Listing {
+    /// Names are compared exactly, so the result is the same whether or not AWS ignores case.
+    pub fn named(&self, name: &GroupName) -> Option<&Group> {
+        let place = self
+            .groups
+            .binary_search_by_key(&name.as_str(), Group::name);
+        self.groups.get(place.ok()?)
+    }
 }
 
 /// Up to 20 groups to describe.
@@ -111,7 +124,7 @@ impl TargetGroups {
         Ok(Some(groups))
     }
 
-    pub(super) async fn list_page(
+    async fn list_page(
         &self,
         cursor: &mut Cursor,
         priority: Priority,
@@ -129,20 +142,38 @@ impl TargetGroups {
         take_groups(cursor, output.ok_or(DESCRIBE_TARGET_GROUPS.garbled())?)
     }
 
+    /// Lists all groups for a lookup, and keeps the listing for the lookups that follow.
+    pub(super) async fn list_and_keep(
+        &self,
+        priority: Priority,
+        is_for_admission: bool,
+    ) -> Result<Arc<Listing>, AwsError> {
+        let began = Instant::now();
+        let listing = Arc::new(Listing {
+            is_for_admission,
+            ..self.list_all(priority).await?
+        });
+        if let Some(permit) = self.turns.permit_to_keep() {
+            self.recent.keep(listing.clone(), began, permit);
+        }
+        Ok(listing)
+    }
+
     pub(super) async fn list_all(&self, priority: Priority) -> Result<Listing, AwsError> {
-        let started = Instant::now();
         let mut cursor = Cursor::default();
         let mut groups = Vec::new();
         while !cursor.is_done() {
             groups.extend(self.list_page(&mut cursor, priority).await?);
         }
         // Pages can overlap when groups come and go, and one group twice would look ambiguous.
-        groups.sort_unstable_by(|a, b| a.arn.cmp(&b.arn));
-        groups.dedup_by(|a, b| a.arn == b.arn);
-        let names: Vec<&str> = groups.iter().map(Group::name).collect();
-        lock(&self.memory.names).note_listing(started, &names.join(" "));
+        // If a group was replaced meanwhile, the later page has the live one.
+        groups.reverse();
+        groups.sort_by(|a, b| a.name().cmp(b.name()));
+        groups.dedup_by(|a, b| a.name() == b.name());
+        self.memory.count.store(groups.len(), Ordering::Relaxed);
         Ok(Listing {
             groups,
+            is_for_admission: false,
             has_several_pages: cursor.has_several_pages(),
         })
     }

@@ -1,10 +1,8 @@
 //! Finding the target groups of one account.
 
 mod by_name;
-
 mod calls;
 mod hints;
-mod name_hints;
 mod observe;
 mod planner;
 mod search;
@@ -12,6 +10,7 @@ mod tag_memory;
 mod tag_reads;
 mod targets;
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use aws_sdk_elasticloadbalancingv2 as elbv2;
@@ -21,18 +20,18 @@ use tokio::time::Instant;
 pub use observe::BindingQuery;
 pub use search::Search;
 
+use self::calls::{GROUPS_PER_PAGE, Listing};
 use self::hints::Hints;
-use self::name_hints::NameHints;
 use self::tag_memory::TagMemory;
 use super::Asker;
 use super::budget::Priority;
 use super::listing_turns::ListingTurns;
 use super::loader::BatchLoader;
+use super::recent::Recent;
 use super::service::Service;
 use super::tagging::Tagging;
 use crate::resources::target_group::{Group, GroupArn, GroupName, LookupError, Selector, Target};
 use crate::resources::{AwsError, TagSelector, Tags};
-use crate::sync::lock;
 
 pub type LookupResult = Result<Group, LookupError>;
 
@@ -43,6 +42,10 @@ pub struct TargetGroups {
     searches: Arc<BatchLoader<TagSelector, LookupResult>>,
     tag_reads: Arc<BatchLoader<GroupArn, Option<Arc<Tags>>>>,
     target_reads: Arc<BatchLoader<targets::TargetsOf, Arc<[Target]>>>,
+    /// The last listing that a lookup made through this role.
+    recent: Recent<Listing>,
+    /// When each call for names was made, in the last ten seconds.
+    name_calls: Mutex<Vec<Instant>>,
     memory: Arc<GroupMemory>,
     turns: Arc<ListingTurns>,
 }
@@ -50,7 +53,8 @@ pub struct TargetGroups {
 /// What is remembered of an account's groups. It only chooses calls, so all roles there share it.
 #[derive(Default)]
 pub struct GroupMemory {
-    names: Mutex<NameHints>,
+    /// How many groups the last listing had.
+    count: AtomicUsize,
     tags: Mutex<TagMemory>,
     hints: Hints,
 }
@@ -68,6 +72,8 @@ impl TargetGroups {
             searches: BatchLoader::new(elbv2.budget()),
             tag_reads: BatchLoader::new(elbv2.budget()),
             target_reads: BatchLoader::new(elbv2.budget()),
+            recent: Recent::default(),
+            name_calls: Mutex::default(),
             elbv2,
             tagging,
             memory,
@@ -77,7 +83,17 @@ impl TargetGroups {
 
     /// How many calls a listing is expected to take.
     fn pages(&self) -> u32 {
-        lock(&self.memory.names).pages()
+        let pages = self
+            .memory
+            .count
+            .load(Ordering::Relaxed)
+            .div_ceil(GROUPS_PER_PAGE.into());
+        u32::try_from(pages).unwrap_or(u32::MAX).max(1)
+    }
+
+    /// Returns the recent listing, if it was made for an admission.
+    fn reusable_listing(&self) -> Option<Arc<Listing>> {
+        self.recent.get().filter(|listing| listing.is_for_admission)
     }
 
     async fn in_background<T>(
@@ -90,13 +106,12 @@ impl TargetGroups {
             .await
     }
 
-    /// What `selector` means now: the answer comes from calls that start after this one.
+    /// Finds the group that `selector` means. A call that starts after this one confirms the group.
     pub async fn find(self: &Arc<Self>, selector: &Selector, asker: Asker<'_>) -> LookupResult {
-        let arrived = Instant::now();
         match (self.confirm(selector, asker).await, selector) {
             (Err(LookupError::NoSuchName { .. }), Selector::Name(name)) => {
                 Err(LookupError::NoSuchName {
-                    near: self.suggest(name, arrived, asker).await,
+                    near: self.suggest(name, asker).await,
                 })
             }
             (answer, _) => answer,
@@ -108,7 +123,7 @@ impl TargetGroups {
         let lookup = async {
             match selector {
                 Selector::Name(name) => Ok(self
-                    .named(name, asker)
+                    .named_with_tags_if_needed(name, asker)
                     .await?
                     .ok_or(LookupError::NoSuchName { near: Vec::new() })),
                 Selector::Tags(tags) => self.searches.load(self, tags.clone(), asker).await,

@@ -22,7 +22,14 @@ pub struct Wanted<'a> {
     pub remembered: HashSet<&'a GroupArn>,
 }
 
-impl Wanted<'_> {
+impl<'a> Wanted<'a> {
+    pub fn matches_of(selectors: &'a [TagSelector]) -> Self {
+        Self {
+            selectors: selectors.iter().collect(),
+            ..Self::default()
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.selectors.is_empty() && self.fresh.is_empty() && self.remembered.is_empty()
     }
@@ -57,21 +64,30 @@ pub struct Planner<'a> {
     /// With the tags that are remembered.
     groups: &'a [Group],
     index: GroupIndex<'a>,
+    /// The tags of the remembered groups that the listing lacks. Those groups are deleted, hidden by paging, or newer.
+    unlisted: Vec<Tags>,
+    /// Groups that the tagging API says have other tags than were last read, with those other tags.
+    retagged: Vec<(&'a Group, Tags)>,
     /// Only a read that began after this may decide.
     since: Instant,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(memory: &'a TagMemory, groups: &'a [Group], since: Instant) -> Self {
+        let index = GroupIndex::new(groups);
+        let hinted =
+            |group: &'a Group| Some((group, memory.get(&group.arn)?.hinted.as_ref()?.unpack()));
         Self {
             memory,
             groups,
-            index: GroupIndex::new(groups),
+            unlisted: memory.tags_where(|arn| index.get(arn).is_none()).collect(),
+            retagged: groups.iter().filter_map(hinted).collect(),
+            index,
             since,
         }
     }
 
-    fn is_fresh(&self, group: &Group) -> bool {
+    pub fn is_fresh(&self, group: &Group) -> bool {
         self.memory.get(&group.arn).and_then(|known| known.read_at) >= Some(self.since)
     }
 
@@ -88,23 +104,13 @@ impl<'a> Planner<'a> {
             })
         };
         let mut reads: Vec<&Group> = stale().filter(is_due).collect();
-        let hinted: Vec<(&Group, Tags)> = stale()
-            .filter_map(|group| {
-                Some((
-                    group,
-                    self.memory.get(&group.arn)?.hinted.as_ref()?.unpack(),
-                ))
-            })
-            .collect();
         let mut unmatched = None;
         for &selector in &wanted.selectors {
             let mut candidates = self.index.matching(selector);
             candidates.sort_by_key(|group| !group.is_in_service());
             candidates.extend(
-                hinted
-                    .iter()
-                    .filter(|(_, tags)| selector.matches(tags))
-                    .map(|(group, _)| group),
+                self.retagged_to_match(selector)
+                    .filter(|group| !self.is_fresh(group)),
             );
             if candidates.is_empty() {
                 unmatched.get_or_insert(selector);
@@ -137,9 +143,28 @@ impl<'a> Planner<'a> {
         reads.into_iter().map(|group| group.arn.clone()).collect()
     }
 
-    /// Whether a group that a deletion between two pages hid could change the answer.
+    fn retagged_to_match(&self, selector: &TagSelector) -> impl Iterator<Item = &'a Group> {
+        let matching = self
+            .retagged
+            .iter()
+            .filter(|(_, tags)| selector.matches(tags));
+        matching.map(|(group, _)| *group)
+    }
+
+    /// Returns the selector's match, if nothing that is remembered or hinted suggests a second one.
+    pub fn sole_match<'s>(&'s self, selector: &'s TagSelector) -> Option<&'s Group> {
+        let [only] = self.index.matching(selector)[..] else {
+            return None;
+        };
+        let mut retagged = self.retagged_to_match(selector);
+        (retagged.all(|group| group.arn == only.arn || self.is_fresh(group))
+            && !self.turns_on_a_miss(selector))
+        .then_some(only)
+    }
+
+    /// Whether a group that the listing lacks could change the answer.
     pub fn turns_on_a_miss(&self, selector: &TagSelector) -> bool {
-        let could_match = || self.memory.missed().any(|tags| selector.matches(&tags));
+        let could_match = || self.unlisted.iter().any(|tags| selector.matches(tags));
         match self.index.matching(selector).len() {
             0 => true,
             1 => could_match(),
@@ -231,10 +256,7 @@ mod tests {
         fn search(&mut self, selectors: &[TagSelector]) -> (usize, Vec<String>) {
             self.now += Duration::from_secs(1);
             self.memory.note_listing(&self.groups, true);
-            let wanted = Wanted {
-                selectors: selectors.iter().collect(),
-                ..Wanted::default()
-            };
+            let wanted = Wanted::matches_of(selectors);
             let mut calls = 0;
             loop {
                 let known = self.memory.with_tags(&self.groups);

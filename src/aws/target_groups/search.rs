@@ -2,11 +2,14 @@
 //!
 //! A listing says which groups are live. Remembered tags and the tagging API say which of them might
 //! match. Those, and every group never seen before, are then read from ELBv2, and only that decides.
+//!
+//! An admission may reuse another admission's listing, but only to confirm a selector's one match.
 
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::calls::Listing;
 use super::planner::{Planner, Wanted};
 use super::{LookupResult, TargetGroups};
 use crate::aws::batches::BATCH;
@@ -20,6 +23,8 @@ use crate::sync::lock;
 /// After this many listings, the search leaves out a group that AWS lists but whose tags it does not find.
 const MAX_LISTINGS: usize = 3;
 
+type SearchBatch = Batch<TagSelector, LookupResult>;
+
 pub struct Search {
     pub(super) source: Arc<TargetGroups>,
     pub(super) groups: Vec<Group>,
@@ -31,6 +36,7 @@ pub struct Search {
     /// Only a read that began after this counts as fresh.
     began: Instant,
     priority: Priority,
+    is_for_admission: bool,
     hint_failure: Option<AwsError>,
     _turn: Turn,
 }
@@ -38,44 +44,72 @@ pub struct Search {
 impl TargetGroups {
     /// Begins a search with the calls that admissions can spare.
     pub async fn search(self: &Arc<Self>, deadline: Instant) -> Result<Search, AwsError> {
-        self.in_background(
-            deadline,
-            Search::begin(self.clone(), &[], Priority::Background),
-        )
-        .await
+        let begin = async {
+            let mut search = Search::new(self.clone(), Priority::Background, false).await;
+            search.list().await.map(|()| search)
+        };
+        self.in_background(deadline, begin).await
     }
 }
 
 impl Search {
-    /// Lists the groups, and meanwhile asks the tagging API about `selectors`.
-    async fn begin(
-        source: Arc<TargetGroups>,
-        selectors: &[&TagSelector],
-        priority: Priority,
-    ) -> Result<Self, AwsError> {
-        let turn = source.turns.take(priority).await;
-        let mut search = Self {
-            source: source.clone(),
+    /// Waits for a turn, and returns a search that has no groups yet.
+    async fn new(source: Arc<TargetGroups>, priority: Priority, is_for_admission: bool) -> Self {
+        Self {
+            _turn: source.turns.take(priority).await,
+            source,
             groups: Vec::new(),
             has_several_pages: false,
             listings: 0,
             unreadable: Vec::new(),
             began: Instant::now(),
             priority,
+            is_for_admission,
             hint_failure: None,
-            _turn: turn,
-        };
-        let hints = async { Ok(source.ask_for_hints(selectors).await.err()) };
-        ((), search.hint_failure) = tokio::try_join!(search.list(), hints)?;
-        Ok(search)
+        }
     }
 
     async fn list(&mut self) -> Result<(), AwsError> {
-        let listing = self.source.list_all(self.priority).await?;
+        let listing = if self.is_for_admission {
+            Arc::unwrap_or_clone(self.source.list_and_keep(self.priority, true).await?)
+        } else {
+            self.source.list_all(self.priority).await?
+        };
         lock(&self.source.memory.tags).note_listing(&listing.groups, listing.has_several_pages);
         self.groups = listing.groups;
         self.has_several_pages = listing.has_several_pages;
         self.listings += 1;
+        Ok(())
+    }
+
+    /// Answers the selectors that have one match in `listing`, if that group still exists and carries the tags.
+    async fn confirm_matches(
+        &mut self,
+        listing: &Listing,
+        batch: &SearchBatch,
+    ) -> Result<(), AwsError> {
+        self.groups.clone_from(&listing.groups);
+        let mut selectors = batch.keys();
+        self.plan(|planner| selectors.retain(|selector| planner.sole_match(selector).is_some()));
+        if selectors.is_empty() {
+            return Ok(());
+        }
+        let wanted = Wanted::matches_of(&selectors);
+        let source = self.source.clone();
+        let (read, hints) = tokio::join!(
+            self.read_tags(&wanted),
+            source.ask_for_hints(&wanted.selectors)
+        );
+        self.hint_failure = hints.err();
+        read?;
+        self.plan(|planner| {
+            batch.answer_by_reuse(|selector| {
+                let group = planner
+                    .sole_match(selector)
+                    .filter(|group| planner.is_fresh(group))?;
+                selectors.contains(selector).then(|| Ok(group.clone()))
+            });
+        });
         Ok(())
     }
 
@@ -164,19 +198,22 @@ impl Load<TagSelector> for TargetGroups {
     const FULL: usize = usize::MAX;
 
     fn calls(&self) -> u32 {
-        self.pages() + 1
+        self.reusable_listing().map_or(self.pages() + 1, |_| 1)
     }
 
-    async fn load(
-        self: Arc<Self>,
-        batch: &Batch<TagSelector, LookupResult>,
-    ) -> Result<(), AwsError> {
+    async fn load(self: Arc<Self>, batch: &SearchBatch) -> Result<(), AwsError> {
+        let mut search =
+            Search::new(self.clone(), batch.priority, batch.serves_an_admission()).await;
+        if let Some(listing) = self.reusable_listing().filter(|_| batch.may_reuse()) {
+            search.confirm_matches(&listing, batch).await?;
+        }
         let selectors = batch.keys();
-        let wanted = Wanted {
-            selectors: selectors.iter().collect(),
-            ..Wanted::default()
-        };
-        let mut search = Search::begin(self, &wanted.selectors, batch.priority).await?;
+        if selectors.is_empty() {
+            return Ok(());
+        }
+        let wanted = Wanted::matches_of(&selectors);
+        let hints = async { Ok(self.ask_for_hints(&wanted.selectors).await.err()) };
+        ((), search.hint_failure) = tokio::try_join!(search.list(), hints)?;
         search.read_tags(&wanted).await?;
         search.plan(|planner| {
             batch.answer(|selector| {

@@ -57,11 +57,12 @@ impl TagMemory {
         self.by_group.get(arn).filter(|group| group.tags.is_some())
     }
 
-    /// The tags, read or hinted, of the groups that one listing has lacked and no second one yet.
-    pub fn missed(&self) -> impl Iterator<Item = Tags> {
-        let missed = self.by_group.values().filter(|group| group.is_missed);
-        missed
-            .flat_map(|group| group.tags.iter().chain(&group.hinted))
+    /// Returns the tags, read or hinted, of the groups that `is_wanted` accepts.
+    pub fn tags_where(&self, is_wanted: impl Fn(&GroupArn) -> bool) -> impl Iterator<Item = Tags> {
+        self.by_group
+            .iter()
+            .filter(move |(arn, _)| is_wanted(arn))
+            .flat_map(|(_, group)| group.tags.iter().chain(&group.hinted))
             .map(Packed::unpack)
     }
 

@@ -88,9 +88,7 @@ pub fn step<'a, Q: PartialEq, V: PartialEq>(
     if is_changed
         || stored.value.is_none()
         || new.query != stored.query
-        || [REFRESH, FOLLOWED]
-            .iter()
-            .any(|key| is_new(key, new.metadata, stored.metadata))
+        || asks_again(new.metadata, stored.metadata)
     {
         Step::LookUp(query, given())
     } else {
@@ -102,6 +100,13 @@ pub fn step<'a, Q: PartialEq, V: PartialEq>(
 pub fn follows<Q, V: PartialEq>(new: &Side<'_, Q, V>, stored: &Side<'_, Q, V>) -> bool {
     (new.value.is_none() || new.value == stored.value)
         && !is_new(REFRESH, new.metadata, stored.metadata)
+}
+
+/// Whether an update changes one of the annotations that force a lookup.
+pub fn asks_again(new: &Metadata<'_>, stored: &Metadata<'_>) -> bool {
+    [REFRESH, FOLLOWED]
+        .iter()
+        .any(|key| is_new(key, new, stored))
 }
 
 fn is_new(key: &str, new: &Metadata<'_>, stored: &Metadata<'_>) -> bool {

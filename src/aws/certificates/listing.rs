@@ -14,8 +14,8 @@ use crate::aws::budget::Priority;
 
 use crate::aws::tagging::{Filter, TAGGED_PER_PAGE};
 use crate::resources::certificate::{
-    self, Catalog, Certificate, CertificateError, CertificateSearch, Detail, MARKS, Progress, Read,
-    UnlistedNames,
+    self, Catalog, Certificate, CertificateError, CertificateSearch, Choice, Detail, MARKS,
+    Progress, Read, UnlistedNames,
 };
 use crate::resources::{AwsError, Tags};
 use crate::sync::lock;
@@ -29,6 +29,13 @@ pub type RememberedNames = HashMap<(String, i64), Arc<[String]>>;
 
 /// By ARN, with when they were read. Only the watcher uses them, and it confirms any change without them.
 pub type RememberedTags = HashMap<String, (Instant, Arc<Tags>)>;
+
+/// What a listing says before any certificate is read.
+#[derive(Clone)]
+pub struct Summaries {
+    certificates: Vec<Certificate>,
+    marks: Result<HashMap<String, &'static str>, AwsError>,
+}
 
 pub struct Listing<'a> {
     source: &'a Certificates,
@@ -78,15 +85,64 @@ impl<'a> Listing<'a> {
         }
         recall_names(&mut lock(&source.remembered_names), &mut certificates);
         Ok(Self {
-            source,
-            priority,
-            certificates,
-            marks,
-            gone: HashSet::new(),
-            failures: HashMap::new(),
             has_several_pages: pages > 1,
             calls,
+            ..Self::of(
+                source,
+                priority,
+                Summaries {
+                    certificates,
+                    marks,
+                },
+            )
         })
+    }
+
+    pub fn of(source: &'a Certificates, priority: Priority, summaries: Summaries) -> Self {
+        Self {
+            source,
+            priority,
+            certificates: summaries.certificates,
+            marks: summaries.marks,
+            gone: HashSet::new(),
+            failures: HashMap::new(),
+            has_several_pages: false,
+            calls: 0,
+        }
+    }
+
+    pub fn summaries(&self) -> Summaries {
+        Summaries {
+            certificates: self.certificates.clone(),
+            marks: self.marks.clone(),
+        }
+    }
+
+    /// Chooses from a reused listing, and reads the tags of each chosen certificate. That call shows that the
+    /// certificate still exists and has not been retired. Returns `None` if it takes a new listing to tell.
+    pub async fn confirm(&mut self, search: &CertificateSearch) -> Option<Choice> {
+        loop {
+            let reads = match self.progress(search) {
+                Progress::Needs(reads) => reads,
+                Progress::Done(result) => {
+                    let choice = result.ok()?;
+                    let places = choice
+                        .arns
+                        .iter()
+                        .filter_map(|arn| self.catalog().place(arn));
+                    let unread = places.filter(|&place| self.certificates[place].tags.is_none());
+                    let reads: Vec<Read> = unread.map(Read::Tags).collect();
+                    if reads.is_empty() {
+                        return Some(choice);
+                    }
+                    reads
+                }
+            };
+            self.read_some(&reads).await;
+            if !self.failures.is_empty() {
+                return None;
+            }
+        }
     }
 
     fn catalog(&self) -> Catalog<'_> {

@@ -11,10 +11,11 @@ use std::time::Duration;
 use aws_sdk_acm as acm;
 use tokio::time::Instant;
 
-use self::listing::{Listing, RememberedNames, RememberedTags};
+use self::listing::{Listing, RememberedNames, RememberedTags, Summaries};
 use super::Asker;
 use super::budget::Priority;
 use super::loader::{Answer, Batch, BatchLoader, Load};
+use super::recent::Recent;
 use super::service::Service;
 use super::tagging::Tagging;
 use crate::resources::AwsError;
@@ -30,6 +31,8 @@ pub struct Certificates {
     tagging: Arc<Tagging>,
     searches: Arc<BatchLoader<CertificateSearch, CertificateResult>>,
     by_arn: Arc<BatchLoader<(String, Detail), Described>>,
+    /// The last listing that was made for an admission.
+    recent: Recent<Summaries>,
     remembered_names: Mutex<RememberedNames>,
     remembered_tags: Mutex<RememberedTags>,
     /// The ARNs in the last listing, and how many pages it had.
@@ -58,6 +61,7 @@ impl Certificates {
             listings,
             reads,
             tagging,
+            recent: Recent::default(),
             remembered_names: Mutex::default(),
             remembered_tags: Mutex::default(),
             listed: Mutex::default(),
@@ -66,7 +70,7 @@ impl Certificates {
         })
     }
 
-    /// What `search` means now: the answer comes from calls that start after this one.
+    /// Finds the certificates that `search` means. A call that starts after this one confirms each of them.
     pub async fn find(
         self: &Arc<Self>,
         search: &CertificateSearch,
@@ -162,14 +166,31 @@ impl Load<CertificateSearch> for Certificates {
     const FULL: usize = 1;
 
     fn calls(&self) -> u32 {
-        self.pages.load(Ordering::Relaxed) + 1
+        self.recent
+            .get()
+            .map_or(self.pages.load(Ordering::Relaxed) + 1, |_| 1)
     }
 
     async fn load(
         self: Arc<Self>,
         batch: &Batch<CertificateSearch, CertificateResult>,
     ) -> Result<(), AwsError> {
+        // Confirming takes a call for each certificate, so several searches are better served by one new listing.
+        if let [search] = &batch.keys()[..]
+            && let Some(summaries) = self.recent.get().filter(|_| batch.may_reuse())
+            && let Some(choice) =
+                Listing::of(&self, batch.priority, Arc::unwrap_or_clone(summaries))
+                    .confirm(search)
+                    .await
+        {
+            batch.answer_by_reuse(|_| Some(Ok(choice.clone())));
+            return Ok(());
+        }
+        let began = Instant::now();
         let mut listing = Listing::read(&self, batch.priority).await?;
+        if batch.serves_an_admission() {
+            self.recent.keep(Arc::new(listing.summaries()), began, ());
+        }
         while batch.is_wanted() {
             let mut reads = Vec::new();
             batch.answer(|search| match listing.progress(search) {

@@ -190,3 +190,27 @@ fn a_read_is_reused_only_for_the_role_that_made_it() {
         .create(&merged(&tagged(1), role))
         .denied(403, &["DescribeTargetGroups"]);
 }
+
+#[test]
+fn each_ingress_of_a_deploy_takes_one_call_and_gets_no_deleted_or_retired_certificate() {
+    let aws = FakeAws::start();
+    let [oldest, older, newest] = ["a.com"; 3].map(|domain| aws.add_certificate(domain));
+    let webhook = Direct::start(&aws.url, &["--aws-rate=1000"]);
+    let get = |domain: &str| {
+        certificates_of(
+            &webhook
+                .create(&by_domains(&ingress("web"), domain))
+                .admitted(),
+        )
+        .to_owned()
+    };
+    assert_eq!(get("a.com"), newest);
+    aws.take_calls();
+    assert_eq!((get("a.com"), aws.take_calls().len()), (newest.clone(), 1));
+    aws.delete_certificate(&newest);
+    assert_eq!(get("a.com"), older);
+    aws.tag_certificate(&older, RETIRED, "true");
+    assert_eq!(get("a.com"), oldest);
+    let issued = aws.add_certificate("b.com");
+    assert_eq!(get("b.com"), issued);
+}

@@ -1,6 +1,7 @@
 //! Reaching the Kubernetes API.
 
 pub mod crds;
+mod unparsed;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
@@ -8,7 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, NodeSpec};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -18,6 +19,7 @@ use kube::{Api, Client, Config, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::unparsed::Unparsed;
 use crate::kinds::Kind;
 use crate::kinds::binding::BindingApi;
 use crate::kinds::binding::coverage::Endpoint;
@@ -27,6 +29,9 @@ use crate::text::root_cause;
 
 /// It owns the annotations that the watcher writes.
 pub const FIELD_MANAGER: &str = "arnhook";
+
+/// How many objects the server lists at once, if users decide how large they are. A page is held in memory whole.
+pub const SMALL_PAGE: u32 = 20;
 
 /// Room for every webhook on a binding to use its own time limit.
 const CALL_TIMEOUT: Duration = Duration::from_secs(40);
@@ -230,11 +235,15 @@ pub async fn endpoints(
 
 /// Lists the EC2 instance IDs of the Nodes. A Node's provider ID is `aws:///ZONE/INSTANCE`.
 pub async fn instance_ids(client: &Client) -> Result<Vec<String>, ClusterError> {
-    let instance = |node: &Node| {
-        let provider_id = node.spec.as_ref()?.provider_id.as_ref()?;
-        Some(provider_id.rsplit('/').next()?.to_owned())
+    let instance = |node: &Unparsed| {
+        let spec: NodeSpec = serde_json::from_str(node.spec.as_ref()?.get()).ok()?;
+        Some(spec.provider_id?.rsplit('/').next()?.to_owned())
     };
-    list(&Api::all(client.clone()), instance).await
+    list(
+        &Api::all_with(client.clone(), &ApiResource::erase::<Node>(&())),
+        instance,
+    )
+    .await
 }
 
 /// The entry that resolves names. Its name is the same in every installation.

@@ -127,7 +127,7 @@ async fn keep_up<K, T>(
             }
         })
     };
-    let config = watcher::Config::default().page_size(100);
+    let config = watcher::Config::default().page_size(cluster::SMALL_PAGE);
     let mut events = pin!(watcher::watcher(api, config).default_backoff());
     let mut listing = BTreeMap::new();
     while let Some(event) = events.next().await {

@@ -11,7 +11,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::api::DynamicObject;
 use tokio::time::Instant;
 
 pub use notices::{HIDDEN_GROUP, may_name, publish};
@@ -24,6 +23,7 @@ use super::context::{Context, role_refusal};
 use super::inventory::Inventory;
 use super::sweeper::{Notice, Sink, Sweeper};
 use crate::aws::{Account, Search, TargetGroups};
+use crate::cluster::Unparsed;
 use crate::kinds::Kind;
 use crate::kinds::binding::state::Finding;
 use crate::kinds::binding::{BindingApi, Stored};
@@ -39,7 +39,7 @@ pub fn inventory(context: &Context) -> Inventory<Stored> {
     let mut inventory = Inventory::new(&context.client, context.interval);
     for api in BindingApi::ALL {
         let scope = context.scope.clone();
-        let read = move |_, object: &DynamicObject| {
+        let read = move |_, object: &Unparsed| {
             Some(Stored::read(api, object, &scope)).filter(|binding| !binding.is_being_deleted)
         };
         inventory.watch(Kind::Binding(api), read);

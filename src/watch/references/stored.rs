@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use kube::api::{DynamicObject, ListParams};
+use kube::api::ListParams;
 use kube::{Client, ResourceExt};
 use serde::Serialize;
 
-use crate::cluster::{self, ClusterError, MetadataOnly, crds};
+use crate::cluster::{self, ClusterError, MetadataOnly, Unparsed, crds};
 use crate::kinds::reference::Reference;
 use crate::kinds::{DESCRIPTORS, Descriptor, Kind, certificates};
 use crate::resources::Scope;
@@ -39,7 +39,7 @@ pub fn inventory(context: &Context) -> Inventory<Reference> {
                 read(kind, object, &scope)
             });
         } else {
-            inventory.watch(kind, move |kind, object: &DynamicObject| {
+            inventory.watch(kind, move |kind, object: &Unparsed| {
                 read(kind, object, &scope)
             });
         }

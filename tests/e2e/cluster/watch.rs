@@ -344,3 +344,37 @@ fn a_sweep_that_is_late_for_lack_of_budget_is_logged() {
         .process
         .log_with(1, "wait for the budget of AWS calls");
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn large_objects_that_do_not_use_arnhook_take_little_of_the_leaders_memory() {
+    use crate::rig::references::{by_domains, ingress};
+    let aws = FakeAws::start();
+    aws.add_certificate("a.com");
+    let mut world = World::on_fake(&aws, &[]);
+    world
+        .create(&by_domains(&ingress("watched"), "a.com"))
+        .admitted();
+    let mut peak = || {
+        world.start(&[
+            "--watch",
+            "--watch-interval=200ms",
+            &format!("--lease=lease-{}", fastrand::u32(..)),
+        ]);
+        until("it has listed the Ingresses", || {
+            world.server().metric("arnhook_references", &["Current"]) == 1.0
+        });
+        let peak = world.server().process.megabytes("VmHWM");
+        let path = json!({"path": "/", "pathType": "Prefix", "backend": {"service": {"name": "web", "port": {"number": 80}}}});
+        let spec = json!({"spec": {"rules": vec![json!({"http": {"paths": [path]}}); 600]}});
+        world.create_all((0..100).map(|_| {
+            merged(
+                &ingress(&format!("large-{}", fastrand::u64(..))),
+                spec.clone(),
+            )
+        }));
+        peak
+    };
+    let (without, with) = (peak(), peak());
+    assert!(with - without < 30.0, "{without} MB, and then {with} MB");
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::cluster::reference;
-use super::{by_name, merged};
+use super::{ACCOUNT, by_name, merged};
 
 pub const DOMAINS: &str = "arnhook.dev/certificate-domains";
 pub const CERTIFICATE_TAGS: &str = "arnhook.dev/certificate-tags";
@@ -151,4 +151,16 @@ pub fn with_networking(binding: &Value, networking: &Value) -> Value {
     let mut binding = binding.clone();
     binding["spec"]["networking"] = networking.clone();
     binding
+}
+
+/// Adds the ARN of something that is gone, as a backup has it. The lookup wins, and reuses no recent read.
+pub fn afresh(object: &Value) -> Value {
+    let gone = format!("arn:aws:elasticloadbalancing:eu-north-1:{ACCOUNT}:targetgroup/gone/00");
+    match object["kind"].as_str() {
+        Some("TargetGroupBinding") => merged(object, json!({"spec": {"targetGroupARN": gone}})),
+        _ => holding(
+            object,
+            &format!("arn:aws:acm:eu-north-1:{ACCOUNT}:certificate/gone"),
+        ),
+    }
 }

@@ -83,7 +83,6 @@ impl<'a> Listing<'a> {
             certificates.retain(|certificate| !changes.removed.contains(&certificate.arn));
             certificates.extend_from_slice(&changes.added);
         }
-        recall_names(&mut lock(&source.remembered_names), &mut certificates);
         Ok(Self {
             has_several_pages: pages > 1,
             calls,
@@ -98,7 +97,11 @@ impl<'a> Listing<'a> {
         })
     }
 
-    pub fn of(source: &'a Certificates, priority: Priority, summaries: Summaries) -> Self {
+    pub fn of(source: &'a Certificates, priority: Priority, mut summaries: Summaries) -> Self {
+        recall_names(
+            &mut lock(&source.remembered_names),
+            &mut summaries.certificates,
+        );
         Self {
             source,
             priority,
@@ -339,7 +342,7 @@ impl<'a> Listing<'a> {
 fn recall_names(remembered: &mut RememberedNames, certificates: &mut [Certificate]) {
     let mut before = std::mem::take(remembered);
     for certificate in certificates {
-        if let UnlistedNames::Unknown = certificate.unlisted_names
+        if !matches!(certificate.unlisted_names, UnlistedNames::None)
             && let Some((key, names)) =
                 before.remove_entry(&(certificate.arn.clone(), certificate.made_at))
         {

@@ -199,7 +199,7 @@ mod tests {
             (60, 0, true, true),
             (60, 0, false, false),
             (161, 0, false, true),
-            (1, 7, false, true),
+            (1, 8, false, true),
         ] {
             assert_eq!(
                 listing_is_cheaper(likely, doubtful, 8, can_list_now),

@@ -353,14 +353,14 @@ fn a_retired_certificate_the_controllers_own_and_a_key_too_large_for_a_service_a
         let older = aws.add_certificate(domain);
         let excluded = aws.add_certificate_with(domain, |certificate| certificate.key = key);
         aws.tag_certificate(&excluded, tag, "");
-        let object = by_domains(&service("web"), domain);
+        let object = afresh(&by_domains(&service("web"), domain));
         assert_eq!(found(&webhook, &object), older);
         aws.delete_certificate(&older);
         webhook
             .create(&object)
             .denied(400, &[&format!("{excluded} covers it, but"), words]);
     }
-    webhook.create(&asking("c.com")).admitted();
+    webhook.create(&afresh(&asking("c.com"))).admitted();
     assert_eq!(aws.count("ListTagsForCertificate"), 0);
 }
 
@@ -447,7 +447,7 @@ fn a_certificate_that_a_deletion_between_pages_hides_does_not_lose_to_the_second
     let followed = review(&annotated(&stored, json!({FOLLOWED: "1"})), Some(&stored));
     // A replica that has not listed before can only know of it from the object.
     for (webhook, request) in [
-        (webhook, review(&asking("www.shop.com"), None)),
+        (webhook, review(&afresh(&asking("www.shop.com")), None)),
         (Direct::start(&aws.url, &[]), followed),
     ] {
         aws.state().delete_after_first_page = others.pop();

@@ -3,6 +3,7 @@
 use super::lookups::waiting_together;
 use crate::rig::arnhook::{Direct, review};
 use crate::rig::fake_aws::{FakeAws, Fault, group_name};
+use crate::rig::references::afresh;
 use crate::rig::{assert_lacks, by_name, by_tags};
 
 /// arnhook after its first search, which is the one that learns every group's tags.
@@ -65,7 +66,7 @@ fn requests_that_wait_together_share_one_search() {
 #[test]
 fn the_tagging_apis_lag_never_decides() {
     let (aws, webhook) = warm(300);
-    let web = by_tags("b", "app=web");
+    let web = afresh(&by_tags("b", "app=web"));
     let old = aws.add("web-old", &[("app", "web")]);
     assert_eq!(
         webhook.create(&web).arn(),
@@ -119,7 +120,10 @@ fn a_group_deleted_in_the_middle_of_a_search_neither_wins_nor_fails_it() {
     let (aws, webhook) = warm(300);
     let [_, kept] = ["web-a", "web-b"].map(|name| aws.add(name, &[("app", "web")]));
     aws.state().delete_after_listing = Some("web-a".into());
-    assert_eq!(webhook.create(&by_tags("b", "app=web")).arn(), kept);
+    assert_eq!(
+        webhook.create(&afresh(&by_tags("b", "app=web"))).arn(),
+        kept
+    );
 }
 
 #[test]
@@ -221,7 +225,7 @@ fn a_group_that_a_deletion_between_pages_hides_is_still_found() {
     let hidden = hide_the_head_of_page_two();
     assert_eq!(
         webhook
-            .create(&by_tags("b", &format!("app={}", hidden.name)))
+            .create(&afresh(&by_tags("b", &format!("app={}", hidden.name))))
             .arn(),
         hidden.arn
     );
@@ -229,7 +233,7 @@ fn a_group_that_a_deletion_between_pages_hides_is_still_found() {
     let hidden = hide_the_head_of_page_two();
     aws.add("twin", &[("app", &hidden.name)]);
     webhook
-        .create(&by_tags("b", &format!("app={}", hidden.name)))
+        .create(&afresh(&by_tags("b", &format!("app={}", hidden.name))))
         .denied(400, &["2 groups"]);
 
     // So many names take a listing.
@@ -253,6 +257,6 @@ fn a_group_that_is_replaced_between_the_listing_and_the_read_of_its_tags_is_foun
     let (aws, webhook) = warm(100);
     let old = aws.arn("svc-0007");
     aws.state().replace_after_listing = Some("svc-0007".into());
-    let arn = webhook.create(&by_tags("b", "app=svc-0007")).arn();
+    let arn = webhook.create(&afresh(&by_tags("b", "app=svc-0007"))).arn();
     assert_eq!((arn == old, arn), (false, aws.arn("svc-0007")));
 }

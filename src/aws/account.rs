@@ -71,14 +71,11 @@ impl Account {
         let acm = |budget: &Arc<Budget>| Service::new(&sessions, budget.clone(), connect_to_acm);
         let tagging = Service::new(&sessions, shared.tagging.clone(), connect_to_tagging);
         let tagging = Arc::new(Tagging::new(tagging));
+        let target_groups =
+            TargetGroups::new(elbv2.clone(), tagging.clone(), shared.memory.clone(), turns);
         Self {
-            target_groups: TargetGroups::new(
-                elbv2.clone(),
-                tagging.clone(),
-                shared.memory.clone(),
-                turns,
-            ),
-            load_balancers: LoadBalancers::new(elbv2),
+            load_balancers: LoadBalancers::new(elbv2, target_groups.clone()),
+            target_groups,
             certificates: Certificates::new(
                 acm(&shared.acm_listings),
                 acm(&shared.acm_reads),

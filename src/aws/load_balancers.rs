@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex};
 use aws_sdk_elasticloadbalancingv2 as elbv2;
 use tokio::time::Instant;
 
-use super::Asker;
 use super::action::Action;
 use super::batches::{BATCH, all_that_exist};
 use super::budget::Priority;
 use super::loader::{Answer, Batch, BatchLoader, Load};
 use super::recent::REUSED_FOR;
 use super::service::Service;
+use super::{Asker, TargetGroups};
 use crate::resources::AwsError;
 use crate::resources::load_balancer::LoadBalancer;
 use crate::sync::lock;
@@ -27,6 +27,7 @@ type Found = HashMap<String, LoadBalancer>;
 
 pub struct LoadBalancers {
     elbv2: Arc<Service<elbv2::Client>>,
+    target_groups: Arc<TargetGroups>,
     loader: Arc<BatchLoader<String, Option<LoadBalancer>>>,
     /// By ARN, those that were read for admissions, with when each read began.
     recent: Mutex<HashMap<String, (Instant, LoadBalancer)>>,
@@ -38,9 +39,11 @@ impl Load<String> for LoadBalancers {
 
     async fn load(self: Arc<Self>, batch: &Batch<String, Self::Value>) -> Result<(), AwsError> {
         let began = Instant::now();
-        let found = self
-            .describe(&batch.narrow(BATCH, |_| true), batch.priority)
-            .await?;
+        let mut arns = batch.narrow(BATCH, |_| true);
+        if batch.may_reuse() {
+            self.fill_up(&mut arns);
+        }
+        let found = self.describe(&arns, batch.priority).await?;
         if batch.serves_an_admission() {
             let mut recent = lock(&self.recent);
             recent.retain(|_, (at, _)| at.elapsed() < REUSED_FOR);
@@ -56,12 +59,31 @@ impl Load<String> for LoadBalancers {
 }
 
 impl LoadBalancers {
-    pub(super) fn new(elbv2: Arc<Service<elbv2::Client>>) -> Arc<Self> {
+    pub(super) fn new(
+        elbv2: Arc<Service<elbv2::Client>>,
+        target_groups: Arc<TargetGroups>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             loader: BatchLoader::new(elbv2.budget()),
             recent: Mutex::default(),
+            target_groups,
             elbv2,
         })
+    }
+
+    /// Fills the call with other groups' load balancers, which the rest of a deploy is likely to need.
+    fn fill_up(&self, arns: &mut Vec<String>) {
+        let listing = self.target_groups.reusable_listing();
+        let recent = lock(&self.recent);
+        let groups = listing.iter().flat_map(|listing| &listing.groups);
+        for arn in groups.flat_map(|group| group.load_balancers.iter()) {
+            let is_recent = recent
+                .get(arn)
+                .is_some_and(|(at, _)| at.elapsed() < REUSED_FOR);
+            if arns.len() < BATCH && !is_recent && !arns.contains(arn) {
+                arns.push(arn.clone());
+            }
+        }
     }
 
     /// `None` if it is gone.

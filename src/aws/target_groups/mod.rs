@@ -92,7 +92,7 @@ impl TargetGroups {
     }
 
     /// Returns the recent listing, if it was made for an admission.
-    fn reusable_listing(&self) -> Option<Arc<Listing>> {
+    pub(super) fn reusable_listing(&self) -> Option<Arc<Listing>> {
         self.recent.get().filter(|listing| listing.is_for_admission)
     }
 

@@ -66,7 +66,7 @@ fn renders_the_same_twice_and_follows_its_values() {
         &yaml,
         &[
             "--listen=[::]:10250",
-            "--aws-rate=1.25",
+            "--aws-rate=2.5",
             "--aws-burst=7",
             "hostNetwork: true",
             "dnsPolicy: ClusterFirstWithHostNet",

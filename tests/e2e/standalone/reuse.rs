@@ -24,10 +24,14 @@ fn named(index: usize) -> Value {
 /// Returns a replica with a scope that has just admitted a binding, so that it has reads to reuse.
 fn warm(groups: usize) -> (FakeAws, Direct) {
     let aws = FakeAws::with_groups(groups);
-    aws.state()
+    for (group, load_balancer) in aws
+        .state()
         .groups
         .iter_mut()
-        .for_each(|group| group.in_service = true);
+        .zip(["edge", "shop", "admin"].into_iter().cycle())
+    {
+        (group.in_service, group.load_balancers) = (true, vec![load_balancer]);
+    }
     let webhook = Direct::start(
         &aws.url,
         &["--scope=env=prod", "--aws-rate=10000", "--aws-burst=1000"],

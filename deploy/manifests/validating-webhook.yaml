@@ -30,8 +30,8 @@ webhooks:
     matchConditions:
       - name: asks-for-a-name-or-several-certificates
         expression: |-
-          has(object.metadata.annotations) && (
-            'service.beta.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations
-            || 'service.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations
-            || ('arnhook.dev/certificate-domains' in object.metadata.annotations
-              && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn', 'LoadBalancerConfiguration': 'listenerConfigurations'}[request.kind.kind]].map(name, name in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations[name].trim() != '' ? object.metadata.annotations[name] : '')[0].contains(',')))
+          [(has(object.metadata.annotations) && type(object.metadata.annotations) == map ? object.metadata.annotations : {})].exists(annotations,
+            'service.beta.kubernetes.io/aws-load-balancer-name' in annotations
+            || 'service.kubernetes.io/aws-load-balancer-name' in annotations
+            || ('arnhook.dev/certificate-domains' in annotations
+              && [{'Ingress': 'alb.ingress.kubernetes.io/certificate-arn', 'Service': 'service.beta.kubernetes.io/aws-load-balancer-ssl-cert', 'IngressClassParams': request.kind.group == 'eks.amazonaws.com' ? 'certificateARNs' : 'certificateArn', 'LoadBalancerConfiguration': 'listenerConfigurations'}[request.kind.kind]].map(name, name in (has(object.metadata.annotations) && type(object.metadata.annotations) == map ? object.metadata.annotations : {}) && object.metadata.annotations[name].trim() != '' ? object.metadata.annotations[name] : '')[0].contains(',')))

@@ -44,6 +44,7 @@ mod cluster {
     mod following;
     mod free_groups;
     mod migration;
+    mod neighbours;
     mod occupied;
     mod policy;
     mod rebind;

@@ -36,10 +36,10 @@ webhooks:
     matchConditions:
       - name: asks-for-a-name-or-several-certificates
         expression: |-
-          has(object.metadata.annotations) && (
-            'service.beta.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations
-            || 'service.kubernetes.io/aws-load-balancer-name' in object.metadata.annotations
-            || ('arnhook.dev/certificate-domains' in object.metadata.annotations
+          [{{ include "cel.annotations" "object" }}].exists(annotations,
+            'service.beta.kubernetes.io/aws-load-balancer-name' in annotations
+            || 'service.kubernetes.io/aws-load-balancer-name' in annotations
+            || ('arnhook.dev/certificate-domains' in annotations
               && {{ include "cel.annotationValue" (list "object" (include "cel.certificateField" .)) }}.contains(',')))
   {{- end }}
 {{- end }}

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::annotations::{FOLLOWED, PREFIX, REFRESH, stem, warn_of_unknown};
 use super::certificate_field::View;
 use super::literal::Literal;
-use super::reference::{self, Given, Reference, Side, Step, Wanted};
+use super::reference::{self, Given, Reference, Side, Step, Wanted, unfilled};
 use super::view::{Metadata, to_json};
 use super::{Descriptor, Kind, Origin, Request};
 use crate::resources::certificate::{
@@ -215,6 +215,24 @@ pub fn mutate(
         &mut verdict,
     );
     Ok(verdict)
+}
+
+/// Judges the object as it will be stored.
+pub fn validate(kind: &'static Descriptor, request: &Request<'_>) -> Verdict {
+    let (object, before) = (View::read(request.object), request.stored.map(View::read));
+    let new = side(kind, &object, request.placeholders());
+    let stored = before
+        .as_ref()
+        .map(|before| side(kind, before, request.placeholders()));
+    let harm = "the listener would have no certificate";
+    match (
+        unfilled::denial(request.origin, &new, stored.as_ref(), DOMAINS, harm),
+        kind.validation,
+    ) {
+        (Some(denial), _) => Verdict::deny(denial),
+        (None, Some(validation)) => (validation.rules)(request),
+        (None, None) => Verdict::default(),
+    }
 }
 
 fn is_finalizer_write(new: &View<'_>, old: &View<'_>) -> bool {

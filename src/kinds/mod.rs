@@ -140,9 +140,7 @@ impl Kind {
                 certificates::mutate(kind, request, facts)
             }
             (Self::WithCertificates(kind), Phase::Validate) => {
-                let validation = kind.validation.as_ref();
-                Ok(validation
-                    .map_or_else(Verdict::default, |validation| (validation.rules)(request)))
+                Ok(certificates::validate(kind, request))
             }
         }
     }

@@ -2,6 +2,7 @@
 //! Certificates and a binding's `spec.networking` both follow the table in `docs/reference/references.md`.
 
 mod stored;
+pub mod unfilled;
 
 pub use stored::{Finding, Reference, Wanted};
 

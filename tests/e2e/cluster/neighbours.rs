@@ -1,5 +1,7 @@
 //! The installed chart beside objects that do not use arnhook, and beside other webhooks.
 
+use axum::body::Bytes;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use fastrand::Rng;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -9,6 +11,7 @@ use crate::rig::cluster::{Helm, path, registration};
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;
 use crate::rig::references::*;
+use crate::rig::stand_in::TlsServer;
 use crate::rig::world::World;
 use crate::rig::{assert_lacks, auto_mode, by_arn, by_name, merged, send, until, upstream};
 
@@ -149,4 +152,112 @@ fn no_object_without_our_annotations_makes_a_condition_fail() {
         .concat(),
         &["arnhook.dev"],
     );
+}
+
+/// Registers a webhook that runs after arnhook, and gives our annotation to every object with the label `inject`.
+fn add_injector(world: &World) -> TlsServer {
+    let inject = async |body: Bytes| {
+        let review: Value = serde_json::from_slice(&body).unwrap();
+        let object = &review["request"]["object"];
+        let added = if object["kind"] == "TargetGroupBinding" {
+            json!({ALLOW_FROM: "80"})
+        } else {
+            json!({DOMAINS: "a.com"})
+        };
+        let annotations = annotated(object, added)["metadata"]["annotations"].take();
+        let patch = json!([{"op": "add", "path": "/metadata/annotations", "value": annotations}]);
+        let response = json!({"uid": review["request"]["uid"], "allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())});
+        (
+            [("content-type", "application/json")],
+            merged(&review, json!({"response": response})).to_string(),
+        )
+    };
+    let server = TlsServer::start(&world.certs, axum::Router::new().fallback(inject));
+    let webhook = json!({
+        "name": "inject.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"url": format!("https://127.0.0.1:{}", server.port), "caBundle": world.certs.bundle()},
+        "objectSelector": {"matchLabels": {"inject": "yes"}},
+        "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["*"]}],
+    });
+    world
+        .create(&merged(
+            &registration("Mutating", "kyverno"),
+            json!({"webhooks": [webhook]}),
+        ))
+        .admitted();
+    server
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn an_annotation_that_a_later_webhook_adds_is_denied_but_never_holds_up_the_controller() {
+    let aws = FakeAws::start();
+    aws.add_certificate("a.com");
+    let mut world = World::on_fake(&aws, &["--aws-rate=500"]);
+    world.install_certificate_crds();
+    let labelled =
+        |object: &Value| merged(object, json!({"metadata": {"labels": {"inject": "yes"}}}));
+    let binding = |name: &str| by_arn(name, &aws.add_in_service(name, &[]));
+    let stored = [
+        binding("web"),
+        ingress("web"),
+        service("web"),
+        class_params("web"),
+        configuration("web"),
+    ]
+    .map(|object| world.create(&labelled(&object)).admitted());
+    let checkpointed = world.create(&labelled(&binding("api"))).admitted();
+    let _injector = add_injector(&world);
+    until("the other webhook is called", || {
+        world.dry_run(&labelled(&ingress("probe"))).code != 200
+    });
+
+    let words = [
+        "no chance to fill in",
+        "runs after arnhook",
+        "Put the annotation in the manifest",
+    ];
+    aws.add_in_service("new", &[]);
+    for object in [
+        by_name("new", "new"),
+        ingress("new"),
+        service("new"),
+        class_params("new"),
+        configuration("new"),
+    ] {
+        world.create(&labelled(&object)).denied(400, &words);
+    }
+    for object in &stored {
+        world
+            .patch(object, json!({"metadata": {"labels": {"edited": "yes"}}}))
+            .denied(400, &words);
+    }
+    let own = world
+        .create(&labelled(&by_domains(&ingress("own"), "a.com")))
+        .admitted();
+    assert_ne!(certificates_of(&own), "");
+
+    world.stop();
+    for object in &stored {
+        world
+            .patch(
+                object,
+                json!({"metadata": {"finalizers": [upstream::FINALIZER]}}),
+            )
+            .admitted();
+        world.delete(object).admitted();
+        world
+            .patch(object, json!({"metadata": {"finalizers": null}}))
+            .admitted();
+    }
+    world
+        .patch(
+            &checkpointed,
+            annotated(&json!({}), json!({"elbv2.k8s.aws/checkpoint": "1"})),
+        )
+        .admitted();
+    let made_by_controller = json!({"metadata": {"labels": {"ingress.k8s.aws/stack": "shop"}}});
+    world
+        .create(&merged(&labelled(&binding("k8s-shop")), made_by_controller))
+        .admitted();
 }

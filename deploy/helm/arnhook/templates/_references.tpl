@@ -48,6 +48,22 @@ the update drops the value, which arnhook puts back if it is up.
     && !{{ include "cel.asks" (list (first .) "object") }}))
 {{- end }}
 
+{{- /*
+True if the object, after all mutating webhooks, has the annotation and no value. A webhook that runs after arnhook has
+then added the annotation or removed the value. It is false in these cases, so that the controller is never held up:
+- The object is being deleted, or was already stored like that.
+- The update changes the finalizers or the controller's checkpoint.
+*/}}
+{{- define "cel.referenceIsUnfilled" -}}
+{{- $keys := first . -}}
+{{ include "cel.asks" (list $keys "object") }}
+&& {{ include (last .) "object" }} == ''
+&& (request.operation == 'CREATE' || !(has(oldObject.metadata.deletionTimestamp)
+  || ({{ include "cel.asks" (list $keys "oldObject") }} && {{ include (last .) "oldObject" | indent 4 | trim }} == '')
+  || {{ include "cel.finalizers" "object" }} != {{ include "cel.finalizers" "oldObject" }}
+  || {{ include "cel.annotationsChange" "['elbv2.k8s.aws/checkpoint', 'elbv2.k8s.aws/checkpoint-timestamp']" | indent 4 | trim }}))
+{{- end }}
+
 {{- /* The list of annotations that ask for certificates. */}}
 {{- define "cel.certificateKeys" -}}
 ['arnhook.dev/certificate-domains', 'arnhook.dev/certificate-tags']

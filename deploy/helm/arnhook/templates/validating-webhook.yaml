@@ -1,4 +1,3 @@
-{{- if or (include "arnhook.hasPolicy" .) .Values.serviceWarnings.enabled }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -42,4 +41,26 @@ webhooks:
             || ('arnhook.dev/certificate-domains' in annotations
               && {{ include "cel.annotationValue" (list "object" (include "cel.certificateField" .)) }}.contains(',')))
   {{- end }}
-{{- end }}
+  # A mutating webhook that runs after arnhook can add an annotation, and arnhook is not called again to fill it in.
+  # These two are called only then.
+  - name: unfilled-rule.arnhook.dev
+    failurePolicy: Fail
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    {{- include "arnhook.client" (list . "/validate") | nindent 4 }}
+    {{- include "arnhook.bindingRules" . | nindent 4 }}
+    matchConditions:
+      - name: is-not-the-controllers-own
+        expression: |-
+          !{{ include "cel.hasStackLabel" "object" | indent 10 | trim }}
+      - name: has-the-annotation-and-no-rule
+        expression: |-
+          {{- include "cel.referenceIsUnfilled" (list (include "cel.networkingKeys" .) "cel.networkingValue") | nindent 10 }}
+  - name: unfilled-certificates.arnhook.dev
+    failurePolicy: Fail
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    {{- include "arnhook.client" (list . "/validate") | nindent 4 }}
+    {{- include "arnhook.certificateRules" . | nindent 4 }}
+    matchConditions:
+      - name: has-the-annotation-and-no-certificate
+        expression: |-
+          {{- include "cel.referenceIsUnfilled" (list (include "cel.certificateKeys" .) "cel.certificateValue") | nindent 10 }}

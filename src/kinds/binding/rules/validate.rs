@@ -1,7 +1,9 @@
-//! The policy's verdict on the final object.
+//! The verdict on a binding as it will be stored: whether its rule was filled in, and what the policy says.
 
 use super::{BindingRequest, gather};
-use crate::kinds::binding::SelectorError;
+use crate::kinds::binding::annotations::ALLOW_FROM;
+use crate::kinds::binding::{SelectorError, networking};
+use crate::kinds::reference::unfilled;
 use crate::policy::{Judgement, Mode, Policy};
 use crate::resources::target_group::Selector;
 use crate::resources::{Facts, Pending, TagSelector};
@@ -10,6 +12,9 @@ use crate::verdict::{Concern, Denial, PolicyVerdict, Stop, Verdict};
 
 pub fn validate(request: &BindingRequest<'_>, facts: &mut Facts) -> Result<Verdict, Pending> {
     let binding = &request.binding;
+    if let Some(denial) = lacks_its_rule(request) {
+        return Ok(Verdict::deny(denial));
+    }
     let Some(policy) = request.policy else {
         return Ok(Verdict::default());
     };
@@ -29,6 +34,14 @@ pub fn validate(request: &BindingRequest<'_>, facts: &mut Facts) -> Result<Verdi
         Err(Stop::Denied(denial)) => Ok(undecided(request, denial)),
         Err(Stop::Pending(pending)) => Err(pending),
     }
+}
+
+fn lacks_its_rule(request: &BindingRequest<'_>) -> Option<Denial> {
+    let new = networking::side(&request.binding);
+    let stored = request.stored.as_ref().map(networking::side);
+    let harm = "no rule would let the load balancer reach the targets";
+    unfilled::denial(request.origin, &new, stored.as_ref(), ALLOW_FROM, harm)
+        .filter(|_| request.binding.stack_label().is_none())
 }
 
 fn ask_policy(

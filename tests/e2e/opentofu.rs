@@ -1,5 +1,6 @@
 //! The module and the worked example, applied to moto and the test API server. `make test-opentofu`.
 
+mod kubernetes_provider;
 mod outages;
 mod plans;
 mod real_controller;

@@ -8,6 +8,9 @@ use super::{Entries, Field, List, MAX_ENTRIES, MAX_ITEMS};
 use crate::verdict::{Cause, Denial};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// The field manager of `kubernetes_manifest`. Each of its updates sends back what webhooks have filled in, and so
+/// comes to own those values.
+const TERRAFORM: &str = "Terraform";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
@@ -105,11 +108,16 @@ impl<'a> Metadata<'a> {
 
     /// Whether the user's manifest sets the value at `path`, rather than a webhook having filled it in.
     /// The API server records field managers before admission, so what webhooks add has none.
+    /// What Terraform owns does not count. Callers take any value that a request changes for the manifest's.
     pub fn manifest_sets(&self, path: &[&str], except_manager: Option<&str>) -> bool {
         let keys: Vec<String> = path.iter().map(|key| format!("f:{key}")).collect();
         let managers = self.managed_fields.iter();
-        let counted = managers
-            .filter(|entry| except_manager.is_none() || entry.manager.text() != except_manager);
+        let counted = managers.filter(|entry| {
+            entry
+                .manager
+                .text()
+                .is_none_or(|name| name != TERRAFORM && Some(name) != except_manager)
+        });
         let mut owned = counted.filter_map(|entry| entry.fields_v1);
         owned.any(|fields| Entries::find(fields, &keys).is_some()) || self.last_applied_sets(path)
     }

@@ -151,9 +151,19 @@ pub fn mutate(
         .as_mut()
         .filter(|_| kind.field.has_no_owner())
         .and_then(|stored| set_aside(&mut new, stored));
-    let mut verdict = match reference::step(&new, stored.as_ref(), request.origin, || {
+    let step = reference::step(&new, stored.as_ref(), request.origin, || {
         kind.field.is_set_by_manifest(&object) || (kind.field.has_no_owner() && is_newly_annotated)
-    }) {
+    });
+    // A pasted ARN may be a renewed certificate's, so the stored one is not put back without asking ACM.
+    let held = stored.as_ref().and_then(|stored| stored.value.as_ref());
+    let pasted = overruled
+        .as_ref()
+        .filter(|value| held.is_some_and(|held| !value.agrees_with(&held.arns())));
+    let step = match (pasted, &new.query) {
+        (Some(_), Some(query)) => Step::LookUp(query, Given::Nothing),
+        _ => step,
+    };
+    let mut verdict = match step {
         Step::Leave => match misspelling(&new, stored.as_ref()) {
             None => Verdict::default(),
             Some(key) => {
@@ -189,16 +199,18 @@ pub fn mutate(
                 .filter(|stored| reference::follows(&new, stored));
             search(kind, &object, query, placeholders.scope, from)
                 .map_err(Stop::from)
+                .and_then(|search| allowing_for(pasted, search, facts))
                 .and_then(|search| fill_in(kind, &object, &search, &given, facts))
                 .or_else(Stop::into_verdict)?
         }
     };
     if let Some(overruled) = overruled.filter(|_| verdict.denial().is_none()) {
         let found = Literal::new(Vec::from_iter(verdict.arn.clone()));
-        let mut ours = found
-            .iter()
-            .chain(stored.iter().flat_map(|stored| &stored.value));
-        if !ours.any(|ours| overruled.agrees_with(&ours.arns())) {
+        if !found
+            .as_ref()
+            .or(held)
+            .is_some_and(|ours| overruled.agrees_with(&ours.arns()))
+        {
             warn_that_it_was_replaced(kind, &mut verdict);
         }
     }
@@ -215,6 +227,30 @@ pub fn mutate(
         &mut verdict,
     );
     Ok(verdict)
+}
+
+/// Returns a full lookup in place of `search` if that gives the `pasted` certificates. Otherwise an outdated ARN in
+/// a manifest would move the listener to whichever certificate ranks highest, on every apply.
+fn allowing_for(
+    pasted: Option<&Literal>,
+    search: CertificateSearch,
+    facts: &mut Facts,
+) -> Result<CertificateSearch, Stop> {
+    let Some(pasted) = pasted else {
+        return Ok(search);
+    };
+    let full = CertificateSearch {
+        held: None,
+        ..search.clone()
+    };
+    let choice = facts.certificates.get(None, full.clone())?;
+    Ok(
+        if choice.is_ok_and(|choice| pasted.agrees_with(&choice.arns)) {
+            full
+        } else {
+            search
+        },
+    )
 }
 
 /// Judges the object as it will be stored.

@@ -97,26 +97,20 @@ fn a_configuration_with_no_listener_for_it_is_denied_without_a_call_and_not_told
 }
 
 #[test]
-fn the_stored_certificate_goes_back_on_every_listener_whatever_arrives_and_takes_no_call() {
+fn the_stored_certificate_goes_back_on_every_listener_and_takes_no_call() {
     let (aws, webhook) = start();
     let stored = by_domains(&listening("HTTPS:443=a,b HTTP:80"), "a.com, b.com");
-    for (arrives, becomes, is_overruled) in [
-        ("HTTPS:443 HTTP:80", "HTTPS:443=a,b HTTP:80", false),
-        ("HTTP:80 HTTPS:8443", "HTTP:80 HTTPS:8443=a,b", false),
-        ("HTTPS:1 HTTPS:443=a,b", "HTTPS:1=a,b HTTPS:443=a,b", false),
-        ("HTTPS:443=x,y,z", "HTTPS:443=a,b", true),
-        ("HTTPS:443=a HTTPS:1=b", "HTTPS:443=a,b HTTPS:1=a,b", true),
+    for (arrives, becomes) in [
+        ("HTTPS:443 HTTP:80", "HTTPS:443=a,b HTTP:80"),
+        ("HTTP:80 HTTPS:8443", "HTTP:80 HTTPS:8443=a,b"),
+        ("HTTPS:1 HTTPS:443=a,b", "HTTPS:1=a,b HTTPS:443=a,b"),
     ] {
         let reply = update(
             &webhook,
             &stored,
             &by_domains(&listening(arrives), "a.com, b.com"),
         );
-        assert_eq!(
-            reply.warnings.concat().contains(REPLACED),
-            is_overruled,
-            "{arrives}"
-        );
+        assert_eq!(reply.warnings, [""; 0], "{arrives}");
         assert_eq!(reply.admitted()["spec"], listening(becomes)["spec"]);
     }
     update(
@@ -287,4 +281,25 @@ fn suggest_gives_the_domains_unless_the_listeners_differ() {
         &row["message"].to_string(),
         &["hold different certificates"],
     );
+}
+
+#[test]
+fn a_pasted_certificate_that_differs_from_the_stored_one_takes_a_lookup() {
+    let aws = FakeAws::start();
+    let webhook = Direct::start(&aws.url, &["--aws-rate=500"]);
+    let first = aws.add_certificate("a.com");
+    let manifest = by_domains(&configuration("web"), "a.com");
+    let mut stored = webhook.create(&manifest).admitted();
+    let mut paste = |arn: &str| {
+        let reply = update(&webhook, &stored, &holding(&manifest, arn));
+        let warnings = reply.warnings.concat().matches(REPLACED).count();
+        stored = reply.admitted();
+        (certificates_of(&stored).to_owned(), warnings)
+    };
+    let renewed = aws.add_certificate("a.com");
+    assert_eq!(paste(&renewed), (renewed.clone(), 0));
+    // This one ranks higher, but is no successor, so only pasting it moves the listener there.
+    let another_stacks = aws.add_certificate("other.com,a.com");
+    assert_eq!(paste(&first), (renewed, 1));
+    assert_eq!(paste(&another_stacks), (another_stacks.clone(), 0));
 }

@@ -60,8 +60,9 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - serve
-            - --listen=0.0.0.0:8443
-            - --admin-listen=0.0.0.0:8080
+            # This takes IPv4 too, also on a node that has no IPv6.
+            - --listen=[::]:8443
+            - --admin-listen=[::]:8080
             - "--callers=api-server"
             - --log-format=json
             - --aws-rate=5

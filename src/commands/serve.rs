@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -18,7 +18,7 @@ use crate::reload::{self, FlagFile};
 use crate::resources::Scope;
 use crate::server::callers::{Caller, Callers};
 use crate::server::connections::Server;
-use crate::server::{self, Webhook};
+use crate::server::{self, Webhook, listener};
 use crate::sync::lock;
 use crate::tls::brought::Brought;
 use crate::tls::{ServingCert, TlsError, keeper, managed};
@@ -238,19 +238,7 @@ fn own_namespace(args: &ServeArgs, client: &kube::Client) -> String {
 }
 
 fn bind(flag: &'static str, address: SocketAddr) -> Result<TcpListener, Error> {
-    // The API server opens a connection for each review under way, and a fleet-wide deploy has hundreds.
-    const BACKLOG: u32 = 2048;
-    let listen = || {
-        let socket = if address.is_ipv4() {
-            TcpSocket::new_v4()
-        } else {
-            TcpSocket::new_v6()
-        }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    listen().map_err(|cause| Error::Listen {
+    listener::bind(address).map_err(|cause| Error::Listen {
         flag,
         address,
         cause,

@@ -9,6 +9,7 @@ mod deadline;
 mod depth;
 mod failing;
 mod limits;
+pub mod listener;
 mod refusal;
 mod report;
 mod response;

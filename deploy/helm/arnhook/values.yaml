@@ -47,7 +47,7 @@ servicePort: 443
 hostNetwork: false
 # ClusterFirst, or ClusterFirstWithHostNet with hostNetwork, unless set.
 dnsPolicy: ""
-# Listen on IPv6 too. AWS is reached over IPv4 through the node.
+# It has no effect, because the pods always listen on IPv4 and IPv6.
 ipv6: false
 
 webhook:

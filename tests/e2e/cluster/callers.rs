@@ -4,14 +4,14 @@
 use reqwest::Method;
 use serde_json::json;
 
-use crate::rig::arnhook::review;
+use crate::rig::arnhook::{self, review};
 use crate::rig::cluster::{Cluster, Crd, Helm, reference};
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;
-use crate::rig::process::{clean_command, run};
+use crate::rig::process::{Process, clean_command, run};
 use crate::rig::upstream::Upstream;
 use crate::rig::world::World;
-use crate::rig::{assert_has, assert_lacks, by_name, get, https, repo, send, until};
+use crate::rig::{Certs, assert_has, assert_lacks, by_name, get, https, repo, send, until};
 
 const FIRST: &str = "192.0.2.1";
 const SECOND: &str = "192.0.2.2";
@@ -151,4 +151,38 @@ fn a_replica_is_not_ready_until_it_has_read_the_api_servers_addresses() {
         .helm(&["upgrade", "--force-conflicts"], &json!({}))
         .ok();
     assert_eq!(replica.ready().metric("arnhook_ready", &[]), 1.0);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn with_the_charts_defaults_it_listens_on_whichever_ip_families_the_pod_has() {
+    if !is_in_own_namespace() {
+        return;
+    }
+    let deployment = std::fs::read_to_string(repo("deploy/manifests/deployment.yaml")).unwrap();
+    let flags: Vec<&str> = deployment
+        .split_whitespace()
+        .filter(|word| word.contains("listen="))
+        .collect();
+    let (aws, certs) = (FakeAws::start(), Certs::new());
+    for (setting, hosts) in [
+        ("bindv6only", &["127.0.0.1", "[::1]"][..]),
+        ("conf/all/disable_ipv6", &["127.0.0.1"]),
+    ] {
+        std::fs::write(format!("/proc/sys/net/ipv6/{setting}"), "1").unwrap();
+        let mut command = arnhook::command(&aws.url);
+        command.args([
+            "serve",
+            "--tls-cert",
+            &certs.path("tls.crt"),
+            "--tls-key",
+            &certs.path("tls.key"),
+        ]);
+        let mut process = Process::start("arnhook", command.args(&flags));
+        for host in hosts {
+            process
+                .wait_until(|| matches!(get(&format!("http://{host}:8080/readyz")), Ok((200, _))));
+            std::net::TcpStream::connect(format!("{host}:8443")).unwrap();
+        }
+    }
 }

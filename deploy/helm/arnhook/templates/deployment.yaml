@@ -1,5 +1,4 @@
 {{- $name := include "arnhook.name" . }}
-{{- $host := .Values.ipv6 | ternary "[::]" "0.0.0.0" }}
 {{- $managed := eq .Values.certificates.mode "managed" }}
 {{- $hasGivenCa := and .Values.certificates.publish (include "arnhook.givenCa" .) }}
 {{- if and $managed (not .Values.certificates.publish) }}{{ fail "certificates.mode managed needs certificates.publish" }}{{ end }}
@@ -71,8 +70,9 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
-            - --listen={{ $host }}:{{ .Values.port }}
-            - --admin-listen={{ $host }}:{{ .Values.adminPort }}
+            # This takes IPv4 too, also on a node that has no IPv6.
+            - --listen=[::]:{{ .Values.port }}
+            - --admin-listen=[::]:{{ .Values.adminPort }}
             - {{ printf "--callers=%s" (join "," .Values.webhook.callers) | quote }}
             - --log-format={{ .Values.logFormat }}
             - --aws-rate={{ divf .Values.aws.rate .Values.replicas }}

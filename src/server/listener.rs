@@ -1,0 +1,58 @@
+//! Opens a port, so that `[::]` works in IPv4 and IPv6 clusters alike.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+
+use tokio::net::{TcpListener, TcpSocket};
+
+/// The API server opens a connection for each review under way, and a fleet-wide deploy has hundreds.
+const BACKLOG: u32 = 2048;
+
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let (socket, address) = open(address, TcpSocket::new_v6)?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Returns a socket, and the address to bind it to.
+fn open(
+    address: SocketAddr,
+    new_v6: fn() -> io::Result<TcpSocket>,
+) -> io::Result<(TcpSocket, SocketAddr)> {
+    if address.is_ipv4() {
+        return Ok((TcpSocket::new_v4()?, address));
+    }
+    match new_v6() {
+        Ok(socket) => {
+            // Some nodes have IPv6 sockets refuse IPv4 by default.
+            socket2::SockRef::from(&socket).set_only_v6(false)?;
+            Ok((socket, address))
+        }
+        // A kernel that was started without IPv6 has no such sockets.
+        Err(_) if address.ip().is_unspecified() => Ok((
+            TcpSocket::new_v4()?,
+            (Ipv4Addr::UNSPECIFIED, address.port()).into(),
+        )),
+        Err(error) => Err(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_ipv6_only_the_wildcard_address_falls_back_to_ipv4() {
+        let opened = |address: &str| {
+            let opened = open(address.parse().unwrap(), || {
+                Err(io::ErrorKind::Unsupported.into())
+            });
+            opened
+                .map(|(_, address)| address.to_string())
+                .map_err(|error| error.kind())
+        };
+        assert_eq!(opened("[::]:8443"), Ok("0.0.0.0:8443".into()));
+        assert_eq!(opened("[::1]:8443"), Err(io::ErrorKind::Unsupported));
+    }
+}

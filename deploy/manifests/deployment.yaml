@@ -25,6 +25,10 @@ spec:
         app.kubernetes.io/instance: arnhook
         app.kubernetes.io/name: arnhook
         app.kubernetes.io/version: 0.3.0
+        istio.io/dataplane-mode: none
+        sidecar.istio.io/inject: "false"
+      annotations:
+        linkerd.io/inject: disabled
     spec:
       serviceAccountName: arnhook
       hostNetwork: false

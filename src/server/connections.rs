@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::pin::pin;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -175,11 +175,20 @@ impl Server {
     /// The API server shows this text to whoever deploys.
     fn refuse(&self, caller: IpAddr) -> Response {
         self.metrics.caller_refused();
+        // Istio's sidecar calls from 127.0.0.6 or ::6.
+        let advice = if caller.is_loopback() || caller == Ipv6Addr::from(6) {
+            "That is a loopback address, so a service mesh's sidecar is probably passing the calls on. Turn off sidecar \
+             injection for arnhook's pods. Do not allow the address, because every caller arrives from it."
+                .to_owned()
+        } else {
+            format!(
+                "If the API server's calls arrive from there, add {}, or the range that they come from, to the chart's \
+                 value webhook.callers (--callers).",
+                ipnet::IpNet::from(caller)
+            )
+        };
         let text = format!(
-            "arnhook answers only the API server, and does not know this caller's address, {caller}. If the API server's \
-             calls arrive from there, add {}, or the range that they come from, to the chart's value webhook.callers \
-             (--callers).\n",
-            ipnet::IpNet::from(caller)
+            "arnhook answers only the API server, and does not know this caller's address, {caller}. {advice}\n"
         );
         (StatusCode::FORBIDDEN, text).into_response()
     }

@@ -82,6 +82,11 @@ fn read_failed_call(message: &str) -> Check {
             "the network hides the API server's address from the pods, as an overlay, a tunnel or a proxy does",
             "add the range that its calls come from to the chart's webhook.callers; see docs/reference/callers.md",
         )
+    } else if says(&["sidecar"]) {
+        (
+            "arnhook's pods have a service mesh's sidecar, which hides the API server's address",
+            "turn off sidecar injection for the pods, with the chart's podLabels or podAnnotations",
+        )
     } else if says(&["x509", "tls:", "root certificates"]) {
         (
             "untrusted certificate: the registration's caBundle does not match what arnhook serves",

@@ -75,6 +75,11 @@ fn the_api_server_is_answered_also_at_a_new_address_and_a_pod_is_not() {
     assert_has(&text, &[&format!("add {POD}/32"), "webhook.callers"]);
     assert_lacks(&text, &["svc-0000"]);
 
+    let sidecar = https(&world.serving_certs.ca).local_address(Some("127.0.0.6".parse().unwrap()));
+    let (_, text) = send(sidecar.build().unwrap().post(world.server().url("/mutate"))).unwrap();
+    assert_has(&text, &["Turn off sidecar injection"]);
+    assert_lacks(&text, &["webhook.callers"]);
+
     call_from(SECOND);
     world.cluster.add_api_server(Some(SECOND));
     let slice = reference(
@@ -87,7 +92,7 @@ fn the_api_server_is_answered_also_at_a_new_address_and_a_pod_is_not() {
         world.get(&slice).to_string().contains(SECOND)
     });
     assert_eq!(world.dry_run(&binding).arn(), aws.arn("svc-0000"));
-    assert_eq!(refused(&world), 1.0);
+    assert_eq!(refused(&world), 2.0);
 
     call_from(TUNNEL);
     world.cluster.add_api_server(Some(SECOND));

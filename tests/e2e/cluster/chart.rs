@@ -377,3 +377,24 @@ fn every_alert_has_a_namespace_to_be_routed_by() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn the_pods_opt_out_of_service_meshes_unless_told_otherwise() {
+    let pod = |values: Value| {
+        let all = objects(&template("arnhook", &values).ok());
+        let deployment = all
+            .iter()
+            .find(|object| object["kind"] == "Deployment")
+            .unwrap();
+        let metadata = &deployment["spec"]["template"]["metadata"];
+        json!([
+            metadata["labels"]["sidecar.istio.io/inject"],
+            metadata["labels"]["istio.io/dataplane-mode"],
+            metadata["annotations"]["linkerd.io/inject"]
+        ])
+    };
+    assert_eq!(pod(json!({})), json!(["false", "none", "disabled"]));
+    let meshed = json!({"podLabels": {"sidecar.istio.io/inject": "true"}, "podAnnotations": {"linkerd.io/inject": "enabled"}});
+    assert_eq!(pod(meshed), json!(["true", "none", "enabled"]));
+}

@@ -21,14 +21,14 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "arnhook.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- $annotations := deepCopy .Values.podAnnotations }}
+        {{- /* A service mesh would hide the caller's address, and the API server is not part of the mesh. */}}
+        {{- $noIstio := dict "sidecar.istio.io/inject" "false" "istio.io/dataplane-mode" "none" }}
+        {{- merge (include "arnhook.labels" . | fromYaml) .Values.podLabels $noIstio | toYaml | nindent 8 }}
+      {{- $annotations := merge (deepCopy .Values.podAnnotations) (dict "linkerd.io/inject" "disabled") }}
       {{- /* IRSA is wired in when a pod is made, so a new role needs new pods. */}}
       {{- with .Values.aws.roleArn }}{{ $_ := set $annotations "checksum/role" (sha256sum .) }}{{ end }}
-      {{- with $annotations }}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- toYaml $annotations | nindent 8 }}
     spec:
       serviceAccountName: {{ include "arnhook.serviceAccount" . }}
       hostNetwork: {{ .Values.hostNetwork }}

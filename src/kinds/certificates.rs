@@ -8,7 +8,7 @@ use super::certificate_field::View;
 use super::literal::Literal;
 use super::reference::{self, Given, Reference, Side, Step, Wanted, unfilled};
 use super::view::{Metadata, to_json};
-use super::{Descriptor, Kind, Origin, Request};
+use super::{Descriptor, Kind, Origin, Request, ingress_class_params};
 use crate::resources::certificate::{
     CertificateError, CertificateQuery, CertificateSearch, Choice, Domains, Held, Listener, RETIRED,
 };
@@ -213,6 +213,17 @@ pub fn mutate(
         {
             warn_that_it_was_replaced(kind, &mut verdict);
         }
+    }
+    let held_none = held.or(new.value.as_ref()).is_none();
+    if kind.name == ingress_class_params::UPSTREAM.name
+        && request.origin == Origin::ApiServer
+        && verdict.outcome == Outcome::Resolved
+        && held_none
+    {
+        verdict.warn(
+            Concern::HttpListenerLost,
+            ingress_class_params::LOSES_PORT_80,
+        );
     }
     verdict.explain_placeholders(
         placeholders,

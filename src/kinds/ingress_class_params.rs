@@ -4,6 +4,11 @@ use super::certificate_field::CertificateField;
 use super::descriptor::Descriptor;
 use crate::resources::certificate::Listener;
 
+/// The warning for a class that gets its first certificate.
+pub const LOSES_PORT_80: &str = "with a certificate here, every Ingress of this class that has no annotation \
+    alb.ingress.kubernetes.io/listen-ports serves only HTTPS on port 443, and loses port 80. Add listen-ports to each \
+    Ingress that needs HTTP";
+
 pub static UPSTREAM: Descriptor = Descriptor {
     group: "elbv2.k8s.aws",
     version: "v1beta1",

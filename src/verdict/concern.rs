@@ -20,8 +20,9 @@ pub enum Concern {
     HealthCheckPort,
     RuleAcrossVpcs,
     CertificateTagsUnread,
-    /// Only from the server.
+    /// These two are only from the server.
     CrdUnread,
+    HttpListenerLost,
     HostNotCovered,
     SeveralCertificates,
     LoadBalancerNameIgnored,

@@ -303,3 +303,25 @@ fn a_pasted_certificate_that_differs_from_the_stored_one_takes_a_lookup() {
     assert_eq!(paste(&first), (renewed, 1));
     assert_eq!(paste(&another_stacks), (another_stacks.clone(), 0));
 }
+
+#[test]
+fn a_class_is_warned_once_that_its_ingresses_lose_port_80() {
+    let aws = FakeAws::start();
+    let arn = aws.add_certificate("a.com");
+    let webhook = Direct::start(&aws.url, &["--aws-rate=500"]);
+    let warns = |reply: Reply| reply.warnings.concat().contains("loses port 80");
+    for bare in [class_params("web"), auto_mode_class_params("web")] {
+        let (asking, pasted) = (by_domains(&bare, "a.com"), holding(&bare, &arn));
+        let stored = webhook.create(&asking).admitted();
+        assert!(warns(webhook.create(&asking)) && warns(update(&webhook, &bare, &asking)));
+        assert!(!warns(update(
+            &webhook,
+            &stored,
+            &annotated(&stored, json!({REFRESH: "1"}))
+        )));
+        assert!(!warns(update(&webhook, &pasted, &asking)));
+    }
+    assert!(!warns(
+        webhook.create(&by_domains(&configuration("web"), "a.com"))
+    ));
+}

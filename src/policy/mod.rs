@@ -48,6 +48,18 @@ pub struct User {
 }
 
 impl User {
+    /// Returns a ServiceAccount as the API server authenticates it.
+    pub fn service_account(namespace: &str, name: &str) -> Self {
+        Self {
+            username: format!("system:serviceaccount:{namespace}:{name}"),
+            groups: vec![
+                "system:serviceaccounts".to_owned(),
+                format!("system:serviceaccounts:{namespace}"),
+                "system:authenticated".to_owned(),
+            ],
+        }
+    }
+
     /// For manifests, which no one has sent yet.
     pub fn nobody() -> &'static Self {
         static NOBODY: User = User {

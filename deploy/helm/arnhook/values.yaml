@@ -78,7 +78,9 @@ scope: {}
 policy:
   mode: enforce
   exemptUsers:
+    # The controller's ServiceAccount, as its own chart and EKS Blueprints name it. arnhook doctor checks this.
     - system:serviceaccount:kube-system:aws-load-balancer-controller
+    - system:serviceaccount:kube-system:aws-load-balancer-controller-sa
   # On EKS Auto Mode, add: exemptGroups: ["eks:managed"]
   rules: null
 

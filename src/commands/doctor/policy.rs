@@ -1,12 +1,17 @@
-//! Whether the next pod could load its policy. Those that run go on with the last good one, so a dry run cannot show it.
+//! Checks of the policy that a dry run cannot make: whether the next pod could load it, and whether it exempts the controller.
 
-use kube::Client;
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
 
 use super::Check;
-use crate::cluster::{self, ClusterError};
+use crate::cluster::{self, ClusterError, call};
 use crate::commands::deployment;
-use crate::policy::Policy;
+use crate::policy::{Mode, Policy, User};
 use crate::resources::Scope;
+
+/// The controller's chart and its plain manifests both give its Deployment this label.
+const CONTROLLER: &str = "app.kubernetes.io/name=aws-load-balancer-controller";
 
 pub async fn loads(client: &Client, scope: &Scope) -> Vec<Check> {
     let namespace = cluster::install_namespace(client).await;
@@ -18,13 +23,13 @@ pub async fn loads(client: &Client, scope: &Scope) -> Vec<Check> {
     };
     let mut checks = Vec::new();
     for deployment::PolicyFile { path, source } in deployment::policy_files(&pods) {
-        checks.push(match source {
+        checks.extend(match source {
             Some((name, key)) => parse(client, &namespace, name, key, scope)
                 .await
-                .unwrap_or_else(unchecked),
-            None => Check::Note(format!(
+                .unwrap_or_else(|error| vec![unchecked(error)]),
+            None => vec![Check::Note(format!(
                 "the policy {path} was not checked, as it is not mounted from a ConfigMap"
-            )),
+            ))],
         });
     }
     checks
@@ -36,20 +41,62 @@ async fn parse(
     name: &str,
     key: &str,
     scope: &Scope,
-) -> Result<Check, ClusterError> {
-    let fault = match deployment::config_map_text(client, namespace, (name, key)).await? {
-        Some(text) => Policy::parse(text.as_bytes(), scope)
-            .err()
-            .map(|error| error.to_string()),
-        None => Some("it does not exist".to_owned()),
+) -> Result<Vec<Check>, ClusterError> {
+    let policy = match deployment::config_map_text(client, namespace, (name, key)).await? {
+        Some(text) => Policy::parse(text.as_bytes(), scope).map_err(|error| error.to_string()),
+        None => Err("it does not exist".to_owned()),
     };
     let place = format!("the policy, {key} in the ConfigMap {namespace}/{name},");
-    Ok(match fault {
-        None => Check::Ok(format!("{place} can be loaded")),
-        Some(fault) => Check::failed(
+    Ok(match policy {
+        Ok(policy) => {
+            let mut checks = vec![Check::Ok(format!("{place} can be loaded"))];
+            checks.extend(exempts_controller(client, &policy).await);
+            checks
+        }
+        Err(fault) => vec![Check::failed(
             format!("{place} cannot be loaded: {fault}"),
             "it was changed or deleted; the pods that run keep the last good one, but the next to start will exit",
             "correct the chart's value policy, or the ConfigMap, and upgrade",
-        ),
+        )],
     })
+}
+
+/// Returns a check for each Deployment of the controller.
+async fn exempts_controller(client: &Client, policy: &Policy) -> Vec<Check> {
+    let unchecked = |why: String| {
+        vec![Check::Note(format!(
+            "could not check that the policy exempts the controller: {why}"
+        ))]
+    };
+    let api: Api<Deployment> = Api::all(client.clone());
+    let deployments = match call(api.list(&ListParams::default().labels(CONTROLLER))).await {
+        Ok(listed) if listed.items.is_empty() => {
+            return unchecked(format!("no Deployment has the label {CONTROLLER}"));
+        }
+        Ok(listed) => listed.items,
+        Err(error) => return unchecked(error.to_string()),
+    };
+    let check = |deployment: Deployment| {
+        let namespace = deployment.namespace().unwrap_or_default();
+        let account = deployment
+            .spec
+            .and_then(|spec| spec.template.spec?.service_account_name);
+        let user = User::service_account(&namespace, account.as_deref().unwrap_or("default"));
+        let name = &user.username;
+        let found = format!("the policy does not exempt the controller, which runs as {name}");
+        match policy.mode {
+            _ if policy.exempts(&user) => {
+                Check::Ok(format!("the policy exempts the controller, {name}"))
+            }
+            Mode::Warn => Check::Note(format!(
+                "{found}; add that to policy.exemptUsers before you enforce it"
+            )),
+            Mode::Enforce => Check::failed(
+                found,
+                "its ServiceAccount has another name than usual, so the bindings that it makes for Ingresses and Services are denied",
+                format!("add {name} to the chart's value policy.exemptUsers"),
+            ),
+        }
+    };
+    deployments.into_iter().map(check).collect()
 }

@@ -254,3 +254,54 @@ fn fails_on_a_policy_that_the_next_pod_could_not_load() {
     world.delete(&config_map).admitted();
     says(&world, &[], 1, &["cannot be loaded: it does not exist"]);
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn fails_if_the_policy_does_not_exempt_the_controllers_service_account() {
+    let aws = FakeAws::start();
+    let world = World::unregistered(&aws);
+    let values = json!({"aws": {"rate": 200}, "policy": {"rules": [{"namespaces": ["*"]}]}});
+    let release = Release::install(&world, Helm::V4, "arnhook", &values);
+    let service = release.service();
+    let _replicas = release.run(&service, 1);
+    says(
+        &world,
+        &[],
+        0,
+        &["could not check that the policy exempts the controller"],
+    );
+    for (account, code, words) in [
+        (
+            "aws-load-balancer-controller-sa",
+            0,
+            "the policy exempts the controller",
+        ),
+        (
+            "lbc",
+            1,
+            "add system:serviceaccount:kube-system:lbc to the chart's value policy.exemptUsers",
+        ),
+    ] {
+        let labels = json!({"app.kubernetes.io/name": "aws-load-balancer-controller"});
+        let pod = json!({"serviceAccountName": account, "containers": [{"name": "controller", "image": "controller"}]});
+        let rest = json!({
+            "metadata": {"labels": labels},
+            "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+        });
+        world
+            .create(&merged(
+                &reference("apps/v1", "Deployment", "kube-system", account),
+                rest,
+            ))
+            .admitted();
+        says(&world, &[], code, &[words]);
+    }
+    let by_group = json!({"policy": {"exemptGroups": ["system:serviceaccounts:kube-system"]}});
+    release.helm(&["upgrade"], &merged(&values, by_group)).ok();
+    says(
+        &world,
+        &[],
+        0,
+        &["exempts the controller, system:serviceaccount:kube-system:lbc"],
+    );
+}

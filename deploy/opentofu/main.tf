@@ -90,6 +90,9 @@ resource "helm_release" "arnhook" {
   namespace        = var.namespace
   create_namespace = true
   wait             = var.wait
+  timeout          = var.timeout
+  # A registration with no pod behind it would block every binding that needs a lookup, so a failed install is undone.
+  atomic = var.wait
 
   values = concat([yamlencode({
     image          = { repository = var.image_repository }

@@ -68,9 +68,15 @@ variable "values" {
 }
 
 variable "wait" {
-  description = "Whether to wait until the pods are ready."
+  description = "Whether to wait until the pods are ready. If they never are, the install or upgrade is undone."
   type        = bool
   default     = true
+}
+
+variable "timeout" {
+  description = "How many seconds to wait for the pods."
+  type        = number
+  default     = 300
 }
 
 variable "tags" {

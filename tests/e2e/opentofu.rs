@@ -194,6 +194,20 @@ fn the_module_makes_the_role_and_the_release_in_any_partition() {
     tofu.tofu(&["destroy", "-auto-approve"]).ok();
     assert_eq!(world.find(&registration("Mutating", "00-arnhook")), None);
 
+    // No kubelet runs here, so an install that waits for its pods fails.
+    let waiting = crate::rig::merged(
+        &irsa("aws-cn", &json!({})),
+        json!({"wait": true, "timeout": 5}),
+    );
+    assert_has(
+        &tofu
+            .call(waiting)
+            .tofu(&["apply", "-auto-approve"])
+            .failed(),
+        &["has been uninstalled"],
+    );
+    assert_eq!(world.find(&registration("Mutating", "00-arnhook")), None);
+
     // moto has no Pod Identity associations, so this one is only planned.
     let pod_identity = json!({"source": "./deploy/opentofu", "cluster_name": "test", "image_repository": "registry.example/arnhook"});
     assert_has(

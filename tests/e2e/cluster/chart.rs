@@ -398,3 +398,30 @@ fn the_pods_opt_out_of_service_meshes_unless_told_otherwise() {
     let meshed = json!({"podLabels": {"sidecar.istio.io/inject": "true"}, "podAnnotations": {"linkerd.io/inject": "enabled"}});
     assert_eq!(pod(meshed), json!(["true", "none", "enabled"]));
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn the_guides_helm_command_leaves_no_registration_if_the_pods_never_start() {
+    let world = World::unregistered(&FakeAws::start());
+    let guide = std::fs::read_to_string(repo("docs/getting-started/install.md")).unwrap();
+    let command = guide
+        .split("```sh\nhelm ")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
+    let command = command
+        .replace("$IMAGE", "registry.example/arnhook")
+        .replace("deploy/helm", repo("deploy/helm").to_str().unwrap());
+    let args: Vec<&str> = command
+        .split_whitespace()
+        .filter(|word| *word != "\\")
+        .chain(["--timeout=5s"])
+        .collect();
+    for helm in [Helm::V3, Helm::V4] {
+        // No kubelet runs here.
+        assert_has(&world.helm(helm, &args).failed(), &["has been uninstalled"]);
+        assert_eq!(world.find(&registration("Mutating", "00-arnhook")), None);
+    }
+}

@@ -112,7 +112,7 @@ async fn handle(
             (_, Some(Fault::ServerError)) => Err((500, "InternalFailure")),
             ("DescribeTargetGroups", _) => state.describe_target_groups(owner, &params, fault),
             ("DescribeTags", _) => state.describe_tags(owner, &params),
-            ("DescribeTargetHealth", _) => state.describe_target_health(account, &params),
+            ("DescribeTargetHealth", _) => state.describe_target_health(owner, &params),
             ("RegisterTargets", _) => state.register_targets(account, &params),
             ("GetResources", _) => state.get_resources(owner, &query),
             ("DescribeLoadBalancers", _) => state.describe_load_balancers(&params),

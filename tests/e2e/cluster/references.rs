@@ -140,6 +140,7 @@ fn helm_4_installs_upgrades_migrates_and_rolls_back() {
 #[ignore = "needs make test"]
 fn both_kinds_of_apply_and_replace_create_migrate_roll_back_and_repeat() {
     let (aws, world) = start();
+    let is_oldest = world.kubectl(&["version"]).ok().contains("v1.29.");
     for (name, create, update) in [
         ("client", &["apply"][..], &["apply"][..]),
         (
@@ -166,8 +167,14 @@ fn both_kinds_of_apply_and_replace_create_migrate_roll_back_and_repeat() {
             let applied = second();
             until("the clock has moved on", || second() > applied);
             let again = write(update, &labelled(&case.annotated, "2"));
+            // Kubernetes 1.29 renews that time when kubectl sends the list of listeners again.
+            let version = if is_oldest && case.literal["kind"] == "LoadBalancerConfiguration" {
+                "generation"
+            } else {
+                "resourceVersion"
+            };
             assert_eq!(
-                again["metadata"]["resourceVersion"], changed["metadata"]["resourceVersion"],
+                again["metadata"][version], changed["metadata"][version],
                 "{changed}\nbecame\n{again}"
             );
             world.delete_and_wait(&case.literal);

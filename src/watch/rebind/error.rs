@@ -34,6 +34,8 @@ pub enum RebindError {
     NotCreated(ClusterError),
     #[error("the old binding is still held by its finalizers; is the controller running?")]
     StillFinalizing,
+    #[error("the API server keeps answering that the binding has changed or is gone: {0}")]
+    KeepsConflicting(ClusterError),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
 }

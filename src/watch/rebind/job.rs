@@ -20,7 +20,6 @@ use crate::cluster;
 use crate::kinds::Kind;
 use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::service_fit::Demand;
-use crate::kinds::binding::state::BoundGroup;
 use crate::kinds::binding::{Binding, BindingApi, Inferred, View, advice};
 use crate::kinds::view::to_json;
 use crate::watch::bindings::{HIDDEN_GROUP, may_name};
@@ -30,8 +29,6 @@ use crate::watch::schedule::TICK;
 pub const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
 pub const LONGEST_RETRY: Duration = Duration::from_secs(15);
-/// A finalizer that holds for longer has the checks made again, and the record's place in the history moved up.
-const GOES_STALE: Duration = Duration::from_secs(30);
 
 /// What the ledger is told along the way.
 #[derive(Clone, Copy)]
@@ -47,7 +44,6 @@ pub struct Job<'a> {
     pub(super) deleted_at: Option<Instant>,
     /// The object that `seen.binding` is about.
     pub(super) live: Option<DynamicObject>,
-    /// A swap takes it beforehand, so that nothing stands between its delete and its create.
     pub(super) create_turn: Option<SemaphorePermit<'a>>,
     pub(super) rule_turn: Option<SemaphorePermit<'a>>,
     pub(super) wait: Wait,
@@ -97,7 +93,11 @@ impl<'a> Job<'a> {
             self.seen.since_delete = self.deleted_at.map(|at| at.elapsed());
             self.seen.waited = self.wait.began.elapsed();
             self.seen.has_rule_turn = self.rule_turn.is_some();
-            let taken = match machine::next_step(&self.record, &self.seen) {
+            self.seen.has_create_turn = self.create_turn.is_some();
+            self.seen.checks_age = self.checked_at.elapsed();
+            let step = machine::next_step(&self.record, &self.seen);
+            self.seen.now += 1;
+            let taken = match step {
                 Step::ReadBinding => self.read_binding().await,
                 Step::ReadBoundGroup => self.read_bound_group().await,
                 Step::ReadNewGroup => self.read_new_group().await,
@@ -109,8 +109,14 @@ impl<'a> Job<'a> {
                     }
                     Ok(())
                 }
-                Step::ForgetGroups => {
-                    self.forget_groups();
+                Step::StartAfresh => {
+                    self.forget_checks();
+                    // This moves the record's place in the API server's history up.
+                    self.save().await;
+                    Ok(())
+                }
+                Step::TakeCreateTurn => {
+                    self.create_turn = self.steps.creates.acquire().await.ok();
                     Ok(())
                 }
                 Step::AwaitReconcile => {
@@ -152,24 +158,8 @@ impl<'a> Job<'a> {
         if is_overdue {
             self.report_trouble(&RebindError::StillFinalizing).await;
         }
-        if self.checked_at.elapsed() > GOES_STALE {
-            self.forget_checks();
-            self.save().await;
-        }
         // The group is empty from the moment the old binding goes, so that moment is looked for often.
         self.rest(TICK).await;
-    }
-
-    /// A listener can have moved back, or the old group gone.
-    fn forget_groups(&mut self) {
-        let checks = &mut self.seen.checks;
-        checks
-            .bound_group
-            .take_if(|bound| *bound != BoundGroup::Gone);
-        checks.new_group = None;
-        checks.passed_dry_run = false;
-        checks.are_stale = false;
-        self.checked_at = Instant::now();
     }
 
     pub(super) fn announce(&self, awaited: Awaited) {
@@ -191,7 +181,6 @@ impl<'a> Job<'a> {
         self.rule_turn = None;
         sleep(self.pause.min(longest)).await;
         self.pause = (self.pause * 2).min(longest);
-        self.seen.binding = None;
     }
 
     async fn end(&self, outcome: Outcome) -> bool {

@@ -10,13 +10,13 @@ use kube::api::{
     WatchEvent, WatchParams,
 };
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use super::error::RebindError;
 use super::job::Job;
-use super::machine::{History, Live, NewGroup, Storage};
+use super::machine::{History, Live, NewGroup, Old, Storage};
 use super::managers;
 use super::record::{Record, Records};
 use crate::aws::{Asker, Aws, TargetGroups};
@@ -51,7 +51,7 @@ pub struct Steps {
     pub scope: Scope,
     /// Apart, so that a binding that is already gone never waits behind dry runs.
     dry_runs: Semaphore,
-    creates: Semaphore,
+    pub creates: Semaphore,
     pub longest_wait: Duration,
     /// So that many waiting rebinds leave the watcher its share of the background calls.
     pub health_reads: Semaphore,
@@ -113,8 +113,6 @@ impl Steps {
     }
 }
 
-/// A step that succeeds has the binding read again, as it may have waited long. Those from `store_record` to the create
-/// do not: upstream writes often to a binding whose group is gone, and each write fails the delete.
 impl Job<'_> {
     pub(super) async fn read_binding(&mut self) -> Result<(), RebindError> {
         if self.seen.storage == Storage::Stored && !self.steps.records.has(&self.record).await? {
@@ -124,7 +122,7 @@ impl Job<'_> {
         let only = ListParams::default().fields(&self.field_selector());
         let mut listed = call(self.api().list(&only)).await?;
         let live = listed.items.pop();
-        self.seen.binding = Some(match &live {
+        let binding = match &live {
             None => Live::Absent,
             Some(new) if new.uid().as_ref() != Some(&self.record.uid) => {
                 self.seen.was_recreated = true;
@@ -132,14 +130,16 @@ impl Job<'_> {
             }
             Some(old) => {
                 self.record.history_from = listed.metadata.resource_version;
-                self.compare_with(old).await
+                self.take_in(old).await
             }
-        });
+        };
+        self.seen.saw(binding);
         self.live = live;
         Ok(())
     }
 
-    async fn compare_with(&mut self, old: &DynamicObject) -> Live {
+    /// Brings the record up to date with the old binding, and says what was different.
+    async fn take_in(&mut self, old: &DynamicObject) -> Live {
         self.old_target_type = old.data["spec"][Inferred::TargetType.field()]
             .as_str()
             .map(str::to_owned);
@@ -147,23 +147,19 @@ impl Job<'_> {
             self.carry_over(old).await;
             return Live::Terminating;
         }
-        self.seen.has_finalizer = !old.finalizers().is_empty();
-        // A swap makes versions of its own, and an earlier process may have sent a delete for one with no finalizer.
-        let is_swapping = self.seen.swap_tries > 0 || !self.seen.has_finalizer;
-        let is_as_recorded = if self.seen.storage == Storage::NotYet || is_swapping {
-            !self.record.carry_over(old)
-        } else {
-            old.resource_version().as_ref() == Some(&self.record.resource_version)
-        };
         let binding = Stored::read(BindingApi::Upstream, old, &self.steps.scope);
-        // The replacement has no request, so it cannot show that one has changed.
-        let is_same_request = binding.rebind_request == self.record.binding().rebind_request;
-        if !is_as_recorded || !is_same_request || binding.eligibility.check_request(true).is_err() {
-            return Live::Changed;
-        }
+        let is_other_version =
+            old.resource_version().as_ref() != Some(&self.record.resource_version);
+        let has_other_request = binding.rebind_request != self.record.binding().rebind_request;
         // Older records do not say who asked.
         self.record.mandate = Mandate::of(&binding);
-        Live::AsRecorded
+        Live::Old(Old {
+            has_finalizer: !old.finalizers().is_empty(),
+            is_other_version,
+            is_edited: self.record.carry_over(old),
+            has_other_request,
+            is_ineligible: binding.eligibility.check_request(true).is_err(),
+        })
     }
 
     pub(super) async fn read_bound_group(&mut self) -> Result<(), RebindError> {
@@ -171,8 +167,7 @@ impl Job<'_> {
             Some(arn) => self.groups()?.get(&arn, self.asker()).await?,
             None => None,
         };
-        self.seen.checks.bound_group = Some(BoundGroup::of(group.as_ref()));
-        self.seen.binding = None;
+        self.seen.saw_bound_group(BoundGroup::of(group.as_ref()));
         Ok(())
     }
 
@@ -182,8 +177,8 @@ impl Job<'_> {
             None => None,
         };
         let matched = self.if_selected(group).await?;
-        self.seen.checks.new_group = Some(matched.map_or(NewGroup::NoMatch, NewGroup::Matches));
-        self.seen.binding = None;
+        self.seen
+            .saw_new_group(matched.map_or(NewGroup::NoMatch, NewGroup::Matches));
         Ok(())
     }
 
@@ -226,8 +221,7 @@ impl Job<'_> {
         if noted != (self.record.cleared, self.record.contested) {
             self.save().await;
         }
-        self.seen.checks.occupancy = Some(occupancy);
-        self.seen.binding = None;
+        self.seen.saw_occupancy(occupancy);
         Ok(())
     }
 
@@ -240,16 +234,7 @@ impl Job<'_> {
             }
             _ => {}
         }
-        let checks = &mut self.seen.checks;
-        checks.passed_dry_run = true;
-        // It can have waited its turn, and a listener can move back.
-        checks
-            .bound_group
-            .take_if(|bound| *bound != BoundGroup::Gone);
-        checks
-            .new_group
-            .take_if(|_| self.record.mandate != Mandate::Replacement);
-        self.seen.binding = None;
+        self.seen.checks.at.dry_run = self.seen.now;
         Ok(())
     }
 
@@ -264,23 +249,13 @@ impl Job<'_> {
     /// It goes by version, so it takes off only the one finalizer that was read.
     pub(super) async fn remove_finalizer(&mut self) -> Result<(), RebindError> {
         self.seen.swap_tries += 1;
-        if self.had_to_queue().await {
-            return Ok(());
-        }
         let patch = json!({"metadata": {"resourceVersion": self.record.resource_version, "finalizers": null}});
-        match call(self.api().patch(
-            &self.record.name,
-            &PatchParams::default(),
-            &Patch::Merge(patch),
-        ))
-        .await
+        // A failure is not reported, because an ordinary delete still works.
+        if let Ok(bare) = self.patch(patch).await
+            && bare.finalizers().is_empty()
         {
-            Ok(bare) if bare.finalizers().is_empty() => {
-                self.record.resource_version = bare.resource_version().unwrap_or_default();
-                self.seen.has_finalizer = false;
-            }
-            // If it keeps failing, an ordinary delete still works.
-            _ => self.seen.binding = None,
+            self.record.resource_version = bare.resource_version().unwrap_or_default();
+            self.seen.saw(Live::Old(Old::default()));
         }
         Ok(())
     }
@@ -291,19 +266,18 @@ impl Job<'_> {
             resource_version: Some(self.record.resource_version.clone()),
         };
         let params = DeleteParams::default().preconditions(only);
-        let sent = call(self.api().delete(&self.record.name, &params)).await;
-        if sent.as_ref().is_err_and(is_overtaken) {
-            self.seen.binding = None;
-            return Ok(());
-        }
-        if sent.as_ref().is_err_and(is_definite) {
-            return sent.map(drop).map_err(RebindError::NotDeleted);
-        }
+        let sent = match call(self.api().delete(&self.record.name, &params)).await {
+            Err(error) if is_overtaken(&error) => {
+                self.seen.checks.lost_races.push(error);
+                return Ok(());
+            }
+            Err(error) if is_definite(&error) => return Err(RebindError::NotDeleted(error)),
+            sent => sent,
+        };
         self.deleted_at = Some(Instant::now());
-        self.seen.binding = None;
         // A status in place of the object says that this very version went at once, so it has no history.
         if sent.map_err(RebindError::NotDeleted)?.is_right() {
-            self.seen.binding = Some(Live::Absent);
+            self.seen.saw(Live::Absent);
             self.seen.history = History::Read;
         }
         Ok(())
@@ -344,7 +318,6 @@ impl Job<'_> {
                 }
                 None => History::Lost,
             };
-        self.seen.binding = None;
         Ok(())
     }
 
@@ -367,42 +340,20 @@ impl Job<'_> {
             .ok_or(RebindError::NothingToChoose)?;
         self.record.choose_again(&group.arn);
         self.seen.checks.occupancy = None;
-        self.seen.checks.new_group = Some(NewGroup::Matches(group));
+        self.seen.saw_new_group(NewGroup::Matches(group));
         self.save().await;
-        self.seen.binding = None;
         Ok(())
     }
 
     pub(super) async fn create(&mut self) -> Result<(), RebindError> {
-        if self.had_to_queue().await {
-            return Ok(());
-        }
         let _turn = self.create_turn.take();
-        self.seen.binding = match self.post(false).await {
-            Err(error) if namespace_is_gone(&error) => Some(Live::NamespaceGone),
-            Err(error) if error.is_already_exists() => None,
+        match self.post(false).await {
+            Err(error) if namespace_is_gone(&error) => self.seen.saw(Live::NamespaceGone),
+            Err(error) if error.is_already_exists() => self.seen.checks.lost_races.push(error),
             Err(error) => return Err(RebindError::NotCreated(error)),
-            Ok(()) => {
-                self.seen.was_recreated = true;
-                None
-            }
-        };
-        Ok(())
-    }
-
-    /// Takes the turn to create. The rebind may have been cancelled during a wait, so it must then look again.
-    async fn had_to_queue(&mut self) -> bool {
-        let creates = &self.steps.creates;
-        self.create_turn = self
-            .create_turn
-            .take()
-            .or_else(|| creates.try_acquire().ok());
-        if self.create_turn.is_some() {
-            return false;
+            Ok(()) => self.seen.was_recreated = true,
         }
-        self.create_turn = creates.acquire().await.ok();
-        self.seen.binding = None;
-        true
+        Ok(())
     }
 
     pub(super) async fn restore_managers(&mut self) -> Result<(), RebindError> {
@@ -410,16 +361,10 @@ impl Job<'_> {
             && let Some(managers) = managers::restored(&self.record, live)
         {
             let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": managers}});
-            match call(self.api().patch(
-                &self.record.name,
-                &PatchParams::default(),
-                &Patch::Merge(patch),
-            ))
-            .await
-            {
+            match self.patch(patch).await {
                 // The controller has just added its finalizer, or someone has deleted the new binding.
                 Err(error) if is_overtaken(&error) => {
-                    self.seen.binding = None;
+                    self.seen.checks.lost_races.push(error);
                     return Ok(());
                 }
                 patched => patched?,
@@ -427,6 +372,11 @@ impl Job<'_> {
         }
         self.seen.has_restored_managers = true;
         Ok(())
+    }
+
+    async fn patch(&self, patch: Value) -> Result<DynamicObject, ClusterError> {
+        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        call(self.api().patch(&self.record.name, &params, &patch)).await
     }
 
     /// Puts into the record what was changed on the old binding while it was terminating.

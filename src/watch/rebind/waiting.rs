@@ -53,8 +53,7 @@ impl Job<'_> {
             coverage = Coverage::Lacking;
         }
         self.wait.coverage = Some(coverage);
-        self.seen.checks.coverage = Some(coverage);
-        self.seen.binding = None;
+        self.seen.saw_coverage(Some(coverage));
         Ok(())
     }
 
@@ -145,7 +144,6 @@ impl Job<'_> {
                 .ok()
                 .and_then(Result::ok);
         }
-        self.seen.binding = None;
         if awaited == Awaited::Turn && self.rule_turn.is_some() {
             return false;
         }
@@ -155,10 +153,9 @@ impl Job<'_> {
             && let Some(old) = GroupArn::parse(&self.record.old_arn)
             && self.targets_in_turn(&old).await == Some(None)
         {
-            self.seen.checks.bound_group = Some(BoundGroup::Gone);
+            self.seen.saw_bound_group(BoundGroup::Gone);
         }
-        self.seen.checks.coverage = None;
-        self.seen.checks.are_stale = true;
+        self.seen.checks.at.wait = self.seen.now;
         true
     }
 

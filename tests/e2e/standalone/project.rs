@@ -92,7 +92,8 @@ fn the_deciding_code_does_no_io_and_sdk_types_stay_in_their_folder() {
     for file in [
         "aws/target_groups/planner",
         "aws/target_groups/tag_memory",
-        "watch/rebind/machine",
+        "watch/rebind/machine/mod",
+        "watch/rebind/machine/observed",
         "watch/bindings/memory",
     ] {
         assert_lacks(

@@ -1,11 +1,16 @@
-//! One rebind as a pure function: from its record and what has been observed, to the next step. `steps` takes them.
+//! Decides what a rebind does next. `next_step` is a pure function of the record and of what the steps have observed.
 //!
-//! Wait while that costs nothing, dry run, store the record, delete, wait for the finalizer, create, restore the managers. If the bound group is gone,
-//! the finalizer is taken off instead, which is a swap. What is not known yet is asked for with a step of its own,
-//! so it does not matter where an earlier process stopped.
+//! A rebind dry-runs the new binding, waits while that costs nothing, stores its record and deletes the old binding.
+//! It then waits for the controller's finalizer, creates the new binding and restores its field managers. If the bound
+//! group is gone, it takes the finalizer off before the delete, which is called a swap.
+//!
+//! Whatever is unknown or out of date is read by a step of its own, so it does not matter where an earlier process stopped.
+
+mod observed;
 
 use std::time::Duration;
 
+pub use self::observed::{Checks, History, Live, NewGroup, Observed, Old, Storage};
 use super::error::RebindError;
 use super::record::Record;
 use crate::kinds::binding::coverage::Coverage;
@@ -19,80 +24,12 @@ const DELETE_MAY_LAND: Duration = Duration::from_mins(2);
 const FINALIZER_PATIENCE: Duration = Duration::from_mins(2);
 /// Terraform destroys the old group right after it has moved the listener, if it is going to.
 const OLD_GROUP_WAIT: Duration = Duration::from_secs(30);
-/// Upstream puts its finalizer back as soon as it sees it gone.
+/// The controller puts its finalizer back as soon as it sees it gone.
 const SWAP_TRIES: u32 = 5;
-
-#[derive(Debug, Default)]
-pub struct Observed {
-    pub storage: Storage,
-    /// Since a delete of ours was last sent, or may have been by an earlier process.
-    pub since_delete: Option<Duration>,
-    pub history: History,
-    pub was_recreated: bool,
-    pub has_restored_managers: bool,
-    /// Whether the old binding has upstream's, and how often we have tried to take it off.
-    pub has_finalizer: bool,
-    pub swap_tries: u32,
-    /// `--rebind-wait`, and how much of it has passed.
-    pub longest_wait: Duration,
-    pub waited: Duration,
-    /// No other binding with a rule swaps meanwhile.
-    pub has_rule_turn: bool,
-    /// `None` until it has been read since the last step.
-    pub binding: Option<Live>,
-    pub checks: Checks,
-}
-
-/// What holds for one attempt, and is found out anew after a failure.
-#[derive(Debug, Default)]
-pub struct Checks {
-    pub failure: Option<RebindError>,
-    pub passed_dry_run: bool,
-    pub bound_group: Option<BoundGroup>,
-    pub new_group: Option<NewGroup>,
-    pub occupancy: Option<Occupancy>,
-    pub coverage: Option<Coverage>,
-    /// It has waited since the groups were read.
-    pub are_stale: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Storage {
-    #[default]
-    NotYet,
-    Stored,
-    /// Someone has deleted the record, which cancels the rebind.
-    Removed,
-}
-
-/// Whether the record holds the old binding as it was when it went.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum History {
-    #[default]
-    Unread,
-    Read,
-    Lost,
-}
-
-/// What stands under the binding's name.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Live {
-    AsRecorded,
-    /// No delete of ours can succeed any more.
-    Changed,
-    Terminating,
-    Absent,
-    NamespaceGone,
-    /// Ours, or one that a GitOps tool made first, which is as good.
-    Recreated(Option<GroupArn>),
-}
-
-#[derive(Debug)]
-pub enum NewGroup {
-    Matches(Group),
-    /// It is gone, or the selector does not match it.
-    NoMatch,
-}
+/// A write that loses a race is tried again at once. After this many, something keeps refusing it.
+const MAX_LOST_RACES: usize = 10;
+/// If the finalizer holds for longer, the checks are made again.
+const GOES_STALE: Duration = Duration::from_secs(30);
 
 /// What a rebind waits for while the new group holds its pods. Each follows "Not rebound yet:" in an Event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -115,12 +52,13 @@ pub enum Step {
     ReadTargets(Group),
     ReadCoverage(Group),
     Wait(Awaited),
-    ForgetGroups,
     DryRun,
     StoreRecord,
+    TakeCreateTurn,
     RemoveFinalizer,
     Delete,
     AwaitFinalizer { is_overdue: bool },
+    StartAfresh,
     ReadHistory,
     ChooseGroup,
     Create,
@@ -145,16 +83,25 @@ pub fn next_step(record: &Record, seen: &Observed) -> Step {
     if let Some(failure) = &seen.checks.failure {
         return stop(failure.clone(), seen);
     }
-    let Some(binding) = &seen.binding else {
+    if let Some(last) = seen.checks.lost_races.get(MAX_LOST_RACES - 1) {
+        return stop(RebindError::KeepsConflicting(last.clone()), seen);
+    }
+    // Any step can take long, so the binding is read again unless the last step saw it.
+    let Some(binding) = seen
+        .binding
+        .as_ref()
+        .filter(|_| seen.binding_at == seen.now)
+    else {
         return Step::ReadBinding;
     };
     match binding {
         _ if seen.storage == Storage::Removed => Step::End(Outcome::Overtaken),
-        Live::AsRecorded => towards_delete(record, seen),
-        Live::Changed | Live::NamespaceGone => Step::End(Outcome::Overtaken),
+        Live::Old(old) if is_as_recorded(old, seen) => towards_delete(record, seen, old),
+        Live::Old(_) | Live::NamespaceGone => Step::End(Outcome::Overtaken),
         // Someone else deleted it, or has deleted the new one, and it is not to come back.
         _ if seen.since_delete.is_none() => Step::End(Outcome::Overtaken),
         Live::Absent if seen.was_recreated => Step::End(Outcome::Overtaken),
+        Live::Terminating if seen.checks_age > GOES_STALE => Step::StartAfresh,
         Live::Terminating => Step::AwaitFinalizer {
             is_overdue: seen.since_delete > Some(FINALIZER_PATIENCE),
         },
@@ -166,7 +113,19 @@ pub fn next_step(record: &Record, seen: &Observed) -> Step {
     }
 }
 
-fn towards_delete(record: &Record, seen: &Observed) -> Step {
+/// Whether the record still stands for this binding, so that it may be deleted.
+fn is_as_recorded(old: &Old, seen: &Observed) -> bool {
+    // The controller writes often to a binding whose group is gone, and a swap makes versions of its own. An earlier
+    // process may also have taken the finalizer off and sent a delete.
+    let is_swapping = seen.checks.bound_group == Some(BoundGroup::Gone)
+        || seen.swap_tries > 0
+        || !old.has_finalizer;
+    let may_be_newer = seen.storage == Storage::NotYet || is_swapping;
+    !(old.is_edited || old.has_other_request || old.is_ineligible)
+        && (may_be_newer || !old.is_other_version)
+}
+
+fn towards_delete(record: &Record, seen: &Observed, old: &Old) -> Step {
     let checks = &seen.checks;
     // The watcher has just found otherwise, and its next look will say what has changed. It never judges a request.
     let refuse = |why: RebindError| match (seen.since_delete, record.mandate) {
@@ -198,21 +157,45 @@ fn towards_delete(record: &Record, seen: &Observed) -> Step {
     if let Some(step) = unless_free(record, checks, new_group, refuse) {
         return step;
     }
-    if let Some(step) = unless_in_a_hurry(record, seen, bound_group, new_group) {
+    // A rebind that cannot succeed is reported at once, and not after a wait.
+    if checks.at.dry_run == 0 {
+        return Step::DryRun;
+    }
+    if let Some(step) = unless_in_a_hurry(record, seen, bound_group, new_group)
+        .or_else(|| unless_up_to_date(record, checks))
+    {
         return step;
     }
+    // The finalizer would revoke the rule and open every gate. It must still empty a group that exists.
+    let is_swap =
+        bound_group == BoundGroup::Gone && old.has_finalizer && seen.swap_tries < SWAP_TRIES;
     match seen.storage {
-        _ if !checks.passed_dry_run => Step::DryRun,
         Storage::NotYet => Step::StoreRecord,
-        // The finalizer would revoke the rule and open every gate. It must still empty a group that exists.
-        _ if bound_group == BoundGroup::Gone
-            && seen.has_finalizer
-            && seen.swap_tries < SWAP_TRIES =>
-        {
-            Step::RemoveFinalizer
-        }
-        Storage::Stored | Storage::Removed => Step::Delete,
+        // A swap queues beforehand, so that nothing stands between its delete and its create.
+        _ if is_swap && !seen.has_create_turn => Step::TakeCreateTurn,
+        _ if is_swap => Step::RemoveFinalizer,
+        _ => Step::Delete,
     }
+}
+
+/// Repeats the checks that a wait has outdated. A dry run can queue for long too, and a listener can move back meanwhile.
+fn unless_up_to_date(record: &Record, checks: &Checks) -> Option<Step> {
+    let at = &checks.at;
+    let was_bound_group_read_before =
+        |moment: u64| checks.bound_group != Some(BoundGroup::Gone) && at.bound_group < moment;
+    Some(if at.new_group < at.wait {
+        Step::ReadNewGroup
+    } else if was_bound_group_read_before(at.wait) {
+        Step::ReadBoundGroup
+    } else if at.dry_run < at.wait {
+        Step::DryRun
+    } else if was_bound_group_read_before(at.dry_run) {
+        Step::ReadBoundGroup
+    } else if record.mandate != Mandate::Replacement && at.new_group < at.dry_run {
+        Step::ReadNewGroup
+    } else {
+        return None;
+    })
 }
 
 /// `None` if there is nothing to wait for, or waiting would cost traffic.
@@ -231,10 +214,12 @@ fn unless_in_a_hurry(
     {
         return None;
     }
+    if checks.at.coverage <= checks.at.wait {
+        return Some(Step::ReadCoverage(new_group.clone()));
+    }
     let may_wait = seen.waited < seen.longest_wait;
     let has_rule = record.has_rule();
     let awaited = match (checks.coverage, bound_group) {
-        (None, _) => return Some(Step::ReadCoverage(new_group.clone())),
         (Some(Coverage::Unchecked), _) if may_wait => Awaited::HealthChecks,
         (Some(Coverage::Checked), BoundGroup::NotInService)
             if has_rule && may_wait && seen.waited < OLD_GROUP_WAIT =>
@@ -247,7 +232,7 @@ fn unless_in_a_hurry(
         {
             Awaited::Turn
         }
-        _ => return checks.are_stale.then_some(Step::ForgetGroups),
+        _ => return None,
     };
     Some(Step::Wait(awaited))
 }
@@ -260,7 +245,12 @@ fn towards_create(record: &Record, seen: &Observed) -> Step {
         None => Step::ReadNewGroup,
         Some(NewGroup::NoMatch) => Step::ChooseGroup,
         Some(NewGroup::Matches(group)) => {
-            unless_free(record, &seen.checks, group, Step::Retry).unwrap_or(Step::Create)
+            let create = if seen.has_create_turn {
+                Step::Create
+            } else {
+                Step::TakeCreateTurn
+            };
+            unless_free(record, &seen.checks, group, Step::Retry).unwrap_or(create)
         }
     }
 }
@@ -285,9 +275,12 @@ fn unless_free(
 
 /// It gives up only if the old binding is sure to stay. Otherwise the record may be all that is left of it.
 fn stop(why: RebindError, seen: &Observed) -> Step {
+    let steps_since_read = seen.now - seen.binding_at;
+    let was_just_there = matches!(seen.binding, Some(Live::Old(_)))
+        && steps_since_read <= u64::from(seen.checks.failure.is_some());
     match seen.since_delete {
         None => Step::End(Outcome::GaveUp(why)),
-        Some(since) if since >= DELETE_MAY_LAND && seen.binding == Some(Live::AsRecorded) => {
+        Some(since) if since >= DELETE_MAY_LAND && was_just_there => {
             Step::End(Outcome::GaveUp(why))
         }
         Some(_) => Step::Retry(why),

@@ -3,28 +3,31 @@
 use serde_json::json;
 
 use super::*;
+use crate::cluster::ClusterError;
 
-/// Each word sets one thing in the record or in what is observed.
+/// Each word is one step that sets one thing, so their order says what is out of date. The binding is then read
+/// again, unless the last word is `unread`.
 fn step_after(words: &str) -> String {
     let old = serde_json::from_value(json!({"metadata": {}, "spec": {}})).unwrap();
     let new = Group::example("new", &[]);
     let mut record = Record::of(&old, &new.arn, &crate::resources::Scope::default());
     let mut seen = Observed::default();
+    let mut old = Old::default();
     seen.checks.occupancy = Some(Occupancy::Empty);
+    seen.has_create_turn = true;
     for word in words.split_whitespace() {
-        let checks = &mut seen.checks;
+        seen.now += 1;
+        let spec = &mut record.replacement.data["spec"];
         match word {
             "retarget" => record.mandate = Mandate::Retarget,
             "request" => record.mandate = Mandate::Request,
-            "wants-instance" => record.replacement.data["spec"]["targetType"] = "instance".into(),
+            "wants-instance" => spec["targetType"] = "instance".into(),
+            "shared" => spec["multiClusterTargetGroup"] = true.into(),
+            "rule" => spec["networking"] = json!({"ingress": [{}]}),
             "cleared" => record.cleared = true,
             "contested" => record.contested = true,
-            "shared" => record.replacement.data["spec"]["multiClusterTargetGroup"] = true.into(),
             "chosen-again" => record.choose_again(&new.arn),
-            "targets-unread" => checks.occupancy = None,
-            "targets-own" => checks.occupancy = Some(Occupancy::Own),
-            "targets-others" => checks.occupancy = Some(Occupancy::Others(Vec::new())),
-            "targets-unreadable" => checks.occupancy = Some(Occupancy::Unreadable(String::new())),
+
             "stored" => seen.storage = Storage::Stored,
             "cancelled" => seen.storage = Storage::Removed,
             "deleted" => seen.since_delete = Some(Duration::ZERO),
@@ -32,42 +35,60 @@ fn step_after(words: &str) -> String {
             "history" => seen.history = History::Read,
             "history-lost" => seen.history = History::Lost,
             "created" => seen.was_recreated = true,
-            "finalizer" => seen.has_finalizer = true,
+            "managers" => seen.has_restored_managers = true,
+            "dry-run" => seen.checks.at.dry_run = seen.now,
+            "checked-long-ago" => seen.checks_age = Duration::from_mins(1),
+            "failed" => seen.checks.failure = Some(RebindError::RoleRefused(String::new())),
+            "lost-swaps" => seen.swap_tries = SWAP_TRIES,
+            "lost-a-race" => seen.checks.lost_races = vec![ClusterError::too_slow()],
+            "lost-races" => seen.checks.lost_races = vec![ClusterError::too_slow(); MAX_LOST_RACES],
+            "no-create-turn" => seen.has_create_turn = false,
+
             "may-wait" => {
                 seen.longest_wait = Duration::from_mins(3);
-                checks.occupancy = Some(Occupancy::Own);
+                seen.saw_occupancy(Occupancy::Own);
             }
             "no-wait" => seen.longest_wait = Duration::ZERO,
-            "targets-none" => checks.occupancy = Some(Occupancy::Empty),
+            "wait" => seen.checks.at.wait = seen.now,
             "waited-1m" => seen.waited = Duration::from_mins(1),
             "waited-3m" => seen.waited = Duration::from_mins(3),
-            "rule" => record.replacement.data["spec"]["networking"] = json!({"ingress": [{}]}),
             "turn" => seen.has_rule_turn = true,
-            "stale" => checks.are_stale = true,
-            "lacking" => checks.coverage = Some(Coverage::Lacking),
-            "unchecked" => checks.coverage = Some(Coverage::Unchecked),
-            "checked" => checks.coverage = Some(Coverage::Checked),
-            "lost-races" => seen.swap_tries = SWAP_TRIES,
-            "managers" => seen.has_restored_managers = true,
-            "live" => seen.binding = Some(Live::AsRecorded),
-            "changed" => seen.binding = Some(Live::Changed),
-            "terminating" => seen.binding = Some(Live::Terminating),
-            "absent" => seen.binding = Some(Live::Absent),
-            "no-namespace" => seen.binding = Some(Live::NamespaceGone),
-            "recreated" => seen.binding = Some(Live::Recreated(Some(new.arn.clone()))),
-            "recreated-bare" => seen.binding = Some(Live::Recreated(None)),
-            "failed" => checks.failure = Some(RebindError::RoleRefused(String::new())),
-            "dry-run" => checks.passed_dry_run = true,
-            "old-gone" => checks.bound_group = Some(BoundGroup::Gone),
-            "old-idle" => checks.bound_group = Some(BoundGroup::NotInService),
-            "old-serving" => checks.bound_group = Some(BoundGroup::InService),
-            "new-idle" => checks.new_group = Some(NewGroup::Matches(new.clone())),
-            "new-serving" => {
-                checks.new_group = Some(NewGroup::Matches(new.clone().in_service(true)))
-            }
-            "new-gone" => checks.new_group = Some(NewGroup::NoMatch),
+            "lacking" => seen.saw_coverage(Some(Coverage::Lacking)),
+            "unchecked" => seen.saw_coverage(Some(Coverage::Unchecked)),
+            "checked" => seen.saw_coverage(Some(Coverage::Checked)),
+
+            "live" => seen.saw(Live::Old(old)),
+            "finalizer" => old.has_finalizer = true,
+            "newer" => old.is_other_version = true,
+            "edited" => old.is_edited = true,
+            "other-request" => old.has_other_request = true,
+            "ineligible" => old.is_ineligible = true,
+            "terminating" => seen.saw(Live::Terminating),
+            "absent" => seen.saw(Live::Absent),
+            "no-namespace" => seen.saw(Live::NamespaceGone),
+            "recreated" => seen.saw(Live::Recreated(Some(new.arn.clone()))),
+            "recreated-bare" => seen.saw(Live::Recreated(None)),
+            "unread" => {}
+
+            "old-gone" => seen.saw_bound_group(BoundGroup::Gone),
+            "old-idle" => seen.saw_bound_group(BoundGroup::NotInService),
+            "old-serving" => seen.saw_bound_group(BoundGroup::InService),
+            "new-idle" => seen.saw_new_group(NewGroup::Matches(new.clone())),
+            "new-serving" => seen.saw_new_group(NewGroup::Matches(new.clone().in_service(true))),
+            "new-gone" => seen.saw_new_group(NewGroup::NoMatch),
+            "targets-unread" => seen.checks.occupancy = None,
+            "targets-none" => seen.saw_occupancy(Occupancy::Empty),
+            "targets-own" => seen.saw_occupancy(Occupancy::Own),
+            "targets-others" => seen.saw_occupancy(Occupancy::Others(Vec::new())),
+            "targets-unreadable" => seen.saw_occupancy(Occupancy::Unreadable(String::new())),
             _ => panic!("{word}"),
         }
+    }
+    if let Some(Live::Old(live)) = &mut seen.binding {
+        *live = old;
+    }
+    if !words.ends_with("unread") || words.ends_with("-unread") {
+        seen.binding_at = seen.now;
     }
     format!("{:?}", next_step(&record, &seen))
 }
@@ -88,8 +109,15 @@ fn nothing_is_deleted_before_every_check_has_passed_and_the_record_is_stored() {
         ("live new-idle", "ReadBoundGroup"),
         ("live new-idle old-gone", "DryRun"),
         ("live new-idle dry-run", "ReadBoundGroup"),
-        ("live new-idle old-idle dry-run", "StoreRecord"),
-        ("live new-idle old-idle dry-run stored", "Delete"),
+        ("live new-idle old-idle dry-run", "ReadBoundGroup"),
+        ("live new-idle old-idle dry-run old-idle", "StoreRecord"),
+        ("live new-idle old-gone dry-run", "StoreRecord"),
+        ("live new-idle old-gone dry-run retarget", "ReadNewGroup"),
+        (
+            "live new-idle old-gone dry-run stored unread",
+            "ReadBinding",
+        ),
+        ("live new-idle dry-run old-idle stored", "Delete"),
         ("live new-idle old-idle stored deleted", "DryRun"),
         ("live new-gone old-gone dry-run", "End(Overtaken"),
         ("live failed", "End(GaveUp"),
@@ -97,33 +125,96 @@ fn nothing_is_deleted_before_every_check_has_passed_and_the_record_is_stored() {
 }
 
 #[test]
-fn it_waits_only_while_that_costs_nothing_and_then_looks_at_the_groups_again() {
+fn only_the_binding_that_the_record_stands_for_is_deleted() {
     for (observed, expected) in [
-        ("", "ReadCoverage"),
+        ("newer", "StoreRecord"),
+        ("edited", "End(Overtaken"),
+        ("other-request", "End(Overtaken"),
+        ("ineligible", "End(Overtaken"),
+        ("stored finalizer", "Delete"),
+        ("stored finalizer newer", "End(Overtaken"),
+        ("stored finalizer newer old-gone", "RemoveFinalizer"),
+        ("stored finalizer newer lost-swaps", "Delete"),
+        ("stored finalizer newer edited old-gone", "End(Overtaken"),
+        ("stored newer", "Delete"),
+    ] {
+        assert_steps(&[(
+            &format!("live dry-run new-idle old-idle {observed}"),
+            expected,
+        )]);
+    }
+}
+
+#[test]
+fn a_write_that_keeps_losing_races_is_not_repeated_without_a_pause() {
+    assert_steps(&[
+        ("stored deleted recreated lost-a-race", "RestoreManagers"),
+        (
+            "stored deleted recreated lost-races",
+            "Retry(KeepsConflicting",
+        ),
+        (
+            "stored deleted absent history new-idle lost-races",
+            "Retry(KeepsConflicting",
+        ),
+        ("stored live lost-races", "End(GaveUp(KeepsConflicting"),
+    ]);
+}
+
+#[test]
+fn the_dry_run_comes_before_the_wait_and_every_check_is_repeated_after_it() {
+    for (observed, expected) in [
+        ("", "DryRun"),
+        ("dry-run", "ReadCoverage"),
+        ("dry-run unchecked wait", "ReadCoverage"),
+        ("dry-run wait checked", "ReadNewGroup"),
+        ("dry-run wait lacking", "ReadNewGroup"),
+        ("dry-run wait checked new-serving", "ReadBoundGroup"),
+        (
+            "dry-run wait checked new-serving old-serving",
+            "End(Overtaken",
+        ),
+        (
+            "dry-run wait checked new-serving old-gone targets-own",
+            "DryRun",
+        ),
+        (
+            "wait checked new-serving old-gone targets-own dry-run",
+            "StoreRecord",
+        ),
+    ] {
+        assert_steps(&[(
+            &format!("may-wait live new-serving old-idle {observed}"),
+            expected,
+        )]);
+    }
+}
+
+#[test]
+fn it_waits_only_while_that_costs_nothing() {
+    for (observed, expected) in [
         ("unchecked", "Wait(HealthChecks"),
         (
             "unchecked waited-1m retarget old-serving",
             "Wait(HealthChecks",
         ),
-        ("unchecked waited-3m", "DryRun"),
-        ("unchecked no-wait", "DryRun"),
-        ("unchecked request", "DryRun"),
-        ("unchecked new-idle", "DryRun"),
-        ("unchecked stored", "DryRun"),
-        ("targets-none", "DryRun"),
-        ("lacking rule", "DryRun"),
-        ("checked old-idle", "DryRun"),
+        ("unchecked waited-3m", "StoreRecord"),
+        ("unchecked no-wait", "StoreRecord"),
+        ("unchecked request", "StoreRecord"),
+        ("unchecked new-idle", "StoreRecord"),
+        ("unchecked stored", "Delete"),
+        ("targets-none", "StoreRecord"),
+        ("lacking rule", "StoreRecord"),
+        ("checked old-idle", "StoreRecord"),
         ("checked rule old-idle", "Wait(OldGroup"),
-        ("checked rule old-idle waited-1m", "DryRun"),
+        ("checked rule old-idle waited-1m", "StoreRecord"),
         ("checked rule", "Wait(Turn"),
         ("unchecked rule waited-3m", "Wait(Turn"),
-        ("checked rule turn", "DryRun"),
-        ("checked stale", "ForgetGroups"),
-        ("lacking stale", "ForgetGroups"),
+        ("checked rule turn", "StoreRecord"),
         ("stored deleted recreated managers turn", "AwaitReconcile"),
     ] {
         assert_steps(&[(
-            &format!("may-wait live new-serving old-gone {observed}"),
+            &format!("may-wait live dry-run new-serving old-gone {observed}"),
             expected,
         )]);
     }
@@ -139,10 +230,14 @@ fn the_finalizer_is_taken_off_only_if_the_bound_group_is_gone_and_the_record_sto
         ),
         ("live new-idle dry-run finalizer old-idle stored", "Delete"),
         (
-            "live new-idle dry-run finalizer old-gone stored lost-races",
+            "live new-idle dry-run finalizer old-gone stored lost-swaps",
             "Delete",
         ),
         ("live new-idle dry-run old-gone stored", "Delete"),
+        (
+            "live new-idle dry-run finalizer old-gone stored no-create-turn",
+            "TakeCreateTurn",
+        ),
     ]);
 }
 
@@ -219,7 +314,7 @@ fn a_request_waives_the_free_check_and_is_refused_aloud_for_anything_else() {
             "request live old-gone new-idle wants-instance",
             "End(GaveUp(Contradicted",
         ),
-        ("request changed", "End(Overtaken"),
+        ("request live edited", "End(Overtaken"),
     ]);
 }
 
@@ -231,7 +326,8 @@ fn the_record_stays_for_as_long_as_a_delete_may_have_landed() {
         ("stored failed live deleted-long-ago", "End(GaveUp"),
         ("stored failed deleted-long-ago", "Retry"),
         ("stored failed absent deleted-long-ago", "Retry"),
-        ("stored changed deleted", "End(Overtaken"),
+        ("stored deleted-long-ago live failed unread", "Retry"),
+        ("stored live edited deleted", "End(Overtaken"),
     ]);
 }
 
@@ -258,6 +354,11 @@ fn after_the_delete_it_waits_creates_and_hands_the_binding_back() {
         (
             "stored deleted-long-ago terminating",
             "AwaitFinalizer { is_overdue: true",
+        ),
+        ("stored deleted terminating checked-long-ago", "StartAfresh"),
+        (
+            "stored deleted absent history new-idle no-create-turn",
+            "TakeCreateTurn",
         ),
         ("stored deleted absent new-idle", "ReadHistory"),
         ("stored deleted absent history", "ReadNewGroup"),

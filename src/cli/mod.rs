@@ -250,7 +250,7 @@ pub struct WatchArgs {
     #[arg(long, env = "ARNHOOK_REBIND_LIMIT", default_value_t = 10, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     pub rebind_limit: u16,
     /// How long a rebind may wait for health checks in a group that already holds the pods; 0s never waits
-    #[arg(long, env = "ARNHOOK_REBIND_WAIT", default_value = "3m", value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, env = "ARNHOOK_REBIND_WAIT", default_value = "10m", value_name = "TIME", value_parser = humantime::parse_duration)]
     pub rebind_wait: Duration,
     /// Fill in new certificates and security groups without a deploy; implies --watch
     #[arg(long, env = "ARNHOOK_FOLLOW", value_parser = BoolishValueParser::new())]

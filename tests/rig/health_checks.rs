@@ -1,6 +1,6 @@
 //! A proxy before moto that adds what moto lacks: groups that enter and leave service, and health checks that take time.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -21,7 +21,10 @@ pub struct HealthChecks {
 pub struct State {
     /// How long a target is `initial`.
     pub first_checks: Duration,
-    pub are_failing: bool,
+    /// How long AWS still calls the targets `unused` after their group has entered service.
+    pub lag: Duration,
+    /// The groups in which every health check fails.
+    pub failing: HashSet<String>,
     pub revokes: usize,
     pub registrations: usize,
     load_balancer: String,
@@ -98,12 +101,12 @@ impl Drop for HealthChecks {
 
 impl State {
     /// What is healthy already stays so.
-    pub fn slow_down(&mut self, first_checks: Duration) {
-        self.first_checks = first_checks;
+    pub fn slow_down(&mut self, lag: Duration, first_checks: Duration) {
+        (self.lag, self.first_checks) = (lag, first_checks);
         self.in_service_since
             .values_mut()
             .chain(self.registered_at.values_mut())
-            .for_each(|at| *at -= first_checks);
+            .for_each(|at| *at -= lag + first_checks);
     }
 
     fn pass(&mut self, params: &Params, xml: String) -> String {
@@ -169,17 +172,26 @@ impl State {
         let member = |member: &str| {
             let id = texts(member, "Id").pop().unwrap_or_default();
             let registered = self.registered_at.get(&(group.to_owned(), id));
-            let state = match self
+            let checks_begin = self
                 .in_service_since
                 .get(group)
-                .map(|since| registered.unwrap_or(since).max(since))
-            {
+                .map(|since| *since + self.lag);
+            let state = match checks_begin.filter(|begin| *begin <= Instant::now()) {
                 None => "unused",
-                Some(since) if since.elapsed() < self.first_checks => "initial",
-                Some(_) if self.are_failing => "unhealthy",
+                Some(begin)
+                    if registered.unwrap_or(&begin).max(&begin).elapsed() < self.first_checks =>
+                {
+                    "initial"
+                }
+                Some(_) if self.failing.contains(group) => "unhealthy",
                 Some(_) => "healthy",
             };
-            member.replace("<State>healthy<", &format!("<State>{state}<"))
+            let reason = if state == "unhealthy" {
+                "<Reason>Target.ResponseCodeMismatch</Reason>"
+            } else {
+                ""
+            };
+            member.replace("<State>healthy<", &format!("{reason}<State>{state}<"))
         };
         xml.split_inclusive("</member>").map(member).collect()
     }

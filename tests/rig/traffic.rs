@@ -19,6 +19,7 @@ use super::world::{World, controllers_crd};
 use super::{arn_of, by_tags, merged, until};
 
 pub const POD: &str = "172.31.0.10";
+const LAG: Duration = Duration::from_secs(3);
 const FIRST_CHECKS: Duration = Duration::from_secs(4);
 const SAMPLE_PERIOD: Duration = Duration::from_millis(100);
 
@@ -26,7 +27,7 @@ const SAMPLE_PERIOD: Duration = Duration::from_millis(100);
 pub struct Stack {
     pub apps: &'static [&'static str],
     pods_security_group: String,
-    _arnhook: (Vec<Arnhook>, Balancer),
+    arnhook: (Vec<Arnhook>, Balancer),
     pub world: World,
     pub checks: HealthChecks,
     pub moto: Moto,
@@ -69,7 +70,7 @@ impl Stack {
         let stack = Self {
             apps,
             pods_security_group,
-            _arnhook: (release.run(&service, 2), service),
+            arnhook: (release.run(&service, 2), service),
             world,
             checks,
             moto,
@@ -142,6 +143,21 @@ impl Stack {
         }
     }
 
+    /// As the kubelet does for a pod whose gate is closed.
+    pub fn mark_not_ready(&self, app: &str) {
+        let change =
+            r#"[{"op": "replace", "path": "/endpoints/0/conditions/ready", "value": false}]"#;
+        self.world
+            .kubectl(&["patch", "endpointslice", app, "--type=json", "-p", change])
+            .ok();
+    }
+
+    /// How many bindings the alerts see in `state`.
+    pub fn count_in_state(&self, state: &str) -> f64 {
+        let count = |replica: &Arnhook| replica.metric("arnhook_stale_binding", &[state]);
+        self.arnhook.0.iter().map(count).sum()
+    }
+
     pub fn add_network_interface(&self, address: &str) {
         let aws = self.moto.home();
         let subnet = texts(
@@ -167,11 +183,11 @@ impl Stack {
                 ))
                 .admitted();
         }
-        let are_failing = self.checks.state().are_failing;
+        let are_failing = !self.checks.state().failing.is_empty();
         until("the pod has its gates and its rule", || {
             self.gates() == vec![Some(!are_failing); self.apps.len()] && self.has_rule()
         });
-        self.checks.state().slow_down(FIRST_CHECKS);
+        self.checks.state().slow_down(LAG, FIRST_CHECKS);
     }
 
     /// Until each binding holds the group that takes traffic, and the controller has nothing left to do for it.

@@ -99,8 +99,9 @@ rebind:
   enabled: false
   # The most retargets off a group in service in any ten minutes.
   limit: 10
-  # How long a rebind may wait for health checks in a group that already holds the pods. 0s never waits.
-  wait: 3m
+  # How long a rebind may wait for health checks in a group that already holds the pods. An NLB can take five
+  # minutes to start them. 0s never waits, not even for targets that are unhealthy.
+  wait: 10m
 
 follow:
   # Fills in new certificates and security groups without a deploy. It lets arnhook patch Services, Ingresses and

@@ -13,20 +13,26 @@ pub struct Endpoint {
     pub is_ready: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The controller closes a pod's readiness gate for every state of its target but `healthy`.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Coverage {
-    /// Until the rebind, a pod gets no traffic, or no health check can pass.
+    /// A pod gets no traffic until the rebind, or no health check can pass.
     Lacking,
-    /// It holds every pod, but upstream would close the gate of one whose first checks have not ended.
-    Unchecked,
-    Checked,
+    /// The group holds every ready pod, and some have not passed their checks yet.
+    Unsettled,
+    /// The same, but AWS says that some are `unused`. The checks have not begun, or the group has left service.
+    Unused,
+    /// Every ready pod fails its checks. These are AWS's reasons.
+    Unhealthy(BTreeSet<String>),
+    /// A rebind would close no gate.
+    Healthy,
 }
 
 impl Coverage {
     /// For an `ip` group. A pod that is not ready may or may not be a target, as its gate may be all that it waits for.
     pub fn of(group: &Group, targets: &[Target], endpoints: &BTreeSet<Endpoint>) -> Self {
         let is_ipv6 = group.ip_address_type.as_deref() == Some("ipv6");
-        let mut held = Vec::new();
+        let (mut ready, mut not_ready) = (Vec::new(), Vec::new());
         for endpoint in endpoints
             .iter()
             .filter(|endpoint| endpoint.address.contains(':') == is_ipv6)
@@ -40,17 +46,31 @@ impl Coverage {
                     && canonical(&target.id) == address
             };
             match targets.iter().find(is_its) {
-                Some(target) => held.push(target),
+                Some(target) if endpoint.is_ready => ready.push(target),
+                Some(target) => not_ready.push(target),
                 None if endpoint.is_ready => return Self::Lacking,
                 None => {}
             }
         }
+        let has_ready_pods = !ready.is_empty();
+        let held = if has_ready_pods { ready } else { not_ready };
+        let count = |state: &str| held.iter().filter(|target| target.state == state).count();
         if held.is_empty() {
             Self::Lacking
-        } else if held.into_iter().any(Target::is_initial) {
-            Self::Unchecked
+        } else if count("unused") > 0 {
+            Self::Unused
+        } else if count("initial") > 0 {
+            Self::Unsettled
+        } else if !has_ready_pods || count("healthy") == held.len() {
+            Self::Healthy
+        } else if count("unhealthy") == held.len() {
+            Self::Unhealthy(
+                held.iter()
+                    .filter_map(|target| target.reason.clone())
+                    .collect(),
+            )
         } else {
-            Self::Checked
+            Self::Unsettled
         }
     }
 }
@@ -63,16 +83,22 @@ mod tests {
     fn a_group_covers_a_service_if_it_holds_every_ready_pod_on_its_port() {
         // `?` marks a pod that is not ready, and `^` one on another port.
         for (pods, targets, expected) in [
-            ("a b", "a=healthy b=healthy", Coverage::Checked),
-            ("a b", "a=healthy b=initial", Coverage::Unchecked),
+            ("a b", "a=healthy b=healthy gone=initial", Coverage::Healthy),
+            ("a b?", "a=healthy b=initial", Coverage::Healthy),
+            ("a?", "a=unhealthy", Coverage::Healthy),
+            ("a b", "a=healthy b=initial", Coverage::Unsettled),
+            ("a b", "a=healthy b=unhealthy", Coverage::Unsettled),
+            ("a b", "a=initial b=unhealthy", Coverage::Unsettled),
+            ("a b", "a=healthy b=unused", Coverage::Unused),
             (
-                "a b",
-                "a=healthy b=unhealthy gone=initial",
-                Coverage::Checked,
+                "a b?",
+                "a=unhealthy b=healthy",
+                Coverage::Unhealthy(BTreeSet::new()),
             ),
-            ("a b?", "a=initial", Coverage::Unchecked),
-            ("a?", "a=initial", Coverage::Unchecked),
-            ("a 2001:db8::1", "a=initial", Coverage::Unchecked),
+            ("a b?", "a=initial", Coverage::Unsettled),
+            ("a?", "a=initial", Coverage::Unsettled),
+            ("a 2001:db8::1", "a=initial", Coverage::Unsettled),
+            ("a b", "a=unhealthy", Coverage::Lacking),
             ("a b", "a=initial", Coverage::Lacking),
             ("a b", "a=initial b=draining", Coverage::Lacking),
             ("a^", "a=initial", Coverage::Lacking),

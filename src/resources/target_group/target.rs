@@ -17,11 +17,6 @@ impl Target {
         self.state == "healthy"
     }
 
-    /// Its first health checks have not ended.
-    pub fn is_initial(&self) -> bool {
-        self.state == "initial"
-    }
-
     pub fn is_same(&self, other: &Self) -> bool {
         (&self.id, self.port) == (&other.id, other.port)
     }

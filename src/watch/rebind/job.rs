@@ -10,9 +10,7 @@ use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep};
 
 use super::error::RebindError;
-use super::machine::{
-    self, Awaited, Checks, History, Live, NewGroup, Observed, Outcome, Step, Storage,
-};
+use super::machine::{self, Checks, History, Live, NewGroup, Observed, Outcome, Step, Storage};
 use super::record::Record;
 use super::steps::Steps;
 use super::waiting::Wait;
@@ -34,6 +32,7 @@ pub const LONGEST_RETRY: Duration = Duration::from_secs(15);
 #[derive(Clone, Copy)]
 pub enum Progress {
     Waiting,
+    Held,
     Stored,
 }
 
@@ -102,7 +101,16 @@ impl<'a> Job<'a> {
                 Step::ReadBoundGroup => self.read_bound_group().await,
                 Step::ReadNewGroup => self.read_new_group().await,
                 Step::ReadTargets(group) => self.read_targets(&group).await,
-                Step::ReadCoverage(group) => self.read_coverage(&group).await,
+                Step::ReadCoverage(group) => {
+                    let coverage = self.read_coverage(&group).await;
+                    self.seen.saw_coverage(coverage);
+                    Ok(())
+                }
+                Step::Hold(reasons) => {
+                    on(Progress::Held);
+                    self.hold(&reasons).await;
+                    Ok(())
+                }
                 Step::Wait(awaited) => {
                     if self.wait_for(awaited).await {
                         on(Progress::Waiting);
@@ -160,15 +168,6 @@ impl<'a> Job<'a> {
         }
         // The group is empty from the moment the old binding goes, so that moment is looked for often.
         self.rest(TICK).await;
-    }
-
-    pub(super) fn announce(&self, awaited: Awaited) {
-        let binding = self.record.binding();
-        let note = format!(
-            "Not rebound yet: the new group already holds the pods, and {awaited}. It moves at once if the pods change."
-        );
-        self.steps
-            .tell(&binding, Reason::RebindDeferred, note, "deferred");
     }
 
     fn forget_checks(&mut self) {

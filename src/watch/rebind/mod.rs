@@ -79,6 +79,8 @@ enum Phase {
     Starting,
     /// The new group holds the pods, so nothing is down.
     Waiting,
+    /// The pods are unhealthy in the new group, so the binding counts as `Replaced` and its alert fires.
+    Held,
     Recorded(Instant),
     Finished(Instant),
     /// It is tried again at once if the binding or its new group changes.
@@ -138,7 +140,7 @@ impl Rebind {
     fn is_under_way(&self) -> bool {
         matches!(
             self.phase,
-            Phase::Starting | Phase::Waiting | Phase::Recorded(_)
+            Phase::Starting | Phase::Waiting | Phase::Held | Phase::Recorded(_)
         )
     }
 
@@ -377,6 +379,7 @@ impl Rebinder {
                 .or_default()
                 .phase = match progress {
                 Progress::Waiting => Phase::Waiting,
+                Progress::Held => Phase::Held,
                 Progress::Stored => Phase::Recorded(Instant::now()),
             };
         };

@@ -6,11 +6,11 @@ use std::time::Duration;
 use kube::api::DynamicObject;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::error::RebindError;
 use super::job::{Job, SHORTEST_PAUSE};
 use super::machine::Awaited;
 use super::steps::deadline;
 use crate::cluster::{self, call};
+use crate::kinds::binding::annotations::REBIND_TO;
 use crate::kinds::binding::coverage::{Coverage, Endpoint};
 use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::state::BoundGroup;
@@ -19,8 +19,11 @@ use crate::kinds::reference::Wanted;
 use crate::resources::AwsError;
 use crate::resources::load_balancer::security_groups;
 use crate::resources::target_group::{Group, GroupArn, Target};
+use crate::watch::events::Reason;
 
 const POLL: Duration = Duration::from_secs(1);
+/// A hold has no time limit, so it asks AWS less often.
+const HOLD_POLL: Duration = Duration::from_secs(5);
 /// How long it queues behind other rebinds before it looks at the binding and its pods again.
 const QUEUEING: Duration = Duration::from_secs(4);
 /// Upstream reports no reconcile while a gated pod is unhealthy, nor if it is down.
@@ -30,8 +33,15 @@ const RECONCILE_PATIENCE: Duration = Duration::from_secs(10);
 pub struct Wait {
     pub began: Instant,
     endpoints: Option<BTreeSet<Endpoint>>,
-    coverage: Option<Coverage>,
     keeps_rule: Option<bool>,
+}
+
+/// What came of asking for a group's targets.
+enum Reading {
+    Targets(Vec<Target>),
+    GroupGone,
+    StillQueued,
+    Failed,
 }
 
 impl Wait {
@@ -39,67 +49,69 @@ impl Wait {
         Self {
             began: Instant::now(),
             endpoints: None,
-            coverage: None,
             keeps_rule: None,
         }
     }
 }
 
 impl Job<'_> {
-    /// What cannot be read is no reason to wait, and no reason to give the rebind up.
-    pub(super) async fn read_coverage(&mut self, group: &Group) -> Result<(), RebindError> {
-        let mut coverage = self.coverage(group).await.unwrap_or(Coverage::Lacking);
-        if coverage != Coverage::Lacking && !self.keeps_rule(group).await {
-            coverage = Coverage::Lacking;
+    /// Returns `None` if a read failed. That is no reason to give the rebind up.
+    pub(super) async fn read_coverage(&mut self, group: &Group) -> Option<Coverage> {
+        let coverage = self.coverage_of_pods(group).await?;
+        if coverage != Coverage::Lacking && self.wait.keeps_rule.is_none() {
+            self.wait.keeps_rule = self.keeps_rule(group).await.ok();
         }
-        self.wait.coverage = Some(coverage);
-        self.seen.saw_coverage(Some(coverage));
-        Ok(())
+        Some(match self.wait.keeps_rule {
+            Some(false) => Coverage::Lacking,
+            _ => coverage,
+        })
     }
 
-    async fn coverage(&mut self, group: &Group) -> Option<Coverage> {
+    async fn coverage_of_pods(&mut self, group: &Group) -> Option<Coverage> {
         let is_own = self.seen.checks.occupancy == Some(Occupancy::Own);
-        // No gate goes by an instance's health, and only upstream knows which Nodes it wants.
+        // No gate goes by an instance's health, and only the controller knows which Nodes it wants.
         if group.target_type.as_deref() == Some("instance") {
-            return is_own.then_some(Coverage::Checked);
+            return Some(if is_own {
+                Coverage::Healthy
+            } else {
+                Coverage::Lacking
+            });
         }
         let service = self.record.binding().service?;
         let endpoints = cluster::endpoints(&self.steps.client, &self.record.namespace, &service)
             .await
             .ok()?;
-        if *self.wait.endpoints.get_or_insert_with(|| endpoints.clone()) != endpoints {
-            return None;
-        }
-        if self
-            .wait
-            .coverage
-            .is_some_and(|last| last != Coverage::Unchecked)
-        {
-            return self.wait.coverage;
+        self.seen.have_pods_changed =
+            *self.wait.endpoints.get_or_insert_with(|| endpoints.clone()) != endpoints;
+        let last = self.seen.checks.coverage.clone();
+        if last == Some(Coverage::Healthy) {
+            return last;
         }
         match self.targets_in_turn(&group.arn).await {
-            Some(targets) => Some(Coverage::of(group, &targets?, &endpoints)),
+            Reading::Targets(targets) => Some(Coverage::of(group, &targets, &endpoints)),
+            Reading::GroupGone => Some(Coverage::Lacking),
             // Many wait at once. This one's pods were there when it last looked, or when the watcher did.
-            None => self.wait.coverage.or(is_own.then_some(Coverage::Unchecked)),
+            Reading::StillQueued => last.or(is_own.then_some(Coverage::Unsettled)),
+            Reading::Failed => None,
         }
     }
 
-    /// `None` if they could not be read this time, and then `None` if the group is gone.
-    async fn targets_in_turn(&self, arn: &GroupArn) -> Option<Option<Vec<Target>>> {
-        let _turn = timeout(QUEUEING, self.steps.health_reads.acquire())
-            .await
-            .ok()?;
-        match self.groups().ok()?.targets(arn, deadline()).await {
-            Err(AwsError::NotFound { .. }) => Some(None),
-            read => read.ok().map(Some),
+    async fn targets_in_turn(&self, arn: &GroupArn) -> Reading {
+        let Ok(_turn) = timeout(QUEUEING, self.steps.health_reads.acquire()).await else {
+            return Reading::StillQueued;
+        };
+        let Ok(groups) = self.groups() else {
+            return Reading::Failed;
+        };
+        match groups.targets(arn, deadline()).await {
+            Ok(targets) => Reading::Targets(targets),
+            Err(AwsError::NotFound { .. }) => Reading::GroupGone,
+            Err(_) => Reading::Failed,
         }
     }
 
     /// Whether the webhook would give the new binding the rule that the old one has.
-    async fn keeps_rule(&mut self, group: &Group) -> bool {
-        if let Some(known) = self.wait.keeps_rule {
-            return known;
-        }
+    async fn keeps_rule(&self, group: &Group) -> Result<bool, AwsError> {
         let old = self
             .live
             .as_ref()
@@ -107,33 +119,49 @@ impl Job<'_> {
         let rule = old
             .and_then(|old| old.networking)
             .filter(|rule| !rule.is_set_by_manifest);
-        let Some(rule) = rule else { return true };
+        let Some(rule) = rule else { return Ok(true) };
         let Ok(Wanted::SecurityGroups {
             role,
             other_ports: None,
             ..
         }) = &rule.wanted
         else {
-            return false;
+            return Ok(false);
         };
         let account = self.steps.aws.account(role.as_ref());
         let mut load_balancers = Vec::new();
         for arn in group.load_balancers.iter() {
-            load_balancers.extend(
-                account
-                    .load_balancers
-                    .get(arn, self.asker())
-                    .await
-                    .ok()
-                    .flatten(),
-            );
+            load_balancers.extend(account.load_balancers.get(arn, self.asker()).await?);
         }
         let is_held =
             |ids: Vec<String>| BTreeSet::from_iter(&ids) == BTreeSet::from_iter(&rule.held);
-        *self
-            .wait
-            .keeps_rule
-            .insert(security_groups(load_balancers.iter()).is_ok_and(is_held))
+        Ok(security_groups(load_balancers.iter()).is_ok_and(is_held))
+    }
+
+    pub(super) async fn hold(&mut self, reasons: &BTreeSet<String>) {
+        let reasons = Vec::from_iter(reasons.iter().map(String::as_str)).join(", ");
+        let new_arn = self.record.new_arn().map(|arn| arn.to_string());
+        self.announce(format!(
+            "every ready pod is unhealthy in the new group (AWS's reason: {reasons}), so a rebind would close \
+             their readiness gates. Correct the group's health check, and the rebind goes on by itself. To move \
+             now anyway, annotate the binding with {REBIND_TO}={}",
+            new_arn.unwrap_or_default()
+        ));
+        self.rule_turn = None;
+        sleep(HOLD_POLL).await;
+        // Once the check is corrected, the targets turn healthy one by one. They get the whole wait for that.
+        self.wait = Wait::new();
+        self.seen.checks.at.wait = self.seen.now;
+    }
+
+    fn announce(&self, why: String) {
+        let note = format!("Not rebound yet: {why}");
+        self.steps.tell(
+            &self.record.binding(),
+            Reason::RebindDeferred,
+            note,
+            "deferred",
+        );
     }
 
     /// `false` if there turned out to be nothing to wait for.
@@ -147,11 +175,13 @@ impl Job<'_> {
         if awaited == Awaited::Turn && self.rule_turn.is_some() {
             return false;
         }
-        self.announce(awaited);
+        self.announce(format!(
+            "the new group already holds the pods, and {awaited}. It moves at once if the pods change."
+        ));
         sleep(POLL).await;
         if awaited == Awaited::OldGroup
             && let Some(old) = GroupArn::parse(&self.record.old_arn)
-            && self.targets_in_turn(&old).await == Some(None)
+            && matches!(self.targets_in_turn(&old).await, Reading::GroupGone)
         {
             self.seen.saw_bound_group(BoundGroup::Gone);
         }

@@ -250,3 +250,57 @@ fn an_ambiguous_binding_says_whether_its_own_group_is_in_service() {
         });
     }
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn unhealthy_pods_hold_the_rebind_beyond_its_wait_until_one_passes_or_a_pod_is_lacking() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, &[REBINDING, &["--rebind-wait=1ms"]].concat());
+    set_endpoint(&world, POD);
+    let [corrected, rollout] = ["corrected", "rollout"].map(|app| {
+        let binding = deploy(&aws, &world, app);
+        replace(&aws, app, "unhealthy");
+        wait_for_event(
+            &world,
+            app,
+            "RebindDeferred",
+            &["unhealthy", "Target.Timeout"],
+        );
+        binding
+    });
+    until("both raise the alert", || {
+        world
+            .server()
+            .metric("arnhook_stale_binding", &["Replaced"])
+            == 2.0
+    });
+    pass_checks(&aws, "corrected");
+    until("it goes on", || is_being_deleted(&world, &corrected));
+    assert_eq!(world.get(&rollout), rollout);
+    set_endpoint(&world, "10.0.0.2");
+    until("it goes on", || is_being_deleted(&world, &rollout));
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn neither_unused_targets_nor_a_failed_read_end_the_wait() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    set_endpoint(&world, POD);
+    let binding = deploy(&aws, &world, "web");
+    replace(&aws, "web", "unused");
+    wait_for_event(&world, "web", "RebindDeferred", &["first health checks"]);
+    aws.state().forbidden_actions.insert("DescribeTargetHealth");
+    let polls = || world.requests_for("endpointslices", "LIST");
+    let before = polls();
+    until("it has looked three more times", || polls() >= before + 3.0);
+    assert_eq!(world.get(&binding), binding);
+    aws.state().forbidden_actions.clear();
+    pass_checks(&aws, "web");
+    wait_for_event(
+        &world,
+        "web",
+        "RebindDeferred",
+        &["the old group's deletion"],
+    );
+}

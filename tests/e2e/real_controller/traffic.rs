@@ -17,9 +17,13 @@ struct Replacement {
 impl Replacement {
     fn set_up(are_checks_failing: bool) -> Self {
         let stack = Stack::start(&["api"]);
-        stack.checks.state().are_failing = are_checks_failing;
         let aws = stack.moto.home();
         let old = aws.add_tagged("api-1", &[("app", "api")]);
+        stack
+            .checks
+            .state()
+            .failing
+            .extend(are_checks_failing.then(|| old.clone()));
         aws.add_load_balancer("shop", &old);
         stack.deploy();
         let listeners = aws.call(
@@ -119,6 +123,8 @@ fn an_old_group_that_stays_ends_empty_with_targets_and_readiness_held_and_can_be
 #[ignore = "needs UPSTREAM_CONTROLLER"]
 fn a_pod_that_fails_its_checks_is_never_ready_during_a_replacement() {
     let it = Replacement::set_up(true);
+    it.stack.checks.state().failing.insert(it.new.clone());
+    it.stack.mark_not_ready("api");
     let (harm, samples) = it.stack.watch("failing checks", || {
         it.prefill(&[&it.new]);
         it.move_and_destroy();
@@ -136,6 +142,31 @@ fn a_pod_that_fails_its_checks_is_never_ready_during_a_replacement() {
             ..Harm::default()
         }
     );
+}
+
+#[test]
+#[ignore = "needs UPSTREAM_CONTROLLER"]
+fn a_wrong_health_check_leaves_the_pod_ready_raises_the_alert_and_the_rebind_ends_once_it_is_corrected()
+ {
+    let it = Replacement::set_up(false);
+    let stack = &it.stack;
+    stack.checks.state().failing.insert(it.new.clone());
+    let (harm, _) = stack.watch("a wrong health check", || {
+        it.prefill(&[&it.new]);
+        it.move_and_destroy();
+        let words = [
+            "is unhealthy in the new group",
+            "Target.ResponseCodeMismatch",
+        ];
+        wait_for_event(&stack.world, "api", "RebindDeferred", &words);
+        until("the alert's state shows", || {
+            stack.count_in_state("Replaced") == 1.0
+        });
+        assert_eq!(arn_of(&stack.world.get(&manifest("api"))), it.old);
+        stack.checks.state().failing.clear();
+        stack.wait_until_followed();
+    });
+    assert_eq!(harm, Harm::default());
 }
 
 #[test]

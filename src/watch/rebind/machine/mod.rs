@@ -8,6 +8,7 @@
 
 mod observed;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use self::observed::{Checks, History, Live, NewGroup, Observed, Old, Storage};
@@ -52,12 +53,16 @@ pub enum Step {
     ReadTargets(Group),
     ReadCoverage(Group),
     Wait(Awaited),
+    /// Every ready pod is unhealthy in the new group, for these reasons.
+    Hold(BTreeSet<String>),
     DryRun,
     StoreRecord,
     TakeCreateTurn,
     RemoveFinalizer,
     Delete,
-    AwaitFinalizer { is_overdue: bool },
+    AwaitFinalizer {
+        is_overdue: bool,
+    },
     StartAfresh,
     ReadHistory,
     ChooseGroup,
@@ -219,19 +224,23 @@ fn unless_in_a_hurry(
     }
     let may_wait = seen.waited < seen.longest_wait;
     let has_rule = record.has_rule();
-    let awaited = match (checks.coverage, bound_group) {
-        (Some(Coverage::Unchecked), _) if may_wait => Awaited::HealthChecks,
-        (Some(Coverage::Checked), BoundGroup::NotInService)
+    // A failed read prolongs a wait, because the last coverage stands. It never starts one.
+    let awaited = match (checks.coverage.as_ref()?, bound_group) {
+        (Coverage::Lacking, _) => return None,
+        // The listener may have moved on, or back.
+        (Coverage::Unused | Coverage::Unhealthy(_), _) if checks.at.new_group < checks.at.wait => {
+            return Some(Step::ReadNewGroup);
+        }
+        (Coverage::Unhealthy(reasons), _) => return Some(Step::Hold(reasons.clone())),
+        _ if seen.have_pods_changed => return None,
+        (Coverage::Unsettled | Coverage::Unused, _) if may_wait => Awaited::HealthChecks,
+        (Coverage::Healthy, BoundGroup::NotInService)
             if has_rule && may_wait && seen.waited < OLD_GROUP_WAIT =>
         {
             Awaited::OldGroup
         }
-        // Upstream computes all rules whenever it reconciles one binding, and would drop that of one that is absent.
-        (Some(Coverage::Unchecked | Coverage::Checked), BoundGroup::Gone)
-            if has_rule && !seen.has_rule_turn =>
-        {
-            Awaited::Turn
-        }
+        // The controller computes all rules whenever it reconciles one binding, and would drop that of one that is absent.
+        (_, BoundGroup::Gone) if has_rule && !seen.has_rule_turn => Awaited::Turn,
         _ => return None,
     };
     Some(Step::Wait(awaited))

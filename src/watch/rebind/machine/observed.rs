@@ -27,6 +27,8 @@ pub struct Observed {
     /// `--rebind-wait`, and how much of it has passed.
     pub longest_wait: Duration,
     pub waited: Duration,
+    /// The Service's endpoints are not those that the wait began with.
+    pub have_pods_changed: bool,
     /// No other binding with a rule swaps while this rebind has the turn.
     pub has_rule_turn: bool,
     pub has_create_turn: bool,
@@ -47,6 +49,7 @@ pub struct Checks {
     pub bound_group: Option<BoundGroup>,
     pub new_group: Option<NewGroup>,
     pub occupancy: Option<Occupancy>,
+    /// The last that was read. A failed read leaves it as it was.
     pub coverage: Option<Coverage>,
     pub at: Moments,
 }
@@ -132,8 +135,9 @@ impl Observed {
         self.checks.at.occupancy = self.now;
     }
 
+    /// `None` if the read failed.
     pub fn saw_coverage(&mut self, coverage: Option<Coverage>) {
-        self.checks.coverage = coverage;
+        self.checks.coverage = coverage.or(self.checks.coverage.take());
         self.checks.at.coverage = self.now;
     }
 }

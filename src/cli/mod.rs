@@ -520,11 +520,19 @@ pub struct PrefillArgs {
     /// Role to assume first, as the provider's assume_role does
     #[arg(long, env = "ARNHOOK_ROLE_ARN", value_name = "ARN", value_parser = role)]
     pub role_arn: Option<Role>,
-    /// How long to wait for AWS
-    #[arg(long, env = "ARNHOOK_TIMEOUT", default_value = "2m", value_name = "TIME", value_parser = period)]
-    pub timeout: Duration,
+    /// How long to wait for AWS [default: 2m, or 10m with --wait-healthy]
+    #[arg(long, env = "ARNHOOK_TIMEOUT", value_name = "TIME", value_parser = period)]
+    timeout: Option<Duration>,
     #[command(flatten)]
     pub budget: BudgetArgs,
+}
+
+impl PrefillArgs {
+    pub fn timeout(&self) -> Duration {
+        // An NLB can take five minutes to start its health checks.
+        let minutes = if self.wait_healthy { 10 } else { 2 };
+        self.timeout.unwrap_or(Duration::from_mins(minutes))
+    }
 }
 
 #[derive(Args)]

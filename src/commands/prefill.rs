@@ -76,7 +76,7 @@ pub async fn run(global: &GlobalArgs, mut args: PrefillArgs) -> Result<Exit, Err
     let job = Prefill {
         aws,
         groups,
-        deadline: Instant::now() + args.timeout,
+        deadline: Instant::now() + args.timeout(),
         args,
     };
     let (new, matches) = job.groups().await?;
@@ -212,7 +212,7 @@ impl Prefill {
 
     async fn new_group(&self) -> Result<Group, PrefillError> {
         let arn = &self.args.arn;
-        let give_up = Instant::now() + NEW_GROUP_WAIT.min(self.args.timeout / 2);
+        let give_up = Instant::now() + NEW_GROUP_WAIT.min(self.args.timeout() / 2);
         let asker = Asker {
             namespace: "",
             deadline: self.deadline,

@@ -1,6 +1,6 @@
 //! The groups that bear on one binding, with their targets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use kube::Client;
@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::BindingCase;
 use crate::aws::Aws;
-use crate::kinds::binding::occupancy::{Obstacle, Occupancy};
+use crate::kinds::binding::occupancy::{Obstacle, Occupancy, OwnTargets};
 use crate::kinds::binding::state::Finding;
 use crate::resources::target_group::{Group, Target};
 use crate::watch::Inspector;
@@ -49,10 +49,17 @@ pub async fn read(
         let targets = groups.targets(&group.arn, deadline).await;
         let is_bound = Some(&group.arn) == bound;
         let occupancy = if is_bound || binding.is_shared {
-            Occupancy::Own
+            Occupancy::Own(BTreeSet::new())
         } else {
             inspector
-                .occupancy_by(&targets, groups, binding, bound, group)
+                .occupancy_by(
+                    &targets,
+                    groups,
+                    binding,
+                    bound,
+                    group,
+                    OwnTargets::default(),
+                )
                 .await
         };
         let is_contested = binding.is_contested || matches!(case.finding, Finding::NotFree(..));

@@ -1,6 +1,6 @@
 //! Whether a group is free. A binding on another cluster's group would have upstream deregister that cluster's targets.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
 
 use crate::resources::target_group::{Group, Target};
@@ -10,8 +10,8 @@ pub const MAX_TARGETS_NAMED: usize = 3;
 /// Whose targets a group holds, draining ones aside.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Occupancy {
-    /// At least one is the binding's.
-    Own,
+    /// At least one is the binding's, or was until the pods changed. These are the IDs of all that have been.
+    Own(BTreeSet<String>),
     Empty,
     /// Some of their IDs.
     Others(Vec<String>),
@@ -37,10 +37,19 @@ pub enum Obstacle {
 #[derive(Default)]
 pub struct OwnTargets {
     ids: HashSet<String>,
+    /// The binding's targets that the group held at an earlier look.
+    held_before: BTreeSet<String>,
     unreadable: Option<String>,
 }
 
 impl OwnTargets {
+    pub fn after(held_before: BTreeSet<String>) -> Self {
+        Self {
+            held_before,
+            ..Self::default()
+        }
+    }
+
     pub fn extend<'a>(&mut self, ids: impl IntoIterator<Item = &'a String>) {
         self.ids.extend(ids.into_iter().map(|id| canonical(id)));
     }
@@ -73,13 +82,22 @@ impl Occupancy {
             .as_deref()
             .zip(own_vpc)
             .is_some_and(|(theirs, ours)| theirs != ours);
-        let is_own = |id: &&str| {
-            own.ids.contains(&canonical(id)) && !(is_elsewhere && id.parse::<IpAddr>().is_ok())
+        let is_own = |id: &String| {
+            own.held_before.contains(id)
+                || own.ids.contains(id) && !(is_elsewhere && id.parse::<IpAddr>().is_ok())
         };
-        if staying.is_empty() {
+        let mut held: BTreeSet<String> = staying
+            .iter()
+            .map(|id| canonical(id))
+            .filter(is_own)
+            .collect();
+        // A group that was free stays so while the pods change, until it serves someone else.
+        let was_free = !own.held_before.is_empty();
+        if !held.is_empty() || (was_free && !targets.iter().any(Target::is_healthy)) {
+            held.extend(own.held_before.iter().cloned());
+            Self::Own(held)
+        } else if staying.is_empty() {
             Self::Empty
-        } else if staying.iter().any(is_own) {
-            Self::Own
         } else if let Some(unreadable) = &own.unreadable {
             Self::Unreadable(unreadable.clone())
         } else {
@@ -104,7 +122,7 @@ impl Occupancy {
     ) -> Vec<String> {
         // Two clusters' Auto Scaling groups can be attached to one group, so an own instance proves nothing.
         let holds_instances = group.target_type.as_deref() == Some("instance");
-        if !holds_instances && Self::of(group, targets, own, own_vpc) == Self::Own {
+        if !holds_instances && Self::of(group, targets, own, own_vpc).is_own() {
             return Vec::new();
         }
         let is_evicted = |target: &&Target| {
@@ -119,10 +137,14 @@ impl Occupancy {
         ids
     }
 
+    pub fn is_own(&self) -> bool {
+        matches!(self, Self::Own(_))
+    }
+
     /// `None` if the group is free. A contested binding must not take one that has only scaled to zero.
     pub fn obstacle(&self, is_contested: bool) -> Option<Obstacle> {
         match self {
-            Self::Own => None,
+            Self::Own(_) => None,
             Self::Empty => is_contested.then_some(Obstacle::Contested),
             Self::Others(ids) => Some(Obstacle::Others(ids.clone())),
             Self::Unreadable(what) => Some(Obstacle::Unreadable(what.clone())),
@@ -133,6 +155,21 @@ impl Occupancy {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_group_that_was_free_stays_so_until_it_has_healthy_targets_and_none_of_the_bindings() {
+        for (id, state, is_free) in [
+            ("10.0.0.1", "healthy", true),
+            ("10.0.0.1", "draining", true),
+            ("10.9.9.9", "initial", true),
+            ("10.9.9.9", "healthy", false),
+        ] {
+            let own = OwnTargets::after(["10.0.0.1".to_owned()].into());
+            let targets = [Target::example(id, state)];
+            let found = Occupancy::of(&Group::example("new", &[]), &targets, &own, None);
+            assert_eq!(found.is_own(), is_free, "{id} is {state}");
+        }
+    }
 
     #[test]
     fn a_group_is_free_if_it_holds_an_own_target_or_is_empty_and_not_contested() {

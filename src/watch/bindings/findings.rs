@@ -10,7 +10,7 @@ use super::memory::Sightings;
 use super::occupancy::Inspector;
 use crate::aws::{BindingQuery, Search};
 use crate::kinds::binding::Stored;
-use crate::kinds::binding::occupancy::Occupancy;
+use crate::kinds::binding::occupancy::{Occupancy, OwnTargets};
 use crate::kinds::binding::state::{self, Finding, Inspection};
 use crate::resources::elsewhere;
 use crate::resources::target_group::{Group, GroupArn, Observation};
@@ -159,9 +159,9 @@ impl BindingSweeper {
     ) -> (Finding, Sightings) {
         let binding = subject.binding;
         let bound = seen.bound.as_ref().map(|group| &group.arn);
-        let read = async |group: &Group| {
+        let read = async |group: &Group, own: OwnTargets| {
             inspector
-                .occupancy(&self.account.target_groups, binding, bound, group)
+                .occupancy(&self.account.target_groups, binding, bound, group, own)
                 .await
         };
         let finding = state::finding(subject.query.selector, seen);
@@ -173,18 +173,25 @@ impl BindingSweeper {
         ) {
             (Inspection::Successor, Finding::Replaced(replacement)) => {
                 let successor = &replacement.successor;
-                let occupancy = match &sightings.own_group {
-                    Some(own) if *own == successor.arn => Occupancy::Own,
-                    _ => read(successor).await,
-                };
-                sightings.own_group = (occupancy == Occupancy::Own).then(|| successor.arn.clone());
+                sightings
+                    .own_group
+                    .take_if(|(arn, _)| *arn != successor.arn);
+                let held_before = sightings.own_group.clone().map(|(_, ids)| ids);
+                let own = OwnTargets::after(held_before.unwrap_or_default());
+                let occupancy = read(successor, own).await;
+                if let Occupancy::Own(ids) = &occupancy {
+                    sightings.own_group = Some((successor.arn.clone(), ids.clone()));
+                }
                 sightings.is_contested |= matches!(occupancy, Occupancy::Others(_));
                 replacement.given(occupancy, sightings.is_contested)
             }
             (Inspection::Rivals(rivals), finding) => {
                 for rival in rivals {
-                    sightings.is_contested =
-                        sightings.is_contested || matches!(read(rival).await, Occupancy::Others(_));
+                    sightings.is_contested = sightings.is_contested
+                        || matches!(
+                            read(rival, OwnTargets::default()).await,
+                            Occupancy::Others(_)
+                        );
                 }
                 finding
             }

@@ -1,6 +1,6 @@
 //! What one lane remembers of its bindings between sweeps. No I/O.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,8 +13,8 @@ use crate::resources::target_group::{GroupArn, Observation};
 pub struct Sightings {
     /// A match has held only others' targets. This counts before the mark is on the binding.
     pub is_contested: bool,
-    /// A successor that has held the binding's own targets. It stays free, though the pods change.
-    pub own_group: Option<GroupArn>,
+    /// A successor that has held the binding's own targets, with their IDs. It stays free while the pods change.
+    pub own_group: Option<(GroupArn, BTreeSet<String>)>,
 }
 
 /// A finding that a second read has confirmed. It stands while the listing shows the same.

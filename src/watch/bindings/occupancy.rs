@@ -28,16 +28,18 @@ impl Inspector {
         }
     }
 
-    /// `bound` is the binding's group, unless that is known to be gone. Each source is only read if it can matter.
+    /// `bound` is the binding's group, unless that is known to be gone. `own` is what earlier looks have shown. Each
+    /// other source is only read if it can matter.
     pub async fn occupancy(
         &self,
         groups: &TargetGroups,
         binding: &Stored,
         bound: Option<&GroupArn>,
         group: &Group,
+        own: OwnTargets,
     ) -> Occupancy {
         let targets = groups.targets(&group.arn, self.deadline).await;
-        self.occupancy_by(&targets, groups, binding, bound, group)
+        self.occupancy_by(&targets, groups, binding, bound, group, own)
             .await
     }
 
@@ -49,6 +51,7 @@ impl Inspector {
         binding: &Stored,
         bound: Option<&GroupArn>,
         group: &Group,
+        mut own: OwnTargets,
     ) -> Occupancy {
         let targets = match targets {
             Ok(targets) => targets,
@@ -56,7 +59,6 @@ impl Inspector {
         };
         let against =
             |own: &OwnTargets| Occupancy::of(group, targets, own, binding.vpc_id.as_deref());
-        let mut own = OwnTargets::default();
         if let Some(client) = self
             .client
             .as_ref()
@@ -78,7 +80,7 @@ impl Inspector {
             }
         }
         if let Some(bound) =
-            bound.filter(|_| !matches!(against(&own), Occupancy::Empty | Occupancy::Own))
+            bound.filter(|_| !matches!(against(&own), Occupancy::Empty | Occupancy::Own(_)))
         {
             let ids = match groups.targets(bound, self.deadline).await {
                 // A bound group that has been deleted no longer shows which targets are the binding's own.

@@ -16,7 +16,6 @@ use super::steps::Steps;
 use super::waiting::Wait;
 use crate::cluster;
 use crate::kinds::Kind;
-use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::service_fit::Demand;
 use crate::kinds::binding::{Binding, BindingApi, Inferred, View, advice};
 use crate::kinds::view::to_json;
@@ -57,7 +56,9 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     /// `checks` is what the watcher has just found.
     pub fn new(steps: &'a Steps, mut record: Record, checks: Checks) -> Self {
-        record.cleared |= checks.occupancy == Some(Occupancy::Own);
+        if let Some(occupancy) = &checks.occupancy {
+            record.note(occupancy);
+        }
         Self {
             steps,
             record,

@@ -1,6 +1,8 @@
 //! What is stored before a binding is deleted, so that any replica can finish the job.
 //! `docs/reference/rebinding.md` gives the format.
 
+use std::collections::BTreeSet;
+use std::mem::replace;
 use std::ops::Not;
 
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -11,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cluster::{ClusterError, call};
+use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::rebind::Mandate;
 use crate::kinds::binding::{ARN_FIELD, BindingApi, Inferred, NAME_FIELD, Stored, annotations};
 use crate::resources::Scope;
@@ -35,9 +38,12 @@ pub struct Record {
     new_arn: Option<String>,
     #[serde(default, skip_serializing_if = "Mandate::is_unasked")]
     pub mandate: Mandate,
-    /// The new group needs no more free check: it has held the binding's own targets, or a retarget chose it.
+    /// The new group has held the binding's own targets, or a retarget chose it.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub cleared: bool,
+    /// The IDs of those targets. Older records have none.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub own_targets: BTreeSet<String>,
     /// A group that it was to move to has held only others' targets.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub contested: bool,
@@ -119,6 +125,7 @@ impl Record {
             new_arn: None,
             mandate,
             cleared: false,
+            own_targets: BTreeSet::new(),
             contested: false,
             vpc_id: binding.vpc_id,
             history_from: None,
@@ -160,6 +167,27 @@ impl Record {
         self.new_arn = Some(arn.to_string());
         self.mandate = Mandate::Replacement;
         self.cleared = false;
+        self.own_targets.clear();
+    }
+
+    /// Takes in what the new group's targets have shown, and says whether that is news.
+    pub fn note(&mut self, occupancy: &Occupancy) -> bool {
+        match occupancy {
+            Occupancy::Own(ids) => {
+                self.cleared = true;
+                replace(&mut self.own_targets, ids.clone()) != *ids
+            }
+            Occupancy::Others(_) => !replace(&mut self.contested, true),
+            Occupancy::Empty | Occupancy::Unreadable(_) => false,
+        }
+    }
+
+    /// Whether the new group must be free. That cannot be judged again if the record lacks the targets that cleared it.
+    pub fn needs_free_group(&self) -> bool {
+        let is_waived = self.mandate == Mandate::Request
+            || self.binding().is_shared
+            || (self.cleared && self.own_targets.is_empty());
+        !is_waived
     }
 
     /// The old binding, as far as the record has it.

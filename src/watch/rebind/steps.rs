@@ -21,7 +21,7 @@ use super::managers;
 use super::record::{Record, Records};
 use crate::aws::{Asker, Aws, TargetGroups};
 use crate::cluster::{self, ClusterError, call};
-use crate::kinds::binding::occupancy::Occupancy;
+use crate::kinds::binding::occupancy::OwnTargets;
 use crate::kinds::binding::rebind::Mandate;
 use crate::kinds::binding::state::BoundGroup;
 use crate::kinds::binding::{BindingApi, Inferred, REBIND_MANAGER, Stored};
@@ -212,13 +212,11 @@ impl Job<'_> {
         let binding = self.record.binding();
         let groups = self.groups()?;
         let inspector = Inspector::new(Some(self.steps.client.clone()), deadline());
+        let own = OwnTargets::after(self.record.own_targets.clone());
         let occupancy = inspector
-            .occupancy(&groups, &binding, binding.bound.as_ref(), group)
+            .occupancy(&groups, &binding, binding.bound.as_ref(), group, own)
             .await;
-        let noted = (self.record.cleared, self.record.contested);
-        self.record.cleared |= occupancy == Occupancy::Own;
-        self.record.contested |= matches!(occupancy, Occupancy::Others(_));
-        if noted != (self.record.cleared, self.record.contested) {
+        if self.record.note(&occupancy) {
             self.save().await;
         }
         self.seen.saw_occupancy(occupancy);

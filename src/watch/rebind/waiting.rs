@@ -68,7 +68,7 @@ impl Job<'_> {
     }
 
     async fn coverage_of_pods(&mut self, group: &Group) -> Option<Coverage> {
-        let is_own = self.seen.checks.occupancy == Some(Occupancy::Own);
+        let is_own = matches!(self.seen.checks.occupancy, Some(Occupancy::Own(_)));
         // No gate goes by an instance's health, and only the controller knows which Nodes it wants.
         if group.target_type.as_deref() == Some("instance") {
             return Some(if is_own {

@@ -304,3 +304,20 @@ fn neither_unused_targets_nor_a_failed_read_end_the_wait() {
         &["the old group's deletion"],
     );
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn a_group_that_another_cluster_takes_during_the_wait_is_left_to_it() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    set_endpoint(&world, POD);
+    let binding = deploy(&aws, &world, "web");
+    replace(&aws, "web", "initial");
+    wait_for_event(&world, "web", "RebindDeferred", &["first health checks"]);
+    aws.change("web-new", |group| {
+        group.targets = vec![Target::healthy("10.9.9.9")]
+    });
+    wait_for_event(&world, "web", "TargetGroupAmbiguous", &["10.9.9.9"]);
+    assert!(!is_being_deleted(&world, &binding));
+    assert_eq!(records(&world).len(), 0);
+}

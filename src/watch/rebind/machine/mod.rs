@@ -167,7 +167,7 @@ fn towards_delete(record: &Record, seen: &Observed, old: &Old) -> Step {
         return Step::DryRun;
     }
     if let Some(step) = unless_in_a_hurry(record, seen, bound_group, new_group)
-        .or_else(|| unless_up_to_date(record, checks))
+        .or_else(|| unless_up_to_date(record, checks, new_group))
     {
         return step;
     }
@@ -184,7 +184,7 @@ fn towards_delete(record: &Record, seen: &Observed, old: &Old) -> Step {
 }
 
 /// Repeats the checks that a wait has outdated. A dry run can queue for long too, and a listener can move back meanwhile.
-fn unless_up_to_date(record: &Record, checks: &Checks) -> Option<Step> {
+fn unless_up_to_date(record: &Record, checks: &Checks, new_group: &Group) -> Option<Step> {
     let at = &checks.at;
     let was_bound_group_read_before =
         |moment: u64| checks.bound_group != Some(BoundGroup::Gone) && at.bound_group < moment;
@@ -192,6 +192,8 @@ fn unless_up_to_date(record: &Record, checks: &Checks) -> Option<Step> {
         Step::ReadNewGroup
     } else if was_bound_group_read_before(at.wait) {
         Step::ReadBoundGroup
+    } else if record.needs_free_group() && at.occupancy < at.wait {
+        Step::ReadTargets(new_group.clone())
     } else if at.dry_run < at.wait {
         Step::DryRun
     } else if was_bound_group_read_before(at.dry_run) {
@@ -271,14 +273,13 @@ fn unless_free(
     group: &Group,
     refuse: impl Fn(RebindError) -> Step,
 ) -> Option<Step> {
-    let binding = record.binding();
-    if record.mandate == Mandate::Request || record.cleared || binding.is_shared {
+    if !record.needs_free_group() {
         return None;
     }
     let Some(occupancy) = &checks.occupancy else {
         return Some(Step::ReadTargets(group.clone()));
     };
-    let obstacle = occupancy.obstacle(binding.is_contested)?;
+    let obstacle = occupancy.obstacle(record.binding().is_contested)?;
     Some(refuse(RebindError::NotFree(obstacle)))
 }
 

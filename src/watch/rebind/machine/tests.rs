@@ -25,6 +25,7 @@ fn step_after(words: &str) -> String {
             "shared" => spec["multiClusterTargetGroup"] = true.into(),
             "rule" => spec["networking"] = json!({"ingress": [{}]}),
             "cleared" => record.cleared = true,
+            "held-own" => drop(record.note(&Occupancy::Own(["10.0.0.1".to_owned()].into()))),
             "contested" => record.contested = true,
             "chosen-again" => record.choose_again(&new.arn),
 
@@ -46,7 +47,7 @@ fn step_after(words: &str) -> String {
 
             "may-wait" => {
                 seen.longest_wait = Duration::from_mins(3);
-                seen.saw_occupancy(Occupancy::Own);
+                seen.saw_occupancy(Occupancy::Own(BTreeSet::new()));
             }
             "no-wait" => seen.longest_wait = Duration::ZERO,
             "wait" => seen.checks.at.wait = seen.now,
@@ -82,7 +83,7 @@ fn step_after(words: &str) -> String {
             "new-gone" => seen.saw_new_group(NewGroup::NoMatch),
             "targets-unread" => seen.checks.occupancy = None,
             "targets-none" => seen.saw_occupancy(Occupancy::Empty),
-            "targets-own" => seen.saw_occupancy(Occupancy::Own),
+            "targets-own" => seen.saw_occupancy(Occupancy::Own(BTreeSet::new())),
             "targets-others" => seen.saw_occupancy(Occupancy::Others(Vec::new())),
             "targets-unreadable" => seen.saw_occupancy(Occupancy::Unreadable(String::new())),
             _ => panic!("{word}"),
@@ -173,6 +174,10 @@ fn the_dry_run_comes_before_the_wait_and_every_check_is_repeated_after_it() {
         ("dry-run initial wait", "ReadCoverage"),
         ("dry-run wait healthy", "ReadNewGroup"),
         ("dry-run wait lacking", "ReadNewGroup"),
+        (
+            "held-own dry-run wait lacking new-serving old-gone",
+            "ReadTargets",
+        ),
         ("dry-run wait healthy new-serving", "ReadBoundGroup"),
         (
             "dry-run wait healthy new-serving old-serving",
@@ -290,6 +295,12 @@ fn a_group_that_no_user_asked_for_must_be_free_before_the_delete_and_before_the_
         ("contested", "End(Overtaken", "Retry(NotFree(Contested"),
         ("contested targets-own", "DryRun", "Create"),
         ("cleared targets-unread", "DryRun", "Create"),
+        ("held-own targets-unread", "ReadTargets", "ReadTargets"),
+        (
+            "held-own targets-others",
+            "End(Overtaken",
+            "Retry(NotFree(Others",
+        ),
         ("shared targets-unread", "DryRun", "Create"),
         ("retarget targets-unread", "ReadTargets", "ReadTargets"),
         (

@@ -101,8 +101,10 @@ impl<'a> Inspection<'a> {
             Finding::Replaced(_) if rebinding && binding.eligibility.has_opted_in => {
                 Self::Successor
             }
-            Finding::Ambiguous(..) | Finding::Missing(_)
-                if is_rebound && !binding.is_contested && seen.match_count > 0 =>
+            Finding::Current | Finding::Ambiguous(..) | Finding::Missing(_)
+                if is_rebound
+                    && !binding.is_contested
+                    && seen.matches.iter().any(|group| is_rival(&group)) =>
             {
                 Self::Rivals(seen.matches.iter().filter(is_rival).collect())
             }
@@ -167,6 +169,11 @@ pub fn is_current(seen: &Observation) -> bool {
                 .is_some_and(|bound| bound.arn != group.arn)
     };
     matches_bound(seen) && !seen.matches.iter().any(is_rival)
+}
+
+/// Whether the selector matches the bound group and no other, so that no other cluster's group contests it.
+pub fn is_uncontested(seen: &Observation) -> bool {
+    matches_bound(seen) && seen.match_count == 1
 }
 
 /// As far as the listing goes. An [`Inspection`] may yet show that a successor is not free.

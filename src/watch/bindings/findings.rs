@@ -69,7 +69,9 @@ impl BindingSweeper {
                     continue;
                 }
             };
-            if state::is_current(&seen) {
+            // Another match may be another cluster's even while it is out of service, which only its targets show.
+            if state::is_uncontested(&seen) || (state::is_current(&seen) && !self.rebinds(binding))
+            {
                 self.conclude(binding, Finding::Current, seen, Sightings::default(), sink);
                 continue;
             }
@@ -230,7 +232,7 @@ impl BindingSweeper {
         self.report(binding, &finding, true, sink);
         self.context.note_observation(&binding.uid, &seen);
         // The annotation is brought in line, so that the next replica to watch knows too.
-        let is_contested = sightings.is_contested && finding != Finding::Current;
+        let is_contested = sightings.is_contested && !state::is_uncontested(&seen);
         if let Some(rebinder) = &self.context.rebinder
             && is_contested != binding.is_contested
             && (!is_contested || self.rebinds(binding))

@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::state::Finding;
-use crate::resources::target_group::{GroupArn, Observation};
+use crate::resources::target_group::{Group, GroupArn, Observation};
 
-/// What reading targets has shown of a binding since it was last `Current`.
+/// What reading targets has shown of a binding since its selector last matched only the bound group.
 #[derive(Clone, Default)]
 pub struct Sightings {
     /// A match has held only others' targets. This counts before the mark is on the binding.
@@ -30,7 +30,7 @@ pub struct Confirmed {
 pub struct Memory {
     /// Those that are `Current` on a group in service.
     steady: HashMap<String, Arc<Stored>>,
-    /// Those that are not `Current`.
+    /// Those that are not `Current`, or whose selector matches other groups too.
     confirmed: HashMap<String, Confirmed>,
     sightings: HashMap<String, Sightings>,
 }
@@ -62,23 +62,23 @@ impl Memory {
     ) {
         self.note_failure(binding);
         let uid = binding.uid.clone();
-        if finding != Finding::Current {
-            self.sightings.insert(uid.clone(), sightings);
-            self.confirmed.insert(
-                uid,
-                Confirmed {
-                    binding: binding.clone(),
-                    seen,
-                    finding,
-                    at: Instant::now(),
-                },
-            );
+        if finding == Finding::Current && seen.bound.as_ref().is_some_and(Group::is_in_service) {
+            self.steady.insert(uid.clone(), binding.clone());
+        }
+        if finding == Finding::Current && seen.match_count <= 1 {
+            self.sightings.remove(&uid);
             return;
         }
-        self.sightings.remove(&uid);
-        if seen.bound.is_some_and(|group| group.is_in_service()) {
-            self.steady.insert(uid, binding.clone());
-        }
+        self.sightings.insert(uid.clone(), sightings);
+        self.confirmed.insert(
+            uid,
+            Confirmed {
+                binding: binding.clone(),
+                seen,
+                finding,
+                at: Instant::now(),
+            },
+        );
     }
 
     /// What its targets have shown still holds.
@@ -104,7 +104,6 @@ mod tests {
 
     use super::*;
     use crate::kinds::binding::BindingApi;
-    use crate::resources::target_group::Group;
 
     fn binding(service: &str) -> Arc<Stored> {
         let object = json!({"metadata": {"uid": "1"}, "spec": {"serviceRef": {"name": service}}});

@@ -321,3 +321,25 @@ fn a_group_that_another_cluster_takes_during_the_wait_is_left_to_it() {
     assert!(!is_being_deleted(&world, &binding));
     assert_eq!(records(&world).len(), 0);
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn another_clusters_group_contests_a_binding_even_while_it_is_out_of_service() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    set_endpoint(&world, POD);
+    let binding = deploy(&aws, &world, "web");
+    aws.add_with("theirs", |group| {
+        group.tags = [("app".into(), "web".into())].into();
+        group.targets = vec![Target {
+            state: "unused",
+            ..Target::healthy("10.9.9.9")
+        }];
+    });
+    until("it is marked", || is_contested(&world, &binding));
+    aws.change("theirs", |group| group.targets.clear());
+    world.server().let_sweeps_pass("bindings", 3);
+    aws.delete("web-old");
+    wait_for_event(&world, "web", "TargetGroupAmbiguous", &["is empty now"]);
+    assert_eq!(arn_of(&world.get(&binding)), arn_of(&binding));
+}

@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::Client;
-use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client};
 
 use crate::cluster::{self, call};
 use crate::kinds::Kind;
@@ -12,6 +15,8 @@ use crate::kinds::binding::Stored;
 use crate::kinds::reference::Reference;
 
 const MAX_NOTE_BYTES: usize = 1024;
+/// A name has at most 253 characters, and the time takes 17 of an Event's.
+const MAX_NAME_BYTES: usize = 236;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reason {
@@ -53,7 +58,8 @@ impl Reason {
 #[derive(Clone)]
 pub struct Events {
     client: Client,
-    reporter: Reporter,
+    /// This replica's identity in the Lease.
+    pub replica: String,
     /// Events expire, so one that is still true is sent again after this long.
     pub renewal: Duration,
 }
@@ -95,13 +101,9 @@ impl Watched for Reference {
 
 impl Events {
     pub fn new(client: &Client, replica: &str, renewal: Duration) -> Self {
-        let reporter = Reporter {
-            controller: "arnhook".to_owned(),
-            instance: Some(replica.to_owned()),
-        };
         Self {
             client: client.clone(),
-            reporter,
+            replica: replica.to_owned(),
             renewal,
         }
     }
@@ -118,33 +120,50 @@ impl Events {
         let reference = ObjectReference {
             api_version: Some(cluster::resource(kind).api_version),
             kind: Some(kind.name().to_owned()),
-            // Without one, the Event goes into the namespace "default".
             namespace: kind.is_namespaced().then(|| namespace.to_owned()),
             name: Some(name.to_owned()),
             uid: Some(uid.to_owned()),
             ..ObjectReference::default()
         };
+        let now = Timestamp::now();
+        let prefix = name[..name.floor_char_boundary(MAX_NAME_BYTES)].trim_end_matches(['.', '-']);
+        // The Recorder of kube does not shorten a name, and it folds Events of one reason together and loses their notes.
         let event = Event {
-            type_: if reason == Reason::Rebound {
-                EventType::Normal
-            } else {
-                EventType::Warning
+            metadata: ObjectMeta {
+                name: Some(format!("{prefix}.{:x}", now.as_nanosecond())),
+                ..ObjectMeta::default()
             },
-            reason: reason.name(),
+            event_time: Some(MicroTime(now)),
+            type_: Some(
+                if reason == Reason::Rebound {
+                    "Normal"
+                } else {
+                    "Warning"
+                }
+                .to_owned(),
+            ),
+            reason: Some(reason.name()),
             note: Some(note[..note.floor_char_boundary(MAX_NOTE_BYTES)].to_owned()),
-            action: if reason.is_about_rebind() {
-                "Rebind"
-            } else {
-                "Sweep"
-            }
-            .to_owned(),
-            secondary: None,
+            action: Some(
+                if reason.is_about_rebind() {
+                    "Rebind"
+                } else {
+                    "Sweep"
+                }
+                .to_owned(),
+            ),
+            reporting_controller: Some("arnhook".to_owned()),
+            reporting_instance: Some(self.replica.clone()),
+            regarding: Some(reference),
+            ..Event::default()
         };
-        // A recorder that was kept would fold this into an earlier Event of the same reason, and lose its note.
-        let sent = call(
-            Recorder::new(self.client.clone(), self.reporter.clone()).publish(&event, &reference),
-        )
-        .await;
+        let home = if kind.is_namespaced() {
+            namespace
+        } else {
+            "default"
+        };
+        let api = Api::namespaced(self.client.clone(), home);
+        let sent = call(api.create(&PostParams::default(), &event)).await;
         sent.inspect_err(|error| {
             tracing::warn!(
                 error = error.to_string(),

@@ -574,3 +574,16 @@ fn a_record_of_the_first_release_is_finished() {
         .admitted();
     wait_for_rebind(&world, &manifest, &aws.arn("svc-0000"));
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn a_binding_with_the_longest_name_gets_its_events() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::on_fake(&aws, REBINDING);
+    // An Event's name is cut right after the dot.
+    let name = format!("{}.{}", "a".repeat(235), "b".repeat(17));
+    world
+        .create(&opted_in(&by_name(&name, "svc-0000")))
+        .admitted();
+    wait_for_event(&world, &name, "Rebound", &[&aws.add("svc-0000", &[])]);
+}

@@ -7,6 +7,7 @@ mod job;
 mod machine;
 mod managers;
 mod record;
+mod records;
 mod steps;
 mod waiting;
 
@@ -18,7 +19,8 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-pub use record::{Record, Records};
+pub use record::Record;
+pub use records::Records;
 
 use self::job::{Job, Progress};
 use self::machine::{Checks, NewGroup};

@@ -5,14 +5,12 @@ use std::collections::BTreeSet;
 use std::mem::replace;
 use std::ops::Not;
 
-use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
-use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, PostParams};
-use kube::{Api, Client, ResourceExt};
+use kube::ResourceExt;
+use kube::api::{DynamicObject, ObjectMeta};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cluster::{ClusterError, call};
 use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::rebind::Mandate;
 use crate::kinds::binding::{ARN_FIELD, BindingApi, Inferred, NAME_FIELD, Stored, annotations};
@@ -20,8 +18,6 @@ use crate::resources::Scope;
 use crate::resources::target_group::{GroupArn, Selector};
 
 const VERSION: u32 = 1;
-const LABEL: &str = "arnhook.dev/rebind-record";
-const KEY: &str = "record.json";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -232,7 +228,7 @@ impl Record {
         object
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    pub(super) fn parse(text: &str, scope: &Scope) -> Result<Self, String> {
         let value: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
         if value["version"] != VERSION {
             return Err(format!(
@@ -240,94 +236,15 @@ impl Record {
                 value["version"]
             ));
         }
-        serde_json::from_value(value).map_err(|error| error.to_string())
+        let record = serde_json::from_value(value).map_err(|error| error.to_string())?;
+        Ok(Self {
+            scope: scope.clone(),
+            ..record
+        })
     }
 
     pub fn config_map_name(&self) -> String {
         format!("arnhook-rebind-{}", self.uid)
-    }
-}
-
-fn config_map(record: &Record) -> kube::Result<ConfigMap> {
-    let metadata = ObjectMeta {
-        name: Some(record.config_map_name()),
-        labels: Some([(LABEL.to_owned(), "true".to_owned())].into()),
-        ..ObjectMeta::default()
-    };
-    let text = serde_json::to_string(record).map_err(kube::Error::SerdeError)?;
-    Ok(ConfigMap {
-        metadata,
-        data: Some([(KEY.to_owned(), text)].into()),
-        ..ConfigMap::default()
-    })
-}
-
-pub struct Records(Api<ConfigMap>);
-
-impl Records {
-    pub fn new(client: &Client, namespace: &str) -> Self {
-        Self(Api::namespaced(client.clone(), namespace))
-    }
-
-    pub async fn store(&self, record: &Record) -> Result<(), ClusterError> {
-        call(async {
-            self.0
-                .create(&PostParams::default(), &config_map(record)?)
-                .await
-        })
-        .await
-        .map(drop)
-    }
-
-    /// Fails if the record has been deleted, which cancels the rebind.
-    pub async fn update(&self, record: &Record) -> Result<(), ClusterError> {
-        let name = record.config_map_name();
-        call(async {
-            self.0
-                .replace(&name, &PostParams::default(), &config_map(record)?)
-                .await
-        })
-        .await
-        .map(drop)
-    }
-
-    pub async fn has(&self, record: &Record) -> Result<bool, ClusterError> {
-        let only =
-            ListParams::default().fields(&format!("metadata.name={}", record.config_map_name()));
-        Ok(!call(self.0.list_metadata(&only)).await?.items.is_empty())
-    }
-
-    /// The records, and the name and fault of each that cannot be read. Such a one is left where it
-    /// is: it may be all that remains of a binding.
-    pub async fn list(
-        &self,
-        scope: &Scope,
-    ) -> Result<(Vec<Record>, Vec<(String, String)>), ClusterError> {
-        let mut records = Vec::new();
-        let mut unreadable = Vec::new();
-        for config_map in call(self.0.list(&ListParams::default().labels(LABEL))).await? {
-            let text = config_map.data.as_ref().and_then(|data| data.get(KEY));
-            match Record::parse(text.map_or("", String::as_str)) {
-                Ok(record) => records.push(Record {
-                    scope: scope.clone(),
-                    ..record
-                }),
-                Err(error) => unreadable.push((config_map.name_any(), error)),
-            }
-        }
-        Ok((records, unreadable))
-    }
-
-    pub async fn remove(&self, record: &Record) -> Result<(), ClusterError> {
-        match call(
-            self.0
-                .delete(&record.config_map_name(), &DeleteParams::default()),
-        )
-        .await
-        {
-            Err(error) if error.code() != Some(404) => Err(error),
-            _ => Ok(()),
-        }
     }
 }
 
@@ -353,11 +270,11 @@ mod tests {
     #[test]
     fn format_1_opens_whole_and_a_later_one_is_refused() {
         assert_eq!(
-            json!(Record::parse(&format_1().to_string()).unwrap()),
+            json!(Record::parse(&format_1().to_string(), &Scope::default()).unwrap()),
             format_1()
         );
         assert!(
-            Record::parse(r#"{"version": 2}"#)
+            Record::parse(r#"{"version": 2}"#, &Scope::default())
                 .unwrap_err()
                 .contains("its version is 2")
         );

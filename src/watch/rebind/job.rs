@@ -82,7 +82,7 @@ impl<'a> Job<'a> {
 
     pub fn resumed(steps: &'a Steps, record: Record) -> Self {
         let mut job = Self::new(steps, record, Checks::default());
-        job.seen.storage = Storage::Stored;
+        job.seen.storage = Storage::Found;
         job.deleted_at = Some(Instant::now());
         job
     }
@@ -98,6 +98,7 @@ impl<'a> Job<'a> {
             let step = machine::next_step(&self.record, &self.seen);
             self.seen.now += 1;
             let taken = match step {
+                Step::TakeOver => self.take_over().await,
                 Step::ReadBinding => self.read_binding().await,
                 Step::ReadBoundGroup => self.read_bound_group().await,
                 Step::ReadNewGroup => self.read_new_group().await,
@@ -226,7 +227,7 @@ impl<'a> Job<'a> {
         }
         // It keeps at it, since a record left behind would bring back a binding that someone has deleted.
         while self.seen.storage == Storage::Stored
-            && let Err(error) = steps.records.remove(record).await
+            && let Err(error) = steps.records.remove(record, &steps.events.replica).await
         {
             tracing::warn!(
                 error = error.to_string(),

@@ -51,7 +51,10 @@ pub struct Record {
     pub history_from: Option<String>,
     pub replacement: DynamicObject,
     pub managed_fields: Vec<ManagedFieldsEntry>,
-    /// That of the process that reads it.
+    /// The version of its ConfigMap, if it was read from one.
+    #[serde(skip)]
+    pub(super) listed_version: Option<String>,
+    /// The scope of the process that reads it.
     #[serde(skip)]
     scope: Scope,
 }
@@ -125,6 +128,7 @@ impl Record {
             contested: false,
             vpc_id: binding.vpc_id,
             history_from: None,
+            listed_version: None,
             scope: scope.clone(),
             replacement: DynamicObject {
                 types: old.types.clone(),

@@ -1,20 +1,26 @@
 //! Keeps the rebind records in ConfigMaps in arnhook's namespace.
+//!
+//! Two replicas can lead for a moment, for example after someone deletes the Lease. So each record names the replica that
+//! holds it, and only that replica may change or remove it.
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams};
+use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 
 use super::record::Record;
-use crate::cluster::{ClusterError, call};
+use crate::cluster::{ClusterError, call, named};
 use crate::resources::Scope;
 
 const LABEL: &str = "arnhook.dev/rebind-record";
+const HOLDER: &str = "arnhook.dev/holder";
 const KEY: &str = "record.json";
 
-fn config_map(record: &Record) -> kube::Result<ConfigMap> {
+fn config_map(record: &Record, holder: &str, version: Option<String>) -> kube::Result<ConfigMap> {
     let metadata = ObjectMeta {
         name: Some(record.config_map_name()),
         labels: Some([(LABEL.to_owned(), "true".to_owned())].into()),
+        annotations: Some([(HOLDER.to_owned(), holder.to_owned())].into()),
+        resource_version: version,
         ..ObjectMeta::default()
     };
     let text = serde_json::to_string(record).map_err(kube::Error::SerdeError)?;
@@ -25,6 +31,14 @@ fn config_map(record: &Record) -> kube::Result<ConfigMap> {
     })
 }
 
+pub enum Holder {
+    /// With the ConfigMap's version, on which a write is conditional.
+    Us(Option<String>),
+    Another,
+    /// The record is gone.
+    Nobody,
+}
+
 pub struct Records(Api<ConfigMap>);
 
 impl Records {
@@ -32,32 +46,57 @@ impl Records {
         Self(Api::namespaced(client.clone(), namespace))
     }
 
-    pub async fn store(&self, record: &Record) -> Result<(), ClusterError> {
-        call(async {
-            self.0
-                .create(&PostParams::default(), &config_map(record)?)
-                .await
-        })
-        .await
-        .map(drop)
+    pub async fn store(&self, record: &Record, us: &str) -> Result<(), ClusterError> {
+        let create = async {
+            let stored = config_map(record, us, None)?;
+            self.0.create(&PostParams::default(), &stored).await
+        };
+        call(create).await.map(drop)
     }
 
-    /// Fails if the record has been deleted, which cancels the rebind.
-    pub async fn update(&self, record: &Record) -> Result<(), ClusterError> {
-        let name = record.config_map_name();
-        call(async {
-            self.0
-                .replace(&name, &PostParams::default(), &config_map(record)?)
-                .await
-        })
-        .await
-        .map(drop)
+    /// Fails with a 404 or a 409 if the record has been removed or changed since it was listed.
+    pub async fn take_over(&self, record: &Record, us: &str) -> Result<(), ClusterError> {
+        self.replace(record, us, record.listed_version.clone())
+            .await
     }
 
-    pub async fn has(&self, record: &Record) -> Result<bool, ClusterError> {
-        let only =
-            ListParams::default().fields(&format!("metadata.name={}", record.config_map_name()));
-        Ok(!call(self.0.list_metadata(&only)).await?.items.is_empty())
+    /// Does nothing unless the record is ours.
+    pub async fn update(&self, record: &Record, us: &str) -> Result<(), ClusterError> {
+        match self.holder(record, us).await? {
+            Holder::Us(version) => self.replace(record, us, version).await,
+            Holder::Another | Holder::Nobody => Ok(()),
+        }
+    }
+
+    async fn replace(
+        &self,
+        record: &Record,
+        us: &str,
+        version: Option<String>,
+    ) -> Result<(), ClusterError> {
+        let replace = async {
+            let stored = config_map(record, us, version)?;
+            self.0
+                .replace(&record.config_map_name(), &PostParams::default(), &stored)
+                .await
+        };
+        call(replace).await.map(drop)
+    }
+
+    pub async fn holder(&self, record: &Record, us: &str) -> Result<Holder, ClusterError> {
+        let listed = call(self.0.list_metadata(&named(&record.config_map_name()))).await?;
+        Ok(match listed.items.first() {
+            None => Holder::Nobody,
+            Some(stored)
+                if stored
+                    .annotations()
+                    .get(HOLDER)
+                    .is_some_and(|holder| holder == us) =>
+            {
+                Holder::Us(stored.resource_version())
+            }
+            Some(_) => Holder::Another,
+        })
     }
 
     /// The records, and the name and fault of each that cannot be read. Such a one is left where it
@@ -71,20 +110,26 @@ impl Records {
         for config_map in call(self.0.list(&ListParams::default().labels(LABEL))).await? {
             let text = config_map.data.as_ref().and_then(|data| data.get(KEY));
             match Record::parse(text.map_or("", String::as_str), scope) {
-                Ok(record) => records.push(record),
+                Ok(mut record) => {
+                    record.listed_version = config_map.resource_version();
+                    records.push(record);
+                }
                 Err(error) => unreadable.push((config_map.name_any(), error)),
             }
         }
         Ok((records, unreadable))
     }
 
-    pub async fn remove(&self, record: &Record) -> Result<(), ClusterError> {
-        match call(
-            self.0
-                .delete(&record.config_map_name(), &DeleteParams::default()),
-        )
-        .await
-        {
+    /// Does nothing unless the record is ours.
+    pub async fn remove(&self, record: &Record, us: &str) -> Result<(), ClusterError> {
+        let Holder::Us(resource_version) = self.holder(record, us).await? else {
+            return Ok(());
+        };
+        let only = DeleteParams::default().preconditions(Preconditions {
+            resource_version,
+            uid: None,
+        });
+        match call(self.0.delete(&record.config_map_name(), &only)).await {
             Err(error) if error.code() != Some(404) => Err(error),
             _ => Ok(()),
         }

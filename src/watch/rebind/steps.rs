@@ -19,7 +19,7 @@ use super::job::Job;
 use super::machine::{History, Live, NewGroup, Old, Storage};
 use super::managers;
 use super::record::Record;
-use super::records::Records;
+use super::records::{Holder, Records};
 use crate::aws::{Asker, Aws, TargetGroups};
 use crate::cluster::{self, ClusterError, call};
 use crate::kinds::binding::occupancy::OwnTargets;
@@ -115,9 +115,38 @@ impl Steps {
 }
 
 impl Job<'_> {
+    pub(super) async fn take_over(&mut self) -> Result<(), RebindError> {
+        match self
+            .steps
+            .records
+            .take_over(&self.record, self.replica())
+            .await
+        {
+            Ok(()) => self.seen.storage = Storage::Stored,
+            // An earlier try of ours may have gone through although its answer was lost.
+            Err(error) if is_overtaken(&error) => self.read_holder().await?,
+            Err(error) => return Err(RebindError::NotRecorded(error)),
+        }
+        Ok(())
+    }
+
+    async fn read_holder(&mut self) -> Result<(), ClusterError> {
+        self.seen.storage = match self
+            .steps
+            .records
+            .holder(&self.record, self.replica())
+            .await?
+        {
+            Holder::Us(_) => Storage::Stored,
+            Holder::Another => Storage::TakenOver,
+            Holder::Nobody => Storage::Removed,
+        };
+        Ok(())
+    }
+
     pub(super) async fn read_binding(&mut self) -> Result<(), RebindError> {
-        if self.seen.storage == Storage::Stored && !self.steps.records.has(&self.record).await? {
-            self.seen.storage = Storage::Removed;
+        if self.seen.storage == Storage::Stored {
+            self.read_holder().await?;
         }
         // A list also gives the cluster's version now. The object's own may be long out of the history.
         let only = ListParams::default().fields(&self.field_selector());
@@ -238,7 +267,11 @@ impl Job<'_> {
     }
 
     pub(super) async fn store_record(&mut self) -> Result<(), RebindError> {
-        let stored = self.steps.records.store(&self.record).await;
+        let stored = self.steps.records.store(&self.record, self.replica()).await;
+        if stored.as_ref().is_err_and(ClusterError::is_already_exists) {
+            self.seen.storage = Storage::TakenOver;
+            return Ok(());
+        }
         if !stored.as_ref().is_err_and(is_definite) {
             self.seen.storage = Storage::Stored;
         }
@@ -388,7 +421,11 @@ impl Job<'_> {
     /// This process goes on from memory either way.
     pub(super) async fn save(&self) {
         if self.seen.storage == Storage::Stored
-            && let Err(error) = self.steps.records.update(&self.record).await
+            && let Err(error) = self
+                .steps
+                .records
+                .update(&self.record, self.replica())
+                .await
         {
             tracing::warn!(
                 error = error.to_string(),
@@ -429,6 +466,10 @@ impl Job<'_> {
             deadline: deadline(),
             admission: None,
         }
+    }
+
+    fn replica(&self) -> &str {
+        &self.steps.events.replica
     }
 
     fn field_selector(&self) -> String {

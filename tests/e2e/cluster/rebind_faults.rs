@@ -587,3 +587,23 @@ fn a_binding_with_the_longest_name_gets_its_events() {
         .admitted();
     wait_for_event(&world, &name, "Rebound", &[&aws.add("svc-0000", &[])]);
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn of_two_leaders_the_slow_one_leaves_the_record_to_the_one_that_took_it_over() {
+    let aws = FakeAws::start();
+    let (world, manifest, new) = replaced(&aws);
+    // The record is stored, but its writer has no answer yet.
+    let tripwire = Tripwire::new(&world, 1, true);
+    let slow = tripwire.catch_watcher(&world);
+    let _second = start_watcher(&world, &world.url);
+    until("the second has deleted it", || {
+        is_being_deleted(&world, &manifest)
+    });
+    tripwire.released.store(true, SeqCst);
+    until("the slow one has stopped", || {
+        slow.process.log().contains("lost the Lease")
+    });
+    finalize(&world, &manifest);
+    wait_for_rebind(&world, &manifest, &new);
+}

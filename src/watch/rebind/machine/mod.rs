@@ -47,6 +47,7 @@ pub enum Awaited {
 
 #[derive(Debug)]
 pub enum Step {
+    TakeOver,
     ReadBinding,
     ReadBoundGroup,
     ReadNewGroup,
@@ -91,6 +92,11 @@ pub fn next_step(record: &Record, seen: &Observed) -> Step {
     if let Some(last) = seen.checks.lost_races.get(MAX_LOST_RACES - 1) {
         return stop(RebindError::KeepsConflicting(last.clone()), seen);
     }
+    match seen.storage {
+        Storage::Found => return Step::TakeOver,
+        Storage::Removed | Storage::TakenOver => return Step::End(Outcome::Overtaken),
+        Storage::NotYet | Storage::Stored => {}
+    }
     // Any step can take long, so the binding is read again unless the last step saw it.
     let Some(binding) = seen
         .binding
@@ -100,7 +106,6 @@ pub fn next_step(record: &Record, seen: &Observed) -> Step {
         return Step::ReadBinding;
     };
     match binding {
-        _ if seen.storage == Storage::Removed => Step::End(Outcome::Overtaken),
         Live::Old(old) if is_as_recorded(old, seen) => towards_delete(record, seen, old),
         Live::Old(_) | Live::NamespaceGone => Step::End(Outcome::Overtaken),
         // Someone else deleted it, or has deleted the new one, and it is not to come back.

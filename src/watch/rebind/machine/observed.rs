@@ -69,7 +69,11 @@ pub struct Moments {
 pub enum Storage {
     #[default]
     NotYet,
+    /// Another replica or an earlier process stored the record, and this one has yet to take it over.
+    Found,
     Stored,
+    /// Another replica holds the record now, and will finish the rebind.
+    TakenOver,
     /// Someone has deleted the record, which cancels the rebind.
     Removed,
 }

@@ -30,6 +30,8 @@ fn step_after(words: &str) -> String {
             "chosen-again" => record.choose_again(&new.arn),
 
             "stored" => seen.storage = Storage::Stored,
+            "found" => seen.storage = Storage::Found,
+            "taken-over" => seen.storage = Storage::TakenOver,
             "cancelled" => seen.storage = Storage::Removed,
             "deleted" => seen.since_delete = Some(Duration::ZERO),
             "deleted-long-ago" => seen.since_delete = Some(Duration::from_mins(3)),
@@ -397,6 +399,19 @@ fn after_the_delete_it_waits_creates_and_hands_the_binding_back() {
         (
             "stored deleted recreated-bare managers",
             "End(RecreatedWithoutArn",
+        ),
+    ]);
+}
+
+#[test]
+fn a_replica_acts_only_on_a_record_that_it_holds() {
+    assert_steps(&[
+        ("found deleted", "TakeOver"),
+        ("found deleted failed", "Retry"),
+        ("taken-over live new-idle old-gone dry-run", "End(Overtaken"),
+        (
+            "taken-over deleted absent history new-idle",
+            "End(Overtaken",
         ),
     ]);
 }

@@ -26,6 +26,7 @@ pub enum Reason {
     RoleNotAllowed,
     RebindDeferred,
     RebindFailed,
+    RebindEnded,
     Rebound,
     CertificateReplaced,
     CertificateMissing,
@@ -38,7 +39,7 @@ impl Reason {
     pub fn is_about_rebind(self) -> bool {
         matches!(
             self,
-            Self::RebindDeferred | Self::RebindFailed | Self::Rebound
+            Self::RebindDeferred | Self::RebindFailed | Self::RebindEnded | Self::Rebound
         )
     }
 

@@ -130,9 +130,7 @@ impl Watcher {
             binding_lanes.assign(&bindings);
             reference_lanes.assign(&references);
             let unfinished = context.rebinder.as_ref().map(|rebinder| {
-                bindings
-                    .iter()
-                    .for_each(|binding| rebinder.take_request(binding));
+                rebinder.take_in(&bindings);
                 rebinder.publish_pending()
             });
             bindings::publish(

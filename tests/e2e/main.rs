@@ -61,6 +61,7 @@ mod cluster {
     mod simulation;
     mod status;
     mod successors;
+    mod unwanted;
     mod upgrade;
     mod waiting;
     mod watch;

@@ -49,7 +49,9 @@ pub struct Job<'a> {
     pub(super) old_target_type: Option<String>,
     checked_at: Instant,
     pause: Duration,
-    has_failed: bool,
+    pub(super) has_failed: bool,
+    pub(super) is_resumed: bool,
+    pub(super) service_gone_at: Option<Instant>,
     reported: Option<(Discriminant<RebindError>, Instant)>,
 }
 
@@ -76,6 +78,8 @@ impl<'a> Job<'a> {
             checked_at: Instant::now(),
             pause: SHORTEST_PAUSE,
             has_failed: false,
+            is_resumed: false,
+            service_gone_at: None,
             reported: None,
         }
     }
@@ -83,6 +87,7 @@ impl<'a> Job<'a> {
     pub fn resumed(steps: &'a Steps, record: Record) -> Self {
         let mut job = Self::new(steps, record, Checks::default());
         job.seen.storage = Storage::Found;
+        job.is_resumed = true;
         job.deleted_at = Some(Instant::now());
         job
     }
@@ -91,6 +96,7 @@ impl<'a> Job<'a> {
     pub async fn run(mut self, on: impl Fn(Progress)) -> bool {
         loop {
             self.seen.since_delete = self.deleted_at.map(|at| at.elapsed());
+            self.seen.without_service = self.service_gone_at.map(|at| at.elapsed());
             self.seen.waited = self.wait.began.elapsed();
             self.seen.has_rule_turn = self.rule_turn.is_some();
             self.seen.has_create_turn = self.create_turn.is_some();
@@ -117,6 +123,11 @@ impl<'a> Job<'a> {
                     if self.wait_for(awaited).await {
                         on(Progress::Waiting);
                     }
+                    Ok(())
+                }
+                Step::AwaitService => {
+                    self.rest(TICK).await;
+                    self.forget_checks();
                     Ok(())
                 }
                 Step::StartAfresh => {
@@ -219,6 +230,12 @@ impl<'a> Job<'a> {
                 name = record.name,
                 "a rebind ends, as the binding, its groups or its record have changed"
             ),
+            Outcome::Unwanted(why) => {
+                let note = format!(
+                    "The rebind has ended {why}. arnhook has not created the binding again. If you still want it, apply its manifest."
+                );
+                self.send(Reason::RebindEnded, &note).await;
+            }
             Outcome::GaveUp(why) => {
                 steps
                     .give_up(&Arc::new(record.binding()), &self.explain(why))

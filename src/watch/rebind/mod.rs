@@ -9,6 +9,7 @@ mod managers;
 mod record;
 mod records;
 mod steps;
+mod surroundings;
 mod waiting;
 
 use std::collections::HashMap;
@@ -255,8 +256,16 @@ impl Rebinder {
         }
     }
 
+    /// Takes in the cluster's bindings as they are now.
+    pub fn take_in(self: &Arc<Self>, bindings: &[Arc<Stored>]) {
+        *lock(&self.steps.bindings) = bindings.to_vec();
+        bindings
+            .iter()
+            .for_each(|binding| self.take_request(binding));
+    }
+
     /// Starts the rebind that `rebind-to` asks for. It needs no sweep, and neither keeps to the limit nor counts.
-    pub fn take_request(self: &Arc<Self>, binding: &Arc<Stored>) {
+    fn take_request(self: &Arc<Self>, binding: &Arc<Stored>) {
         let Some(asked) = &binding.rebind_request else {
             return;
         };

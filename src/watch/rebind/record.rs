@@ -43,7 +43,10 @@ pub struct Record {
     /// A group that it was to move to has held only others' targets.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub contested: bool,
-    /// The old binding's, which the replacement leaves out.
+    /// The binding's Service existed when the rebind began.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub had_service: bool,
+    /// The old binding's VPC, which the replacement leaves out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     vpc_id: Option<String>,
     /// The cluster's version when the old binding was last read. What became of it since is in the history from there.
@@ -126,6 +129,7 @@ impl Record {
             cleared: false,
             own_targets: BTreeSet::new(),
             contested: false,
+            had_service: false,
             vpc_id: binding.vpc_id,
             history_from: None,
             listed_version: None,

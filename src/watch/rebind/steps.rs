@@ -1,7 +1,7 @@
 //! The calls that each step of a rebind takes. None decides what comes next: each only notes what it has seen.
 
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -20,6 +20,7 @@ use super::machine::{History, Live, NewGroup, Old, Storage};
 use super::managers;
 use super::record::Record;
 use super::records::{Holder, Records};
+use super::surroundings::namespace_is_gone;
 use crate::aws::{Asker, Aws, TargetGroups};
 use crate::cluster::{self, ClusterError, call};
 use crate::kinds::binding::occupancy::OwnTargets;
@@ -35,6 +36,7 @@ use crate::watch::bindings::Inspector;
 use crate::watch::context::role_refusal;
 use crate::watch::events::{Events, Reason};
 use crate::watch::report::Reporter;
+use crate::watch::schedule::TICK;
 use crate::watch::{WRITES_AT_ONCE, Watcher};
 
 const LOOKUP_TIME: Duration = Duration::from_secs(20);
@@ -50,6 +52,8 @@ pub struct Steps {
     pub aws: Arc<Aws>,
     pub policy: CurrentPolicy,
     pub scope: Scope,
+    /// The cluster's bindings, as the watch last showed them.
+    pub bindings: Mutex<Vec<Arc<Stored>>>,
     /// Apart, so that a binding that is already gone never waits behind dry runs.
     dry_runs: Semaphore,
     pub creates: Semaphore,
@@ -68,6 +72,7 @@ impl Steps {
             aws: watcher.aws.clone(),
             policy: watcher.policy.clone(),
             scope: watcher.scope.clone(),
+            bindings: Mutex::default(),
             reporter,
             events,
             dry_runs: Semaphore::new(WRITES_AT_ONCE),
@@ -87,7 +92,12 @@ impl Steps {
         let object = call(self.api(&judged.namespace).get_opt(&judged.name)).await?;
         let object = object
             .filter(|object| Stored::read(BindingApi::Upstream, object, &self.scope) == *judged);
-        Ok(object.map(|object| Record::of(&object, new_arn, &self.scope)))
+        let Some(object) = object else {
+            return Ok(None);
+        };
+        let mut record = Record::of(&object, new_arn, &self.scope);
+        record.had_service = self.has_service(&record).await?;
+        Ok(Some(record))
     }
 
     /// Every look and every poll comes to the same decision, so it is counted only when its Event is news.
@@ -153,7 +163,12 @@ impl Job<'_> {
         let mut listed = call(self.api().list(&only)).await?;
         let live = listed.items.pop();
         let binding = match &live {
-            None => Live::Absent,
+            // A first try at the create shows by itself that the namespace is gone.
+            None if self.has_failed && self.has_lost_namespace().await => Live::NamespaceGone,
+            None => {
+                self.seen.is_group_taken = self.is_group_taken().await?;
+                Live::Absent
+            }
             Some(new) if new.uid().as_ref() != Some(&self.record.uid) => {
                 self.seen.was_recreated = true;
                 Live::Recreated(Stored::read(BindingApi::Upstream, new, &self.steps.scope).bound)
@@ -163,6 +178,10 @@ impl Job<'_> {
                 self.take_in(old).await
             }
         };
+        // It is read last, because an uninstall deletes the Service first.
+        if self.seen.storage == Storage::Stored {
+            self.read_service().await?;
+        }
         self.seen.saw(binding);
         self.live = live;
         Ok(())
@@ -330,16 +349,23 @@ impl Job<'_> {
             Err(_) => None,
             Ok(history) => {
                 let mut history = pin!(history);
-                let deletion = async {
-                    loop {
-                        match history.next().await? {
-                            Ok(WatchEvent::Deleted(old)) => return Some(old),
-                            Ok(WatchEvent::Error(_)) | Err(_) => return None,
-                            Ok(_) => {}
+                let (mut deleted, mut patience) = (None, HISTORY_TIME);
+                while let Ok(Some(Ok(event))) = timeout(patience, history.next()).await {
+                    match event {
+                        WatchEvent::Deleted(old) if deleted.is_none() => {
+                            deleted = Some(old);
+                            if !self.is_resumed {
+                                break;
+                            }
+                            // While no replica looked, a new binding may have come and gone. The history has no end mark.
+                            patience = TICK;
                         }
+                        WatchEvent::Deleted(_) => self.seen.was_recreated = true,
+                        WatchEvent::Error(_) => break,
+                        _ => {}
                     }
-                };
-                timeout(HISTORY_TIME, deletion).await.ok().flatten()
+                }
+                deleted
             }
         };
         self.seen.history =
@@ -489,17 +515,4 @@ fn is_overtaken(error: &ClusterError) -> bool {
 /// Whether the write is sure not to have been made.
 fn is_definite(error: &ClusterError) -> bool {
     matches!(error.code(), Some(400..500))
-}
-
-fn namespace_is_gone(error: &ClusterError) -> bool {
-    let ClusterError::Refused(status) = error else {
-        return false;
-    };
-    status.details.as_ref().is_some_and(|details| {
-        (status.code == 404 && details.kind == "namespaces")
-            || details
-                .causes
-                .iter()
-                .any(|cause| cause.reason == "NamespaceTerminating")
-    })
 }

@@ -203,22 +203,40 @@ fn a_stuck_rebind() {
         &["arnhook status default/web", "lookups of certificates work"],
     );
 
-    // Another binding takes the group first, and the controller allows only one.
-    let rival = crate::rig::by_arn("rival", &new);
-    world.create(&rival).admitted();
+    // Nothing listens on that port, so every create fails.
+    let webhook = json!({
+        "name": "broken.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"url": "https://127.0.0.1:9/"},
+        "rules": [{"apiGroups": ["elbv2.k8s.aws"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["*"]}],
+    });
+    let broken = crate::rig::merged(
+        &crate::rig::cluster::registration("Validating", "broken"),
+        json!({"webhooks": [webhook]}),
+    );
+    world.create(&broken).admitted();
+    until("it refuses", || {
+        world
+            .dry_run(&crate::rig::by_arn("probe", &new))
+            .message
+            .contains("broken.example.com")
+    });
     finalize(&world, &binding);
     wait_for_event(&world, "web", "RebindFailed", &["could not be created"]);
     let page = &follow(&world, "A stuck rebind")[0].stdout;
     assert_has(
         page,
-        &["is Rebinding", "the new one could not be created", "rival"],
+        &[
+            "is Rebinding",
+            "the new one could not be created",
+            "broken.example.com",
+        ],
     );
     assert_has(&paste(&world, next_step(page)).ok(), &["record.json", &new]);
     assert_has(
         &paste(&world, "arnhook status -l app=none").stdout,
         &["Rebinding"],
     );
-    world.delete_and_wait(&rival);
+    world.delete_and_wait(&broken);
     wait_for_rebind(&world, &binding, &new);
 }
 

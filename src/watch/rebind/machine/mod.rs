@@ -27,6 +27,8 @@ const FINALIZER_PATIENCE: Duration = Duration::from_mins(2);
 const OLD_GROUP_WAIT: Duration = Duration::from_secs(30);
 /// The controller puts its finalizer back as soon as it sees it gone.
 const SWAP_TRIES: u32 = 5;
+/// An upgrade that replaces the Service brings it back within this time.
+const SERVICE_PATIENCE: Duration = Duration::from_mins(1);
 /// A write that loses a race is tried again at once. After this many, something keeps refusing it.
 const MAX_LOST_RACES: usize = 10;
 /// If the finalizer holds for longer, the checks are made again.
@@ -64,6 +66,7 @@ pub enum Step {
     AwaitFinalizer {
         is_overdue: bool,
     },
+    AwaitService,
     StartAfresh,
     ReadHistory,
     ChooseGroup,
@@ -83,6 +86,20 @@ pub enum Outcome {
     Overtaken,
     /// Nothing was deleted.
     GaveUp(RebindError),
+    Unwanted(Unwanted),
+}
+
+/// Why a binding is not to be created again. Each follows "The rebind has ended" in an Event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unwanted {
+    #[error("because the binding's Service has been gone for a minute, as after an uninstall")]
+    ServiceGone,
+    #[error("because the namespace is gone or is being deleted")]
+    NamespaceGone,
+    #[error("because the new binding was created, and someone then deleted it")]
+    DeletedAgain,
+    #[error("because another binding now holds the new group")]
+    GroupTaken,
 }
 
 pub fn next_step(record: &Record, seen: &Observed) -> Step {
@@ -107,10 +124,11 @@ pub fn next_step(record: &Record, seen: &Observed) -> Step {
     };
     match binding {
         Live::Old(old) if is_as_recorded(old, seen) => towards_delete(record, seen, old),
-        Live::Old(_) | Live::NamespaceGone => Step::End(Outcome::Overtaken),
-        // Someone else deleted it, or has deleted the new one, and it is not to come back.
+        Live::Old(_) => Step::End(Outcome::Overtaken),
+        // Someone else deleted it, so it is not to come back.
         _ if seen.since_delete.is_none() => Step::End(Outcome::Overtaken),
-        Live::Absent if seen.was_recreated => Step::End(Outcome::Overtaken),
+        Live::NamespaceGone => Step::End(Outcome::Unwanted(Unwanted::NamespaceGone)),
+        Live::Absent if seen.was_recreated => Step::End(Outcome::Unwanted(Unwanted::DeletedAgain)),
         Live::Terminating if seen.checks_age > GOES_STALE => Step::StartAfresh,
         Live::Terminating => Step::AwaitFinalizer {
             is_overdue: seen.since_delete > Some(FINALIZER_PATIENCE),
@@ -136,6 +154,9 @@ fn is_as_recorded(old: &Old, seen: &Observed) -> bool {
 }
 
 fn towards_delete(record: &Record, seen: &Observed, old: &Old) -> Step {
+    if let Some(step) = unless_installed(seen) {
+        return step;
+    }
     let checks = &seen.checks;
     // The watcher has just found otherwise, and its next look will say what has changed. It never judges a request.
     let refuse = |why: RebindError| match (seen.since_delete, record.mandate) {
@@ -257,6 +278,12 @@ fn towards_create(record: &Record, seen: &Observed) -> Step {
     if seen.history == History::Unread {
         return Step::ReadHistory;
     }
+    if seen.is_group_taken {
+        return Step::End(Outcome::Unwanted(Unwanted::GroupTaken));
+    }
+    if let Some(step) = unless_installed(seen) {
+        return step;
+    }
     match &seen.checks.new_group {
         None => Step::ReadNewGroup,
         Some(NewGroup::NoMatch) => Step::ChooseGroup,
@@ -269,6 +296,15 @@ fn towards_create(record: &Record, seen: &Observed) -> Step {
             unless_free(record, &seen.checks, group, Step::Retry).unwrap_or(create)
         }
     }
+}
+
+/// Nothing is deleted or created while the Service is gone, because an uninstall may be under way.
+fn unless_installed(seen: &Observed) -> Option<Step> {
+    Some(if seen.without_service? < SERVICE_PATIENCE {
+        Step::AwaitService
+    } else {
+        Step::End(Outcome::Unwanted(Unwanted::ServiceGone))
+    })
 }
 
 /// `None` if the binding may take the group.

@@ -21,6 +21,10 @@ pub struct Observed {
     pub since_delete: Option<Duration>,
     pub history: History,
     pub was_recreated: bool,
+    /// How long the Service that the binding had has been gone.
+    pub without_service: Option<Duration>,
+    /// Another binding holds the new group.
+    pub is_group_taken: bool,
     pub has_restored_managers: bool,
     /// How often we have tried to take the controller's finalizer off.
     pub swap_tries: u32,

@@ -38,6 +38,9 @@ fn step_after(words: &str) -> String {
             "history" => seen.history = History::Read,
             "history-lost" => seen.history = History::Lost,
             "created" => seen.was_recreated = true,
+            "no-service" => seen.without_service = Some(Duration::ZERO),
+            "no-service-for-1m" => seen.without_service = Some(Duration::from_mins(1)),
+            "group-taken" => seen.is_group_taken = true,
             "managers" => seen.has_restored_managers = true,
             "dry-run" => seen.checks.at.dry_run = seen.now,
             "checked-long-ago" => seen.checks_age = Duration::from_mins(1),
@@ -367,8 +370,28 @@ fn only_a_binding_that_we_deleted_comes_back() {
         ("stored terminating", "End(Overtaken"),
         ("stored absent", "End(Overtaken"),
         ("stored recreated", "End(Overtaken"),
-        ("stored deleted absent created", "End(Overtaken"),
-        ("stored deleted no-namespace", "End(Overtaken"),
+        ("stored deleted absent created", "End(Unwanted(DeletedAgain"),
+        (
+            "stored live new-idle old-gone dry-run no-service",
+            "AwaitService",
+        ),
+        (
+            "stored live new-idle old-gone dry-run no-service-for-1m",
+            "End(Unwanted(ServiceGone",
+        ),
+        (
+            "stored deleted absent history new-idle no-service",
+            "AwaitService",
+        ),
+        (
+            "stored deleted absent history new-idle no-service-for-1m",
+            "End(Unwanted(ServiceGone",
+        ),
+        (
+            "stored deleted absent history new-idle group-taken",
+            "End(Unwanted(GroupTaken",
+        ),
+        ("stored deleted no-namespace", "End(Unwanted(NamespaceGone"),
         ("cancelled deleted absent", "End(Overtaken"),
         ("cancelled live new-idle old-gone dry-run", "End(Overtaken"),
     ]);

@@ -1,0 +1,85 @@
+//! Reads the signs that nobody wants a binding back: its Service or namespace is gone, or another binding has its group.
+
+use k8s_openapi::api::events::v1::Event;
+use kube::Api;
+use kube::api::PostParams;
+use tokio::time::Instant;
+
+use super::job::Job;
+use super::record::Record;
+use super::steps::Steps;
+use crate::cluster::{self, ClusterError, call};
+use crate::kinds::binding::Stored;
+use crate::sync::lock;
+
+impl Steps {
+    pub async fn has_service(&self, record: &Record) -> Result<bool, ClusterError> {
+        let Some(name) = record.binding().service else {
+            return Ok(false);
+        };
+        let service = cluster::service(&self.client, &record.namespace, &name).await?;
+        Ok(service.is_some())
+    }
+}
+
+impl Job<'_> {
+    pub(super) async fn read_service(&mut self) -> Result<(), ClusterError> {
+        let is_gone = self.record.had_service && !self.steps.has_service(&self.record).await?;
+        self.service_gone_at = is_gone.then(|| self.service_gone_at.unwrap_or_else(Instant::now));
+        Ok(())
+    }
+
+    /// arnhook may not read namespaces. The API server checks the namespace first, so the dry run of an empty Event shows it.
+    pub(super) async fn has_lost_namespace(&self) -> bool {
+        let events = Api::namespaced(self.steps.client.clone(), &self.record.namespace);
+        let dry_run = PostParams {
+            dry_run: true,
+            field_manager: None,
+        };
+        call(events.create(&dry_run, &Event::default()))
+            .await
+            .is_err_and(|error| namespace_is_gone(&error))
+    }
+
+    /// Whether another binding holds the new group, and the two may not share it.
+    pub(super) async fn is_group_taken(&self) -> Result<bool, ClusterError> {
+        let (own, new_arn) = (self.record.binding(), self.record.new_arn());
+        let has_taken_it = |other: &Stored| {
+            new_arn.is_some()
+                && other.bound == new_arn
+                && (&other.namespace, &other.name) != (&own.namespace, &own.name)
+                && !other.is_being_deleted
+                && !(other.is_shared && own.is_shared)
+        };
+        let watched = lock(&self.steps.bindings)
+            .iter()
+            .find(|other| has_taken_it(other))
+            .cloned();
+        let Some(other) = watched else {
+            return Ok(false);
+        };
+        // The watch can lag, and a wrong answer would lose the binding.
+        let api = cluster::bindings(
+            &self.steps.client,
+            other.binding_api,
+            Some(&other.namespace),
+        );
+        let live = call(api.get_opt(&other.name)).await?;
+        Ok(live.is_some_and(|live| {
+            has_taken_it(&Stored::read(other.binding_api, &live, &self.steps.scope))
+        }))
+    }
+}
+
+pub fn namespace_is_gone(error: &ClusterError) -> bool {
+    let ClusterError::Refused(status) = error else {
+        return false;
+    };
+    status.details.as_ref().is_some_and(|details| {
+        (status.code == 404 && details.kind == "namespaces")
+            || details
+                .causes
+                .iter()
+                .any(|cause| cause.reason == "NamespaceTerminating")
+    })
+}

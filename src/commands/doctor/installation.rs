@@ -141,7 +141,7 @@ pub async fn rebinds(client: &Client) -> Vec<Check> {
             format!("the rebind of {}/{} is unfinished", record.namespace, record.name),
             "it began moments ago, a finalizer holds the old binding, the new one is refused, or no replica rebinds",
             format!(
-                "if it is still there in a minute, run arnhook status {}/{}; to cancel it, after which the binding stays deleted, run {}",
+                "if it is still there in a minute, run arnhook status {}/{}; to cancel it, after which the binding stays deleted if its deletion has begun, run {}",
                 record.namespace,
                 record.name,
                 delete(&record.config_map_name())

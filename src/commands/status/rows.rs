@@ -310,7 +310,7 @@ fn unfinished(
                 ""
             };
             format!(
-                "A rebind is under way{stage}. Deleting the ConfigMap {}/{} cancels it, and the binding then stays deleted.",
+                "A rebind is under way{stage}. Deleting the ConfigMap {}/{} cancels it, and the binding then stays deleted if its deletion has begun.",
                 scene.server.namespace,
                 record.config_map_name()
             )

@@ -277,8 +277,16 @@ impl<'a> Job<'a> {
             return;
         }
         self.reported = Some((discriminant(why), Instant::now()));
+        let fate = match self.seen.binding {
+            Some(Live::Old(_)) => "the old binding then stays",
+            Some(Live::Recreated(_)) => "the new binding then stays as it is",
+            Some(Live::Terminating | Live::Absent | Live::NamespaceGone) => {
+                "the binding then stays deleted"
+            }
+            None => "a binding that is already deleted then stays so",
+        };
         let note = format!(
-            "arnhook keeps trying. Deleting the ConfigMap {} in arnhook's namespace cancels it, and the binding then stays deleted. The cause: {}",
+            "arnhook keeps trying. Deleting the ConfigMap {} in arnhook's namespace cancels it, and {fate}. The cause: {}",
             self.record.config_map_name(),
             self.explain(why)
         );

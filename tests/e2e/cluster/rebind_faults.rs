@@ -278,7 +278,10 @@ fn a_successor_does_not_delete_a_binding_whose_listener_has_moved_back() {
         &world,
         "web",
         "RebindFailed",
-        &["the bound group is in service"],
+        &[
+            "the bound group is in service",
+            "the old binding then stays.",
+        ],
     );
     assert_eq!(world.get(&manifest), stored);
 }

@@ -416,9 +416,8 @@ impl Job<'_> {
 
     pub(super) async fn restore_managers(&mut self) -> Result<(), RebindError> {
         if let Some(live) = &self.live
-            && let Some(managers) = managers::restored(&self.record, live)
+            && let Some(patch) = managers::restoring_patch(&self.record, live)
         {
-            let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": managers}});
             match self.patch(patch).await {
                 // The controller has just added its finalizer, or someone has deleted the new binding.
                 Err(error) if is_overtaken(&error) => {

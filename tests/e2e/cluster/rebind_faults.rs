@@ -610,3 +610,25 @@ fn of_two_leaders_the_slow_one_leaves_the_record_to_the_one_that_took_it_over() 
     finalize(&world, &manifest);
     wait_for_rebind(&world, &manifest, &new);
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn what_a_deploy_drops_before_the_managers_are_restored_is_removed() {
+    const RESTORE_MANAGERS: usize = 4;
+    let aws = FakeAws::with_groups(1);
+    let world = World::on_fake(&aws, &["--aws-rate=200"]);
+    let manifest = opted_in(&by_name("web", "svc-0000"));
+    let extras = json!({"labels": {"dropped": "a"}, "annotations": {"dropped": "b"}});
+    let apply = |object: &Value| world.kubectl_on(&["apply", "--server-side"], object).ok();
+    apply(&merged(&manifest, json!({"metadata": extras})));
+    let new = aws.add("svc-0000", &[]);
+    let tripwire = Tripwire::new(&world, RESTORE_MANAGERS, false);
+    let _watcher = tripwire.catch_watcher(&world);
+    apply(&manifest);
+    tripwire.released.store(true, SeqCst);
+    let metadata = wait_for_rebind(&world, &manifest, &new)["metadata"].take();
+    assert_eq!(
+        (&metadata["labels"]["dropped"], &metadata["annotations"]),
+        (&Value::Null, &manifest["metadata"]["annotations"])
+    );
+}

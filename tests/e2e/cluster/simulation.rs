@@ -1,4 +1,4 @@
-//! Replacements, health checks, new pods, a second cluster's groups, user edits, AWS faults and leader changes, interleaved from a seed.
+//! Replacements, health checks, new pods, a second cluster's groups, user edits, uninstalls, AWS faults and leader changes, interleaved from a seed.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -8,14 +8,16 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::Arnhook;
+use crate::rig::cluster::reference;
 use crate::rig::fake_aws::{FakeAws, Fault, Target};
 use crate::rig::rebinding::*;
 use crate::rig::upstream::FINALIZER;
 use crate::rig::world::World;
-use crate::rig::{arn_of, by_tags, until};
+use crate::rig::{arn_of, by_tags, merged, until};
 
 const APPS: usize = 3;
 const STEPS: usize = 80;
+const UNINSTALLS: usize = 2;
 
 /// The start of the name of each of the second cluster's groups.
 const THEIRS: &str = "theirs";
@@ -130,6 +132,43 @@ impl Simulation<'_> {
         self.prefill(&new);
         self.move_listener(app, new);
         app.lingering.clear();
+    }
+
+    /// Installs one more application, replaces its group, and uninstalls it at some point of the rebind.
+    fn uninstall_during_a_rebind(&mut self) -> Value {
+        let name = format!("passing{}", self.groups_made);
+        let old = self.add_group(&name);
+        self.aws.change(&old, |group| group.targets.clear());
+        let manifest = merged(
+            &opted_in(&by_tags(&name, &format!("app={name}"))),
+            json!({"spec": {"serviceRef": {"name": name}}}),
+        );
+        let service = merged(
+            &reference("v1", "Service", "default", &name),
+            json!({"spec": {"clusterIP": "None", "ports": [{"port": 80}]}}),
+        );
+        self.world.create(&service).admitted();
+        until("it is installed", || {
+            self.world.create(&manifest).code == 200
+        });
+        self.aws.change(&old, |group| group.tags.clear());
+        let new = format!("{name}-new");
+        self.aws.add(&new, &[("app", &name)]);
+        until("its rebind has begun", || {
+            let has_record = records(self.world)
+                .iter()
+                .any(|record| record.to_string().contains(&new));
+            has_record
+                || self
+                    .world
+                    .find(&manifest)
+                    .is_some_and(|found| arn_of(&found).contains(&new))
+        });
+        self.world.delete(&service).admitted();
+        // A create that is already on its way cannot be called back. That gap is documented, so it is left out here.
+        std::thread::sleep(Duration::from_millis(500));
+        self.world.delete(&manifest);
+        manifest
     }
 
     /// Not a wait for anything: it sets how far the watcher gets between two steps.
@@ -397,6 +436,7 @@ fn simulate(seed: u64) {
         let _stop = crate::rig::load::Stop(&stopped);
         let mut leader = start_watcher(&world, &world.url);
         let mut doom: Option<Tripwire> = None;
+        let mut uninstalled = Vec::new();
         for _ in 0..STEPS {
             if doom.take_if(|tripwire| tripwire.has_tripped()).is_some() {
                 leader.process.kill();
@@ -419,7 +459,21 @@ fn simulate(seed: u64) {
                     leader = start_watcher(&world, &tripwire.url());
                     doom = Some(tripwire);
                 }
-                2..=5 => aws.set_fault(None),
+                2..=4 => aws.set_fault(None),
+                5 => {
+                    // The Lease is deleted, so the last leader goes on for up to two seconds beside the new one.
+                    let second = start_watcher(&world, &world.url);
+                    let mut first = std::mem::replace(&mut leader, second);
+                    simulation.pause();
+                    first.process.kill();
+                    doom = None;
+                }
+                6 if uninstalled.len() < UNINSTALLS => {
+                    aws.set_fault(None);
+                    doom.iter()
+                        .for_each(|tripwire| tripwire.released.store(true, SeqCst));
+                    uninstalled.push(simulation.uninstall_during_a_rebind());
+                }
                 _ => {
                     let app = simulation.random.usize(..APPS);
                     // Some steps wait for the watcher.
@@ -440,6 +494,11 @@ fn simulate(seed: u64) {
             // A binding that is still contested takes no empty group.
             simulation.prefill(&app.live);
         }
+        until("what was uninstalled is gone", || {
+            uninstalled
+                .iter()
+                .all(|manifest| world.find(manifest).is_none())
+        });
         for app in &apps {
             let stored = wait_for_rebind(&world, &app.manifest(), &aws.arn(&app.live));
             assert_eq!(

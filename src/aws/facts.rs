@@ -19,6 +19,7 @@ impl Aws {
             load_balancers,
             certificates,
             certificates_by_arn,
+            certificate_listing,
             scopes,
         } = facts;
         let deadline_for = |need: Need| match need {
@@ -66,6 +67,9 @@ impl Aws {
                 .certificates
                 .get(arn, *detail, asker)
                 .await
+        });
+        lookups.add(certificate_listing, |role, ()| async move {
+            self.account(role).certificates.all(asker).await
         });
         lookups.add(scopes, |role, failure| {
             self.scope(role, failure.as_ref(), deadline)

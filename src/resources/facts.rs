@@ -33,6 +33,9 @@ pub struct Facts {
     pub certificates: Table<CertificateSearch, CertificateResult>,
     /// `None` for one that is gone. With `Detail::Full` it has all its names, and its tags.
     pub certificates_by_arn: Table<(String, Detail), Result<Option<Certificate>, AwsError>>,
+    /// Only a plan asks for this, to lay its own certificates over it.
+    pub certificate_listing:
+        Table<(), Result<Arc<super::certificate::CertificateListing>, AwsError>>,
     /// Where lookups go, and whose permissions the error is about.
     pub scopes: Table<Option<AwsError>, AwsScope>,
 }
@@ -50,6 +53,7 @@ impl Facts {
             load_balancers,
             certificates,
             certificates_by_arn,
+            certificate_listing,
             scopes,
         } = self;
         groups.answer_with(|_| Err(LookupError::Failed(unchecked())));
@@ -59,6 +63,7 @@ impl Facts {
         load_balancers.answer_with(|_| Err(unchecked()));
         certificates.answer_with(|_| Err(CertificateError::Failed(unchecked())));
         certificates_by_arn.answer_with(|_| Err(unchecked()));
+        certificate_listing.answer_with(|()| Err(unchecked()));
         scopes.answer_with(|_| AwsScope::default());
     }
 

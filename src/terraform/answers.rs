@@ -75,6 +75,7 @@ impl Plan {
             load_balancers,
             certificates,
             certificates_by_arn,
+            certificate_listing: _,
             scopes,
         } = facts;
         [
@@ -83,11 +84,7 @@ impl Plan {
             group_tags.try_answer_with(|role, (arn, need)| self.tags(role, arn, *need, live)),
             targets.try_answer_with(|role, arn| live.targets.get(role, assigned(arn))),
             load_balancers.try_answer_with(|role, arn| self.load_balancer(role, arn, live)),
-            certificates.try_answer_with(|role, query| {
-                Ok(self
-                    .certificates
-                    .amend(query, live.certificates.get(role, query.clone())?))
-            }),
+            certificates.try_answer_with(|role, search| self.certificates.find(role, search, live)),
             certificates_by_arn
                 .try_answer_with(|role, query| live.certificates_by_arn.get(role, query.clone())),
             scopes.try_answer_with(|role, failure| live.scopes.get(role, failure.clone())),

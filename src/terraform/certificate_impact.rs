@@ -123,7 +123,7 @@ impl PlannedCertificates {
             .former
             .iter()
             .filter(|former| has_old_ones && former.action.deletes() && !former.is_elsewhere);
-        let all = self.unchanged.iter().chain(&self.changes.added);
+        let all = self.unchanged.iter().chain(&self.changed);
         all.chain(old.map(|former| &former.certificate))
             .map(issued)
             .collect()
@@ -169,8 +169,7 @@ impl PlannedCertificates {
         let is_it = |certificate: &&Certificate| certificate.arn == former.certificate.arn;
         is_candidate(&former.certificate)
             && self
-                .changes
-                .added
+                .changed
                 .iter()
                 .find(is_it)
                 .is_some_and(|after| !is_candidate(after))

@@ -6,15 +6,16 @@ use std::time::UNIX_EPOCH;
 use super::attributes::Attribute;
 use super::resource::{Action, Resource, ResourceType};
 use super::tags::PlannedTags;
-use crate::resources::AwsError;
 use crate::resources::certificate::{
-    self, Catalog, Certificate, CertificateChanges, CertificateError, CertificateResult,
-    CertificateSearch, Key, Origin, Progress, UnlistedNames,
+    self, Catalog, Certificate, CertificateError, CertificateResult, CertificateSearch, Detail,
+    Key, Origin, Progress, Read, UnlistedNames,
 };
+use crate::resources::{AwsError, Facts, Pending, Role};
 
 #[derive(Default)]
 pub struct PlannedCertificates {
-    pub changes: CertificateChanges,
+    /// Those that the plan creates or changes, as they will be.
+    pub changed: Vec<Certificate>,
     pub unchanged: Vec<Certificate>,
     /// Those that the plan changes or deletes, as they were.
     pub former: Vec<Former>,
@@ -55,7 +56,6 @@ impl PlannedCertificates {
                 && resource.is_changed()
             {
                 let certificate = read(address, before, &tags);
-                planned.changes.removed.insert(certificate.arn.clone());
                 planned.former.push(Former {
                     certificate,
                     action: resource.action,
@@ -108,7 +108,7 @@ impl PlannedCertificates {
                 )
             }));
             if resource.is_changed() {
-                &mut planned.changes.added
+                &mut planned.changed
             } else {
                 &mut planned.unchanged
             }
@@ -117,12 +117,102 @@ impl PlannedCertificates {
         planned
     }
 
-    /// `live` is AWS's answer with [`Self::changes`] assumed.
-    pub fn amend(&self, search: &CertificateSearch, live: CertificateResult) -> CertificateResult {
+    /// What `search` means once the plan is applied. If it is pending, `live` has questions for AWS.
+    pub fn find(
+        &self,
+        role: Option<&Role>,
+        search: &CertificateSearch,
+        live: &mut Facts,
+    ) -> Result<CertificateResult, Pending> {
+        let chosen = if self.changed.is_empty() && self.former.is_empty() {
+            live.certificates.get(role, search.clone())?
+        } else {
+            self.choose_on_top_of_acm(role, search, live)?
+        };
+        Ok(self.amend(search, chosen))
+    }
+
+    fn choose_on_top_of_acm(
+        &self,
+        role: Option<&Role>,
+        search: &CertificateSearch,
+        live: &mut Facts,
+    ) -> Result<CertificateResult, Pending> {
+        let failed = |failure: AwsError| Ok(Err(CertificateError::Failed(failure)));
+        let listing = match live.certificate_listing.get(role, ())? {
+            Ok(listing) => listing,
+            Err(failure) => return failed(failure),
+        };
+        let former: HashSet<&String> = self
+            .former
+            .iter()
+            .map(|former| &former.certificate.arn)
+            .collect();
+        let kept = listing
+            .certificates
+            .iter()
+            .filter(|listed| !former.contains(&listed.arn));
+        // One that ACM already has keeps its ARN, which is then no secret of the plan's.
+        let shown = |changed: &Certificate| Certificate {
+            planned: changed
+                .planned
+                .clone()
+                .filter(|_| !former.contains(&changed.arn)),
+            ..changed.clone()
+        };
+        let mut certificates: Vec<Certificate> = kept
+            .cloned()
+            .chain(self.changed.iter().map(shown))
+            .collect();
+        let mut already_read = HashSet::new();
+        loop {
+            let catalog = Catalog {
+                certificates: &certificates,
+                marks_failure: listing.marks_failure.as_ref(),
+                now: certificate::now(),
+            };
+            let reads = match certificate::choose(search, catalog) {
+                Progress::Done(result) => return Ok(result),
+                Progress::Needs(reads) => reads,
+            };
+            let arn_of = |read: Read| match read {
+                Read::Names(place) | Read::Tags(place) | Read::HintedTags(place) => {
+                    certificates[place].arn.clone()
+                }
+                Read::Unlisted(arn) => arn,
+            };
+            let arns: Vec<String> = reads
+                .into_iter()
+                .map(arn_of)
+                .filter(|arn| already_read.insert(arn.clone()))
+                .collect();
+            if arns.is_empty() {
+                return failed(AwsError::Unchecked(
+                    "a certificate changed while it was read".to_owned(),
+                ));
+            }
+            // All are asked for before any is used, so that they are looked up together.
+            let ask = |arn: &String| {
+                live.certificates_by_arn
+                    .get(role, (arn.clone(), Detail::Full))
+            };
+            let answers: Vec<_> = arns.iter().map(ask).collect();
+            for (arn, answer) in arns.iter().zip(answers) {
+                certificates.retain(|certificate| certificate.arn != *arn);
+                match answer? {
+                    Ok(read) => certificates.extend(read),
+                    Err(failure) => return failed(failure),
+                }
+            }
+        }
+    }
+
+    /// Takes in what the plan does not know, and answers from the plan alone if AWS was not asked.
+    fn amend(&self, search: &CertificateSearch, live: CertificateResult) -> CertificateResult {
         let is_offline = matches!(live, Err(CertificateError::Failed(AwsError::Unchecked(_))));
         let now = certificate::now();
         let choose = || {
-            let certificates = &[&self.unchanged[..], &self.changes.added].concat();
+            let certificates = &[&self.unchanged[..], &self.changed].concat();
             certificate::choose(
                 search,
                 Catalog {

@@ -28,7 +28,6 @@ use self::group::PlannedGroup;
 use self::index::PlanIndex;
 use self::listeners::Listeners;
 use self::resource::{Resource, ResourceType};
-use crate::resources::certificate::CertificateChanges;
 
 pub struct Plan {
     groups: PlanIndex,
@@ -88,17 +87,6 @@ impl Plan {
             listeners,
             names_compared: AtomicUsize::new(0),
         })
-    }
-
-    /// For AWS's listings. One that AWS has keeps its ARN, which is then no secret of the plan's.
-    pub fn certificate_changes(&self) -> CertificateChanges {
-        let mut changes = self.certificates.changes.clone();
-        for certificate in &mut changes.added {
-            certificate
-                .planned
-                .take_if(|_| changes.removed.contains(&certificate.arn));
-        }
-        changes
     }
 }
 

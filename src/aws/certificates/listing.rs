@@ -79,10 +79,6 @@ impl<'a> Listing<'a> {
                 certificate.mark = marks.get(&certificate.arn).copied();
             }
         }
-        if let Some(changes) = source.assumed.get() {
-            certificates.retain(|certificate| !changes.removed.contains(&certificate.arn));
-            certificates.extend_from_slice(&changes.added);
-        }
         Ok(Self {
             has_several_pages: pages > 1,
             calls,
@@ -111,6 +107,13 @@ impl<'a> Listing<'a> {
             failures: HashMap::new(),
             has_several_pages: false,
             calls: 0,
+        }
+    }
+
+    pub fn into_whole(self) -> certificate::CertificateListing {
+        certificate::CertificateListing {
+            certificates: self.certificates,
+            marks_failure: self.marks.err(),
         }
     }
 

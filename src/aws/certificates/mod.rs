@@ -5,7 +5,7 @@ mod listing;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use aws_sdk_acm as acm;
@@ -20,7 +20,7 @@ use super::service::Service;
 use super::tagging::Tagging;
 use crate::resources::AwsError;
 use crate::resources::certificate::{
-    Certificate, CertificateChanges, CertificateError, CertificateResult, CertificateSearch,
+    Certificate, CertificateError, CertificateListing, CertificateResult, CertificateSearch,
     Detail, Progress,
 };
 
@@ -31,6 +31,7 @@ pub struct Certificates {
     tagging: Arc<Tagging>,
     searches: Arc<BatchLoader<CertificateSearch, CertificateResult>>,
     by_arn: Arc<BatchLoader<(String, Detail), Described>>,
+    whole: Arc<BatchLoader<(), Arc<CertificateListing>>>,
     /// The last listing that was made for an admission.
     recent: Recent<Summaries>,
     remembered_names: Mutex<RememberedNames>,
@@ -38,7 +39,6 @@ pub struct Certificates {
     /// The ARNs in the last listing, and how many pages it had.
     listed: Mutex<HashSet<String>>,
     pages: AtomicU32,
-    assumed: OnceLock<CertificateChanges>,
 }
 
 /// `None` if this account and region have no such certificate.
@@ -58,6 +58,7 @@ impl Certificates {
         Arc::new(Self {
             searches: BatchLoader::new(listings.budget()),
             by_arn: BatchLoader::new(listings.budget()),
+            whole: BatchLoader::new(listings.budget()),
             listings,
             reads,
             tagging,
@@ -66,7 +67,6 @@ impl Certificates {
             remembered_tags: Mutex::default(),
             listed: Mutex::default(),
             pages: AtomicU32::new(1),
-            assumed: OnceLock::new(),
         })
     }
 
@@ -88,9 +88,12 @@ impl Certificates {
             .await?
     }
 
-    /// From now on, every listing is as it would be after `changes`.
-    pub fn assume(&self, changes: CertificateChanges) {
-        self.assumed.get_or_init(|| changes);
+    pub async fn all(
+        self: &Arc<Self>,
+        asker: Asker<'_>,
+    ) -> Result<Arc<CertificateListing>, AwsError> {
+        let load = self.whole.load(self, (), asker);
+        self.within(asker.deadline, Priority::Admission, load).await
     }
 
     /// [`Self::find`] for many at once, with calls that admissions can spare. It takes tags as they were up to
@@ -225,6 +228,17 @@ impl Load<(String, Detail)> for Certificates {
                 (*other == key).then(|| Answer::new(described.clone(), is_tentative))
             });
         }
+        Ok(())
+    }
+}
+
+impl Load<()> for Certificates {
+    type Value = Arc<CertificateListing>;
+    const FULL: usize = 1;
+
+    async fn load(self: Arc<Self>, batch: &Batch<(), Self::Value>) -> Result<(), AwsError> {
+        let listing = Arc::new(Listing::read(&self, batch.priority).await?.into_whole());
+        batch.answer(|()| Some(Answer::new(listing.clone(), false)));
         Ok(())
     }
 }

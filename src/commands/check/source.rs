@@ -60,9 +60,7 @@ impl Sources {
             // What is wrong with the file is worth more than that there is no region.
             let aws = source.aws().await;
             let plan = read_plans(&args.plan, aws.as_ref().ok().map(|aws| aws.region()))?;
-            aws?.account(None)
-                .certificates
-                .assume(plan.certificate_changes());
+            aws?;
             plan
         });
         Ok(source)

@@ -6,8 +6,6 @@ mod domain;
 mod following;
 mod search;
 
-use std::collections::HashSet;
-
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -157,11 +155,12 @@ pub enum Detail {
     Full,
 }
 
-/// What a plan does to ACM's certificates, for lookups that take it as applied.
-#[derive(Clone, Debug, Default)]
-pub struct CertificateChanges {
-    pub removed: HashSet<String>,
-    pub added: Vec<Certificate>,
+/// All of an account's certificates, before any has been read.
+#[derive(Debug)]
+pub struct CertificateListing {
+    pub certificates: Vec<Certificate>,
+    /// Why their marks could not be read.
+    pub marks_failure: Option<super::AwsError>,
 }
 
 /// Whether a certificate for `names`, in lower case, serves `domain`.

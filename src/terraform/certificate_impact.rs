@@ -2,7 +2,7 @@
 
 use super::certificates::{Former, PlannedCertificates};
 use super::resource::Action;
-use super::{Afterwards, Plan};
+use super::{Afterwards, Impact, Plan};
 use crate::kinds::certificates::{DOMAINS, Usage};
 use crate::resources::certificate::{
     self, Catalog, Certificate, CertificateQuery, CertificateSearch, Choice, Domains, Held,
@@ -11,13 +11,13 @@ use crate::resources::certificate::{
 use crate::verdict::Concern;
 
 impl Plan {
-    /// A warning if the plan replaces, deletes or retags one of them. `follows` says whether the server does.
+    /// What the plan does by replacing, deleting or retagging any of them. `follows` says whether the server does.
     pub fn impact_on_certificates(
         &self,
         usage: &Usage,
         afterwards: Afterwards,
         follows: bool,
-    ) -> Option<(Concern, String)> {
+    ) -> Option<Impact> {
         let planned = &self.certificates;
         let search = usage
             .search
@@ -34,7 +34,24 @@ impl Plan {
                         .as_ref()
                         .is_some_and(|search| planned.is_retagged_away(former, search)))
         };
-        let former = planned.former.iter().find(is_hit)?;
+        let search_to_follow = search.as_ref().filter(|_| !usage.is_set_by_manifest);
+        let judge = |former: &Former| {
+            planned.impact_of_change(former, search_to_follow, &today, afterwards, follows)
+        };
+        Impact::gravest(planned.former.iter().filter(is_hit).map(judge))
+    }
+}
+
+impl PlannedCertificates {
+    /// `today` has all the certificates that the object holds. There is no `search` if its manifest gives their ARNs.
+    fn impact_of_change(
+        &self,
+        former: &Former,
+        search: Option<&CertificateSearch>,
+        today: &[String],
+        afterwards: Afterwards,
+        follows: bool,
+    ) -> Impact {
         let verb = match former.action {
             Action::Replace { .. } => "replaces",
             Action::Update => "retags",
@@ -45,19 +62,20 @@ impl Plan {
             former.certificate.shown()
         );
         let stays = |why: &str| {
-            Some((
+            Impact::new(
                 Concern::CertificateOutage,
                 format!("{change}. It will not follow, because {why}"),
-            ))
+            )
         };
-        let moves = |words: &str| Some((Concern::CertificateChanges, format!("{change}. {words}")));
-        let Some(search) = search.filter(|_| !usage.is_set_by_manifest) else {
+        let moves =
+            |words: &str| Impact::new(Concern::CertificateChanges, format!("{change}. {words}"));
+        let Some(search) = search else {
             return stays(&format!(
                 "its manifest holds the ARN. Give only the annotation {DOMAINS} instead"
             ));
         };
         let held = Held {
-            arns: today,
+            arns: today.to_vec(),
             domains: search.query.domains.clone(),
         };
         let following = choose(
@@ -65,10 +83,10 @@ impl Plan {
                 held: Some(held),
                 ..search.clone()
             },
-            &planned.during(true),
+            &self.during(true),
         );
         let has_another =
-            afterwards == Afterwards::Found || choose(&search, &planned.during(false)).is_some();
+            afterwards == Afterwards::Found || choose(search, &self.during(false)).is_some();
         let is_unknown = |(new, _): &(Certificate, String)| {
             new.names.is_empty() && new.planned == former.certificate.planned
         };
@@ -79,7 +97,7 @@ impl Plan {
                 deferral: Some(deferral),
                 ..
             }) => return stays(&deferral.why),
-            _ if planned.uncertain.iter().any(is_unknown) => {
+            _ if self.uncertain.iter().any(is_unknown) => {
                 "There is no telling yet whether it can follow to the new one"
             }
             _ if has_another => {
@@ -98,9 +116,7 @@ impl Plan {
             )
         }
     }
-}
 
-impl PlannedCertificates {
     fn before(&self) -> Vec<Certificate> {
         let former = self.former.iter().filter(|former| !former.is_elsewhere);
         self.unchanged

@@ -2,51 +2,75 @@
 
 use std::collections::BTreeSet;
 
-use super::Plan;
 use super::group::PlannedGroup;
 use super::resource::Action;
+use super::{Afterwards, Impact, Plan};
+use crate::kinds::binding::annotations::CONTESTED;
+use crate::kinds::binding::occupancy::{Occupancy, OwnTargets};
 use crate::kinds::binding::rebind::contradiction;
 use crate::kinds::binding::{Binding, Eligibility, Inferred, Selectors};
-use crate::resources::target_group::{GroupName, Selector};
-use crate::resources::{Placeholders, Scope};
+use crate::resources::target_group::{Group, GroupName, Selector};
+use crate::resources::{AwsError, Facts, Pending, Placeholders, Scope};
 use crate::text::{Quoted, quoted_list};
 use crate::verdict::Concern;
 
-/// What the object's annotations come to once the plan is applied.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Afterwards {
-    Found,
-    NotFound,
-    /// For another reason than that.
-    Denied,
-    Unchecked,
+/// How a binding stands once the plan is applied.
+#[derive(Clone, Copy)]
+pub struct Outlook<'a> {
+    pub afterwards: Afterwards,
+    /// The group that its selector then means.
+    pub found: Option<&'a Group>,
+    pub placeholders: Placeholders<'a>,
+    /// Whether the server rebinds.
+    pub rebinds: bool,
 }
 
 /// What becomes of the binding.
-enum Sequel {
+enum Fate {
     Follows(&'static str),
     Stays(String),
+    /// It follows only if the group that exists is free, and AWS has not said whether it is.
+    Untold(AwsError),
 }
 
 impl Plan {
-    /// A warning if the plan replaces, deletes or retags the binding's group. `rebinds` says whether the server does.
+    /// What the plan does by replacing, deleting or retagging the binding's group. `facts` has the plan applied.
     pub fn impact_on_binding(
         &self,
         binding: &Binding<'_>,
-        afterwards: Afterwards,
-        placeholders: Placeholders<'_>,
-        rebinds: bool,
-    ) -> Option<(Concern, String)> {
-        let given = Selectors::parse(binding, true, placeholders).ok()?;
-        let selector = given.primary();
-        let lost_tags =
-            |former: &PlannedGroup| self.lost_tags(former, selector.as_ref(), placeholders.scope);
-        let is_hit =
-            |former: &&PlannedGroup| former.action.deletes() || !lost_tags(former).is_empty();
-        let former = match (&given.arn, &selector) {
-            (Some(arn), _) => self.former_groups.get(arn).filter(is_hit)?,
-            (None, selector) => self.selected_today(selector.as_ref()?).find(is_hit)?,
+        outlook: Outlook<'_>,
+        facts: &mut Facts,
+    ) -> Result<Option<Impact>, Pending> {
+        let Ok(given) = Selectors::parse(binding, true, outlook.placeholders) else {
+            return Ok(None);
         };
+        let selector = given.primary();
+        let scope = outlook.placeholders.scope;
+        let mut formers: Vec<&PlannedGroup> = match (&given.arn, &selector) {
+            (Some(arn), _) => self.former_groups.get(arn).into_iter().collect(),
+            (None, selector) => selector
+                .iter()
+                .flat_map(|selector| self.selected_today(selector))
+                .collect(),
+        };
+        formers.retain(|former| {
+            former.action.deletes() || !self.lost_tags(former, selector.as_ref(), scope).is_empty()
+        });
+        let judge =
+            |former: &PlannedGroup| self.impact_of_change(former, binding, &given, outlook, facts);
+        let impacts: Result<Vec<Impact>, Pending> = formers.into_iter().map(judge).collect();
+        Ok(Impact::gravest(impacts?))
+    }
+
+    fn impact_of_change(
+        &self,
+        former: &PlannedGroup,
+        binding: &Binding<'_>,
+        given: &Selectors,
+        outlook: Outlook<'_>,
+        facts: &mut Facts,
+    ) -> Result<Impact, Pending> {
+        let selector = given.primary();
         let group = match former.known_name() {
             Some(name) => format!("target group {} ({})", Quoted(name), former.group.arn),
             None => format!("target group {}", former.group.arn),
@@ -56,7 +80,7 @@ impl Plan {
                 "the plan replaces {group} under the same name, {trouble}. Give the group a name_prefix and \
                  create_before_destroy, and select it by its tags"
             );
-            return Some((Concern::GroupOutage, text));
+            return Ok(Impact::new(Concern::GroupOutage, text));
         }
         let change = match former.action {
             Action::Replace { .. } => format!("replaces {group}"),
@@ -64,7 +88,10 @@ impl Plan {
             Action::DeleteLeftover => format!("deletes {group}, which an earlier apply replaced"),
             Action::Update => format!(
                 "changes or removes the tag {} of {group}",
-                quoted_list(&lost_tags(former), "and")
+                quoted_list(
+                    &self.lost_tags(former, selector.as_ref(), outlook.placeholders.scope),
+                    "and"
+                )
             ),
             _ => format!("deletes {group}"),
         };
@@ -79,16 +106,25 @@ impl Plan {
         } else {
             "If this binding is still on it, it"
         };
-        Some(
-            match self.sequel(binding, former, selector.clone(), afterwards, rebinds) {
-                Sequel::Follows(words) => (
-                    Concern::GroupChanges,
-                    format!("the plan {change}. {subject} {words}"),
-                ),
-                Sequel::Stays(why) => (
+        let follows = |words: &str| {
+            Impact::new(
+                Concern::GroupChanges,
+                format!("the plan {change}. {subject} {words}"),
+            )
+        };
+        Ok(
+            match self.fate(binding, former, selector, outlook, facts)? {
+                Fate::Follows(words) => follows(words),
+                Fate::Stays(why) => Impact::new(
                     Concern::GroupOutage,
                     format!("the plan {change}. {subject} will not follow, because {why}"),
                 ),
+                Fate::Untold(why) => Impact {
+                    doubt: Some(why),
+                    ..follows(
+                        "follows only if the other group that fits it is empty or holds its targets",
+                    )
+                },
             },
         )
     }
@@ -152,14 +188,19 @@ impl Plan {
         })
     }
 
-    fn sequel(
+    fn fate(
         &self,
         binding: &Binding<'_>,
         former: &PlannedGroup,
         selector: Option<Selector>,
-        afterwards: Afterwards,
-        rebinds: bool,
-    ) -> Sequel {
+        outlook: Outlook<'_>,
+        facts: &mut Facts,
+    ) -> Result<Fate, Pending> {
+        let Outlook {
+            afterwards,
+            rebinds,
+            ..
+        } = outlook;
         // A binding with only an ARN follows the name inside it.
         let by_name = || {
             GroupName::parse(former.group.name())
@@ -182,7 +223,13 @@ impl Plan {
             _ => successor.is_none(),
         };
         if is_lost {
-            return Sequel::Stays("no other group fits it".to_owned());
+            return Ok(Fate::Stays("no other group fits it".to_owned()));
+        }
+        // A new group gets another name or, if it gets the same, can come only after the old one has gone.
+        if matches!(&followed, Some(Selector::Name(name)) if name.as_str() == former.group.name()) {
+            return Ok(Fate::Stays(
+                "it follows only a group of the same name. Select the group by its tags".to_owned(),
+            ));
         }
         if let Err(why) = Eligibility::of(binding).check(rebinds) {
             let hint = if rebinds {
@@ -190,9 +237,9 @@ impl Plan {
             } else {
                 ", as far as check has been told by --values or --rebind"
             };
-            return Sequel::Stays(format!(
+            return Ok(Fate::Stays(format!(
                 "{why}{hint}. It keeps the old ARN until it is deleted and applied again"
-            ));
+            )));
         }
         let own_value = |field: Inferred| {
             Some((
@@ -207,36 +254,74 @@ impl Plan {
         if let Some(why) =
             successor.and_then(|(planned, _)| contradiction(&own_fields, &planned.group))
         {
-            return Sequel::Stays(why);
+            return Ok(Fate::Stays(why));
         }
-        match successor {
+        let sure = successor
+            .filter(|(_, is_sure)| *is_sure)
+            .map(|(planned, _)| &planned.group);
+        if let Some(existing) = outlook
+            .found
+            .or(sure)
+            .filter(|group| group.arn.is_assigned())
+            && let Some(fate) = unless_free(binding, &former.group, existing, facts)?
+        {
+            return Ok(fate);
+        }
+        Ok(match successor {
             _ if afterwards == Afterwards::Denied => {
-                Sequel::Stays("it is denied once the plan is applied".to_owned())
+                Fate::Stays("it is denied once the plan is applied".to_owned())
             }
-            Some((_, false)) if afterwards != Afterwards::Found => Sequel::Follows(
+            Some((_, false)) if afterwards != Afterwards::Found => Fate::Follows(
                 "has opted in to rebinding, but there is no telling yet whether a new group fits it",
             ),
             _ if former.action == Action::Update => {
-                Sequel::Follows("will follow once that group is no longer in service")
+                Fate::Follows("will follow once that group is no longer in service")
             }
             Some((planned, true))
                 if !planned.group.is_in_service()
                     && planned.group.unknown_load_balancer.is_none() =>
             {
-                Sequel::Follows(
-                    "will follow, but no listener in the plan forwards to the new group",
-                )
+                Fate::Follows("will follow, but no listener in the plan forwards to the new group")
             }
             _ if former.action
                 == (Action::Replace {
                     creates_first: false,
                 }) =>
             {
-                Sequel::Follows(
+                Fate::Follows(
                     "will follow, but only create_before_destroy would keep requests served meanwhile",
                 )
             }
-            _ => Sequel::Follows("will follow"),
-        }
+            _ => Fate::Follows("will follow"),
+        })
     }
+}
+
+/// `None` if the server would move the binding from `old` to `new`, which exists already.
+fn unless_free(
+    binding: &Binding<'_>,
+    old: &Group,
+    new: &Group,
+    facts: &mut Facts,
+) -> Result<Option<Fate>, Pending> {
+    if binding.is_shared() {
+        return Ok(None);
+    }
+    let role = binding.role().ok().flatten();
+    let [of_old, of_new] =
+        [old, new].map(|group| facts.targets.get(role.as_ref(), group.arn.clone()));
+    let (of_old, of_new) = match (of_old?, of_new?) {
+        (Ok(of_old), Ok(of_new)) => (of_old, of_new),
+        (Err(why), _) | (_, Err(why)) => return Ok(Some(Fate::Untold(why))),
+    };
+    let mut own = OwnTargets::default();
+    own.extend(of_old.iter().map(|target| &target.id));
+    let is_contested = binding.metadata.annotation(CONTESTED).is_some();
+    let obstacle = Occupancy::of(new, &of_new, &own, old.vpc_id.as_deref()).obstacle(is_contested);
+    Ok(obstacle.map(|obstacle| {
+        Fate::Stays(format!(
+            "the other group that fits it, {}, {obstacle}",
+            Quoted(new.name())
+        ))
+    }))
 }

@@ -71,7 +71,7 @@ impl PlanIndex {
         places.map_or(&[], Vec::as_slice)
     }
 
-    /// All that may match `selector`, and perhaps others, in the plan's order.
+    /// All that may match `selector`, and perhaps others, in the order of their addresses.
     pub fn candidates(&self, selector: &Selector) -> Vec<&PlannedGroup> {
         let lists: Vec<&[usize]> = match selector {
             Selector::Name(name) => {

@@ -15,13 +15,17 @@ mod listeners;
 mod provider;
 mod resource;
 mod tags;
+#[cfg(test)]
+mod tests;
+mod verdict;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicUsize;
 
 pub use answers::Concerns;
 pub use file::parse;
-pub use impact::Afterwards;
+pub use impact::Outlook;
+pub use verdict::{Afterwards, Impact};
 
 use self::certificates::PlannedCertificates;
 use self::group::PlannedGroup;
@@ -97,7 +101,14 @@ fn merge(plans: Vec<Vec<Resource>>) -> Result<Vec<Resource>, Overlap> {
         .enumerate()
         .flat_map(|(plan, resources)| resources.into_iter().map(move |resource| (plan, resource)))
         .collect();
-    resources.sort_by_key(|(_, resource)| !resource.is_changed());
+    // No verdict may depend on the order in which a plan lists its changes.
+    resources.sort_by_cached_key(|(_, resource)| {
+        (
+            !resource.is_changed(),
+            resource.address.clone(),
+            resource.arn_before().map(str::to_owned),
+        )
+    });
     let mut owners: HashMap<&str, &(usize, Resource)> = HashMap::new();
     let mut repeats = HashSet::new();
     for (place, entry @ (plan, resource)) in resources.iter().enumerate() {

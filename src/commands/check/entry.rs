@@ -5,6 +5,8 @@ use serde::Serialize;
 use crate::cli::Level;
 use crate::commands::input::Location;
 use crate::kinds::binding::BindingApi;
+use crate::resources::AwsError;
+use crate::terraform::Impact;
 use crate::verdict::{Cause, Concern, Verdict};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -99,7 +101,31 @@ impl Entry {
         self.warning_codes.push(concern);
     }
 
-    pub fn drop_warning(&mut self, concern: Concern) {
+    pub fn note_impact(&mut self, impact: Impact) {
+        // That a create would get the new value says nothing of the object that is there.
+        self.drop_warning(Concern::ValueReplaced);
+        self.warn(impact.concern, impact.text);
+        match impact.doubt.filter(|_| self.result == Grade::Pass) {
+            Some(AwsError::Unchecked(why)) => {
+                self.leave_unchecked(format!("the groups' targets are not known: {why}"))
+            }
+            Some(failure) => {
+                self.deny(
+                    Cause::AwsUnavailable.as_str(),
+                    format!("the groups' targets could not be read: {failure}"),
+                );
+                self.result = Grade::Unknown;
+            }
+            None => {}
+        }
+    }
+
+    pub fn leave_unchecked(&mut self, why: String) {
+        self.deny(Cause::Unchecked.as_str(), why);
+        self.result = Grade::Unchecked;
+    }
+
+    fn drop_warning(&mut self, concern: Concern) {
         while let Some(place) = self
             .warning_codes
             .iter()

@@ -20,8 +20,8 @@ use crate::policy::User;
 use crate::policy::{Claimant, Policy};
 use crate::resources::Facts;
 use crate::resources::target_group::{Group, GroupArn, PlannedName};
-use crate::terraform::{Afterwards, Concerns};
-use crate::verdict::{Cause, Concern, Verdict};
+use crate::terraform::{Afterwards, Concerns, Impact, Outlook};
+use crate::verdict::{Cause, Verdict};
 
 pub struct Judge {
     pub source: Sources,
@@ -92,7 +92,7 @@ impl Judge {
             Kind::WithCertificates(_) => self.admit(&object, &mut case).await?,
         };
         hint_at_overlays(&mut case.entry);
-        let impact = self.impact(&object, &case);
+        let impact = self.impact(&object, &case).await?;
         if self.verifies_arns && case.entry.is_literal() {
             let verdict = self
                 .source
@@ -103,10 +103,8 @@ impl Judge {
             case.entry.note(&verdict);
             case.entry.looked_up = verdict.arn.is_some();
         }
-        if let Some((concern, warning)) = impact {
-            // That a create would get the new value says nothing of the object that is there.
-            case.entry.drop_warning(Concern::ValueReplaced);
-            case.entry.warn(concern, warning);
+        if let Some(impact) = impact {
+            case.entry.note_impact(impact);
         }
         let patched = patched
             .filter(|_| self.keeps_objects)
@@ -171,8 +169,10 @@ impl Judge {
         Ok(patched)
     }
 
-    fn impact(&self, object: &RawValue, case: &Case<'_>) -> Option<(Concern, String)> {
-        let plan = self.source.plan.as_ref()?;
+    async fn impact(&self, object: &RawValue, case: &Case<'_>) -> Result<Option<Impact>, NoRegion> {
+        let Some(plan) = &self.source.plan else {
+            return Ok(None);
+        };
         let afterwards = match case.entry.result {
             _ if case.entry.is_resolved() => Afterwards::Found,
             Grade::Pass => Afterwards::Found,
@@ -182,19 +182,27 @@ impl Judge {
         };
         let request = self.request(object, case);
         match case.kind {
-            Kind::Binding(api) => with_binding(api, object, |binding| {
-                plan.impact_on_binding(
-                    binding,
+            Kind::Binding(api) => {
+                let outlook = Outlook {
                     afterwards,
-                    request.placeholders(),
-                    self.is_known_to_rebind,
-                )
-            }),
-            Kind::WithCertificates(kind) => plan.impact_on_certificates(
+                    found: case.found.as_ref(),
+                    placeholders: request.placeholders(),
+                    rebinds: self.is_known_to_rebind,
+                };
+                let rules = |facts: &mut Facts| {
+                    with_binding(api, object, |binding| {
+                        plan.impact_on_binding(binding, outlook, facts)
+                    })
+                };
+                self.source
+                    .settle(request.namespace, &case.concerns, rules)
+                    .await
+            }
+            Kind::WithCertificates(kind) => Ok(plan.impact_on_certificates(
                 &certificates::usage(kind, &request),
                 afterwards,
                 self.is_known_to_follow,
-            ),
+            )),
         }
     }
 

@@ -377,7 +377,7 @@ fn a_plan_is_not_misread() {
                 ),
             ],
             by_app.clone(),
-            "pass",
+            "unchecked",
             "If this binding is still on it",
         ),
         (

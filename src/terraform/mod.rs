@@ -20,6 +20,7 @@ mod tests;
 mod verdict;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 
 pub use answers::Concerns;
@@ -42,6 +43,9 @@ pub struct Plan {
     certificates: PlannedCertificates,
     /// How often a missing name has been compared with all of its groups.
     names_compared: AtomicUsize,
+    /// Its resources as they are before the apply. They are only indexed if that is asked for.
+    todays_resources: Vec<Resource>,
+    today: OnceLock<Box<Self>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -53,7 +57,16 @@ pub struct Overlap(String, String);
 impl Plan {
     /// Each of `plans` is from [`parse`].
     pub fn new(plans: Vec<Vec<Resource>>) -> Result<Self, Overlap> {
-        let resources = merge(plans)?;
+        Ok(Self::of(merge(plans)?))
+    }
+
+    /// A plan that has the same resources and changes nothing.
+    pub fn today(&self) -> &Self {
+        self.today
+            .get_or_init(|| Box::new(Self::of(self.todays_resources.clone())))
+    }
+
+    fn of(resources: Vec<Resource>) -> Self {
         let listeners = Listeners::read(&resources);
         let of_type = |wanted: ResourceType| {
             resources
@@ -75,7 +88,7 @@ impl Plan {
                     .to_owned(),
             )
         };
-        Ok(Self {
+        Self {
             groups: PlanIndex::new(
                 of_type(ResourceType::TargetGroup)
                     .filter_map(PlannedGroup::after)
@@ -90,7 +103,12 @@ impl Plan {
             certificates: PlannedCertificates::read(&resources),
             listeners,
             names_compared: AtomicUsize::new(0),
-        })
+            today: OnceLock::new(),
+            todays_resources: resources
+                .into_iter()
+                .filter_map(Resource::unchanged)
+                .collect(),
+        }
     }
 }
 

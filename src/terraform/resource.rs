@@ -149,6 +149,17 @@ impl Resource {
         ))
     }
 
+    /// As it would be if the plan left it alone. `None` if it does not exist in our region today.
+    pub fn unchanged(self) -> Option<Self> {
+        Some(Self {
+            action: Action::Keep,
+            after: Some(self.before.filter(|_| !self.was_elsewhere)?),
+            before: None,
+            refers_to: Vec::new(),
+            ..self
+        })
+    }
+
     /// As it looks from `region`.
     pub fn seen_from(mut self, region: Option<&str>) -> Self {
         let is_elsewhere = |attributes: &Attribute| {

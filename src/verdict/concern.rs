@@ -34,6 +34,8 @@ pub enum Concern {
     ServicePort,
     ServiceType,
     RulePort,
+    NotFromPlan,
+    BecomesAmbiguous,
     GroupChanges,
     CertificateChanges,
     GroupOutage,

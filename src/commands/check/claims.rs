@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::entry::{Entry, Grade};
 use crate::kinds::binding::BindingApi;
 use crate::text::Quoted;
+use crate::verdict::Concern;
 
 /// Upstream allows two bindings on one group only if all of them say that it is shared.
 pub fn refuse_double_claims(entries: &mut [Entry]) {
@@ -47,6 +48,12 @@ pub fn refuse_double_claims(entries: &mut [Entry]) {
                 of_api.unwrap_or_default()
             );
             entries[index].deny("duplicate", message);
+            if claimants
+                .iter()
+                .all(|&index| entries[index].has_claimed_before)
+            {
+                entries[index].excuse(Concern::NotFromPlan);
+            }
         }
     }
 }

@@ -40,6 +40,9 @@ pub struct Entry {
     /// What tells its group from others: the ARN, or else the selector.
     #[serde(skip)]
     pub claim: Option<String>,
+    /// It is stored, and the group that it claims exists without the plan.
+    #[serde(skip)]
+    pub has_claimed_before: bool,
     /// It is unchecked, and the webhook would have filled something in.
     #[serde(skip)]
     pub is_unfilled: bool,
@@ -99,6 +102,33 @@ impl Entry {
     pub fn warn(&mut self, concern: Concern, warning: String) {
         self.warnings.push(warning);
         self.warning_codes.push(concern);
+    }
+
+    /// Turns a denial into a warning if the plan is not to blame for it. `today` is the verdict without the plan.
+    pub fn weigh_against(&mut self, today: Self, is_stored: bool) {
+        match today.result {
+            Grade::Unknown => *self = today,
+            Grade::Denied if is_stored => self.excuse(Concern::NotFromPlan),
+            // The way to replace a group with a weight of 0 does this on purpose.
+            Grade::Pass | Grade::Unchecked
+                if self.has_cause(Cause::Ambiguous) && (is_stored || today.is_resolved()) =>
+            {
+                self.excuse(Concern::BecomesAmbiguous)
+            }
+            Grade::Denied | Grade::Pass | Grade::Unchecked => {}
+        }
+    }
+
+    pub fn excuse(&mut self, concern: Concern) {
+        let lead = match concern {
+            Concern::BecomesAmbiguous => {
+                "the plan gives its tags to a second group. A stored binding keeps its group, but a new one is denied"
+            }
+            _ => "this is so without the plan too",
+        };
+        let denial = self.message.take().unwrap_or_default();
+        self.warn(concern, format!("{lead}: {denial}"));
+        (self.result, self.cause, self.claim) = (Grade::Pass, None, None);
     }
 
     pub fn note_impact(&mut self, impact: Impact) {

@@ -20,7 +20,7 @@ use crate::policy::User;
 use crate::policy::{Claimant, Policy};
 use crate::resources::Facts;
 use crate::resources::target_group::{Group, GroupArn, PlannedName};
-use crate::terraform::{Afterwards, Concerns, Impact, Outlook};
+use crate::terraform::{Afterwards, Concerns, Impact, Outlook, Plan};
 use crate::verdict::{Cause, Verdict};
 
 pub struct Judge {
@@ -40,6 +40,8 @@ pub struct Judge {
 struct Case<'a> {
     kind: Kind,
     origin: Origin,
+    /// The plan that is taken as applied.
+    plan: Option<&'a Plan>,
     /// A binding's, once it has been found.
     group: Option<GroupArn>,
     found: Option<Group>,
@@ -78,30 +80,25 @@ impl Judge {
                 return Ok((entry, None));
             }
         };
-        let mut case = Case {
-            kind,
-            origin: Origin::of(&object),
-            group: None,
-            found: None,
-            concerns: Concerns::default(),
-            policy: self.policy.as_ref(),
-            entry,
-        };
-        let patched = match kind {
-            Kind::Binding(api) => self.binding(api, &object, &mut case).await?,
-            Kind::WithCertificates(_) => self.admit(&object, &mut case).await?,
-        };
+        let location = entry.location.clone();
+        let plan = self.source.plan.as_ref();
+        let (mut case, patched) = self.verdict(kind, &object, plan, entry).await?;
         hint_at_overlays(&mut case.entry);
         let impact = self.impact(&object, &case).await?;
-        if self.verifies_arns && case.entry.is_literal() {
-            let verdict = self
-                .source
-                .settle(&case.entry.location.namespace, &case.concerns, |facts| {
-                    literals::verify(kind, &object, facts)
-                })
-                .await?;
-            case.entry.note(&verdict);
-            case.entry.looked_up = verdict.arn.is_some();
+        self.verify_arns(&object, &mut case).await?;
+        if let Some(plan) = plan {
+            let is_stored = case.origin == Origin::Stored;
+            case.entry.has_claimed_before =
+                is_stored && case.group.as_ref().is_some_and(GroupArn::is_assigned);
+            if case.entry.result == Grade::Denied
+                && (is_stored || case.entry.has_cause(Cause::Ambiguous))
+            {
+                let (mut today, _) =
+                    Box::pin(self.verdict(kind, &object, Some(plan.today()), Entry::new(location)))
+                        .await?;
+                self.verify_arns(&object, &mut today).await?;
+                case.entry.weigh_against(today.entry, is_stored);
+            }
         }
         if let Some(impact) = impact {
             case.entry.note_impact(impact);
@@ -110,6 +107,45 @@ impl Judge {
             .filter(|_| self.keeps_objects)
             .and_then(|json| serde_json::from_str(json.get()).ok());
         Ok((case.entry, patched))
+    }
+
+    /// Takes the object through both webhooks, and returns it as they would patch it.
+    async fn verdict<'a>(
+        &'a self,
+        kind: Kind,
+        object: &RawValue,
+        plan: Option<&'a Plan>,
+        entry: Entry,
+    ) -> Result<(Case<'a>, Option<Box<RawValue>>), NoRegion> {
+        let mut case = Case {
+            kind,
+            origin: Origin::of(object),
+            plan,
+            group: None,
+            found: None,
+            concerns: Concerns::default(),
+            policy: self.policy.as_ref(),
+            entry,
+        };
+        let patched = match kind {
+            Kind::Binding(api) => self.binding(api, object, &mut case).await?,
+            Kind::WithCertificates(_) => self.admit(object, &mut case).await?,
+        };
+        Ok((case, patched))
+    }
+
+    async fn verify_arns(&self, object: &RawValue, case: &mut Case<'_>) -> Result<(), NoRegion> {
+        if self.verifies_arns && case.entry.is_literal() {
+            let rules = |facts: &mut Facts| literals::verify(case.kind, object, facts);
+            let namespace = &case.entry.location.namespace;
+            let verdict = self
+                .source
+                .settle(case.plan, namespace, &case.concerns, rules)
+                .await?;
+            case.entry.note(&verdict);
+            case.entry.looked_up = verdict.arn.is_some();
+        }
+        Ok(())
     }
 
     async fn binding<'a>(
@@ -170,7 +206,7 @@ impl Judge {
     }
 
     async fn impact(&self, object: &RawValue, case: &Case<'_>) -> Result<Option<Impact>, NoRegion> {
-        let Some(plan) = &self.source.plan else {
+        let Some(plan) = case.plan else {
             return Ok(None);
         };
         let afterwards = match case.entry.result {
@@ -195,7 +231,7 @@ impl Judge {
                     })
                 };
                 self.source
-                    .settle(request.namespace, &case.concerns, rules)
+                    .settle(case.plan, request.namespace, &case.concerns, rules)
                     .await
             }
             Kind::WithCertificates(kind) => Ok(plan.impact_on_certificates(
@@ -296,9 +332,12 @@ impl Judge {
     ) -> Result<Verdict, NoRegion> {
         let request = self.request(object, case);
         self.source
-            .settle(&case.entry.location.namespace, &case.concerns, |facts| {
-                case.kind.verdict(phase, &request, facts)
-            })
+            .settle(
+                case.plan,
+                &case.entry.location.namespace,
+                &case.concerns,
+                |facts| case.kind.verdict(phase, &request, facts),
+            )
             .await
     }
 }

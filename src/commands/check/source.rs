@@ -66,8 +66,10 @@ impl Sources {
         Ok(source)
     }
 
+    /// Runs `rules` until they have their facts, with `plan` taken as applied.
     pub async fn settle<T>(
         &self,
+        plan: Option<&Plan>,
         namespace: &str,
         concerns: &Concerns,
         rules: impl Fn(&mut Facts) -> Result<T, Pending>,
@@ -81,7 +83,7 @@ impl Sources {
             self.managed.amend(facts);
             rules(facts)
         };
-        let Some(plan) = &self.plan else {
+        let Some(plan) = plan else {
             return settle(facts, &mut today, rules).await;
         };
         let mut planned = Planned {

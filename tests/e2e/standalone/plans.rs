@@ -250,3 +250,38 @@ fn a_plan_that_is_too_large_is_refused_by_its_size() {
     );
     assert_has(&output.failed(), &["larger than 512 MiB"]);
 }
+
+fn stored(object: &Value) -> Value {
+    merged(object, json!({"metadata": {"uid": "1"}}))
+}
+
+#[test]
+fn a_stored_object_fails_only_for_what_the_plan_makes_worse() {
+    let aws = FakeAws::start();
+    aws.add("web", &[("app", "web")]);
+    let second = change(GROUP, &["create"], Value::Null, new_group("second"));
+    let (stale, web) = (by_name("stale", "gone"), by_tags("web", "app=web"));
+    let twins = vec![stored(&web), stored(&by_name("twin", "web"))];
+    for (changes, objects, code, words) in [
+        (vec![], vec![stored(&stale)], 0, "without the plan too: "),
+        (
+            vec![],
+            vec![stored(&by_domains(&ingress("a"), "gone.com"))],
+            0,
+            "without the plan too: ",
+        ),
+        (vec![], twins, 0, "without the plan too: binding"),
+        (vec![], vec![stale], 1, "was not found"),
+        (
+            vec![second.clone()],
+            vec![stored(&web)],
+            0,
+            "its tags to a second group",
+        ),
+        (vec![second], vec![web], 0, "its tags to a second group"),
+    ] {
+        let output = check(&aws, &[plan(&changes)], &["--fail-on=outage"], &objects);
+        assert_eq!(output.code, code, "{output:?}");
+        assert_has(&output.stdout, &[words]);
+    }
+}

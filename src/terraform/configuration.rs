@@ -240,6 +240,23 @@ impl Source<'_> {
             .is_settled(&self.path, &expression, self.block.for_each_expression)
     }
 
+    /// What the attribute `key` refers to, if all of that starts with `prefix`. Otherwise it may come from anywhere.
+    pub fn only_references(&self, key: &str, prefix: &str) -> Vec<String> {
+        let expression = entry(self.block.expressions, key);
+        let modules: String = self
+            .path
+            .iter()
+            .flat_map(|step| [&step.text, "."])
+            .collect();
+        let with_modules = |reference: &str| {
+            reference
+                .starts_with(prefix)
+                .then(|| format!("{modules}{reference}"))
+        };
+        let all: Option<Vec<String>> = references(&expression).map(with_modules).collect();
+        all.unwrap_or_default()
+    }
+
     /// The addresses of the instances, or of the whole resources, that the attributes called any of `keys` refer
     /// to, at any depth. `index` is this instance's.
     pub fn referred_to(&self, keys: &[&str], index: &Value) -> Vec<String> {

@@ -259,7 +259,11 @@ fn read(
             ResourceType::Certificate => {
                 resource.may_lack_names = !source.is_settled("subject_alternative_names")
             }
-            ResourceType::TargetGroup | ResourceType::LoadBalancer => {}
+            ResourceType::LoadBalancer => {
+                resource.refers_to =
+                    source.only_references("security_groups", "aws_security_group.")
+            }
+            ResourceType::TargetGroup | ResourceType::SecurityGroup => {}
         }
     }
     resources.push(resource);

@@ -14,6 +14,7 @@ mod index;
 mod listeners;
 mod provider;
 mod resource;
+mod security_groups;
 mod tags;
 #[cfg(test)]
 mod tests;
@@ -33,6 +34,7 @@ use self::group::PlannedGroup;
 use self::index::PlanIndex;
 use self::listeners::Listeners;
 use self::resource::{Resource, ResourceType};
+use crate::verdict::Concern;
 
 pub struct Plan {
     groups: PlanIndex,
@@ -41,6 +43,9 @@ pub struct Plan {
     listeners: Listeners,
     changed_load_balancers: HashSet<String>,
     certificates: PlannedCertificates,
+    detachments: Vec<security_groups::Detachment>,
+    /// By ARN or ID, the groups, certificates and security groups that it deletes or replaces, with their addresses.
+    deleted: HashMap<String, (Concern, String)>,
     /// How often a missing name has been compared with all of its groups.
     names_compared: AtomicUsize,
     /// Its resources as they are before the apply. They are only indexed if that is asked for.
@@ -64,6 +69,15 @@ impl Plan {
     pub fn today(&self) -> &Self {
         self.today
             .get_or_init(|| Box::new(Self::of(self.todays_resources.clone())))
+    }
+
+    /// An outage if the plan deletes what an object has pasted at `path`, where arnhook fills nothing in.
+    pub fn impact_on_pasted(&self, identifier: &str, path: &str) -> Option<Impact> {
+        let (concern, address) = self.deleted.get(identifier)?;
+        let text = format!(
+            "the plan deletes or replaces {address}, which is pasted in {path}. Nothing updates that value"
+        );
+        Some(Impact::new(*concern, text))
     }
 
     fn of(resources: Vec<Resource>) -> Self {
@@ -101,6 +115,8 @@ impl Plan {
                 .filter_map(load_balancer_arn)
                 .collect(),
             certificates: PlannedCertificates::read(&resources),
+            detachments: security_groups::detachments(&resources),
+            deleted: resources.iter().filter_map(deletion).collect(),
             listeners,
             names_compared: AtomicUsize::new(0),
             today: OnceLock::new(),
@@ -110,6 +126,20 @@ impl Plan {
                 .collect(),
         }
     }
+}
+
+fn deletion(resource: &Resource) -> Option<(String, (Concern, String))> {
+    let before = resource
+        .before
+        .as_ref()
+        .filter(|_| resource.action.deletes())?;
+    let (identifier, concern) = match resource.resource_type {
+        ResourceType::TargetGroup => (before.arn(), Concern::GroupOutage),
+        ResourceType::Certificate => (before.arn(), Concern::CertificateOutage),
+        ResourceType::SecurityGroup => (before.text("id"), Concern::RuleOutage),
+        _ => return None,
+    };
+    Some((identifier?.to_owned(), (concern, resource.address.clone())))
 }
 
 /// A resource that several plans have counts once. Two root modules can use one address, so that says nothing.

@@ -14,6 +14,7 @@ pub enum ResourceType {
     Listener,
     Certificate,
     CertificateValidation,
+    SecurityGroup,
 }
 
 impl ResourceType {
@@ -33,6 +34,7 @@ impl ResourceType {
             | "awscc_elasticloadbalancingv2_listener_rule" => Self::Listener,
             "aws_acm_certificate" => Self::Certificate,
             "aws_acm_certificate_validation" => Self::CertificateValidation,
+            "aws_security_group" => Self::SecurityGroup,
             _ => return None,
         })
     }
@@ -54,7 +56,8 @@ impl ResourceType {
                 "tags",
                 "tags_all",
             ],
-            Self::LoadBalancer => &["load_balancer_arn"],
+            Self::LoadBalancer => &["load_balancer_arn", "security_groups"],
+            Self::SecurityGroup => &["id"],
             Self::Listener => &[
                 "load_balancer_arn",
                 "listener_arn",
@@ -104,7 +107,7 @@ pub struct Resource {
     pub before: Option<Attribute>,
     pub after: Option<Attribute>,
     pub provider: Arc<Provider>,
-    /// The addresses of the instances that its unknown ARNs will come from.
+    /// The addresses of the instances that its unknown ARNs or IDs will come from.
     pub refers_to: Vec<String>,
     /// The provider drops all of a certificate's other names from the plan if one is unknown.
     pub may_lack_names: bool,

@@ -202,3 +202,58 @@ fn the_most_serious_change_decides_in_whatever_order_the_plan_lists_them() {
         assert_eq!(verdicts(&changes), expected, "seed {seed}");
     }
 }
+
+#[test]
+fn a_rule_must_keep_one_of_its_load_balancers_security_groups() {
+    // `None` is a list that the provider hides, in which case the plan replaces sg-a.
+    for (before, after, held, is_outage) in [
+        ("sg-a", Some("sg-b"), "sg-a", true),
+        ("sg-a", None, "sg-a", true),
+        ("sg-a sg-b", Some("sg-b"), "sg-a", true),
+        ("sg-a sg-b", None, "sg-a sg-b", false),
+        ("sg-a", Some("sg-a sg-b"), "sg-a", false),
+        ("sg-a sg-b", Some("sg-b"), "sg-a sg-b", false),
+        ("sg-a", Some("sg-b"), "sg-c", false),
+    ] {
+        let with =
+            |ids: &str| json!({"arn": "arn:lb", "security_groups": Vec::from_iter(ids.split(' '))});
+        let mut changes = vec![change(
+            "aws_lb",
+            "shop",
+            &["update"],
+            with(before),
+            after.map_or(json!({}), with),
+        )];
+        if after.is_none() {
+            changes[0]["change"]["after_unknown"] = json!({"security_groups": true});
+            changes.push(change(
+                "aws_security_group",
+                "a",
+                REPLACE,
+                json!({"id": "sg-a"}),
+                json!({}),
+            ));
+        }
+        let from = Vec::from_iter(
+            held.split(' ')
+                .map(|id| json!({"securityGroup": {"groupID": id}})),
+        );
+        let json = to_json(
+            &json!({"spec": {"targetGroupARN": arn("web"), "networking": {"ingress": [{"from": from}]}}}),
+        );
+        let (view, scope, plan) = (View::read(&json), Scope::default(), plan(&changes));
+        let binding = Binding::read(BindingApi::Upstream, &view);
+        let mut today = Facts::default();
+        let impact = loop {
+            match plan.impact_on_rule(&binding, scope.placeholders("shop"), &mut today) {
+                Ok(impact) => break impact,
+                Err(_) => today.leave_unchecked("AWS was not asked"),
+            }
+        };
+        assert_eq!(
+            impact.is_some(),
+            is_outage,
+            "{before} to {after:?} with {held}"
+        );
+    }
+}

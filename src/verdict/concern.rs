@@ -40,10 +40,14 @@ pub enum Concern {
     CertificateChanges,
     GroupOutage,
     CertificateOutage,
+    RuleOutage,
 }
 
 impl Concern {
     pub fn is_outage(self) -> bool {
-        matches!(self, Self::GroupOutage | Self::CertificateOutage)
+        matches!(
+            self,
+            Self::GroupOutage | Self::CertificateOutage | Self::RuleOutage
+        )
     }
 }

@@ -20,6 +20,7 @@ use crate::policy::User;
 use crate::policy::{Claimant, Policy};
 use crate::resources::Facts;
 use crate::resources::target_group::{Group, GroupArn, PlannedName};
+use crate::suggest;
 use crate::terraform::{Afterwards, Concerns, Impact, Outlook, Plan};
 use crate::verdict::{Cause, Verdict};
 
@@ -52,18 +53,32 @@ struct Case<'a> {
 
 impl Judge {
     pub fn has_rules_for(&self, kind: Kind, object: &Value) -> bool {
-        let Kind::WithCertificates(kind) = kind else {
+        let Kind::WithCertificates(descriptor) = kind else {
             return true;
         };
         let annotations = object["metadata"]["annotations"].as_object();
-        let validated = kind
+        let validated = descriptor
             .validation
             .as_ref()
             .map_or(&[][..], |validation| validation.annotations);
         let is_ours = |key: &String| key.starts_with(PREFIX) || validated.contains(&key.as_str());
         annotations.into_iter().flat_map(Map::keys).any(is_ours)
             || ((self.verifies_arns || self.source.plan.is_some())
-                && !kind.field.arns(&to_json(object)).is_empty())
+                && !descriptor.field.arns(&to_json(object)).is_empty())
+            || self.impact_on_pasted(kind, object).is_some()
+    }
+
+    /// The controller reads more ARNs and IDs from these kinds than arnhook fills in, such as those in an Ingress's actions.
+    fn impact_on_pasted(&self, kind: Kind, object: &Value) -> Option<Impact> {
+        let plan = self.source.plan.as_ref()?;
+        suggest::others(Some(kind), object)
+            .iter()
+            .find_map(|other| {
+                other
+                    .value
+                    .split(',')
+                    .find_map(|identifier| plan.impact_on_pasted(identifier, &other.path))
+            })
     }
 
     /// The entry filled in, and the object as the webhook would patch it.
@@ -217,7 +232,7 @@ impl Judge {
             Grade::Unknown | Grade::Unchecked => Afterwards::Unchecked,
         };
         let request = self.request(object, case);
-        match case.kind {
+        let impacts = match case.kind {
             Kind::Binding(api) => {
                 let outlook = Outlook {
                     afterwards,
@@ -230,16 +245,32 @@ impl Judge {
                         plan.impact_on_binding(binding, outlook, facts)
                     })
                 };
-                self.source
+                let on_group = self
+                    .source
                     .settle(case.plan, request.namespace, &case.concerns, rules)
-                    .await
+                    .await?;
+                let rules = |today: &mut Facts| {
+                    with_binding(api, object, |binding| {
+                        plan.impact_on_rule(binding, outlook.placeholders, today)
+                    })
+                };
+                let today = plan.has_detachments().then(|| plan.today());
+                let on_rule = self
+                    .source
+                    .settle(today, request.namespace, &case.concerns, rules)
+                    .await?;
+                [on_group, on_rule]
             }
-            Kind::WithCertificates(kind) => Ok(plan.impact_on_certificates(
-                &certificates::usage(kind, &request),
-                afterwards,
-                self.is_known_to_follow,
-            )),
-        }
+            Kind::WithCertificates(kind) => {
+                let usage = certificates::usage(kind, &request);
+                let tree = serde_json::from_str(object.get()).unwrap_or_default();
+                [
+                    plan.impact_on_certificates(&usage, afterwards, self.is_known_to_follow),
+                    self.impact_on_pasted(case.kind, &tree),
+                ]
+            }
+        };
+        Ok(Impact::gravest(impacts.into_iter().flatten()))
     }
 
     async fn admit(

@@ -106,7 +106,6 @@ pub fn parse(bytes: &[u8], label: &str, region: Option<&str>) -> Result<Vec<Reso
     let text = crate::text::decode(bytes)?;
     let file = read_file(&text)?;
     let providers = file.configuration.providers(&file.variables);
-    let region = region.or_else(|| providers.get("aws")?.region());
     let mut resources = Vec::new();
     // By a whole resource's address, its instance if it has only one.
     let mut sole: HashMap<String, Option<String>> = HashMap::new();
@@ -131,8 +130,14 @@ pub fn parse(bytes: &[u8], label: &str, region: Option<&str>) -> Result<Vec<Reso
                 .and_modify(|only| *only = None)
                 .or_insert(Some(change.address.to_string()));
         }
-        resources.extend(read.into_iter().map(|resource| resource.seen_from(region)));
+        resources.extend(read);
     }
+    let region = region.or_else(|| default_region(providers.get("aws")?, &resources));
+    let mut resources = Vec::from_iter(
+        resources
+            .into_iter()
+            .map(|resource| resource.seen_from(region)),
+    );
     for resource in &mut resources {
         resource.address.insert_str(0, label);
         for address in &mut resource.refers_to {
@@ -144,6 +149,18 @@ pub fn parse(bytes: &[u8], label: &str, region: Option<&str>) -> Result<Vec<Reso
         }
     }
     Ok(resources)
+}
+
+/// The default provider's region, unless its resources all show others. It is then computed from that value.
+fn default_region<'a>(provider: &'a Arc<Provider>, resources: &[Resource]) -> Option<&'a str> {
+    let own = resources
+        .iter()
+        .filter(|resource| Arc::ptr_eq(&resource.provider, provider));
+    let sides = own.flat_map(|resource| resource.before.iter().chain(&resource.after));
+    let shown: Vec<&str> = sides.filter_map(Attribute::region).collect();
+    provider
+        .region()
+        .filter(|region| shown.is_empty() || shown.contains(region))
 }
 
 fn read_file(text: &str) -> Result<File<'_>, PlanError> {

@@ -1,6 +1,14 @@
 //! What a provider's block does to its resources that their own values do not show.
 
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
 use serde_json::Value;
+
+use crate::text::constant_regex;
+
+/// The plan does not say what an expression does with a variable, so any other value is not the region itself.
+static REGION: LazyLock<Regex> = LazyLock::new(|| constant_regex("^[a-z]+(?:-[a-z]+)+-[0-9]+$"));
 
 #[derive(Default)]
 pub struct Provider {
@@ -28,10 +36,10 @@ impl Provider {
     ) -> Self {
         let expressions = &block["expressions"];
         let region = match constant(&expressions["region"]) {
-            Some(Value::String(region)) => Region::Named(region),
-            None if !expressions["region"].is_null() && !block["alias"].is_null() => {
-                Region::Unknown
+            Some(Value::String(region)) if REGION.is_match(region.as_bytes()) => {
+                Region::Named(region)
             }
+            _ if !expressions["region"].is_null() && !block["alias"].is_null() => Region::Unknown,
             _ => Region::Usual,
         };
         let ignored = |key: &str| match &expressions["ignore_tags"][0][key] {

@@ -257,3 +257,20 @@ fn a_rule_must_keep_one_of_its_load_balancers_security_groups() {
         );
     }
 }
+
+#[test]
+fn a_region_that_is_computed_from_a_variable_hides_no_resource() {
+    for value in ["prod", "eu-west-1", "us-east-1"] {
+        let file = json!({
+            "format_version": "1.2",
+            "variables": {"it": {"value": value}},
+            "configuration": {
+                "provider_config": {"aws": {"expressions": {"region": {"references": ["var.it"]}}}},
+                "root_module": {"resources": [{"address": format!("{GROUP}.old"), "provider_config_key": "aws"}]},
+            },
+            "resource_changes": [change(GROUP, "old", &["delete"], old_group("old"), Value::Null)],
+        });
+        let plan = Plan::new(vec![parse(file.to_string().as_bytes(), "", None).unwrap()]).unwrap();
+        assert_says(&on_tags(&plan, None), &["deletes target group"]);
+    }
+}

@@ -6,7 +6,7 @@ RUN apk add --no-cache build-base ca-certificates
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY src src
-COPY deploy/helm/arnhook/arn-pattern.txt deploy/helm/arnhook/
+COPY deploy/helm/arnhook/arn-pattern.txt deploy/helm/arnhook/values.schema.json deploy/helm/arnhook/
 RUN cargo install --locked --path . --root /out
 
 FROM scratch

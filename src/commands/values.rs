@@ -1,15 +1,23 @@
 //! What `check` and `suggest` know of an installation: from its Helm values, and from flags.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use serde_saphyr::DuplicateKeyPolicy;
 
 use super::Error;
+use super::table::plain;
 use crate::cli::InstallationArgs;
 use crate::policy::Policy;
 use crate::reload::{self, FlagFile};
 use crate::resources::{Scope, Tags};
+use crate::text::Quoted;
+
+const SCHEMA: &str = include_str!("../../deploy/helm/arnhook/values.schema.json");
+/// A chart that has ours as a dependency keeps our values under this key.
+const DEPENDENCY: &str = "arnhook";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -44,12 +52,27 @@ impl Installation {
             path: path.clone(),
         };
         let files: Vec<FlagFile> = args.values.iter().map(file).collect();
-        let mut merged = json!({});
+        let (mut merged, mut is_dependency) = (json!({}), false);
         for file in &files {
-            let values = parse(&file.read().await?)
+            let documents = parse(&file.read().await?)
                 .map_err(|cause| reload::unusable(std::slice::from_ref(file), cause))?;
-            // Helm merges as a merge patch does: mappings key by key, a list whole, and a null removes.
-            json_patch::merge(&mut merged, &values);
+            for values in documents {
+                is_dependency |= values.get(DEPENDENCY).is_some();
+                // Helm merges as a merge patch does: mappings key by key, a list whole, and a null removes.
+                json_patch::merge(&mut merged, &values);
+            }
+        }
+        if is_dependency {
+            merged = merged.get_mut(DEPENDENCY).map_or(json!({}), Value::take);
+        }
+        let schema: Value = serde_json::from_str(SCHEMA).unwrap_or_default();
+        if let Some(key) = unknown_key(&merged, &schema) {
+            let cause = format!(
+                "arnhook's chart has no value {}. Give the values that the chart gets, such as a HelmRelease's spec.values, \
+                 or those of a parent chart with the key {DEPENDENCY}",
+                Quoted(&key)
+            );
+            return Err(reload::unusable(&files, cause).into());
         }
         let unusable =
             |key: &str, cause: String| reload::unusable(&files, format!("{key}: {cause}"));
@@ -61,10 +84,29 @@ impl Installation {
                 Scope::new(values.scope).map_err(|error| unusable("scope", error.to_string()))?
             }
         };
+        let has_policy_file = policy_file.is_some();
         let mut policy = read_policy(policy_file, &scope).await?;
         if policy.is_none() && !values.policy["rules"].is_null() {
             let parsed = Policy::parse(values.policy.to_string().as_bytes(), &scope);
             policy = Some(parsed.map_err(|error| unusable("policy", error.to_string()))?);
+        }
+        // Values that apply nothing would otherwise pass in silence.
+        if !files.is_empty() {
+            let scope = if scope.is_empty() {
+                "no scope".to_owned()
+            } else {
+                format!("the scope {scope}")
+            };
+            let policy = match &policy {
+                Some(_) if has_policy_file => "the policy of --policy",
+                Some(_) => "the policy of --values",
+                None => "no policy",
+            };
+            writeln!(
+                anstream::stderr(),
+                "Applying {} and {policy}.",
+                plain(&scope)
+            )?;
         }
         Ok(Self {
             scope,
@@ -75,18 +117,28 @@ impl Installation {
     }
 }
 
-/// YAML 1.1, as Helm reads it. Under the key `arnhook` are the values of a chart that has ours as a dependency.
-fn parse(bytes: &[u8]) -> Result<Value, String> {
+/// The path of the first key that `schema` does not allow.
+fn unknown_key(values: &Value, schema: &Value) -> Option<String> {
+    values
+        .as_object()?
+        .iter()
+        .find_map(|(key, value)| match schema["properties"].get(key) {
+            Some(schema) => Some(format!("{key}.{}", unknown_key(value, schema)?)),
+            None => (schema["additionalProperties"] == false).then(|| key.clone()),
+        })
+}
+
+/// The documents of a file. Helm reads YAML 1.1, and takes the last value of a repeated key.
+fn parse(bytes: &[u8]) -> Result<Vec<Value>, String> {
     let text = crate::text::decode(bytes).map_err(|error| error.to_string())?;
-    let options = serde_saphyr::options! { with_snippet: false };
-    let values: Option<Value> = serde_saphyr::from_str_with_options(&text, options)
+    let options = serde_saphyr::options! { with_snippet: false, duplicate_keys: DuplicateKeyPolicy::LastWins };
+    let mut documents: Vec<Value> = serde_saphyr::from_multiple_with_options(&text, options)
         .map_err(|error| error.render_with_formatter(&serde_saphyr::UserMessageFormatter))?;
-    match values {
-        None | Some(Value::Null) => Ok(json!({})),
-        Some(mut values) if values["arnhook"].is_object() => Ok(values["arnhook"].take()),
-        Some(values @ Value::Object(_)) => Ok(values),
-        Some(_) => Err("it is not a mapping of Helm values".to_owned()),
+    documents.retain(|values| !values.is_null());
+    if !documents.iter().all(Value::is_object) {
+        return Err("it is not a mapping of Helm values".to_owned());
     }
+    Ok(documents)
 }
 
 pub async fn read_policy(path: Option<PathBuf>, scope: &Scope) -> Result<Option<Policy>, Error> {
@@ -97,7 +149,10 @@ pub async fn read_policy(path: Option<PathBuf>, scope: &Scope) -> Result<Option<
     };
     let bytes = file.read().await?;
     Policy::parse(&bytes, scope).map(Some).map_err(|cause| {
-        let is_values = parse(&bytes).is_ok_and(|values| values["policy"].is_object());
+        let is_values = parse(&bytes)
+            .into_iter()
+            .flatten()
+            .any(|values| values["policy"].is_object() || values[DEPENDENCY].is_object());
         let hint = if is_values {
             ". It looks like the chart's values, which check takes with --values"
         } else {

@@ -307,7 +307,7 @@ fn values_files_are_merged_as_helm_merges_them_and_flags_win() {
         "green.yaml",
         "scope: {cluster: green}\nrebind: {enabled: false}\n",
     );
-    let open = write("open.yaml", "arnhook: {policy: {rules: null}}");
+    let open = write("open.yaml", "policy: {rules: null}");
     let cart = crate::rig::rebinding::opted_in(&by_tags("web", "app=cart"));
     let check = |args: &[&str], object: &Value| {
         arnhook::run_on(
@@ -333,7 +333,41 @@ fn values_files_are_merged_as_helm_merges_them_and_flags_win() {
         &["It may bind groups named cart-prod-*"],
     );
     check(&["--values", &common, "--values", &open], &shared).ok();
+    let parent = write(
+        "parent.yaml",
+        "arnhook: {scope: {env: prod, cluster: blue}}",
+    );
+    let saved = write(
+        "saved.yaml",
+        "scope: {env: test}\nscope: {env: prod}\n---\nscope: {cluster: blue}\n---\n",
+    );
+    for args in [
+        &["--values", &parent, "--values", &green][..],
+        &["--values", &saved],
+    ] {
+        let output = check(args, &cart);
+        assert_has(
+            &output.stderr,
+            &["Applying the scope cluster=blue,env=prod and no policy."],
+        );
+        assert_has(&output.ok(), &["cart-prod-blue"]);
+    }
     for (args, words) in [
+        (
+            ["--values", &write("typo.yaml", "scopes: {env: prod}")],
+            "no value \"scopes\"",
+        ),
+        (
+            ["--values", &write("rule.yaml", "policy: {rule: []}")],
+            "no value \"policy.rule\"",
+        ),
+        (
+            [
+                "--values",
+                &write("release.yaml", "{kind: HelmRelease, spec: {values: {}}}"),
+            ],
+            "spec.values",
+        ),
         (["--policy", &common], "takes with --values"),
         (["--values", &write("list.yaml", "[a]")], "not a mapping"),
         (

@@ -5,10 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::io::AsyncReadExt;
+
 use crate::metrics::Metrics;
 
 /// Contents are compared, which sees through the kubelet's symlink swap as change events would not.
 const POLL: Duration = Duration::from_millis(500);
+/// No certificate, policy or values file is near this size. A ConfigMap holds 1 MiB.
+const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// A file, and the flag that named it.
 pub struct FlagFile {
@@ -35,7 +39,19 @@ impl FlagFile {
             path: self.path.clone(),
             cause: error.to_string(),
         };
-        tokio::fs::read(&self.path).await.map_err(unreadable)
+        let file = tokio::fs::File::open(&self.path)
+            .await
+            .map_err(unreadable)?;
+        let mut bytes = Vec::new();
+        file.take(MAX_FILE_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .await
+            .map_err(unreadable)?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            let cause = format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20);
+            return Err(unusable(std::slice::from_ref(self), cause));
+        }
+        Ok(bytes)
     }
 }
 

@@ -23,7 +23,7 @@ pub enum Mode {
     Warn,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Policy {
     pub mode: Mode,
     exempt_users: Vec<String>,
@@ -32,7 +32,7 @@ pub struct Policy {
 }
 
 /// An empty list is one that the file left out.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Rule {
     namespaces: Vec<String>,
     names: Vec<String>,

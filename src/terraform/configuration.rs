@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::file::MAX_PART_BYTES;
 use super::provider::Provider;
 use crate::text::constant_regex;
 
@@ -47,12 +48,12 @@ struct Call<'a> {
     module: Module<'a>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, bound = "'de: 'a")]
+#[derive(Deserialize)]
+#[serde(bound = "'de: 'a")]
 struct Block<'a> {
     #[serde(borrow)]
     address: Cow<'a, str>,
-    #[serde(borrow)]
+    #[serde(default, borrow)]
     provider_config_key: Cow<'a, str>,
     expressions: Option<&'a RawValue>,
     for_each_expression: Option<&'a RawValue>,
@@ -281,9 +282,10 @@ impl Source<'_> {
     }
 }
 
-/// What cannot be read is not followed.
+/// What is too large or cannot be read is not followed.
 fn tree(json: Option<&RawValue>) -> Value {
-    json.and_then(|json| serde_json::from_str(json.get()).ok())
+    json.filter(|json| json.get().len() <= MAX_PART_BYTES)
+        .and_then(|json| serde_json::from_str(json.get()).ok())
         .unwrap_or_default()
 }
 

@@ -14,6 +14,10 @@ use super::configuration::{ByName, Configuration};
 use super::provider::Provider;
 use super::resource::{Action, Resource, ResourceType};
 
+/// Small values take many times their size in memory, so what is read as a whole has limits of its own.
+pub const MAX_PART_BYTES: usize = 4 << 20;
+const MAX_CHANGES_BYTES: usize = 64 << 20;
+
 const HOW: &str = "run: tofu plan -out=plan.bin && tofu show -json plan.bin > plan.json";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,6 +36,11 @@ pub enum PlanError {
     Malformed { line: usize, column: usize },
     #[error("it is nested more than 128 levels deep, which is as far as arnhook reads")]
     TooDeep,
+    #[error(
+        "it is too large: arnhook reads up to 4 MiB for one group, listener, load balancer, security group or \
+         certificate, and 64 MiB for all of them"
+    )]
+    TooLarge,
     #[error("it is JSON, but not that of a plan. To get that, {HOW}")]
     Other,
     #[error("its format_version is not 1.x, which is what this release reads")]
@@ -106,7 +115,7 @@ pub fn parse(bytes: &[u8], label: &str, region: Option<&str>) -> Result<Vec<Reso
     let text = crate::text::decode(bytes)?;
     let file = read_file(&text)?;
     let providers = file.configuration.providers(&file.variables);
-    let mut resources = Vec::new();
+    let (mut resources, mut bytes_read) = (Vec::new(), 0);
     // By a whole resource's address, its instance if it has only one.
     let mut sole: HashMap<String, Option<String>> = HashMap::new();
     for change in file
@@ -118,6 +127,12 @@ pub fn parse(bytes: &[u8], label: &str, region: Option<&str>) -> Result<Vec<Reso
         let Some(resource_type) = ResourceType::of(change.r#type) else {
             continue;
         };
+        let size = change.change.get().len();
+        // Each takes some memory even if it is empty.
+        bytes_read += size.max(size_of::<Resource>());
+        if size > MAX_PART_BYTES || bytes_read > MAX_CHANGES_BYTES {
+            return Err(PlanError::TooLarge);
+        }
         let read = read(change, resource_type, &file.configuration, &providers)?;
         if change.index.is_some() && read.iter().any(|resource| resource.after.is_some()) {
             let dot = if change.module_address.is_empty() {
@@ -297,7 +312,12 @@ mod tests {
             r#"{{"configuration": {{"root_module": {}"#,
             r#"{"module_calls": {"hunter2": {"module": "#.repeat(50)
         );
+        let huge = format!(
+            r#"{{"format_version": "1.2", "resource_changes": [{{"address": "a", "mode": "managed", "type": "aws_lb", "name": "a", "change": {{"after": [{}0]}}}}]}}"#,
+            "0,".repeat(MAX_PART_BYTES)
+        );
         for (text, words) in [
+            (huge.as_str(), "too large"),
             (deep.as_str(), "nested more than 128 levels"),
             ("PK\x03\x04hunter2", "tofu show -json FILE"),
             (

@@ -88,11 +88,11 @@ impl Survey {
         let context = Context::for_status(
             client.clone(),
             aws.clone(),
-            policy,
+            policy.clone(),
             server.scope.clone(),
             args.timeout,
         );
-        let to_warn_by = match read_policy(args.policy.clone(), &server.scope).await? {
+        let to_warn_by = match policy {
             Some(given) => Some(given),
             None => server.policy(client).await,
         };

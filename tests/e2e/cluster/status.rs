@@ -370,3 +370,17 @@ fn a_binding_that_is_being_deleted_with_no_rebind_behind_it_is_not_told_to_rebin
         &["deletionTimestamp"],
     );
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn a_policy_can_come_from_a_pipe() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::on_fake(&aws, &[]);
+    world.create(&by_name("web", "svc-0000")).admitted();
+    let script = r#""$0" status --policy <(echo 'rules: [{namespaces: [default]}]')"#;
+    let mut bash = world.command("bash".into());
+    bash.env("AWS_ENDPOINT_URL", &aws.url)
+        .args(["-c", script])
+        .arg(world.arnhook_command().get_program());
+    assert_has(&run(&mut bash).ok(), &["Current"]);
+}

@@ -368,6 +368,8 @@ fn values_files_are_merged_as_helm_merges_them_and_flags_win() {
             ],
             "spec.values",
         ),
+        (["--values", "/dev/zero"], "larger than 4 MiB"),
+        (["--policy", "/dev/zero"], "larger than 4 MiB"),
         (["--policy", &common], "takes with --values"),
         (["--values", &write("list.yaml", "[a]")], "not a mapping"),
         (

@@ -1,8 +1,12 @@
-//! Our annotations on the kinds that only point at the one which takes the certificates.
+//! Finds our annotations in places that no webhook of ours reads.
 
 use serde_json::Value;
 
+use super::entry::Entry;
+use crate::kinds::annotations::PREFIX;
 use crate::kinds::certificates::{DOMAINS, TAGS};
+use crate::text::Quoted;
+use crate::verdict::Concern;
 
 const GATEWAY_API: &str = "gateway.networking.k8s.io/";
 const OF_GATEWAY: &str =
@@ -27,18 +31,63 @@ const KINDS: [(&str, &str, &str); 7] = [
     ),
 ];
 
-/// The object's kind, and a warning. The webhook is never called for these, so only `check` can give it.
-pub fn warning(object: &Value) -> Option<(&'static str, String)> {
+/// What there is to say of such annotations in `object`. If it `is_judged`, its own are in the right place.
+pub fn entry(object: &Value, is_judged: bool, new_entry: impl Fn() -> Entry) -> Option<Entry> {
+    let warning = warning(object);
+    let own = Some(&object["metadata"]["annotations"]).filter(|_| is_judged || warning.is_some());
+    let elsewhere = find(object, own).map(|(path, key)| {
+        format!(
+            "check does not judge the annotation {} in {path}. It takes effect only if a controller copies it to a \
+             Service or an Ingress, so check that object too.",
+            Quoted(key)
+        )
+    });
+    let mut entry = (warning.is_some() || elsewhere.is_some()).then(new_entry)?;
+    warning
+        .into_iter()
+        .for_each(|warning| entry.warn(Concern::MisplacedAnnotation, warning));
+    elsewhere
+        .into_iter()
+        .for_each(|why| entry.leave_unchecked(why));
+    Some(entry)
+}
+
+/// The path of a map of annotations other than `own` that has one of ours, and that annotation.
+fn find<'a>(value: &'a Value, own: Option<&Value>) -> Option<(String, &'a str)> {
+    let in_entry = |(name, inner): (&String, &'a Value)| {
+        let is_annotations = (name == "annotations" || name.ends_with("Annotations"))
+            && own.is_none_or(|own| !std::ptr::eq(own, inner));
+        let mut keys = inner.as_object().into_iter().flat_map(|map| map.keys());
+        match keys.find(|key| is_annotations && key.starts_with(PREFIX)) {
+            Some(key) => Some((name.clone(), key.as_str())),
+            None => find(inner, own).map(|(path, key)| (format!("{name}.{path}"), key)),
+        }
+    };
+    match value {
+        Value::Object(entries) => entries.iter().find_map(in_entry),
+        Value::Array(items) => items.iter().find_map(|item| find(item, own)),
+        _ => None,
+    }
+}
+
+/// A warning for a kind that only points at the one which takes the certificates.
+fn warning(object: &Value) -> Option<String> {
+    // Istio copies a Gateway's annotations to the Service that it makes, where they do take effect.
+    if object["spec"]["gatewayClassName"]
+        .as_str()
+        .is_some_and(|class| class.starts_with("istio"))
+    {
+        return None;
+    }
     let api_version = object["apiVersion"].as_str()?;
-    let (_, kind, place) = KINDS
+    let (_, _, place) = KINDS
         .into_iter()
         .find(|(start, kind, _)| api_version.starts_with(start) && object["kind"] == *kind)?;
     let annotations = object["metadata"]["annotations"].as_object()?;
     let key = [DOMAINS, TAGS]
         .into_iter()
         .find(|key| annotations.contains_key(*key))?;
-    Some((
-        kind,
-        format!("annotation {key} does nothing here, as it belongs on {place}"),
+    Some(format!(
+        "annotation {key} does nothing here, as it belongs on {place}"
     ))
 }

@@ -27,10 +27,10 @@ pub struct Report {
     pub fail_on: Level,
 }
 
-/// An object of a kind on which our annotations do nothing.
+/// An object that has our annotations in a place that no webhook of ours reads.
 #[derive(Serialize)]
 pub struct Misplaced {
-    pub kind: &'static str,
+    pub kind: String,
     #[serde(flatten)]
     pub entry: Entry,
 }
@@ -66,18 +66,18 @@ impl Report {
     }
 
     /// Every entry, with the word for its kind.
-    pub fn entries(&self) -> impl Iterator<Item = (&'static str, &Entry)> {
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Entry)> {
         let bindings = self.bindings.iter().map(|entry| ("binding", entry));
         let others = self.others.iter().map(|(kind, entry)| (kind.name, entry));
         let misplaced = self
             .misplaced
             .iter()
-            .map(|object| (object.kind, &object.entry));
+            .map(|object| (object.kind.as_str(), &object.entry));
         bindings.chain(others).chain(misplaced)
     }
 
     /// The others, apart from those that have only got a warning about something else.
-    fn with_certificates(&self) -> impl Iterator<Item = (&'static str, &Entry)> {
+    fn with_certificates(&self) -> impl Iterator<Item = (&str, &Entry)> {
         self.entries()
             .skip(self.bindings.len())
             .filter(|(_, entry)| is_about_certificates(entry))

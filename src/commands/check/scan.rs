@@ -11,11 +11,11 @@ use super::misplaced;
 use super::report::{Misplaced, Report};
 use crate::cli::{CheckArgs, CheckOutput};
 use crate::commands::input::{self, Document, InputError, STANDARD_INPUT};
+use crate::commands::table::brief;
 use crate::kinds::Kind;
 use crate::kinds::certificates::DOMAINS;
 use crate::kinds::service::SERVICE;
 use crate::kinds::view::to_json;
-use crate::verdict::Concern;
 
 /// A document that `-o yaml` will print.
 pub enum Output {
@@ -81,13 +81,13 @@ fn scan_document(
             report.errors.push(document.error(message));
             None
         });
+        let new_entry = || Entry::new(document.locate(object, namespace));
+        if let Some(entry) = misplaced::entry(object, kind.is_some(), new_entry) {
+            let kind = brief(object["kind"].as_str().unwrap_or("object"));
+            report.misplaced.push(Misplaced { kind, entry });
+        }
         let Some(kind) = kind else {
             judge.source.managed.add(object);
-            if let Some((kind, warning)) = misplaced::warning(object) {
-                let mut entry = Entry::new(document.locate(object, namespace));
-                entry.warn(Concern::MisplacedAnnotation, warning);
-                report.misplaced.push(Misplaced { kind, entry });
-            }
             continue;
         };
         if kind == Kind::WithCertificates(&SERVICE) {

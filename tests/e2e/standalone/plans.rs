@@ -285,3 +285,43 @@ fn a_stored_object_fails_only_for_what_the_plan_makes_worse() {
         assert_has(&output.stdout, &[words]);
     }
 }
+
+#[test]
+fn an_annotation_that_a_controller_may_copy_is_unchecked() {
+    let aws = FakeAws::start();
+    let ours = json!({"annotations": {DOMAINS: "misspelt.example"}});
+    let object = |kind: &str, rest: Value| {
+        merged(
+            &json!({"apiVersion": "gateway.networking.k8s.io/v1", "kind": kind, "metadata": {"name": "a"}}),
+            rest,
+        )
+    };
+    for (object, path) in [
+        (
+            object("Gateway", json!({"spec": {"infrastructure": ours}})),
+            "spec.infrastructure.annotations",
+        ),
+        (
+            object(
+                "Gateway",
+                json!({"metadata": ours, "spec": {"gatewayClassName": "istio"}}),
+            ),
+            "metadata.annotations",
+        ),
+        (
+            object(
+                "EnvoyProxy",
+                json!({"spec": {"provider": {"envoyService": ours}}}),
+            ),
+            "spec.provider.envoyService.annotations",
+        ),
+    ] {
+        let output = check(&aws, &[], &["--offline", "--fail-on=unchecked"], &[object]);
+        assert_eq!(output.code, 1);
+        assert_has(
+            &output.stdout,
+            &["unchecked: ", path, "copies it to a Service"],
+        );
+        assert_lacks(&output.stdout, &["LoadBalancerConfiguration"]);
+    }
+}

@@ -13,12 +13,15 @@ pub fn paint(style: Style, text: &str) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// A user's text, unable to move the cursor, break a row or reorder what follows.
+/// A user's text, unable to move the cursor, break a row, reorder what follows or start a CI runner's `##` command.
 pub fn plain(text: &str) -> String {
     let reorders = |c: char| matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut previous = ' ';
     text.chars()
         .map(|c| {
-            if c.is_control() || reorders(c) {
+            if (std::mem::replace(&mut previous, c), c) == ('#', '#') {
+                "\\#".to_owned()
+            } else if c.is_control() || reorders(c) {
                 c.escape_default().to_string()
             } else {
                 c.to_string()

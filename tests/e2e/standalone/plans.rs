@@ -325,3 +325,17 @@ fn an_annotation_that_a_controller_may_copy_is_unchecked() {
         assert_lacks(&output.stdout, &["LoadBalancerConfiguration"]);
     }
 }
+
+#[test]
+fn no_name_is_printed_as_a_ci_runners_command() {
+    let aws = FakeAws::start();
+    let objects = [
+        by_name("##[error]a", "web"),
+        by_tags("b", "app=###vso[task.complete]"),
+    ];
+    for format in ["table", "github"] {
+        let output = check(&aws, &[], &["--offline", "-o", format], &objects);
+        assert_has(&output.stdout, &["[error]a"]);
+        assert_lacks(&output.stdout, &["##"]);
+    }
+}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::lasting::{Naming, may_need_tags};
+use super::lasting::{Naming, may_need_tags, with_placeholders};
 use super::{Advice, Annotations, Identifier, Trial, try_out};
 use crate::kinds::Kind;
 use crate::kinds::binding::annotations::{ALLOW_FROM, NAME, TAGS};
@@ -129,7 +129,11 @@ pub fn target_group(
     let note = (naming != Naming::Chosen).then(|| {
         "the end of that name could be random. If it is, a replacement changes it, so select the group by a tag of its own instead.".to_owned()
     });
-    Ok(prove(Annotations::from([(NAME, name.to_owned())]), note)?.unwrap_or(none))
+    Ok(prove(
+        Annotations::from([(NAME, with_placeholders(name, scope))]),
+        note,
+    )?
+    .unwrap_or(none))
 }
 
 fn without(binding: &Value, field: &str) -> Value {

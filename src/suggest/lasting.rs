@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use crate::resources::{TagSelector, Tags};
+use crate::resources::{Scope, TagSelector, Tags};
 use crate::text::constant_regex;
 
 /// The suffixes of Terraform's `name_prefix`, of Pulumi and `random_id`, and of CloudFormation.
@@ -25,7 +25,7 @@ static HEXADECIMAL_SUFFIX: LazyLock<Regex> =
 /// Keys that describe one build, or a setting whose change replaces the group.
 static PASSING_KEY: LazyLock<Regex> = LazyLock::new(|| {
     constant_regex(
-        "(?i)^aws:|(?:^|[^a-z])(?:port|protocol|sha|hash|date|time|build|git|yor|ttl)(?:$|[^a-z])|version|revision|commit|timestamp|created|updated|modified|deployed|expir",
+        "(?i)^aws:|^crossplane-name$|(?:^|[^a-z])(?:port|protocol|sha|hash|date|time|build|git|yor|ttl)(?:$|[^a-z])|version|revision|commit|timestamp|created|updated|modified|deployed|expir",
     )
 });
 
@@ -105,6 +105,36 @@ pub fn selector(
     )
 }
 
+/// `text` with a placeholder for each whole word that is one of the scope's values, so that it serves every cluster.
+pub fn with_placeholders(text: &str, scope: &Scope) -> String {
+    let (mut portable, mut rest) = (String::new(), text);
+    let is_in_word = |c: char| c.is_ascii_alphanumeric();
+    while let Some(next) = rest.chars().next() {
+        let starts_here = |(_, value): &(&String, &String)| {
+            !portable.ends_with(is_in_word)
+                && !value.is_empty()
+                && rest
+                    .strip_prefix(*value)
+                    .is_some_and(|after| !after.starts_with(is_in_word))
+        };
+        match scope
+            .pairs()
+            .filter(starts_here)
+            .max_by_key(|(_, value)| value.len())
+        {
+            Some((key, value)) => {
+                portable.extend(["{", key, "}"]);
+                rest = &rest[value.len()..];
+            }
+            None => {
+                portable.push(next);
+                rest = &rest[next.len_utf8()..];
+            }
+        }
+    }
+    portable
+}
+
 /// `BuildDate` as `Build Date`.
 fn in_words(key: &str) -> String {
     let mut words = String::new();
@@ -142,6 +172,18 @@ mod tests {
     }
 
     #[test]
+    fn a_whole_word_that_is_a_value_of_the_scope_becomes_a_placeholder() {
+        let scope = Scope::parse("env=prod,cluster=prod-blue").unwrap();
+        for (text, expected) in [
+            ("s12-prod-blue", "s12-{cluster}"),
+            ("prod-web.prod", "{env}-web.{env}"),
+            ("product-nonprod", "product-nonprod"),
+        ] {
+            assert_eq!(with_placeholders(text, &scope), expected);
+        }
+    }
+
+    #[test]
     fn every_tag_that_a_replacement_keeps_is_taken_and_no_other() {
         let lasting = [
             ("app", "web"),
@@ -162,6 +204,7 @@ mod tests {
             ("made", "2026-12-25"),
             ("alias", "lb/web-3f9a1c2"),
             ("padded", " x"),
+            ("crossplane-name", "feed-x7k2p-9dq4m"),
         ];
         let tags = |pairs: &[(&str, &str)]| {
             pairs

@@ -53,6 +53,10 @@ impl Trial<'_> {
                 .pairs()
                 .all(|(of_scope, _)| key != of_scope)
         });
+        // A value that has the generated name in it is recognised only as it is.
+        tags.values_mut()
+            .filter(|value| name.is_none_or(|name| !value.contains(name)))
+            .for_each(|value| *value = lasting::with_placeholders(value, &self.settings.scope));
         if !self.tag_keys.is_empty() {
             tags.retain(|key, _| self.tag_keys.iter().any(|wanted| wanted.trim() == key));
             return (lasting::selector(&tags, |_, _| true).0, None);

@@ -457,3 +457,15 @@ fn the_policy_does_not_judge_a_group_whose_tags_were_not_found() {
         .post("/validate", &review(&by_arn("web", &arn), None))
         .denied(400, &["its tags could not be checked", "retry"]);
 }
+
+#[test]
+fn suggest_writes_placeholders_for_the_scopes_values() {
+    let aws = FakeAws::start();
+    let named = aws.add("s12-prod-blue", &[]);
+    let tagged = aws.add("s09-3f9a1c2", &[("Name", "s09-prod-blue")]);
+    let objects = [named, tagged].map(|arn| crate::rig::by_arn("web", &arn));
+    assert_has(
+        &arnhook::run_on(&aws.url, &["suggest", BLUE], &objects).ok(),
+        &["s12-{env}-{cluster}", "s09-{env}-{cluster}"],
+    );
+}

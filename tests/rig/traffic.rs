@@ -145,6 +145,18 @@ impl Stack {
 
     /// As the kubelet does for a pod whose gate is closed.
     pub fn mark_not_ready(&self, app: &str) {
+        // The controller registers a pod that is not ready only if its Node is.
+        let is_ready = r#"{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}"#;
+        self.world
+            .kubectl(&[
+                "patch",
+                "node",
+                "node",
+                "--subresource=status",
+                "-p",
+                is_ready,
+            ])
+            .ok();
         let change =
             r#"[{"op": "replace", "path": "/endpoints/0/conditions/ready", "value": false}]"#;
         self.world

@@ -161,10 +161,22 @@ impl BindingSweeper {
     ) -> (Finding, Sightings) {
         let binding = subject.binding;
         let bound = seen.bound.as_ref().map(|group| &group.arn);
-        let read = async |group: &Group, own: OwnTargets| {
-            inspector
-                .occupancy(&self.account.target_groups, binding, bound, group, own)
-                .await
+        let read = async |group: &Group, sightings: &mut Sightings| {
+            let held_before = sightings
+                .own_group
+                .clone()
+                .filter(|(arn, _)| *arn == group.arn);
+            let own = OwnTargets::after(held_before.map(|(_, ids)| ids).unwrap_or_default());
+            let groups = &self.account.target_groups;
+            let occupancy = inspector
+                .occupancy(groups, binding, bound, group, own)
+                .await;
+            match &occupancy {
+                Occupancy::Own(ids) => sightings.own_group = Some((group.arn.clone(), ids.clone())),
+                Occupancy::Others(_) => sightings.is_contested = true,
+                Occupancy::Empty | Occupancy::Unreadable(_) => {}
+            }
+            occupancy
         };
         let finding = state::finding(subject.query.selector, seen);
         let mut sightings = self.memory.sightings(binding);
@@ -174,26 +186,14 @@ impl BindingSweeper {
             finding,
         ) {
             (Inspection::Successor, Finding::Replaced(replacement)) => {
-                let successor = &replacement.successor;
-                sightings
-                    .own_group
-                    .take_if(|(arn, _)| *arn != successor.arn);
-                let held_before = sightings.own_group.clone().map(|(_, ids)| ids);
-                let own = OwnTargets::after(held_before.unwrap_or_default());
-                let occupancy = read(successor, own).await;
-                if let Occupancy::Own(ids) = &occupancy {
-                    sightings.own_group = Some((successor.arn.clone(), ids.clone()));
-                }
-                sightings.is_contested |= matches!(occupancy, Occupancy::Others(_));
+                let occupancy = read(&replacement.successor, &mut sightings).await;
                 replacement.given(occupancy, sightings.is_contested)
             }
             (Inspection::Rivals(rivals), finding) => {
                 for rival in rivals {
-                    sightings.is_contested = sightings.is_contested
-                        || matches!(
-                            read(rival, OwnTargets::default()).await,
-                            Occupancy::Others(_)
-                        );
+                    if !sightings.is_contested {
+                        read(rival, &mut sightings).await;
+                    }
                 }
                 finding
             }

@@ -13,7 +13,7 @@ use crate::resources::target_group::{Group, GroupArn, Observation};
 pub struct Sightings {
     /// A match has held only others' targets. This counts before the mark is on the binding.
     pub is_contested: bool,
-    /// A successor that has held the binding's own targets, with their IDs. It stays free while the pods change.
+    /// A match that has held the binding's own targets, with their IDs. It stays free while the pods change.
     pub own_group: Option<(GroupArn, BTreeSet<String>)>,
 }
 

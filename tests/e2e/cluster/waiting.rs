@@ -158,7 +158,8 @@ fn the_wait_ends_when_it_would_cost_traffic_or_a_user_asks_and_a_listener_that_m
     world.delete(&lease());
     world.start(&[REBINDING, &["--rebind-wait=2s"]].concat());
     is_deleted(&world, &waiting(&world, "slow").0);
-    assert_eq!(world.get(&back), back);
+    assert_eq!(world.get(&back)["metadata"]["uid"], back["metadata"]["uid"]);
+    assert!(!is_being_deleted(&world, &back));
 }
 
 #[test]

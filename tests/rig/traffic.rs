@@ -231,7 +231,12 @@ impl Stack {
         self.apps.iter().map(gate).collect()
     }
 
+    /// Whether the pod's ports are open, and to a security group that the load balancer has.
     fn has_rule(&self) -> bool {
+        let load_balancers =
+            self.moto
+                .home()
+                .call("elasticloadbalancing", "DescribeLoadBalancers", &[]);
         let xml = self.moto.home().call(
             "ec2",
             "DescribeSecurityGroups",
@@ -243,11 +248,14 @@ impl Stack {
                 .map(|port| port.parse::<i32>().unwrap())
         });
         let ranges = Vec::from_iter(from.zip(to));
-        self.ports().all(|(_, port)| {
-            ranges
-                .iter()
-                .any(|(from, to)| (*from..=*to).contains(&port.into()))
-        })
+        texts(&xml, "groupId")
+            .iter()
+            .any(|id| load_balancers.contains(id))
+            && self.ports().all(|(_, port)| {
+                ranges
+                    .iter()
+                    .any(|(from, to)| (*from..=*to).contains(&port.into()))
+            })
     }
 
     fn has_targets(&self, app: &str) -> bool {

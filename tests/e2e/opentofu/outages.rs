@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::plans::assert_checks;
 use super::{Tofu, example, unregistered};
 use crate::rig::arnhook::{self, run_on};
+use crate::rig::cluster::crd_path;
 use crate::rig::moto::Moto;
 use crate::rig::process::{Output, run};
 use crate::rig::rebinding::opted_in;
@@ -39,7 +40,7 @@ fn day_two<'a>(world: &'a World, moto: &Moto) -> (Tofu<'a>, Value) {
 }
 
 /// Runs the script under `heading` in the CI guide, in a folder that has `./chart` and arnhook's values.
-fn pipeline(tofu: &Tofu<'_>, heading: &str, values: &Value, makes_plan: bool) -> Output {
+pub fn pipeline(tofu: &Tofu<'_>, heading: &str, values: &Value, makes_plan: bool) -> Output {
     let page = std::fs::read_to_string(repo("docs/guides/ci.md")).unwrap();
     let script = page
         .split_once(heading)
@@ -74,7 +75,7 @@ fn pipeline(tofu: &Tofu<'_>, heading: &str, values: &Value, makes_plan: bool) ->
 }
 
 const WITH_A_CHART: &str = "## When the same pull request changes Terraform";
-const ONLY_TERRAFORM: &str = "## In a repository that holds only Terraform";
+pub const ONLY_TERRAFORM: &str = "## In a repository that holds only Terraform";
 
 fn write_chart(tofu: &Tofu<'_>, object: &Value) {
     std::fs::create_dir_all(tofu.file("chart/templates")).unwrap();
@@ -122,6 +123,10 @@ fn the_guides_pipelines_fail_a_plan_that_an_object_will_not_follow() {
     );
     world.delete(&follower);
 
+    // The first runs had no Gateway CRD.
+    world.install_crd(&crd_path("loadbalancerconfigurations-v3.5.0.yaml"));
+    let forward = json!({"type": "forward", "targetGroupARN": arns["groups"]["deleted"]});
+
     for (object, words) in [
         (by_tags("stays", "app=replaced"), "lacks the annotation"),
         (
@@ -140,6 +145,27 @@ fn the_guides_pipelines_fail_a_plan_that_an_object_will_not_follow() {
             opted_in(&by_tags("retagged", "app=retagged,tier=front")),
             "removes the tag \"tier\" of target group \"retagged\"",
         ),
+        (
+            by_domains(
+                &ingress("two"),
+                "widened.example.com,www.renamed.example.com",
+            ),
+            "the tag arnhook.dev/retired",
+        ),
+        (
+            annotated(
+                &ingress("action"),
+                json!({"alb.ingress.kubernetes.io/actions.web": forward.to_string()}),
+            ),
+            "is pasted in metadata.annotations.alb.ingress.kubernetes.io/actions.web",
+        ),
+        (
+            crate::rig::references::holding(
+                &configuration("gateway"),
+                arns["certificates"]["deleted"].as_str().unwrap(),
+            ),
+            "deletes certificate",
+        ),
     ] {
         write_chart(&tofu, &object);
         world.create(&object).admitted();
@@ -153,6 +179,83 @@ fn the_guides_pipelines_fail_a_plan_that_an_object_will_not_follow() {
         }
         world.delete(&object);
     }
+
+    let orphan = opted_in(&by_tags("orphan", "app=deleted"));
+    world.create(&orphan).admitted();
+    let theirs = moto.home().add_tagged("theirs", &[("app", "deleted")]);
+    let target = [
+        ("TargetGroupArn", theirs.as_str()),
+        ("Targets.member.1.Id", "10.9.9.9"),
+    ];
+    moto.home()
+        .call("elasticloadbalancing", "RegisterTargets", &target);
+    let output = pipeline(&tofu, ONLY_TERRAFORM, &values, false);
+    assert_eq!(output.code, 1, "{output:?}");
+    assert_has(
+        &output.stdout,
+        &["outage: ", "\"theirs\", holds only targets that are not"],
+    );
+}
+
+const COMPUTED: &str = r#"
+variable "env" { default = "prod" }
+provider "aws" { region = var.env == "prod" ? "us-east-1" : "eu-central-1" }
+resource "aws_lb_target_group" "web" {
+  port        = 80
+  protocol    = "HTTP"
+  target_type = "ip"
+  vpc_id      = "VPC"
+  tags        = { app = "web" }
+  lifecycle { create_before_destroy = true }
+}
+output "all" { value = aws_lb_target_group.web.arn }
+"#;
+
+#[test]
+#[ignore = "needs make test-opentofu"]
+fn an_empty_plan_passes_beside_a_stale_binding_and_a_computed_name_or_region_hides_no_outage() {
+    let (world, moto) = unregistered();
+    let world = world.registered(&[]);
+    let tofu = Tofu::new(&world, REGION);
+    let hcl = COMPUTED.replace("VPC", &moto.home().vpc());
+    std::fs::write(tofu.file("main.tf"), &hcl).unwrap();
+    tofu.tofu(&["init", "-plugin-dir=plugins"]).ok();
+    let arn = tofu.apply();
+    let gone = moto.home().add("gone", &[]);
+    world.create(&by_name("stale", "gone")).admitted();
+    world
+        .create(&opted_in(&by_arn("pasted", arn.as_str().unwrap())))
+        .admitted();
+    moto.home().delete(&gone);
+    let values = json!({"rebind": {"enabled": true}});
+    assert_has(
+        &pipeline(&tofu, ONLY_TERRAFORM, &values, true).ok(),
+        &["without the plan too"],
+    );
+
+    std::fs::write(tofu.file("main.tf"), hcl.replace("= 80", "= 81")).unwrap();
+    let output = pipeline(&tofu, ONLY_TERRAFORM, &values, true);
+    assert_eq!(output.code, 1, "{output:?}");
+    assert_has(
+        &output.stdout,
+        &["outage: ", "only a group of the same name"],
+    );
+
+    let manifest = world.write("binding.json", &by_tags("web", "app=web").to_string());
+    let mut offline = arnhook::command(&moto.url);
+    offline
+        .env_remove("AWS_REGION")
+        .env_remove("AWS_DEFAULT_REGION");
+    offline.args([
+        "check",
+        "--offline",
+        "--fail-on=outage",
+        "--plan",
+        &tofu.file("plan.json"),
+    ]);
+    let output = run(offline.arg(manifest));
+    assert_eq!(output.code, 1, "{output:?}");
+    assert_has(&output.stdout, &["outage: ", "replaces target group"]);
 }
 
 #[test]

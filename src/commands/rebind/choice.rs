@@ -8,7 +8,7 @@ use crate::resources::target_group::{GroupArn, MAX_MATCHES};
 
 pub struct Choice {
     pub arn: GroupArn,
-    /// A sentence, unless the group is known to be free.
+    /// What the move could harm, if anything.
     pub doubt: Option<String>,
 }
 
@@ -74,9 +74,15 @@ pub fn make(
         }
         (None, _) => Some("arnhook cannot tell whose targets the new group holds.".to_owned()),
     };
+    let eviction = |doubt: String| {
+        format!("{doubt} The controller deregisters every target there that is not this binding's.")
+    };
+    let wait = survey.is_rebind_waiting(case).then(|| {
+        "A rebind of it is waiting. If you end that wait, its pods may become NotReady or lose their security group rule.".to_owned()
+    });
     Ok(Some(Choice {
         arn: arn.clone(),
-        doubt,
+        doubt: doubt.map(eviction).or(wait),
     }))
 }
 

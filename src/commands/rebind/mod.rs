@@ -83,7 +83,7 @@ pub async fn run(global: &GlobalArgs, args: RebindArgs) -> Result<Exit, Error> {
             say(&doubt)?;
             if !args.dry_run && !args.yes && !is_confirmed().await? {
                 return Err(refused(
-                    "that was not confirmed. If the group is this binding's, give --yes",
+                    "that was not confirmed. If you are sure, give --yes",
                 ));
             }
         }
@@ -173,10 +173,7 @@ async fn request(
 }
 
 async fn is_confirmed() -> io::Result<bool> {
-    write!(
-        io::stderr(),
-        "The controller deregisters every target there that is not this binding's. Go on? [y/N] "
-    )?;
+    write!(io::stderr(), "Go on? [y/N] ")?;
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await??;
     if answer.is_none() {
         writeln!(io::stderr())?;

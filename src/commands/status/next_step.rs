@@ -43,6 +43,22 @@ pub fn for_binding(scene: &Scene<'_>, case: &BindingCase) -> Option<NextStep> {
         others().min_by_key(|detail| (!detail.group.is_in_service(), detail.obstacle.is_some()));
     Some(match (&case.finding, likeliest) {
         (Finding::Current, _) => return current(scene, case),
+        (Finding::Replaced(_), _) if scene.survey.is_rebind_waiting(case) => step(
+            "Do not move it by hand. It moves by itself once its targets are healthy in the new group. To look again:",
+            scene.shell.arnhook(
+                &format!("status {}/{}", binding.namespace, binding.name),
+                None,
+            ),
+        ),
+        (Finding::Ambiguous(_, BoundGroup::InService), Some(other)) if other.obstacle.is_some() => {
+            step(
+                format!(
+                    "Nothing is down, and {} is not free, so do not move the binding there. Add a tag to its selector that only its own group has:",
+                    advice::whereabouts(&other.group)
+                ),
+                show(scene, binding),
+            )
+        }
         (Finding::Replaced(replacement), _) => {
             let is_taken = |detail: &GroupDetail| {
                 detail.group.arn == replacement.successor.arn && detail.obstacle.is_some()

@@ -24,11 +24,13 @@ use super::values::read_policy;
 use super::{Error, warn};
 use crate::aws::{Aws, NoRegion};
 use crate::cli::{GlobalArgs, SurveyArgs};
+use crate::kinds::binding::rebind::{Action, action};
 use crate::kinds::binding::{Stored, state};
 use crate::kinds::reference::{self, Reference};
 use crate::resources::AwsError;
 use crate::resources::target_group::Observation;
 use crate::verdict::Concern;
+use crate::watch::Reason;
 use crate::watch::{BindingSweeper, Context, Record, ReferenceSweeper, sweep_once, without_aws};
 
 const NOT_ASKED: &str = "AWS was not asked";
@@ -66,6 +68,14 @@ pub struct ReferenceCase {
 }
 
 impl Survey {
+    /// Whether the watcher has begun the binding's rebind and waits, so that no readiness gate closes and no rule goes.
+    pub fn is_rebind_waiting(&self, case: &BindingCase) -> bool {
+        let is_due = matches!(&case.finding, state::Finding::Replaced(replacement)
+            if matches!(action(&case.binding, replacement, true), Action::RebindAtOnce));
+        let last = self.events.last_on_rebind(&case.binding.uid);
+        is_due && last.is_some_and(|event| event.is(Reason::RebindDeferred))
+    }
+
     pub async fn make(
         client: &Client,
         server: &Server,

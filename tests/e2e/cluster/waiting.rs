@@ -5,11 +5,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use serde_json::{Value, json};
 
 use crate::rig::fake_aws::{FakeAws, Target};
+use crate::rig::process::run;
 use crate::rig::rebinding::*;
 use crate::rig::references::{ALLOW_FROM, annotated};
 use crate::rig::upstream::FINALIZER;
 use crate::rig::world::World;
-use crate::rig::{arn_of, by_tags, until};
+use crate::rig::{arn_of, assert_has, assert_lacks, by_tags, until};
 
 const POD: &str = "10.0.0.1";
 
@@ -87,6 +88,14 @@ fn it_waits_for_health_checks_and_for_the_old_groups_deletion_without_an_alert_a
             .as_str()
             .unwrap()
             .contains("first health checks")
+    );
+    let page = run(world.arnhook_command().args(["status", "web"])).stdout;
+    assert_has(&page, &["Do not move it by hand"]);
+    assert_lacks(&page, &["arnhook rebind"]);
+    let unconfirmed = run(world.arnhook_command().args(["rebind", "web"]));
+    assert_has(
+        &(unconfirmed.stdout + &unconfirmed.stderr),
+        &["is waiting", "not confirmed"],
     );
     pass_checks(&aws, "web");
     wait_for_event(
@@ -343,4 +352,23 @@ fn another_clusters_group_contests_a_binding_even_while_it_is_out_of_service() {
     aws.delete("web-old");
     wait_for_event(&world, "web", "TargetGroupAmbiguous", &["is empty now"]);
     assert_eq!(arn_of(&world.get(&binding)), arn_of(&binding));
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn status_does_not_advise_moving_a_serving_binding_to_a_previews_group() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    deploy(&aws, &world, "web");
+    aws.add_in_service("preview", &[("app", "web"), ("preview", "7")]);
+    aws.change("preview", |group| {
+        group.targets = vec![Target::healthy("10.9.9.9")]
+    });
+    let page = run(world
+        .arnhook_command()
+        .args(["status", "web", "-o", "json"]))
+    .json();
+    let next = page["bindings"][0]["nextStep"].to_string();
+    assert_has(&next, &["do not move the binding there"]);
+    assert_lacks(&next, &["arnhook rebind"]);
 }

@@ -52,7 +52,7 @@ pub async fn run(global: &GlobalArgs, args: RebindArgs) -> Result<Exit, Error> {
     let known = Events::of_one(&client, namespace, &binding.name).await;
 
     let is_asked_already = |asked: &String| args.to.as_ref().is_none_or(|to| to.as_str() == asked);
-    if binding.is_being_deleted {
+    let asked = if binding.is_being_deleted {
         return Err(refused(format!(
             "it is being deleted, perhaps by a rebind. To see, run: {status}"
         )));
@@ -62,6 +62,7 @@ pub async fn run(global: &GlobalArgs, args: RebindArgs) -> Result<Exit, Error> {
         .filter(|asked| is_asked_already(asked))
     {
         say(&format!("A rebind to {asked} has been asked for already."))?;
+        asked.clone()
     } else {
         check_that_server_rebinds(&client, &binding, &server.scope).await?;
         let query = Query {
@@ -93,12 +94,13 @@ pub async fn run(global: &GlobalArgs, args: RebindArgs) -> Result<Exit, Error> {
             "{verb} arnhook to move {namespace}/{} to {arn}.",
             binding.name
         ))?;
-    }
+        arn.to_string()
+    };
     if args.dry_run {
         return Ok(Exit::Passed);
     }
     let deadline = Instant::now() + args.survey.timeout;
-    report::until_done(&client, &binding, known, deadline, &shell).await
+    report::until_done(&client, &binding, &asked, known, deadline, &shell).await
 }
 
 fn refused(why: impl ToString) -> Error {

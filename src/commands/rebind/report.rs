@@ -20,15 +20,16 @@ const PAUSE: Duration = Duration::from_millis(250);
 const EVENT_WAIT: Duration = Duration::from_secs(3);
 
 const ASKED: &str =
-    "arnhook is trying the new binding in a dry run. It goes on if you interrupt this.";
+    "The request is stored, and waits for arnhook to take it up. It stays if you interrupt this.";
 const DELETING: &str =
     "The old binding is being deleted, and waits for the controller's finalizer.";
 const GONE: &str = "The old binding is gone.";
 
-/// `known` are the Events from before the request.
+/// `asked` is the ARN of the request, and `known` are the Events from before the request.
 pub async fn until_done(
     client: &Client,
     old: &Stored,
+    asked: &str,
     mut known: Events,
     deadline: Instant,
     shell: &Shell,
@@ -55,6 +56,12 @@ pub async fn until_done(
                     .bound
                     .as_ref()
                     .ok_or_else(|| refused("someone else created it again first, with no ARN"))?;
+                if arn.as_str() != asked.trim() {
+                    return Err(refused(format!(
+                        "{namespace}/{name} is now bound to {arn}, and not to the group that you asked for. Another \
+                         request came later, or that group was replaced meanwhile"
+                    )));
+                }
                 return say(&format!("{namespace}/{name} is now bound to {arn}."))
                     .map(|()| Exit::Passed);
             }

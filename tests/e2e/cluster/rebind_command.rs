@@ -168,3 +168,25 @@ fn without_credentials_it_asks_first_and_giving_up_on_it_loses_nothing() {
     finalize(&world, &binding);
     wait_for_rebind(&world, &binding, &new);
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn it_fails_if_the_binding_ends_on_another_group_than_it_asked_for() {
+    let aws = FakeAws::with_groups(1);
+    let world = World::on_fake(&aws, REBINDING);
+    refuse_swaps(&world);
+    let manifest = with_finalizer(&by_name("web", "svc-0000"));
+    world.create(&manifest).admitted();
+    aws.add("svc-0000", &[]);
+    let output = std::thread::scope(|scope| {
+        let command = scope.spawn(|| run(world.arnhook_command().args(["rebind", "web"])));
+        until("it is being deleted", || {
+            is_being_deleted(&world, &manifest)
+        });
+        aws.add("svc-0000", &[]);
+        finalize(&world, &manifest);
+        command.join().unwrap()
+    });
+    assert_eq!(output.code, 1);
+    assert_has(&output.stderr, &["not to the group that you asked for"]);
+}

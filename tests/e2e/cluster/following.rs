@@ -273,13 +273,16 @@ fn doctor_fails_for_a_missing_permission_only_once_something_needs_it() {
         ("DescribeLoadBalancers", allowing("web", "80")),
     ] {
         aws.state().forbidden_actions = [action].into();
-        assert_has(&doctor().ok(), &["one that did would fail", action]);
+        // The server reuses its last read for some seconds.
+        until("doctor has a note", || {
+            let output = doctor().ok();
+            output.contains("one that did would fail") && output.contains(action)
+        });
         aws.state().forbidden_actions.clear();
         world.create(&user).admitted();
         aws.state().forbidden_actions = [action].into();
-        let output = doctor();
-        assert_eq!(output.code, 1);
-        assert_has(&output.stdout, &[action, "iam-policy.json"]);
+        until("doctor fails", || doctor().code == 1);
+        assert_has(&doctor().stdout, &[action, "iam-policy.json"]);
     }
 }
 

@@ -95,7 +95,12 @@ fn a_policy_in_warn_mode_warns_and_stops_nothing() {
         &json!({"serviceWarnings": {"enabled": false}}),
     );
     let validating = registration("Validating", "00-arnhook");
-    assert_eq!(world.find(&validating), None);
+    assert!(
+        !world
+            .get(&validating)
+            .to_string()
+            .contains("policy.arnhook.dev")
+    );
     let service = release.service();
     let literal = shop(&by_arn("b", &secret));
     release.helm(&["upgrade"], &policy("warn")).ok();

@@ -1,24 +1,24 @@
 //! Reaching the Kubernetes API.
 
+mod connect;
 pub mod crds;
 mod unparsed;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::{Node, NodeSpec};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::PartialObjectMeta;
 use kube::core::Status;
-use kube::{Api, Client, Config, Resource, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::connect::{Access, connect};
 pub use self::unparsed::Unparsed;
 use crate::kinds::Kind;
 use crate::kinds::binding::BindingApi;
@@ -40,6 +40,8 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(40);
 pub enum ClusterError {
     #[error("found no cluster to talk to ({0}); give --kubeconfig, or set KUBECONFIG")]
     NoConfig(String),
+    #[error("could not log in to the cluster: {0}. If you use AWS SSO, run aws sso login")]
+    NoLogin(String),
     #[error("could not reach the API server: {0}")]
     Unreachable(String),
     #[error("{}", .0.message)]
@@ -75,39 +77,6 @@ impl ClusterError {
     pub fn is_already_exists(&self) -> bool {
         matches!(self, Self::Refused(status) if status.reason == "AlreadyExists")
     }
-}
-
-/// Which cluster a command uses. What is not given is found as kubectl finds it.
-#[derive(Clone, Default)]
-pub struct Access {
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-}
-
-pub async fn connect(access: &Access) -> Result<Client, ClusterError> {
-    let no_config =
-        |error: &(dyn std::error::Error + 'static)| ClusterError::NoConfig(root_cause(error));
-    let options = KubeConfigOptions {
-        context: access.context.clone(),
-        ..KubeConfigOptions::default()
-    };
-    let mut config = match (&access.kubeconfig, &access.context) {
-        (Some(path), _) => {
-            let file = Kubeconfig::read_from(path).map_err(|error| {
-                ClusterError::NoConfig(format!("{}: {}", path.display(), root_cause(&error)))
-            })?;
-            Config::from_custom_kubeconfig(file, &options)
-                .await
-                .map_err(|error| no_config(&error))?
-        }
-        (None, Some(_)) => Config::from_kubeconfig(&options)
-            .await
-            .map_err(|error| no_config(&error))?,
-        (None, None) => Config::infer().await.map_err(|error| no_config(&error))?,
-    };
-    // It would take a webhook's 503 for the API server's, and send the binding again and again.
-    config.default_retry = false;
-    Client::try_from(config).map_err(|error| no_config(&error))
 }
 
 /// One request, with a time limit.

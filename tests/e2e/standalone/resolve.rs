@@ -127,3 +127,37 @@ fn check_takes_them_before_or_after_its_name() {
         );
     }
 }
+
+#[test]
+fn a_failed_login_is_named_and_a_missing_file_in_kubeconfig_is_skipped() {
+    let folder = tempfile::tempdir().unwrap();
+    let login = json!({
+        "apiVersion": "client.authentication.k8s.io/v1beta1", "command": "sh", "interactiveMode": "Never",
+        "args": ["-c", "echo 'Token has expired and refresh failed' >&2; exit 255"],
+    });
+    let config = json!({
+        "current-context": "eks",
+        "clusters": [{"name": "eks", "cluster": {"server": "http://127.0.0.1:9"}}],
+        "users": [{"name": "sso", "user": {"exec": login}}],
+        "contexts": [{"name": "eks", "context": {"cluster": "eks", "user": "sso"}}],
+    });
+    let file = folder.path().join("config");
+    std::fs::write(&file, config.to_string()).unwrap();
+    for list in [
+        format!("{}", file.display()),
+        format!("/nonexistent:{}", file.display()),
+    ] {
+        let error = run(arnhook::command("http://127.0.0.1:9")
+            .env("KUBECONFIG", list)
+            .arg("status"))
+        .failed();
+        assert_has(
+            &error,
+            &[
+                "could not log in to the cluster",
+                "Token has expired",
+                "aws sso login",
+            ],
+        );
+    }
+}

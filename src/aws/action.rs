@@ -1,7 +1,7 @@
 use crate::resources::AwsError;
 use crate::text::shorten;
 
-pub const MAX_CAUSE_CHARS: usize = 160;
+const MAX_CAUSE_CHARS: usize = 160;
 
 /// A call that arnhook makes. A test holds the IAM policy to those that the code declares.
 #[derive(Clone, Copy)]

@@ -5,9 +5,14 @@ use std::error::Error;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sts::error::{ErrorMetadata, ProvideErrorMetadata, SdkError};
 
-use super::action::{Action, MAX_CAUSE_CHARS};
+use super::action::Action;
 use crate::resources::AwsError;
 use crate::text::{root_cause, shorten};
+
+/// The SDK's error lists every source of credentials that it tried, and the cause can be in the last one.
+const MAX_CHAIN_CHARS: usize = 2000;
+const UNREADABLE_LOGIN: &str = "it cannot read the session of aws login; first run: \
+     eval \"$(aws configure export-credentials --format env)\"";
 
 /// Only AWS's error code is passed on. Its messages can repeat what was sent, an external ID included.
 pub fn classify<E: ProvideErrorMetadata + Error + 'static>(
@@ -22,9 +27,10 @@ pub fn classify<E: ProvideErrorMetadata + Error + 'static>(
                 AwsError::BadCredentials(format!("{code} on sts:AssumeRoleWithWebIdentity"))
             }
             Some(code) => AwsError::NoCredentials(code.escape_debug().to_string()),
-            None if root_cause(error).contains("credentials-login") => AwsError::NoCredentials(
-"it cannot read the session of aws login; first run: eval \"$(aws configure export-credentials --format env)\"".to_owned()),
-None => AwsError::NoCredentials(shorten(&root_cause(error), MAX_CAUSE_CHARS)),
+            None if root_cause(error).contains("credentials-login") => {
+                AwsError::NoCredentials(UNREADABLE_LOGIN.to_owned())
+            }
+            None => AwsError::NoCredentials(shorten(&root_cause(error), MAX_CHAIN_CHARS)),
         };
     }
     match (

@@ -4,7 +4,7 @@ use futures::future::{BoxFuture, FutureExt, join_all};
 
 use super::{Asker, Aws};
 use crate::resources::target_group::LookupError;
-use crate::resources::{Facts, Need, Role, Table};
+use crate::resources::{AwsScope, Facts, Need, Role, Table};
 
 impl Aws {
     /// Looks up all that is unanswered, at the same time.
@@ -71,8 +71,11 @@ impl Aws {
         lookups.add(certificate_listing, |role, ()| async move {
             self.account(role).certificates.all(asker).await
         });
-        lookups.add(scopes, |role, failure| {
-            self.scope(role, failure.as_ref(), deadline)
+        lookups.add(scopes, |role, failure| async move {
+            AwsScope {
+                is_users: asker.admission.is_none(),
+                ..self.scope(role, failure.as_ref(), deadline).await
+            }
         });
         join_all(lookups.0).await;
     }

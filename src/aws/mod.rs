@@ -245,6 +245,7 @@ impl Aws {
             region: self.region.clone(),
             account: account.map(str::to_owned),
             identity,
+            is_users: false,
         }
     }
 }

@@ -50,6 +50,15 @@ impl Cli {
     /// It exits on a mistake, and after printing help.
     pub fn read() -> Self {
         let mut command = Self::command().bin_name(Self::program());
+        for name in ["status", "resolve", "rebind"] {
+            // Someone on call rarely needs these, so only `--help` shows them.
+            command = command.mut_subcommand(name, |one| {
+                one.mut_args(|arg| {
+                    let is_budget = ["aws_rate", "aws_burst"].contains(&arg.get_id().as_str());
+                    arg.hide_short_help(is_budget)
+                })
+            });
+        }
         // One variable serves all commands, so each passes over a format that only another has.
         if let Ok(format) = std::env::var("ARNHOOK_OUTPUT")
             && command

@@ -8,6 +8,8 @@ pub struct AwsScope {
     pub account: Option<String>,
     /// The ARN of the identity that made the refused call.
     pub identity: Option<String>,
+    /// Whether a command looked, with its user's credentials. Otherwise the server did.
+    pub is_users: bool,
 }
 
 /// Why looking in `region` says nothing about `arn`. `own_arn` is any ARN of the account that is looked in.
@@ -36,7 +38,7 @@ impl AwsScope {
         Self {
             region: region.to_owned(),
             account: Some(account.to_owned()),
-            identity: None,
+            ..Self::default()
         }
     }
 }

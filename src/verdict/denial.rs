@@ -175,6 +175,9 @@ fn advice(failure: &AwsError, scope: &AwsScope) -> String {
                 "If the trust policy asks for an external ID, set spec.assumeRoleExternalId."
             }
         ),
+        AwsError::BadCredentials(_) | AwsError::NoCredentials(_) if scope.is_users => {
+            "Log in to AWS, or give --profile.".to_owned()
+        }
         AwsError::BadCredentials(_) => {
             format!(
                 "Renew the credentials of {identity}. With IRSA, check that its role trusts arnhook's ServiceAccount."

@@ -47,7 +47,7 @@ fn read_denial(error: &ClusterError, words: &str) -> Reply {
         let scope = AwsScope {
             region: detail(Detail::Region).unwrap_or_default().to_owned(),
             account: detail(Detail::Account).map(str::to_owned),
-            identity: None,
+            ..AwsScope::default()
         };
         return Reply::NotFound {
             scope,

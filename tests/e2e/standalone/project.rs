@@ -151,7 +151,7 @@ fn every_metric_is_in_the_docs() {
 #[test]
 fn the_command_reference_is_current() {
     let mut page =
-        "# Commands\n\nThe output of `--help`, written here by `make generate`.\n".to_owned();
+        "# Commands\n\nThe output of `-h`, written here by `make generate`. `status`, `resolve` and `rebind` also take `--aws-rate` and `--aws-burst`.\n".to_owned();
     for command in [
         "serve",
         "check",

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::rig::arnhook::{self, run_on};
 use crate::rig::fake_aws::{FakeAws, Fault};
 use crate::rig::process::run;
-use crate::rig::{REGION, assert_has, by_name};
+use crate::rig::{REGION, assert_has, assert_lacks, by_name};
 
 #[test]
 fn it_prints_the_arn_alone_or_the_webhooks_denial() {
@@ -159,5 +159,25 @@ fn a_failed_login_is_named_and_a_missing_file_in_kubeconfig_is_skipped() {
                 "aws sso login",
             ],
         );
+    }
+}
+
+#[test]
+fn without_credentials_it_says_to_log_in_and_gives_the_sdks_whole_error() {
+    let mut command = arnhook::command("http://127.0.0.1:9");
+    let error = run(command
+        .env_remove("AWS_ACCESS_KEY_ID")
+        .args(["resolve", "--name", "web"]))
+    .failed();
+    assert_has(&error, &["Log in to AWS"]);
+    assert_lacks(&error, &["IRSA", "..."]);
+}
+
+#[test]
+fn only_the_long_help_of_an_on_call_command_has_the_budget() {
+    for command in ["status", "resolve", "rebind"] {
+        let help = |flag| run(arnhook::command("http://127.0.0.1:9").args([command, flag])).ok();
+        assert_lacks(&help("-h"), &["--aws-rate", "--aws-burst"]);
+        assert_has(&help("--help"), &["--aws-rate", "--aws-burst"]);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::review::{Operation, Review};
 use crate::kinds::Phase;
 use crate::metrics::Metrics;
-use crate::verdict::{Denial, Outcome, PolicyVerdict, Verdict};
+use crate::verdict::{Denial, MoveRequest, Outcome, PolicyVerdict, Verdict};
 
 /// Longer than any name that Kubernetes accepts.
 const MAX_LOGGED_BYTES: usize = 512;
@@ -62,6 +62,24 @@ pub fn decision(
         warnings = (!verdict.warnings().is_empty()).then(|| verdict.warnings().join("; ")),
         duration_ms = u64::try_from(took.as_millis()).ok(),
         "decision"
+    );
+    if let Some(request) = verdict.move_request.as_ref().filter(|_| !review.is_dry_run) {
+        log_move_request(review, request);
+    }
+}
+
+/// The watcher makes the move under arnhook's own name, so only this line says which user wanted it.
+fn log_move_request(review: &Review<'_>, request: &MoveRequest) {
+    let (what, to) = match request {
+        MoveRequest::RebindTo(arn) => ("asked for a rebind", arn),
+        MoveRequest::Retarget(arn) => ("retargeted a binding", arn),
+    };
+    tracing::info!(
+        user = clip(&review.user.username),
+        namespace = clip(&review.namespace),
+        name = clip(&review.name),
+        to = clip(to),
+        "a user {what}"
     );
 }
 

@@ -38,6 +38,15 @@ pub enum PolicyVerdict {
     Denied,
 }
 
+/// A user's update that makes the watcher move a binding to another group.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MoveRequest {
+    /// The user set `rebind-to` to this value.
+    RebindTo(String),
+    /// The user changed the selector, and it now means the group with this ARN.
+    Retarget(String),
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
     pub outcome: Outcome,
@@ -50,6 +59,7 @@ pub struct Verdict {
     pub found: Option<Group>,
     pub selector: Option<String>,
     pub policy: Option<PolicyVerdict>,
+    pub move_request: Option<Box<MoveRequest>>,
     warnings: Vec<String>,
     /// One for each warning.
     concerns: Vec<Concern>,

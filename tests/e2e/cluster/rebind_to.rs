@@ -181,3 +181,26 @@ fn a_request_cannot_be_left_for_later_while_arnhook_is_down() {
         &["failed calling webhook"],
     );
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn the_log_names_the_user_who_asked_for_a_rebind_or_retargeted() {
+    let aws = FakeAws::start();
+    let (world, stored) = serving(&aws, REBINDING);
+    let (canary, api) = (
+        aws.add_in_service("canary", WEB),
+        aws.add_in_service("api", &[("app", "api")]),
+    );
+    request(&world, &stored, &canary).admitted();
+    wait_for_rebind(&world, &stored, &canary);
+    let retarget = json!({"metadata": {"annotations": {crate::rig::TAGS: "app=api"}}});
+    world.patch(&stored, retarget).admitted();
+    for (message, to) in [
+        ("a user asked for a rebind", canary),
+        ("a user retargeted a binding", api),
+    ] {
+        let log = world.server().process.log_with(1, message);
+        let line = log.lines().find(|line| line.contains(message)).unwrap();
+        assert_has(line, &[r#""user":"admin""#, r#""name":"web""#, &to]);
+    }
+}

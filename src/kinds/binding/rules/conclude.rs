@@ -13,7 +13,7 @@ use crate::resources::depends_on_scope;
 use crate::resources::target_group::{Group, GroupArn, Selector};
 use crate::resources::{Facts, Pending};
 use crate::text::Quoted;
-use crate::verdict::{Concern, Denial, Outcome, Stop, Verdict};
+use crate::verdict::{Concern, Denial, MoveRequest, Outcome, Stop, Verdict};
 
 pub fn conclude(
     request: &BindingRequest<'_>,
@@ -247,6 +247,7 @@ fn keep_until_rebound(
     let earlier = Retarget::of(stored);
     let is_users_choice = is_changed || earlier.is_to(&lookup.selector);
     let asked_for = if is_changed {
+        verdict.move_request = Some(MoveRequest::Retarget(group.arn.to_string()).into());
         Some(group.arn.to_string())
     } else {
         earlier.group

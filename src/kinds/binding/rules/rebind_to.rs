@@ -4,7 +4,7 @@ use super::BindingRequest;
 use crate::kinds::Origin;
 use crate::kinds::binding::annotations::REBIND_TO;
 use crate::kinds::binding::{Binding, Eligibility, Ineligible};
-use crate::verdict::{Concern, Verdict};
+use crate::verdict::{Concern, MoveRequest, Verdict};
 
 pub fn receive(request: &BindingRequest<'_>, verdict: &mut Verdict) {
     let binding = &request.binding;
@@ -33,5 +33,7 @@ pub fn receive(request: &BindingRequest<'_>, verdict: &mut Verdict) {
             Concern::RebindTo,
             &format!("{REBIND_TO} will be refused: {why}"),
         );
+    } else {
+        verdict.move_request = asked.map(|arn| MoveRequest::RebindTo(arn.to_owned()).into());
     }
 }

@@ -4,6 +4,8 @@ resources:
   - deployment.yaml
   - disruption-budget.yaml
   - mutating-webhook.yaml
+  - on-call-role.yaml
+  - public-settings.yaml
   - rbac.yaml
   - service-account.yaml
   - service.yaml

@@ -74,6 +74,11 @@ certificates:
 # these keys with another value is another cluster's. See docs/guides/several-clusters.md.
 scope: {}
 
+publicSettings:
+  # Publishes the scope, and whether rebinding and following are on, in the ConfigMap kube-public/arnhook. Every
+  # authenticated user can read it, so arnhook status works for users who may not read arnhook's Deployment.
+  enabled: true
+
 # A policy is in force once `rules` is a list. See docs/guides/policy.md.
 policy:
   mode: enforce

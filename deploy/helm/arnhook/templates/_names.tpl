@@ -32,6 +32,13 @@
 {{- end }}
 {{- end }}
 
+{{- /* The scope in the form that --scope takes. */}}
+{{- define "arnhook.scope" -}}
+{{- $pairs := list }}
+{{- range $key, $value := .Values.scope }}{{ $pairs = append $pairs (printf "%s=%s" $key $value) }}{{ end }}
+{{- join "," $pairs }}
+{{- end }}
+
 {{- define "arnhook.hasPolicy" -}}
 {{ if kindIs "slice" .Values.policy.rules }}true{{ end }}
 {{- end }}

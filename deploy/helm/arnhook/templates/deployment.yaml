@@ -92,10 +92,8 @@ spec:
             - --tls-ca=/etc/arnhook/{{ if $hasGivenCa }}ca{{ else }}tls{{ end }}/ca.crt
             {{- end }}
             {{- end }}
-            {{- with .Values.scope }}
-            {{- $pairs := list }}
-            {{- range $key, $value := . }}{{ $pairs = append $pairs (printf "%s=%s" $key $value) }}{{ end }}
-            - {{ printf "--scope=%s" (join "," $pairs) | quote }}
+            {{- with include "arnhook.scope" . }}
+            - {{ printf "--scope=%s" . | quote }}
             {{- end }}
             {{- if $hasPolicy }}
             - --policy=/etc/arnhook/policy/policy.yaml

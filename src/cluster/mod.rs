@@ -53,6 +53,10 @@ impl ClusterError {
         Self::Unreachable("it did not answer in time".to_owned())
     }
 
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused(status) => Some(status.code),
@@ -220,20 +224,17 @@ pub const WEBHOOK: &str = "resolve.arnhook.dev";
 
 pub const CERTIFICATE_WEBHOOK: &str = "certificates.arnhook.dev";
 
-/// The namespace that arnhook runs in, as its registration gives it. For a user who may not read that, the usual one.
-pub async fn install_namespace(client: &Client) -> String {
+/// Returns the namespace of the Service that arnhook's webhook configuration names, if there is one.
+pub async fn registered_namespace(client: &Client) -> Result<Option<String>, ClusterError> {
     let api: Api<MutatingWebhookConfiguration> = Api::all(client.clone());
-    let configurations = call(api.list(&ListParams::default()))
-        .await
-        .map(|list| list.items)
-        .unwrap_or_default();
+    let configurations = call(api.list(&ListParams::default())).await?;
     let mut webhooks = configurations
         .into_iter()
         .flat_map(|configuration| configuration.webhooks.unwrap_or_default());
     let service = webhooks
         .find(|webhook| webhook.name == WEBHOOK)
         .and_then(|webhook| webhook.client_config.service);
-    service.map_or_else(|| "arnhook".to_owned(), |service| service.namespace)
+    Ok(service.map(|service| service.namespace))
 }
 
 /// What `read` makes of every object, a page at a time.

@@ -8,7 +8,6 @@ use kube::api::ListParams;
 use kube::{Api, Client};
 
 use crate::cluster::{ClusterError, call};
-use crate::resources::Scope;
 
 pub async fn pods(client: &Client, namespace: &str) -> Result<Vec<PodSpec>, ClusterError> {
     let api: Api<Deployment> = Api::namespaced(client.clone(), namespace);
@@ -44,41 +43,13 @@ pub fn setting<'a>(container: &'a Container, flag: &str, variable: &str) -> Opti
     joined.or_else(apart).or_else(from_variable)
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum ScopeUnknown {
-    #[error(transparent)]
-    Cluster(#[from] ClusterError),
-    #[error("namespace {0} has no Deployment of arnhook's")]
-    NoDeployment(String),
-    #[error("its Deployment has an invalid one: {0}")]
-    Invalid(String),
-}
-
-pub async fn scope(client: &Client, namespace: &str) -> Result<Scope, ScopeUnknown> {
-    scope_of(&pods(client, namespace).await?, namespace)
-}
-
-pub fn scope_of(pods: &[PodSpec], namespace: &str) -> Result<Scope, ScopeUnknown> {
-    let pod = pods
-        .first()
-        .ok_or_else(|| ScopeUnknown::NoDeployment(namespace.to_owned()))?;
-    let text = pod
-        .containers
-        .iter()
-        .find_map(|container| setting(container, "--scope", "ARNHOOK_SCOPE"));
-    Scope::parse(text.unwrap_or_default()).map_err(|error| ScopeUnknown::Invalid(error.to_string()))
-}
-
-/// Whether it runs with `--rebind`. `None` without a Deployment.
-pub fn rebinds(pods: &[PodSpec]) -> Option<bool> {
-    let is_on = |container: &Container| {
-        let has_flag = container.args.iter().flatten().any(|arg| arg == "--rebind");
-        let is_set = |value: &str| {
-            !["", "0", "n", "no", "f", "false", "off"].contains(&value.to_lowercase().as_str())
-        };
-        has_flag || setting(container, "--rebind", "ARNHOOK_REBIND").is_some_and(is_set)
+/// Whether the switch `flag`, or else its `variable`, is on.
+pub fn is_on(container: &Container, flag: &str, variable: &str) -> bool {
+    let has_flag = container.args.iter().flatten().any(|arg| arg == flag);
+    let is_set = |value: &str| {
+        !["", "0", "n", "no", "f", "false", "off"].contains(&value.to_lowercase().as_str())
     };
-    Some(pods.first()?.containers.iter().any(is_on))
+    has_flag || setting(container, flag, variable).is_some_and(is_set)
 }
 
 pub struct PolicyFile<'a> {

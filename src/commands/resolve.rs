@@ -94,12 +94,21 @@ async fn surroundings(global: &GlobalArgs, args: &ResolveArgs) -> Result<(Scope,
         Server::read(&client, args.install_namespace.as_deref(), None),
     )
     .await;
-    let scope = server
-        .map(|server| server.scope)
-        .unwrap_or_else(|_elapsed| {
-            warn("the cluster did not answer, so no scope is applied; if it has one, give --scope");
-            Scope::default()
-        });
+    let (scope, error) = match server {
+        Ok(server) => (
+            server.scope,
+            server.scope_error.map(|error| error.to_string()),
+        ),
+        Err(_elapsed) => (
+            Scope::default(),
+            Some("the cluster did not answer".to_owned()),
+        ),
+    };
+    if let Some(error) = error {
+        warn(&format!(
+            "arnhook's scope could not be read, so none is applied; if it has one, give --scope. The cause: {error}"
+        ));
+    }
     Ok((scope, namespace))
 }
 

@@ -171,6 +171,16 @@ impl Cluster {
         )
     }
 
+    /// Returns the kubeconfig of a new ServiceAccount `default/NAME`. `grant` is the `kubectl create` that binds a role to it.
+    pub fn add_user(&self, name: &str, grant: &[&str]) -> PathBuf {
+        self.kubectl(&["create", "serviceaccount", name]).ok();
+        let subject = format!("--serviceaccount=default:{name}");
+        self.kubectl(&[&["create"], grant, &[name, &subject]].concat())
+            .ok();
+        let token = self.kubectl(&["create", "token", name]).ok();
+        self.kubeconfig_for(&self.url, token.trim(), "default")
+    }
+
     /// A file that lasts as long as the cluster.
     pub fn write(&self, name: &str, text: &str) -> PathBuf {
         let path = self.certs.dir.path().join(name);

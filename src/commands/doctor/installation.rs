@@ -7,7 +7,7 @@ use kube::{Api, Client, ResourceExt};
 
 use super::Check;
 use crate::cluster::{self, WEBHOOK, call};
-use crate::commands::deployment::{self, ScopeUnknown};
+use crate::commands::survey::{ScopeError, Server};
 use crate::kinds::Kind;
 use crate::kinds::binding::{ARN_FIELD, BindingApi, NAME_FIELD, PLURAL};
 use crate::resources::Scope;
@@ -47,7 +47,13 @@ pub async fn crds(client: &Client) -> (Vec<BindingApi>, Vec<Check>) {
         let name = kind.resource_name();
         match cluster::crds::has_in_schema(client, kind, &name_field).await {
             Err(error) if error.code() == Some(404) => {}
-            Err(error) => checks.push(Check::unreadable(&format!("read the CRD {name}"), &error)),
+            Err(error) => {
+                checks.push(Check::unreadable(&format!("read the CRD {name}"), &error));
+                // Every user may ask which kinds are served, so the dry runs can still be made.
+                if let Ok(Some(_)) = cluster::crds::served(client, kind).await {
+                    present.push(binding_api);
+                }
+            }
             Ok(has_name_field) => {
                 let last = if has_name_field {
                     "and spec.targetGroupName"
@@ -71,14 +77,14 @@ pub async fn crds(client: &Client) -> (Vec<BindingApi>, Vec<Check>) {
     (present, checks)
 }
 
-/// Whether arnhook is registered at all, and whether it goes first.
+/// Checks that arnhook's webhook runs before the controller's. Also returns whether arnhook may be registered at all.
 pub async fn registration(client: &Client) -> (bool, Check) {
     let api: Api<MutatingWebhookConfiguration> = Api::all(client.clone());
     let configurations = match call(api.list(&ListParams::default())).await {
         Ok(list) => list.items,
         Err(error) => {
             return (
-                false,
+                error.is_forbidden(),
                 Check::unreadable("list the MutatingWebhookConfigurations", &error),
             );
         }
@@ -122,9 +128,8 @@ pub async fn registration(client: &Client) -> (bool, Check) {
     (true, check)
 }
 
-pub async fn rebinds(client: &Client) -> Vec<Check> {
-    let namespace = cluster::install_namespace(client).await;
-    let (records, unreadable) = match Records::new(client, &namespace)
+pub async fn rebinds(client: &Client, namespace: &str) -> Vec<Check> {
+    let (records, unreadable) = match Records::new(client, namespace)
         .list(&Scope::default())
         .await
     {
@@ -189,32 +194,18 @@ pub async fn region(client: &Client, binding_api: BindingApi) -> Option<(String,
     ))
 }
 
-/// Empty if it cannot be read.
-pub async fn scope(client: &Client) -> (Scope, Check) {
-    match deployment::scope(client, &cluster::install_namespace(client).await).await {
-        Ok(scope) => {
-            let words = if scope.is_empty() {
-                "no scope is set, so no group or certificate is ruled out as another cluster's"
-                    .to_owned()
-            } else {
-                format!("the scope is {scope}")
-            };
-            (scope, Check::Ok(words))
-        }
-        Err(error @ ScopeUnknown::Invalid(_)) => {
-            let found = format!("arnhook's scope cannot be used: {error}");
-            (
-                Scope::default(),
-                Check::failed(
-                    found,
-                    "the next pod to start will exit",
-                    "correct the chart's value scope",
-                ),
-            )
-        }
-        Err(error) => (
-            Scope::default(),
-            Check::Note(format!("arnhook's scope could not be read: {error}")),
+pub fn scope(server: &Server) -> Check {
+    match &server.scope_error {
+        None if server.scope.is_empty() => Check::Ok(
+            "no scope is set, so no group or certificate is ruled out as another cluster's"
+                .to_owned(),
         ),
+        None => Check::Ok(format!("the scope is {}", server.scope)),
+        Some(error @ ScopeError::Invalid(_)) => Check::failed(
+            format!("arnhook's scope cannot be used, because {error}"),
+            "the next pod to start will exit",
+            "correct the chart's value scope",
+        ),
+        Some(error) => Check::Note(format!("arnhook's scope could not be read: {error}")),
     }
 }

@@ -8,6 +8,7 @@ mod reply;
 
 use serde_json::{Value, json};
 
+use super::survey::Server;
 use super::table::{BAD, DOUBTFUL, GOOD, paint, plain};
 use super::{Error, Exit, print_json, print_styled};
 use crate::cli::{DoctorArgs, GlobalArgs, ReportOutput};
@@ -33,19 +34,18 @@ impl Check {
         }
     }
 
-    /// For a request of the doctor's own that did not go through.
+    /// Reports that a request of doctor's own failed. If the user may not make it, the installation is not at fault.
     fn unreadable(what: &str, error: &cluster::ClusterError) -> Self {
-        let (cause, fix) = match error.code() {
-            Some(403) => (
-                "your user lacks a permission that this check needs",
-                "run doctor as a cluster administrator",
-            ),
-            _ => (
-                "the kubeconfig does not lead to a working API server",
-                "check KUBECONFIG, --context and your login",
-            ),
-        };
-        Self::failed(format!("could not {what}: {error}"), cause, fix)
+        if error.is_forbidden() {
+            return Self::Note(format!(
+                "your user may not {what}, so this was not checked: {error}"
+            ));
+        }
+        Self::failed(
+            format!("could not {what}: {error}"),
+            "the kubeconfig does not lead to a working API server",
+            "check KUBECONFIG, --context and your login",
+        )
     }
 }
 
@@ -98,9 +98,9 @@ pub async fn run(global: &GlobalArgs, args: DoctorArgs) -> Result<Exit, Error> {
             .try_for_each(|check| findings.add(check))?;
         let (is_registered, check) = installation::registration(&client).await;
         findings.add(check)?;
-        let (scope, check) = installation::scope(&client).await;
-        findings.add(check)?;
-        installation::rebinds(&client)
+        let server = Server::read(&client, None, None).await;
+        findings.add(installation::scope(&server))?;
+        installation::rebinds(&client, &server.namespace)
             .await
             .into_iter()
             .try_for_each(|check| findings.add(check))?;
@@ -125,7 +125,7 @@ pub async fn run(global: &GlobalArgs, args: DoctorArgs) -> Result<Exit, Error> {
                 findings.add(check)?;
             }
         }
-        for check in policy::loads(&client, &scope).await {
+        for check in policy::loads(&client, &server).await {
             findings.add(check)?;
         }
     }

@@ -5,26 +5,26 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
 use super::Check;
-use crate::cluster::{self, ClusterError, call};
+use crate::cluster::{ClusterError, call};
 use crate::commands::deployment;
+use crate::commands::survey::Server;
 use crate::policy::{Mode, Policy, User};
 use crate::resources::Scope;
 
 /// The controller's chart and its plain manifests both give its Deployment this label.
 const CONTROLLER: &str = "app.kubernetes.io/name=aws-load-balancer-controller";
 
-pub async fn loads(client: &Client, scope: &Scope) -> Vec<Check> {
-    let namespace = cluster::install_namespace(client).await;
+pub async fn loads(client: &Client, server: &Server) -> Vec<Check> {
     let unchecked =
         |error: ClusterError| Check::Note(format!("the policy was not checked: {error}"));
-    let pods = match deployment::pods(client, &namespace).await {
+    let pods = match &server.pods {
         Ok(pods) => pods,
-        Err(error) => return vec![unchecked(error)],
+        Err(error) => return vec![unchecked(error.clone())],
     };
     let mut checks = Vec::new();
-    for deployment::PolicyFile { path, source } in deployment::policy_files(&pods) {
+    for deployment::PolicyFile { path, source } in deployment::policy_files(pods) {
         checks.extend(match source {
-            Some((name, key)) => parse(client, &namespace, name, key, scope)
+            Some((name, key)) => parse(client, &server.namespace, name, key, &server.scope)
                 .await
                 .unwrap_or_else(|error| vec![unchecked(error)]),
             None => vec![Check::Note(format!(

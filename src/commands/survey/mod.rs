@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout};
 pub use events::{Event, Events};
 pub use groups::GroupDetail;
 pub use objects::Query;
-pub use server::Server;
+pub use server::{ScopeError, Server};
 
 use self::objects::Objects;
 use super::progress::while_asking;

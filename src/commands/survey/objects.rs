@@ -242,7 +242,7 @@ async fn references(
     let mut found = Vec::new();
     for (namespace, only) in query.lists(Kind::WithCertificates(kind)) {
         match list_references(client, kind, namespace, &only, &server.scope).await {
-            Err(error) if error.code() == Some(403) => {
+            Err(error) if error.is_forbidden() => {
                 if kind.is_namespaced || namespace.is_none() {
                     warn(&format!(
                         "the certificates of {} are not shown: {error}",

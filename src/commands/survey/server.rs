@@ -1,47 +1,78 @@
-//! What a command can learn of arnhook's own installation.
+//! Finds out how arnhook is set up in a cluster, from its Deployment or from the ConfigMap that the chart publishes.
 
-use k8s_openapi::api::core::v1::PodSpec;
-use kube::Client;
+use std::collections::BTreeMap;
 
-use crate::cluster;
+use k8s_openapi::api::core::v1::{ConfigMap, PodSpec};
+use kube::{Api, Client};
+
+use crate::cluster::{self, ClusterError, call};
 use crate::commands::{deployment, warn};
 use crate::policy::Policy;
 use crate::resources::Scope;
 
+/// The default name of arnhook's namespace and Lease, and the name of its ConfigMap in `kube-public`.
+const DEFAULT_NAME: &str = "arnhook";
+
 pub struct Server {
     pub namespace: String,
+    /// The scope is empty if there is none, and also if it could not be read.
     pub scope: Scope,
-    /// It is taken to, unless its Deployment shows otherwise.
+    pub scope_error: Option<ScopeError>,
+    /// Whether the server rebinds. If that cannot be read, it is assumed to.
     pub rebinds: bool,
-    pods: Vec<PodSpec>,
+    pub pods: Result<Vec<PodSpec>, ClusterError>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum ScopeError {
+    #[error(transparent)]
+    Unreadable(ClusterError),
+    #[error("it is invalid: {0}")]
+    Invalid(String),
+}
+
+/// The server's settings, under the keys that the chart's ConfigMap gives them.
+type Published = BTreeMap<String, String>;
+
 impl Server {
-    /// What is given is not looked for.
+    /// A `namespace` or a `scope` that is given wins over what the cluster says.
     pub async fn read(client: &Client, namespace: Option<&str>, scope: Option<&Scope>) -> Self {
-        let namespace = match namespace {
-            Some(given) => given.to_owned(),
-            None => cluster::install_namespace(client).await,
-        };
-        let pods = deployment::pods(client, &namespace).await;
-        let scope = scope.cloned().unwrap_or_else(|| {
-            let read = pods.clone().map_err(Into::into).and_then(|pods| deployment::scope_of(&pods, &namespace));
-            read.unwrap_or_else(|error| {
-                warn(&format!("arnhook's scope could not be read, so none is applied; if it has one, give --scope. The cause: {error}"));
-                Scope::default()
-            })
+        let (registered, published) = tokio::join!(
+            cluster::registered_namespace(client),
+            read_published(client)
+        );
+        let published = published.filter(|settings| {
+            namespace.is_none_or(|given| settings.get("namespace").is_some_and(|its| its == given))
         });
-        let pods = pods.unwrap_or_default();
+        let known = (namespace.map(str::to_owned))
+            .or_else(|| registered.clone().ok()?)
+            .or_else(|| published.as_ref()?.get("namespace").cloned());
+        // If the namespace is only a guess, the lack of a Deployment there proves nothing.
+        let doubt = registered.err().filter(|_| known.is_none());
+        let namespace = known.unwrap_or_else(|| DEFAULT_NAME.to_owned());
+        let pods = deployment::pods(client, &namespace).await;
+        // The Deployment comes first, because it also shows flags that the chart's extraArgs add.
+        let deployed = pods.as_ref().ok().and_then(|pods| pods.first());
+        let settings = deployed.map(settings_of).or(published);
+        let unreadable = pods.clone().err().or(doubt).filter(|_| settings.is_none());
+        let setting = |key: &str| settings.as_ref()?.get(key).map(String::as_str);
+        let scope = match (scope, unreadable) {
+            (Some(given), _) => Ok(given.clone()),
+            (None, Some(error)) => Err(ScopeError::Unreadable(error)),
+            (None, None) => Scope::parse(setting("scope").unwrap_or_default())
+                .map_err(|error| ScopeError::Invalid(error.to_string())),
+        };
         Self {
             namespace,
-            scope,
-            rebinds: deployment::rebinds(&pods).unwrap_or(true),
+            scope: scope.as_ref().cloned().unwrap_or_default(),
+            scope_error: scope.err(),
+            rebinds: setting("rebind") != Some("false"),
             pods,
         }
     }
 
     pub async fn policy(&self, client: &Client) -> Option<Policy> {
-        let file = deployment::policy_files(&self.pods).next()?;
+        let file = deployment::policy_files(self.pods.as_ref().ok()?).next()?;
         let read = async {
             let source = file.source.ok_or("it is not mounted from a ConfigMap")?;
             let text = deployment::config_map_text(client, &self.namespace, source).await;
@@ -57,4 +88,31 @@ impl Server {
         };
         read.await.inspect_err(unread).ok()
     }
+}
+
+async fn read_published(client: &Client) -> Option<Published> {
+    let api: Api<ConfigMap> = Api::namespaced(client.clone(), "kube-public");
+    call(api.get(DEFAULT_NAME)).await.ok()?.data
+}
+
+fn settings_of(pod: &PodSpec) -> Published {
+    let names = |key: &str| {
+        (
+            format!("--{key}"),
+            format!("ARNHOOK_{}", key.to_uppercase()),
+        )
+    };
+    let value = |key: &str| {
+        let (flag, variable) = names(key);
+        let mut containers = pod.containers.iter();
+        let value = containers.find_map(|one| deployment::setting(one, &flag, &variable))?;
+        Some((key.to_owned(), value.to_owned()))
+    };
+    let switch = |key: &str| {
+        let (flag, variable) = names(key);
+        let is_on = (pod.containers.iter()).any(|one| deployment::is_on(one, &flag, &variable));
+        (key.to_owned(), is_on.to_string())
+    };
+    let values = ["scope", "lease"].into_iter().filter_map(value);
+    values.chain(["rebind", "follow"].map(switch)).collect()
 }

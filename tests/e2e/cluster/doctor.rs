@@ -305,3 +305,37 @@ fn fails_if_the_policy_does_not_exempt_the_controllers_service_account() {
         &["exempts the controller, system:serviceaccount:kube-system:lbc"],
     );
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn a_check_that_the_user_may_not_make_is_a_note() {
+    let aws = FakeAws::start();
+    let world = World::unregistered(&aws);
+    let values = json!({"scope": {"env": "prod"}, "policy": {"rules": []}});
+    Release::install(&world, Helm::V4, "arnhook", &values);
+    let doctor = |name: &str, role: &str| {
+        let kubeconfig = world.add_user(
+            name,
+            &["clusterrolebinding", &format!("--clusterrole={role}")],
+        );
+        run(world
+            .arnhook_command()
+            .env("KUBECONFIG", kubeconfig)
+            .arg("doctor"))
+        .ok()
+    };
+    let nobody = doctor("nobody", "system:basic-user");
+    assert_has(
+        &nobody,
+        &[
+            "the scope is env=prod",
+            "note  your user may not read the CRD",
+        ],
+    );
+
+    let on_call = doctor("on-call", "arnhook-on-call");
+    assert_has(&on_call, &["can be loaded", "no rebind is unfinished"]);
+    for line in on_call.lines().filter(|line| line.contains("forbidden")) {
+        assert_has(line, &["note  your user may not make a dry run"]);
+    }
+}

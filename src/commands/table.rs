@@ -41,15 +41,28 @@ pub fn cell(text: Option<&str>) -> String {
     text.map_or_else(|| "-".to_owned(), plain)
 }
 
-/// A table of 120 columns at most. Each list in `cuts` names columns to cut short, those that matter least first.
+/// Returns `COLUMNS`, or else the width of the terminal that standard output goes to.
+fn terminal_width() -> Option<usize> {
+    let given = std::env::var("COLUMNS")
+        .ok()
+        .and_then(|text| text.parse().ok());
+    let measured = || {
+        Some(usize::from(
+            terminal_size::terminal_size_of(io::stdout())?.0.0,
+        ))
+    };
+    given.filter(|width| *width > 0).or_else(measured)
+}
+
+/// Makes a table that fits the terminal, or 120 columns in a pipe. Each list in `cuts` names columns that may be cut
+/// short, and the columns that matter least come first.
 pub fn fitted_table<const N: usize>(
     header: [&str; N],
     mut rows: Vec<[String; N]>,
     cuts: &[&[usize]],
 ) -> io::Result<String> {
-    const COLUMNS: usize = 120;
     const GAP: usize = 2;
-    const NARROWEST: usize = 15;
+    let room = terminal_width().unwrap_or(120);
     let width = |text: &str| {
         anstream::adapter::strip_str(text)
             .to_string()
@@ -63,12 +76,15 @@ pub fn fitted_table<const N: usize>(
             .zip(row)
             .for_each(|(widest, text)| *widest = width(text).max(*widest));
     }
-    for columns in cuts {
-        while widths.iter().sum::<usize>() + GAP * (N - 1) > COLUMNS
-            && let Some(&widest) = columns.iter().max_by_key(|&&column| widths[column])
-            && widths[widest] > NARROWEST
-        {
-            widths[widest] -= 1;
+    // No column is cut below 15 characters while another column is still wider than that.
+    for narrowest in [15, 10] {
+        for columns in cuts {
+            while widths.iter().sum::<usize>() + GAP * (N - 1) > room
+                && let Some(&widest) = columns.iter().max_by_key(|&&column| widths[column])
+                && widths[widest] > narrowest
+            {
+                widths[widest] -= 1;
+            }
         }
     }
     for row in &mut rows {

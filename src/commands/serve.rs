@@ -50,6 +50,7 @@ pub async fn run(global: &GlobalArgs, args: ServeArgs) -> Result<Exit, Error> {
         let metrics = metrics.clone();
         let policy = policy.clone();
         Some(watch::Watcher {
+            bindings: Arc::default(),
             client,
             namespace,
             aws,

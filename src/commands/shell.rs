@@ -1,21 +1,18 @@
-//! Commands to paste. They carry the user's flags, or they would act on another cluster or account.
+//! Renders commands to paste. They carry the user's flags, or they would act on another cluster or account.
 
 use crate::cli::{Cli, GlobalArgs, SurveyArgs};
+use crate::kinds::next_step::{Command, shell_words};
 
 pub struct Shell {
-    region: String,
-    of_cluster: String,
-    of_profile: String,
-    of_installation: String,
-}
-
-pub fn quoted(word: &str) -> String {
-    shlex::try_quote(word).unwrap_or_default().into_owned()
+    region_flag: String,
+    cluster_flags: String,
+    profile_flag: String,
+    installation_flags: String,
 }
 
 fn flag(name: &str, value: Option<impl ToString>) -> String {
     value.map_or_else(String::new, |value| {
-        format!(" --{name} {}", quoted(&value.to_string()))
+        format!(" --{name} {}", shell_words(&[value.to_string()]))
     })
 }
 
@@ -23,43 +20,52 @@ impl Shell {
     pub fn new(global: &GlobalArgs, args: &SurveyArgs) -> Self {
         let kubeconfig = global.kubeconfig.as_ref().map(|path| path.display());
         Self {
-            region: flag("region", global.region.as_ref()),
-            of_cluster: flag("kubeconfig", kubeconfig) + &flag("context", global.context.as_ref()),
-            of_profile: flag("profile", global.profile.as_ref()),
-            of_installation: flag("install-namespace", args.install_namespace.as_ref())
+            region_flag: flag("region", global.region.as_ref()),
+            cluster_flags: flag("kubeconfig", kubeconfig)
+                + &flag("context", global.context.as_ref()),
+            profile_flag: flag("profile", global.profile.as_ref()),
+            installation_flags: flag("install-namespace", args.install_namespace.as_ref())
                 + &flag("scope", args.scope.as_ref()),
         }
     }
 
-    /// `text` with the flags in each of its kubectl commands.
-    pub fn with_kubectl_flags(&self, text: &str) -> String {
-        text.replace("kubectl ", &format!("kubectl{} ", self.of_cluster))
+    pub fn line(&self, command: &Command) -> String {
+        let Self {
+            region_flag,
+            cluster_flags,
+            profile_flag,
+            installation_flags,
+        } = self;
+        let program = Cli::program();
+        let arnhook = |words: String, region_flag: &str| {
+            format!(
+                "{program} {words}{cluster_flags}{profile_flag}{region_flag}{installation_flags}"
+            )
+        };
+        match command {
+            Command::Kubectl(line) => format!("{line}{cluster_flags}"),
+            Command::Arnhook(words) => arnhook(shell_words(words), region_flag),
+            Command::StatusInRegion { name, region } => arnhook(
+                shell_words(&["status", name]),
+                &flag("region", Some(region)),
+            ),
+            Command::Rebind {
+                namespace,
+                name,
+                to,
+            } => arnhook(
+                shell_words(&["rebind", &format!("{namespace}/{name}"), "--to", to]),
+                region_flag,
+            ),
+            Command::Doctor => format!("{program} doctor{cluster_flags}"),
+            Command::AwsIdentity => format!("aws sts get-caller-identity{profile_flag}"),
+        }
     }
 
-    /// One that looks at AWS. `region` takes the place of the user's.
-    pub fn arnhook(&self, words: &str, region: Option<&str>) -> String {
-        let region = region.map_or_else(
-            || self.region.clone(),
-            |region| flag("region", Some(region)),
-        );
-        let flags = [
-            &self.of_cluster,
-            &self.of_profile,
-            &region,
-            &self.of_installation,
-        ];
-        format!(
-            "{} {words}{}",
-            Cli::program(),
-            flags.map(String::as_str).concat()
-        )
-    }
-
-    pub fn doctor(&self) -> String {
-        format!("{} doctor{}", Cli::program(), self.of_cluster)
-    }
-
-    pub fn aws(&self, words: &str) -> String {
-        format!("aws {words}{}", self.of_profile)
+    pub fn status(&self, namespace: &str, name: &str) -> String {
+        self.line(&Command::arnhook([
+            "status",
+            &format!("{namespace}/{name}"),
+        ]))
     }
 }

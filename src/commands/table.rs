@@ -54,6 +54,19 @@ fn terminal_width() -> Option<usize> {
     given.filter(|width| *width > 0).or_else(measured)
 }
 
+/// Returns `text` as lines that fit the terminal. The first line starts with `label`, and the others are indented
+/// as far. In a pipe the text stays on one line, so that it can be searched.
+pub fn paragraph(label: &str, text: &str) -> String {
+    let indent = " ".repeat(label.len());
+    let options = textwrap::Options::new(terminal_width().unwrap_or(usize::MAX))
+        .initial_indent(label)
+        .subsequent_indent(&indent)
+        // A name or an ARN stays whole, so that it can be copied.
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false);
+    textwrap::fill(&plain(text), options) + "\n"
+}
+
 /// Makes a table that fits the terminal, or 120 columns in a pipe. Each list in `cuts` names columns that may be cut
 /// short, and the columns that matter least come first.
 pub fn fitted_table<const N: usize>(

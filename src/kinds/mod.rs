@@ -9,6 +9,7 @@ mod ingress;
 mod ingress_class_params;
 mod literal;
 mod load_balancer_configuration;
+pub mod next_step;
 pub mod reference;
 mod request;
 pub mod service;

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::Watcher;
 use super::rebind::Rebinder;
 use crate::aws::Aws;
+use crate::kinds::binding::Stored;
 use crate::metrics::Metrics;
 use crate::policy::{Claimant, CurrentPolicy, Policy};
 use crate::resources::target_group::Observation;
@@ -19,6 +20,9 @@ use crate::text::Quoted;
 
 /// What a step of a sweep may take even when the interval is shorter, as it only gets the calls that admissions leave.
 const MIN_STEP_TIME: Duration = Duration::from_secs(100);
+
+/// The cluster's bindings, as the watch last showed them.
+pub type AllBindings = Arc<Mutex<Vec<Arc<Stored>>>>;
 
 pub struct Context {
     pub(super) client: Client,
@@ -35,6 +39,7 @@ pub struct Context {
     pub(super) rebinding: bool,
     pub(super) rebinder: Option<Arc<Rebinder>>,
     pub(super) following: bool,
+    pub(super) bindings: AllBindings,
     /// By account, a token that each lane holds while it looks there between sweeps.
     pub(super) lookers: Mutex<HashMap<Option<String>, Arc<()>>>,
 }
@@ -60,6 +65,7 @@ impl Context {
             rebinding: true,
             rebinder: None,
             following: false,
+            bindings: AllBindings::default(),
             lookers: Mutex::default(),
         })
     }
@@ -77,6 +83,7 @@ impl Context {
             rebinding: rebinder.is_some(),
             rebinder,
             following: watcher.settings.follow,
+            bindings: watcher.bindings.clone(),
             lookers: Mutex::default(),
         })
     }

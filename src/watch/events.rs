@@ -12,6 +12,7 @@ use kube::{Api, Client};
 use crate::cluster::{self, call};
 use crate::kinds::Kind;
 use crate::kinds::binding::Stored;
+use crate::kinds::next_step::NextStep;
 use crate::kinds::reference::Reference;
 
 const MAX_NOTE_BYTES: usize = 1024;
@@ -43,17 +44,24 @@ impl Reason {
         )
     }
 
-    pub const OF_REFERENCES: [Self; 5] = [
-        Self::CertificateReplaced,
-        Self::CertificateMissing,
-        Self::SecurityGroupsChanged,
-        Self::FollowDeferred,
-        Self::FollowFailed,
-    ];
-
     pub fn name(self) -> String {
         format!("{self:?}")
     }
+}
+
+/// Joins a cause and a next step into an Event's note. A long cause is cut short, so that the command stays whole.
+pub fn note(cause: &str, step: Option<NextStep>) -> String {
+    let step = step
+        .map(|step| format!(" {}", step.for_event()))
+        .unwrap_or_default();
+    let room = MAX_NOTE_BYTES.saturating_sub(step.len());
+    if cause.len() <= room {
+        return format!("{cause}{step}");
+    }
+    format!(
+        "{}...{step}",
+        &cause[..cause.floor_char_boundary(room.saturating_sub(3))]
+    )
 }
 
 #[derive(Clone)]

@@ -24,6 +24,7 @@ pub use rebind::{Record, Records};
 pub use references::{ReferenceSweeper, list_references};
 pub use sweeper::{sweep_once, without_aws};
 
+use self::context::AllBindings;
 use self::events::Events;
 use self::lease::Leadership;
 use self::rebind::Rebinder;
@@ -34,6 +35,7 @@ use crate::aws::Aws;
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
 use crate::resources::Scope;
+use crate::sync::lock;
 
 /// Of each kind of write to the API server. Upstream asks AWS for each binding that is created, and refuses most
 /// of a larger crowd. This many share our own calls.
@@ -47,6 +49,8 @@ pub struct Watcher {
     pub policy: CurrentPolicy,
     pub scope: Scope,
     pub settings: Settings,
+    /// This starts empty, and the watcher keeps it up to date.
+    pub bindings: AllBindings,
 }
 
 pub struct Settings {
@@ -127,10 +131,13 @@ impl Watcher {
                     .iter()
                     .filter_map(|binding| binding.networking.clone()),
             );
+            lock(&self.bindings).clone_from(&bindings);
             binding_lanes.assign(&bindings);
             reference_lanes.assign(&references);
             let unfinished = context.rebinder.as_ref().map(|rebinder| {
-                rebinder.take_in(&bindings);
+                bindings
+                    .iter()
+                    .for_each(|binding| rebinder.take_request(binding));
                 rebinder.publish_pending()
             });
             bindings::publish(

@@ -10,13 +10,13 @@ use crate::rig::cluster::{Cluster, Crd, Helm, registration};
 use crate::rig::eventually;
 use crate::rig::moto::{Moto, texts};
 use crate::rig::process::run;
-use crate::rig::rebinding::{REBINDING, opted_in, wait_for_event, wait_for_rebind};
+use crate::rig::rebinding::{REBINDING, opted_in, request_rebind, wait_for_event, wait_for_rebind};
 use crate::rig::references::*;
 use crate::rig::upstream::{
     self, FINALIZER, Upstream, add_fargate_node, add_workload, is_old_controller,
 };
 use crate::rig::world::{World, controllers_crd};
-use crate::rig::{REBIND_TO, arn_of, assert_has, binding, by_arn, by_name, by_tags, merged, until};
+use crate::rig::{arn_of, assert_has, binding, by_arn, by_name, by_tags, merged, until};
 
 #[test]
 #[ignore = "needs UPSTREAM_CONTROLLER"]
@@ -97,7 +97,7 @@ fn destroying_one_of_two_stacks_with_the_same_tags_leaves_the_others_targets_alo
         &[("LoadBalancerArn", &balancer)],
     );
     aws.delete(&blues);
-    let note = wait_for_event(&blue, "web", "TargetGroupAmbiguous", &[PODS[1], REBIND_TO]);
+    wait_for_event(&blue, "web", "TargetGroupAmbiguous", &[PODS[1], &greens]);
     let_sweeps_pass();
     assert_eq!(
         (uid(), aws.targets(&greens)),
@@ -117,7 +117,7 @@ fn destroying_one_of_two_stacks_with_the_same_tags_leaves_the_others_targets_alo
     assert_eq!((uid(), aws.targets(&greens).len()), (first, 0));
 
     green.delete_and_wait(&manifest);
-    blue.run_command_in(&note);
+    request_rebind(&blue, &manifest, &greens).admitted();
     wait_for_rebind(&blue, &manifest, &greens);
     until("the group has the other pod", || {
         aws.targets(&greens) == [PODS[0]]

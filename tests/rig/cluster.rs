@@ -210,13 +210,19 @@ impl Cluster {
         )
     }
 
-    /// Pastes the kubectl command in a message into a shell. It ends with the message, or at a full stop.
+    /// Pastes the kubectl command in a message into a shell. It ends with its line, or at a full stop.
     #[track_caller]
     pub fn run_command_in(&self, message: &str) {
         let start = message
             .find("kubectl ")
             .unwrap_or_else(|| panic!("no command in: {message}"));
-        let command = message[start..].split(". ").next().unwrap();
+        let command = message[start..]
+            .lines()
+            .next()
+            .unwrap()
+            .split(". ")
+            .next()
+            .unwrap();
         // As a shell may have it: the default namespace is not the object's.
         let kubeconfig = self.kubeconfig_for(&self.url, &self.token, "kube-public");
         let mut shell = self.command("bash".into());

@@ -8,7 +8,7 @@ use axum::extract::Request;
 use axum::response::Response;
 use serde_json::{Value, json};
 
-use super::arnhook::Arnhook;
+use super::arnhook::{Arnhook, Reply};
 use super::cluster::{collection, reference};
 use super::process::{free_port, run};
 use super::stand_in::TlsServer;
@@ -88,12 +88,11 @@ pub fn status_of(world: &World, name: &str) -> (i32, Value) {
     )
 }
 
-/// An Event's advice on a binding in `default` as `status` gives it, with the command in place of the annotation.
-pub fn as_status_gives_it(note: &str, name: &str) -> String {
-    let annotate = format!(
-        "kubectl -n default annotate --overwrite targetgroupbindings.elbv2.k8s.aws {name} {REBIND_TO}="
-    );
-    note.replace(&annotate, &format!("arnhook rebind default/{name} --to "))
+pub fn request_rebind(world: &World, manifest: &Value, arn: &str) -> Reply {
+    world.patch(
+        manifest,
+        json!({"metadata": {"annotations": {REBIND_TO: arn}}}),
+    )
 }
 
 pub fn lease() -> Value {

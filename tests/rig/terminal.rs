@@ -24,11 +24,16 @@ pub fn paste(world: &World, line: &str) -> Output {
     run(&mut shell(world, line))
 }
 
-/// The command that a page of `status` ends with.
+/// Returns the command that a page of `status` ends with.
 #[track_caller]
 pub fn next_step(page: &str) -> &str {
-    let (_, step) = page
-        .split_once("\nNext: ")
-        .unwrap_or_else(|| panic!("no next step in: {page}"));
-    step.lines().nth(1).unwrap().trim()
+    assert!(has_command(page), "no command in: {page}");
+    page.lines().last().unwrap().trim()
+}
+
+pub fn has_command(page: &str) -> bool {
+    let last = page.lines().last().unwrap_or_default();
+    ["  arnhook ", "  kubectl ", "  aws "]
+        .iter()
+        .any(|start| last.starts_with(start))
 }

@@ -43,7 +43,7 @@ pub async fn run(global: &GlobalArgs, args: RebindArgs) -> Result<Exit, Error> {
         .as_deref()
         .or(global.namespace.as_deref());
     let namespace = namespace.unwrap_or(client.default_namespace());
-    let status = shell.arnhook(&format!("status {namespace}/{}", args.name.name), None);
+    let status = shell.status(namespace, &args.name.name);
     let binding = find(&client, &server.scope, namespace, &args.name.name, &status).await?;
     binding
         .eligibility
@@ -74,14 +74,14 @@ pub async fn run(global: &GlobalArgs, args: RebindArgs) -> Result<Exit, Error> {
             labels: None,
         };
         let survey = Survey::make(&client, &server, &query, global, &args.survey).await?;
-        let Some(Choice { arn, doubt }) =
+        let Some(Choice { arn, risks }) =
             choice::make(&survey, &binding, args.to.as_ref(), &status).map_err(refused)?
         else {
             return say("It is on that group already, so there is nothing to do.")
                 .map(|()| Exit::Passed);
         };
-        if let Some(doubt) = doubt {
-            say(&doubt)?;
+        if !risks.is_empty() {
+            risks.iter().try_for_each(|risk| say(&risk.to_string()))?;
             if !args.dry_run && !args.yes && !is_confirmed().await? {
                 return Err(refused(
                     "that was not confirmed. If you are sure, give --yes",

@@ -12,6 +12,7 @@ use crate::commands::{Error, Exit};
 use crate::kinds::Kind;
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::annotations::REBIND_TO;
+use crate::kinds::next_step::Command;
 use crate::resources::Scope;
 use crate::watch::Reason;
 
@@ -97,12 +98,15 @@ pub async fn until_done(
 fn unfinished(old: &Stored, stage: &str, shell: &Shell) -> Error {
     Error::Unfinished(if stage == ASKED {
         format!(
-            "no replica has taken up the request, and one may yet. To find out why, run: {}. To take it back, run: {} {REBIND_TO}-",
-            shell.doctor(),
-            shell.with_kubectl_flags(&old.kubectl("annotate"))
+            "no replica has taken up the request, and one may yet. To find out why, run: {}. To take it back, run: {}",
+            shell.line(&Command::Doctor),
+            shell.line(&Command::Kubectl(format!(
+                "{} {REBIND_TO}-",
+                old.kubectl("annotate")
+            )))
         )
     } else {
-        let status = shell.arnhook(&format!("status {}/{}", old.namespace, old.name), None);
+        let status = shell.status(&old.namespace, &old.name);
         format!("the rebind has not finished, and arnhook keeps at it. To see why, run: {status}")
     })
 }

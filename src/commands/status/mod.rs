@@ -1,6 +1,5 @@
 //! `arnhook status`: a row for each binding and reference, or a page for each that is named.
 
-mod next_step;
 mod page;
 mod rows;
 mod tables;
@@ -12,13 +11,7 @@ use super::table::plain;
 use super::{Error, Exit, print_json, print_styled};
 use crate::cli::{GlobalArgs, StatusArgs, StatusOutput};
 use crate::cluster;
-
-/// All that a row is made from.
-pub struct Scene<'a> {
-    pub survey: &'a Survey,
-    pub server: &'a Server,
-    pub shell: &'a Shell,
-}
+use crate::kinds::binding::state::State;
 
 pub async fn run(global: &GlobalArgs, args: StatusArgs) -> Result<Exit, Error> {
     let client = cluster::connect(&global.cluster()).await?;
@@ -38,23 +31,27 @@ pub async fn run(global: &GlobalArgs, args: StatusArgs) -> Result<Exit, Error> {
         labels: args.selector,
     };
     let survey = Survey::make(&client, &server, &query, global, &args.survey).await?;
-    let scene = Scene {
-        survey: &survey,
-        server: &server,
-        shell: &Shell::new(global, &args.survey),
-    };
-    let report = Report::new(&scene, query.is_by_name());
+    let report = Report::new(
+        &survey,
+        &Shell::new(global, &args.survey),
+        query.is_by_name(),
+    );
     match args.output {
         StatusOutput::Json => print_json(&report)?,
         _ if query.is_by_name() => print_styled(&page::all(&report)?)?,
-        _ if report.is_empty() => print_styled(&nothing_found(&survey, &query))?,
+        _ if report.states().next().is_none() => print_styled(&nothing_found(&survey, &query))?,
         output => print_styled(&tables::all(&report, output == StatusOutput::Wide)?)?,
     }
-    Ok(if report.is_all_current() {
-        Exit::Passed
-    } else {
-        Exit::Failed
-    })
+    Ok(
+        if report
+            .states()
+            .all(|state| state == State::Current.as_str())
+        {
+            Exit::Passed
+        } else {
+            Exit::Failed
+        },
+    )
 }
 
 fn nothing_found(survey: &Survey, query: &Query) -> String {

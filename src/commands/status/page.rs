@@ -1,14 +1,18 @@
-//! One object in full.
+//! Shows one object in full. The state, the cause and the next step come last, so that they stay on the screen.
 
 use std::io;
+use std::sync::LazyLock;
 
-use super::next_step::NextStep;
-use super::rows::{BindingRow, GroupRow, Groups, ReferenceRow, Report};
+use regex::bytes::Regex;
+
+use super::rows::{BindingRow, Detail, Diagnosis, GroupRow, Groups, ReferenceRow, Report, StepRow};
 use super::tables::{painted_state, short};
-use crate::commands::survey::Event;
-use crate::commands::table::{cell, plain, table};
+use crate::commands::table::{cell, fitted_table, paragraph, plain};
 use crate::kinds::binding::KIND;
-use crate::text::qualified;
+use crate::text::{constant_regex, qualified};
+
+/// Matches an ARN up to its first slash. The rest is enough to tell a group or a certificate from another.
+static ARN_PREFIX: LazyLock<Regex> = LazyLock::new(|| constant_regex("arn:[a-z0-9:-]+/"));
 
 pub fn all(report: &Report) -> io::Result<String> {
     let mut pages = Vec::new();
@@ -24,68 +28,72 @@ pub fn all(report: &Report) -> io::Result<String> {
 }
 
 fn binding(row: &BindingRow, rule: Option<&ReferenceRow>) -> io::Result<String> {
-    let detail = row.detail.as_ref();
-    let of_rule = rule.and_then(|rule| rule.detail.as_ref());
     let rule_in_words = rule.map(
-        |rule| match of_rule.and_then(|detail| detail.cause.as_ref()) {
-            Some(cause) => format!("{}. {cause}", rule.state),
-            None => format!("{}, from {}", rule.state, rule.held.join(", ")),
+        |ReferenceRow {
+             diagnosis, held, ..
+         }| match &diagnosis.cause {
+            Some(cause) => format!("{}. {}", diagnosis.state, with_short_arns(cause)),
+            None => format!("{}, from {}", diagnosis.state, held.join(", ")),
         },
     );
-    let mut text = heading(
-        KIND,
-        &qualified(&row.namespace, &row.shown_name()),
-        row.state,
-    );
-    text += &lines("Selector", &row.selector);
-    text += &lines("Bound to", &row.bound_arn);
-    text += &lines("Cause", detail.and_then(|detail| detail.cause.as_ref()));
-    text += &lines("Rebind", detail.and_then(|detail| detail.rebind.as_ref()));
-    text += &lines("Rule", &rule_in_words);
-    text += &lines("Warning", &row.warnings);
-    if let Some(groups) = row
+    let groups = row
         .groups
         .as_ref()
-        .filter(|groups| !groups.groups.is_empty())
-    {
-        text += &group_table(groups)?;
-    }
-    text += &events(detail.map_or(&[], |detail| &detail.events));
-    let step = detail
-        .into_iter()
-        .chain(of_rule)
-        .find_map(|detail| detail.next_step.as_ref());
-    Ok(text + &next_step(step))
+        .filter(|groups| !groups.groups.is_empty());
+    let of_rule = rule.and_then(|rule| rule.diagnosis.step.as_ref());
+    Ok([
+        lines("Selector", &row.selector),
+        lines("Bound to", &row.bound_arn),
+        groups.map(group_table).transpose()?.unwrap_or_default(),
+        events(row.detail.as_ref()),
+        verdict(
+            KIND,
+            &qualified(&row.namespace, &row.shown_name()),
+            &row.diagnosis,
+        ),
+        lines("Rule", &rule_in_words),
+        lines("Warning", &row.warnings),
+        next_step(row.diagnosis.step.as_ref().or(of_rule)),
+    ]
+    .concat())
 }
 
 fn reference(row: &ReferenceRow) -> String {
-    let detail = row.detail.as_ref();
-    let current = row
-        .current
-        .iter()
-        .filter(|current| **current != row.held)
-        .flatten();
+    let current = row.current.iter().filter(|current| **current != row.held);
     [
-        heading(row.kind, &qualified(&row.namespace, &row.name), row.state),
         lines("Selector", &row.selector),
         lines("Holds", &row.held),
-        lines("Would get", current),
-        lines("Cause", detail.and_then(|detail| detail.cause.as_ref())),
-        events(detail.map_or(&[], |detail| &detail.events)),
-        next_step(detail.and_then(|detail| detail.next_step.as_ref())),
+        lines("Would get", current.flatten()),
+        events(row.detail.as_ref()),
+        verdict(
+            row.kind,
+            &qualified(&row.namespace, &row.name),
+            &row.diagnosis,
+        ),
+        next_step(row.diagnosis.step.as_ref()),
     ]
     .concat()
 }
 
-fn heading(kind: &str, name: &str, state: &str) -> String {
-    format!("{kind} {} is {}\n", plain(name), painted_state(state))
+fn verdict(kind: &str, name: &str, Diagnosis { state, cause, .. }: &Diagnosis) -> String {
+    let cause = lines("Cause", &cause.as_deref().map(with_short_arns));
+    format!(
+        "\n{kind} {} is {}\n{cause}",
+        plain(name),
+        painted_state(state)
+    )
 }
 
 fn lines<'a>(label: &str, values: impl IntoIterator<Item = &'a String>) -> String {
+    let label = format!("{label:<10}");
     values
         .into_iter()
-        .map(|value| format!("  {label:<10} {}\n", plain(value)))
+        .map(|value| paragraph(&label, value))
         .collect()
+}
+
+fn with_short_arns(text: &str) -> String {
+    String::from_utf8_lossy(&ARN_PREFIX.replace_all(text.as_bytes(), b"")).into_owned()
 }
 
 fn group_table(
@@ -113,9 +121,10 @@ fn group_table(
     });
     let mut text = format!(
         "\n{}",
-        table(
+        fitted_table(
             ["GROUP", "BOUND", "MATCHES", "IN SERVICE", "FREE", "TARGETS"],
-            cells
+            cells.collect(),
+            &[&[0, 3], &[5]]
         )?
     );
     let unlisted = match_count
@@ -127,7 +136,7 @@ fn group_table(
     let notes = groups
         .iter()
         .filter_map(|group| Some(format!("{} {}.", short(&group.arn), group.note.as_ref()?)));
-    text.extend(notes.map(|note| plain(&note) + "\n"));
+    text.extend(notes.map(|note| paragraph("", &note)));
     Ok(text)
 }
 
@@ -146,25 +155,30 @@ fn targets(group: &GroupRow) -> String {
     }
 }
 
-fn events(events: &[Event]) -> String {
-    let line = |event: &Event| {
-        format!(
-            "  {:>4} ago  {}\n",
-            event.age(),
-            plain(&format!("{}: {}", event.reason, event.message))
-        )
-    };
-    match events {
-        [] => "\nNo recent Event.\n".to_owned(),
-        _ => format!("\nEvents\n{}", String::from_iter(events.iter().map(line))),
+fn events(detail: Option<&Detail>) -> String {
+    let lines = detail
+        .iter()
+        .flat_map(|detail| &detail.events)
+        .map(|event| {
+            let text = format!(
+                "{}: {}",
+                event.reason,
+                with_short_arns(&event.without_commands())
+            );
+            paragraph(&format!("{:>4} ago  ", event.age()), &text)
+        });
+    match String::from_iter(lines).as_str() {
+        "" => "\nNo recent Event.\n".to_owned(),
+        lines => format!("\nEvents\n{lines}"),
     }
 }
 
-fn next_step(step: Option<&NextStep>) -> String {
-    match step {
-        Some(NextStep { text, command }) => {
-            format!("\nNext: {}\n  {}\n", plain(text), plain(command))
-        }
-        None => "\nThere is nothing to do.\n".to_owned(),
-    }
+fn next_step(step: Option<&StepRow>) -> String {
+    step.map_or("\nThere is nothing to do.\n".to_owned(), |step| {
+        format!(
+            "\n{}{}",
+            paragraph("Next: ", &step.text),
+            step.command_line()
+        )
+    })
 }

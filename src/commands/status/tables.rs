@@ -1,40 +1,52 @@
-//! The rows as tables, with the reasons below them.
+//! Shows the rows as tables, with the problems first and their reasons below.
 
+use std::collections::BTreeMap;
 use std::io;
 
-use super::rows::{BindingRow, ReferenceRow, Report};
-use crate::commands::table::{BAD, DOUBTFUL, GOOD, cell, fitted_table, paint, plain};
+use super::rows::{BindingRow, Diagnosis, ReferenceRow, Report};
+use crate::commands::table::{BAD, DOUBTFUL, GOOD, cell, fitted_table, paint, paragraph, plain};
 use crate::text::qualified;
 
 pub fn all(report: &Report, is_wide: bool) -> io::Result<String> {
-    let tables = [
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    report
+        .states()
+        .for_each(|state| *counts.entry(state).or_default() += 1);
+    let counts = Vec::from_iter(
+        counts
+            .iter()
+            .map(|(state, count)| format!("{count} {}", painted_state(state))),
+    );
+    let parts = [
         (!report.bindings.is_empty()).then(|| bindings(&report.bindings, is_wide)),
         (!report.references.is_empty()).then(|| references(&report.references, is_wide)),
+        Some(Ok(counts.join(", ") + "\n")),
     ];
-    let tables: Vec<String> = tables.into_iter().flatten().collect::<Result<_, _>>()?;
-    Ok(tables.join("\n"))
+    let parts: Vec<String> = parts.into_iter().flatten().collect::<Result<_, _>>()?;
+    Ok(parts.join("\n"))
 }
 
-/// What follows the first slash tells a group or a certificate from the one that replaced it.
+/// Returns what follows an ARN's first slash, which tells a group or a certificate from the one that replaced it.
 pub fn short(arn: &str) -> &str {
     arn.split_once('/').map_or(arn, |(_, rest)| rest)
 }
 
 fn bindings(rows: &[BindingRow], is_wide: bool) -> io::Result<String> {
-    let group = |arn: &Option<String>| {
-        cell(
-            arn.as_deref()
-                .map(|arn| if is_wide { arn } else { short(arn) }),
-        )
-    };
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_by_key(|row| (row.diagnosis.is_current(), row.warnings.is_empty()));
+    let group = |arn: Option<&str>| cell(arn.map(|arn| if is_wide { arn } else { short(arn) }));
     let cells = rows.iter().map(|row| {
         [
             plain(&row.namespace),
             plain(&row.shown_name()),
             cell(row.selector.as_deref()),
-            painted_state(row.state),
-            group(&row.bound_arn),
-            group(&row.current_arn),
+            painted_state(row.diagnosis.state),
+            group(row.bound_arn.as_deref()),
+            group(
+                row.current_arn
+                    .as_deref()
+                    .filter(|_| !row.diagnosis.is_current()),
+            ),
         ]
     });
     let header = [
@@ -46,22 +58,19 @@ fn bindings(rows: &[BindingRow], is_wide: bool) -> io::Result<String> {
         "CURRENT",
     ];
     let cuts: &[&[usize]] = if is_wide { &[] } else { &[&[2, 4, 5], &[0, 1]] };
-    let notes = rows.iter().flat_map(|row| {
-        let warnings = row.warnings.iter().map(|text| format!("warning: {text}"));
-        let name = qualified(&row.namespace, &row.shown_name());
-        row.reason
-            .iter()
-            .cloned()
-            .chain(warnings)
-            .map(move |text| format!("{name}: {text}"))
+    let notes = rows.iter().map(|row| {
+        notes(
+            &qualified(&row.namespace, &row.shown_name()),
+            &row.diagnosis,
+            &row.warnings,
+        )
     });
-    Ok(with_notes(
-        fitted_table(header, cells.collect(), cuts)?,
-        notes,
-    ))
+    Ok(fitted_table(header, cells.collect(), cuts)? + &String::from_iter(notes))
 }
 
 fn references(rows: &[ReferenceRow], is_wide: bool) -> io::Result<String> {
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_by_key(|row| row.diagnosis.is_current());
     let values = |values: &[String]| match values {
         [] => cell(None),
         _ if is_wide => plain(&values.join(",")),
@@ -72,34 +81,42 @@ fn references(rows: &[ReferenceRow], is_wide: bool) -> io::Result<String> {
         [
             cell(Some(row.namespace.as_str()).filter(|namespace| !namespace.is_empty())),
             plain(&format!("{}/{}", row.kind, row.name)),
-            painted_state(row.state),
+            painted_state(row.diagnosis.state),
             values(&row.held),
-            values(row.current.as_deref().unwrap_or_default()),
+            values(
+                row.current
+                    .as_deref()
+                    .filter(|_| !row.diagnosis.is_current())
+                    .unwrap_or_default(),
+            ),
         ]
     });
     let header = ["NAMESPACE", "REFERENCE", "STATE", "HELD", "CURRENT"];
     let cuts: &[&[usize]] = if is_wide { &[] } else { &[&[3, 4], &[0, 1]] };
-    let notes = rows.iter().filter_map(|row| {
-        Some(format!(
-            "{} {}: {}",
-            row.kind,
-            qualified(&row.namespace, &row.name),
-            row.reason.as_ref()?
-        ))
+    let notes = rows.iter().map(|row| {
+        notes(
+            &format!("{} {}", row.kind, qualified(&row.namespace, &row.name)),
+            &row.diagnosis,
+            &[],
+        )
     });
-    Ok(with_notes(
-        fitted_table(header, cells.collect(), cuts)?,
-        notes,
-    ))
+    Ok(fitted_table(header, cells.collect(), cuts)? + &String::from_iter(notes))
 }
 
-fn with_notes(table: String, notes: impl Iterator<Item = String>) -> String {
-    let notes: String = notes.map(|note| plain(&note) + "\n").collect();
-    if notes.is_empty() {
-        table
-    } else {
-        format!("{table}\n{notes}")
-    }
+fn notes(name: &str, Diagnosis { cause, step, .. }: &Diagnosis, warnings: &[String]) -> String {
+    let reason = cause.iter().map(|cause| match step {
+        Some(step) => {
+            paragraph("", &format!("{name}: {cause} {}", step.text)) + &step.command_line()
+        }
+        None => paragraph("", &format!("{name}: {cause}")),
+    });
+    let warnings = warnings
+        .iter()
+        .map(|text| paragraph("", &format!("{name}: warning: {text}")));
+    reason
+        .chain(warnings)
+        .map(|note| format!("\n{note}"))
+        .collect()
 }
 
 pub fn painted_state(state: &str) -> String {

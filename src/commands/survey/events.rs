@@ -57,13 +57,29 @@ impl Event {
         self.source == WATCHER && self.reason == reason.name()
     }
 
-    /// In the largest unit that leaves it a number above one, as kubectl gives an age.
     pub fn age(&self) -> String {
-        match Timestamp::now().duration_since(self.time).as_secs().max(0) {
-            seconds @ ..120 => format!("{seconds}s"),
-            seconds @ ..7200 => format!("{}m", seconds / 60),
-            seconds => format!("{}h", seconds / 3600),
-        }
+        age(self.time)
+    }
+
+    /// Returns the message without the sentences that give a command, which may no longer be safe to run.
+    pub fn without_commands(&self) -> String {
+        let sentences = self.message.split_inclusive(". ");
+        let has_command = |sentence: &&str| {
+            ["kubectl ", ": arnhook "]
+                .iter()
+                .any(|start| sentence.contains(start))
+        };
+        let text = String::from_iter(sentences.filter(|sentence| !has_command(sentence)));
+        format!("{}.", text.trim_end_matches(['.', ' ']))
+    }
+}
+
+/// Says how long ago `time` was, in the largest unit that gives a number above one, as kubectl does.
+pub fn age(time: Timestamp) -> String {
+    match Timestamp::now().duration_since(time).as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds => format!("{}h", seconds / 3600),
     }
 }
 
@@ -131,13 +147,6 @@ impl Events {
         let newest_first = self.all.iter().rev();
         newest_first
             .filter(move |event| event.source == WATCHER && event.about.uid.as_deref() == Some(uid))
-    }
-
-    /// A binding and its rule share a UID, and each has its own state.
-    pub fn last_report(&self, uid: &str, is_reference: bool) -> Option<&Event> {
-        self.of_watcher(uid).find(|event| {
-            Reason::OF_REFERENCES.iter().any(|reason| event.is(*reason)) == is_reference
-        })
     }
 
     /// Why a binding has not been rebound. Only the watcher knows of its limit, its wait and its failures.

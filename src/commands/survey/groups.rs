@@ -8,17 +8,16 @@ use tokio::time::Instant;
 
 use super::BindingCase;
 use crate::aws::Aws;
-use crate::kinds::binding::occupancy::{Obstacle, Occupancy, OwnTargets};
-use crate::kinds::binding::state::Finding;
+use crate::kinds::binding::advice::{Candidate, OtherBindings};
+use crate::kinds::binding::occupancy::{Occupancy, OwnTargets};
 use crate::resources::target_group::{Group, Target};
 use crate::watch::Inspector;
 
 pub struct GroupDetail {
     pub group: Group,
-    pub is_bound: bool,
     pub is_match: bool,
-    /// `None` if it is free, or is the bound one.
-    pub obstacle: Option<Obstacle>,
+    /// `None` for the bound group.
+    pub candidate: Option<Candidate>,
     /// How many there are in each state of health, or why that is not known.
     pub targets: Result<BTreeMap<String, usize>, String>,
 }
@@ -28,6 +27,7 @@ pub async fn read(
     client: &Client,
     aws: &Aws,
     case: &BindingCase,
+    bindings: OtherBindings<'_>,
     deadline: Instant,
 ) -> Vec<GroupDetail> {
     let BindingCase {
@@ -39,7 +39,7 @@ pub async fn read(
         return Vec::new();
     };
     let groups = &aws.account(binding.role()).target_groups;
-    let inspector = Inspector::new(Some(client.clone()), deadline);
+    let inspector = Inspector::new(client.clone(), deadline);
     let bound = seen.bound.as_ref().map(|group| &group.arn);
     let others = seen
         .matches
@@ -62,12 +62,17 @@ pub async fn read(
                 )
                 .await
         };
-        let is_contested = binding.is_contested || matches!(case.finding, Finding::NotFree(..));
+        let is_contested = binding.is_contested
+            || case
+                .cause
+                .successor()
+                .is_some_and(|new| new.obstacle.is_some());
         GroupDetail {
             group: group.clone(),
-            is_bound,
             is_match: seen.matches.iter().any(|other| other.arn == group.arn),
-            obstacle: occupancy.obstacle(is_contested),
+            candidate: (!is_bound).then(|| {
+                Candidate::new(binding, group, occupancy.obstacle(is_contested), bindings)
+            }),
             targets: targets
                 .map(|targets| by_health(&targets))
                 .map_err(|error| error.to_string()),

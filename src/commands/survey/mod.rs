@@ -1,10 +1,12 @@
-//! The cluster's objects held against AWS once, with the user's own kubeconfig and credentials.
+//! Compares the cluster's objects with AWS once, with the user's own kubeconfig and credentials.
 
+mod case;
 mod events;
 mod groups;
 mod objects;
 mod server;
 mod warnings;
+mod watcher;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,69 +15,46 @@ use futures::FutureExt;
 use kube::Client;
 use tokio::time::{Instant, timeout};
 
+pub use case::{BindingCase, ReferenceCase, UnfinishedRebind};
 pub use events::{Event, Events};
 pub use groups::GroupDetail;
 pub use objects::Query;
 pub use server::{ScopeError, Server};
 
 use self::objects::Objects;
+use self::watcher::WatcherReport;
 use super::progress::while_asking;
 use super::values::read_policy;
 use super::{Error, warn};
 use crate::aws::{Aws, NoRegion};
 use crate::cli::{GlobalArgs, SurveyArgs};
-use crate::kinds::binding::rebind::{Action, action};
+use crate::kinds::binding::advice::{Cause, OtherBindings, Rebinding};
 use crate::kinds::binding::{Stored, state};
+use crate::kinds::next_step::BlindSpot;
 use crate::kinds::reference::{self, Reference};
 use crate::resources::AwsError;
-use crate::resources::target_group::Observation;
-use crate::verdict::Concern;
-use crate::watch::Reason;
-use crate::watch::{BindingSweeper, Context, Record, ReferenceSweeper, sweep_once, without_aws};
+use crate::watch::{BindingSweeper, Context, ReferenceSweeper, sweep_once, without_aws};
 
-const NOT_ASKED: &str = "AWS was not asked";
-
-#[derive(Default)]
 pub struct Survey {
     pub bindings: Vec<BindingCase>,
     pub references: Vec<ReferenceCase>,
     pub events: Events,
     pub has_crd: bool,
-    /// Where it looked.
-    pub region: String,
-    pub lacks_credentials: bool,
+    pub following: bool,
+    rebinding: Rebinding,
+    install_namespace: String,
+    /// The region in which the command looked.
+    region: String,
+    /// Why the command did not ask AWS, if it did not.
+    not_asked: Option<BlindSpot>,
 }
 
-pub struct BindingCase {
-    pub binding: Arc<Stored>,
-    pub finding: state::Finding,
-    pub seen: Option<Observation>,
-    pub rebind: Option<UnfinishedRebind>,
-    pub warnings: Vec<(Concern, String)>,
-    /// Only for a binding that was asked for by name.
-    pub groups: Vec<GroupDetail>,
-}
-
-pub struct UnfinishedRebind {
-    pub record: Record,
-    /// Whether the old binding is still there, and being deleted.
-    pub is_terminating: bool,
-}
-
-pub struct ReferenceCase {
-    pub reference: Arc<Reference>,
-    pub finding: reference::Finding,
+struct Findings {
+    bindings: Vec<(Arc<Stored>, state::Finding)>,
+    references: Vec<(Arc<Reference>, reference::Finding)>,
 }
 
 impl Survey {
-    /// Whether the watcher has begun the binding's rebind and waits, so that no readiness gate closes and no rule goes.
-    pub fn is_rebind_waiting(&self, case: &BindingCase) -> bool {
-        let is_due = matches!(&case.finding, state::Finding::Replaced(replacement)
-            if matches!(action(&case.binding, replacement, true), Action::RebindAtOnce));
-        let last = self.events.last_on_rebind(&case.binding.uid);
-        is_due && last.is_some_and(|event| event.is(Reason::RebindDeferred))
-    }
-
     pub async fn make(
         client: &Client,
         server: &Server,
@@ -84,10 +63,25 @@ impl Survey {
         args: &SurveyArgs,
     ) -> Result<Self, Error> {
         let policy = read_policy(args.policy.clone(), &server.scope).await?;
-        let mut objects = Objects::read(client, server, query).await?;
+        let (objects, watcher) = tokio::join!(
+            Objects::read(client, server, query),
+            WatcherReport::read(client, server)
+        );
+        let mut objects = objects?;
         let mut survey = Self {
+            bindings: Vec::new(),
+            references: Vec::new(),
+            events: Events::default(),
             has_crd: objects.has_crd,
-            ..Self::default()
+            following: server.follows,
+            rebinding: match (server.rebinds, watcher.is_known_to_be_down()) {
+                (false, _) => Rebinding::Off,
+                (true, true) => Rebinding::Down,
+                (true, false) => Rebinding::On,
+            },
+            install_namespace: server.namespace.clone(),
+            region: String::new(),
+            not_asked: None,
         };
         if objects.bindings.is_empty() && objects.references.is_empty() {
             return Ok(survey);
@@ -107,17 +101,43 @@ impl Survey {
             None => server.policy(client).await,
         };
         let mut rebinds = std::mem::take(&mut objects.rebinds);
+        // Without the scope, another cluster's group would pass for this cluster's.
+        let find = async {
+            match &server.scope_error {
+                Some(error) => Err((BlindSpot::NoScope, format!("arnhook's scope could not be read. Give it with --scope. The cause: {error}"))),
+                None => sweep(&context, &aws, &objects).await.map_err(|fault| {
+                    (BlindSpot::NoCredentials, format!("there are no credentials that work. Log in to AWS, or give --profile. The cause: {fault}"))
+                }),
+            }
+        };
         let work = async {
-            let (fault, events, misfits) = tokio::join!(
-                survey.sweep(&context, &aws, &objects),
+            let (found, events, misfits) = tokio::join!(
+                find,
                 Events::read(client, query, &objects),
                 warnings::of_services(client, &objects.live)
             );
             survey.events = events;
-            survey.lacks_credentials = fault.is_some();
-            let aws = fault.is_none().then_some(&*aws);
+            let asked = found.is_ok().then_some(&*aws);
+            match found {
+                Ok(findings) => {
+                    survey
+                        .add_findings(
+                            client,
+                            server,
+                            &context,
+                            findings,
+                            query.is_by_name().then_some((&aws, deadline)),
+                        )
+                        .await
+                }
+                Err((blind_spot, why)) => {
+                    warn(&format!("AWS was not asked, because {why}"));
+                    survey.not_asked = Some(blind_spot);
+                    survey.add_without_aws(&context, &objects);
+                }
+            }
             let breaches =
-                warnings::of_policy(to_warn_by.as_ref(), server, &objects.live, aws, deadline)
+                warnings::of_policy(to_warn_by.as_ref(), server, &objects.live, asked, deadline)
                     .await;
             let mut warnings = warnings::by_uid(
                 warnings::of_deletion(&objects.live)
@@ -127,83 +147,106 @@ impl Survey {
             for case in &mut survey.bindings {
                 case.rebind = rebinds.remove(&case.binding.uid);
                 case.warnings = warnings.remove(&case.binding.uid).unwrap_or_default();
-                if let Some(aws) = aws.filter(|_| query.is_by_name()) {
-                    case.groups = groups::read(client, aws, case, deadline).await;
-                }
             }
-            fault
         };
-        if let Some(fault) = while_asking(aws.metrics(), work).await {
-            warn(&format!(
-                "AWS was not asked, so only what the watcher last reported is known. Log in to AWS, or give --profile. The cause: {fault}"
-            ));
-        }
+        while_asking(aws.metrics(), work).await;
         Ok(survey)
     }
 
-    /// It gives up as soon as it is known that the credentials are no good, and returns why.
-    async fn sweep(
+    /// With `in_full`, this also reads the targets of each group that a binding's selector matches.
+    async fn add_findings(
         &mut self,
-        context: &Arc<Context>,
-        aws: &Aws,
-        objects: &Objects,
-    ) -> Option<AwsError> {
-        const VERDICT_WAIT: Duration = Duration::from_secs(3);
-        let fault = aws.credentials_fault().shared();
-        let sweeps = async {
-            let (bindings, references) = tokio::join!(
-                sweep_once::<BindingSweeper>(context, &objects.bindings),
-                sweep_once::<ReferenceSweeper>(context, &objects.references)
-            );
-            let states = bindings.iter().map(|(_, finding)| finding.state());
-            let mut states = states.chain(references.iter().map(|(_, finding)| finding.state()));
-            if states.any(|state| state == state::State::Unknown) {
-                drop(timeout(VERDICT_WAIT, fault.clone()).await);
-            }
-            (bindings, references)
-        };
-        let (bindings, references) = tokio::select! {
-            found = sweeps => found,
-            Some(_) = fault.clone() => Default::default(),
-        };
-        let fault = fault.peek().cloned().flatten();
-        let (bindings, references) = if fault.is_none() {
-            (bindings, references)
-        } else {
-            let binding = |binding: &Arc<Stored>| {
-                let known = without_aws::<BindingSweeper>(context, binding);
-                (
-                    binding.clone(),
-                    known.unwrap_or(state::Finding::Unknown(NOT_ASKED.to_owned())),
-                )
-            };
-            let reference = |reference: &Arc<Reference>| {
-                let known = without_aws::<ReferenceSweeper>(context, reference);
-                (
-                    reference.clone(),
-                    known.unwrap_or(reference::Finding::Unknown(NOT_ASKED.to_owned())),
-                )
-            };
-            (
-                objects.bindings.iter().map(binding).collect(),
-                objects.references.iter().map(reference).collect(),
+        client: &Client,
+        server: &Server,
+        context: &Context,
+        Findings {
+            bindings,
+            references,
+        }: Findings,
+        in_full: Option<(&Aws, Instant)>,
+    ) {
+        let is_stale = |(_, finding): &(_, state::Finding)| {
+            !matches!(
+                finding.state(),
+                state::State::Current | state::State::Unknown
             )
         };
-        self.bindings
-            .extend(bindings.into_iter().map(|(binding, finding)| BindingCase {
+        let mut all = Vec::from_iter(bindings.iter().map(|(binding, _)| binding.clone()));
+        if bindings.iter().any(is_stale) {
+            all.extend(objects::all_bindings(client, server).await);
+        }
+        let others = OtherBindings {
+            all: &all,
+            may_name_all: true,
+        };
+        for (binding, finding) in bindings {
+            let cause = Cause::of(&binding, &finding, others);
+            let mut case = BindingCase {
                 seen: context.take_observation(&binding.uid),
-                binding,
+                ..BindingCase::new(binding, finding.state(), cause)
+            };
+            if let Some((aws, deadline)) = in_full {
+                case.add_groups(groups::read(client, aws, &case, others, deadline).await);
+            }
+            self.bindings.push(case);
+        }
+        let case = |(reference, finding): (_, reference::Finding)| ReferenceCase {
+            reference,
+            state: finding.state(),
+            finding,
+        };
+        self.references.extend(references.into_iter().map(case));
+    }
+
+    fn add_without_aws(&mut self, context: &Context, objects: &Objects) {
+        let unknown = || "AWS was not asked".to_owned();
+        let none = OtherBindings {
+            all: &[],
+            may_name_all: true,
+        };
+        for binding in &objects.bindings {
+            let finding = without_aws::<BindingSweeper>(context, binding)
+                .unwrap_or(state::Finding::Unknown(unknown()));
+            self.bindings.push(BindingCase::new(
+                binding.clone(),
+                finding.state(),
+                Cause::of(binding, &finding, none),
+            ));
+        }
+        for reference in &objects.references {
+            let finding = without_aws::<ReferenceSweeper>(context, reference)
+                .unwrap_or(reference::Finding::Unknown(unknown()));
+            self.references.push(ReferenceCase {
+                reference: reference.clone(),
+                state: finding.state(),
                 finding,
-                rebind: None,
-                warnings: Vec::new(),
-                groups: Vec::new(),
-            }));
-        self.references.extend(
-            references
-                .into_iter()
-                .map(|(reference, finding)| ReferenceCase { reference, finding }),
+            });
+        }
+    }
+}
+
+/// Sweeps once. It gives up as soon as it knows that the credentials do not work, and returns why.
+async fn sweep(context: &Arc<Context>, aws: &Aws, objects: &Objects) -> Result<Findings, AwsError> {
+    const VERDICT_WAIT: Duration = Duration::from_secs(3);
+    let fault = aws.credentials_fault().shared();
+    let sweeps = async {
+        let (bindings, references) = tokio::join!(
+            sweep_once::<BindingSweeper>(context, &objects.bindings),
+            sweep_once::<ReferenceSweeper>(context, &objects.references)
         );
-        fault
+        let states = bindings.iter().map(|(_, finding)| finding.state());
+        let mut states = states.chain(references.iter().map(|(_, finding)| finding.state()));
+        if states.any(|state| state == state::State::Unknown) {
+            drop(timeout(VERDICT_WAIT, fault.clone()).await);
+        }
+        Findings {
+            bindings,
+            references,
+        }
+    };
+    tokio::select! {
+        found = sweeps => fault.peek().cloned().flatten().map_or(Ok(found), Err),
+        Some(fault) = fault.clone() => Err(fault),
     }
 }
 

@@ -206,6 +206,19 @@ fn not_found(query: &Query, wanted: &ObjectName) -> Error {
     ))
 }
 
+/// Lists the bindings of all namespaces, any of which may hold a group. The list is empty if the user may not do that.
+pub async fn all_bindings(client: &Client, server: &Server) -> Vec<Arc<Stored>> {
+    let api = cluster::bindings(client, BindingApi::Upstream, None);
+    let read = |object: &_| {
+        Some(Arc::new(Stored::read(
+            BindingApi::Upstream,
+            object,
+            &server.scope,
+        )))
+    };
+    cluster::list(&api, read).await.unwrap_or_default()
+}
+
 /// `None` without the CRD.
 async fn bindings(
     client: &Client,

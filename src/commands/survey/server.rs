@@ -20,6 +20,9 @@ pub struct Server {
     pub scope_error: Option<ScopeError>,
     /// Whether the server rebinds. If that cannot be read, it is assumed to.
     pub rebinds: bool,
+    pub follows: bool,
+    /// The name of the Lease that the watcher holds.
+    pub lease: String,
     pub pods: Result<Vec<PodSpec>, ClusterError>,
 }
 
@@ -67,6 +70,8 @@ impl Server {
             scope: scope.as_ref().cloned().unwrap_or_default(),
             scope_error: scope.err(),
             rebinds: setting("rebind") != Some("false"),
+            follows: setting("follow") == Some("true"),
+            lease: setting("lease").unwrap_or(DEFAULT_NAME).to_owned(),
             pods,
         }
     }

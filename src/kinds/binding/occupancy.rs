@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::resources::target_group::{Group, Target};
 
 pub const MAX_TARGETS_NAMED: usize = 3;
@@ -20,8 +22,11 @@ pub enum Occupancy {
 }
 
 /// Why a group is not free. Each follows the group's name in a sentence.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "camelCase")]
 pub enum Obstacle {
+    #[error("is already bound by {0}")]
+    Bound(String),
     #[error("holds only targets that are not this binding's, such as {}, and may be another cluster's", .0.join(", "))]
     Others(Vec<String>),
     #[error(

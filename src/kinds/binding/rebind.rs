@@ -134,8 +134,8 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::kinds::binding::BindingApi;
     use crate::kinds::binding::annotations::{NAME, REBIND, RETARGET, TAGS};
-    use crate::kinds::binding::{BindingApi, advice};
 
     fn stored(changes: &Value) -> Stored {
         let arn = Group::example("old", &[]).arn;
@@ -216,81 +216,5 @@ mod tests {
         );
         changes["metadata"]["annotations"] = json!({RETARGET: r#"{"spec":{"targetType":"ip"}}"#});
         assert_eq!(action(&stored(&changes), &gone, true), Action::RebindAtOnce);
-    }
-
-    #[test]
-    fn advice_fits_the_binding_and_the_installation() {
-        let gone = replacement(BoundGroup::Gone, true);
-        let lingering = Replacement {
-            has_other_matches: true,
-            ..replacement(BoundGroup::NotInService, true)
-        };
-        let plain = annotated(json!({REBIND: null}));
-        let held = json!({"metadata": {"finalizers": ["example.com/hold"], "annotations": {REBIND: null}}});
-        for (changes, replacement, rebinding, says, lacks) in [
-            (
-                &json!({}),
-                &gone,
-                true,
-                "arnhook is recreating it",
-                "--rebind",
-            ),
-            (
-                &json!({}),
-                &gone,
-                false,
-                "runs without --rebind",
-                "annotate",
-            ),
-            (&plain, &gone, true, "Or annotate it", "--rebind"),
-            (
-                &plain,
-                &gone,
-                false,
-                "another cluster's; then delete the binding",
-                "annotate",
-            ),
-            (
-                &plain,
-                &lingering,
-                true,
-                "another cluster's; then run: kubectl",
-                "delete",
-            ),
-            (
-                &held,
-                &gone,
-                true,
-                "To move it, first see whose targets the new group holds",
-                "annotate",
-            ),
-            (
-                &plain,
-                &lingering,
-                false,
-                "delete or retag the other groups",
-                "annotate",
-            ),
-            (
-                &manifest_sets("targetGroupARN"),
-                &gone,
-                false,
-                "no longer holds the old ARN",
-                "annotate",
-            ),
-            (
-                &manifest_sets("targetType"),
-                &gone,
-                true,
-                "what the new group contradicts",
-                "recreat",
-            ),
-        ] {
-            let advice = advice::replaced(&stored(changes), replacement, rebinding);
-            assert!(
-                advice.contains(says) && !advice.contains(lacks),
-                "{changes}: {advice}"
-            );
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! How a stored binding stands against AWS now. `docs/reference/watching.md` has the same table.
 
+use serde::{Deserialize, Serialize};
+
 use super::Stored;
 use super::occupancy::{Obstacle, Occupancy};
 use crate::resources::target_group::{Group, Observation, Selector};
@@ -33,7 +35,8 @@ impl State {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum BoundGroup {
     Gone,
     NotInService,
@@ -56,8 +59,8 @@ pub enum Finding {
     Replaced(Replacement),
     /// The only way on is a group that may be another cluster's.
     NotFree(Replacement, Obstacle),
-    /// With the matches that are in service, the bound group aside.
-    Ambiguous(Vec<Group>, BoundGroup),
+    /// The selector matches the bound group, and another group that is in service.
+    Ambiguous(BoundGroup),
     /// Each of these says why.
     Missing(String),
     Unknown(String),
@@ -80,6 +83,8 @@ pub enum Inspection<'a> {
     None,
     /// It must be free.
     Successor,
+    /// arnhook will not move the binding, but its advice depends on whether the successor is free.
+    SuccessorForAdvice,
     /// There is nowhere to go yet. If one of these holds only others' targets, the binding is contested.
     Rivals(Vec<&'a Group>),
 }
@@ -100,6 +105,9 @@ impl<'a> Inspection<'a> {
             }
             Finding::Replaced(_) if rebinding && binding.eligibility.has_opted_in => {
                 Self::Successor
+            }
+            Finding::Replaced(_) if matches!(binding.selector, Some(Selector::Tags(_))) => {
+                Self::SuccessorForAdvice
             }
             Finding::Current | Finding::Ambiguous(..) | Finding::Missing(_)
                 if is_rebound
@@ -137,7 +145,7 @@ impl Finding {
         match self {
             Self::Replaced(Replacement { bound, .. })
             | Self::NotFree(Replacement { bound, .. }, _)
-            | Self::Ambiguous(_, bound) => *bound == BoundGroup::InService,
+            | Self::Ambiguous(bound) => *bound == BoundGroup::InService,
             Self::Current | Self::Missing(_) | Self::Unknown(_) => false,
         }
     }
@@ -192,14 +200,9 @@ pub fn finding(selector: &Selector, seen: &Observation) -> Finding {
         return Finding::Current;
     }
     if matches_bound(seen) {
-        let others = seen
-            .matches
-            .iter()
-            .skip(1)
-            .filter(|group| group.is_in_service());
         return match Group::sole_in_service(&seen.matches) {
             Some(successor) => replaced(successor),
-            None => Finding::Ambiguous(others.cloned().collect(), bound),
+            None => Finding::Ambiguous(bound),
         };
     }
     if let Some(foreign) = seen.foreign.as_ref().filter(|_| count == 0) {
@@ -326,7 +329,7 @@ mod tests {
                 "Successor",
             ),
             ("new", opted_in.clone(), true, "None"),
-            ("new", json!({TAGS: "app=web"}), false, "None"),
+            ("new", json!({TAGS: "app=web"}), false, "SuccessorForAdvice"),
             ("old new+", json!({TAGS: "app=web"}), false, "Successor"),
         ] {
             let spec = json!({"targetGroupARN": Group::example("old", &[]).arn.as_str(), "multiClusterTargetGroup": is_shared});

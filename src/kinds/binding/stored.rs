@@ -141,6 +141,14 @@ impl Stored {
         Kind::Binding(self.binding_api).kubectl(verb, &self.namespace, &self.name)
     }
 
+    /// Whether this binding holds `group`, so that the controller would refuse `other` there.
+    pub fn keeps_from(&self, other: &Self, group: &GroupArn) -> bool {
+        self.bound.as_ref() == Some(group)
+            && (&self.namespace, &self.name) != (&other.namespace, &other.name)
+            && !self.is_being_deleted
+            && !(self.is_shared && other.is_shared)
+    }
+
     pub fn role(&self) -> Option<&Role> {
         self.role.as_ref().ok()?.as_ref()
     }

@@ -5,6 +5,7 @@ use crate::kinds::annotations::{FOLLOWED, REFRESH};
 use crate::kinds::binding::networking;
 use crate::kinds::binding::state::State;
 use crate::kinds::certificates;
+use crate::kinds::next_step::{BlindSpot, Command, NextStep};
 use crate::kinds::view::Metadata;
 use crate::resources::Role;
 use crate::resources::certificate::{
@@ -12,7 +13,7 @@ use crate::resources::certificate::{
 };
 use crate::resources::load_balancer::NoSecurityGroups;
 use crate::resources::target_group::GroupArn;
-use crate::text::Quoted;
+use crate::text::{Quoted, qualified};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
@@ -149,8 +150,8 @@ impl Reference {
         }
     }
 
-    /// What its owner should know, or `None` if all is well.
-    pub fn explain(&self, finding: &Finding, next_if_replaced: &str) -> Option<String> {
+    /// Says what is wrong, or returns `None` if all is well.
+    pub fn cause(&self, finding: &Finding) -> Option<String> {
         let held = if self.held.is_empty() {
             "nothing".to_owned()
         } else {
@@ -159,43 +160,80 @@ impl Reference {
         Some(match finding {
             Finding::Current => return None,
             Finding::Outranked(best) => format!(
-                "A full lookup would give {}, but following leaves a certificate only for its successor. To take it, run: {}.",
-                best.join(", "),
-                self.command(REFRESH)
+                "A full lookup would give {}. By itself, arnhook switches only to a newer certificate with the same domain name.",
+                best.join(", ")
             ),
-            Finding::Deferred(Deferral { arns, why }) => format!(
-                "It does not follow, because {why}. Once that is mended it can. To look it up in full regardless, run: {}. \
-                 It holds {held}, and would get {}.",
-                self.command(REFRESH),
-                arns.join(", ")
-            ),
-            Finding::Replaced(now) => {
-                let next = if self.is_set_by_manifest {
-                    "The manifest sets that value itself, so arnhook leaves it: remove it there, or change it."
-                } else {
-                    next_if_replaced
-                };
-                let change = match self.other_ports() {
-                    Some(other_ports) if *now == self.held => other_ports.to_owned(),
-                    _ => format!("Its annotation now means {}.", now.join(", ")),
-                };
-                format!("{change} {next} It holds {held}.")
+            Finding::Deferred(Deferral { arns, why }) => {
+                format!(
+                    "It does not follow, because {why}. It holds {held}, and would get {}.",
+                    arns.join(", ")
+                )
             }
+            Finding::Replaced(now) => match self.other_ports() {
+                Some(other_ports) if *now == self.held => format!("{other_ports} It holds {held}."),
+                _ => format!(
+                    "Its annotation now means {}. It holds {held}.",
+                    now.join(", ")
+                ),
+            },
             Finding::Missing(why) => format!("It keeps {held}, but {why}"),
             Finding::Unknown(why) => why.clone(),
         })
     }
 
-    /// The step that fills in the new value by hand.
-    pub fn follow_advice(&self) -> String {
-        format!("To fill that in, run: {}.", self.command(FOLLOWED))
-    }
-
-    /// The command that gives the annotation `key` a new value.
-    pub fn command(&self, key: &str) -> String {
-        let annotate = self
-            .kind
-            .kubectl("annotate --overwrite", &self.namespace, &self.name);
-        format!("{annotate} {key}=$(date +%s)")
+    /// Says what the object's owner can do. `following` says whether `--follow` is on.
+    pub fn next_step(
+        &self,
+        finding: &Finding,
+        following: bool,
+        blind_spot: &BlindSpot,
+    ) -> Option<NextStep> {
+        let Self {
+            kind,
+            namespace,
+            name,
+            ..
+        } = self;
+        let annotate = |key: &str| {
+            let command = kind.kubectl("annotate --overwrite", namespace, name);
+            Command::Kubectl(format!("{command} {key}=$(date +%s)"))
+        };
+        Some(match (finding, &self.wanted) {
+            (Finding::Current, _) => return None,
+            (Finding::Outranked(_), _) => NextStep::run(
+                "There is nothing to do. If you want the other certificate, run:",
+                annotate(REFRESH),
+            ),
+            (Finding::Replaced(_), _) if self.is_set_by_manifest => NextStep::say(
+                "The manifest sets that value itself, so arnhook leaves it: remove it there, or change it.",
+            ),
+            (Finding::Replaced(_), _) if following => NextStep::say(
+                "arnhook will try to fill that in, and sends FollowFailed if it cannot.",
+            ),
+            (Finding::Replaced(_), _) => NextStep::run("To fill that in, run:", annotate(FOLLOWED)),
+            (Finding::Deferred(_), _) => NextStep::say(format!(
+                "Fix that cause, and then it can follow. A new value of the annotation {REFRESH} takes the best certificate regardless."
+            )),
+            (Finding::Missing(_), Ok(Wanted::Certificates(search))) => {
+                let (domains, tags) = (
+                    search.query.domains.to_string(),
+                    search.query.tags.as_ref().map(ToString::to_string),
+                );
+                let tags = tags.iter().flat_map(|tags| ["--tags", tags]);
+                NextStep::run(
+                    "With AWS credentials, this shows when ACM has a certificate for it:",
+                    Command::arnhook(["resolve", "--domains", &domains].into_iter().chain(tags)),
+                )
+            }
+            (Finding::Missing(_), _) => {
+                NextStep::say("You can also remove the annotation and write the rule yourself.")
+            }
+            (Finding::Unknown(_), Err(_)) => {
+                NextStep::say("Correct the annotation in the manifest.")
+            }
+            (Finding::Unknown(_), Ok(_)) => {
+                blind_spot.next_step(format!("{}/{}", kind.name(), qualified(namespace, name)))
+            }
+        })
     }
 }

@@ -138,9 +138,7 @@ impl BindingSweeper {
             }
         }
         for some in confirmed.chunks(TARGET_READS_AT_ONCE) {
-            // Without `--rebind`, hand-written RBAC may not allow listing Nodes and EndpointSlices.
-            let client = self.context.rebinding.then(|| self.context.client.clone());
-            let inspector = Inspector::new(client, self.context.deadline());
+            let inspector = Inspector::new(self.context.client.clone(), self.context.deadline());
             let inspections = some
                 .iter()
                 .map(|(subject, seen)| self.inspect(&inspector, *subject, seen));
@@ -188,6 +186,10 @@ impl BindingSweeper {
             (Inspection::Successor, Finding::Replaced(replacement)) => {
                 let occupancy = read(&replacement.successor, &mut sightings).await;
                 replacement.given(occupancy, sightings.is_contested)
+            }
+            (Inspection::SuccessorForAdvice, Finding::Replaced(mut replacement)) => {
+                replacement.occupancy = Some(read(&replacement.successor, &mut sightings).await);
+                Finding::Replaced(replacement)
             }
             (Inspection::Rivals(rivals), finding) => {
                 for rival in rivals {

@@ -133,10 +133,7 @@ mod tests {
         };
         memory.note(
             &binding("web"),
-            Finding::Ambiguous(
-                Vec::new(),
-                crate::kinds::binding::state::BoundGroup::InService,
-            ),
+            Finding::Ambiguous(crate::kinds::binding::state::BoundGroup::InService),
             seen(true),
             sightings,
         );

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-pub use notices::{HIDDEN_GROUP, may_name, publish};
+pub use notices::{deferral, may_name, publish};
 pub use occupancy::Inspector;
 
 use self::findings::{Subject, TARGET_READS_AT_ONCE, queries};

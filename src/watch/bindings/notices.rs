@@ -2,76 +2,88 @@
 
 use std::sync::Arc;
 
-use crate::kinds::binding::state::{Finding, State};
-use crate::kinds::binding::{Stored, advice};
+use crate::kinds::binding::Stored;
+use crate::kinds::binding::advice::{Advice, Cause, OtherBindings, Progress, Rebinding, Situation};
+use crate::kinds::binding::rebind::Hold;
+use crate::kinds::binding::state::{Finding, Replacement, State};
 use crate::metrics::StaleBinding;
 use crate::policy::{Claimant, CurrentPolicy, Judgement, Mode};
 use crate::resources::Role;
 use crate::resources::target_group::{Group, GroupArn};
 use crate::sync::lock;
 use crate::watch::context::{Context, role_refusal};
-use crate::watch::events::{Reason, Regarding};
+use crate::watch::events::{Reason, Regarding, note};
 use crate::watch::report::Reporter;
 
-pub const HIDDEN_GROUP: &str = "another group, which policy does not let this namespace bind. Ask whoever runs arnhook for a rule.";
-
 pub fn event(context: &Context, binding: &Stored, finding: &Finding) -> Option<(Reason, String)> {
-    let bound = binding.bound.as_ref().map_or("no ARN", GroupArn::as_str);
-    let may_name = |group: &Group| may_name(&context.policy, binding, group);
-    let ambiguous = |why: String| {
-        (
-            Reason::TargetGroupAmbiguous,
-            format!("The binding holds {bound}, and stays there: {why}"),
-        )
-    };
-    Some(match finding {
-        Finding::Current => return None,
-        Finding::Replaced(replacement) => {
-            let meaning = if may_name(&replacement.successor) {
-                format!(
-                    "{}. {}",
-                    replacement.successor.arn,
-                    advice::replaced(binding, replacement, context.rebinding)
-                )
-            } else {
-                HIDDEN_GROUP.to_owned()
-            };
-            (
-                Reason::TargetGroupReplaced,
-                format!("The binding holds {bound}, but its selector now means {meaning}"),
-            )
-        }
-        Finding::NotFree(replacement, obstacle) if may_name(&replacement.successor) => ambiguous(
-            advice::not_free(binding, replacement, obstacle, context.rebinding),
-        ),
-        Finding::NotFree(..) => ambiguous(format!("its selector now means {HIDDEN_GROUP}")),
-        Finding::Ambiguous(rivals, _) => {
-            let rival = rivals.iter().find(|rival| may_name(rival));
-            ambiguous(advice::several_in_service(
-                binding,
-                rival,
-                context.rebinding,
-            ))
-        }
-        Finding::Missing(reason) => (
-            Reason::TargetGroupMissing,
-            format!("The binding holds {bound}, and its target group cannot be found: {reason}."),
-        ),
+    let reason = match finding.state() {
+        State::Current => return None,
+        State::Replaced => Reason::TargetGroupReplaced,
+        State::Ambiguous => Reason::TargetGroupAmbiguous,
+        State::Missing => Reason::TargetGroupMissing,
         // An outage at AWS is no news about the binding.
-        Finding::Unknown(_) => {
+        State::Unknown => {
             let refusal = role_refusal(
                 &binding.namespace,
                 binding.role(),
                 lock(&context.policy).as_deref(),
             )?;
-            (
-                Reason::RoleNotAllowed,
-                format!(
-                    "The binding is not watched: {refusal}. Ask whoever runs arnhook for a rule."
-                ),
-            )
+            let note = format!(
+                "The binding is not watched: {refusal}. Ask whoever runs arnhook for a rule."
+            );
+            return Some((Reason::RoleNotAllowed, note));
         }
-    })
+    };
+    let cause = match finding {
+        Finding::Replaced(new) | Finding::NotFree(new, _)
+            if !may_name(&context.policy, binding, &new.successor) =>
+        {
+            Cause::ReplacedByHiddenGroup
+        }
+        _ => cause_of(binding, finding, &lock(&context.bindings)),
+    };
+    let rebinding = if context.rebinding {
+        Rebinding::On
+    } else {
+        Rebinding::Off
+    };
+    let Advice { cause, action } = Situation::new(binding, cause, rebinding).advice();
+    let bound = binding.bound.as_ref().map_or("no ARN", GroupArn::as_str);
+    let new_arn = cause
+        .successor()
+        .map(|new| format!(" The new ARN is {}.", new.arn));
+    let text = format!(
+        "The binding holds {bound}, but {cause}{}",
+        new_arn.unwrap_or_default()
+    );
+    Some((reason, note(&text, action.next_step(binding))))
+}
+
+/// Returns the note of the Event for a rebind that may not start yet.
+pub fn deferral(
+    binding: &Stored,
+    replacement: &Replacement,
+    hold: &Hold,
+    all: &[Arc<Stored>],
+) -> String {
+    let why = format!("Not rebound yet: {hold}.");
+    let cause = cause_of(binding, &Finding::Replaced(replacement.clone()), all);
+    let situation = Situation {
+        progress: Some(Progress::Deferred(String::new())),
+        ..Situation::new(binding, cause, Rebinding::On)
+    };
+    note(&why, situation.advice().action.next_step(binding))
+}
+
+fn cause_of(binding: &Stored, finding: &Finding, all: &[Arc<Stored>]) -> Cause {
+    Cause::of(
+        binding,
+        finding,
+        OtherBindings {
+            all,
+            may_name_all: false,
+        },
+    )
 }
 
 /// The namespace reads its Events, so they keep to the policy as denials do.

@@ -13,14 +13,13 @@ use crate::resources::target_group::{Group, GroupArn, Target};
 
 /// It lasts for one look, and lists the Nodes at most once.
 pub struct Inspector {
-    /// `None` if the cluster is not to be asked.
-    client: Option<Client>,
+    client: Client,
     instances: OnceCell<Result<Vec<String>, ClusterError>>,
     deadline: Instant,
 }
 
 impl Inspector {
-    pub fn new(client: Option<Client>, deadline: Instant) -> Self {
+    pub fn new(client: Client, deadline: Instant) -> Self {
         Self {
             client,
             instances: OnceCell::new(),
@@ -59,11 +58,8 @@ impl Inspector {
         };
         let against =
             |own: &OwnTargets| Occupancy::of(group, targets, own, binding.vpc_id.as_deref());
-        if let Some(client) = self
-            .client
-            .as_ref()
-            .filter(|_| against(&own) != Occupancy::Empty)
-        {
+        let client = &self.client;
+        if against(&own) != Occupancy::Empty {
             if group.target_type.as_deref() == Some("instance") {
                 own.add(
                     "the Nodes",

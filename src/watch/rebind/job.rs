@@ -19,7 +19,7 @@ use crate::kinds::Kind;
 use crate::kinds::binding::service_fit::Demand;
 use crate::kinds::binding::{Binding, BindingApi, Inferred, View, advice};
 use crate::kinds::view::to_json;
-use crate::watch::bindings::{HIDDEN_GROUP, may_name};
+use crate::watch::bindings::may_name;
 use crate::watch::events::{Reason, Regarding};
 use crate::watch::schedule::TICK;
 
@@ -305,14 +305,14 @@ impl<'a> Job<'a> {
             RebindError::NotFree(_) | RebindError::Contradicted(_) | RebindError::NewNotInService
         );
         if tells_of_group && !may_name(&self.steps.policy, &self.record.binding(), group) {
-            return format!("it would move to {HIDDEN_GROUP}");
+            return advice::Cause::ReplacedByHiddenGroup.to_string();
         }
         let RebindError::NotFree(obstacle) = why else {
             return why.to_string();
         };
         let cause = format!(
             "the selector now means {}, which {obstacle}.",
-            advice::whereabouts(group)
+            advice::describe(group)
         );
         if self.seen.binding != Some(Live::Absent) {
             return cause;

@@ -27,13 +27,13 @@ use self::job::{Job, Progress};
 use self::machine::{Checks, NewGroup};
 use self::steps::Steps;
 use super::Watcher;
-use super::bindings::may_name;
+use super::bindings::{deferral, may_name};
 use super::events::{Events, Reason};
 use super::report::Reporter;
 use super::schedule::TICK;
 use crate::kinds::binding::rebind::{self, Action, Hold};
 use crate::kinds::binding::state::Replacement;
-use crate::kinds::binding::{BindingApi, Stored, advice};
+use crate::kinds::binding::{BindingApi, Stored};
 use crate::resources::target_group::GroupArn;
 use crate::sync::lock;
 
@@ -223,7 +223,7 @@ impl Rebinder {
                 self.steps.tell(
                     binding,
                     Reason::RebindDeferred,
-                    advice::deferral(binding, replacement, &hold),
+                    deferral(binding, replacement, &hold, &lock(&self.steps.bindings)),
                     "deferred",
                 );
             }
@@ -256,16 +256,8 @@ impl Rebinder {
         }
     }
 
-    /// Takes in the cluster's bindings as they are now.
-    pub fn take_in(self: &Arc<Self>, bindings: &[Arc<Stored>]) {
-        *lock(&self.steps.bindings) = bindings.to_vec();
-        bindings
-            .iter()
-            .for_each(|binding| self.take_request(binding));
-    }
-
     /// Starts the rebind that `rebind-to` asks for. It needs no sweep, and neither keeps to the limit nor counts.
-    fn take_request(self: &Arc<Self>, binding: &Arc<Stored>) {
+    pub fn take_request(self: &Arc<Self>, binding: &Arc<Stored>) {
         let Some(asked) = &binding.rebind_request else {
             return;
         };

@@ -1,7 +1,7 @@
 //! The calls that each step of a rebind takes. None decides what comes next: each only notes what it has seen.
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -33,6 +33,7 @@ use crate::resources::Scope;
 use crate::resources::target_group::{Group, GroupArn, LookupError, Selector};
 use crate::sync::lock;
 use crate::watch::bindings::Inspector;
+use crate::watch::context::AllBindings;
 use crate::watch::context::role_refusal;
 use crate::watch::events::{Events, Reason};
 use crate::watch::report::Reporter;
@@ -53,7 +54,7 @@ pub struct Steps {
     pub policy: CurrentPolicy,
     pub scope: Scope,
     /// The cluster's bindings, as the watch last showed them.
-    pub bindings: Mutex<Vec<Arc<Stored>>>,
+    pub bindings: AllBindings,
     /// Apart, so that a binding that is already gone never waits behind dry runs.
     dry_runs: Semaphore,
     pub creates: Semaphore,
@@ -72,7 +73,7 @@ impl Steps {
             aws: watcher.aws.clone(),
             policy: watcher.policy.clone(),
             scope: watcher.scope.clone(),
-            bindings: Mutex::default(),
+            bindings: watcher.bindings.clone(),
             reporter,
             events,
             dry_runs: Semaphore::new(WRITES_AT_ONCE),
@@ -260,7 +261,7 @@ impl Job<'_> {
     pub(super) async fn read_targets(&mut self, group: &Group) -> Result<(), RebindError> {
         let binding = self.record.binding();
         let groups = self.groups()?;
-        let inspector = Inspector::new(Some(self.steps.client.clone()), deadline());
+        let inspector = Inspector::new(self.steps.client.clone(), deadline());
         let own = OwnTargets::after(self.record.own_targets.clone());
         let occupancy = inspector
             .occupancy(&groups, &binding, binding.bound.as_ref(), group, own)

@@ -45,11 +45,9 @@ impl Job<'_> {
     pub(super) async fn is_group_taken(&self) -> Result<bool, ClusterError> {
         let (own, new_arn) = (self.record.binding(), self.record.new_arn());
         let has_taken_it = |other: &Stored| {
-            new_arn.is_some()
-                && other.bound == new_arn
-                && (&other.namespace, &other.name) != (&own.namespace, &own.name)
-                && !other.is_being_deleted
-                && !(other.is_shared && own.is_shared)
+            new_arn
+                .as_ref()
+                .is_some_and(|arn| other.keeps_from(&own, arn))
         };
         let watched = lock(&self.steps.bindings)
             .iter()

@@ -10,7 +10,6 @@ use super::job::{Job, SHORTEST_PAUSE};
 use super::machine::Awaited;
 use super::steps::deadline;
 use crate::cluster::{self, call};
-use crate::kinds::binding::annotations::REBIND_TO;
 use crate::kinds::binding::coverage::{Coverage, Endpoint};
 use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::state::BoundGroup;
@@ -140,12 +139,9 @@ impl Job<'_> {
 
     pub(super) async fn hold(&mut self, reasons: &BTreeSet<String>) {
         let reasons = Vec::from_iter(reasons.iter().map(String::as_str)).join(", ");
-        let new_arn = self.record.new_arn().map(|arn| arn.to_string());
         self.announce(format!(
             "every ready pod is unhealthy in the new group (AWS's reason: {reasons}), so a rebind would close \
-             their readiness gates. Correct the group's health check, and the rebind goes on by itself. To move \
-             now anyway, annotate the binding with {REBIND_TO}={}",
-            new_arn.unwrap_or_default()
+             their readiness gates. Correct the group's health check, and the rebind goes on by itself."
         ));
         self.rule_turn = None;
         sleep(HOLD_POLL).await;

@@ -15,11 +15,12 @@ pub use stored::{inventory, list_references};
 use self::follow::Attempt;
 use super::WRITES_AT_ONCE;
 use super::context::{Context, role_refusal};
-use super::events::{Reason, Regarding};
+use super::events::{Reason, Regarding, note};
 use super::sweeper::{Notice, Sink, Sweeper};
 use crate::aws::Account;
 use crate::kinds::binding::KIND;
 use crate::kinds::binding::state::State;
+use crate::kinds::next_step::BlindSpot;
 use crate::kinds::reference::{Finding, Reference, Wanted};
 use crate::kinds::{Kind, one_of_each_name};
 use crate::metrics::Metrics;
@@ -138,14 +139,8 @@ impl Sweeper for ReferenceSweeper {
             (_, Finding::Missing(_)) => Some(Reason::CertificateMissing),
         };
         let note = || {
-            if context.following {
-                reference.explain(
-                    finding,
-                    "arnhook will try to fill that in, and sends FollowFailed if it cannot.",
-                )
-            } else {
-                reference.explain(finding, &reference.follow_advice())
-            }
+            let step = reference.next_step(finding, context.following, &BlindSpot::default());
+            Some(note(&reference.cause(finding)?, step))
         };
         Notice {
             state: finding.state(),

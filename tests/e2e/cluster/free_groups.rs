@@ -33,13 +33,16 @@ fn a_binding_whose_stack_is_destroyed_stays_off_the_other_clusters_group_even_at
         &world,
         "web",
         "TargetGroupAmbiguous",
-        &["10.9.9.9", "\"green\"", &format!("{REBIND_TO}={theirs}")],
+        &["10.9.9.9", "\"green\"", &theirs],
     );
-    assert_lacks(&note.to_lowercase(), &["delete"]);
+    assert_lacks(&note, &["kubectl", "delete the binding"]);
     let (_, row) = status_of(&world, "web");
     assert!(
         row["state"] == "Ambiguous"
-            && as_status_gives_it(&note, "web").ends_with(row["reason"].as_str().unwrap()),
+            && row["reason"]
+                .as_str()
+                .unwrap()
+                .contains("until you know whose group that is"),
         "{row}"
     );
     until("it is marked", || is_contested(&world, &stored));
@@ -52,15 +55,10 @@ fn a_binding_whose_stack_is_destroyed_stays_off_the_other_clusters_group_even_at
     world.delete(&lease());
     aws.change("theirs", |group| group.targets.clear());
     world.start(REBINDING);
-    wait_for_event(
-        &world,
-        "web",
-        "TargetGroupAmbiguous",
-        &["is empty now", REBIND_TO],
-    );
+    wait_for_event(&world, "web", "TargetGroupAmbiguous", &["is empty now"]);
     stays(&world, &stored);
 
-    world.run_command_in(&note);
+    request_rebind(&world, &stored, &theirs).admitted();
     assert_eq!(
         wait_for_rebind(&world, &stored, &theirs)["metadata"]["annotations"][REBIND_TO],
         Value::Null
@@ -179,7 +177,7 @@ fn a_group_that_held_the_bindings_pod_stays_free_when_that_pod_is_replaced() {
 
 #[test]
 #[ignore = "needs make test"]
-fn a_binding_that_has_not_opted_in_is_told_to_see_whose_targets_the_group_holds() {
+fn a_binding_that_has_not_opted_in_gets_a_command_only_once_the_new_group_is_free() {
     let aws = FakeAws::start();
     let world = World::on_fake(
         &aws,
@@ -190,11 +188,15 @@ fn a_binding_that_has_not_opted_in_is_told_to_see_whose_targets_the_group_holds(
     add_holding(&aws, "theirs", "10.9.9.9");
     aws.delete("old");
     let note = wait_for_event(&world, "web", "TargetGroupReplaced", &[arn_of(&stored)]);
-    assert_has(
-        note.split("delete the binding").next().unwrap(),
-        &["see whose targets"],
-    );
-    world.run_command_in(&note);
+    assert_has(&note, &["10.9.9.9", "Do not move the binding there"]);
+    assert_lacks(&note, &["kubectl"]);
+    aws.change("theirs", |group| group.targets.clear());
+    world.run_command_in(&wait_for_event(
+        &world,
+        "web",
+        "TargetGroupReplaced",
+        &["delete the binding"],
+    ));
     assert_eq!(world.find(&stored), None);
 }
 

@@ -27,18 +27,15 @@ fn it_needs_no_right_to_delete_and_can_be_tried_first() {
     );
     paste(
         &world,
-        "kubectl create serviceaccount on-call
-         kubectl create role on-call --verb=list,patch --resource=targetgroupbindings.elbv2.k8s.aws
-         kubectl create rolebinding on-call --role=on-call --serviceaccount=default:on-call",
+        "kubectl create role owner --verb=list,patch --resource=targetgroupbindings.elbv2.k8s.aws",
     )
     .ok();
-    let token = world.kubectl(&["create", "token", "on-call"]).ok();
-    let kubeconfig = world.kubeconfig_for(&world.url, token.trim(), "default");
+    let kubeconfig = world.add_user("owner", &["rolebinding", "--role=owner"]);
     let rebind = |flags: &str| {
         paste(
             &world,
             &format!(
-                "arnhook --kubeconfig {} rebind web {flags}",
+                "arnhook --kubeconfig {} rebind web --scope '' {flags}",
                 kubeconfig.display()
             ),
         )
@@ -106,7 +103,10 @@ fn it_refuses_what_the_server_would_and_passes_on_the_servers_own_refusal() {
             format!("--to {}", taken.replace("us-east-1", "eu-west-1")),
             &["a rebind cannot leave that"],
         ),
-        (format!("--to {taken}"), &["Nothing was deleted", "rival"]),
+        (
+            format!("--to {taken}"),
+            &["already bound by binding default/rival"],
+        ),
     ] {
         let output = paste(&world, &format!("arnhook rebind web {to}"));
         assert_eq!(
@@ -117,6 +117,11 @@ fn it_refuses_what_the_server_would_and_passes_on_the_servers_own_refusal() {
         );
         assert_has(&output.stderr, words);
     }
+    let unchecked = paste(
+        &world,
+        &format!("unset AWS_ACCESS_KEY_ID; arnhook rebind web --yes --to {taken}"),
+    );
+    assert_has(&unchecked.failed(), &["Nothing was deleted", "rival"]);
 }
 
 #[test]

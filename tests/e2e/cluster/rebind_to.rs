@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::replacement::{WEB, serving};
-use crate::rig::arnhook::{Reply, run_on};
+use crate::rig::arnhook::run_on;
 use crate::rig::cluster::Helm;
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;
@@ -11,15 +11,9 @@ use crate::rig::rebinding::*;
 use crate::rig::references::annotated;
 use crate::rig::world::World;
 use crate::rig::{
-    REBIND_TO, REGION, arn_of, assert_has, auto_mode, by_arn, by_name, by_tags, merged, until,
+    REBIND_TO, REGION, arn_of, assert_has, assert_lacks, auto_mode, by_arn, by_name, by_tags,
+    merged, until,
 };
-
-fn request(world: &World, manifest: &Value, arn: &str) -> Reply {
-    world.patch(
-        manifest,
-        json!({"metadata": {"annotations": {REBIND_TO: arn}}}),
-    )
-}
 
 #[test]
 #[ignore = "needs make test"]
@@ -34,14 +28,14 @@ fn a_request_needs_no_opt_in_no_sweep_and_no_room_under_the_limit() {
     world.create(&manifest).admitted();
     let second = aws.add_in_service("second", WEB);
 
-    request(&world, &manifest, &second).admitted();
+    request_rebind(&world, &manifest, &second).admitted();
     until("it is being deleted", || {
         is_being_deleted(&world, &manifest)
     });
     world
         .patch(&manifest, json!({"spec": {"serviceRef": {"port": 81}}}))
         .denied(503, &["would be lost"]);
-    request(&world, &manifest, &first).denied(503, &["would be lost"]);
+    request_rebind(&world, &manifest, &first).denied(503, &["would be lost"]);
     finalize(&world, &manifest);
     let new = wait_for_rebind(&world, &manifest, &second);
     assert_eq!(
@@ -49,29 +43,25 @@ fn a_request_needs_no_opt_in_no_sweep_and_no_room_under_the_limit() {
         manifest["metadata"]["annotations"]
     );
 
-    request(&world, &manifest, &first).admitted();
+    request_rebind(&world, &manifest, &first).admitted();
     wait_for_rebind(&world, &manifest, &first);
 }
 
 #[test]
 #[ignore = "needs make test"]
-fn the_command_in_the_event_settles_a_canary_and_one_for_the_bound_group_does_nothing() {
+fn a_request_settles_a_canary_and_one_for_the_bound_group_does_nothing() {
     let aws = FakeAws::start();
     let (world, stored) = serving(&aws, REBINDING);
-    request(&world, &stored, arn_of(&stored)).admitted();
+    request_rebind(&world, &stored, arn_of(&stored)).admitted();
     let canary = aws.add_in_service("canary", WEB);
-    let note = wait_for_event(
-        &world,
-        "web",
-        "TargetGroupAmbiguous",
-        &["see whose targets", &canary],
-    );
+    let note = wait_for_event(&world, "web", "TargetGroupAmbiguous", &["Nothing is down"]);
+    assert_lacks(&note, &["kubectl"]);
     assert_eq!(
         world.get(&stored)["metadata"]["uid"],
         stored["metadata"]["uid"]
     );
     assert_eq!(world.events("web", "RebindFailed"), [""; 0]);
-    world.run_command_in(&note);
+    request_rebind(&world, &stored, &canary).admitted();
     wait_for_rebind(&world, &stored, &canary);
 }
 
@@ -89,7 +79,7 @@ fn a_request_that_is_refused_says_why_and_is_removed() {
 
     let refuses = |manifest: &Value, asked: &str, words: &str| {
         let before = world.get(manifest);
-        request(&world, manifest, asked).admitted();
+        request_rebind(&world, manifest, asked).admitted();
         let name = manifest["metadata"]["name"].as_str().unwrap();
         wait_for_event(
             &world,
@@ -177,7 +167,7 @@ fn a_request_cannot_be_left_for_later_while_arnhook_is_down() {
     let (mut world, stored) = serving(&aws, &[]);
     world.stop();
     assert_has(
-        &request(&world, &stored, &aws.add("other", WEB)).message,
+        &request_rebind(&world, &stored, &aws.add("other", WEB)).message,
         &["failed calling webhook"],
     );
 }
@@ -191,7 +181,7 @@ fn the_log_names_the_user_who_asked_for_a_rebind_or_retargeted() {
         aws.add_in_service("canary", WEB),
         aws.add_in_service("api", &[("app", "api")]),
     );
-    request(&world, &stored, &canary).admitted();
+    request_rebind(&world, &stored, &canary).admitted();
     wait_for_rebind(&world, &stored, &canary);
     let retarget = json!({"metadata": {"annotations": {crate::rig::TAGS: "app=api"}}});
     world.patch(&stored, retarget).admitted();

@@ -202,12 +202,15 @@ fn tags_that_move_off_a_live_group_wait_until_it_leaves_service() {
     let words = [
         "the tags have moved",
         "until the bound group leaves service",
-        "delete the binding and apply it again",
+        "Nothing is down",
     ];
-    let note = wait_for_event(&world, "web", "RebindDeferred", &words);
+    assert_lacks(
+        &wait_for_event(&world, "web", "RebindDeferred", &words),
+        &["kubectl"],
+    );
     assert_has(
         status_of(&world, "web").1["reason"].as_str().unwrap(),
-        &[&note],
+        &["the bound group still takes traffic", "Nothing is down"],
     );
     aws.change("idle", |group| group.in_service = true);
     stays(&world, &stored);
@@ -292,7 +295,10 @@ fn retargets_between_live_groups_keep_to_the_limit_and_the_cooldown_until_an_out
     );
     assert_has(
         status_of(&world, "second").1["reason"].as_str().unwrap(),
-        &[&as_status_gives_it(&note, "second")],
+        &[
+            "rebind.limit",
+            &format!("run: arnhook rebind default/second --to {e}"),
+        ],
     );
     assert_has(&note, &[&format!("{REBIND_TO}={e}")]);
     aws.move_listener("b", "e");

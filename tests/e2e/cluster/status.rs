@@ -137,7 +137,7 @@ fn the_table_fits_120_columns_and_has_colour_only_if_that_is_wanted() {
     let widths = Vec::from_iter(
         table
             .lines()
-            .filter(|line| line.contains("Current"))
+            .filter(|line| line.contains("  Current"))
             .map(str::len),
     );
     assert!(
@@ -224,7 +224,9 @@ fn a_page_has_each_group_its_targets_the_events_and_a_step_with_the_users_flags(
     );
     assert_has(
         &paste(&world, "arnhook status --context sandbox").stdout,
-        &["run: arnhook rebind default/web --context sandbox --to arn:"],
+        &[&format!(
+            "\n  arnhook rebind default/web --to {new} --context sandbox\n"
+        )],
     );
 }
 

@@ -1,7 +1,6 @@
 //! Every reason to refuse a binding, in words.
 
 use crate::kinds::Origin;
-use crate::kinds::binding::advice::SEE_WHOSE_TARGETS;
 use crate::kinds::binding::occupancy::MAX_TARGETS_NAMED;
 use crate::kinds::binding::{BindingApi, Ineligible, SelectorError, annotations};
 use crate::resources::target_group::{GroupArn, OwnSource, OwnUnreadable, Selector};
@@ -273,7 +272,9 @@ impl BindingDenial {
                  which usually takes seconds."
                 .to_owned(),
             Self::Retarget { binding_api, asked, from, to, is_by_tags, ineligible } => {
-                let caution = is_by_tags.then(|| format!(" Before you move it, {SEE_WHOSE_TARGETS}."));
+                let caution = is_by_tags.then_some(
+                    " Before you move it, see whose targets the new group holds. The controller will deregister any that belong to another cluster.",
+                );
                 format!(
                     "the binding holds {from}, and this update asks for {asked}, which in {} is {to}.{} {}",
                     to.whereabouts(),

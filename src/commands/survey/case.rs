@@ -1,0 +1,121 @@
+//! What a command has found out about each object, and the advice that follows from it.
+
+use std::sync::Arc;
+
+use super::{GroupDetail, Survey, region_in};
+use crate::kinds::binding::Stored;
+use crate::kinds::binding::advice::{Candidate, Cause, Progress, Situation, Unfinished};
+use crate::kinds::binding::state::State;
+use crate::kinds::next_step::BlindSpot;
+use crate::kinds::reference::{self, Reference};
+use crate::resources::target_group::{GroupArn, Observation};
+use crate::verdict::Concern;
+use crate::watch::{Reason, Record};
+
+pub struct BindingCase {
+    pub binding: Arc<Stored>,
+    pub state: State,
+    pub cause: Cause,
+    pub seen: Option<Observation>,
+    pub rebind: Option<UnfinishedRebind>,
+    pub warnings: Vec<(Concern, String)>,
+    /// The groups and the candidates are read only for a binding that the user named.
+    pub groups: Vec<GroupDetail>,
+    pub candidates: Vec<Candidate>,
+}
+
+pub struct UnfinishedRebind {
+    pub record: Record,
+    /// Whether the old binding still exists and is being deleted.
+    pub is_terminating: bool,
+}
+
+pub struct ReferenceCase {
+    pub reference: Arc<Reference>,
+    pub state: State,
+    pub finding: reference::Finding,
+}
+
+impl BindingCase {
+    pub(super) fn new(binding: Arc<Stored>, state: State, cause: Cause) -> Self {
+        Self {
+            binding,
+            state,
+            cause,
+            seen: None,
+            rebind: None,
+            warnings: Vec::new(),
+            groups: Vec::new(),
+            candidates: Vec::new(),
+        }
+    }
+
+    pub(super) fn add_groups(&mut self, groups: Vec<GroupDetail>) {
+        self.candidates = groups
+            .iter()
+            .filter_map(|detail| detail.candidate.clone())
+            .collect();
+        self.groups = groups;
+        // A sweep does not read the targets of a group that the binding names, so this read knows more.
+        if let Cause::Replaced { successor, .. } = &mut self.cause
+            && let Some(read) = self
+                .candidates
+                .iter()
+                .find(|read| read.arn == successor.arn)
+            && !self.binding.is_retargeted
+        {
+            successor.clone_from(read);
+        }
+    }
+}
+
+impl Survey {
+    pub fn situation<'a>(&self, case: &'a BindingCase) -> Situation<'a> {
+        let binding = &case.binding;
+        let last = self.events.last_on_rebind(&binding.uid);
+        let failure = last
+            .filter(|event| event.is(Reason::RebindFailed))
+            .map(|event| event.without_commands());
+        let progress = match (&case.rebind, failure) {
+            (
+                Some(UnfinishedRebind {
+                    record,
+                    is_terminating,
+                }),
+                failure,
+            ) => Some(Progress::Unfinished(Unfinished {
+                record_namespace: self.install_namespace.clone(),
+                record_name: record.config_map_name(),
+                is_terminating: *is_terminating,
+                failure,
+            })),
+            (None, Some(failure)) => Some(Progress::Failed(failure)),
+            (None, None) => last.map(|event| Progress::Deferred(event.without_commands())),
+        };
+        let is_bound_and_unhealthy = |detail: &GroupDetail| {
+            detail.candidate.is_none()
+                && detail.group.is_in_service()
+                && detail
+                    .targets
+                    .as_ref()
+                    .is_ok_and(|counts| !counts.contains_key("healthy"))
+        };
+        Situation {
+            progress,
+            candidates: &case.candidates,
+            concern: case.warnings.first().map(|(concern, _)| *concern),
+            lacks_healthy_targets: case.groups.iter().any(is_bound_and_unhealthy),
+            blind_spot: self.blind_spot(binding.bound.as_ref().map(GroupArn::as_str)),
+            ..Situation::new(binding, case.cause.clone(), self.rebinding)
+        }
+    }
+
+    /// Says why the state of an object that holds `arn` could be unknown.
+    pub fn blind_spot(&self, arn: Option<&str>) -> BlindSpot {
+        let elsewhere = arn
+            .and_then(region_in)
+            .filter(|region| *region != self.region);
+        let by_region = elsewhere.map(|region| BlindSpot::OtherRegion(region.to_owned()));
+        self.not_asked.clone().or(by_region).unwrap_or_default()
+    }
+}

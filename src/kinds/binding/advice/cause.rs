@@ -1,0 +1,164 @@
+//! What is wrong with a stored binding, in a form that an Event can carry.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::kinds::binding::Stored;
+use crate::kinds::binding::occupancy::Obstacle;
+use crate::kinds::binding::rebind::contradiction;
+use crate::kinds::binding::state::{BoundGroup, Finding, Replacement};
+use crate::resources::load_balancer::name_in_arn;
+use crate::resources::target_group::Group;
+use crate::text::{Quoted, quoted_list};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Cause {
+    /// The selector still means the bound group.
+    Current,
+    Replaced {
+        bound: BoundGroup,
+        successor: Candidate,
+        /// Whether the selector matches other groups too, so that a new binding would be denied.
+        has_other_matches: bool,
+    },
+    /// The selector now means a group that the policy does not let the binding's namespace know about.
+    ReplacedByHiddenGroup,
+    SeveralInService(BoundGroup),
+    Missing(String),
+    Unknown(String),
+}
+
+/// A group that the binding could move to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Candidate {
+    pub arn: String,
+    /// The group's name, load balancers and VPC, in words.
+    pub description: String,
+    pub is_in_service: bool,
+    /// The field of the manifest that does not fit this group, in words.
+    pub contradiction: Option<String>,
+    /// `None` if the group is free.
+    pub obstacle: Option<Obstacle>,
+}
+
+/// The cluster's bindings. The controller allows only one binding for each group.
+#[derive(Clone, Copy)]
+pub struct OtherBindings<'a> {
+    pub all: &'a [Arc<Stored>],
+    /// Whether the reader may learn the name of a binding in another namespace.
+    pub may_name_all: bool,
+}
+
+impl OtherBindings<'_> {
+    fn obstacle(self, binding: &Stored, group: &Group) -> Option<Obstacle> {
+        let other = self
+            .all
+            .iter()
+            .find(|other| other.keeps_from(binding, &group.arn))?;
+        Some(Obstacle::Bound(
+            if self.may_name_all || other.namespace == binding.namespace {
+                format!("binding {}/{}", other.namespace, other.name)
+            } else {
+                "a binding in another namespace".to_owned()
+            },
+        ))
+    }
+}
+
+impl Candidate {
+    /// `by_targets` is what the group's targets say against it.
+    pub fn new(
+        binding: &Stored,
+        group: &Group,
+        by_targets: Option<Obstacle>,
+        others: OtherBindings<'_>,
+    ) -> Self {
+        Self {
+            arn: group.arn.to_string(),
+            description: describe(group),
+            is_in_service: group.is_in_service(),
+            contradiction: contradiction(&binding.manifest_fields, group),
+            obstacle: others.obstacle(binding, group).or(by_targets),
+        }
+    }
+}
+
+impl Cause {
+    pub fn of(binding: &Stored, finding: &Finding, others: OtherBindings<'_>) -> Self {
+        let replaced = |replacement: &Replacement, obstacle: Option<Obstacle>| Self::Replaced {
+            bound: replacement.bound,
+            successor: Candidate::new(binding, &replacement.successor, obstacle, others),
+            has_other_matches: replacement.has_other_matches,
+        };
+        match finding {
+            Finding::Current => Self::Current,
+            Finding::Replaced(replacement) => {
+                let occupancy = replacement.occupancy.as_ref();
+                replaced(
+                    replacement,
+                    occupancy.and_then(|read| read.obstacle(binding.is_contested)),
+                )
+            }
+            Finding::NotFree(replacement, obstacle) => {
+                replaced(replacement, Some(obstacle.clone()))
+            }
+            Finding::Ambiguous(bound) => Self::SeveralInService(*bound),
+            Finding::Missing(why) => Self::Missing(why.clone()),
+            Finding::Unknown(why) => Self::Unknown(why.clone()),
+        }
+    }
+
+    pub fn successor(&self) -> Option<&Candidate> {
+        match self {
+            Self::Replaced { successor, .. } => Some(successor),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let standing = |bound: &BoundGroup| match bound {
+            BoundGroup::Gone => "the bound group was deleted",
+            BoundGroup::NotInService => "no load balancer forwards to the bound group",
+            BoundGroup::InService => "the bound group still takes traffic",
+        };
+        match self {
+            Self::Current => f.write_str("its selector means the bound group."),
+            Self::Replaced { bound, successor, .. } => {
+                write!(f, "its selector now means {}, and {}.", successor.description, standing(bound))?;
+                (successor.obstacle.iter()).try_for_each(|obstacle| write!(f, " The new group {obstacle}."))
+            }
+            Self::ReplacedByHiddenGroup => {
+                f.write_str("its selector now means another group, which policy does not let this namespace bind.")
+            }
+            Self::SeveralInService(bound) => {
+                write!(f, "several target groups with those tags are in service, and {}.", standing(bound))
+            }
+            Self::Missing(why) | Self::Unknown(why) => write!(f, "{}.", why.trim_end_matches('.')),
+        }
+    }
+}
+
+/// Names a group with its load balancers and its VPC, which show a reader whose group it is.
+pub fn describe(group: &Group) -> String {
+    let names = Vec::from_iter(
+        group
+            .load_balancers
+            .iter()
+            .filter_map(|arn| name_in_arn(arn)),
+    );
+    let on =
+        (!names.is_empty()).then(|| format!(" on load balancer {}", quoted_list(&names, "and")));
+    let vpc = group.vpc_id.as_ref().map(|vpc| format!(" in {vpc}"));
+    format!(
+        "target group {}{}{}",
+        Quoted(group.name()),
+        on.unwrap_or_default(),
+        vpc.unwrap_or_default()
+    )
+}

@@ -15,12 +15,16 @@ use crate::kinds::binding::Stored;
 use crate::kinds::next_step::NextStep;
 use crate::kinds::reference::Reference;
 
+/// An Event about a state carries its finding as JSON in this annotation, so that `status` need not parse its note.
+pub const FINDING_ANNOTATION: &str = "arnhook.dev/finding";
+
 const MAX_NOTE_BYTES: usize = 1024;
 /// A name has at most 253 characters, and the time takes 17 of an Event's.
 const MAX_NAME_BYTES: usize = 236;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reason {
+    TargetGroupCurrent,
     TargetGroupReplaced,
     TargetGroupAmbiguous,
     TargetGroupMissing,
@@ -29,6 +33,7 @@ pub enum Reason {
     RebindFailed,
     RebindEnded,
     Rebound,
+    ReferenceCurrent,
     CertificateReplaced,
     CertificateMissing,
     SecurityGroupsChanged,
@@ -119,6 +124,16 @@ impl Events {
 
     /// `false` if it could not be sent.
     pub async fn send(&self, regarding: Regarding<'_>, reason: Reason, note: &str) -> bool {
+        self.send_with_finding(regarding, reason, note, None).await
+    }
+
+    pub async fn send_with_finding(
+        &self,
+        regarding: Regarding<'_>,
+        reason: Reason,
+        note: &str,
+        finding: Option<String>,
+    ) -> bool {
         let Regarding {
             kind,
             namespace,
@@ -140,11 +155,15 @@ impl Events {
         let event = Event {
             metadata: ObjectMeta {
                 name: Some(format!("{prefix}.{:x}", now.as_nanosecond())),
+                annotations: finding.map(|json| [(FINDING_ANNOTATION.to_owned(), json)].into()),
                 ..ObjectMeta::default()
             },
             event_time: Some(MicroTime(now)),
             type_: Some(
-                if reason == Reason::Rebound {
+                if matches!(
+                    reason,
+                    Reason::Rebound | Reason::TargetGroupCurrent | Reason::ReferenceCurrent
+                ) {
                     "Normal"
                 } else {
                     "Warning"

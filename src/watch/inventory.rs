@@ -100,6 +100,12 @@ impl<T: Send + Sync + 'static> Inventory<T> {
         all
     }
 
+    /// Whether every kind has been listed, or is known not to be installed.
+    pub fn is_complete(&self) -> bool {
+        (self.kinds.iter())
+            .all(|kind| matches!(*kind.borrow(), Objects::Listed(_) | Objects::NotServed))
+    }
+
     /// Whether it has listed nothing, though there may be something to list.
     pub fn is_blind(&self) -> bool {
         let any = |is: fn(&Objects<T>) -> bool| self.kinds.iter().any(|kind| is(&kind.borrow()));

@@ -4,6 +4,7 @@
 //! POST, which RBAC cannot tie to a name; it also renews without a `resourceVersion`, and judges expiry
 //! by the holder's clock, so two replicas could rebind at once.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
@@ -13,7 +14,9 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::last_sweep::{LAST_SWEEPS_ANNOTATION, LastSweeps};
 use crate::cluster::{self, ClusterError, call};
+use crate::sync::lock;
 
 const DURATION_SECONDS: u8 = 15;
 /// The holder stops acting this long after its last renewal, well before another may start.
@@ -27,6 +30,8 @@ pub struct Leadership {
     /// The version last seen, and since when. Expiry goes by our own clock, not by the holder's.
     observed: Option<(Option<String>, Instant)>,
     renewed: Instant,
+    /// Each renewal writes this on the Lease.
+    pub last_sweeps: Arc<Mutex<LastSweeps>>,
 }
 
 impl Leadership {
@@ -38,6 +43,7 @@ impl Leadership {
             identity: format!("{host}-{:08x}", fastrand::u32(..)),
             observed: None,
             renewed: Instant::now(),
+            last_sweeps: Arc::default(),
         }
     }
 
@@ -46,6 +52,7 @@ impl Leadership {
     }
 
     pub async fn acquire(&mut self) {
+        *lock(&self.last_sweeps) = LastSweeps::default();
         let mut has_warned = false;
         loop {
             match self.try_to_hold().await {
@@ -108,7 +115,12 @@ impl Leadership {
         });
         match call(self.api.get_opt(&self.name)).await? {
             Some(lease) if self.is_held_by_another(&lease) => return Ok(false),
-            Some(lease) => {
+            Some(mut lease) => {
+                let last_sweeps =
+                    serde_json::to_string(&*lock(&self.last_sweeps)).unwrap_or_default();
+                lease
+                    .annotations_mut()
+                    .insert(LAST_SWEEPS_ANNOTATION.to_owned(), last_sweeps);
                 call(
                     self.api
                         .replace(&self.name, &PostParams::default(), &Lease { spec, ..lease }),

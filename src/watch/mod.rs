@@ -4,6 +4,7 @@ mod bindings;
 mod context;
 mod events;
 mod inventory;
+mod last_sweep;
 mod lease;
 mod rebind;
 mod references;
@@ -11,7 +12,7 @@ mod report;
 mod schedule;
 mod sweeper;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kube::Client;
@@ -19,7 +20,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use bindings::{BindingSweeper, Inspector};
 pub use context::Context;
-pub use events::Reason;
+pub use events::{FINDING_ANNOTATION, Reason};
+pub use last_sweep::{LAST_SWEEPS_ANNOTATION, LastSweep, LastSweeps};
 pub use rebind::{Record, Records};
 pub use references::{ReferenceSweeper, list_references};
 pub use sweeper::{sweep_once, without_aws};
@@ -69,6 +71,7 @@ impl Watcher {
     /// Watches whenever this replica holds the Lease, until `stopping`.
     pub async fn run(self, stopping: CancellationToken) {
         let mut leadership = Leadership::new(&self.client, &self.namespace, &self.settings.lease);
+        let last_sweeps = leadership.last_sweeps.clone();
         let take_turns = async {
             loop {
                 leadership.acquire().await;
@@ -80,7 +83,7 @@ impl Watcher {
                 );
                 tokio::select! {
                     () = leadership.hold() => tracing::warn!("lost the Lease; another replica will watch"),
-                    () = self.lead(&events) => {}
+                    () = self.lead(&events, &last_sweeps) => {}
                 }
                 self.metrics.stopped_watching();
             }
@@ -91,7 +94,7 @@ impl Watcher {
     }
 
     /// Dropping this stops all that it started; the next leader goes on from the rebind records.
-    async fn lead(&self, events: &Events) {
+    async fn lead(&self, events: &Events, last_sweeps: &Mutex<LastSweeps>) {
         let deposed = CancellationToken::new();
         let _depose = deposed.clone().drop_guard();
         // A binding with a rule has a state in each.
@@ -104,7 +107,7 @@ impl Watcher {
                 rebinder.follow_records().await;
             }
         };
-        let supervise = self.supervise(&context, &of_bindings, &of_references);
+        let supervise = self.supervise(&context, &of_bindings, &of_references, last_sweeps);
         tokio::join!(supervise, binding_events, reference_events, resume_rebinds);
     }
 
@@ -114,6 +117,7 @@ impl Watcher {
         context: &Arc<Context>,
         of_bindings: &Arc<Reporter>,
         of_references: &Arc<Reporter>,
+        last_sweeps: &Mutex<LastSweeps>,
     ) {
         let mut stored_bindings = bindings::inventory(context);
         let mut stored_references = references::inventory(context);
@@ -153,6 +157,17 @@ impl Watcher {
             {
                 self.metrics.last_sweep(at.as_second());
             }
+            let bindings_ended = binding_lanes
+                .swept_at()
+                .filter(|_| stored_bindings.is_complete());
+            let references_ended = (reference_lanes.swept_at())
+                .filter(|_| stored_bindings.is_complete() && stored_references.is_complete());
+            *lock(last_sweeps) = LastSweeps {
+                bindings: bindings_ended
+                    .map(|at| of_bindings.last_sweep(&bindings, at, context.interval)),
+                references: references_ended
+                    .map(|at| of_references.last_sweep(&references, at, context.interval)),
+            };
             tokio::time::sleep(TICK.min(context.interval / 2)).await;
         }
     }

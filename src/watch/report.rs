@@ -6,10 +6,12 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
+use k8s_openapi::jiff::Timestamp;
 use tokio::sync::mpsc;
 
 use super::WRITES_AT_ONCE;
 use super::events::{Events, Reason, Regarding, Watched};
+use super::last_sweep::LastSweep;
 use super::sweeper::Notice;
 use crate::kinds::Kind;
 use crate::kinds::binding::state::State;
@@ -30,6 +32,7 @@ type Sent = Option<(u64, Instant)>;
 struct Report {
     state: Option<State>,
     is_in_service: bool,
+    why_unknown: Option<String>,
     about_state: Sent,
     about_action: Sent,
 }
@@ -41,6 +44,7 @@ struct Unsent {
     uid: String,
     reason: Reason,
     note: String,
+    finding: Option<String>,
 }
 
 impl Reporter {
@@ -68,7 +72,10 @@ impl Reporter {
             name: &event.name,
             uid: &event.uid,
         };
-        if !events.send(regarding, event.reason, &event.note).await {
+        if !events
+            .send_with_finding(regarding, event.reason, &event.note, event.finding)
+            .await
+        {
             // The next sweep then takes it for news.
             self.with_sent(&event.uid, event.reason, Option::take);
         }
@@ -81,15 +88,17 @@ impl Reporter {
             name,
             uid,
         } = object.regarding();
-        let was = {
+        let is_current = notice.state == State::Current;
+        let (was, has_recovered) = {
             let mut reports = lock(&self.reports);
             let report = reports.entry(uid.to_owned()).or_default();
-            if notice.state == State::Current {
-                report.about_state = None;
+            let has_recovered = is_current && report.about_state.take().is_some();
+            if is_current {
                 report.about_action = None;
             }
             report.is_in_service = notice.is_in_service;
-            report.state.replace(notice.state)
+            report.why_unknown.clone_from(&notice.why_unknown);
+            (report.state.replace(notice.state), has_recovered)
         };
         if let Some(reason) = notice.why_unknown.filter(|_| was != Some(State::Unknown)) {
             tracing::warn!(
@@ -100,36 +109,61 @@ impl Reporter {
                 "its state is unknown"
             );
         }
-        if let Some((reason, note)) = notice.event {
-            self.event(object, reason, note);
+        match notice.event {
+            Some((reason, note)) if has_recovered => self.enqueue(object, reason, note, None),
+            Some((reason, note)) if !is_current => {
+                self.event_with_finding(object, reason, note, notice.finding);
+            }
+            _ => {}
         }
     }
 
-    /// Sends an Event unless it repeats a recent one of its kind. `true` if it is news.
+    /// Sends an Event unless it repeats a recent one of its kind. Returns whether it is news.
     pub fn event(&self, object: &impl Watched, reason: Reason, note: String) -> bool {
+        self.event_with_finding(object, reason, note, None)
+    }
+
+    fn event_with_finding(
+        &self,
+        object: &impl Watched,
+        reason: Reason,
+        note: String,
+        finding: Option<String>,
+    ) -> bool {
+        let hash = self.hasher.hash_one((reason, &note));
+        self.with_sent(object.regarding().uid, reason, |sent| {
+            let repeated = sent.filter(|(last, _)| *last == hash);
+            if repeated.is_none_or(|(_, at)| at.elapsed() >= self.renewal) {
+                *sent = Some((hash, Instant::now()));
+                self.enqueue(object, reason, note, finding);
+            }
+            repeated.is_none()
+        })
+    }
+
+    fn enqueue(
+        &self,
+        object: &impl Watched,
+        reason: Reason,
+        note: String,
+        finding: Option<String>,
+    ) {
         let Regarding {
             kind,
             namespace,
             name,
             uid,
         } = object.regarding();
-        let hash = self.hasher.hash_one((reason, &note));
-        self.with_sent(uid, reason, |sent| {
-            let repeated = sent.filter(|(last, _)| *last == hash);
-            if repeated.is_none_or(|(_, at)| at.elapsed() >= self.renewal) {
-                *sent = Some((hash, Instant::now()));
-                // It only fails once this replica has stopped watching.
-                drop(self.outbox.send(Unsent {
-                    kind,
-                    namespace: namespace.to_owned(),
-                    name: name.to_owned(),
-                    uid: uid.to_owned(),
-                    reason,
-                    note,
-                }));
-            }
-            repeated.is_none()
-        })
+        // This fails only once this replica has stopped watching.
+        drop(self.outbox.send(Unsent {
+            kind,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            uid: uid.to_owned(),
+            reason,
+            note,
+            finding,
+        }));
     }
 
     fn with_sent<T>(&self, uid: &str, reason: Reason, action: impl FnOnce(&mut Sent) -> T) -> T {
@@ -147,6 +181,26 @@ impl Reporter {
         lock(&self.reports)
             .get(uid)
             .is_some_and(|report| report.is_in_service)
+    }
+
+    pub fn last_sweep<T: Watched>(
+        &self,
+        objects: &[Arc<T>],
+        ended_at: Timestamp,
+        interval: Duration,
+    ) -> LastSweep {
+        let reports = lock(&self.reports);
+        let objects = objects.iter().map(|object| object.regarding());
+        let states = Vec::from_iter(objects.map(|object| {
+            (
+                reports.get(object.uid).and_then(|report| report.state),
+                object,
+            )
+        }));
+        let error = reports
+            .values()
+            .find_map(|report| report.why_unknown.clone());
+        LastSweep::new(ended_at, interval, &states, error)
     }
 
     /// The state of each that has been judged. It forgets the objects that are gone.

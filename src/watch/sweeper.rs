@@ -69,6 +69,8 @@ pub struct Notice {
     pub is_in_service: bool,
     pub why_unknown: Option<String>,
     pub event: Option<(Reason, String)>,
+    /// The finding as JSON, for the Event to carry.
+    pub finding: Option<String>,
 }
 
 /// Where findings go.

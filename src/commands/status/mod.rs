@@ -4,14 +4,13 @@ mod page;
 mod rows;
 mod tables;
 
-use self::rows::Report;
+use self::rows::{Diagnosis, Report};
 use super::shell::Shell;
 use super::survey::{Query, Server, Survey};
 use super::table::plain;
 use super::{Error, Exit, print_json, print_styled};
 use crate::cli::{GlobalArgs, StatusArgs, StatusOutput};
 use crate::cluster;
-use crate::kinds::binding::state::State;
 
 pub async fn run(global: &GlobalArgs, args: StatusArgs) -> Result<Exit, Error> {
     let client = cluster::connect(&global.cluster()).await?;
@@ -39,19 +38,14 @@ pub async fn run(global: &GlobalArgs, args: StatusArgs) -> Result<Exit, Error> {
     match args.output {
         StatusOutput::Json => print_json(&report)?,
         _ if query.is_by_name() => print_styled(&page::all(&report)?)?,
-        _ if report.states().next().is_none() => print_styled(&nothing_found(&survey, &query))?,
+        _ if report.diagnoses().next().is_none() => print_styled(&nothing_found(&survey, &query))?,
         output => print_styled(&tables::all(&report, output == StatusOutput::Wide)?)?,
     }
-    Ok(
-        if report
-            .states()
-            .all(|state| state == State::Current.as_str())
-        {
-            Exit::Passed
-        } else {
-            Exit::Failed
-        },
-    )
+    Ok(if report.diagnoses().all(Diagnosis::is_current) {
+        Exit::Passed
+    } else {
+        Exit::Failed
+    })
 }
 
 fn nothing_found(survey: &Survey, query: &Query) -> String {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::rows::{BindingRow, Detail, Diagnosis, GroupRow, Groups, ReferenceRow, Report, StepRow};
-use super::tables::{painted_state, short};
+use super::tables::{painted_state, short, source};
 use crate::commands::table::{cell, fitted_table, paragraph, plain};
 use crate::kinds::binding::KIND;
 use crate::text::{constant_regex, qualified};
@@ -75,12 +75,22 @@ fn reference(row: &ReferenceRow) -> String {
     .concat()
 }
 
-fn verdict(kind: &str, name: &str, Diagnosis { state, cause, .. }: &Diagnosis) -> String {
+fn verdict(
+    kind: &str,
+    name: &str,
+    Diagnosis {
+        state,
+        cause,
+        swept_at,
+        ..
+    }: &Diagnosis,
+) -> String {
     let cause = lines("Cause", &cause.as_deref().map(with_short_arns));
     format!(
-        "\n{kind} {} is {}\n{cause}",
+        "\n{kind} {} is {}{}\n{cause}",
         plain(name),
-        painted_state(state)
+        painted_state(state),
+        source(*swept_at)
     )
 }
 

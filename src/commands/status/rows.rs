@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 use crate::commands::shell::Shell;
@@ -67,6 +68,9 @@ pub struct ReferenceRow {
 #[derive(Serialize)]
 pub struct Diagnosis {
     pub state: &'static str,
+    /// When the watcher found this state, if the command did not ask AWS itself.
+    #[serde(rename = "watcherSweptAt", skip_serializing_if = "Option::is_none")]
+    pub swept_at: Option<Timestamp>,
     /// The cause, the next step and its command, on one line.
     reason: Option<String>,
     #[serde(skip)]
@@ -123,9 +127,9 @@ impl Report {
         }
     }
 
-    pub fn states(&self) -> impl Iterator<Item = &'static str> {
-        let of_bindings = self.bindings.iter().map(|row| row.diagnosis.state);
-        of_bindings.chain(self.references.iter().map(|row| row.diagnosis.state))
+    pub fn diagnoses(&self) -> impl Iterator<Item = &Diagnosis> {
+        let of_bindings = self.bindings.iter().map(|row| &row.diagnosis);
+        of_bindings.chain(self.references.iter().map(|row| &row.diagnosis))
     }
 }
 
@@ -143,6 +147,7 @@ impl StepRow {
 impl Diagnosis {
     fn new(
         state: &'static str,
+        swept_at: Option<Timestamp>,
         cause: Option<String>,
         step: Option<NextStep>,
         shell: &Shell,
@@ -161,6 +166,7 @@ impl Diagnosis {
         });
         Self {
             state,
+            swept_at,
             reason,
             cause,
             step,
@@ -197,7 +203,13 @@ impl BindingRow {
             (None, state) => (state.as_str(), None),
         };
         let cause = (cause != Cause::Current || case.rebind.is_some()).then(|| cause.to_string());
-        let diagnosis = Diagnosis::new(state, cause, action.next_step(binding), shell);
+        let diagnosis = Diagnosis::new(
+            state,
+            case.swept_at,
+            cause,
+            action.next_step(binding),
+            shell,
+        );
         let kind = Kind::Binding(binding.binding_api);
         Self {
             api_group: binding.binding_api.group(),
@@ -269,13 +281,20 @@ impl ReferenceRow {
             reference,
             state,
             finding,
+            swept_at,
         } = case;
         let step = reference.next_step(
             finding,
             survey.following,
             &survey.blind_spot(reference.home()),
         );
-        let diagnosis = Diagnosis::new(state.as_str(), reference.cause(finding), step, shell);
+        let diagnosis = Diagnosis::new(
+            state.as_str(),
+            *swept_at,
+            reference.cause(finding),
+            step,
+            shell,
+        );
         Self {
             kind: reference.kind.name(),
             namespace: reference.namespace.clone(),

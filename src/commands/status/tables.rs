@@ -3,15 +3,19 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::rows::{BindingRow, Diagnosis, ReferenceRow, Report};
+use crate::commands::survey::{NOT_ASKED, age};
 use crate::commands::table::{BAD, DOUBTFUL, GOOD, cell, fitted_table, paint, paragraph, plain};
 use crate::text::qualified;
 
 pub fn all(report: &Report, is_wide: bool) -> io::Result<String> {
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
     report
-        .states()
-        .for_each(|state| *counts.entry(state).or_default() += 1);
+        .diagnoses()
+        .for_each(|one| *counts.entry(one.state).or_default() += 1);
+    let oldest = report.diagnoses().filter_map(|one| one.swept_at).min();
     let counts = Vec::from_iter(
         counts
             .iter()
@@ -20,7 +24,7 @@ pub fn all(report: &Report, is_wide: bool) -> io::Result<String> {
     let parts = [
         (!report.bindings.is_empty()).then(|| bindings(&report.bindings, is_wide)),
         (!report.references.is_empty()).then(|| references(&report.references, is_wide)),
-        Some(Ok(counts.join(", ") + "\n")),
+        Some(Ok(format!("{}{}\n", counts.join(", "), source(oldest)))),
     ];
     let parts: Vec<String> = parts.into_iter().flatten().collect::<Result<_, _>>()?;
     Ok(parts.join("\n"))
@@ -104,12 +108,16 @@ fn references(rows: &[ReferenceRow], is_wide: bool) -> io::Result<String> {
 }
 
 fn notes(name: &str, Diagnosis { cause, step, .. }: &Diagnosis, warnings: &[String]) -> String {
-    let reason = cause.iter().map(|cause| match step {
-        Some(step) => {
-            paragraph("", &format!("{name}: {cause} {}", step.text)) + &step.command_line()
-        }
-        None => paragraph("", &format!("{name}: {cause}")),
-    });
+    // One warning has said that for all rows.
+    let reason = cause
+        .iter()
+        .filter(|cause| *cause != NOT_ASKED)
+        .map(|cause| match step {
+            Some(step) => {
+                paragraph("", &format!("{name}: {cause} {}", step.text)) + &step.command_line()
+            }
+            None => paragraph("", &format!("{name}: {cause}")),
+        });
     let warnings = warnings
         .iter()
         .map(|text| paragraph("", &format!("{name}: warning: {text}")));
@@ -117,6 +125,13 @@ fn notes(name: &str, Diagnosis { cause, step, .. }: &Diagnosis, warnings: &[Stri
         .chain(warnings)
         .map(|note| format!("\n{note}"))
         .collect()
+}
+
+/// Says that a state is the watcher's, and how old it is.
+pub fn source(swept_at: Option<Timestamp>) -> String {
+    swept_at.map_or_else(String::new, |at| {
+        format!(", as the watcher found {} ago", age(at))
+    })
 }
 
 pub fn painted_state(state: &str) -> String {

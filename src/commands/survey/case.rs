@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::{GroupDetail, Survey, region_in};
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::advice::{Candidate, Cause, Progress, Situation, Unfinished};
@@ -16,6 +18,8 @@ pub struct BindingCase {
     pub binding: Arc<Stored>,
     pub state: State,
     pub cause: Cause,
+    /// When the watcher found this state, if the command did not ask AWS itself.
+    pub swept_at: Option<Timestamp>,
     pub seen: Option<Observation>,
     pub rebind: Option<UnfinishedRebind>,
     pub warnings: Vec<(Concern, String)>,
@@ -34,6 +38,7 @@ pub struct ReferenceCase {
     pub reference: Arc<Reference>,
     pub state: State,
     pub finding: reference::Finding,
+    pub swept_at: Option<Timestamp>,
 }
 
 impl BindingCase {
@@ -42,6 +47,7 @@ impl BindingCase {
             binding,
             state,
             cause,
+            swept_at: None,
             seen: None,
             rebind: None,
             warnings: Vec::new(),

@@ -6,14 +6,15 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::ListParams;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::objects::{Objects, Query};
 use crate::cluster::{self, ClusterError};
 use crate::commands::warn;
 use crate::kinds::Kind;
-use crate::watch::Reason;
+use crate::watch::{FINDING_ANNOTATION, Reason};
 
 const WATCHER: &str = "arnhook";
 
@@ -25,6 +26,8 @@ pub struct Event {
     pub message: String,
     #[serde(skip)]
     about: v1::ObjectReference,
+    #[serde(skip)]
+    finding: Option<String>,
 }
 
 impl Event {
@@ -50,6 +53,7 @@ impl Event {
             reason: event.reason.clone()?,
             message: event.message.clone()?,
             about: event.involved_object.clone(),
+            finding: event.annotations().get(FINDING_ANNOTATION).cloned(),
         })
     }
 
@@ -149,9 +153,18 @@ impl Events {
             .filter(move |event| event.source == WATCHER && event.about.uid.as_deref() == Some(uid))
     }
 
+    /// Returns the finding in the newest Event that has one of `reasons`.
+    pub fn last_finding<T: DeserializeOwned>(&self, uid: &str, reasons: &[Reason]) -> Option<T> {
+        let event = self
+            .of_watcher(uid)
+            .find(|event| reasons.iter().any(|reason| event.is(*reason)))?;
+        serde_json::from_str(event.finding.as_ref()?).ok()
+    }
+
     /// Why a binding has not been rebound. Only the watcher knows of its limit, its wait and its failures.
     pub fn last_on_rebind(&self, uid: &str) -> Option<&Event> {
         self.of_watcher(uid)
+            .take_while(|event| !event.is(Reason::TargetGroupCurrent))
             .find(|event| event.is(Reason::RebindDeferred) || event.is(Reason::RebindFailed))
     }
 }

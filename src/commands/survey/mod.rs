@@ -16,10 +16,11 @@ use kube::Client;
 use tokio::time::{Instant, timeout};
 
 pub use case::{BindingCase, ReferenceCase, UnfinishedRebind};
-pub use events::{Event, Events};
+pub use events::{Event, Events, age};
 pub use groups::GroupDetail;
 pub use objects::Query;
 pub use server::{ScopeError, Server};
+pub use watcher::NOT_ASKED;
 
 use self::objects::Objects;
 use self::watcher::WatcherReport;
@@ -33,7 +34,7 @@ use crate::kinds::binding::{Stored, state};
 use crate::kinds::next_step::BlindSpot;
 use crate::kinds::reference::{self, Reference};
 use crate::resources::AwsError;
-use crate::watch::{BindingSweeper, Context, ReferenceSweeper, sweep_once, without_aws};
+use crate::watch::{BindingSweeper, Context, ReferenceSweeper, sweep_once};
 
 pub struct Survey {
     pub bindings: Vec<BindingCase>,
@@ -133,7 +134,7 @@ impl Survey {
                 Err((blind_spot, why)) => {
                     warn(&format!("AWS was not asked, because {why}"));
                     survey.not_asked = Some(blind_spot);
-                    survey.add_without_aws(&context, &objects);
+                    survey.add_from_watcher(&watcher, &context, &objects);
                 }
             }
             let breaches =
@@ -194,34 +195,9 @@ impl Survey {
             reference,
             state: finding.state(),
             finding,
+            swept_at: None,
         };
         self.references.extend(references.into_iter().map(case));
-    }
-
-    fn add_without_aws(&mut self, context: &Context, objects: &Objects) {
-        let unknown = || "AWS was not asked".to_owned();
-        let none = OtherBindings {
-            all: &[],
-            may_name_all: true,
-        };
-        for binding in &objects.bindings {
-            let finding = without_aws::<BindingSweeper>(context, binding)
-                .unwrap_or(state::Finding::Unknown(unknown()));
-            self.bindings.push(BindingCase::new(
-                binding.clone(),
-                finding.state(),
-                Cause::of(binding, &finding, none),
-            ));
-        }
-        for reference in &objects.references {
-            let finding = without_aws::<ReferenceSweeper>(context, reference)
-                .unwrap_or(reference::Finding::Unknown(unknown()));
-            self.references.push(ReferenceCase {
-                reference: reference.clone(),
-                state: finding.state(),
-                finding,
-            });
-        }
     }
 }
 

@@ -6,7 +6,7 @@ use super::Stored;
 use super::occupancy::{Obstacle, Occupancy};
 use crate::resources::target_group::{Group, Observation, Selector};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum State {
     Replaced,
     Missing,

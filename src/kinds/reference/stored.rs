@@ -1,5 +1,7 @@
 //! A reference in the cluster, and how it stands against AWS now.
 
+use serde::{Deserialize, Serialize};
+
 use crate::kinds::Kind;
 use crate::kinds::annotations::{FOLLOWED, REFRESH};
 use crate::kinds::binding::networking;
@@ -39,7 +41,8 @@ pub enum Wanted {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Finding {
     Current,
     /// It is current, but a full lookup would give these.

@@ -96,7 +96,7 @@ pub struct Choice {
 }
 
 /// Following stays where it is, because going on could do harm.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Deferral {
     /// Where it would have gone.
     pub arns: Vec<String>,

@@ -144,16 +144,7 @@ impl Sweeper for BindingSweeper {
     }
 
     fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice {
-        Notice {
-            state: finding.state(),
-            is_in_service: finding.is_in_service(),
-            why_unknown: if let Finding::Unknown(why) = finding {
-                Some(why.clone())
-            } else {
-                None
-            },
-            event: notices::event(context, binding, finding),
-        }
+        notices::notice(context, binding, finding)
     }
 }
 

@@ -14,33 +14,45 @@ use crate::sync::lock;
 use crate::watch::context::{Context, role_refusal};
 use crate::watch::events::{Reason, Regarding, note};
 use crate::watch::report::Reporter;
+use crate::watch::sweeper::Notice;
 
-pub fn event(context: &Context, binding: &Stored, finding: &Finding) -> Option<(Reason, String)> {
-    let reason = match finding.state() {
-        State::Current => return None,
-        State::Replaced => Reason::TargetGroupReplaced,
-        State::Ambiguous => Reason::TargetGroupAmbiguous,
-        State::Missing => Reason::TargetGroupMissing,
+pub fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice {
+    let mut notice = Notice {
+        state: finding.state(),
+        is_in_service: finding.is_in_service(),
+        why_unknown: None,
+        event: None,
+        finding: None,
+    };
+    let (reason, new) = match finding {
+        Finding::Current => {
+            let note = "The binding's selector again means the group that it holds.".to_owned();
+            notice.event = Some((Reason::TargetGroupCurrent, note));
+            return notice;
+        }
         // An outage at AWS is no news about the binding.
-        State::Unknown => {
+        Finding::Unknown(why) => {
             let refusal = role_refusal(
                 &binding.namespace,
                 binding.role(),
                 lock(&context.policy).as_deref(),
-            )?;
-            let note = format!(
-                "The binding is not watched: {refusal}. Ask whoever runs arnhook for a rule."
             );
-            return Some((Reason::RoleNotAllowed, note));
+            let note = |why| {
+                format!("The binding is not watched: {why}. Ask whoever runs arnhook for a rule.")
+            };
+            notice.event = refusal.map(|why| (Reason::RoleNotAllowed, note(why)));
+            notice.why_unknown = Some(why.clone());
+            return notice;
         }
+        Finding::Replaced(new) => (Reason::TargetGroupReplaced, Some(new)),
+        Finding::NotFree(new, _) => (Reason::TargetGroupAmbiguous, Some(new)),
+        Finding::Ambiguous(_) => (Reason::TargetGroupAmbiguous, None),
+        Finding::Missing(_) => (Reason::TargetGroupMissing, None),
     };
-    let cause = match finding {
-        Finding::Replaced(new) | Finding::NotFree(new, _)
-            if !may_name(&context.policy, binding, &new.successor) =>
-        {
-            Cause::ReplacedByHiddenGroup
-        }
-        _ => cause_of(binding, finding, &lock(&context.bindings)),
+    let cause = if new.is_some_and(|new| !may_name(&context.policy, binding, &new.successor)) {
+        Cause::ReplacedByHiddenGroup
+    } else {
+        cause_of(binding, finding, &lock(&context.bindings))
     };
     let rebinding = if context.rebinding {
         Rebinding::On
@@ -56,7 +68,9 @@ pub fn event(context: &Context, binding: &Stored, finding: &Finding) -> Option<(
         "The binding holds {bound}, but {cause}{}",
         new_arn.unwrap_or_default()
     );
-    Some((reason, note(&text, action.next_step(binding))))
+    notice.event = Some((reason, note(&text, action.next_step(binding))));
+    notice.finding = serde_json::to_string(&cause).ok();
+    notice
 }
 
 /// Returns the note of the Event for a rebind that may not start yet.

@@ -132,13 +132,17 @@ impl Sweeper for ReferenceSweeper {
 
     fn notice(context: &Context, reference: &Reference, finding: &Finding) -> Notice {
         let reason = match (reference.kind, finding) {
-            (_, Finding::Current | Finding::Outranked(_) | Finding::Unknown(_)) => None,
+            (_, Finding::Current | Finding::Outranked(_)) => Some(Reason::ReferenceCurrent),
+            (_, Finding::Unknown(_)) => None,
             (_, Finding::Deferred(_)) => Some(Reason::FollowDeferred),
             (Kind::Binding(_), _) => Some(Reason::SecurityGroupsChanged),
             (_, Finding::Replaced(_)) => Some(Reason::CertificateReplaced),
             (_, Finding::Missing(_)) => Some(Reason::CertificateMissing),
         };
         let note = || {
+            if finding.state() == State::Current {
+                return Some("It again holds what its annotation means.".to_owned());
+            }
             let step = reference.next_step(finding, context.following, &BlindSpot::default());
             Some(note(&reference.cause(finding)?, step))
         };
@@ -151,6 +155,9 @@ impl Sweeper for ReferenceSweeper {
                 None
             },
             event: reason.and_then(|reason| Some((reason, note()?))),
+            finding: (finding.state() != State::Current)
+                .then(|| serde_json::to_string(finding).ok())
+                .flatten(),
         }
     }
 }

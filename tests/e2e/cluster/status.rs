@@ -7,11 +7,13 @@ use crate::rig::cluster::{Helm, reference};
 use crate::rig::fake_aws::{FakeAws, Target};
 use crate::rig::pod::Release;
 use crate::rig::process::run;
-use crate::rig::rebinding::{set_endpoint, wait_for_event, with_finalizer};
+use crate::rig::rebinding::{lease, set_endpoint, wait_for_event, with_finalizer};
 use crate::rig::references::*;
 use crate::rig::terminal::{next_step, paste, shell};
 use crate::rig::world::World;
-use crate::rig::{REGION, assert_has, assert_lacks, by_name, by_tags, in_namespace, merged};
+use crate::rig::{
+    REGION, assert_has, assert_lacks, by_name, by_tags, eventually, in_namespace, merged,
+};
 
 const WATCH: &[&str] = &["--watch", "--watch-interval=200ms", "--aws-rate=500"];
 
@@ -264,37 +266,88 @@ fn in_the_wrong_region_all_is_unknown_and_the_step_leads_to_the_right_one() {
 
 #[test]
 #[ignore = "needs make test"]
-fn without_credentials_it_says_so_once_and_gives_what_the_watcher_reported() {
+fn without_credentials_it_gives_the_watchers_states_only_while_those_are_fresh() {
     let aws = FakeAws::start();
-    let world = World::on_fake(&aws, WATCH);
+    let mut world = World::on_fake(&aws, WATCH);
     for name in ["api", "web"] {
-        aws.add(name, &[]);
-        world.create(&by_name(name, name)).admitted();
+        aws.add(name, &[("app", name)]);
+        world
+            .create(&by_tags(name, &format!("app={name}")))
+            .admitted();
     }
-    let new = aws.add("web", &[]);
-    wait_for_event(&world, "web", "TargetGroupReplaced", &[]);
     aws.state().expired_keys.insert("expired".into());
-    for before in [
-        "unset AWS_ACCESS_KEY_ID AWS_REGION",
-        "export AWS_ACCESS_KEY_ID=expired",
-    ] {
-        let output = paste(&world, &format!("{before}; arnhook status"));
-        assert_eq!(
-            (output.code, output.stderr.matches("Log in to AWS").count()),
-            (1, 1),
-            "{}",
-            output.stderr
+    let shows = |world: &World, login: &str, words: &str| {
+        eventually(words, || {
+            let output = paste(world, &format!("{login}; arnhook status"));
+            if output.stdout.contains(words) {
+                Ok(output)
+            } else {
+                Err(output)
+            }
+        })
+    };
+    let no_login = "unset AWS_ACCESS_KEY_ID AWS_REGION";
+    assert_eq!(
+        shows(&world, no_login, "\n2 Current, as the watcher found ").code,
+        0
+    );
+
+    aws.change("web", |group| group.tags.clear());
+    for login in [no_login, "export AWS_ACCESS_KEY_ID=expired"] {
+        let output = shows(
+            &world,
+            login,
+            "default/web: no target group carries those tags",
         );
         assert_has(
             &output.stdout,
-            &[
-                "default/api: AWS was not asked. The watcher has reported nothing",
-                "The watcher reported TargetGroupReplaced ",
-                "s ago: ",
-                &new,
-            ],
+            &["1 Current, 1 Missing, as the watcher found ", "s ago"],
         );
-        assert_lacks(&output.stdout, &["credentials"]);
+        assert_eq!(
+            (output.code, output.stderr.matches("Log in to AWS").count()),
+            (1, 1),
+            "{output:?}"
+        );
+    }
+    aws.change("web", |group| {
+        drop(group.tags.insert("app".into(), "web".into()))
+    });
+    wait_for_event(&world, "web", "TargetGroupCurrent", &[]);
+    shows(&world, no_login, "\n2 Current");
+    assert_eq!(world.events("api", "TargetGroupCurrent"), [""; 0]);
+
+    // The watcher sends no Event about this.
+    aws.state().forbidden_actions = ["DescribeTargetGroups"].into();
+    assert_has(
+        &shows(&world, no_login, "\n2 Unknown").stdout,
+        &["could not tell either", "AWS refused"],
+    );
+    aws.state().forbidden_actions.clear();
+    shows(&world, no_login, "\n2 Current");
+
+    world.stop();
+    let key = "arnhook.dev/last-sweeps";
+    let mut sweeps: Value = serde_json::from_str(
+        world.get(&lease())["metadata"]["annotations"][key]
+            .as_str()
+            .unwrap(),
+    )
+    .unwrap();
+    sweeps["bindings"]["expiresAt"] = "2020-01-01T00:00:00Z".into();
+    for (changes, why) in [
+        (
+            json!({"metadata": {"annotations": {key: sweeps.to_string()}}}),
+            "its last sweep ended",
+        ),
+        (
+            json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}),
+            "no replica is watching",
+        ),
+    ] {
+        world.patch(&lease(), changes).admitted();
+        let output = shows(&world, no_login, "\n2 Unknown\n");
+        assert_has(&output.stderr, &[why]);
+        assert_lacks(&output.stdout, &["default/web:"]);
     }
 }
 

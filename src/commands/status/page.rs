@@ -42,7 +42,7 @@ fn binding(row: &BindingRow, rule: Option<&ReferenceRow>) -> io::Result<String> 
         .filter(|groups| !groups.groups.is_empty());
     let of_rule = rule.and_then(|rule| rule.diagnosis.step.as_ref());
     Ok([
-        lines("Selector", &row.selector),
+        lines("Selector", &row.shown_selector()),
         lines("Bound to", &row.bound_arn),
         groups.map(group_table).transpose()?.unwrap_or_default(),
         events(row.detail.as_ref()),

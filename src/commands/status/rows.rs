@@ -9,10 +9,10 @@ use crate::commands::shell::Shell;
 use crate::commands::survey::{BindingCase, Event, GroupDetail, ReferenceCase, Survey};
 use crate::commands::table::plain;
 use crate::kinds::Kind;
-use crate::kinds::binding::BindingApi;
 use crate::kinds::binding::advice::{Advice, Cause};
 use crate::kinds::binding::occupancy::Obstacle;
 use crate::kinds::binding::state::State;
+use crate::kinds::binding::{BindingApi, SelectedBy};
 use crate::kinds::next_step::NextStep;
 use crate::kinds::reference::{Finding, Wanted};
 use crate::resources::load_balancer::name_in_arn;
@@ -33,7 +33,8 @@ pub struct BindingRow {
     api_group: &'static str,
     pub namespace: String,
     pub name: String,
-    pub selector: Option<String>,
+    selector: Option<String>,
+    selected_by: SelectedBy,
     #[serde(flatten)]
     pub diagnosis: Diagnosis,
     pub bound_arn: Option<String>,
@@ -203,19 +204,24 @@ impl BindingRow {
             (None, state) => (state.as_str(), None),
         };
         let cause = (cause != Cause::Current || case.rebind.is_some()).then(|| cause.to_string());
-        let diagnosis = Diagnosis::new(
-            state,
-            case.swept_at,
-            cause,
-            action.next_step(binding),
-            shell,
-        );
+        let mut step = action.next_step(binding);
+        if let Some(step) = step
+            .as_mut()
+            .filter(|_| case.is_read_only && action.changes_binding())
+        {
+            step.text.insert_str(
+                0,
+                "Your user may not change this binding, so pass this on to someone who may. ",
+            );
+        }
+        let diagnosis = Diagnosis::new(state, case.swept_at, cause, step, shell);
         let kind = Kind::Binding(binding.binding_api);
         Self {
             api_group: binding.binding_api.group(),
             namespace: binding.namespace.clone(),
             name: binding.name.clone(),
             selector: binding.selector.as_ref().map(ToString::to_string),
+            selected_by: binding.selected_by,
             bound_arn,
             current_arn,
             warnings: case.warnings.iter().map(|(_, text)| text.clone()).collect(),
@@ -228,6 +234,14 @@ impl BindingRow {
                 .then(|| diagnosis.detail(survey, kind, &binding.namespace, &binding.name)),
             diagnosis,
             uid: binding.uid.clone(),
+        }
+    }
+
+    pub fn shown_selector(&self) -> Option<String> {
+        match self.selected_by {
+            SelectedBy::Name | SelectedBy::Tags => self.selector.clone(),
+            SelectedBy::Arn => Some("pasted ARN".to_owned()),
+            SelectedBy::Controller => Some("controller's".to_owned()),
         }
     }
 

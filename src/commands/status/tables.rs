@@ -43,7 +43,7 @@ fn bindings(rows: &[BindingRow], is_wide: bool) -> io::Result<String> {
         [
             plain(&row.namespace),
             plain(&row.shown_name()),
-            cell(row.selector.as_deref()),
+            cell(row.shown_selector().as_deref()),
             painted_state(row.diagnosis.state),
             group(row.bound_arn.as_deref()),
             group(

@@ -23,6 +23,8 @@ pub struct BindingCase {
     pub seen: Option<Observation>,
     pub rebind: Option<UnfinishedRebind>,
     pub warnings: Vec<(Concern, String)>,
+    /// Whether the user is known to lack the right to patch the binding.
+    pub is_read_only: bool,
     /// The groups and the candidates are read only for a binding that the user named.
     pub groups: Vec<GroupDetail>,
     pub candidates: Vec<Candidate>,
@@ -51,6 +53,7 @@ impl BindingCase {
             seen: None,
             rebind: None,
             warnings: Vec::new(),
+            is_read_only: false,
             groups: Vec::new(),
             candidates: Vec::new(),
         }

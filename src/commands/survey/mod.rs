@@ -148,6 +148,8 @@ impl Survey {
             for case in &mut survey.bindings {
                 case.rebind = rebinds.remove(&case.binding.uid);
                 case.warnings = warnings.remove(&case.binding.uid).unwrap_or_default();
+                case.is_read_only =
+                    query.is_by_name() && objects::is_read_only(client, &case.binding).await;
             }
         };
         while_asking(aws.metrics(), work).await;

@@ -4,15 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use kube::Client;
-use kube::api::ListParams;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
+use kube::api::{ListParams, PostParams};
+use kube::{Api, Client};
 use serde_json::value::RawValue;
 
 use super::{Server, UnfinishedRebind};
 use crate::cli::ObjectName;
 use crate::cluster::{self, ClusterError, crds};
 use crate::commands::{Error, warn};
-use crate::kinds::binding::{BindingApi, Stored};
+use crate::kinds::binding::{BindingApi, PLURAL, Stored};
 use crate::kinds::reference::Reference;
 use crate::kinds::view::to_json;
 use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
@@ -217,6 +218,23 @@ pub async fn all_bindings(client: &Client, server: &Server) -> Vec<Arc<Stored>> 
         )))
     };
     cluster::list(&api, read).await.unwrap_or_default()
+}
+
+/// Asks the API server whether the user lacks the right to patch a binding. Every user may ask that.
+pub async fn is_read_only(client: &Client, binding: &Stored) -> bool {
+    let attributes = ResourceAttributes {
+        verb: Some("patch".to_owned()),
+        group: Some(binding.binding_api.group().to_owned()),
+        resource: Some(PLURAL.to_owned()),
+        namespace: Some(binding.namespace.clone()),
+        name: Some(binding.name.clone()),
+        ..ResourceAttributes::default()
+    };
+    let mut review = SelfSubjectAccessReview::default();
+    review.spec.resource_attributes = Some(attributes);
+    let answer =
+        cluster::call(Api::all(client.clone()).create(&PostParams::default(), &review)).await;
+    answer.is_ok_and(|review| review.status.is_some_and(|status| !status.allowed))
 }
 
 /// `None` without the CRD.

@@ -20,7 +20,7 @@ mod view;
 pub use eligibility::{Eligibility, Ineligible};
 pub use retarget::Retarget;
 pub use selectors::{NameSource, SelectorError, Selectors};
-pub use stored::Stored;
+pub use stored::{SelectedBy, Stored};
 pub use view::View;
 
 use self::view::Spec;

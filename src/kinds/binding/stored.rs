@@ -16,6 +16,18 @@ use crate::text::shorten;
 /// Longer than any ARN.
 const MAX_REQUEST_CHARS: usize = 256;
 
+/// How a binding says which group it means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SelectedBy {
+    Name,
+    Tags,
+    /// The binding has only an ARN.
+    Arn,
+    /// The controller made the binding for an Ingress, a Service or a Gateway.
+    Controller,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stored {
     pub binding_api: BindingApi,
@@ -25,6 +37,7 @@ pub struct Stored {
     pub bound: Option<GroupArn>,
     /// With no selector that counts, it is the name inside its ARN.
     pub selector: Option<Selector>,
+    pub selected_by: SelectedBy,
     /// What rules out the group of that name. Empty for a literal ARN that has not opted in to rebinding.
     pub scope: Scope,
     /// Its selector has a placeholder that the scope has lost.
@@ -103,6 +116,15 @@ impl Stored {
             uid: text(&view.metadata.uid),
             bound: binding.arn.clone(),
             selector,
+            selected_by: match given.primary() {
+                Some(Selector::Name(_)) => SelectedBy::Name,
+                Some(Selector::Tags(_)) => SelectedBy::Tags,
+                None if binding.is_controller_made() => SelectedBy::Controller,
+                // The annotation is there, but it could not be parsed.
+                None if binding.tags_annotation.is_some() => SelectedBy::Tags,
+                None if binding.name_annotation.is_some() => SelectedBy::Name,
+                None => SelectedBy::Arn,
+            },
             scope: if given.primary().is_some() || binding.wants_rebind() {
                 scope.clone()
             } else {

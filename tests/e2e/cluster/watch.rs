@@ -142,11 +142,16 @@ fn a_change_of_state_is_one_event_and_shows_in_status() {
     let rows = report.json()["bindings"].as_array().unwrap().clone();
     let row = |name: &str| rows.iter().find(|row| row["name"] == name).unwrap();
     let expected = json!({
-        "apiGroup": "elbv2.k8s.aws", "namespace": "default", "name": "named", "selector": "name:named",
+        "apiGroup": "elbv2.k8s.aws", "namespace": "default", "name": "named", "selector": "name:named", "selectedBy": "name",
         "state": "Replaced", "boundArn": named, "currentArn": new_named, "reason": row("named")["reason"],
         "warnings": ["Service \"web\" does not exist, so the group gets no targets"], "warningCodes": ["service_missing"],
     });
     assert_eq!(row("named"), &expected);
+    assert_eq!(
+        [&row("literal")["selectedBy"], &row("tagged")["selectedBy"]],
+        ["arn", "tags"]
+    );
+    assert_has(&status(&world, &[]).stdout, &["pasted ARN"]);
     assert_has(
         &expected["reason"].to_string(),
         &["the bound group was deleted"],

@@ -148,6 +148,12 @@ pub enum Risk {
     ReplacesRequest(String),
 }
 
+impl Action {
+    pub fn changes_binding(&self) -> bool {
+        matches!(self, Self::Rebind { .. } | Self::Recreate { .. })
+    }
+}
+
 impl<'a> Situation<'a> {
     pub fn new(binding: &'a Stored, cause: Cause, rebinding: Rebinding) -> Self {
         Self {

@@ -9,7 +9,7 @@ use crate::rig::pod::Release;
 use crate::rig::process::run;
 use crate::rig::rebinding::{lease, set_endpoint, wait_for_event, with_finalizer};
 use crate::rig::references::*;
-use crate::rig::terminal::{next_step, paste, shell};
+use crate::rig::terminal::{has_command, next_step, paste, shell};
 use crate::rig::world::World;
 use crate::rig::{
     REGION, assert_has, assert_lacks, by_name, by_tags, eventually, in_namespace, merged,
@@ -438,4 +438,89 @@ fn a_policy_can_come_from_a_pipe() {
         .args(["-c", script])
         .arg(world.arnhook_command().get_program());
     assert_has(&run(&mut bash).ok(), &["Current"]);
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn a_user_of_one_namespace_gets_the_published_scope_or_else_no_state_and_no_command() {
+    let aws = FakeAws::start();
+    let world = World::unregistered(&aws);
+    let add = |name: &str, env: &str| aws.add_in_service(name, &[("app", "web"), ("env", env)]);
+    let spec = json!({"spec": {"targetGroupARN": add("old", "prod")}});
+    world
+        .create(&merged(&by_tags("web", "app=web"), spec))
+        .admitted();
+    aws.delete("old");
+    let (ours, theirs) = (add("ours", "prod"), add("theirs", "test"));
+    let values = json!({"scope": {"env": "prod"}, "rebind": {"enabled": true}});
+    let release = Release::install(&world, Helm::V4, "platform", &values);
+    paste(&world, "kubectl create role tenant --verb=list --resource=targetgroupbindings.elbv2.k8s.aws,services,events,endpointslices").ok();
+    let tenant = world.add_user("tenant", &["rolebinding", "--role=tenant"]);
+    let status = || {
+        paste(
+            &world,
+            &format!("KUBECONFIG={} arnhook status web", tenant.display()),
+        )
+    };
+    let page = status().stdout;
+    assert_has(&page, &["is Replaced", &format!("--to {ours}")]);
+
+    release
+        .helm(
+            &["upgrade"],
+            &merged(&values, json!({"publicSettings": {"enabled": false}})),
+        )
+        .ok();
+    let output = status();
+    assert_has(&output.stderr, &["scope could not be read"]);
+    assert_has(&output.stdout, &["is Unknown", "--scope"]);
+    assert!(
+        !has_command(&output.stdout) && !output.stdout.contains(&theirs),
+        "{output:?}"
+    );
+}
+
+#[test]
+#[ignore = "needs make test"]
+fn at_80_by_24_the_state_the_cause_and_the_step_stay_on_screen_and_problems_come_first() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, WATCH);
+    for name in ["api", "storefront-web-production"] {
+        aws.add_in_service(&format!("{name}-1"), &[("application", name)]);
+        world
+            .create(&by_tags(name, &format!("application={name}")))
+            .admitted();
+    }
+    let name = "storefront-web-production";
+    aws.delete(&format!("{name}-1"));
+    aws.add_in_service(&format!("{name}-2"), &[("application", name)]);
+    wait_for_event(&world, name, "TargetGroupReplaced", &["kubectl", "arn:"]);
+    let [page, table] =
+        [name, "-A"].map(|what| paste(&world, &format!("COLUMNS=80 arnhook status {what}")).stdout);
+    // A command and an ARN are never broken, so the terminal wraps those.
+    for line in page
+        .lines()
+        .chain(table.lines())
+        .filter(|line| !line.contains("arn:"))
+    {
+        assert!(line.len() <= 80, "{line}");
+    }
+    let (above, on_screen) = page.split_at(page.find("TargetGroupBinding default/").unwrap());
+    assert_has(on_screen, &["is Replaced", "Cause", "Next: "]);
+    assert!(
+        on_screen
+            .lines()
+            .map(|line| line.len().div_ceil(80).max(1))
+            .sum::<usize>()
+            < 24,
+        "{page}"
+    );
+    assert_lacks(above.split_once("Events").unwrap().1, &["arn:", "kubectl"]);
+
+    let rows = Vec::from_iter(table.lines());
+    assert!(
+        rows[1].contains("Replaced") && rows[2].contains("Current") && rows[2].ends_with(" -"),
+        "{table}"
+    );
+    assert_eq!(rows.last(), Some(&"1 Current, 1 Replaced"));
 }

@@ -16,7 +16,7 @@ help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 16
 
 tools:
-	@$(INSTALL) cluster helm3
+	@$(INSTALL) cluster helm3 prometheus
 	@cargo fetch --locked --quiet
 
 demo: tools ## Show arnhook at work on a throwaway cluster

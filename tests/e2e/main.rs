@@ -40,6 +40,7 @@ mod cluster {
     mod chart;
     mod conditions;
     mod custom_resources;
+    mod dashboard;
     mod doctor;
     mod following;
     mod free_groups;

@@ -151,3 +151,10 @@ prometheusRule:
   # runbook_url is a path below it.
   repositoryUrl: ""
   labels: {}
+
+grafanaDashboard:
+  # Installs dashboard.json as a ConfigMap, for Grafana's sidecar to find by these labels.
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  # The release's namespace, unless set.
+  namespace: ""

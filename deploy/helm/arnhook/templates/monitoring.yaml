@@ -28,3 +28,16 @@ spec:
   groups:
     {{- toYaml (.Values.watch.enabled | ternary $groups (slice $groups 0 1)) | nindent 4 }}
 {{- end }}
+{{- if .Values.grafanaDashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "arnhook.name" . }}-dashboard
+  namespace: {{ .Values.grafanaDashboard.namespace | default .Release.Namespace | quote }}
+  labels:
+    {{- merge (include "arnhook.labels" . | fromYaml) .Values.grafanaDashboard.labels | toYaml | nindent 4 }}
+data:
+  arnhook.json: |
+    {{- .Files.Get "dashboard.json" | nindent 4 }}
+{{- end }}

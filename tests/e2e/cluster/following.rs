@@ -73,14 +73,7 @@ fn a_stale_value_gets_one_event_a_row_and_a_count_and_is_left_as_it_is() {
         (status.code, &row["state"], &row["held"], &row["current"]),
         (1, &json!("Replaced"), &json!([old]), &json!([new]))
     );
-    let advice = note
-        .split_once("run: ")
-        .unwrap()
-        .1
-        .split_once(". It holds")
-        .unwrap()
-        .0;
-    run(world.command("bash".into()).args(["-c", advice])).ok();
+    world.run_command_in(&note);
     assert_eq!(certificates_of(&world.get(&shop)), new);
 }
 

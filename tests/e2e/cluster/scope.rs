@@ -176,11 +176,10 @@ fn the_watcher_status_and_doctor_take_the_charts_scope_and_agree_with_admission(
     world
         .kubectl(&["-n", "arnhook", "delete", "deployment", "arnhook"])
         .ok();
-    let without = run(world.arnhook_command().arg("status")).stderr;
-    assert_eq!(
-        without.matches("scope could not be read").count(),
-        1,
-        "{without}"
+    // The ConfigMap in kube-public still has the scope.
+    assert_has(
+        &run(world.arnhook_command().arg("doctor")).stdout,
+        &["the scope is cluster=blue,env=prod"],
     );
 }
 

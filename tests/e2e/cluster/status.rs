@@ -347,7 +347,7 @@ fn without_credentials_it_gives_the_watchers_states_only_while_those_are_fresh()
         world.patch(&lease(), changes).admitted();
         let output = shows(&world, no_login, "\n2 Unknown\n");
         assert_has(&output.stderr, &[why]);
-        assert_lacks(&output.stdout, &["default/web:"]);
+        assert_lacks(&output.stdout, &["AWS was not asked"]);
     }
 }
 

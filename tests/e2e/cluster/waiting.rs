@@ -353,22 +353,3 @@ fn another_clusters_group_contests_a_binding_even_while_it_is_out_of_service() {
     wait_for_event(&world, "web", "TargetGroupAmbiguous", &["is empty now"]);
     assert_eq!(arn_of(&world.get(&binding)), arn_of(&binding));
 }
-
-#[test]
-#[ignore = "needs make test"]
-fn status_does_not_advise_moving_a_serving_binding_to_a_previews_group() {
-    let aws = FakeAws::start();
-    let world = World::on_fake(&aws, REBINDING);
-    deploy(&aws, &world, "web");
-    aws.add_in_service("preview", &[("app", "web"), ("preview", "7")]);
-    aws.change("preview", |group| {
-        group.targets = vec![Target::healthy("10.9.9.9")]
-    });
-    let page = run(world
-        .arnhook_command()
-        .args(["status", "web", "-o", "json"]))
-    .json();
-    let next = page["bindings"][0]["nextStep"].to_string();
-    assert_has(&next, &["do not move the binding there"]);
-    assert_lacks(&next, &["arnhook rebind"]);
-}

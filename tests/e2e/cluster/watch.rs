@@ -58,7 +58,7 @@ fn a_change_of_state_is_one_event_and_shows_in_status() {
         |world: &World, args: &[&str]| run(world.arnhook_command().arg("status").args(args));
     assert_has(
         &status(&world, &[]).ok(),
-        &["named", "name:literal", "tags:app=web", "Current"],
+        &["named", "pasted ARN", "tags:app=web", "Current"],
     );
     assert_has(
         &status(&world, &["-n", "shop"]).ok(),
@@ -151,7 +151,6 @@ fn a_change_of_state_is_one_event_and_shows_in_status() {
         [&row("literal")["selectedBy"], &row("tagged")["selectedBy"]],
         ["arn", "tags"]
     );
-    assert_has(&status(&world, &[]).stdout, &["pasted ARN"]);
     assert_has(
         &expected["reason"].to_string(),
         &["the bound group was deleted"],

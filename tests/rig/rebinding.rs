@@ -1,5 +1,6 @@
 //! What the tests of rebinding share.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
@@ -183,16 +184,28 @@ pub fn start_watcher(world: &World, api_url: &str) -> Arnhook {
 
 /// A watcher that serves no admissions, and waits for the Lease like any other.
 pub fn start_standby(world: &World, api_url: &str) -> Arnhook {
+    start_watcher_with(
+        world,
+        &world.kubeconfig_for(api_url, &world.token, "arnhook"),
+    )
+}
+
+pub fn start_watcher_with(world: &World, kubeconfig: &Path) -> Arnhook {
     let mut command = world.arnhook_command();
-    command.env(
-        "KUBECONFIG",
-        world.kubeconfig_for(api_url, &world.token, "arnhook"),
-    );
+    command.env("KUBECONFIG", kubeconfig);
     Arnhook::with_files(
         command,
         &world.serving_certs,
         free_port(),
-        &[REBINDING, &["--shutdown-delay=0s", "--rebind-wait=2s"]].concat(),
+        &[
+            REBINDING,
+            &[
+                "--namespace=arnhook",
+                "--shutdown-delay=0s",
+                "--rebind-wait=2s",
+            ],
+        ]
+        .concat(),
     )
 }
 

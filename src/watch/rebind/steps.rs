@@ -162,6 +162,11 @@ impl Job<'_> {
         // A list also gives the cluster's version now. The object's own may be long out of the history.
         let only = ListParams::default().fields(&self.field_selector());
         let mut listed = call(self.api().list(&only)).await?;
+        // An uninstall deletes the Service first, so the Service is read after the binding. It is also read before
+        // the record takes in any edit, or the retry after a failed read would not see that edit.
+        if self.seen.storage == Storage::Stored {
+            self.read_service().await?;
+        }
         let live = listed.items.pop();
         let binding = match &live {
             // A first try at the create shows by itself that the namespace is gone.
@@ -179,10 +184,6 @@ impl Job<'_> {
                 self.take_in(old).await
             }
         };
-        // It is read last, because an uninstall deletes the Service first.
-        if self.seen.storage == Storage::Stored {
-            self.read_service().await?;
-        }
         self.seen.saw(binding);
         self.live = live;
         Ok(())

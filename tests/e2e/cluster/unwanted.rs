@@ -106,3 +106,46 @@ fn twenty_uninstalls_in_mid_rebind_leave_nothing_and_a_service_that_comes_back_g
     }
     until("no record is left", || records(&world).is_empty());
 }
+
+#[test]
+#[ignore = "needs make test"]
+fn an_opt_out_ends_a_resumed_rebind_even_if_the_service_cannot_be_read_at_first() {
+    const STORE_RECORD: usize = 1;
+    let aws = FakeAws::with_groups(1);
+    let world = World::on_fake(&aws, &["--aws-rate=200"]);
+    let service = merged(
+        &reference("v1", "Service", "default", "web"),
+        json!({"spec": {"ports": [{"port": 80}]}}),
+    );
+    world.create(&service).admitted();
+    let stored = world
+        .create(&opted_in(&by_name("web", "svc-0000")))
+        .admitted();
+    aws.add("svc-0000", &[]);
+    drop(Tripwire::new(&world, STORE_RECORD, true).catch_watcher(&world));
+    world
+        .patch(
+            &stored,
+            json!({"metadata": {"annotations": {crate::rig::REBIND: null}}}),
+        )
+        .admitted();
+
+    let grant = |resources: &str| {
+        let role = json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "watcher"},
+            "rules": [{"apiGroups": ["*"], "verbs": ["*"], "resources": Vec::from_iter(resources.split(' '))}],
+        });
+        world.kubectl_on(&["apply"], &role).ok();
+    };
+    grant("targetgroupbindings configmaps leases events");
+    let kubeconfig = world.add_user("watcher", &["clusterrolebinding", "--clusterrole=watcher"]);
+    world.delete(&lease());
+    let _successor = start_watcher_with(&world, &kubeconfig);
+    wait_for_event(&world, "web", "RebindFailed", &["services"]);
+    grant("*");
+    until("the record is gone", || records(&world).is_empty());
+    assert_eq!(
+        world.get(&stored)["metadata"]["uid"],
+        stored["metadata"]["uid"]
+    );
+}

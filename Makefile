@@ -3,6 +3,9 @@ IMAGE ?= arnhook
 BUILDER ?= $(shell command -v docker || command -v podman || command -v buildah || echo docker)
 FUZZ_SECONDS ?= 180
 
+# Most tests wait for other processes, so more of them run at once than there are cores.
+export RUST_TEST_THREADS ?= $(shell echo $$((4 * $$(getconf _NPROCESSORS_ONLN))))
+
 INSTALL := tests/tools/install
 ISOLATED := $(if $(UPSTREAM_CONTROLLER),tests/tools/loopback-only)
 SKIP_CONTROLLER := $(if $(UPSTREAM_CONTROLLER),,--skip real_controller::)

@@ -112,8 +112,7 @@ fn set_up(case: &Case) -> (FakeAws, Stage) {
         group.load_balancers = vec![LOAD_BALANCERS[index % case.load_balancers]];
     }
     aws.catch_up_tagging();
-    let cluster = Cluster::start();
-    cluster.install_crd(&Crd::New.path());
+    let cluster = Cluster::with_crd(Crd::New);
     cluster
         .create(&merged(
             &service("web"),

@@ -23,8 +23,7 @@ pub struct Installed {
 impl Installed {
     /// `bindings` are stored before any webhook is there, so they must hold their ARNs.
     pub fn new(aws: &FakeAws, values: &Value, bindings: impl Iterator<Item = Value>) -> Self {
-        let cluster = Cluster::start();
-        cluster.install_crd(&Crd::New.path());
+        let cluster = Cluster::with_crd(Crd::New);
         cluster.create_all(bindings);
         let upstream = Upstream::stand_in_on(&cluster, Some(&aws.url));
         Self::on(World::new(cluster, upstream, &aws.url), values)

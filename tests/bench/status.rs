@@ -14,8 +14,7 @@ const RUNS: usize = 3;
 pub fn page() {
     for groups in [300, 3000] {
         let aws = aws_with(groups);
-        let cluster = Cluster::start();
-        cluster.install_crd(&Crd::New.path());
+        let cluster = Cluster::with_crd(Crd::New);
         cluster.create_all(
             (0..groups / 3)
                 .map(group_name)

@@ -91,8 +91,7 @@ impl<'a> Tofu<'a> {
 
 fn unregistered() -> (World, Moto) {
     let mut moto = Moto::spawn();
-    let cluster = Cluster::start();
-    cluster.install_crd(&controllers_crd().path());
+    let cluster = Cluster::with_crd(controllers_crd());
     moto.wait();
     moto.home().load_tagging_api();
     let upstream = match upstream::controller() {

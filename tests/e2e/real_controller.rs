@@ -66,8 +66,7 @@ fn destroying_one_of_two_stacks_with_the_same_tags_leaves_the_others_targets_alo
     let (blue, moto) = World::on_moto(controllers_crd(), REBINDING);
     let aws = moto.home();
     aws.load_tagging_api();
-    let cluster = Cluster::start();
-    cluster.install_crd(&controllers_crd().path());
+    let cluster = Cluster::with_crd(controllers_crd());
     let upstream = Upstream::real(&cluster, &moto.url, &aws.vpc());
     let green = World::new(cluster, upstream, &moto.url).registered(REBINDING);
     let manifest = opted_in(&by_tags("web", "app=web"));
@@ -131,8 +130,7 @@ fn a_chart_that_is_deployed_to_the_new_cluster_too_early_takes_no_traffic_from_t
     let (old, moto) = World::on_moto(controllers_crd(), &[]);
     let aws = moto.home();
     aws.load_tagging_api();
-    let cluster = Cluster::start();
-    cluster.install_crd(&controllers_crd().path());
+    let cluster = Cluster::with_crd(controllers_crd());
     let upstream = Upstream::real(&cluster, &moto.url, &aws.vpc());
     let green =
         World::new(cluster, upstream, &moto.url).registered(&["--scope=env=prod,cluster=green"]);

@@ -1,14 +1,16 @@
-//! etcd and kube-apiserver, with kubectl and Helm pointed at them.
+//! A test's cluster, with kubectl and Helm pointed at it.
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 
 use futures::StreamExt;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::arnhook::Reply;
-use super::process::{Output, Process, clean_command, free_port, run, run_with_input, tool};
+use super::control_plane::{ControlPlane, Pool};
+use super::process::{Output, clean_command, run, run_with_input, tool};
 use super::{Certs, RUNTIME, https, merged, repo, send, until};
 
 /// The upstream release whose CRD is installed.
@@ -46,116 +48,73 @@ pub struct Cluster {
     pub url: String,
     pub client: reqwest::Client,
     pub kubeconfig: PathBuf,
-    /// Random, since every user of the machine can reach loopback.
     pub token: String,
-    etcd_url: String,
-    api_servers: Vec<Process>,
-    etcd: Process,
     pub certs: Certs,
+    control_plane: Option<ControlPlane>,
+    /// If this is set, another test gets the control plane after this one.
+    pool: Option<Arc<Pool>>,
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if let (Some(pool), Some(control_plane)) = (&self.pool, self.control_plane.take()) {
+            pool.put_back(control_plane);
+        }
+    }
 }
 
 impl Cluster {
+    /// Starts a cluster that has no CRD.
     pub fn start() -> Self {
         Self::start_as(None)
     }
 
     /// With an `address`, the API server lists that in the EndpointSlices of `default/kubernetes`.
     pub fn start_as(address: Option<&str>) -> Self {
-        let certs = Certs::new();
-        let token = format!("{:032x}", fastrand::u128(..));
-        std::fs::write(
-            certs.path("tokens.csv"),
-            format!("{token},admin,admin,system:masters\n"),
-        )
-        .unwrap();
-        let [store, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let mut etcd = clean_command(tool("cluster", "etcd"));
-        etcd.args([
-            "--data-dir",
-            &certs.path("etcd"),
-            "--unsafe-no-fsync",
-            "--initial-cluster",
-            &format!("default={peer}"),
-        ]);
-        etcd.args([
-            "--listen-client-urls",
-            &store,
-            "--advertise-client-urls",
-            &store,
-        ]);
-        etcd.args([
-            "--listen-peer-urls",
-            &peer,
-            "--initial-advertise-peer-urls",
-            &peer,
-        ]);
-        let mut etcd = Process::start("etcd", &mut etcd);
-        etcd.wait_until(|| super::get(&format!("{store}/version")).is_ok());
+        Self::on(ControlPlane::start(address))
+    }
 
-        let mut cluster = Self {
-            url: String::new(),
-            client: https(&certs.ca).build().unwrap(),
-            kubeconfig: PathBuf::new(),
-            token,
-            etcd_url: store,
-            api_servers: Vec::new(),
-            etcd,
-            certs,
-        };
-        cluster.add_api_server(address);
+    /// Returns a cluster that holds nothing but `crd`. An earlier test may have used its API server.
+    pub fn with_crd(crd: Crd) -> Self {
+        let pool = Pool::get();
+        let mut cluster = pool.take(&crd.path()).map_or_else(
+            || {
+                let mut cluster = Self::start();
+                cluster.install_crd(&crd.path());
+                cluster
+                    .control_plane
+                    .as_mut()
+                    .unwrap()
+                    .mark_as_clean(crd.path());
+                cluster
+            },
+            Self::on,
+        );
+        cluster.pool = Some(pool);
         cluster
     }
 
-    /// Later requests go to this one.
-    pub fn add_api_server(&mut self, address: Option<&str>) {
-        let (certs, port) = (&self.certs, free_port().to_string());
-        let (cert, key) = (certs.path("tls.crt"), certs.path("tls.key"));
-        let other = std::env::var_os("KUBE_APISERVER").map(PathBuf::from);
-        let mut apiserver =
-            clean_command(other.unwrap_or_else(|| tool("cluster", "kube-apiserver")));
-        apiserver.args([
-            "--etcd-servers",
-            &self.etcd_url,
-            "--secure-port",
-            &port,
-            "--token-auth-file",
-            &certs.path("tokens.csv"),
-        ]);
-        apiserver.args(["--tls-cert-file", &cert, "--tls-private-key-file", &key]);
-        apiserver.args([
-            "--service-account-key-file",
-            &cert,
-            "--service-account-signing-key-file",
-            &key,
-        ]);
-        apiserver.args([
-            "--bind-address=127.0.0.1",
-            &format!("--advertise-address={}", address.unwrap_or("127.0.0.1")),
-            &format!(
-                "--endpoint-reconciler-type={}",
-                address.map_or("none", |_| "lease")
-            ),
-        ]);
-        apiserver.args([
-            "--service-account-issuer=https://localhost",
-            "--authorization-mode=RBAC",
-        ]);
-        // A range that is on loopback, so that a webhook's Service can never lead off the machine.
-        apiserver.args([
-            "--service-cluster-ip-range=127.99.0.0/24",
-            "--disable-admission-plugins=ServiceAccount",
-        ]);
-        let mut apiserver = Process::start("kube-apiserver", &mut apiserver);
-
-        self.url = format!("https://127.0.0.1:{port}");
-        self.kubeconfig = self.kubeconfig_for(&self.url, &self.token, "default");
-        let [ready, default] =
-            ["/readyz", "/api/v1/namespaces/default"].map(|path| self.request(Method::GET, path));
-        let answers = |request: &reqwest::RequestBuilder| {
-            matches!(send(request.try_clone().unwrap()), Ok((200, _)))
+    fn on(control_plane: ControlPlane) -> Self {
+        let mut cluster = Self {
+            url: control_plane.url.clone(),
+            client: https(&control_plane.certs.ca).build().unwrap(),
+            kubeconfig: PathBuf::new(),
+            token: control_plane.token.clone(),
+            certs: control_plane.certs.in_new_folder(),
+            control_plane: Some(control_plane),
+            pool: None,
         };
-        apiserver.wait_until(|| answers(&ready) && answers(&default));
-        self.api_servers.push(apiserver);
+        cluster.kubeconfig = cluster.kubeconfig_for(&cluster.url, &cluster.token, "default");
+        cluster
+    }
+
+    /// Later requests go to the new API server.
+    pub fn add_api_server(&mut self, address: Option<&str>) {
+        let control_plane = self.control_plane.as_mut().unwrap();
+        control_plane.add_api_server(address);
+        self.url = control_plane.url.clone();
+        self.kubeconfig = self.kubeconfig_for(&self.url, &self.token, "default");
+        self.pool = None;
     }
 
     pub fn kubeconfig_for(&self, url: &str, token: &str, namespace: &str) -> PathBuf {

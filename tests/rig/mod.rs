@@ -6,6 +6,7 @@
 pub mod arnhook;
 pub mod balancer;
 pub mod cluster;
+pub mod control_plane;
 pub mod fake_aws;
 pub mod gateway_api;
 pub mod health_checks;
@@ -196,6 +197,17 @@ impl Certs {
         Self {
             dir,
             ca: ca.pem().into(),
+        }
+    }
+
+    pub fn in_new_folder(&self) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        for file in ["ca.crt", "tls.crt", "tls.key"] {
+            std::fs::copy(self.path(file), dir.path().join(file)).unwrap();
+        }
+        Self {
+            dir,
+            ca: self.ca.clone(),
         }
     }
 

@@ -39,6 +39,8 @@ pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
     );
     command.env_clear().envs([
         ("PATH", path.as_str()),
+        // The programs that are written in Go then spend less time on collecting garbage.
+        ("GOGC", "400"),
         ("HOME", "/nonexistent"),
         ("KUBECONFIG", "/nonexistent"),
         ("AWS_EC2_METADATA_DISABLED", "true"),

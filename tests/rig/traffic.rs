@@ -52,8 +52,7 @@ pub fn manifest(app: &str) -> Value {
 impl Stack {
     pub fn start(apps: &'static [&'static str]) -> Self {
         let mut moto = Moto::spawn();
-        let cluster = Cluster::start();
-        cluster.install_crd(&controllers_crd().path());
+        let cluster = Cluster::with_crd(controllers_crd());
         moto.wait();
         moto.home().load_tagging_api();
         let checks = HealthChecks::before(&mut moto);

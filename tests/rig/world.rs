@@ -36,8 +36,7 @@ impl World {
     /// fields, and a new one cannot store its own in the old.
     pub fn on_moto(crd: Crd, args: &[&str]) -> (Self, Moto) {
         let mut moto = Moto::spawn();
-        let cluster = Cluster::start();
-        cluster.install_crd(&crd.path());
+        let cluster = Cluster::with_crd(crd);
         moto.wait();
         let upstream = if upstream::controller().is_some() && crd == controllers_crd() {
             Upstream::real(&cluster, &moto.url, &moto.home().vpc())
@@ -55,8 +54,7 @@ impl World {
     }
 
     pub fn unregistered(aws: &FakeAws) -> Self {
-        let cluster = Cluster::start();
-        cluster.install_crd(&Crd::New.path());
+        let cluster = Cluster::with_crd(Crd::New);
         let upstream = Upstream::stand_in(&cluster);
         Self::new(cluster, upstream, &aws.url)
     }

@@ -12,8 +12,7 @@ use crate::rig::{
 };
 
 fn world(crd: Crd, aws: &FakeAws) -> World {
-    let cluster = Cluster::start();
-    cluster.install_crd(&crd.path());
+    let cluster = Cluster::with_crd(crd);
     let upstream = Upstream::stand_in(&cluster);
     World::new(cluster, upstream, &aws.url).registered(&["--aws-rate=200"])
 }

@@ -24,8 +24,7 @@ fn one_packaged_chart_with_no_values_serves_two_clusters_in_one_account() {
     let (blue, moto) = World::on_moto(controllers_crd(), &with_scope(BLUE));
     let aws = moto.home();
     aws.load_tagging_api();
-    let cluster = Cluster::start();
-    cluster.install_crd(&controllers_crd().path());
+    let cluster = Cluster::with_crd(controllers_crd());
     let upstream = match upstream::controller() {
         Some(_) => Upstream::real(&cluster, &moto.url, &aws.vpc()),
         None => Upstream::stand_in(&cluster),

@@ -189,8 +189,7 @@ fn one_replica_watches_at_a_time_and_another_takes_over_when_it_stops() {
 #[ignore = "needs make test"]
 fn a_sweep_of_a_thousand_bindings_is_one_listing() {
     let aws = FakeAws::with_groups(3000);
-    let cluster = Cluster::start();
-    cluster.install_crd(&Crd::New.path());
+    let cluster = Cluster::with_crd(Crd::New);
     let store = |manifest: Value, group: &str| {
         cluster
             .create(&merged(
@@ -236,8 +235,7 @@ fn watching(
     bindings: impl Iterator<Item = Value>,
     args: &[&str],
 ) -> (Cluster, Arnhook) {
-    let cluster = Cluster::start();
-    cluster.install_crd(&Crd::New.path());
+    let cluster = Cluster::with_crd(Crd::New);
     cluster.create_all(bindings);
     let mut command = arnhook::command(&aws.url);
     command.env("KUBECONFIG", &cluster.kubeconfig);

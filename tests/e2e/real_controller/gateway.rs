@@ -17,8 +17,7 @@ fn a_gateway_and_an_ingress_of_an_annotated_class_get_their_certificates_and_fol
         return;
     }
     let mut moto = Moto::spawn();
-    let cluster = Cluster::start();
-    cluster.install_crd(&controllers_crd().path());
+    let cluster = Cluster::with_crd(controllers_crd());
     gateway_api::install(&cluster);
     moto.wait();
     let aws = moto.home();

@@ -31,7 +31,7 @@ sandbox: tools ## Leave that cluster up until Ctrl-C
 	@UPSTREAM_CONTROLLER= target/debug/examples/demo sandbox
 
 test: tools ## Run the tests, those on a cluster included
-	$(ISOLATED) env -u TEST_ON_REAL_AWS cargo test --locked -- --include-ignored $(addprefix --skip ,opentofu:: gitops:: dist::) $(SKIP_CONTROLLER)
+	$(ISOLATED) env -u TEST_ON_REAL_AWS cargo test --locked -- --include-ignored $(addprefix --skip ,opentofu:: gitops:: dist:: $(SKIP)) $(SKIP_CONTROLLER)
 
 test-crds: tools ## Run the tests that depend on the CRD against those in the folder UPSTREAM_CRDS
 	@test -d "$(UPSTREAM_CRDS)" || { echo "error: set UPSTREAM_CRDS to a folder with upstream's CRDs" >&2; exit 1; }

@@ -68,7 +68,7 @@ fn wait_until_on(world: &World, binding: &Value, arn: &str) {
 
 #[test]
 #[ignore = "needs make test"]
-fn it_waits_for_health_checks_and_for_the_old_groups_deletion_without_an_alert_and_then_swaps() {
+fn it_waits_for_health_checks_without_an_alert_and_then_swaps() {
     let aws = FakeAws::start();
     let world = World::on_fake(&aws, REBINDING);
     set_endpoint(&world, POD);
@@ -97,18 +97,12 @@ fn it_waits_for_health_checks_and_for_the_old_groups_deletion_without_an_alert_a
         &(unconfirmed.stdout + &unconfirmed.stderr),
         &["is waiting", "not confirmed"],
     );
-    pass_checks(&aws, "web");
-    wait_for_event(
-        &world,
-        "web",
-        "RebindDeferred",
-        &["the old group's deletion"],
-    );
     assert_eq!(
         (world.get(&binding), records(&world).len()),
         (binding.clone(), 0)
     );
     aws.delete("web-old");
+    pass_checks(&aws, "web");
     // Nobody here would take the finalizer off a binding that is terminating.
     wait_until_on(&world, &binding, &new);
 }
@@ -306,7 +300,20 @@ fn neither_unused_targets_nor_a_failed_read_end_the_wait() {
     until("it has looked three more times", || polls() >= before + 3.0);
     assert_eq!(world.get(&binding), binding);
     aws.state().forbidden_actions.clear();
+    aws.delete("web-old");
     pass_checks(&aws, "web");
+    wait_until_on(&world, &binding, &aws.arn("web-new"));
+}
+
+/// The state machine's table has the length of this wait.
+#[test]
+#[ignore = "needs make test"]
+fn a_binding_with_a_rule_waits_for_the_old_groups_deletion() {
+    let aws = FakeAws::start();
+    let world = World::on_fake(&aws, REBINDING);
+    set_endpoint(&world, POD);
+    deploy(&aws, &world, "web");
+    replace(&aws, "web", "healthy");
     wait_for_event(
         &world,
         "web",

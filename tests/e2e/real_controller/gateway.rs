@@ -12,10 +12,10 @@ use crate::rig::{assert_has, assert_lacks, eventually, gateway_api, merged, repo
 #[test]
 #[ignore = "needs UPSTREAM_CONTROLLER"]
 fn a_gateway_and_an_ingress_of_an_annotated_class_get_their_certificates_and_follow() {
-    if is_old_controller() {
-        // It has neither field.
-        return;
-    }
+    assert!(
+        !is_old_controller(),
+        "this controller has neither field; leave the test out with SKIP=gateway::"
+    );
     let mut moto = Moto::spawn();
     let cluster = Cluster::with_crd(controllers_crd());
     gateway_api::install(&cluster);

@@ -1,7 +1,8 @@
 //! The annotations that several kinds share, and warnings about those that arnhook does not know.
 
+use super::certificates;
+use super::{binding, one_of_each_name};
 use crate::kinds::view::Metadata;
-use crate::kinds::{binding, certificates, one_of_each_name};
 use crate::text::{Quoted, edit_distance};
 use crate::verdict::{Concern, Verdict};
 

@@ -2,21 +2,15 @@
 
 pub mod annotations;
 pub mod binding;
-mod certificate_field;
 pub mod certificates;
-mod descriptor;
-mod ingress;
-mod ingress_class_params;
-mod literal;
-mod load_balancer_configuration;
 pub mod next_step;
 pub mod reference;
 mod request;
 pub mod service;
 pub mod view;
 
-pub use descriptor::{DESCRIPTORS, Descriptor, one_of_each_name};
-pub use ingress::INGRESS;
+pub use certificates::descriptor::{DESCRIPTORS, Descriptor, one_of_each_name};
+pub use certificates::ingress::INGRESS;
 pub use request::{Origin, Request, Settings};
 
 use self::binding::BindingApi;
@@ -109,8 +103,8 @@ impl Kind {
     /// Whether an admission may reuse recent reads. Following and rebinds write through admission, and act on what
     /// they have just read. So a request that asks for a new lookup, or gives an ARN, needs fresh reads.
     pub fn may_reuse_reads(self, request: &Request<'_>) -> bool {
-        let object = certificate_field::View::read(request.object);
-        let stored = request.stored.map(certificate_field::View::read);
+        let object = certificates::field::View::read(request.object);
+        let stored = request.stored.map(certificates::field::View::read);
         let gives_arn = match self {
             Self::Binding(api) => {
                 let view = binding::View::read(request.object);

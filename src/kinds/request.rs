@@ -1,6 +1,6 @@
 use serde_json::value::RawValue;
 
-use super::certificate_field::View;
+use super::certificates::field::View;
 use crate::policy::Policy;
 use crate::policy::User;
 use crate::resources::target_group::GroupArn;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::kinds::binding::{Binding, BindingApi, View};
-use crate::kinds::certificates::Usage;
+use crate::kinds::certificates::rules::Usage;
 use crate::kinds::view::to_json;
 use crate::resources::certificate::{CertificateQuery, CertificateSearch, Domains, Listener};
 use crate::resources::target_group::Target;

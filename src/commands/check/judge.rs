@@ -14,8 +14,9 @@ use crate::aws::NoRegion;
 use crate::kinds::annotations::PREFIX;
 use crate::kinds::binding::{Binding, BindingApi, Inferred, Selectors, View, controller_rules};
 
+use crate::kinds::certificates;
 use crate::kinds::view::to_json;
-use crate::kinds::{Kind, Origin, Phase, Request, Settings, certificates};
+use crate::kinds::{Kind, Origin, Phase, Request, Settings};
 use crate::policy::User;
 use crate::policy::{Claimant, Policy};
 use crate::resources::Facts;

@@ -3,7 +3,8 @@
 use serde_json::value::RawValue;
 
 use crate::kinds::binding::{Binding, SelectorError, View, controller_rules};
-use crate::kinds::{Kind, Origin, certificates};
+use crate::kinds::certificates;
+use crate::kinds::{Kind, Origin};
 use crate::resources::certificate::{self, Detail};
 use crate::resources::target_group::GroupArn;
 use crate::resources::{Facts, Pending};

@@ -9,8 +9,9 @@ use super::Check;
 use super::reply::{Reply, read_refusal};
 use crate::cluster::{self, CERTIFICATE_WEBHOOK, call, crds};
 use crate::kinds::binding::{BindingApi, Stored};
+use crate::kinds::certificates;
 use crate::kinds::service::SERVICE;
-use crate::kinds::{DESCRIPTORS, Descriptor, Kind, certificates};
+use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
 use crate::resources::Scope;
 use crate::watch::list_references;
 

@@ -5,9 +5,9 @@ mod view;
 
 use self::load_balancer_name::Stage;
 use self::view::View;
-use crate::kinds::certificate_field::CertificateField;
-use crate::kinds::certificates;
-use crate::kinds::descriptor::{Descriptor, Validation};
+use super::certificates;
+use super::certificates::descriptor::{Descriptor, Validation};
+use super::certificates::field::CertificateField;
 use crate::kinds::{Origin, Request};
 use crate::resources::certificate::Listener;
 use crate::verdict::{Concern, Verdict};

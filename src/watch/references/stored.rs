@@ -7,8 +7,9 @@ use kube::{Client, ResourceExt};
 use serde::Serialize;
 
 use crate::cluster::{self, ClusterError, MetadataOnly, Unparsed, crds};
+use crate::kinds::certificates;
 use crate::kinds::reference::Reference;
-use crate::kinds::{DESCRIPTORS, Descriptor, Kind, certificates};
+use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
 use crate::resources::Scope;
 use crate::watch::context::Context;
 use crate::watch::inventory::Inventory;

@@ -4,11 +4,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::certificate_field::{CertificateField, View};
-use super::certificates::DOMAINS;
 use super::descriptor::Descriptor;
+use super::field::{CertificateField, View};
 use super::literal::Literal;
-use super::view::{Field, List, MAX_ITEMS};
+use super::rules::DOMAINS;
+use crate::kinds::view::{Field, List, MAX_ITEMS};
 use crate::resources::certificate::Listener;
 use crate::verdict::Verdict;
 

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::certificate_field::CertificateField;
 use super::descriptor::{Descriptor, Hosts};
-use super::view::{Field, LongList, MAX_ENTRIES, too_many};
+use super::field::CertificateField;
+use crate::kinds::view::{Field, LongList, MAX_ENTRIES, too_many};
 use crate::resources::certificate::Listener;
 
 pub static INGRESS: Descriptor = Descriptor {

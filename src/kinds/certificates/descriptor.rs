@@ -4,8 +4,9 @@ use std::fmt;
 
 use serde_json::value::RawValue;
 
-use super::certificate_field::CertificateField;
-use super::{Request, ingress, ingress_class_params, load_balancer_configuration, service};
+use super::field::CertificateField;
+use super::{ingress, ingress_class_params, load_balancer_configuration};
+use crate::kinds::{Request, service};
 use crate::resources::certificate::Listener;
 use crate::verdict::{Denial, Verdict};
 

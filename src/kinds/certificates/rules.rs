@@ -3,12 +3,13 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::annotations::{FOLLOWED, PREFIX, REFRESH, stem, warn_of_unknown};
-use super::certificate_field::View;
+use super::field::View;
+use super::ingress_class_params;
 use super::literal::Literal;
-use super::reference::{self, Given, Reference, Side, Step, Wanted, unfilled};
-use super::view::{Metadata, to_json};
-use super::{Descriptor, Kind, Origin, Request, ingress_class_params};
+use crate::kinds::annotations::{FOLLOWED, PREFIX, REFRESH, stem, warn_of_unknown};
+use crate::kinds::reference::{self, Given, Reference, Side, Step, Wanted, unfilled};
+use crate::kinds::view::{Metadata, to_json};
+use crate::kinds::{Descriptor, Kind, Origin, Request};
 use crate::resources::certificate::{
     CertificateError, CertificateQuery, CertificateSearch, Choice, Domains, Held, Listener, RETIRED,
 };

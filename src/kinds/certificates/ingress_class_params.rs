@@ -1,7 +1,7 @@
 //! IngressClassParams, whose certificates override those of every Ingress of a class.
 
-use super::certificate_field::CertificateField;
 use super::descriptor::Descriptor;
+use super::field::CertificateField;
 use crate::resources::certificate::Listener;
 
 /// The warning for a class that gets its first certificate.

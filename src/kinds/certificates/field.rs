@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::literal::Literal;
 use super::load_balancer_configuration as listeners;
-use super::view::{Entries, Field, LongList, Metadata};
+use crate::kinds::view::{Entries, Field, LongList, Metadata};
 use crate::text::list_items;
 use crate::verdict::Verdict;
 

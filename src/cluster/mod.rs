@@ -22,8 +22,8 @@ pub use self::connect::{Access, connect};
 pub use self::unparsed::Unparsed;
 use crate::kinds::Kind;
 use crate::kinds::binding::BindingApi;
-use crate::kinds::binding::coverage::Endpoint;
 use crate::kinds::binding::service_fit::ServiceSpec;
+use crate::kinds::binding::watching::coverage::Endpoint;
 use crate::kinds::service::SERVICE;
 use crate::text::root_cause;
 

@@ -129,8 +129,10 @@ impl Kind {
         facts: &mut Facts,
     ) -> Result<Verdict, Pending> {
         match (self, phase) {
-            (Self::Binding(api), Phase::Mutate) => binding::rules::mutate(api, request, facts),
-            (Self::Binding(api), Phase::Validate) => binding::rules::validate(api, request, facts),
+            (Self::Binding(api), Phase::Mutate) => binding::admission::mutate(api, request, facts),
+            (Self::Binding(api), Phase::Validate) => {
+                binding::admission::validate(api, request, facts)
+            }
             (Self::WithCertificates(kind), Phase::Mutate) => {
                 certificates::mutate(kind, request, facts)
             }

@@ -7,7 +7,7 @@ use super::resource::Action;
 use super::{Afterwards, Impact, Plan};
 use crate::kinds::binding::annotations::CONTESTED;
 use crate::kinds::binding::occupancy::{Occupancy, OwnTargets};
-use crate::kinds::binding::rebind::contradiction;
+use crate::kinds::binding::watching::rebind::contradiction;
 use crate::kinds::binding::{Binding, Eligibility, Inferred, Selectors};
 use crate::resources::target_group::{Group, GroupName, Selector};
 use crate::resources::{AwsError, Facts, Pending, Placeholders, Scope};

@@ -2,8 +2,8 @@
 
 use crate::commands::survey::Survey;
 use crate::kinds::binding::Stored;
-use crate::kinds::binding::advice::{Cause, Risk};
-use crate::kinds::binding::rebind::requested_group;
+use crate::kinds::binding::watching::advice::{Cause, Risk};
+use crate::kinds::binding::watching::rebind::requested_group;
 use crate::resources::target_group::{GroupArn, MAX_MATCHES};
 
 pub struct Choice {

@@ -6,8 +6,8 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::{GroupDetail, Survey, region_in};
 use crate::kinds::binding::Stored;
-use crate::kinds::binding::advice::{Candidate, Cause, Progress, Situation, Unfinished};
-use crate::kinds::binding::state::State;
+use crate::kinds::binding::watching::advice::{Candidate, Cause, Progress, Situation, Unfinished};
+use crate::kinds::binding::watching::state::State;
 use crate::kinds::next_step::BlindSpot;
 use crate::kinds::reference::{self, Reference};
 use crate::resources::target_group::{GroupArn, Observation};

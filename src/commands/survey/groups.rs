@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use super::BindingCase;
 use crate::aws::Aws;
-use crate::kinds::binding::advice::{Candidate, OtherBindings};
 use crate::kinds::binding::occupancy::{Occupancy, OwnTargets};
+use crate::kinds::binding::watching::advice::{Candidate, OtherBindings};
 use crate::resources::target_group::{Group, Target};
 use crate::watch::Inspector;
 

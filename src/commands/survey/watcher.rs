@@ -8,8 +8,8 @@ use super::objects::Objects;
 use super::{BindingCase, ReferenceCase, Server, Survey, age};
 use crate::cluster::{ClusterError, call};
 use crate::commands::warn;
-use crate::kinds::binding::advice::{Cause, OtherBindings};
-use crate::kinds::binding::state::State;
+use crate::kinds::binding::watching::advice::{Cause, OtherBindings};
+use crate::kinds::binding::watching::state::State;
 use crate::kinds::reference::Finding;
 use crate::watch::{
     BindingSweeper, Context, LAST_SWEEPS_ANNOTATION, LastSweep, LastSweeps, Reason,

@@ -1,31 +1,27 @@
 //! TargetGroupBindings: what one says, the rules for admitting it, and how a stored one stands.
 
-pub mod advice;
+pub mod admission;
 pub mod annotations;
 pub mod controller_rules;
-pub mod coverage;
 mod eligibility;
 pub mod networking;
 pub mod occupancy;
 pub mod prefill;
-pub mod rebind;
 mod retarget;
-pub mod rules;
 mod selectors;
 pub mod service_fit;
-pub mod state;
-mod stored;
 mod view;
+pub mod watching;
 
 pub use eligibility::{Eligibility, Ineligible};
 pub use retarget::Retarget;
 pub use selectors::{NameSource, SelectorError, Selectors};
-pub use stored::{SelectedBy, Stored};
 pub use view::View;
+pub use watching::stored::{SelectedBy, Stored};
 
 use self::view::Spec;
-use crate::kinds::annotations::PREFIX;
-use crate::kinds::view::{Entries, Field, Metadata};
+use super::annotations::PREFIX;
+use super::view::{Entries, Field, Metadata};
 use crate::resources::target_group::{Group, GroupArn};
 use crate::resources::{Role, RoleError};
 use crate::text::Quoted;

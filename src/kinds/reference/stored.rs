@@ -2,13 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::kinds::Kind;
 use crate::kinds::annotations::{FOLLOWED, REFRESH};
 use crate::kinds::binding::networking;
-use crate::kinds::binding::state::State;
-use crate::kinds::certificates;
+use crate::kinds::binding::watching::state::State;
 use crate::kinds::next_step::{BlindSpot, Command, NextStep};
 use crate::kinds::view::Metadata;
+use crate::kinds::{Kind, certificates};
 use crate::resources::Role;
 use crate::resources::certificate::{
     CertificateError, CertificateResult, CertificateSearch, Deferral, agree,

@@ -11,7 +11,7 @@ use super::occupancy::Inspector;
 use crate::aws::{BindingQuery, Search};
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::occupancy::{Occupancy, OwnTargets};
-use crate::kinds::binding::state::{self, Finding, Inspection};
+use crate::kinds::binding::watching::state::{self, Finding, Inspection};
 use crate::resources::elsewhere;
 use crate::resources::target_group::{Group, GroupArn, Observation};
 use crate::watch::sweeper::Sink;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::kinds::binding::Stored;
-use crate::kinds::binding::state::Finding;
+use crate::kinds::binding::watching::state::Finding;
 use crate::resources::target_group::{Group, GroupArn, Observation};
 
 /// What reading targets has shown of a binding since its selector last matched only the bound group.
@@ -133,7 +133,7 @@ mod tests {
         };
         memory.note(
             &binding("web"),
-            Finding::Ambiguous(crate::kinds::binding::state::BoundGroup::InService),
+            Finding::Ambiguous(crate::kinds::binding::watching::state::BoundGroup::InService),
             seen(true),
             sightings,
         );

@@ -25,7 +25,7 @@ use super::sweeper::{Notice, Sink, Sweeper};
 use crate::aws::{Account, Search, TargetGroups};
 use crate::cluster::Unparsed;
 use crate::kinds::Kind;
-use crate::kinds::binding::state::Finding;
+use crate::kinds::binding::watching::state::Finding;
 use crate::kinds::binding::{BindingApi, Stored};
 use crate::policy::Policy;
 use crate::resources::target_group::GroupArn;

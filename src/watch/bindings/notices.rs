@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use crate::kinds::binding::Stored;
-use crate::kinds::binding::advice::{Advice, Cause, OtherBindings, Progress, Rebinding, Situation};
-use crate::kinds::binding::rebind::Hold;
-use crate::kinds::binding::state::{Finding, Replacement, State};
+use crate::kinds::binding::watching::advice::{
+    Advice, Cause, OtherBindings, Progress, Rebinding, Situation,
+};
+use crate::kinds::binding::watching::rebind::Hold;
+use crate::kinds::binding::watching::state::{Finding, Replacement, State};
 use crate::metrics::StaleBinding;
 use crate::policy::{Claimant, CurrentPolicy, Judgement, Mode};
 use crate::resources::Role;

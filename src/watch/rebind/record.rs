@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::kinds::binding::occupancy::Occupancy;
-use crate::kinds::binding::rebind::Mandate;
+use crate::kinds::binding::watching::rebind::Mandate;
 use crate::kinds::binding::{ARN_FIELD, BindingApi, Inferred, NAME_FIELD, Stored, annotations};
 use crate::resources::Scope;
 use crate::resources::target_group::{GroupArn, Selector};

@@ -19,7 +19,7 @@ use super::events::{Reason, Regarding, note};
 use super::sweeper::{Notice, Sink, Sweeper};
 use crate::aws::Account;
 use crate::kinds::binding::KIND;
-use crate::kinds::binding::state::State;
+use crate::kinds::binding::watching::state::State;
 use crate::kinds::next_step::BlindSpot;
 use crate::kinds::reference::{Finding, Reference, Wanted};
 use crate::kinds::{Kind, one_of_each_name};

@@ -14,10 +14,10 @@ use std::time::Duration;
 pub use self::observed::{Checks, History, Live, NewGroup, Observed, Old, Storage};
 use super::error::RebindError;
 use super::record::Record;
-use crate::kinds::binding::coverage::Coverage;
 use crate::kinds::binding::occupancy::Occupancy;
-use crate::kinds::binding::rebind::{Mandate, contradiction};
-use crate::kinds::binding::state::BoundGroup;
+use crate::kinds::binding::watching::coverage::Coverage;
+use crate::kinds::binding::watching::rebind::{Mandate, contradiction};
+use crate::kinds::binding::watching::state::BoundGroup;
 use crate::resources::target_group::{Group, GroupArn};
 
 /// Longer than the API server works on a request, so no earlier delete can still go through after it.

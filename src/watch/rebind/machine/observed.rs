@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use crate::cluster::ClusterError;
-use crate::kinds::binding::coverage::Coverage;
 use crate::kinds::binding::occupancy::Occupancy;
-use crate::kinds::binding::state::BoundGroup;
+use crate::kinds::binding::watching::coverage::Coverage;
+use crate::kinds::binding::watching::state::BoundGroup;
 use crate::resources::target_group::{Group, GroupArn};
 use crate::watch::rebind::error::RebindError;
 

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{ARN_FIELD, Binding, BindingApi, Eligibility, Inferred, Retarget, Selectors, View};
-use super::{annotations, networking};
 use crate::kinds::Kind;
+use crate::kinds::binding::{
+    ARN_FIELD, Binding, BindingApi, Eligibility, Inferred, Retarget, Selectors, View, annotations,
+    networking,
+};
 use crate::kinds::reference::Reference;
 use crate::kinds::view::{Field, to_json};
 use crate::resources::target_group::{GroupArn, GroupName, Selector};

@@ -4,7 +4,7 @@ use super::*;
 use crate::kinds::binding::BindingApi;
 use crate::kinds::binding::annotations::{REBIND, REBIND_TO, RETARGET, TAGS};
 use crate::kinds::binding::occupancy::Occupancy;
-use crate::kinds::binding::state::{Finding, Replacement};
+use crate::kinds::binding::watching::state::{Finding, Replacement};
 use crate::kinds::next_step::Command;
 use crate::resources::Scope;
 use crate::resources::target_group::Group;

@@ -21,10 +21,9 @@ use std::borrow::Cow;
 
 use self::denial::BindingDenial;
 use self::plan::{Lookup, Plan};
-use crate::kinds::binding::{Binding, BindingApi, View};
+use super::{Binding, BindingApi, View};
 use crate::kinds::{Origin, Request};
-use crate::policy::User;
-use crate::policy::{Claimant, Judgement, Mode, Policy};
+use crate::policy::{Claimant, Judgement, Mode, Policy, User};
 use crate::resources::target_group::GroupArn;
 use crate::resources::{Facts, Pending, Placeholders, Tags};
 use crate::verdict::{Denial, Outcome, Verdict};

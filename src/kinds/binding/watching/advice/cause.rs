@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::occupancy::Obstacle;
-use crate::kinds::binding::rebind::contradiction;
-use crate::kinds::binding::state::{BoundGroup, Finding, Replacement};
+use crate::kinds::binding::watching::rebind::contradiction;
+use crate::kinds::binding::watching::state::{BoundGroup, Finding, Replacement};
 use crate::resources::load_balancer::name_in_arn;
 use crate::resources::target_group::Group;
 use crate::text::{Quoted, quoted_list};

@@ -9,9 +9,8 @@ use crate::kinds::binding::{
     Binding, Eligibility, Inferred, NameSource, Retarget, Selectors, annotations,
 };
 use crate::policy::Judgement;
-use crate::resources::depends_on_scope;
 use crate::resources::target_group::{Group, GroupArn, Selector};
-use crate::resources::{Facts, Pending};
+use crate::resources::{Facts, Pending, depends_on_scope};
 use crate::text::Quoted;
 use crate::verdict::{Concern, Denial, MoveRequest, Outcome, Stop, Verdict};
 

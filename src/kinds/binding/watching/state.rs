@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Stored;
-use super::occupancy::{Obstacle, Occupancy};
+use crate::kinds::binding::Stored;
+use crate::kinds::binding::occupancy::{Obstacle, Occupancy};
 use crate::resources::target_group::{Group, Observation, Selector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

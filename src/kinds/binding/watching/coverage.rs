@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::occupancy::canonical;
+use crate::kinds::binding::occupancy::canonical;
 use crate::resources::target_group::{Group, Target};
 
 /// One address in a Service's EndpointSlices.

@@ -9,9 +9,9 @@ mod words;
 
 pub use cause::{Candidate, Cause, OtherBindings, describe};
 
-use super::occupancy::Obstacle;
 use super::state::BoundGroup;
-use super::{Ineligible, Stored};
+use crate::kinds::binding::occupancy::Obstacle;
+use crate::kinds::binding::{Ineligible, Stored};
 use crate::kinds::next_step::BlindSpot;
 use crate::verdict::Concern;
 

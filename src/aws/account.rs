@@ -7,16 +7,16 @@ use aws_sdk_acm as acm;
 use aws_sdk_elasticloadbalancingv2 as elbv2;
 use aws_sdk_resourcegroupstagging as tagging;
 
-use super::budget::{Budget, Priority, RateLimit};
-use super::certificates::Certificates;
-use super::endpoints;
-use super::listing_turns::ListingTurns;
-use super::load_balancers::LoadBalancers;
-use super::service::Service;
-use super::sessions::Sessions;
-use super::tagging::Tagging;
-use super::target_groups::{GroupMemory, TargetGroups};
-use super::whole_xml::WholeXml;
+use super::lookups::certificates::Certificates;
+use super::lookups::load_balancers::LoadBalancers;
+use super::lookups::tagging::Tagging;
+use super::lookups::target_groups::{GroupMemory, TargetGroups};
+use super::rate_limit::budget::{Budget, Priority, RateLimit};
+use super::rate_limit::listing_turns::ListingTurns;
+use super::rate_limit::service::Service;
+use super::sdk::endpoints;
+use super::sdk::sessions::Sessions;
+use super::sdk::whole_xml::WholeXml;
 
 pub struct Account {
     pub target_groups: Arc<TargetGroups>,

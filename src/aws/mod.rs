@@ -1,29 +1,9 @@
 //! Everything that speaks to AWS. No SDK type leaves this folder.
 
-mod access;
 mod account;
-mod action;
-mod asker;
-mod attempt;
-mod batches;
-mod budget;
-mod certificates;
-mod credentials;
-mod cursor;
-mod endpoints;
-mod errors;
-mod facts;
-mod http;
-mod identity;
-mod listing_turns;
-mod load_balancers;
-mod loader;
-mod recent;
-mod service;
-mod sessions;
-mod tagging;
-mod target_groups;
-mod whole_xml;
+mod lookups;
+mod rate_limit;
+mod sdk;
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -38,18 +18,19 @@ use lru::LruCache;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
-pub use access::{Access, BadProfile};
 pub use account::Account;
-pub use asker::{Admission, Asker};
-pub use budget::RateLimit;
-pub use credentials::{NotInjected, require_injected};
-pub use target_groups::{BindingQuery, Search, TargetGroups};
+pub use lookups::target_groups::{BindingQuery, Search, TargetGroups};
+pub use rate_limit::asker::{Admission, Asker};
+pub use rate_limit::budget::RateLimit;
+pub use sdk::access::{Access, BadProfile};
+pub use sdk::credentials::{NotInjected, require_injected};
 
 use self::account::Shared;
-use self::credentials::CredentialSource;
-use self::identity::Identity;
-use self::listing_turns::ListingTurns;
-use self::sessions::Sessions;
+use self::rate_limit::listing_turns::ListingTurns;
+use self::sdk::credentials::CredentialSource;
+use self::sdk::identity::Identity;
+use self::sdk::sessions::Sessions;
+use self::sdk::{http, identity};
 use crate::metrics::Metrics;
 use crate::resources::{AwsError, AwsScope, ErrorClass, Role};
 use crate::sync::lock;

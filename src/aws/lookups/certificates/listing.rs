@@ -10,9 +10,8 @@ use tokio::time::Instant;
 
 use super::Certificates;
 use super::calls::DESCRIBE_CERTIFICATE;
-use crate::aws::budget::Priority;
-
-use crate::aws::tagging::{Filter, TAGGED_PER_PAGE};
+use crate::aws::lookups::tagging::{Filter, TAGGED_PER_PAGE};
+use crate::aws::rate_limit::budget::Priority;
 use crate::resources::certificate::{
     self, Catalog, Certificate, CertificateError, CertificateSearch, Choice, Detail, MARKS,
     Progress, Read, UnlistedNames,

@@ -8,10 +8,10 @@ use aws_config::SdkConfig;
 use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 use tokio::time::Instant;
 
-use super::action::Action;
-use super::attempt::attempt_within_budget;
 use super::budget::{Budget, Priority};
-use super::sessions::{Session, Sessions};
+use crate::aws::sdk::action::Action;
+use crate::aws::sdk::attempt::attempt_within_budget;
+use crate::aws::sdk::sessions::{Session, Sessions};
 use crate::resources::AwsError;
 use crate::sync::lock;
 

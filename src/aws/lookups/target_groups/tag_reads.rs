@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::TargetGroups;
-use crate::aws::batches::BATCH;
-use crate::aws::loader::{Answer, Batch, Load};
+use crate::aws::rate_limit::batches::BATCH;
+use crate::aws::rate_limit::loader::{Answer, Batch, Load};
 use crate::resources::target_group::GroupArn;
 use crate::resources::{AwsError, Tags};
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 
 use super::action::Action;
-use super::budget::{Budget, Priority};
 use super::errors::classify;
+use crate::aws::rate_limit::budget::{Budget, Priority};
 use crate::metrics::Metrics;
 use crate::resources::AwsError;
 

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::budget::{Budget, Place, Priority};
-use super::{Admission, Asker};
+use crate::aws::{Admission, Asker};
 use crate::resources::AwsError;
 use crate::sync::lock;
 

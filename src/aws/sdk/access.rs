@@ -44,7 +44,7 @@ impl Access {
         Err(BadProfile { name, cause })
     }
 
-    pub(super) async fn config(&self) -> SdkConfig {
+    pub(in crate::aws) async fn config(&self) -> SdkConfig {
         let mut loader = aws_config::defaults(BehaviorVersion::latest());
         if let Some(region) = &self.region {
             loader = loader.region(Region::new(region.clone()));

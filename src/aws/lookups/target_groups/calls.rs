@@ -11,11 +11,10 @@ use aws_sdk_elasticloadbalancingv2::types::{TagDescription, TargetGroup};
 use tokio::time::Instant;
 
 use super::TargetGroups;
-
-use crate::aws::action::Action;
-use crate::aws::batches::all_that_exist;
-use crate::aws::budget::Priority;
-use crate::aws::cursor::Cursor;
+use crate::aws::lookups::cursor::Cursor;
+use crate::aws::rate_limit::batches::all_that_exist;
+use crate::aws::rate_limit::budget::Priority;
+use crate::aws::sdk::action::Action;
 use crate::resources::target_group::{Group, GroupArn, GroupName};
 use crate::resources::{AwsError, Tags};
 

@@ -2,7 +2,7 @@
 
 use futures::future::{BoxFuture, FutureExt, join_all};
 
-use super::{Asker, Aws};
+use crate::aws::{Asker, Aws};
 use crate::resources::target_group::LookupError;
 use crate::resources::{AwsScope, Facts, Need, Role, Table};
 

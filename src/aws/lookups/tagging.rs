@@ -12,10 +12,10 @@ use aws_sdk_resourcegroupstagging::operation::get_resources::{
 use aws_sdk_resourcegroupstagging::types::TagFilter;
 use tokio::time::{Instant, timeout};
 
-use super::action::Action;
-use super::budget::Priority;
 use super::cursor::Cursor;
-use super::service::Service;
+use crate::aws::rate_limit::budget::Priority;
+use crate::aws::rate_limit::service::Service;
+use crate::aws::sdk::action::Action;
 use crate::resources::{AwsError, Tags};
 use crate::sync::lock;
 

@@ -11,10 +11,10 @@ use tokio::sync::Mutex;
 
 use super::action::Action;
 use super::attempt::attempt_within_budget;
-use super::budget::{Budget, Priority};
 use super::credentials::CredentialSource;
 use super::endpoints;
 use super::whole_xml::WholeXml;
+use crate::aws::rate_limit::budget::{Budget, Priority};
 use crate::metrics::Metrics;
 use crate::resources::{AwsError, Role};
 

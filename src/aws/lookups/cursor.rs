@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use super::action::Action;
+use crate::aws::sdk::action::Action;
 use crate::resources::AwsError;
 
 /// Far more than AWS's quotas can fill.

@@ -6,12 +6,11 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use tokio::time::Instant;
 
-use super::TargetGroups;
-use super::planner;
-use crate::aws::batches::BATCH;
-use crate::aws::budget::Priority;
-use crate::aws::cursor::Cursor;
-use crate::aws::tagging::{Filter, TAGGED_PER_PAGE};
+use super::{TargetGroups, planner};
+use crate::aws::lookups::cursor::Cursor;
+use crate::aws::lookups::tagging::{Filter, TAGGED_PER_PAGE};
+use crate::aws::rate_limit::batches::BATCH;
+use crate::aws::rate_limit::budget::Priority;
 use crate::resources::target_group::{Group, GroupArn};
 use crate::resources::{AwsError, TagSelector};
 use crate::sync::lock;

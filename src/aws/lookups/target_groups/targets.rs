@@ -10,9 +10,9 @@ use tokio::time::Instant;
 
 use super::TargetGroups;
 use crate::aws::Asker;
-use crate::aws::action::Action;
-use crate::aws::budget::Priority;
-use crate::aws::loader::{Answer, Batch, Load};
+use crate::aws::rate_limit::budget::Priority;
+use crate::aws::rate_limit::loader::{Answer, Batch, Load};
+use crate::aws::sdk::action::Action;
 use crate::resources::AwsError;
 use crate::resources::target_group::{Group, GroupArn, Target};
 

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use super::LookupResult;
 use super::tag_memory::TagMemory;
-use crate::aws::batches::BATCH;
-use crate::aws::tagging::{Filter, VALUES_PER_FILTER};
+use crate::aws::lookups::tagging::{Filter, VALUES_PER_FILTER};
+use crate::aws::rate_limit::batches::BATCH;
 use crate::resources::target_group::{Group, GroupArn, GroupIndex, LookupError, MAX_MATCHES};
 use crate::resources::{TagSelector, Tags};
 

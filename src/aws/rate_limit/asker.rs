@@ -31,19 +31,19 @@ pub struct Admission {
 }
 
 impl Admission {
-    pub(super) fn note_reuse(&self) {
+    pub(in crate::aws) fn note_reuse(&self) {
         self.has_reused.store(true, Ordering::Relaxed);
     }
 }
 
 impl<'a> Asker<'a> {
     /// Returns the admission if it may reuse reads.
-    pub(super) fn reusing(self) -> Option<&'a Arc<Admission>> {
+    pub(in crate::aws) fn reusing(self) -> Option<&'a Arc<Admission>> {
         self.admission.filter(|admission| admission.may_reuse)
     }
 
     /// For what only a warning or a suggestion depends on.
-    pub(super) fn for_extras(self) -> Self {
+    pub(in crate::aws) fn for_extras(self) -> Self {
         const WAIT: Duration = Duration::from_secs(3);
         Self {
             deadline: self.deadline.min(Instant::now() + WAIT),
@@ -51,7 +51,7 @@ impl<'a> Asker<'a> {
         }
     }
 
-    pub(super) fn priority(self) -> Priority {
+    pub(in crate::aws) fn priority(self) -> Priority {
         match self.admission {
             Some(admission) if admission.keeps_failing => Priority::Failing,
             _ => Priority::Admission,

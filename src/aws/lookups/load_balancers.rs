@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex};
 use aws_sdk_elasticloadbalancingv2 as elbv2;
 use tokio::time::Instant;
 
-use super::action::Action;
-use super::batches::{BATCH, all_that_exist};
-use super::budget::Priority;
-use super::loader::{Answer, Batch, BatchLoader, Load};
 use super::recent::REUSED_FOR;
-use super::service::Service;
-use super::{Asker, TargetGroups};
+use crate::aws::rate_limit::batches::{BATCH, all_that_exist};
+use crate::aws::rate_limit::budget::Priority;
+use crate::aws::rate_limit::loader::{Answer, Batch, BatchLoader, Load};
+use crate::aws::rate_limit::service::Service;
+use crate::aws::sdk::action::Action;
+use crate::aws::{Asker, TargetGroups};
 use crate::resources::AwsError;
 use crate::resources::load_balancer::LoadBalancer;
 use crate::sync::lock;
@@ -59,7 +59,7 @@ impl Load<String> for LoadBalancers {
 }
 
 impl LoadBalancers {
-    pub(super) fn new(
+    pub(in crate::aws) fn new(
         elbv2: Arc<Service<elbv2::Client>>,
         target_groups: Arc<TargetGroups>,
     ) -> Arc<Self> {

@@ -23,13 +23,13 @@ pub use search::Search;
 use self::calls::{GROUPS_PER_PAGE, Listing};
 use self::hints::Hints;
 use self::tag_memory::TagMemory;
-use super::Asker;
-use super::budget::Priority;
-use super::listing_turns::ListingTurns;
-use super::loader::BatchLoader;
 use super::recent::Recent;
-use super::service::Service;
 use super::tagging::Tagging;
+use crate::aws::Asker;
+use crate::aws::rate_limit::budget::Priority;
+use crate::aws::rate_limit::listing_turns::ListingTurns;
+use crate::aws::rate_limit::loader::BatchLoader;
+use crate::aws::rate_limit::service::Service;
 use crate::resources::target_group::{Group, GroupArn, GroupName, LookupError, Selector, Target};
 use crate::resources::{AwsError, TagSelector, Tags};
 
@@ -60,7 +60,7 @@ pub struct GroupMemory {
 }
 
 impl TargetGroups {
-    pub(super) fn new(
+    pub(in crate::aws) fn new(
         elbv2: Arc<Service<elbv2::Client>>,
         tagging: Arc<Tagging>,
         memory: Arc<GroupMemory>,

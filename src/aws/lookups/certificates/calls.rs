@@ -11,10 +11,10 @@ use aws_sdk_acm::types::{
 };
 
 use super::Certificates;
-use crate::aws::action::Action;
-use crate::aws::budget::Priority;
-use crate::aws::cursor::Cursor;
-use crate::aws::tagging::Filter;
+use crate::aws::lookups::cursor::Cursor;
+use crate::aws::lookups::tagging::Filter;
+use crate::aws::rate_limit::budget::Priority;
+use crate::aws::sdk::action::Action;
 use crate::resources::certificate::{Certificate, Key, MARKS, Origin, UnlistedNames};
 use crate::resources::{AwsError, Tags};
 

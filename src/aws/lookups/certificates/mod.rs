@@ -12,12 +12,12 @@ use aws_sdk_acm as acm;
 use tokio::time::Instant;
 
 use self::listing::{Listing, RememberedNames, RememberedTags, Summaries};
-use super::Asker;
-use super::budget::Priority;
-use super::loader::{Answer, Batch, BatchLoader, Load};
 use super::recent::Recent;
-use super::service::Service;
 use super::tagging::Tagging;
+use crate::aws::Asker;
+use crate::aws::rate_limit::budget::Priority;
+use crate::aws::rate_limit::loader::{Answer, Batch, BatchLoader, Load};
+use crate::aws::rate_limit::service::Service;
 use crate::resources::AwsError;
 use crate::resources::certificate::{
     Certificate, CertificateError, CertificateListing, CertificateResult, CertificateSearch,
@@ -50,7 +50,7 @@ pub struct AllResults {
 }
 
 impl Certificates {
-    pub(super) fn new(
+    pub(in crate::aws) fn new(
         listings: Service<acm::Client>,
         reads: Service<acm::Client>,
         tagging: Arc<Tagging>,

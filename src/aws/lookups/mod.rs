@@ -1,0 +1,9 @@
+//! Finding target groups, certificates and load balancers.
+
+pub mod certificates;
+pub mod cursor;
+pub mod facts;
+pub mod load_balancers;
+pub mod recent;
+pub mod tagging;
+pub mod target_groups;

@@ -1,0 +1,59 @@
+//! The flags of `arnhook prefill`.
+
+use std::time::Duration;
+
+use clap::Args;
+use clap::builder::BoolishValueParser;
+
+use super::parsers::{group_arn, load_balancer, period, role};
+use super::shared::BudgetArgs;
+use crate::resources::load_balancer::LoadBalancerId;
+use crate::resources::target_group::GroupArn;
+use crate::resources::{Role, Scope, TagSelector};
+
+pub const HELP: &str = "\
+Example, in an aws_lb_target_group with create_before_destroy:
+  provisioner \"local-exec\" {
+    command = \"arnhook prefill --tags app=web,env=prod --load-balancer shop ${self.arn}\"
+  }
+
+It only adds targets, and can be run twice. Exits 0 when the new group has them or replaces none, 1 when
+it cannot be filled (nothing is written), 2 when AWS failed.";
+
+#[derive(Args)]
+pub struct PrefillArgs {
+    /// ARN of the new target group, which also gives the region
+    #[arg(value_parser = group_arn)]
+    pub arn: GroupArn,
+    /// The tags that the binding selects by, such as app=web,env=prod
+    #[arg(long, env = "ARNHOOK_TAGS", value_name = "SELECTOR", value_parser = TagSelector::parse)]
+    pub tags: TagSelector,
+    /// The cluster's scope, such as env=prod,cluster=blue; no other cluster's group is copied
+    #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
+    pub scope: Option<Scope>,
+    /// The load balancer that the new group is for; only a group on it is copied
+    #[arg(long, env = "ARNHOOK_LOAD_BALANCER", value_name = "NAME|ARN", value_parser = load_balancer)]
+    pub load_balancer: Option<LoadBalancerId>,
+    /// Then wait until the predecessor's healthy targets are healthy in the new group, which must be in service
+    #[arg(long, env = "ARNHOOK_WAIT_HEALTHY", value_parser = BoolishValueParser::new())]
+    pub wait_healthy: bool,
+    /// Say what would be registered, and write nothing
+    #[arg(long, env = "ARNHOOK_DRY_RUN", value_parser = BoolishValueParser::new())]
+    pub dry_run: bool,
+    /// Role to assume first, as the provider's assume_role does
+    #[arg(long, env = "ARNHOOK_ROLE_ARN", value_name = "ARN", value_parser = role)]
+    pub role_arn: Option<Role>,
+    /// How long to wait for AWS [default: 2m, or 10m with --wait-healthy]
+    #[arg(long, env = "ARNHOOK_TIMEOUT", value_name = "TIME", value_parser = period)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    pub budget: BudgetArgs,
+}
+
+impl PrefillArgs {
+    pub fn timeout(&self) -> Duration {
+        // An NLB can take five minutes to start its health checks.
+        let minutes = if self.wait_healthy { 10 } else { 2 };
+        self.timeout.unwrap_or(Duration::from_mins(minutes))
+    }
+}

@@ -1,0 +1,47 @@
+//! The flags of `arnhook status`.
+
+use clap::builder::BoolishValueParser;
+use clap::{Args, ValueEnum};
+
+use super::object_name::ObjectName;
+use super::shared::SurveyArgs;
+
+pub const HELP: &str = "\
+Examples:
+  arnhook status -A
+  arnhook status -n shop -l app=web -o wide
+  arnhook status shop/web
+
+Exits 0 if every row is Current, 1 if any is not, 2 if the cluster could not be read or has no
+object of that name.";
+
+#[derive(Args)]
+pub struct StatusArgs {
+    /// Objects to explain in full: NAME, NAMESPACE/NAME or Kind/NAME
+    #[arg(value_name = "NAME", value_parser = ObjectName::parse)]
+    pub names: Vec<ObjectName>,
+    /// Only objects with these labels, such as app=web
+    #[arg(short = 'l', long, conflicts_with = "names")]
+    pub selector: Option<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long, env = "ARNHOOK_ALL_NAMESPACES", value_parser = BoolishValueParser::new())]
+    pub all_namespaces: bool,
+    /// A table, one with nothing cut short, or a JSON report
+    #[arg(
+        short,
+        long,
+        env = "ARNHOOK_OUTPUT",
+        default_value = "table",
+        value_name = "FORMAT"
+    )]
+    pub output: StatusOutput,
+    #[command(flatten)]
+    pub survey: SurveyArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum StatusOutput {
+    Table,
+    Wide,
+    Json,
+}

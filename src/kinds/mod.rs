@@ -1,5 +1,6 @@
 //! The kinds of object that arnhook judges: for each, its view, what it needs from AWS, and its rules. No I/O.
 
+mod admission;
 pub mod annotations;
 pub mod binding;
 pub mod certificates;
@@ -7,27 +8,22 @@ pub mod next_step;
 pub mod reference;
 mod request;
 pub mod service;
+pub mod state;
+pub mod unknown_annotations;
 pub mod view;
 
-pub use certificates::descriptor::{DESCRIPTORS, Descriptor, one_of_each_name};
+pub use admission::Phase;
+pub use certificates::descriptor::Descriptor;
 pub use certificates::ingress::INGRESS;
+pub use certificates::kinds::{DESCRIPTORS, one_of_each_name};
 pub use request::{Origin, Request, Settings};
 
 use self::binding::BindingApi;
-use crate::resources::{Facts, Pending};
-use crate::verdict::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Binding(BindingApi),
     WithCertificates(&'static Descriptor),
-}
-
-/// The API server calls the one, and then the other on what that has patched.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
-    Mutate,
-    Validate,
 }
 
 impl Kind {
@@ -97,48 +93,6 @@ impl Kind {
         match self {
             Self::Binding(api) => (api.group(), api.version()),
             Self::WithCertificates(descriptor) => (descriptor.group, descriptor.version),
-        }
-    }
-
-    /// Whether an admission may reuse recent reads. Following and rebinds write through admission, and act on what
-    /// they have just read. So a request that asks for a new lookup, or gives an ARN, needs fresh reads.
-    pub fn may_reuse_reads(self, request: &Request<'_>) -> bool {
-        let object = certificates::field::View::read(request.object);
-        let stored = request.stored.map(certificates::field::View::read);
-        let gives_arn = match self {
-            Self::Binding(api) => {
-                let view = binding::View::read(request.object);
-                let binding = binding::Binding::read(api, &view);
-                binding.arn.is_some() && (stored.is_none() || binding.user_sets(binding::ARN_FIELD))
-            }
-            Self::WithCertificates(Descriptor { field, .. }) => {
-                let value = field.value(&object);
-                value.is_some() && value != stored.as_ref().and_then(|stored| field.value(stored))
-            }
-        };
-        !gives_arn
-            && !stored
-                .is_some_and(|stored| reference::asks_again(&object.metadata, &stored.metadata))
-    }
-
-    /// The verdict, once `facts` has all that it takes.
-    pub fn verdict(
-        self,
-        phase: Phase,
-        request: &Request<'_>,
-        facts: &mut Facts,
-    ) -> Result<Verdict, Pending> {
-        match (self, phase) {
-            (Self::Binding(api), Phase::Mutate) => binding::admission::mutate(api, request, facts),
-            (Self::Binding(api), Phase::Validate) => {
-                binding::admission::validate(api, request, facts)
-            }
-            (Self::WithCertificates(kind), Phase::Mutate) => {
-                certificates::mutate(kind, request, facts)
-            }
-            (Self::WithCertificates(kind), Phase::Validate) => {
-                Ok(certificates::validate(kind, request))
-            }
         }
     }
 }

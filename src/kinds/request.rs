@@ -1,8 +1,7 @@
 use serde_json::value::RawValue;
 
-use super::certificates::field::View;
-use crate::policy::Policy;
-use crate::policy::User;
+use super::view::object::View;
+use crate::policy::{Policy, User};
 use crate::resources::target_group::GroupArn;
 use crate::resources::{Placeholders, Scope};
 

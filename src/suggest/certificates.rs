@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::{Advice, Annotations, Identifier, Trial, try_out};
-use crate::kinds::certificates::rules::{DOMAINS, TAGS, is_mixed};
+use crate::kinds::certificates::annotations::{DOMAINS, TAGS};
+use crate::kinds::certificates::rules::is_mixed;
 use crate::kinds::view::to_json;
 use crate::kinds::{Descriptor, Kind};
 use crate::resources::certificate::{self, Certificate, Detail};

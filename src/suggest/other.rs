@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::kinds::Kind;
 use crate::kinds::binding::annotations::{ALLOW_FROM, NAME, TAGS};
 use crate::kinds::binding::{ARN_FIELD, Binding, View};
-use crate::kinds::certificates::rules::DOMAINS;
+use crate::kinds::certificates::annotations::DOMAINS;
 use crate::kinds::view::to_json;
 use crate::text::constant_regex;
 

@@ -3,7 +3,8 @@
 use super::certificates::{Former, PlannedCertificates};
 use super::resource::Action;
 use super::{Afterwards, Impact, Plan};
-use crate::kinds::certificates::rules::{DOMAINS, Usage};
+use crate::kinds::certificates::annotations::DOMAINS;
+use crate::kinds::certificates::rules::Usage;
 use crate::resources::certificate::{
     self, Catalog, Certificate, CertificateQuery, CertificateSearch, Choice, Domains, Held,
     Progress, RETIRED,

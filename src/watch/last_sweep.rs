@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::events::Regarding;
-use crate::kinds::binding::watching::state::State;
+use crate::kinds::state::State;
 
 pub const LAST_SWEEPS_ANNOTATION: &str = "arnhook.dev/last-sweeps";
 

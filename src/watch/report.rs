@@ -14,7 +14,7 @@ use super::events::{Events, Reason, Regarding, Watched};
 use super::last_sweep::LastSweep;
 use super::sweeper::Notice;
 use crate::kinds::Kind;
-use crate::kinds::binding::watching::state::State;
+use crate::kinds::state::State;
 use crate::sync::lock;
 
 pub struct Reporter {

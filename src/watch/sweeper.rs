@@ -16,7 +16,7 @@ use super::events::{Reason, Watched};
 use super::report::Reporter;
 use super::schedule::{Schedule, Turn};
 use crate::aws::Account;
-use crate::kinds::binding::watching::state::State;
+use crate::kinds::state::State;
 use crate::policy::Policy;
 use crate::sync::lock;
 

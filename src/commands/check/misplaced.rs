@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::entry::Entry;
 use crate::kinds::annotations::PREFIX;
-use crate::kinds::certificates::rules::{DOMAINS, TAGS};
+use crate::kinds::certificates::annotations::{DOMAINS, TAGS};
 use crate::text::Quoted;
 use crate::verdict::Concern;
 

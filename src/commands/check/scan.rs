@@ -13,7 +13,7 @@ use crate::cli::{CheckArgs, CheckOutput};
 use crate::commands::input::{self, Document, InputError, STANDARD_INPUT};
 use crate::commands::table::brief;
 use crate::kinds::Kind;
-use crate::kinds::certificates::rules::DOMAINS;
+use crate::kinds::certificates::annotations::DOMAINS;
 use crate::kinds::service::SERVICE;
 use crate::kinds::view::to_json;
 

@@ -11,10 +11,10 @@ use crate::commands::table::plain;
 use crate::kinds::Kind;
 use crate::kinds::binding::occupancy::Obstacle;
 use crate::kinds::binding::watching::advice::{Advice, Cause};
-use crate::kinds::binding::watching::state::State;
 use crate::kinds::binding::{BindingApi, SelectedBy};
 use crate::kinds::next_step::NextStep;
 use crate::kinds::reference::{Finding, Wanted};
+use crate::kinds::state::State;
 use crate::resources::load_balancer::name_in_arn;
 use crate::verdict::Concern;
 

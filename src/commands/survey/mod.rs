@@ -34,6 +34,7 @@ use crate::kinds::binding::watching::advice::{Cause, OtherBindings, Rebinding};
 use crate::kinds::binding::watching::state;
 use crate::kinds::next_step::BlindSpot;
 use crate::kinds::reference::{self, Reference};
+use crate::kinds::state::State;
 use crate::resources::AwsError;
 use crate::watch::{BindingSweeper, Context, ReferenceSweeper, sweep_once};
 
@@ -170,10 +171,7 @@ impl Survey {
         in_full: Option<(&Aws, Instant)>,
     ) {
         let is_stale = |(_, finding): &(_, state::Finding)| {
-            !matches!(
-                finding.state(),
-                state::State::Current | state::State::Unknown
-            )
+            !matches!(finding.state(), State::Current | State::Unknown)
         };
         let mut all = Vec::from_iter(bindings.iter().map(|(binding, _)| binding.clone()));
         if bindings.iter().any(is_stale) {
@@ -215,7 +213,7 @@ async fn sweep(context: &Arc<Context>, aws: &Aws, objects: &Objects) -> Result<F
         );
         let states = bindings.iter().map(|(_, finding)| finding.state());
         let mut states = states.chain(references.iter().map(|(_, finding)| finding.state()));
-        if states.any(|state| state == state::State::Unknown) {
+        if states.any(|state| state == State::Unknown) {
             drop(timeout(VERDICT_WAIT, fault.clone()).await);
         }
         Findings {

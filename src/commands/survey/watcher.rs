@@ -9,8 +9,8 @@ use super::{BindingCase, ReferenceCase, Server, Survey, age};
 use crate::cluster::{ClusterError, call};
 use crate::commands::warn;
 use crate::kinds::binding::watching::advice::{Cause, OtherBindings};
-use crate::kinds::binding::watching::state::State;
 use crate::kinds::reference::Finding;
+use crate::kinds::state::State;
 use crate::watch::{
     BindingSweeper, Context, LAST_SWEEPS_ANNOTATION, LastSweep, LastSweeps, Reason,
     ReferenceSweeper, without_aws,

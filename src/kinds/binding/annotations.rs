@@ -1,8 +1,6 @@
-//! Our annotations on a binding, and misspellings of them.
+//! The annotations that arnhook reads or writes on a binding.
 
-use super::Binding;
-use crate::kinds::annotations::{FOLLOWED, PREFIX, REFRESH, belongs_on, nearest, stem};
-use crate::text::{Quoted, edit_distance};
+use crate::kinds::annotations::{FOLLOWED, REFRESH};
 
 pub const NAME: &str = "arnhook.dev/target-group-name";
 pub const TAGS: &str = "arnhook.dev/target-group-tags";
@@ -25,32 +23,3 @@ pub const CHECKPOINT: [&str; 2] = [
 /// Those that users write, and those that arnhook does.
 pub const KNOWN: [&str; 6] = [NAME, TAGS, REBIND, REBIND_TO, ALLOW_FROM, REFRESH];
 pub const OWN: [&str; 3] = [RETARGET, CONTESTED, FOLLOWED];
-
-/// A sentence on what looks like an attempt at a selector, if the binding has one.
-pub fn misspelling(binding: &Binding<'_>) -> Option<String> {
-    if let Some(key) = binding
-        .metadata
-        .label_keys()
-        .find(|key| [NAME, TAGS].contains(key))
-    {
-        return Some(format!(
-            "{key} is set as a label; it must be an annotation."
-        ));
-    }
-    let key = binding
-        .metadata
-        .annotation_keys()
-        .find(|key| !OWN.contains(key) && belongs_on(key).is_none() && resembles_selector(key))?;
-    Some(format!(
-        "The annotation {} looks like a misspelling of {}.",
-        Quoted(key),
-        nearest(key, &KNOWN)
-    ))
-}
-
-fn resembles_selector(key: &str) -> bool {
-    let meant = nearest(key, &KNOWN);
-    [NAME, TAGS].contains(&meant)
-        && key != meant
-        && (key.starts_with(PREFIX) || edit_distance(&stem(key), &stem(meant)) <= 2)
-}

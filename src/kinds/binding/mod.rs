@@ -6,8 +6,10 @@ pub mod controller_rules;
 mod eligibility;
 pub mod networking;
 pub mod occupancy;
+mod own_fields;
 pub mod prefill;
 mod retarget;
+mod selector_error;
 mod selectors;
 pub mod service_fit;
 mod view;
@@ -15,13 +17,14 @@ pub mod watching;
 
 pub use eligibility::{Eligibility, Ineligible};
 pub use retarget::Retarget;
-pub use selectors::{NameSource, SelectorError, Selectors};
+pub use selector_error::{NameSource, SelectorError};
+pub use selectors::Selectors;
 pub use view::View;
 pub use watching::stored::{SelectedBy, Stored};
 
 use self::view::Spec;
 use super::annotations::PREFIX;
-use super::view::{Entries, Field, Metadata};
+use super::view::{Field, Metadata};
 use crate::resources::target_group::{Group, GroupArn};
 use crate::resources::{Role, RoleError};
 use crate::text::Quoted;
@@ -245,31 +248,6 @@ impl<'a> Binding<'a> {
     /// Whether it says that other bindings, here or in other clusters, use its group too.
     pub fn is_shared(&self) -> bool {
         self.view.spec.multi_cluster_target_group.get() == Some(&true)
-    }
-
-    /// Whether the fields of `spec` that arnhook never fills in are the same as in the stored `other`.
-    pub fn has_same_own_fields(&self, other: &Self) -> bool {
-        let puts_networking_back = networking::side(self).value.is_none()
-            && other.metadata.annotation(annotations::ALLOW_FROM).is_some();
-        let is_filled_in = |key: &str| {
-            key == ARN_FIELD
-                || (key == "networking" && puts_networking_back)
-                || Inferred::ALL.iter().any(|field| field.field() == key)
-        };
-        let specs = [self, other].map(|binding| {
-            binding
-                .view
-                .spec_json
-                .map(Entries::read)
-                .unwrap_or_default()
-        });
-        let [ours, theirs] = specs.each_ref().map(|spec| {
-            spec.sorted()
-                .into_iter()
-                .filter(|(key, _)| !is_filled_in(key))
-        });
-        // The API server writes both in one canonical form.
-        ours.eq(theirs)
     }
 
     /// The label with which a controller marks what it made for an Ingress, a Service or a Gateway.

@@ -1,32 +1,16 @@
-//! The kinds that take certificates. Everything that handles them reads these.
+//! Describes a kind that takes certificates: its API, and where it keeps its ARNs and its hosts.
 
 use std::fmt;
 
 use serde_json::value::RawValue;
 
 use super::field::CertificateField;
-use super::{ingress, ingress_class_params, load_balancer_configuration};
-use crate::kinds::{Request, service};
+use crate::kinds::Request;
 use crate::resources::certificate::Listener;
 use crate::verdict::{Denial, Verdict};
 
 /// An object can have too many to read.
 pub type Hosts = Result<Vec<String>, Denial>;
-
-pub static DESCRIPTORS: [&Descriptor; 5] = [
-    &ingress::INGRESS,
-    &service::SERVICE,
-    &ingress_class_params::UPSTREAM,
-    &ingress_class_params::AUTO_MODE,
-    &load_balancer_configuration::V1,
-];
-
-/// Auto Mode's kinds have the names of upstream's, and are counted with them.
-pub fn one_of_each_name() -> Vec<&'static Descriptor> {
-    let mut kinds = DESCRIPTORS.to_vec();
-    kinds.dedup_by_key(|kind| kind.name);
-    kinds
-}
 
 pub struct Descriptor {
     pub group: &'static str,

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::listeners;
 use super::literal::Literal;
-use super::load_balancer_configuration as listeners;
-use crate::kinds::view::{Entries, Field, LongList, Metadata};
+use crate::kinds::view::object::View;
+use crate::kinds::view::{Entries, LongList};
 use crate::text::list_items;
 use crate::verdict::Verdict;
 
@@ -20,31 +20,6 @@ pub enum CertificateField {
     List(&'static str),
     /// On each entry of a list that is replaced whole, so that no field manager says who set them.
     Listeners,
-}
-
-/// What every kind that takes certificates has.
-pub struct View<'a> {
-    pub json: &'a RawValue,
-    pub metadata: Metadata<'a>,
-    pub spec: Option<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound = "'de: 'a")]
-struct Object<'a> {
-    metadata: Field<'a, Metadata<'a>>,
-    spec: Option<&'a RawValue>,
-}
-
-impl<'a> View<'a> {
-    pub fn read(json: &'a RawValue) -> Self {
-        let Object { metadata, spec } = Field::read(json).or_default();
-        Self {
-            json,
-            metadata: metadata.or_default(),
-            spec,
-        }
-    }
 }
 
 impl CertificateField {

@@ -3,11 +3,14 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::field::View;
+use super::annotations::{DOMAINS, TAGS};
 use super::ingress_class_params;
 use super::literal::Literal;
-use crate::kinds::annotations::{FOLLOWED, PREFIX, REFRESH, stem, warn_of_unknown};
+use super::not_covered::not_covered;
+use crate::kinds::annotations::{FOLLOWED, PREFIX, REFRESH};
 use crate::kinds::reference::{self, Given, Reference, Side, Step, Wanted, unfilled};
+use crate::kinds::unknown_annotations::{stem, warn_of_unknown};
+use crate::kinds::view::object::View;
 use crate::kinds::view::{Metadata, to_json};
 use crate::kinds::{Descriptor, Kind, Origin, Request};
 use crate::resources::certificate::{
@@ -16,9 +19,6 @@ use crate::resources::certificate::{
 use crate::resources::{Facts, Pending, Placeholders, Scope, TagSelector};
 use crate::text::{Quoted, edit_distance, quoted_list};
 use crate::verdict::{Cause, Concern, Denial, Outcome, Stop, Verdict};
-
-pub const DOMAINS: &str = "arnhook.dev/certificate-domains";
-pub const TAGS: &str = "arnhook.dev/certificate-tags";
 
 #[derive(Clone, PartialEq, Eq)]
 struct Asked {
@@ -111,18 +111,6 @@ fn read_query(
         ))),
         (None, None) => None,
     }
-}
-
-/// `place` is empty, or says where we looked.
-pub fn not_covered(domain: &str, place: &str, closest: &[String]) -> String {
-    let closest: String = closest
-        .iter()
-        .flat_map(|sentence| [" ", sentence])
-        .collect();
-    format!(
-        "no usable certificate{place} covers {}.{closest}",
-        Quoted(domain)
-    )
 }
 
 pub fn mutate(

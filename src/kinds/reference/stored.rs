@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::kinds::annotations::{FOLLOWED, REFRESH};
 use crate::kinds::binding::networking;
-use crate::kinds::binding::watching::state::State;
 use crate::kinds::next_step::{BlindSpot, Command, NextStep};
+use crate::kinds::state::State;
 use crate::kinds::view::Metadata;
 use crate::kinds::{Kind, certificates};
 use crate::resources::Role;

@@ -5,6 +5,7 @@
 
 mod field;
 mod metadata;
+pub mod object;
 
 use serde::Serialize;
 use serde_json::value::RawValue;

@@ -7,7 +7,8 @@ use crate::kinds::binding::watching::advice::{
     Advice, Cause, OtherBindings, Progress, Rebinding, Situation,
 };
 use crate::kinds::binding::watching::rebind::Hold;
-use crate::kinds::binding::watching::state::{Finding, Replacement, State};
+use crate::kinds::binding::watching::state::{Finding, Replacement};
+use crate::kinds::state::State;
 use crate::metrics::StaleBinding;
 use crate::policy::{Claimant, CurrentPolicy, Judgement, Mode};
 use crate::resources::Role;

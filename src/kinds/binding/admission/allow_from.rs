@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{BindingRequest, gather};
+use super::gather;
+use super::request::BindingRequest;
 use crate::kinds::binding::annotations::ALLOW_FROM;
 use crate::kinds::binding::networking::{self, NetworkingSide, PATH, Port, PortId, Rule};
 use crate::kinds::binding::{Binding, BindingApi, Inferred, SelectorError};

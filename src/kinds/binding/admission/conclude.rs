@@ -3,7 +3,8 @@
 use super::denial::BindingDenial;
 use super::gather::{Found, gather};
 use super::plan::{arn_in_words, name_in_words};
-use super::{BindingRequest, Lookup, allow_from, edits, occupied, warnings};
+use super::request::BindingRequest;
+use super::{Lookup, allow_from, edits, occupied, warnings};
 use crate::kinds::binding::controller_rules::CRD_PROTOCOLS;
 use crate::kinds::binding::{
     Binding, Eligibility, Inferred, NameSource, Retarget, Selectors, annotations,

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::Lookup;
 use super::denial::{BindingDenial, Names};
-use super::{BindingRequest, Lookup};
+use super::request::BindingRequest;
 use crate::kinds::binding::BindingApi;
 use crate::policy::Judgement;
 use crate::resources::target_group::{Group, GroupArn, GroupName, LookupError, Selector};

@@ -6,10 +6,12 @@ mod conclude;
 mod denial;
 mod edits;
 mod gather;
+mod misspelling;
 mod no_op;
 mod occupied;
 mod plan;
 mod rebind_to;
+mod request;
 mod restored_name;
 mod validate;
 mod warnings;
@@ -17,16 +19,12 @@ mod warnings;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
-
-use self::denial::BindingDenial;
 use self::plan::{Lookup, Plan};
-use super::{Binding, BindingApi, View};
-use crate::kinds::{Origin, Request};
-use crate::policy::{Claimant, Judgement, Mode, Policy, User};
-use crate::resources::target_group::GroupArn;
-use crate::resources::{Facts, Pending, Placeholders, Tags};
-use crate::verdict::{Denial, Outcome, Verdict};
+use self::request::BindingRequest;
+use super::{BindingApi, View};
+use crate::kinds::Request;
+use crate::resources::{Facts, Pending};
+use crate::verdict::{Outcome, Verdict};
 
 pub fn mutate(
     binding_api: BindingApi,
@@ -95,112 +93,4 @@ pub fn validate(
         &BindingRequest::new(binding_api, request, &view, stored.as_ref()),
         facts,
     )
-}
-
-/// A [`Request`] whose objects have been read as bindings.
-struct BindingRequest<'a> {
-    origin: Origin,
-    binding: Binding<'a>,
-    stored: Option<Binding<'a>>,
-    namespace: &'a str,
-    placeholders: Placeholders<'a>,
-    user: &'a User,
-    policy: Option<&'a Policy>,
-    /// Whether `--rebind` is on.
-    rebinding: bool,
-}
-
-impl<'a> BindingRequest<'a> {
-    fn new(
-        binding_api: BindingApi,
-        request: &Request<'a>,
-        view: &'a View<'a>,
-        stored: Option<&'a View<'a>>,
-    ) -> Self {
-        let mut binding = Binding::read(binding_api, view);
-        binding.arn = request.group.cloned().or(binding.arn);
-        Self {
-            origin: request.origin,
-            binding,
-            stored: stored.map(|stored| Binding::read(binding_api, stored)),
-            namespace: request.namespace,
-            placeholders: request.placeholders(),
-            user: request.user,
-            policy: request.policy,
-            rebinding: request.settings.rebinding,
-        }
-    }
-
-    fn stored_with_arn(&self) -> Option<(&Binding<'a>, &GroupArn)> {
-        self.stored
-            .as_ref()
-            .and_then(|stored| Some((stored, stored.arn.as_ref()?)))
-    }
-
-    /// For comparing. Text that cannot be expanded is denied elsewhere.
-    fn expand<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        self.placeholders.expand(text.trim()).unwrap_or(text.into())
-    }
-
-    fn claimant(&self) -> Claimant<'_> {
-        Claimant {
-            namespace: self.namespace,
-            role: self.binding.role_arn,
-        }
-    }
-
-    /// The policy, if it can deny this request.
-    fn enforced_policy(&self) -> Option<&Policy> {
-        self.policy
-            .filter(|policy| policy.mode == Mode::Enforce && !policy.exempts(self.user))
-    }
-
-    fn ask_policy(&self, group_name: &str, tags: Option<&Tags>) -> Judgement {
-        self.enforced_policy().map_or(Judgement::Allowed, |policy| {
-            policy.judge(self.claimant(), group_name, tags)
-        })
-    }
-
-    /// Whether the stored binding already holds `arn` through the same role. Policy leaves that alone.
-    fn already_holds(&self, arn: &GroupArn) -> bool {
-        let holds = |stored: &Binding<'_>| {
-            stored.arn.as_ref() == Some(arn) && stored.role_arn == self.binding.role_arn
-        };
-        self.stored.as_ref().is_some_and(holds)
-    }
-
-    /// Whether it adds the binding's first selector.
-    fn is_migration(&self) -> bool {
-        self.binding.has_selector()
-            && self
-                .stored
-                .as_ref()
-                .is_some_and(|stored| !stored.has_selector())
-    }
-
-    /// Whether it could come from a backup, which holds a selector and the ARN that we once filled in for it.
-    fn may_be_restore(&self) -> bool {
-        self.origin != Origin::Manifest
-            && self.stored.is_none()
-            && self.binding.has_selector_annotation()
-            && !self.binding.is_made_by_rebind()
-    }
-
-    /// Whether a field's value is only there because the update was merged into the stored object.
-    fn is_carried_over(&self, field: &str, same_as_stored: impl Fn(&Binding<'_>) -> bool) -> bool {
-        self.stored.as_ref().is_some_and(same_as_stored) && !self.binding.user_sets(field)
-    }
-
-    fn policy_denial(&self, group: String) -> Denial {
-        BindingDenial::Policy {
-            namespace: self.namespace.to_owned(),
-            group,
-            role: self.binding.role_arn.map(str::to_owned),
-            allowed_groups: self
-                .policy
-                .map(|policy| policy.allowed_groups(self.claimant()))
-                .unwrap_or_default(),
-        }
-        .into()
-    }
 }

@@ -1,8 +1,9 @@
 //! Keeps a binding off a group that serves another cluster. The controller deregisters every target that its
 //! binding does not account for.
 
+use super::Lookup;
 use super::denial::BindingDenial;
-use super::{BindingRequest, Lookup};
+use super::request::BindingRequest;
 use crate::kinds::Origin;
 use crate::kinds::binding::occupancy::{Occupancy, OwnTargets};
 use crate::kinds::binding::{Binding, BindingApi, Inferred};

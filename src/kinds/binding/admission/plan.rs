@@ -1,7 +1,9 @@
 //! Everything that can be decided without AWS.
 
 use super::denial::BindingDenial;
-use super::{BindingRequest, edits, warnings};
+use super::misspelling::misspelling;
+use super::request::BindingRequest;
+use super::{edits, warnings};
 use crate::kinds::binding::{
     ARN_FIELD, Binding, Eligibility, Inferred, NameSource, SelectorError, Selectors, annotations,
 };
@@ -195,7 +197,7 @@ fn as_create(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
         return Err(BindingDenial::NoSelector {
             binding_api: binding.binding_api,
             origin: request.origin,
-            misspelling: annotations::misspelling(binding),
+            misspelling: misspelling(binding),
         }
         .into());
     };

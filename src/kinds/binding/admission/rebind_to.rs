@@ -1,6 +1,6 @@
 //! What admission says of `arnhook.dev/rebind-to`. The watcher carries it out, or refuses it.
 
-use super::BindingRequest;
+use super::request::BindingRequest;
 use crate::kinds::Origin;
 use crate::kinds::binding::annotations::REBIND_TO;
 use crate::kinds::binding::{Binding, Eligibility, Ineligible};

@@ -2,7 +2,8 @@
 //! Restored in another cluster, it would take the first cluster's group.
 
 use super::denial::BindingDenial;
-use super::{BindingRequest, gather};
+use super::gather;
+use super::request::BindingRequest;
 use crate::kinds::binding::SelectorError;
 use crate::resources::Facts;
 use crate::text::Quoted;

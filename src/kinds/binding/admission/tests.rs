@@ -5,10 +5,14 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::kinds::Origin;
 use crate::kinds::Settings;
 use crate::kinds::binding::annotations::{NAME, REBIND, REBIND_TO, RETARGET, TAGS};
 use crate::kinds::binding::{ARN_FIELD, BindingApi, Inferred, Stored};
 use crate::kinds::view::to_json;
+use crate::policy::{Policy, User};
+use crate::resources::Tags;
+use crate::resources::target_group::GroupArn;
 use crate::resources::target_group::{Group, GroupName, LookupError, Selector};
 use crate::resources::{AwsScope, Scope, TagSelector};
 

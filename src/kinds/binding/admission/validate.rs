@@ -1,6 +1,7 @@
 //! The verdict on a binding as it will be stored: whether its rule was filled in, and what the policy says.
 
-use super::{BindingRequest, gather};
+use super::gather;
+use super::request::BindingRequest;
 use crate::kinds::binding::annotations::ALLOW_FROM;
 use crate::kinds::binding::{SelectorError, networking};
 use crate::kinds::reference::unfilled;

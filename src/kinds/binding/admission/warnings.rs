@@ -1,10 +1,10 @@
 //! What is worth saying about a binding without refusing it.
 
-use super::BindingRequest;
+use super::request::BindingRequest;
 use crate::kinds::Origin;
-use crate::kinds::annotations::warn_of_unknown;
 use crate::kinds::binding::annotations::{self, REBIND};
 use crate::kinds::binding::{ARN_FIELD, BindingApi, Eligibility, Ineligible};
+use crate::kinds::unknown_annotations::warn_of_unknown;
 use crate::resources::target_group::Group;
 use crate::text::{Quoted, shorten};
 use crate::verdict::{Concern, Outcome, Verdict};

@@ -2,14 +2,14 @@
 
 mod ports;
 mod rule;
+pub mod stored;
 
 pub use ports::{Port, PortId, blocked_traffic, may_allow_tcp};
 pub use rule::{Rule, bad_group_id, group_ids, parse};
 
 use super::annotations::ALLOW_FROM;
 use super::{Binding, REBIND_MANAGER};
-use crate::kinds::Kind;
-use crate::kinds::reference::{Reference, Side, Wanted};
+use crate::kinds::reference::Side;
 use crate::resources::load_balancer::NoSecurityGroups;
 use crate::resources::target_group::GroupArn;
 use crate::text::Quoted;
@@ -52,36 +52,4 @@ pub fn no_security_groups(group: &GroupArn, why: &NoSecurityGroups) -> String {
             Quoted(load_balancer)
         ),
     }
-}
-
-/// What the watcher and `status` keep of a stored binding's rule, if it asks for one.
-pub fn stored_reference(binding: &Binding<'_>) -> Option<Reference> {
-    let Side { query, value, .. } = side(binding);
-    let ports = query?;
-    let group = binding.arn.clone()?;
-    let role = binding.role().map_err(|error| error.to_string());
-    let rule = value.and_then(Rule::read);
-    let wanted = ports.and_then(|ports| {
-        let stale = rule.as_ref().filter(|rule| !rule.opens(&ports));
-        let other_ports = stale.map(|rule| {
-            format!(
-                "The rule opens {}, but {ALLOW_FROM} gives {}.",
-                Quoted(&ports::in_words(&rule.ports)),
-                Quoted(&ports::in_words(&ports))
-            )
-        });
-        Ok(Wanted::SecurityGroups {
-            group,
-            role: role?,
-            other_ports,
-        })
-    });
-    let held = rule.map(|rule| rule.security_groups);
-    Reference::new(
-        Kind::Binding(binding.binding_api),
-        binding.metadata,
-        wanted,
-        held.unwrap_or_default(),
-        manifest_sets(binding),
-    )
 }

@@ -4,36 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::occupancy::{Obstacle, Occupancy};
+use crate::kinds::state::State;
 use crate::resources::target_group::{Group, Observation, Selector};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum State {
-    Replaced,
-    Missing,
-    Ambiguous,
-    Unknown,
-    Current,
-}
-
-impl State {
-    pub const ALL: [Self; 5] = [
-        Self::Current,
-        Self::Replaced,
-        Self::Ambiguous,
-        Self::Missing,
-        Self::Unknown,
-    ];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Current => "Current",
-            Self::Replaced => "Replaced",
-            Self::Ambiguous => "Ambiguous",
-            Self::Missing => "Missing",
-            Self::Unknown => "Unknown",
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

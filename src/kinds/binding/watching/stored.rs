@@ -153,7 +153,7 @@ impl Stored {
                 .filter(|_| is_retargeted)
                 .and_then(GroupArn::parse),
             manifest_sets_arn,
-            networking: networking::stored_reference(&binding).map(Arc::new),
+            networking: networking::stored::stored_reference(&binding).map(Arc::new),
             manifest_fields: Inferred::ALL
                 .into_iter()
                 .filter_map(manifest_field)

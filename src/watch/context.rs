@@ -7,22 +7,18 @@ use std::time::Duration;
 use kube::Client;
 use tokio::time::Instant;
 
+use super::AllBindings;
 use super::Watcher;
 use super::rebind::Rebinder;
 use crate::aws::Aws;
-use crate::kinds::binding::Stored;
 use crate::metrics::Metrics;
-use crate::policy::{Claimant, CurrentPolicy, Policy};
+use crate::policy::{CurrentPolicy, Policy};
+use crate::resources::Scope;
 use crate::resources::target_group::Observation;
-use crate::resources::{Role, Scope};
 use crate::sync::lock;
-use crate::text::Quoted;
 
 /// What a step of a sweep may take even when the interval is shorter, as it only gets the calls that admissions leave.
 const MIN_STEP_TIME: Duration = Duration::from_secs(100);
-
-/// The cluster's bindings, as the watch last showed them.
-pub type AllBindings = Arc<Mutex<Vec<Arc<Stored>>>>;
 
 pub struct Context {
     pub(super) client: Client,
@@ -103,25 +99,4 @@ impl Context {
         self.only_deadline
             .unwrap_or_else(|| Instant::now() + self.interval.max(MIN_STEP_TIME))
     }
-}
-
-/// Why the role must not be assumed, if the policy says so.
-pub fn role_refusal(
-    namespace: &str,
-    role: Option<&Role>,
-    policy: Option<&Policy>,
-) -> Option<String> {
-    let role = role?.arn();
-    policy?
-        .refuses_role(Claimant {
-            namespace,
-            role: Some(role),
-        })
-        .then(|| {
-            format!(
-                "policy does not let namespace {} use role {}, so arnhook does not assume it",
-                Quoted(namespace),
-                Quoted(role)
-            )
-        })
 }

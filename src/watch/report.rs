@@ -12,7 +12,6 @@ use tokio::sync::mpsc;
 use super::WRITES_AT_ONCE;
 use super::events::{Events, Reason, Regarding, Watched};
 use super::last_sweep::LastSweep;
-use super::sweeper::Notice;
 use crate::kinds::Kind;
 use crate::kinds::state::State;
 use crate::sync::lock;
@@ -213,4 +212,15 @@ impl Reporter {
             .filter_map(|object| Some((reports.get(object.uid)?.state?, object)))
             .collect()
     }
+}
+
+/// A finding as the reporter takes it.
+pub struct Notice {
+    pub state: State,
+    /// What it holds is known to take traffic still.
+    pub is_in_service: bool,
+    pub why_unknown: Option<String>,
+    pub event: Option<(Reason, String)>,
+    /// The finding as JSON, for the Event to carry.
+    pub finding: Option<String>,
 }

@@ -13,10 +13,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::context::Context;
 use super::events::{Reason, Watched};
+use super::report::Notice;
 use super::report::Reporter;
 use super::schedule::{Schedule, Turn};
 use crate::aws::Account;
-use crate::kinds::state::State;
 use crate::policy::Policy;
 use crate::sync::lock;
 
@@ -60,17 +60,6 @@ pub trait Sweeper: Send + Sized + 'static {
     }
 
     fn notice(context: &Context, object: &Self::Object, finding: &Self::Finding) -> Notice;
-}
-
-/// A finding as the reporter takes it.
-pub struct Notice {
-    pub state: State,
-    /// What it holds is known to take traffic still.
-    pub is_in_service: bool,
-    pub why_unknown: Option<String>,
-    pub event: Option<(Reason, String)>,
-    /// The finding as JSON, for the Event to carry.
-    pub finding: Option<String>,
 }
 
 /// Where findings go.

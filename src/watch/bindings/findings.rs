@@ -7,13 +7,13 @@ use futures::future::join_all;
 
 use super::BindingSweeper;
 use super::memory::Sightings;
-use super::occupancy::Inspector;
 use crate::aws::{BindingQuery, Search};
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::occupancy::{Occupancy, OwnTargets};
 use crate::kinds::binding::watching::state::{self, Finding, Inspection};
 use crate::resources::elsewhere;
 use crate::resources::target_group::{Group, GroupArn, Observation};
+use crate::watch::inspector::Inspector;
 use crate::watch::sweeper::Sink;
 
 /// Reading targets takes a call for each group, so the first rebinds do not wait for all of them.

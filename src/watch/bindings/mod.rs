@@ -4,7 +4,6 @@
 mod findings;
 mod memory;
 mod notices;
-mod occupancy;
 mod pace;
 
 use std::collections::HashSet;
@@ -13,15 +12,16 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-pub use notices::{deferral, may_name, publish};
-pub use occupancy::Inspector;
+pub use notices::publish;
 
 use self::findings::{Subject, TARGET_READS_AT_ONCE, queries};
 use self::memory::Memory;
 use self::pace::{Costs, Pace};
-use super::context::{Context, role_refusal};
+use super::context::Context;
 use super::inventory::Inventory;
-use super::sweeper::{Notice, Sink, Sweeper};
+use super::policy_checks::role_refusal;
+use super::report::Notice;
+use super::sweeper::{Sink, Sweeper};
 use crate::aws::{Account, Search, TargetGroups};
 use crate::cluster::Unparsed;
 use crate::kinds::Kind;

@@ -3,21 +3,17 @@
 use std::sync::Arc;
 
 use crate::kinds::binding::Stored;
-use crate::kinds::binding::watching::advice::{
-    Advice, Cause, OtherBindings, Progress, Rebinding, Situation,
-};
-use crate::kinds::binding::watching::rebind::Hold;
-use crate::kinds::binding::watching::state::{Finding, Replacement};
+use crate::kinds::binding::watching::advice::{Advice, Cause, Rebinding, Situation};
+use crate::kinds::binding::watching::state::Finding;
 use crate::kinds::state::State;
 use crate::metrics::StaleBinding;
-use crate::policy::{Claimant, CurrentPolicy, Judgement, Mode};
-use crate::resources::Role;
-use crate::resources::target_group::{Group, GroupArn};
+use crate::resources::target_group::GroupArn;
 use crate::sync::lock;
-use crate::watch::context::{Context, role_refusal};
+use crate::watch::advice::cause_of;
+use crate::watch::context::Context;
 use crate::watch::events::{Reason, Regarding, note};
-use crate::watch::report::Reporter;
-use crate::watch::sweeper::Notice;
+use crate::watch::policy_checks::{may_name, role_refusal};
+use crate::watch::report::{Notice, Reporter};
 
 pub fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice {
     let mut notice = Notice {
@@ -74,46 +70,6 @@ pub fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice 
     notice.event = Some((reason, note(&text, action.next_step(binding))));
     notice.finding = serde_json::to_string(&cause).ok();
     notice
-}
-
-/// Returns the note of the Event for a rebind that may not start yet.
-pub fn deferral(
-    binding: &Stored,
-    replacement: &Replacement,
-    hold: &Hold,
-    all: &[Arc<Stored>],
-) -> String {
-    let why = format!("Not rebound yet: {hold}.");
-    let cause = cause_of(binding, &Finding::Replaced(replacement.clone()), all);
-    let situation = Situation {
-        progress: Some(Progress::Deferred(String::new())),
-        ..Situation::new(binding, cause, Rebinding::On)
-    };
-    note(&why, situation.advice().action.next_step(binding))
-}
-
-fn cause_of(binding: &Stored, finding: &Finding, all: &[Arc<Stored>]) -> Cause {
-    Cause::of(
-        binding,
-        finding,
-        OtherBindings {
-            all,
-            may_name_all: false,
-        },
-    )
-}
-
-/// The namespace reads its Events, so they keep to the policy as denials do.
-pub fn may_name(policy: &CurrentPolicy, binding: &Stored, group: &Group) -> bool {
-    let claimant = Claimant {
-        namespace: &binding.namespace,
-        role: binding.role().map(Role::arn),
-    };
-    // If it needs tags, they were not read, which means that the binding gave this very name.
-    lock(policy).as_ref().is_none_or(|policy| {
-        policy.mode == Mode::Warn
-            || policy.judge(claimant, group.name(), group.tags.as_deref()) != Judgement::Refused
-    })
 }
 
 /// `rebinding` names the unfinished rebinds.

@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::job::{LONGEST_RETRY, SHORTEST_PAUSE};
-use super::steps::Steps;
+use super::shared::Steps;
 use crate::cluster::{self, ClusterError, call};
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::annotations::{CONTESTED, REBIND_TO};

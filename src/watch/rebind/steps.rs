@@ -9,120 +9,30 @@ use kube::api::{
     DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions,
     WatchEvent, WatchParams,
 };
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use super::error::RebindError;
 use super::job::Job;
 use super::machine::{History, Live, NewGroup, Old, Storage};
 use super::managers;
-use super::record::Record;
-use super::records::{Holder, Records};
+use super::records::Holder;
+use super::shared::deadline;
 use super::surroundings::namespace_is_gone;
-use crate::aws::{Asker, Aws, TargetGroups};
-use crate::cluster::{self, ClusterError, call};
+use crate::aws::{Asker, TargetGroups};
+use crate::cluster::{ClusterError, call};
 use crate::kinds::binding::occupancy::OwnTargets;
 use crate::kinds::binding::watching::rebind::Mandate;
 use crate::kinds::binding::watching::state::BoundGroup;
 use crate::kinds::binding::{BindingApi, Inferred, REBIND_MANAGER, Stored};
-use crate::metrics::Metrics;
-use crate::policy::CurrentPolicy;
-use crate::resources::Scope;
 use crate::resources::target_group::{Group, GroupArn, LookupError, Selector};
 use crate::sync::lock;
-use crate::watch::bindings::Inspector;
-use crate::watch::context::{AllBindings, role_refusal};
-use crate::watch::events::{Events, Reason};
-use crate::watch::report::Reporter;
+use crate::watch::inspector::Inspector;
+use crate::watch::policy_checks::role_refusal;
 use crate::watch::schedule::TICK;
-use crate::watch::{WRITES_AT_ONCE, Watcher};
 
-const LOOKUP_TIME: Duration = Duration::from_secs(20);
 const HISTORY_TIME: Duration = Duration::from_secs(3);
-
-/// What all rebinds share.
-pub struct Steps {
-    pub records: Records,
-    pub metrics: Arc<Metrics>,
-    pub reporter: Arc<Reporter>,
-    pub events: Events,
-    pub client: Client,
-    pub aws: Arc<Aws>,
-    pub policy: CurrentPolicy,
-    pub scope: Scope,
-    /// The cluster's bindings, as the watch last showed them.
-    pub bindings: AllBindings,
-    /// Apart, so that a binding that is already gone never waits behind dry runs.
-    dry_runs: Semaphore,
-    pub creates: Semaphore,
-    pub longest_wait: Duration,
-    /// So that many waiting rebinds leave the watcher its share of the background calls.
-    pub health_reads: Semaphore,
-    pub swaps_with_rules: Semaphore,
-}
-
-impl Steps {
-    pub fn new(watcher: &Watcher, events: Events, reporter: Arc<Reporter>) -> Self {
-        Self {
-            records: Records::new(&watcher.client, &watcher.namespace),
-            metrics: watcher.metrics.clone(),
-            client: watcher.client.clone(),
-            aws: watcher.aws.clone(),
-            policy: watcher.policy.clone(),
-            scope: watcher.scope.clone(),
-            bindings: watcher.bindings.clone(),
-            reporter,
-            events,
-            dry_runs: Semaphore::new(WRITES_AT_ONCE),
-            creates: Semaphore::new(WRITES_AT_ONCE),
-            longest_wait: watcher.settings.rebind_wait,
-            health_reads: Semaphore::new(1),
-            swaps_with_rules: Semaphore::new(1),
-        }
-    }
-
-    /// The record for moving `judged` to `new_arn`, not yet stored. `None` if the binding has changed since.
-    pub async fn draft(
-        &self,
-        judged: &Stored,
-        new_arn: &GroupArn,
-    ) -> Result<Option<Record>, ClusterError> {
-        let object = call(self.api(&judged.namespace).get_opt(&judged.name)).await?;
-        let object = object
-            .filter(|object| Stored::read(BindingApi::Upstream, object, &self.scope) == *judged);
-        let Some(object) = object else {
-            return Ok(None);
-        };
-        let mut record = Record::of(&object, new_arn, &self.scope);
-        record.had_service = self.has_service(&record).await?;
-        Ok(Some(record))
-    }
-
-    /// Every look and every poll comes to the same decision, so it is counted only when its Event is news.
-    pub fn tell(&self, binding: &Stored, reason: Reason, note: String, result: &'static str) {
-        if self.reporter.event(binding, reason, note) {
-            self.metrics.rebind(result);
-        }
-    }
-
-    pub async fn give_up(&self, binding: &Arc<Stored>, why: &str) {
-        if binding.rebind_request.is_some() {
-            return self.refuse_request(binding, why).await;
-        }
-        self.metrics.rebind("failed");
-        self.reporter.event(
-            &**binding,
-            Reason::RebindFailed,
-            format!("Nothing was deleted: {why}"),
-        );
-    }
-
-    fn api(&self, namespace: &str) -> Api<DynamicObject> {
-        cluster::bindings(&self.client, BindingApi::Upstream, Some(namespace))
-    }
-}
 
 impl Job<'_> {
     pub(super) async fn take_over(&mut self) -> Result<(), RebindError> {
@@ -501,10 +411,6 @@ impl Job<'_> {
     fn field_selector(&self) -> String {
         format!("metadata.name={}", self.record.name)
     }
-}
-
-pub fn deadline() -> Instant {
-    Instant::now() + LOOKUP_TIME
 }
 
 /// Whether the object is no longer the one that the write was meant for.

@@ -6,21 +6,9 @@ use kube::api::PostParams;
 use tokio::time::Instant;
 
 use super::job::Job;
-use super::record::Record;
-use super::steps::Steps;
 use crate::cluster::{self, ClusterError, call};
 use crate::kinds::binding::Stored;
 use crate::sync::lock;
-
-impl Steps {
-    pub async fn has_service(&self, record: &Record) -> Result<bool, ClusterError> {
-        let Some(name) = record.binding().service else {
-            return Ok(false);
-        };
-        let service = cluster::service(&self.client, &record.namespace, &name).await?;
-        Ok(service.is_some())
-    }
-}
 
 impl Job<'_> {
     pub(super) async fn read_service(&mut self) -> Result<(), ClusterError> {

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kube::api::DynamicObject;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
+use super::job::Wait;
 use super::job::{Job, SHORTEST_PAUSE};
 use super::machine::Awaited;
-use super::steps::deadline;
+use super::shared::deadline;
 use crate::cluster::{self, call};
 use crate::kinds::binding::occupancy::Occupancy;
-use crate::kinds::binding::watching::coverage::{Coverage, Endpoint};
+use crate::kinds::binding::watching::coverage::Coverage;
 use crate::kinds::binding::watching::state::BoundGroup;
 use crate::kinds::binding::{BindingApi, Stored};
 use crate::kinds::reference::Wanted;
@@ -28,29 +29,12 @@ const QUEUEING: Duration = Duration::from_secs(4);
 /// Upstream reports no reconcile while a gated pod is unhealthy, nor if it is down.
 const RECONCILE_PATIENCE: Duration = Duration::from_secs(10);
 
-/// What a wait began with, and the last that it has learnt.
-pub struct Wait {
-    pub began: Instant,
-    endpoints: Option<BTreeSet<Endpoint>>,
-    keeps_rule: Option<bool>,
-}
-
 /// What came of asking for a group's targets.
 enum Reading {
     Targets(Vec<Target>),
     GroupGone,
     StillQueued,
     Failed,
-}
-
-impl Wait {
-    pub fn new() -> Self {
-        Self {
-            began: Instant::now(),
-            endpoints: None,
-            keeps_rule: None,
-        }
-    }
 }
 
 impl Job<'_> {

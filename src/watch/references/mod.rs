@@ -14,9 +14,11 @@ pub use stored::{inventory, list_references};
 
 use self::follow::Attempt;
 use super::WRITES_AT_ONCE;
-use super::context::{Context, role_refusal};
+use super::context::Context;
 use super::events::{Reason, Regarding, note};
-use super::sweeper::{Notice, Sink, Sweeper};
+use super::policy_checks::role_refusal;
+use super::report::Notice;
+use super::sweeper::{Sink, Sweeper};
 use crate::aws::Account;
 use crate::kinds::binding::KIND;
 use crate::kinds::next_step::BlindSpot;

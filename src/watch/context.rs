@@ -1,6 +1,6 @@
 //! What all sweeps of one process share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use super::rebind::Rebinder;
 use crate::aws::Aws;
 use crate::metrics::Metrics;
 use crate::policy::{CurrentPolicy, Policy};
+use crate::resources::Role;
 use crate::resources::Scope;
 use crate::resources::target_group::Observation;
 use crate::sync::lock;
@@ -27,22 +28,29 @@ pub struct Context {
     pub(super) policy: CurrentPolicy,
     pub(super) scope: Scope,
     pub(super) interval: Duration,
-    /// For `status`, whose only sweep must judge everything by then.
-    pub(super) only_deadline: Option<Instant>,
-    /// By UID, what that sweep saw of each binding.
-    observations: Option<Mutex<HashMap<String, Observation>>>,
-    /// Whether bindings are judged as with `--rebind`.
-    pub(super) rebinding: bool,
-    pub(super) rebinder: Option<Arc<Rebinder>>,
-    pub(super) following: bool,
     pub(super) bindings: AllBindings,
-    /// By account, a token that each lane holds while it looks there between sweeps.
-    pub(super) lookers: Mutex<HashMap<Option<String>, Arc<()>>>,
+    mode: Mode,
+    /// The roles whose lanes poll between sweeps. Lanes in one account share its rate of calls.
+    pub(super) polling_roles: Mutex<HashSet<Option<Role>>>,
+}
+
+enum Mode {
+    /// The leader sweeps at each interval, and acts on what it finds.
+    Leader {
+        rebinder: Option<Arc<Rebinder>>,
+        following: bool,
+    },
+    /// A command sweeps once, and changes nothing.
+    Command {
+        deadline: Instant,
+        /// What the sweep saw of each binding, by UID.
+        observations: Mutex<HashMap<String, Observation>>,
+    },
 }
 
 impl Context {
     /// It changes nothing, and takes `--rebind` to be on.
-    pub fn for_status(
+    pub fn for_command(
         client: Client,
         aws: Arc<Aws>,
         policy: Option<Policy>,
@@ -56,13 +64,12 @@ impl Context {
             policy: Arc::new(Mutex::new(policy.map(Arc::new))),
             scope,
             interval: timeout,
-            only_deadline: Some(Instant::now() + timeout),
-            observations: Some(Mutex::default()),
-            rebinding: true,
-            rebinder: None,
-            following: false,
             bindings: AllBindings::default(),
-            lookers: Mutex::default(),
+            mode: Mode::Command {
+                deadline: Instant::now() + timeout,
+                observations: Mutex::default(),
+            },
+            polling_roles: Mutex::default(),
         })
     }
 
@@ -74,29 +81,59 @@ impl Context {
             policy: watcher.policy.clone(),
             scope: watcher.scope.clone(),
             interval: watcher.settings.interval,
-            only_deadline: None,
-            observations: None,
-            rebinding: rebinder.is_some(),
-            rebinder,
-            following: watcher.settings.follow,
             bindings: watcher.bindings.clone(),
-            lookers: Mutex::default(),
+            mode: Mode::Leader {
+                rebinder,
+                following: watcher.settings.follow,
+            },
+            polling_roles: Mutex::default(),
         })
     }
 
+    pub(super) fn is_command(&self) -> bool {
+        matches!(self.mode, Mode::Command { .. })
+    }
+
+    pub(super) fn rebinder(&self) -> Option<&Arc<Rebinder>> {
+        match &self.mode {
+            Mode::Leader { rebinder, .. } => rebinder.as_ref(),
+            Mode::Command { .. } => None,
+        }
+    }
+
+    /// Whether bindings are judged as with `--rebind`. A command always judges them so.
+    pub(super) fn is_rebinding(&self) -> bool {
+        self.is_command() || self.rebinder().is_some()
+    }
+
+    pub(super) fn is_following(&self) -> bool {
+        matches!(
+            self.mode,
+            Mode::Leader {
+                following: true,
+                ..
+            }
+        )
+    }
+
     pub(super) fn note_observation(&self, uid: &str, seen: &Observation) {
-        if let Some(observations) = &self.observations {
+        if let Mode::Command { observations, .. } = &self.mode {
             lock(observations).insert(uid.to_owned(), seen.clone());
         }
     }
 
     pub fn take_observation(&self, uid: &str) -> Option<Observation> {
-        lock(self.observations.as_ref()?).remove(uid)
+        match &self.mode {
+            Mode::Command { observations, .. } => lock(observations).remove(uid),
+            Mode::Leader { .. } => None,
+        }
     }
 
-    /// For a step that begins now.
+    /// Returns the deadline for a step of a sweep that begins now.
     pub(super) fn deadline(&self) -> Instant {
-        self.only_deadline
-            .unwrap_or_else(|| Instant::now() + self.interval.max(MIN_STEP_TIME))
+        match self.mode {
+            Mode::Command { deadline, .. } => deadline,
+            Mode::Leader { .. } => Instant::now() + self.interval.max(MIN_STEP_TIME),
+        }
     }
 }

@@ -53,7 +53,7 @@ impl Watcher {
         let rebinder = || Rebinder::new(self, events.clone(), of_bindings.clone(), deposed);
         let context = Context::for_leader(self, self.settings.rebind.then(rebinder));
         let resume_rebinds = async {
-            if let Some(rebinder) = &context.rebinder {
+            if let Some(rebinder) = context.rebinder() {
                 rebinder.follow_records().await;
             }
         };
@@ -88,7 +88,7 @@ impl Watcher {
             lock(&self.bindings).clone_from(&bindings);
             binding_lanes.assign(&bindings);
             reference_lanes.assign(&references);
-            let unfinished = context.rebinder.as_ref().map(|rebinder| {
+            let unfinished = context.rebinder().map(|rebinder| {
                 bindings
                     .iter()
                     .for_each(|binding| rebinder.take_request(binding));

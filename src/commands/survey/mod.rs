@@ -92,7 +92,7 @@ impl Survey {
         let aws = Arc::new(load_aws(global, args, &objects).await?);
         aws.region().clone_into(&mut survey.region);
         let deadline = Instant::now() + args.timeout;
-        let context = Context::for_status(
+        let context = Context::for_command(
             client.clone(),
             aws.clone(),
             policy.clone(),

@@ -82,8 +82,9 @@ impl BindingSweeper {
                 continue;
             }
             let finding = state::finding(subject.query.selector, &seen);
-            let reads_targets = Inspection::of(binding, &finding, &seen, self.context.rebinding)
-                != Inspection::None;
+            let reads_targets =
+                Inspection::of(binding, &finding, &seen, self.context.is_rebinding())
+                    != Inspection::None;
             match self.memory.confirmed(binding, &seen) {
                 Some(known) if !self.is_rebind_due(binding, &known.finding) => {
                     // Targets come and go without a trace in the listing.
@@ -180,7 +181,7 @@ impl BindingSweeper {
         let mut sightings = self.memory.sightings(binding);
         sightings.is_contested |= binding.is_contested;
         let finding = match (
-            Inspection::of(binding, &finding, seen, self.context.rebinding),
+            Inspection::of(binding, &finding, seen, self.context.is_rebinding()),
             finding,
         ) {
             (Inspection::Successor, Finding::Replaced(replacement)) => {
@@ -235,7 +236,7 @@ impl BindingSweeper {
         self.context.note_observation(&binding.uid, &seen);
         // The annotation is brought in line, so that the next replica to watch knows too.
         let is_contested = sightings.is_contested && !state::is_uncontested(&seen);
-        if let Some(rebinder) = &self.context.rebinder
+        if let Some(rebinder) = self.context.rebinder()
             && is_contested != binding.is_contested
             && (!is_contested || self.rebinds(binding))
         {
@@ -247,7 +248,7 @@ impl BindingSweeper {
     /// Only a finding that `is_fresh` can start a rebind.
     fn report(&self, binding: &Arc<Stored>, finding: &Finding, is_fresh: bool, sink: &Sink<Self>) {
         sink.found(binding, finding);
-        if let (Some(rebinder), Finding::Replaced(replacement)) = (&self.context.rebinder, finding)
+        if let (Some(rebinder), Finding::Replaced(replacement)) = (self.context.rebinder(), finding)
         {
             rebinder.consider(binding, replacement, is_fresh);
         }
@@ -255,6 +256,6 @@ impl BindingSweeper {
 
     /// Whether a rebind would start if `finding` were confirmed now.
     fn is_rebind_due(&self, binding: &Stored, finding: &Finding) -> bool {
-        matches!((&self.context.rebinder, finding), (Some(rebinder), Finding::Replaced(new)) if rebinder.is_due(binding, new))
+        matches!((self.context.rebinder(), finding), (Some(rebinder), Finding::Replaced(new)) if rebinder.is_due(binding, new))
     }
 }

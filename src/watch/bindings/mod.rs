@@ -2,6 +2,7 @@
 //! opted in.
 
 mod findings;
+mod lane;
 mod memory;
 mod notices;
 mod pace;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+pub use lane::BindingSweeper;
 pub use notices::publish;
 
 use self::findings::{Subject, TARGET_READS_AT_ONCE, queries};
@@ -47,18 +49,6 @@ pub fn inventory(context: &Context) -> Inventory<Stored> {
     inventory
 }
 
-pub struct BindingSweeper {
-    context: Arc<Context>,
-    role: Option<Role>,
-    /// Held, so that its session and its remembered tags last however many roles there are.
-    account: Arc<Account>,
-    memory: Memory,
-    swept_at: Option<Instant>,
-    refresh_calls_per_second: f64,
-    /// See [`Context::lookers`].
-    looker: Option<Arc<()>>,
-}
-
 impl Sweeper for BindingSweeper {
     type Object = Stored;
     type Finding = Finding;
@@ -92,7 +82,6 @@ impl Sweeper for BindingSweeper {
             memory: Memory::default(),
             swept_at: None,
             refresh_calls_per_second: 0.0,
-            looker: None,
         }
     }
 
@@ -149,13 +138,6 @@ impl Sweeper for BindingSweeper {
 }
 
 impl BindingSweeper {
-    fn rebinds(&self, binding: &Stored) -> bool {
-        binding
-            .eligibility
-            .check(self.context.rebinder.is_some())
-            .is_ok()
-    }
-
     fn opted_in<'a>(&self, bindings: &'a [Arc<Stored>]) -> Vec<Subject<'a>> {
         bindings
             .iter()
@@ -164,18 +146,15 @@ impl BindingSweeper {
             .collect()
     }
 
-    fn pace(&mut self, opted_in: &[Subject<'_>]) -> Option<Pace> {
+    fn pace(&self, opted_in: &[Subject<'_>]) -> Option<Pace> {
+        let mut polling_roles = lock(&self.context.polling_roles);
         if opted_in.is_empty() {
-            self.looker = None;
+            polling_roles.remove(&self.role);
             return None;
         }
-        let account = || self.role.as_ref().map(|role| role.account().to_owned());
-        let looker = self.looker.get_or_insert_with(|| {
-            lock(&self.context.lookers)
-                .entry(account())
-                .or_default()
-                .clone()
-        });
+        polling_roles.insert(self.role.clone());
+        let account = self.role.as_ref().map(Role::account);
+        let in_same_account = |role: &&Option<Role>| role.as_ref().map(Role::account) == account;
         let are_steady = opted_in
             .iter()
             .all(|subject| self.memory.is_steady(subject.binding));
@@ -184,7 +163,7 @@ impl BindingSweeper {
             calls_to_list: self.account.target_groups.calls_to_list(),
             calls_to_describe: are_steady.then(|| TargetGroups::calls_to_describe(opted_in.len())),
             refresh_calls_per_second: self.refresh_calls_per_second,
-            roles: Arc::strong_count(looker) - 1,
+            roles: polling_roles.iter().filter(in_same_account).count(),
         }))
     }
 
@@ -211,10 +190,11 @@ impl BindingSweeper {
         if let Some(since_last) = since_last {
             self.refresh_tags(&mut search, subjects, since_last).await;
         }
-        let max_target_reads = self
-            .context
-            .only_deadline
-            .map_or(TARGET_READS_AT_ONCE, |_| usize::MAX);
+        let max_target_reads = if self.context.is_command() {
+            usize::MAX
+        } else {
+            TARGET_READS_AT_ONCE
+        };
         Ok(self.find(&mut search, &rest, max_target_reads, sink).await)
     }
 

@@ -53,7 +53,7 @@ pub fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice 
     } else {
         cause_of(binding, finding, &lock(&context.bindings))
     };
-    let rebinding = if context.rebinding {
+    let rebinding = if context.is_rebinding() {
         Rebinding::On
     } else {
         Rebinding::Off
@@ -85,7 +85,7 @@ pub fn publish(
     let mut states = reporter.states(bindings);
     // The worst come first, as only so many are named.
     states.sort_by_key(|(state, _)| *state);
-    let label = |state: State, binding: &Regarding<'_>| match &context.rebinder {
+    let label = |state: State, binding: &Regarding<'_>| match context.rebinder() {
         Some(rebinder)
             if state == State::Replaced && rebinder.is_waiting(binding.namespace, binding.name) =>
         {

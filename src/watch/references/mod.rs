@@ -145,7 +145,7 @@ impl Sweeper for ReferenceSweeper {
             if finding.state() == State::Current {
                 return Some("It again holds what its annotation means.".to_owned());
             }
-            let step = reference.next_step(finding, context.following, &BlindSpot::default());
+            let step = reference.next_step(finding, context.is_following(), &BlindSpot::default());
             Some(note(&reference.cause(finding)?, step))
         };
         Notice {
@@ -231,7 +231,7 @@ async fn follow(
     mut known: Confirmed,
     sink: &Sink<ReferenceSweeper>,
 ) -> (String, Confirmed) {
-    let follows = context.following
+    let follows = context.is_following()
         && !reference.is_set_by_manifest
         && matches!(known.finding, Finding::Replaced(_));
     if follows

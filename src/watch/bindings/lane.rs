@@ -1,0 +1,37 @@
+//! The state of one lane: the bindings that are looked up through the same role.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::memory::Memory;
+use crate::aws::Account;
+use crate::kinds::binding::Stored;
+use crate::resources::Role;
+use crate::sync::lock;
+use crate::watch::context::Context;
+
+pub struct BindingSweeper {
+    pub(super) context: Arc<Context>,
+    pub(super) role: Option<Role>,
+    /// Held, so that its session and its remembered tags last however many roles there are.
+    pub(super) account: Arc<Account>,
+    pub(super) memory: Memory,
+    pub(super) swept_at: Option<Instant>,
+    pub(super) refresh_calls_per_second: f64,
+}
+
+impl BindingSweeper {
+    pub(super) fn rebinds(&self, binding: &Stored) -> bool {
+        binding
+            .eligibility
+            .check(self.context.rebinder().is_some())
+            .is_ok()
+    }
+}
+
+impl Drop for BindingSweeper {
+    fn drop(&mut self) {
+        lock(&self.context.polling_roles).remove(&self.role);
+    }
+}

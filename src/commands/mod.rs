@@ -4,6 +4,8 @@ mod check;
 mod deployment;
 mod doctor;
 mod input;
+mod outcome;
+mod output;
 mod prefill;
 mod progress;
 mod rebind;
@@ -17,67 +19,13 @@ mod table;
 mod values;
 
 use std::io::{self, Write};
-use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
 
+use self::outcome::{Error, Exit};
+use self::output::print;
 use crate::cli::{Cli, Command, GlobalArgs};
-
-/// What stops a command from doing its job.
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error(transparent)]
-    Region(#[from] crate::aws::NoRegion),
-    #[error(transparent)]
-    Profile(#[from] crate::aws::BadProfile),
-    #[error(transparent)]
-    Credentials(#[from] crate::aws::NotInjected),
-    #[error(transparent)]
-    File(#[from] crate::reload::FileError),
-    #[error(transparent)]
-    Tls(#[from] crate::tls::TlsError),
-    #[error(transparent)]
-    Cluster(#[from] crate::cluster::ClusterError),
-    #[error(transparent)]
-    Prefill(#[from] prefill::PrefillError),
-    #[error("{0}, or set --tls-cert and --tls-key to serve without a cluster")]
-    NoCertificate(crate::cluster::ClusterError),
-    #[error("cannot listen on {address}: {cause}; set {flag}")]
-    Listen {
-        flag: &'static str,
-        address: SocketAddr,
-        cause: io::Error,
-    },
-    #[error("cannot use the plan {}: {cause}", path.display())]
-    Plan { path: PathBuf, cause: String },
-    #[error(transparent)]
-    Plans(#[from] crate::terraform::Overlap),
-    #[error("cannot use --tags: {0}")]
-    Tags(#[from] crate::resources::TagsError),
-    #[error("the binding was not rebound: {0}")]
-    NotRebound(String),
-    #[error("{0}")]
-    Unfinished(String),
-    #[error("{0}")]
-    NoSuchObject(String),
-    #[error("{0}")]
-    Usage(&'static str),
-    #[error("the {0} stopped unexpectedly")]
-    Stopped(&'static str),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
-
-/// In order of weight: a command that has several results ends with the last of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Exit {
-    Passed = 0,
-    Failed = 1,
-    CouldNotTell = 2,
-    NotHealthyInTime = 3,
-}
 
 pub fn run(Cli { global, command }: Cli) -> ExitCode {
     // Already installed is as good.
@@ -135,34 +83,4 @@ fn execute(global: &GlobalArgs, command: Command) -> Result<Exit, Error> {
     // A DNS lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     exit
-}
-
-/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
-fn print(text: &str) -> Result<(), Error> {
-    ignore_broken_pipe(io::stdout().write_all(text.as_bytes()))
-}
-
-/// The same for text with colour in it, which is kept only on a terminal.
-fn print_styled(text: &str) -> Result<(), Error> {
-    ignore_broken_pipe(anstream::stdout().write_all(text.as_bytes()))
-}
-
-fn warn(text: &str) {
-    tell(&format!("warning: {text}"));
-}
-
-/// Writes a line to standard error.
-fn tell(text: &str) {
-    drop(writeln!(io::stderr(), "{}", table::plain(text)));
-}
-
-fn print_json(report: &impl serde::Serialize) -> Result<(), Error> {
-    print(&(serde_json::to_string_pretty(report).map_err(io::Error::from)? + "\n"))
-}
-
-fn ignore_broken_pipe(result: io::Result<()>) -> Result<(), Error> {
-    match result {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use super::outcome::{Error, Exit};
+use super::output::print;
 use super::table::plain;
-use super::{Error, Exit, print};
 use crate::aws::{Asker, Aws, BindingQuery, TargetGroups};
 use crate::cli::{GlobalArgs, PrefillArgs};
 use crate::kinds::binding::prefill::{self, PrefillRefusal};

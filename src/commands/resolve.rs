@@ -6,17 +6,17 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
+use super::outcome::{Error, Exit};
+use super::output::{print, print_json, tell, warn};
 use super::progress::while_asking;
 use super::survey::Server;
 use super::table::plain;
-use super::{Error, Exit, print, print_json, warn};
 use crate::aws::{Asker, Aws};
 use crate::cli::{GlobalArgs, ReportOutput, ResolveArgs};
 use crate::cluster;
 use crate::kinds::binding::{BindingApi, annotations};
-use crate::kinds::certificates;
 use crate::kinds::view::to_json;
-use crate::kinds::{INGRESS, Kind, Origin, Phase, Request, Settings};
+use crate::kinds::{INGRESS, Kind, Origin, Phase, Request, Settings, certificates};
 use crate::policy::User;
 use crate::resources::{Facts, Scope};
 use crate::settle::{Live, settle};
@@ -71,7 +71,7 @@ pub async fn run(global: &GlobalArgs, args: ResolveArgs) -> Result<Exit, Error> 
     verdict.warnings().iter().for_each(|warning| warn(warning));
     // Standard output is for the ARN alone, so that a script can take it.
     match denial {
-        Some(denial) => super::tell(&format!("{result}: {}", denial.message())),
+        Some(denial) => tell(&format!("{result}: {}", denial.message())),
         None => print(&(plain(verdict.arn.as_deref().unwrap_or_default()) + "\n"))?,
     }
     Ok(exit)

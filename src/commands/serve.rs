@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, Exit};
+use super::outcome::{Error, Exit};
 use crate::aws::Aws;
 use crate::cli::{GlobalArgs, ServeArgs};
 use crate::metrics::Metrics;

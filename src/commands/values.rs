@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use serde_saphyr::DuplicateKeyPolicy;
 
-use super::Error;
+use super::outcome::Error;
 use super::table::plain;
 use crate::cli::InstallationArgs;
 use crate::policy::Policy;

@@ -6,24 +6,23 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::entry::{Entry, Grade};
-use super::scan::is_beside_kustomization;
 use super::services::Services;
 use super::source::Sources;
 use super::{crd, literals, schema};
 use crate::aws::NoRegion;
+use crate::commands::input::STANDARD_INPUT;
 use crate::kinds::annotations::PREFIX;
 use crate::kinds::binding::{Binding, BindingApi, Inferred, Selectors, View, controller_rules};
-
-use crate::kinds::certificates;
 use crate::kinds::view::to_json;
-use crate::kinds::{Kind, Origin, Phase, Request, Settings};
-use crate::policy::User;
-use crate::policy::{Claimant, Policy};
+use crate::kinds::{Kind, Origin, Phase, Request, Settings, certificates};
+use crate::policy::{Claimant, Policy, User};
 use crate::resources::Facts;
 use crate::resources::target_group::{Group, GroupArn, PlannedName};
 use crate::suggest;
 use crate::terraform::{Afterwards, Concerns, Impact, Outlook, Plan};
 use crate::verdict::{Cause, Verdict};
+
+use std::path::Path;
 
 pub struct Judge {
     pub source: Sources,
@@ -414,4 +413,13 @@ fn as_the_api_server_takes_it(kind: Kind, object: &RawValue) -> Result<Box<RawVa
         .filter(|(_, value)| value.is_null())
         .for_each(|(_, value)| *value = "".into());
     Ok(to_json(&object))
+}
+
+/// If so, what is applied may be something else.
+pub fn is_beside_kustomization(file: &str) -> bool {
+    let names = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+    file != STANDARD_INPUT
+        && names
+            .iter()
+            .any(|name| Path::new(file).with_file_name(name).is_file())
 }

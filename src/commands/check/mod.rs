@@ -22,9 +22,10 @@ use self::report::Report;
 use self::scan::{Found, Output};
 use self::services::Services;
 use self::source::Sources;
+use super::outcome::{Error, Exit};
+use super::output::{print, print_json, print_styled};
 use super::progress::while_asking;
 use super::values::Installation;
-use super::{Error, Exit, print, print_json, print_styled};
 use crate::cli::{CheckArgs, CheckOutput, GlobalArgs};
 use crate::kinds::Settings;
 

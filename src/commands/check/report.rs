@@ -4,8 +4,8 @@ use serde::{Serialize, Serializer};
 
 use super::entry::{Entry, Grade};
 use crate::cli::Level;
-use crate::commands::Exit;
 use crate::commands::input::{InputError, Location};
+use crate::commands::outcome::Exit;
 use crate::commands::table::{BAD, DOUBTFUL, GOOD, brief, cell, paint, plain, table};
 use crate::kinds::{Descriptor, Kind, one_of_each_name};
 

@@ -1,7 +1,6 @@
 //! One pass over the input, for the objects to judge and for what bears on them.
 
 use std::io;
-use std::path::Path;
 
 use serde_json::value::RawValue;
 
@@ -108,13 +107,4 @@ fn scan_document(
         }
     }
     found
-}
-
-/// If so, what is applied may be something else.
-pub fn is_beside_kustomization(file: &str) -> bool {
-    let names = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-    file != STANDARD_INPUT
-        && names
-            .iter()
-            .any(|name| Path::new(file).with_file_name(name).is_file())
 }

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::managed::Managed;
 use crate::aws::{Access, Asker, Aws, NoRegion, RateLimit};
 use crate::cli::CheckArgs;
-use crate::commands::Error;
+use crate::commands::outcome::Error;
 use crate::metrics::Metrics;
 use crate::resources::{Facts, Pending};
 use crate::settle::{Source, settle};

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use super::Check;
+use super::check::Check;
 use crate::cluster::{self, WEBHOOK, call};
 use crate::commands::survey::{ScopeError, Server};
 use crate::kinds::Kind;

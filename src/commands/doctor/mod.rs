@@ -1,5 +1,6 @@
 //! `arnhook doctor`: follows a binding's path through an installation, and says where it breaks.
 
+mod check;
 mod installation;
 mod policy;
 mod probe;
@@ -8,46 +9,13 @@ mod reply;
 
 use serde_json::{Value, json};
 
+use self::check::Check;
+use super::outcome::{Error, Exit};
+use super::output::{print_json, print_styled};
 use super::survey::Server;
 use super::table::{BAD, DOUBTFUL, GOOD, paint, plain};
-use super::{Error, Exit, print_json, print_styled};
 use crate::cli::{DoctorArgs, GlobalArgs, ReportOutput};
 use crate::cluster;
-
-enum Check {
-    Ok(String),
-    /// Something that could not be checked.
-    Note(String),
-    Failed {
-        found: String,
-        cause: String,
-        fix: String,
-    },
-}
-
-impl Check {
-    fn failed(found: impl Into<String>, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self::Failed {
-            found: found.into(),
-            cause: cause.into(),
-            fix: fix.into(),
-        }
-    }
-
-    /// Reports that a request of doctor's own failed. If the user may not make it, the installation is not at fault.
-    fn unreadable(what: &str, error: &cluster::ClusterError) -> Self {
-        if error.is_forbidden() {
-            return Self::Note(format!(
-                "your user may not {what}, so this was not checked: {error}"
-            ));
-        }
-        Self::failed(
-            format!("could not {what}: {error}"),
-            "the kubeconfig does not lead to a working API server",
-            "check KUBECONFIG, --context and your login",
-        )
-    }
-}
 
 /// For people it prints each check as it is made, since a dry run can take ten seconds.
 struct Findings {

@@ -4,7 +4,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use super::Check;
+use super::check::Check;
 use crate::cluster::{ClusterError, call};
 use crate::commands::deployment;
 use crate::commands::survey::Server;

@@ -4,10 +4,11 @@ use kube::Client;
 use kube::api::{DynamicObject, PostParams};
 use serde_json::json;
 
+use super::check::Check;
 use super::reply::{Reply, read_refusal};
-use super::{Check, Findings, installation, references};
+use super::{Findings, installation, references};
 use crate::cluster::{self, WEBHOOK, call};
-use crate::commands::Error;
+use crate::commands::outcome::Error;
 use crate::kinds::binding::{BindingApi, annotations};
 use crate::resources::AwsScope;
 use crate::text::Quoted;

@@ -5,13 +5,12 @@ use kube::Client;
 use kube::api::{DynamicObject, ListParams, PostParams};
 use serde_json::{Value, json};
 
-use super::Check;
+use super::check::Check;
 use super::reply::{Reply, read_refusal};
 use crate::cluster::{self, CERTIFICATE_WEBHOOK, call, crds};
 use crate::kinds::binding::{BindingApi, Stored};
-use crate::kinds::certificates;
 use crate::kinds::service::SERVICE;
-use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
+use crate::kinds::{DESCRIPTORS, Descriptor, Kind, certificates};
 use crate::resources::Scope;
 use crate::watch::list_references;
 

@@ -1,6 +1,6 @@
 //! What the answer to a dry run says about the path that it took.
 
-use super::Check;
+use super::check::Check;
 use crate::cluster::ClusterError;
 use crate::resources::{AwsScope, ErrorClass};
 use crate::verdict::{Cause, Detail};

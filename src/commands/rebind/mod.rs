@@ -11,10 +11,11 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use self::choice::Choice;
+use super::outcome::{Error, Exit};
+use super::output::print;
 use super::shell::Shell;
 use super::survey::{Events, Query, Server, Survey};
 use super::table::plain;
-use super::{Error, Exit, print};
 use crate::cli::{GlobalArgs, ObjectName, RebindArgs};
 use crate::cluster::{self, ClusterError, call, crds};
 use crate::kinds::Kind;

@@ -6,9 +6,9 @@ use kube::Client;
 use tokio::time::{Instant, sleep};
 
 use super::{read, refused, say};
+use crate::commands::outcome::{Error, Exit};
 use crate::commands::shell::Shell;
 use crate::commands::survey::{Event, Events};
-use crate::commands::{Error, Exit};
 use crate::kinds::Kind;
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::annotations::REBIND_TO;

@@ -5,10 +5,11 @@ mod rows;
 mod tables;
 
 use self::rows::{Diagnosis, Report};
+use super::outcome::{Error, Exit};
+use super::output::{print_json, print_styled};
 use super::shell::Shell;
 use super::survey::{Query, Server, Survey};
 use super::table::plain;
-use super::{Error, Exit, print_json, print_styled};
 use crate::cli::{GlobalArgs, StatusArgs, StatusOutput};
 use crate::cluster;
 

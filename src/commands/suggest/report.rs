@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::commands::Exit;
 use crate::commands::input::{InputError, Location};
+use crate::commands::outcome::Exit;
 use crate::commands::table::{BAD, DOUBTFUL, brief, paint, plain, table};
 use crate::kinds::Kind;
 use crate::suggest::{Advice, Annotations, Identifier, Other};

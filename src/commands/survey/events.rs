@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::objects::{Objects, Query};
 use crate::cluster::{self, ClusterError};
-use crate::commands::warn;
+use crate::commands::output::warn;
 use crate::kinds::Kind;
 use crate::watch::{FINDING_ANNOTATION, Reason};
 

@@ -24,9 +24,10 @@ pub use watcher::NOT_ASKED;
 
 use self::objects::Objects;
 use self::watcher::WatcherReport;
+use super::outcome::Error;
+use super::output::warn;
 use super::progress::while_asking;
 use super::values::read_policy;
-use super::{Error, warn};
 use crate::aws::{Aws, NoRegion};
 use crate::cli::{GlobalArgs, SurveyArgs};
 use crate::kinds::binding::Stored;

@@ -6,7 +6,8 @@ use k8s_openapi::api::core::v1::{ConfigMap, PodSpec};
 use kube::{Api, Client};
 
 use crate::cluster::{self, ClusterError, call};
-use crate::commands::{deployment, warn};
+use crate::commands::deployment;
+use crate::commands::output::warn;
 use crate::policy::Policy;
 use crate::resources::Scope;
 

@@ -11,7 +11,7 @@ use super::Server;
 use super::objects::LiveBinding;
 use crate::aws::{Asker, Aws};
 use crate::cluster::{self, ClusterError};
-use crate::commands::warn;
+use crate::commands::output::warn;
 use crate::kinds::binding::service_fit::{Demand, ServiceSpec};
 use crate::kinds::binding::{Binding, Inferred, View};
 use crate::kinds::service::SERVICE;

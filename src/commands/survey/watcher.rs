@@ -7,7 +7,7 @@ use kube::{Api, Client, ResourceExt};
 use super::objects::Objects;
 use super::{BindingCase, ReferenceCase, Server, Survey, age};
 use crate::cluster::{ClusterError, call};
-use crate::commands::warn;
+use crate::commands::output::warn;
 use crate::kinds::binding::watching::advice::{Cause, OtherBindings};
 use crate::kinds::reference::Finding;
 use crate::kinds::state::State;

@@ -76,7 +76,7 @@ async fn read_all(files: &[FlagFile]) -> Result<Vec<Vec<u8>>, FileError> {
 
 /// Applies the files now, and again after each change. A change that `apply` refuses is logged and
 /// counted under `label`, and what it last accepted stays in force.
-pub async fn follow<E: Display>(
+pub async fn watch<E: Display>(
     label: &'static str,
     files: Vec<FlagFile>,
     metrics: Arc<Metrics>,

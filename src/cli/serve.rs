@@ -158,8 +158,8 @@ pub struct WatchArgs {
 
 impl WatchArgs {
     /// `None` if nothing is to be watched.
-    pub fn settings(&self) -> Option<watch::Settings> {
-        (self.watch || self.rebind || self.follow).then(|| watch::Settings {
+    pub fn settings(&self) -> Option<watch::WatchSettings> {
+        (self.watch || self.rebind || self.follow).then(|| watch::WatchSettings {
             interval: self.watch_interval,
             event_renewal: self.event_renewal,
             lease: self.lease.clone(),

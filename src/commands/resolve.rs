@@ -122,7 +122,7 @@ fn object(args: &ResolveArgs) -> (Kind, Value) {
             json!({"metadata": {"annotations": {certificates::DOMAINS: domains, certificates::TAGS: args.tags}}}),
         ),
         None => (
-            Kind::Binding(BindingApi::Upstream),
+            Kind::Binding(BindingApi::Controller),
             json!({
                 "metadata": {"annotations": {annotations::NAME: args.name, annotations::TAGS: args.tags}},
                 "spec": {"iamRoleArnToAssume": args.role_arn.as_ref().map(|role| role.arn())},

@@ -36,13 +36,13 @@ pub async fn run(global: &GlobalArgs, args: ServeArgs) -> Result<Exit, Error> {
     let metrics = Arc::new(Metrics::default());
     let aws = Arc::new(Aws::load(&global.aws(), args.budget.rate_limit(), metrics.clone()).await?);
     let scope = args.scope.clone().unwrap_or_default();
-    let policy = follow_policy(args.policy.clone(), scope.clone(), &metrics).await?;
+    let policy = watch_policy(args.policy.clone(), scope.clone(), &metrics).await?;
     let stopping = CancellationToken::new();
     let draining = CancellationToken::new();
 
     let mut cert_manager: JoinSet<()> = JoinSet::new();
     let cert = serving_cert(global, &args, &metrics, &mut cert_manager).await?;
-    let callers = follow_callers(global, args.callers.clone()).await?;
+    let callers = watch_callers(global, args.callers.clone()).await?;
     let watcher = if let Some(settings) = args.watch.settings() {
         let client = cluster::connect(&global.cluster()).await?;
         let namespace = own_namespace(&args, &client);
@@ -136,21 +136,21 @@ pub async fn run(global: &GlobalArgs, args: ServeArgs) -> Result<Exit, Error> {
     Ok(Exit::Passed)
 }
 
-async fn follow_callers(global: &GlobalArgs, allowed: Vec<Caller>) -> Result<Arc<Callers>, Error> {
+async fn watch_callers(global: &GlobalArgs, allowed: Vec<Caller>) -> Result<Arc<Callers>, Error> {
     let callers = Arc::new(Callers::new(allowed));
     if callers.names_api_server() {
         let client = cluster::connect(&global.cluster()).await?;
         let callers = callers.clone();
         tokio::spawn(async move {
             callers
-                .follow(|| cluster::endpoint_addresses(&client, "default", "kubernetes"))
+                .watch(|| cluster::endpoint_addresses(&client, "default", "kubernetes"))
                 .await
         });
     }
     Ok(callers)
 }
 
-async fn follow_policy(
+async fn watch_policy(
     path: Option<PathBuf>,
     scope: Scope,
     metrics: &Arc<Metrics>,
@@ -162,7 +162,7 @@ async fn follow_policy(
             Policy::parse(&contents.concat(), &scope)
                 .map(|policy| *lock(&current) = Some(Arc::new(policy)))
         };
-        reload::follow(
+        reload::watch(
             "policy",
             vec![FlagFile {
                 flag: "--policy",
@@ -201,7 +201,7 @@ async fn serving_cert(
             }
             _ => Err(TlsError::NoCertificate),
         };
-        reload::follow("certificate", files.collect(), metrics.clone(), apply).await?;
+        reload::watch("certificate", files.collect(), metrics.clone(), apply).await?;
         if let Some(registration) = &tls.registration {
             let client = cluster::connect(&global.cluster()).await?;
             tasks.spawn(keeper::run(Brought::new(
@@ -214,7 +214,7 @@ async fn serving_cert(
         let client = cluster::connect(&global.cluster())
             .await
             .map_err(Error::NoCertificate)?;
-        let settings = managed::Settings {
+        let settings = managed::ManagedSettings {
             namespace: own_namespace(args, &client),
             service: tls.service.clone(),
             secret: tls.ca_secret.clone(),

@@ -68,7 +68,7 @@ impl NextStep {
                 name,
                 to,
             }) => {
-                let kind = Kind::Binding(BindingApi::Upstream);
+                let kind = Kind::Binding(BindingApi::Controller);
                 format!(
                     "{} {REBIND_TO}={to}",
                     kind.kubectl("annotate --overwrite", namespace, name)

@@ -63,7 +63,7 @@ impl Callers {
         }
     }
 
-    /// If so, [`Self::follow`] must run.
+    /// If so, [`Self::watch`] must run.
     pub fn names_api_server(&self) -> bool {
         self.allowed.contains(&Caller::ApiServer)
     }
@@ -114,7 +114,7 @@ impl Callers {
     }
 
     /// Keeps the API server's addresses up to date. A read that fails leaves them as they are.
-    pub async fn follow<F>(&self, read: impl Fn() -> F)
+    pub async fn watch<F>(&self, read: impl Fn() -> F)
     where
         F: Future<Output = Result<Vec<String>, ClusterError>>,
     {
@@ -200,10 +200,10 @@ mod tests {
     type Slices = Arc<Mutex<(Option<Vec<String>>, usize)>>;
 
     /// Each read gives what was listed when it began, 100 ms later.
-    fn following() -> (Arc<Callers>, Slices) {
+    fn watching() -> (Arc<Callers>, Slices) {
         let callers = Arc::new(callers("api-server"));
         let slices = Slices::default();
-        let follower = callers.clone();
+        let watcher = callers.clone();
         let source = slices.clone();
         let read = move || {
             let mut source = source.lock().unwrap();
@@ -217,7 +217,7 @@ mod tests {
                 listed
             }
         };
-        tokio::spawn(async move { follower.follow(read).await });
+        tokio::spawn(async move { watcher.watch(read).await });
         (callers, slices)
     }
 
@@ -231,7 +231,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_new_address_is_allowed_at_once_and_strangers_share_one_read_a_second() {
-        let (callers, slices) = following();
+        let (callers, slices) = watching();
         slices.lock().unwrap().0 = Some(Vec::new());
         sleep(Duration::from_millis(50)).await;
         // A read that lacks it is under way.
@@ -252,7 +252,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_address_lasts_ten_minutes_after_it_left_and_for_as_long_as_reads_fail() {
-        let (callers, slices) = following();
+        let (callers, slices) = watching();
         assert!(!connects(&callers, "192.0.2.1").await && callers.readiness().is_err());
         for (listed, minutes, is_allowed) in [
             (Some(vec!["192.0.2.1".into()]), 1, true),

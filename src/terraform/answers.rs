@@ -20,12 +20,12 @@ const MAX_NAMES_COMPARED: usize = 200;
 
 /// What a verdict turns on, beside finding the group.
 #[derive(Default)]
-pub struct Concerns {
+pub struct UsedFields {
     name: bool,
     fields: Vec<Inferred>,
 }
 
-impl Concerns {
+impl UsedFields {
     pub fn of(binding: &Binding<'_>, has_policy: bool) -> Self {
         let gives_name = binding
             .name_annotation
@@ -64,7 +64,7 @@ impl Plan {
         &self,
         facts: &mut Facts,
         live: &mut Facts,
-        concerns: &Concerns,
+        used_fields: &UsedFields,
     ) -> Result<(), Pending> {
         let Facts {
             groups,
@@ -79,7 +79,7 @@ impl Plan {
             scopes,
         } = facts;
         [
-            groups.try_answer_with(|role, selector| self.find(role, selector, live, concerns)),
+            groups.try_answer_with(|role, selector| self.find(role, selector, live, used_fields)),
             groups_by_arn.try_answer_with(|role, arn| self.get(role, arn, live)),
             group_tags.try_answer_with(|role, (arn, need)| self.tags(role, arn, *need, live)),
             targets.try_answer_with(|role, arn| live.targets.get(role, assigned(arn))),
@@ -142,7 +142,7 @@ impl Plan {
         role: Option<&Role>,
         selector: &Selector,
         live: &mut Facts,
-        concerns: &Concerns,
+        used_fields: &UsedFields,
     ) -> Result<Result<Group, LookupError>, Pending> {
         let today = live.groups.get(role, selector.clone())?;
         let is_offline = matches!(today, Err(LookupError::Failed(AwsError::Unchecked(_))));
@@ -191,7 +191,7 @@ impl Plan {
                 }
                 Some(true) if planned.may_be_elsewhere => unsure = Some((planned, "region")),
                 Some(true) => {
-                    doubt = doubt.or(concerns.unknown_of(planned).map(|what| (planned, what)));
+                    doubt = doubt.or(used_fields.unknown_of(planned).map(|what| (planned, what)));
                     matches.push(Group {
                         tags: tags.all(),
                         ..planned.group.clone()

@@ -70,20 +70,20 @@ fn by_address<'de: 'a, 'a, D: Deserializer<'de>>(
 
 /// One module's instance on the way from the root.
 #[derive(Clone)]
-struct Step {
+struct ModuleCall {
     name: String,
     /// Its key as an address spells it.
     key: Option<String>,
     text: String,
 }
 
-fn steps(address: &str) -> Vec<Step> {
+fn module_calls(address: &str) -> Vec<ModuleCall> {
     let text =
         |found: regex::bytes::Match<'_>| String::from_utf8_lossy(found.as_bytes()).into_owned();
     MODULE_STEP
         .captures_iter(address.as_bytes())
         .filter_map(|step| {
-            Some(Step {
+            Some(ModuleCall {
                 name: text(step.get(1)?),
                 key: step.get(2).map(text),
                 text: text(step.get(0)?),
@@ -95,14 +95,14 @@ fn steps(address: &str) -> Vec<Step> {
 /// The block that an instance of a resource comes from.
 pub struct Source<'a> {
     configuration: &'a Configuration<'a>,
-    path: Vec<Step>,
+    path: Vec<ModuleCall>,
     block: &'a Block<'a>,
 }
 
 impl<'a> Configuration<'a> {
     /// `local_address` is as in `aws_lb_listener.http`.
     pub fn source(&'a self, module_address: &str, local_address: &str) -> Option<Source<'a>> {
-        let path = steps(module_address);
+        let path = module_calls(module_address);
         let blocks = &self.module(&path)?.resources;
         let place = blocks
             .binary_search_by_key(&local_address, |block| &block.address)
@@ -118,7 +118,7 @@ impl<'a> Configuration<'a> {
     pub fn providers(&self, variables: &ByName<'_>) -> HashMap<&str, Arc<Provider>> {
         let read = |block: &RawValue| {
             let block = tree(Some(block));
-            let path = steps(block["module_address"].as_str().unwrap_or_default());
+            let path = module_calls(block["module_address"].as_str().unwrap_or_default());
             let constant = |expression: &Value| match Vec::from_iter(references(expression))[..] {
                 [reference] if path.is_empty() => {
                     let given = variables.get(reference.strip_prefix("var.")?)?;
@@ -136,7 +136,7 @@ impl<'a> Configuration<'a> {
             .collect()
     }
 
-    fn module(&self, path: &[Step]) -> Option<&Module<'a>> {
+    fn module(&self, path: &[ModuleCall]) -> Option<&Module<'a>> {
         path.iter().try_fold(&self.root_module, |module, step| {
             Some(&module.module_calls.get(&step.name)?.module)
         })
@@ -145,7 +145,7 @@ impl<'a> Configuration<'a> {
     /// Whether all that `expression` refers to comes from the root's variables, and so was known to the plan.
     fn is_settled(
         &self,
-        path: &[Step],
+        path: &[ModuleCall],
         expression: &Value,
         mut for_each: Option<&'a RawValue>,
     ) -> bool {
@@ -181,15 +181,15 @@ impl<'a> Configuration<'a> {
     }
 
     /// The call that makes the module at `path`.
-    fn call(&self, path: &[Step]) -> Option<&Call<'a>> {
+    fn call(&self, path: &[ModuleCall]) -> Option<&Call<'a>> {
         let (step, parents) = path.split_last()?;
         self.module(parents)?.module_calls.get(&step.name)
     }
 
     /// `key` is the `each.key` or `count.index` of whatever holds the expression.
-    fn follow(
+    fn trace(
         &self,
-        mut path: Vec<Step>,
+        mut path: Vec<ModuleCall>,
         expression: &Value,
         key: Option<String>,
         hops_left: usize,
@@ -207,14 +207,14 @@ impl<'a> Configuration<'a> {
         {
             let given = entry(self.call(&path)?.expressions, variable);
             let step = path.pop()?;
-            return self.follow(path, &given, step.key, hops_left);
+            return self.trace(path, &given, step.key, hops_left);
         }
         if reference.starts_with("module.") && own_key.is_empty() {
-            let step = steps(reference).into_iter().next()?;
+            let step = module_calls(reference).into_iter().next()?;
             let output = reference.strip_prefix(&step.text)?.strip_prefix('.')?;
             path.push(step);
             let output = entry(self.module(&path)?.outputs, output);
-            return self.follow(path, &output["expression"], None, hops_left);
+            return self.trace(path, &output["expression"], None, hops_left);
         }
         let instance = match own_key[..] {
             // With a splat, as in `join("", a.b[*].arn)`, only `a.b` is listed.
@@ -265,18 +265,18 @@ impl Source<'_> {
         let mut expressions = Vec::new();
         collect(&all, keys, &mut expressions);
         let key = (!index.is_null()).then(|| index.to_string());
-        let follow = |expression: &Value| {
+        let trace = |expression: &Value| {
             self.configuration
-                .follow(self.path.clone(), expression, key.clone(), MAX_HOPS)
+                .trace(self.path.clone(), expression, key.clone(), MAX_HOPS)
         };
         let resolve = |expression: &Value| match references(expression).next() {
             // As in `for_each = aws_acm_certificate.all`.
             Some("each.value.arn") => Some(format!(
                 "{}[{}]",
-                follow(&tree(self.block.for_each_expression))?,
+                trace(&tree(self.block.for_each_expression))?,
                 key.as_ref()?
             )),
-            _ => follow(expression),
+            _ => trace(expression),
         };
         expressions.into_iter().filter_map(resolve).collect()
     }

@@ -22,25 +22,25 @@ pub struct PlanIndex {
 impl PlanIndex {
     pub fn new(groups: impl Iterator<Item = PlannedGroup>) -> Self {
         let mut index = Self::default();
-        for (place, planned) in groups.enumerate() {
-            index.by_arn.insert(planned.group.arn.clone(), place);
+        for (position, planned) in groups.enumerate() {
+            index.by_arn.insert(planned.group.arn.clone(), position);
             if let Some(name) = planned.known_name() {
                 index
                     .by_name
                     .entry(name.to_owned())
                     .or_default()
-                    .push(place);
+                    .push(position);
             }
             if planned.may_have_any_name() && (index.nameless.is_none() || planned.is_changed()) {
-                index.nameless = Some(place);
+                index.nameless = Some(position);
             }
             for (key, value) in planned.tags.known.iter() {
                 let by_value = index.by_tag.entry(key.clone()).or_default();
-                by_value.entry(value.clone()).or_default().push(place);
+                by_value.entry(value.clone()).or_default().push(position);
             }
             if planned.tags.may_have_others() || planned.action == Action::Update {
                 let keys = planned.tags.known.keys().cloned().collect();
-                index.by_known_keys.entry(keys).or_default().push(place);
+                index.by_known_keys.entry(keys).or_default().push(position);
             }
             index.all.push(planned);
         }
@@ -60,15 +60,15 @@ impl PlanIndex {
             .get(name)
             .into_iter()
             .flatten()
-            .map(|&place| &self.all[place])
+            .map(|&position| &self.all[position])
     }
 
     pub fn carrying(&self, key: &str, value: &str) -> &[usize] {
-        let places = self
+        let positions = self
             .by_tag
             .get(key)
             .and_then(|by_value| by_value.get(value));
-        places.map_or(&[], Vec::as_slice)
+        positions.map_or(&[], Vec::as_slice)
     }
 
     /// All that may match `selector`, and perhaps others, in the order of their addresses.
@@ -88,7 +88,7 @@ impl PlanIndex {
                         .iter()
                         .filter(|(keys, _)| !keys.contains(key));
                     lacking
-                        .map(|(_, places)| places.as_slice())
+                        .map(|(_, positions)| positions.as_slice())
                         .chain([self.carrying(key, value)])
                         .collect()
                 };
@@ -102,8 +102,11 @@ impl PlanIndex {
                     .unwrap_or_default()
             }
         };
-        let mut places = lists.concat();
-        places.sort_unstable();
-        places.into_iter().map(|place| &self.all[place]).collect()
+        let mut positions = lists.concat();
+        positions.sort_unstable();
+        positions
+            .into_iter()
+            .map(|position| &self.all[position])
+            .collect()
     }
 }

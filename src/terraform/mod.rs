@@ -24,7 +24,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 
-pub use answers::Concerns;
+pub use answers::UsedFields;
 pub use file::parse;
 pub use impact::Outlook;
 pub use verdict::{Afterwards, Impact};

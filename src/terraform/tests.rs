@@ -63,7 +63,7 @@ fn on_binding(
     object["metadata"]["annotations"]["arnhook.dev/rebind"] = "true".into();
     let (json, scope) = (to_json(&object), Scope::default());
     let view = View::read(&json);
-    let binding = Binding::read(BindingApi::Upstream, &view);
+    let binding = Binding::read(BindingApi::Controller, &view);
     let outlook = Outlook {
         afterwards: Afterwards::Found,
         found: None,
@@ -242,7 +242,7 @@ fn a_rule_must_keep_one_of_its_load_balancers_security_groups() {
             &json!({"spec": {"targetGroupARN": arn("web"), "networking": {"ingress": [{"from": from}]}}}),
         );
         let (view, scope, plan) = (View::read(&json), Scope::default(), plan(&changes));
-        let binding = Binding::read(BindingApi::Upstream, &view);
+        let binding = Binding::read(BindingApi::Controller, &view);
         let mut today = Facts::default();
         let impact = loop {
             match plan.impact_on_rule(&binding, scope.placeholders("shop"), &mut today) {

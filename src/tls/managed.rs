@@ -19,7 +19,7 @@ use super::{ServingCert, TlsError, unix_seconds};
 use crate::cluster::{self, call};
 use crate::metrics::Metrics;
 
-pub struct Settings {
+pub struct ManagedSettings {
     pub namespace: String,
     pub service: String,
     pub secret: String,
@@ -28,7 +28,7 @@ pub struct Settings {
     pub cert_lifetime: Duration,
 }
 
-impl Settings {
+impl ManagedSettings {
     /// Time for every API server to see a new bundle.
     fn settle(&self) -> Duration {
         (self.ca_lifetime / 15).min(Duration::from_secs(15))
@@ -46,7 +46,7 @@ struct Serving {
 }
 
 pub struct Manager {
-    settings: Settings,
+    settings: ManagedSettings,
     secrets: Api<Secret>,
     registrations: Registrations,
     /// What the Secret held when it was last read.
@@ -80,7 +80,7 @@ impl Keeper for Manager {
 impl Manager {
     pub fn new(
         client: &Client,
-        settings: Settings,
+        settings: ManagedSettings,
         cert: Arc<ServingCert>,
         metrics: Arc<Metrics>,
     ) -> Self {

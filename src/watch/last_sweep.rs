@@ -91,7 +91,7 @@ mod tests {
     fn an_object_is_current_only_if_it_was_judged_and_the_list_is_complete() {
         let uids = Vec::from_iter((0..600).map(|index| index.to_string()));
         let sweep = |state_of: fn(usize) -> Option<State>| {
-            let kind = Kind::Binding(BindingApi::Upstream);
+            let kind = Kind::Binding(BindingApi::Controller);
             let object = |(index, uid)| {
                 (
                     state_of(index),

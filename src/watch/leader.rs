@@ -54,7 +54,7 @@ impl Watcher {
         let context = Context::for_leader(self, self.settings.rebind.then(rebinder));
         let resume_rebinds = async {
             if let Some(rebinder) = context.rebinder() {
-                rebinder.follow_records().await;
+                rebinder.resume_records().await;
             }
         };
         let supervise = self.supervise(&context, &of_bindings, &of_references, last_sweeps);

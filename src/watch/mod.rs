@@ -47,12 +47,12 @@ pub struct Watcher {
     pub metrics: Arc<Metrics>,
     pub policy: CurrentPolicy,
     pub scope: Scope,
-    pub settings: Settings,
+    pub settings: WatchSettings,
     /// This starts empty, and the watcher keeps it up to date.
     pub bindings: AllBindings,
 }
 
-pub struct Settings {
+pub struct WatchSettings {
     pub interval: Duration,
     pub event_renewal: Duration,
     /// The Lease's name.

@@ -15,7 +15,7 @@ pub struct Schedule {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Turn {
     Wait(Duration),
-    Look,
+    Poll,
     Sweep,
 }
 
@@ -27,17 +27,17 @@ impl Schedule {
         }
     }
 
-    pub fn turn(&mut self, now: Instant, look_period: Option<Duration>) -> Turn {
-        let next = look_period.map_or(self.next_sweep, |period| {
+    pub fn turn(&mut self, now: Instant, poll_period: Option<Duration>) -> Turn {
+        let next = poll_period.map_or(self.next_sweep, |period| {
             self.next_sweep.min(self.last_turn + period)
         });
         if now < next {
             return Turn::Wait(TICK.min(next - now));
         }
         self.last_turn = now;
-        match look_period {
+        match poll_period {
             // The last look before a sweep is due gives way to it, so that the two share a listing.
-            Some(period) if now + period <= self.next_sweep => Turn::Look,
+            Some(period) if now + period <= self.next_sweep => Turn::Poll,
             _ => Turn::Sweep,
         }
     }
@@ -54,7 +54,7 @@ mod tests {
 
     #[test]
     fn looks_fall_between_sweeps_and_the_last_gives_way_to_one() {
-        for (look_period, sweep_takes, expected) in [
+        for (poll_period, sweep_takes, expected) in [
             (None, 0, "S0 S30 S60"),
             (Some(10), 0, "S0 L10 L20 S30 L40 L50 S60"),
             (Some(12), 0, "S0 L12 S24 L36 S48 L60"),
@@ -66,9 +66,9 @@ mod tests {
             let mut elapsed = Duration::ZERO;
             let mut turns = Vec::new();
             while elapsed <= Duration::from_mins(1) {
-                match schedule.turn(start + elapsed, look_period.map(Duration::from_secs)) {
+                match schedule.turn(start + elapsed, poll_period.map(Duration::from_secs)) {
                     Turn::Wait(time) => elapsed += time,
-                    Turn::Look => turns.push(format!("L{}", elapsed.as_secs())),
+                    Turn::Poll => turns.push(format!("L{}", elapsed.as_secs())),
                     Turn::Sweep => {
                         turns.push(format!("S{}", elapsed.as_secs()));
                         elapsed += Duration::from_secs(sweep_takes);

@@ -47,11 +47,11 @@ pub trait Sweeper: Send + Sized + 'static {
     ) -> impl Future<Output = Duration> + Send;
 
     /// How often to look between sweeps, if any of them cannot wait for one.
-    fn look_period(&mut self, _objects: &[Arc<Self::Object>]) -> Option<Duration> {
+    fn poll_period(&mut self, _objects: &[Arc<Self::Object>]) -> Option<Duration> {
         None
     }
 
-    fn look(
+    fn poll(
         &mut self,
         _objects: &[Arc<Self::Object>],
         _sink: &Sink<Self>,
@@ -186,9 +186,9 @@ impl<S: Sweeper> Lanes<S> {
             let mut schedule = Schedule::new(Instant::now());
             loop {
                 let objects = assigned.borrow().clone();
-                match schedule.turn(Instant::now(), sweeper.look_period(&objects)) {
+                match schedule.turn(Instant::now(), sweeper.poll_period(&objects)) {
                     Turn::Wait(time) => sleep(time).await,
-                    Turn::Look => sweeper.look(&objects, &sink).await,
+                    Turn::Poll => sweeper.poll(&objects, &sink).await,
                     Turn::Sweep => {
                         let began = Instant::now();
                         schedule.sweep_again_after(sweeper.sweep(&objects, &sink).await);

@@ -29,7 +29,7 @@ impl Installed {
         Self::on(World::new(cluster, upstream, &aws.url), values)
     }
 
-    pub fn without_upstream(aws: &FakeAws, values: &Value) -> Self {
+    pub fn without_controller(aws: &FakeAws, values: &Value) -> Self {
         Self::on(World::unregistered(aws), values)
     }
 

@@ -85,7 +85,7 @@ fn rebind_beside_failing_selectors() {
 
 fn calls_for_misspelt_names(groups: usize) {
     let aws = aws_with(groups);
-    let installed = Installed::without_upstream(&aws, &json!({}));
+    let installed = Installed::without_controller(&aws, &json!({}));
     let mistakes = send_mistakes(&installed, 1000, Duration::from_millis(50), |index| {
         by_name("b", &format!("typo-{index}"))
     });

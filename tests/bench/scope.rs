@@ -41,7 +41,7 @@ fn shared_account() -> FakeAws {
 /// Without the controller, whose own calls would empty the bucket.
 fn on_two_replicas(work: &str, scope: &Value, objects: &[Value]) {
     let aws = shared_account();
-    let installed = Installed::without_upstream(&aws, &json!({"scope": scope}));
+    let installed = Installed::without_controller(&aws, &json!({"scope": scope}));
     let world = &installed.world;
     let client = https(&world.certs.ca).http1_only().build().unwrap();
     let send = async |object: &Value| {

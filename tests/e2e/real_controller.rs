@@ -215,7 +215,7 @@ fn a_replace_a_rename_and_a_migration_work_with_arnhook() {
 
 #[test]
 #[ignore = "needs UPSTREAM_CONTROLLER"]
-fn they_fail_with_upstream_alone_and_the_documented_way_out_works() {
+fn they_fail_with_the_controller_alone_and_the_documented_way_out_works() {
     let crd = controllers_crd();
     let (world, moto) = World::on_moto(crd, &[]);
     assert!(world.has_real_controller());

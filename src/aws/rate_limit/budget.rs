@@ -15,9 +15,9 @@ const SHARE_REGAINED_PER_SECOND: f64 = 0.05;
 const HANDOVER: Duration = Duration::from_millis(20);
 const RECENTLY: Duration = Duration::from_millis(500);
 /// Those who give way still get a call this often.
-const LONGEST_GIVING_WAY: Duration = Duration::from_secs(2);
+const LONGEST_LOW_PRIORITY_WAIT: Duration = Duration::from_secs(2);
 /// One for each kind of ELBv2 lookup. Only a namespace that uses many roles at once has more.
-const PLACES_PER_NAMESPACE: u32 = 5;
+const BATCHES_PER_NAMESPACE: u32 = 5;
 /// The most that namespaces whose lookups keep failing may use of the rate, all together.
 const SHARE_WHEN_FAILING: f64 = 0.25;
 /// The least that background work gets of the rate, whatever admissions are waiting.
@@ -34,7 +34,7 @@ pub struct RateLimit {
 pub enum Priority {
     Admission,
     /// For a namespace that would crowd others out. It gets all that their admissions leave.
-    GivingWay,
+    Low,
     /// For a namespace whose lookups keep failing. It gives way, and also has a lower rate limit.
     Failing,
     /// Gets its share of the rate. Beyond that it leaves half of the burst untouched, and all of it while an
@@ -46,11 +46,11 @@ pub struct Budget {
     rate_limit: RateLimit,
     bucket: Mutex<Bucket>,
     /// By namespace, how many batches wait for calls or are making them.
-    line: Mutex<HashMap<Arc<str>, u32>>,
+    queue: Mutex<HashMap<Arc<str>, u32>>,
 }
 
 /// A batch's place in the line, which it holds until its calls are made.
-pub struct Place {
+pub struct QueueEntry {
     budget: Arc<Budget>,
     namespace: Arc<str>,
     pub priority: Priority,
@@ -58,18 +58,18 @@ pub struct Place {
     ahead: u32,
 }
 
-impl Place {
+impl QueueEntry {
     pub fn gets_a_call_by(&self, deadline: Instant) -> bool {
         self.budget.wait_for(self.ahead + 1) <= deadline.saturating_duration_since(Instant::now())
     }
 }
 
-impl Drop for Place {
+impl Drop for QueueEntry {
     fn drop(&mut self) {
-        let mut line = lock(&self.budget.line);
-        match line.get_mut(&self.namespace) {
-            Some(places) if *places > 1 => *places -= 1,
-            _ => drop(line.remove(&self.namespace)),
+        let mut queue = lock(&self.budget.queue);
+        match queue.get_mut(&self.namespace) {
+            Some(batches) if *batches > 1 => *batches -= 1,
+            _ => drop(queue.remove(&self.namespace)),
         }
     }
 }
@@ -84,8 +84,8 @@ struct Bucket {
     /// Until when an admission is waiting for tokens.
     wanted_until: Option<Instant>,
     /// The same for those who give way, and when they last had a call.
-    giving_way_until: Option<Instant>,
-    gave_way_since: Instant,
+    low_priority_until: Option<Instant>,
+    last_low_priority_call: Instant,
     background_until: Option<Instant>,
     last_background_call: Instant,
 }
@@ -98,42 +98,42 @@ impl Budget {
             share: 1.0,
             at: Instant::now(),
             wanted_until: None,
-            giving_way_until: None,
-            gave_way_since: Instant::now(),
+            low_priority_until: None,
+            last_low_priority_call: Instant::now(),
             background_until: None,
             last_background_call: Instant::now(),
         };
         Self {
             rate_limit,
             bucket: Mutex::new(bucket),
-            line: Mutex::default(),
+            queue: Mutex::default(),
         }
     }
 
     /// A batch that serves several namespaces takes the place of the one that has the fewest.
-    pub fn line_up<'a>(
+    pub fn enqueue<'a>(
         self: &Arc<Self>,
         namespaces: impl Iterator<Item = &'a Arc<str>>,
         priority: Priority,
-    ) -> Place {
-        let mut line = lock(&self.line);
+    ) -> QueueEntry {
+        let mut queue = lock(&self.queue);
         let namespace = namespaces
-            .min_by_key(|namespace| line.get(*namespace))
+            .min_by_key(|namespace| queue.get(*namespace))
             .cloned()
             .unwrap_or_default();
-        let is_crowding = line
+        let is_over_share = queue
             .get(&namespace)
-            .is_some_and(|places| *places >= PLACES_PER_NAMESPACE);
-        let priority = if is_crowding && priority == Priority::Admission {
-            Priority::GivingWay
+            .is_some_and(|batches| *batches >= BATCHES_PER_NAMESPACE);
+        let priority = if is_over_share && priority == Priority::Admission {
+            Priority::Low
         } else {
             priority
         };
         let is_ahead =
-            |places: &&u32| priority != Priority::Admission || **places <= PLACES_PER_NAMESPACE;
-        let ahead = line.values().filter(is_ahead).sum();
-        *line.entry(namespace.clone()).or_default() += 1;
-        Place {
+            |batches: &&u32| priority != Priority::Admission || **batches <= BATCHES_PER_NAMESPACE;
+        let ahead = queue.values().filter(is_ahead).sum();
+        *queue.entry(namespace.clone()).or_default() += 1;
+        QueueEntry {
             budget: self.clone(),
             namespace,
             priority,
@@ -150,9 +150,9 @@ impl Budget {
                     bucket.tokens -= 1.0;
                     match priority {
                         Priority::Admission => {}
-                        Priority::GivingWay => bucket.gave_way_since = bucket.at,
+                        Priority::Low => bucket.last_low_priority_call = bucket.at,
                         Priority::Failing => {
-                            bucket.gave_way_since = bucket.at;
+                            bucket.last_low_priority_call = bucket.at;
                             bucket.failing_tokens -= 1.0;
                         }
                         Priority::Background => bucket.last_background_call = bucket.at,
@@ -182,7 +182,7 @@ impl Budget {
         self.with_bucket(|bucket| {
             let is_wanted = bucket
                 .wanted_until
-                .max(bucket.giving_way_until)
+                .max(bucket.low_priority_until)
                 .is_some_and(|until| until + RECENTLY > bucket.at);
             is_wanted
                 || (priority == Priority::Failing && bucket.failing_tokens < 2.0)
@@ -225,18 +225,18 @@ impl Budget {
                 self.time_until(bucket, calls.into()),
                 &mut bucket.wanted_until,
             ),
-            Priority::GivingWay | Priority::Failing => {
-                let turn = bucket
-                    .wanted_until
-                    .min(Some(bucket.gave_way_since + LONGEST_GIVING_WAY));
+            Priority::Low | Priority::Failing => {
+                let turn = bucket.wanted_until.min(Some(
+                    bucket.last_low_priority_call + LONGEST_LOW_PRIORITY_WAIT,
+                ));
                 (
                     self.time_until(bucket, calls.into()).max(until(turn)),
-                    &mut bucket.giving_way_until,
+                    &mut bucket.low_priority_until,
                 )
             }
             Priority::Background => {
                 let kept = self.rate_limit.burst / 2;
-                let others = until(bucket.wanted_until.max(bucket.giving_way_until));
+                let others = until(bucket.wanted_until.max(bucket.low_priority_until));
                 let between_turns = self.time_for(1.0, SHARE_FOR_BACKGROUND * bucket.share);
                 let turn = between_turns.saturating_sub(now - bucket.last_background_call);
                 (
@@ -323,10 +323,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn one_who_gives_way_gets_all_when_alone_and_otherwise_a_turn() {
         let budget = Budget::new(DEFAULT);
-        assert_eq!(
-            calls_within(10.1, &budget, Priority::GivingWay, false).await,
-            70
-        );
+        assert_eq!(calls_within(10.1, &budget, Priority::Low, false).await, 70);
         let saving_up = async {
             loop {
                 tokio::time::sleep(budget.reserve(5, Priority::Admission)).await;
@@ -336,7 +333,7 @@ mod tests {
         let calls = tokio::select! {
             biased;
             calls = saving_up => calls,
-            calls = calls_within(21.0, &budget, Priority::GivingWay, false) => calls,
+            calls = calls_within(21.0, &budget, Priority::Low, false) => calls,
         };
         assert!((5..=11).contains(&calls), "{calls} of 105");
     }

@@ -101,7 +101,7 @@ pub fn refusal(binding: &Binding<'_>, object: &RawValue) -> Option<String> {
             .retain(|key, value| !(is_filled_in(key) && is_blank(value)));
     }
     let schema = match binding.binding_api {
-        BindingApi::Upstream => SPEC,
+        BindingApi::Controller => SPEC,
         BindingApi::AutoMode => AUTO_MODE_SPEC,
     };
     let fault = schema.fault("spec", &spec)?;

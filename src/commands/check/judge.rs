@@ -19,7 +19,7 @@ use crate::policy::{Claimant, Policy, User};
 use crate::resources::Facts;
 use crate::resources::target_group::{Group, GroupArn, PlannedName};
 use crate::suggest;
-use crate::terraform::{Afterwards, Concerns, Impact, Outlook, Plan};
+use crate::terraform::{Afterwards, Impact, Outlook, Plan, UsedFields};
 use crate::verdict::{Cause, Verdict};
 
 use std::path::Path;
@@ -46,7 +46,7 @@ struct Case<'a> {
     /// A binding's, once it has been found.
     group: Option<GroupArn>,
     found: Option<Group>,
-    concerns: Concerns,
+    used_fields: UsedFields,
     policy: Option<&'a Policy>,
     entry: Entry,
 }
@@ -138,7 +138,7 @@ impl Judge {
             plan,
             group: None,
             found: None,
-            concerns: Concerns::default(),
+            used_fields: UsedFields::default(),
             policy: self.policy.as_ref(),
             entry,
         };
@@ -155,7 +155,7 @@ impl Judge {
             let namespace = &case.entry.location.namespace;
             let verdict = self
                 .source
-                .settle(case.plan, namespace, &case.concerns, rules)
+                .settle(case.plan, namespace, &case.used_fields, rules)
                 .await?;
             case.entry.note(&verdict);
             case.entry.looked_up = verdict.arn.is_some();
@@ -170,7 +170,7 @@ impl Judge {
         case: &mut Case<'a>,
     ) -> Result<Option<Box<RawValue>>, NoRegion> {
         let role = with_binding(api, object, |binding| {
-            case.concerns = Concerns::of(binding, self.policy.is_some());
+            case.used_fields = UsedFields::of(binding, self.policy.is_some());
             case.entry.is_shareable = binding.is_shared();
             case.entry.binding_api = Some(api);
             // The controller made it, and the policy exempts the controller.
@@ -247,7 +247,7 @@ impl Judge {
                 };
                 let on_group = self
                     .source
-                    .settle(case.plan, request.namespace, &case.concerns, rules)
+                    .settle(case.plan, request.namespace, &case.used_fields, rules)
                     .await?;
                 let rules = |today: &mut Facts| {
                     with_binding(api, object, |binding| {
@@ -257,7 +257,7 @@ impl Judge {
                 let today = plan.has_detachments().then(|| plan.today());
                 let on_rule = self
                     .source
-                    .settle(today, request.namespace, &case.concerns, rules)
+                    .settle(today, request.namespace, &case.used_fields, rules)
                     .await?;
                 [on_group, on_rule]
             }
@@ -366,7 +366,7 @@ impl Judge {
             .settle(
                 case.plan,
                 &case.entry.location.namespace,
-                &case.concerns,
+                &case.used_fields,
                 |facts| case.kind.verdict(phase, &request, facts),
             )
             .await

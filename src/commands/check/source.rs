@@ -14,7 +14,7 @@ use crate::commands::outcome::Error;
 use crate::metrics::Metrics;
 use crate::resources::{Facts, Pending};
 use crate::settle::{Source, settle};
-use crate::terraform::{self, Concerns, Plan};
+use crate::terraform::{self, Plan, UsedFields};
 
 const MAX_PLAN_BYTES: u64 = 512 << 20;
 
@@ -71,7 +71,7 @@ impl Sources {
         &self,
         plan: Option<&Plan>,
         namespace: &str,
-        concerns: &Concerns,
+        concerns: &UsedFields,
         rules: impl Fn(&mut Facts) -> Result<T, Pending>,
     ) -> Result<T, NoRegion> {
         let mut today = Today {
@@ -149,7 +149,7 @@ impl Source for Today<'_> {
 /// A plan on top of that. It has questions of its own for AWS, whose answers are in `live`.
 struct Planned<'a> {
     plan: &'a Plan,
-    concerns: &'a Concerns,
+    concerns: &'a UsedFields,
     today: Today<'a>,
     live: Facts,
 }

@@ -72,7 +72,7 @@ impl Probe<'_> {
             ),
             Reply::Broken(check) => check,
         })?;
-        if is_found && self.binding_api == BindingApi::Upstream {
+        if is_found && self.binding_api == BindingApi::Controller {
             let reply = self
                 .dry_run(&[(annotations::NAME, name), (annotations::ALLOW_FROM, "all")])
                 .await;

@@ -114,9 +114,9 @@ pub async fn security_groups(client: &Client, reply: Reply) -> Check {
         }
         Reply::Broken(check) => check,
     };
-    let api = cluster::bindings(client, BindingApi::Upstream, None);
+    let api = cluster::bindings(client, BindingApi::Controller, None);
     let rules = cluster::list(&api, |object| {
-        Stored::read(BindingApi::Upstream, object, &Scope::default()).networking
+        Stored::read(BindingApi::Controller, object, &Scope::default()).networking
     })
     .await;
     if rules.is_ok_and(|rules| !rules.is_empty()) {

@@ -247,7 +247,7 @@ impl BindingRow {
 
     /// Adds the API group to the name of an Auto Mode binding, because the controller's may have the same name.
     pub fn shown_name(&self) -> String {
-        if self.api_group == BindingApi::Upstream.group() {
+        if self.api_group == BindingApi::Controller.group() {
             self.name.clone()
         } else {
             format!("{} ({})", self.name, self.api_group)

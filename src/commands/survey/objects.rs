@@ -63,7 +63,7 @@ impl Query {
     }
 
     fn may_cover(&self, record: &Record) -> bool {
-        let kind = Kind::Binding(BindingApi::Upstream);
+        let kind = Kind::Binding(BindingApi::Controller);
         if self.is_by_name() {
             self.names
                 .iter()
@@ -210,10 +210,10 @@ fn not_found(query: &Query, wanted: &ObjectName) -> Error {
 
 /// Lists the bindings of all namespaces, any of which may hold a group. The list is empty if the user may not do that.
 pub async fn all_bindings(client: &Client, server: &Server) -> Vec<Arc<Stored>> {
-    let api = cluster::bindings(client, BindingApi::Upstream, None);
+    let api = cluster::bindings(client, BindingApi::Controller, None);
     let read = |object: &_| {
         Some(Arc::new(Stored::read(
-            BindingApi::Upstream,
+            BindingApi::Controller,
             object,
             &server.scope,
         )))

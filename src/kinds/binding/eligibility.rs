@@ -3,7 +3,7 @@
 use super::{Binding, BindingApi, annotations};
 use crate::text::{Quoted, shorten};
 
-const UPSTREAM_FINALIZER: &str = "elbv2.k8s.aws/resources";
+const CONTROLLER_FINALIZER: &str = "elbv2.k8s.aws/resources";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Ineligible {
@@ -33,7 +33,7 @@ impl Eligibility {
         let foreign = binding
             .metadata
             .finalizers()
-            .find(|finalizer| *finalizer != UPSTREAM_FINALIZER);
+            .find(|finalizer| *finalizer != CONTROLLER_FINALIZER);
         Self {
             has_opted_in: binding.wants_rebind(),
             binding_api: binding.binding_api,

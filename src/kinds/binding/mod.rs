@@ -39,12 +39,12 @@ pub const REBIND_MANAGER: &str = "arnhook-rebind";
 /// Who defines the binding's CRD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum BindingApi {
-    Upstream,
+    Controller,
     AutoMode,
 }
 
 impl BindingApi {
-    pub const ALL: [Self; 2] = [Self::Upstream, Self::AutoMode];
+    pub const ALL: [Self; 2] = [Self::Controller, Self::AutoMode];
 
     pub fn of(group: &str, kind: &str) -> Option<Self> {
         Self::ALL
@@ -54,21 +54,21 @@ impl BindingApi {
 
     pub fn group(self) -> &'static str {
         match self {
-            Self::Upstream => "elbv2.k8s.aws",
+            Self::Controller => "elbv2.k8s.aws",
             Self::AutoMode => "eks.amazonaws.com",
         }
     }
 
     pub fn version(self) -> &'static str {
         match self {
-            Self::Upstream => "v1beta1",
+            Self::Controller => "v1beta1",
             Self::AutoMode => "v1",
         }
     }
 
     pub fn inferred_fields(self) -> &'static [Inferred] {
         match self {
-            Self::Upstream => &Inferred::ALL,
+            Self::Controller => &Inferred::ALL,
             Self::AutoMode => &[Inferred::TargetType],
         }
     }
@@ -174,8 +174,8 @@ impl<'a> Binding<'a> {
                 .flatten()
         });
         // Auto Mode's CRD drops these before a webhook sees them; `check` must not see them either.
-        let mut upstreams = |key, value| {
-            (binding_api == BindingApi::Upstream)
+        let mut controller_only = |key, value| {
+            (binding_api == BindingApi::Controller)
                 .then(|| field(key, value))
                 .flatten()
         };
@@ -184,11 +184,11 @@ impl<'a> Binding<'a> {
             has_spec: view.spec_json.is_some(),
             arn_text,
             arn: arn_text.and_then(GroupArn::parse),
-            name_field: upstreams(NAME_FIELD, &spec.target_group_name),
+            name_field: controller_only(NAME_FIELD, &spec.target_group_name),
             name_annotation,
             tags_annotation,
-            role_arn: upstreams("iamRoleArnToAssume", &spec.iam_role_arn_to_assume),
-            external_id: upstreams("assumeRoleExternalId", &spec.assume_role_external_id),
+            role_arn: controller_only("iamRoleArnToAssume", &spec.iam_role_arn_to_assume),
+            external_id: controller_only("assumeRoleExternalId", &spec.assume_role_external_id),
             wrong_type,
             inferred,
             metadata,

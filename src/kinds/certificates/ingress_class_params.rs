@@ -9,7 +9,7 @@ pub const LOSES_PORT_80: &str = "with a certificate here, every Ingress of this 
     alb.ingress.kubernetes.io/listen-ports serves only HTTPS on port 443, and loses port 80. Add listen-ports to each \
     Ingress that needs HTTP";
 
-pub static UPSTREAM: Descriptor = Descriptor {
+pub static CONTROLLER: Descriptor = Descriptor {
     group: "elbv2.k8s.aws",
     version: "v1beta1",
     older: None,
@@ -27,5 +27,5 @@ pub static AUTO_MODE: Descriptor = Descriptor {
     group: "eks.amazonaws.com",
     version: "v1",
     field: CertificateField::List("spec.certificateARNs"),
-    ..UPSTREAM
+    ..CONTROLLER
 };

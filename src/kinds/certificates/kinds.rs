@@ -7,7 +7,7 @@ use crate::kinds::service;
 pub static DESCRIPTORS: [&Descriptor; 5] = [
     &ingress::INGRESS,
     &service::SERVICE,
-    &ingress_class_params::UPSTREAM,
+    &ingress_class_params::CONTROLLER,
     &ingress_class_params::AUTO_MODE,
     &load_balancer_configuration::V1,
 ];

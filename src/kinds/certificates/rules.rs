@@ -8,7 +8,7 @@ use super::ingress_class_params;
 use super::literal::Literal;
 use super::not_covered::not_covered;
 use crate::kinds::annotations::{FOLLOWED, PREFIX, REFRESH};
-use crate::kinds::reference::{self, Given, Reference, Side, Step, Wanted, unfilled};
+use crate::kinds::reference::{self, Decision, Given, Reference, Side, Wanted, unfilled};
 use crate::kinds::unknown_annotations::{stem, warn_of_unknown};
 use crate::kinds::view::object::View;
 use crate::kinds::view::{Metadata, to_json};
@@ -140,7 +140,7 @@ pub fn mutate(
         .as_mut()
         .filter(|_| kind.field.has_no_owner())
         .and_then(|stored| set_aside(&mut new, stored));
-    let step = reference::step(&new, stored.as_ref(), request.origin, || {
+    let decision = reference::decision(&new, stored.as_ref(), request.origin, || {
         kind.field.is_set_by_manifest(&object) || (kind.field.has_no_owner() && is_newly_annotated)
     });
     // A pasted ARN may be a renewed certificate's, so the stored one is not put back without asking ACM.
@@ -148,12 +148,12 @@ pub fn mutate(
     let pasted = overruled
         .as_ref()
         .filter(|value| held.is_some_and(|held| !value.agrees_with(&held.arns())));
-    let step = match (pasted, &new.query) {
-        (Some(_), Some(query)) => Step::LookUp(query, Given::Nothing),
-        _ => step,
+    let decision = match (pasted, &new.query) {
+        (Some(_), Some(query)) => Decision::LookUp(query, Given::Nothing),
+        _ => decision,
     };
-    let mut verdict = match step {
-        Step::Leave => match misspelling(&new, stored.as_ref()) {
+    let mut verdict = match decision {
+        Decision::Leave => match misspelling(&new, stored.as_ref()) {
             None => Verdict::default(),
             Some(key) => {
                 let harm = if kind.field.has_no_owner() {
@@ -168,7 +168,7 @@ pub fn mutate(
                 return Ok(Verdict::deny(Denial::new(Cause::Invalid, message)));
             }
         },
-        Step::Keep {
+        Decision::Keep {
             put_back,
             lost_its_annotation,
         } => {
@@ -181,8 +181,8 @@ pub fn mutate(
             }
             verdict
         }
-        Step::LookUp(Err(why), _) => Verdict::deny(Denial::new(Cause::Invalid, why.clone())),
-        Step::LookUp(Ok(query), given) => {
+        Decision::LookUp(Err(why), _) => Verdict::deny(Denial::new(Cause::Invalid, why.clone())),
+        Decision::LookUp(Ok(query), given) => {
             let from = stored
                 .as_ref()
                 .filter(|stored| reference::follows(&new, stored));
@@ -204,7 +204,7 @@ pub fn mutate(
         }
     }
     let held_none = held.or(new.value.as_ref()).is_none();
-    if kind.name == ingress_class_params::UPSTREAM.name
+    if kind.name == ingress_class_params::CONTROLLER.name
         && request.origin == Origin::ApiServer
         && verdict.outcome == Outcome::Resolved
         && held_none

@@ -20,7 +20,7 @@ pub struct Side<'a, Q, V> {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Step<'a, Q, V> {
+pub enum Decision<'a, Q, V> {
     /// The field is none of ours.
     Leave,
     /// The stored value stays.
@@ -44,12 +44,12 @@ pub enum Given<'a, V> {
 }
 
 /// `manifest_sets` says whether a field manager owns the field.
-pub fn step<'a, Q: PartialEq, V: PartialEq>(
+pub fn decision<'a, Q: PartialEq, V: PartialEq>(
     new: &'a Side<'_, Q, V>,
     stored: Option<&'a Side<'_, Q, V>>,
     origin: Origin,
     manifest_sets: impl FnOnce() -> bool,
-) -> Step<'a, Q, V> {
+) -> Decision<'a, Q, V> {
     let Some(stored) = stored else {
         let given = match &new.value {
             None => Given::Nothing,
@@ -59,12 +59,12 @@ pub fn step<'a, Q: PartialEq, V: PartialEq>(
         return new
             .query
             .as_ref()
-            .map_or(Step::Leave, |query| Step::LookUp(query, given));
+            .map_or(Decision::Leave, |query| Decision::LookUp(query, given));
     };
     if new.query.is_none() && stored.query.is_none() {
-        return Step::Leave;
+        return Decision::Leave;
     }
-    let keep = |lost_its_annotation| Step::Keep {
+    let keep = |lost_its_annotation| Decision::Keep {
         put_back: stored.value.as_ref().filter(|_| new.value.is_none()),
         lost_its_annotation,
     };
@@ -80,7 +80,7 @@ pub fn step<'a, Q: PartialEq, V: PartialEq>(
     let Some(query) = &new.query else {
         let is_literal = matches!(given(), Given::ByManifest(_));
         return if is_literal || stored.value.is_none() {
-            Step::Leave
+            Decision::Leave
         } else {
             keep(true)
         };
@@ -91,7 +91,7 @@ pub fn step<'a, Q: PartialEq, V: PartialEq>(
         || new.query != stored.query
         || asks_again(new.metadata, stored.metadata)
     {
-        Step::LookUp(query, given())
+        Decision::LookUp(query, given())
     } else {
         keep(false)
     }
@@ -147,10 +147,10 @@ mod tests {
         };
         let new = side(new, 0);
         let stored = stored.map(|stored| side(stored, 1));
-        match step(&new, stored.as_ref(), Origin::ApiServer, || manifest_sets) {
-            Step::Leave => "leave".into(),
-            Step::LookUp(_, given) => format!("{given:?}"),
-            Step::Keep {
+        match decision(&new, stored.as_ref(), Origin::ApiServer, || manifest_sets) {
+            Decision::Leave => "leave".into(),
+            Decision::LookUp(_, given) => format!("{given:?}"),
+            Decision::Keep {
                 put_back,
                 lost_its_annotation,
             } => {

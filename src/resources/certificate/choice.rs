@@ -16,7 +16,7 @@ pub struct Catalog<'a> {
 }
 
 impl Catalog<'_> {
-    pub fn place(&self, arn: &str) -> Option<usize> {
+    pub fn position(&self, arn: &str) -> Option<usize> {
         self.certificates
             .iter()
             .position(|certificate| certificate.arn == arn)
@@ -72,10 +72,10 @@ pub(super) fn all<T>(
     }
 }
 
-pub(super) fn arns(catalog: Catalog<'_>, places: &[usize]) -> Vec<String> {
+pub(super) fn arns(catalog: Catalog<'_>, positions: &[usize]) -> Vec<String> {
     let mut arns: Vec<String> = Vec::new();
-    for &place in places {
-        let arn = &catalog.certificates[place].arn;
+    for &position in positions {
+        let arn = &catalog.certificates[position].arn;
         if !arns.contains(arn) {
             arns.push(arn.clone());
         }
@@ -90,22 +90,25 @@ pub(super) struct Chooser<'a> {
 
 impl<'a> Chooser<'a> {
     fn choose(&self) -> Result<Choice, Unsettled> {
-        let (places, choice) = match &self.search.held {
+        let (positions, choice) = match &self.search.held {
             Some(held) => self.follow(held)?,
             None => self.look_up()?,
         };
         let chosen = || {
-            let places = choice.arns.iter().filter_map(|arn| self.catalog.place(arn));
-            places.map(|place| &self.catalog.certificates[place])
+            let positions = choice
+                .arns
+                .iter()
+                .filter_map(|arn| self.catalog.position(arn));
+            positions.map(|position| &self.catalog.certificates[position])
         };
-        let has_planned = places
+        let has_planned = positions
             .iter()
-            .any(|&place| self.catalog.certificates[place].planned.is_some());
+            .any(|&position| self.catalog.certificates[position].planned.is_some());
         Ok(Choice {
             planned: has_planned
                 .then(|| Vec::from_iter(chosen().map(Certificate::shown)).join(",")),
             uncovered_hosts: self
-                .uncovered_hosts(&places)?
+                .uncovered_hosts(&positions)?
                 .into_iter()
                 .map(str::to_owned)
                 .collect(),
@@ -119,10 +122,10 @@ impl<'a> Chooser<'a> {
             self.best(domain, |_| true)?
                 .ok_or_else(|| self.not_covered(domain))
         };
-        let places = all(self.search.query.domains.iter().map(best))?;
-        let arns = arns(self.catalog, &places);
+        let positions = all(self.search.query.domains.iter().map(best))?;
+        let arns = arns(self.catalog, &positions);
         Ok((
-            places,
+            positions,
             Choice {
                 arns,
                 ..Choice::default()
@@ -138,8 +141,8 @@ impl<'a> Chooser<'a> {
     }
 
     /// The order of preference, the best first.
-    pub fn rank(&self, place: usize, domain: &str) -> impl Ord + use<'a> {
-        let certificate = &self.catalog.certificates[place];
+    pub fn rank(&self, position: usize, domain: &str) -> impl Ord + use<'a> {
+        let certificate = &self.catalog.certificates[position];
         (
             certificate.origin,
             Reverse(certificate.possible_cover(domain)),
@@ -163,23 +166,23 @@ impl<'a> Chooser<'a> {
                     .is_none()
         };
         let mut candidates: Vec<usize> = (0..certificates.len())
-            .filter(|&place| counts(place) && is_candidate(&certificates[place]))
+            .filter(|&position| counts(position) && is_candidate(&certificates[position]))
             .collect();
-        candidates.sort_by_key(|&place| self.rank(place, domain));
+        candidates.sort_by_key(|&position| self.rank(position, domain));
         let mut reads = Vec::new();
-        let best = candidates.into_iter().find(|&place| {
-            let certificate = &certificates[place];
+        let best = candidates.into_iter().find(|&position| {
+            let certificate = &certificates[position];
             match (&certificate.tags, &certificate.hinted_tags) {
                 (Some(tags), _) if !self.search.admits(tags) => {}
                 (None, None) if !self.search.scope.is_empty() => {
-                    reads.push(Read::HintedTags(place))
+                    reads.push(Read::HintedTags(position))
                 }
                 (None, Some(hinted)) if !self.search.scope.admits(hinted) => {}
                 _ if certificate.cover(domain) < certificate.possible_cover(domain) => {
-                    reads.push(Read::Names(place))
+                    reads.push(Read::Names(position))
                 }
                 (None, hinted) if self.search.needs_tags() => {
-                    reads.push(Read::Tags(place));
+                    reads.push(Read::Tags(position));
                     // It is likely to win, and then no other need be read.
                     return hinted
                         .as_ref()
@@ -196,22 +199,25 @@ impl<'a> Chooser<'a> {
         }
     }
 
-    pub fn covers(&self, place: usize, name: &str) -> Result<bool, Unsettled> {
-        let certificate = &self.catalog.certificates[place];
+    pub fn covers(&self, position: usize, name: &str) -> Result<bool, Unsettled> {
+        let certificate = &self.catalog.certificates[position];
         match (certificate.cover(name), certificate.possible_cover(name)) {
-            (None, Some(_)) => Err(Unsettled::Needs(vec![Read::Names(place)])),
+            (None, Some(_)) => Err(Unsettled::Needs(vec![Read::Names(position)])),
             (cover, _) => Ok(cover.is_some()),
         }
     }
 
-    pub fn uncovered_hosts(&self, places: &[usize]) -> Result<Vec<&'a str>, Unsettled> {
+    pub fn uncovered_hosts(&self, positions: &[usize]) -> Result<Vec<&'a str>, Unsettled> {
         let mut uncovered = Vec::new();
         for host in &self.search.hosts {
-            let is_sure = places
+            let is_sure = positions
                 .iter()
-                .any(|&place| self.catalog.certificates[place].covers(host));
+                .any(|&position| self.catalog.certificates[position].covers(host));
             if !is_sure
-                && !all(places.iter().map(|&place| self.covers(place, host)))?.contains(&true)
+                && !all(positions
+                    .iter()
+                    .map(|&position| self.covers(position, host)))?
+                .contains(&true)
             {
                 uncovered.push(host.as_str());
             }

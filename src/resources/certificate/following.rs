@@ -37,11 +37,11 @@ impl<'a> Chooser<'a> {
         // Leaving one out can take a host from another domain's choice, so this goes on until none does harm.
         let mut first_harm = None;
         loop {
-            let places = chosen(&moves);
+            let positions = chosen(&moves);
             let mut is_settled = true;
             for step in &mut moves {
                 if let Some(stored) = step.stored
-                    && let Some(harm) = self.harm(stored, step.chosen, &places)?
+                    && let Some(harm) = self.harm(stored, step.chosen, &positions)?
                 {
                     step.left_out.push(step.chosen);
                     step.chosen = self
@@ -56,35 +56,40 @@ impl<'a> Chooser<'a> {
             }
         }
 
-        let mut places = chosen(&moves);
+        let mut positions = chosen(&moves);
         let mut choice = Choice {
-            arns: arns(self.catalog, &places),
+            arns: arns(self.catalog, &positions),
             ..Choice::default()
         };
         if held.domains == self.search.query.domains && !held.is_the_same_as(&choice.arns) {
             // A certificate can also go without any domain leaving it, or be gone already.
             let mut harm = self.unknown_marks();
-            for place in self.places(held).filter(|&place| self.works(place)) {
-                harm = harm.or(self.dropped_host(place, &places)?);
+            for position in self
+                .positions(held)
+                .filter(|&position| self.works(position))
+            {
+                harm = harm.or(self.dropped_host(position, &positions)?);
             }
             if harm.is_some() {
                 first_harm = harm;
-                places = self.places(held).collect();
+                positions = self.positions(held).collect();
                 choice.arns.clone_from(&held.arns);
             }
         }
         choice.deferral = first_harm
             .filter(|_| held.is_the_same_as(&choice.arns))
             .map(|why| Deferral { arns: wanted, why });
-        Ok((places, choice))
+        Ok((positions, choice))
     }
 
-    fn places(&self, held: &Held) -> impl Iterator<Item = usize> {
-        held.arns.iter().filter_map(|arn| self.catalog.place(arn))
+    fn positions(&self, held: &Held) -> impl Iterator<Item = usize> {
+        held.arns
+            .iter()
+            .filter_map(|arn| self.catalog.position(arn))
     }
 
-    fn works(&self, place: usize) -> bool {
-        self.catalog.certificates[place]
+    fn works(&self, position: usize) -> bool {
+        self.catalog.certificates[position]
             .fault(self.catalog.now)
             .is_none()
     }
@@ -92,20 +97,20 @@ impl<'a> Chooser<'a> {
     /// The best of those held that covers a domain that stays. The first domain's is the listener's default,
     /// whatever the certificates of the others cover besides.
     fn stored(&self, held: &Held, domain: &str) -> Result<Option<usize>, Unsettled> {
-        let Some(position) = held.domains.iter().position(|other| other == domain) else {
+        let Some(domain_index) = held.domains.iter().position(|other| other == domain) else {
             return Ok(None);
         };
         let mut covering = Vec::new();
-        for place in self.places(held) {
-            covering.extend(self.covers(place, domain)?.then_some(place));
+        for position in self.positions(held) {
+            covering.extend(self.covers(position, domain)?.then_some(position));
         }
-        let default = held.arns.first().and_then(|arn| self.catalog.place(arn));
+        let default = held.arns.first().and_then(|arn| self.catalog.position(arn));
         Ok(default
-            .filter(|place| position == 0 && covering.contains(place))
+            .filter(|position| domain_index == 0 && covering.contains(position))
             .or_else(|| {
                 covering
                     .into_iter()
-                    .min_by_key(|&place| self.rank(place, domain))
+                    .min_by_key(|&position| self.rank(position, domain))
             }))
     }
 
@@ -117,14 +122,14 @@ impl<'a> Chooser<'a> {
         left_out: &[usize],
     ) -> Result<Option<usize>, Unsettled> {
         let kept = match stored {
-            Some(stored) => self.best(domain, |place| place == stored)?,
+            Some(stored) => self.best(domain, |position| position == stored)?,
             None => None,
         };
         let certificates = self.catalog.certificates;
-        self.best(domain, |place| {
-            !left_out.contains(&place)
+        self.best(domain, |position| {
+            !left_out.contains(&position)
                 && kept.is_none_or(|kept| {
-                    place == kept || succeeds(&certificates[place], &certificates[kept])
+                    position == kept || succeeds(&certificates[position], &certificates[kept])
                 })
         })
     }
@@ -139,7 +144,7 @@ impl<'a> Chooser<'a> {
         if stored == chosen || !self.works(stored) {
             return Ok(None);
         }
-        let [old, new] = [stored, chosen].map(|place| &self.catalog.certificates[place]);
+        let [old, new] = [stored, chosen].map(|position| &self.catalog.certificates[position]);
         let latest = old
             .not_after
             .unwrap_or(i64::MAX)

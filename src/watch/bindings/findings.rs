@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::BindingSweeper;
-use super::memory::Sightings;
+use super::memory::TargetHistory;
 use crate::aws::{BindingQuery, Search};
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::occupancy::{Occupancy, OwnTargets};
@@ -72,7 +72,13 @@ impl BindingSweeper {
             // Another match may be another cluster's even while it is out of service, which only its targets show.
             if state::is_uncontested(&seen) || (state::is_current(&seen) && !self.rebinds(binding))
             {
-                self.conclude(binding, Finding::Current, seen, Sightings::default(), sink);
+                self.conclude(
+                    binding,
+                    Finding::Current,
+                    seen,
+                    TargetHistory::default(),
+                    sink,
+                );
                 continue;
             }
             if seen.bound.is_none()
@@ -143,10 +149,10 @@ impl BindingSweeper {
             let inspections = some
                 .iter()
                 .map(|(subject, seen)| self.inspect(&inspector, *subject, seen));
-            for ((subject, seen), (finding, sightings)) in
+            for ((subject, seen), (finding, target_history)) in
                 some.iter().zip(join_all(inspections).await)
             {
-                self.conclude(subject.binding, finding, seen.clone(), sightings, sink);
+                self.conclude(subject.binding, finding, seen.clone(), target_history, sink);
             }
         }
         confirmed.len() == subjects.len()
@@ -157,11 +163,11 @@ impl BindingSweeper {
         inspector: &Inspector,
         subject: Subject<'_>,
         seen: &Observation,
-    ) -> (Finding, Sightings) {
+    ) -> (Finding, TargetHistory) {
         let binding = subject.binding;
         let bound = seen.bound.as_ref().map(|group| &group.arn);
-        let read = async |group: &Group, sightings: &mut Sightings| {
-            let held_before = sightings
+        let read = async |group: &Group, target_history: &mut TargetHistory| {
+            let held_before = target_history
                 .own_group
                 .clone()
                 .filter(|(arn, _)| *arn == group.arn);
@@ -171,38 +177,41 @@ impl BindingSweeper {
                 .occupancy(groups, binding, bound, group, own)
                 .await;
             match &occupancy {
-                Occupancy::Own(ids) => sightings.own_group = Some((group.arn.clone(), ids.clone())),
-                Occupancy::Others(_) => sightings.is_contested = true,
+                Occupancy::Own(ids) => {
+                    target_history.own_group = Some((group.arn.clone(), ids.clone()))
+                }
+                Occupancy::Others(_) => target_history.is_contested = true,
                 Occupancy::Empty | Occupancy::Unreadable(_) => {}
             }
             occupancy
         };
         let finding = state::finding(subject.query.selector, seen);
-        let mut sightings = self.memory.sightings(binding);
-        sightings.is_contested |= binding.is_contested;
+        let mut target_history = self.memory.target_history(binding);
+        target_history.is_contested |= binding.is_contested;
         let finding = match (
             Inspection::of(binding, &finding, seen, self.context.is_rebinding()),
             finding,
         ) {
             (Inspection::Successor, Finding::Replaced(replacement)) => {
-                let occupancy = read(&replacement.successor, &mut sightings).await;
-                replacement.given(occupancy, sightings.is_contested)
+                let occupancy = read(&replacement.successor, &mut target_history).await;
+                replacement.given(occupancy, target_history.is_contested)
             }
             (Inspection::SuccessorForAdvice, Finding::Replaced(mut replacement)) => {
-                replacement.occupancy = Some(read(&replacement.successor, &mut sightings).await);
+                replacement.occupancy =
+                    Some(read(&replacement.successor, &mut target_history).await);
                 Finding::Replaced(replacement)
             }
-            (Inspection::Rivals(rivals), finding) => {
-                for rival in rivals {
-                    if !sightings.is_contested {
-                        read(rival, &mut sightings).await;
+            (Inspection::OtherMatches(others), finding) => {
+                for other in others {
+                    if !target_history.is_contested {
+                        read(other, &mut target_history).await;
                     }
                 }
                 finding
             }
             (_, finding) => finding,
         };
-        (finding, sightings)
+        (finding, target_history)
     }
 
     /// `Unknown`, unless `bound` is known to be in the account and region where we looked. Any group
@@ -229,20 +238,20 @@ impl BindingSweeper {
         binding: &Arc<Stored>,
         finding: Finding,
         seen: Observation,
-        sightings: Sightings,
+        target_history: TargetHistory,
         sink: &Sink<Self>,
     ) {
         self.report(binding, &finding, true, sink);
         self.context.note_observation(&binding.uid, &seen);
         // The annotation is brought in line, so that the next replica to watch knows too.
-        let is_contested = sightings.is_contested && !state::is_uncontested(&seen);
+        let is_contested = target_history.is_contested && !state::is_uncontested(&seen);
         if let Some(rebinder) = self.context.rebinder()
             && is_contested != binding.is_contested
             && (!is_contested || self.rebinds(binding))
         {
             rebinder.mark(binding, is_contested);
         }
-        self.memory.note(binding, finding, seen, sightings);
+        self.memory.note(binding, finding, seen, target_history);
     }
 
     /// Only a finding that `is_fresh` can start a rebind.

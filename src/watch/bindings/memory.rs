@@ -10,7 +10,7 @@ use crate::resources::target_group::{Group, GroupArn, Observation};
 
 /// What reading targets has shown of a binding since its selector last matched only the bound group.
 #[derive(Clone, Default)]
-pub struct Sightings {
+pub struct TargetHistory {
     /// A match has held only others' targets. This counts before the mark is on the binding.
     pub is_contested: bool,
     /// A match that has held the binding's own targets, with their IDs. It stays free while the pods change.
@@ -32,7 +32,7 @@ pub struct Memory {
     steady: HashMap<String, Arc<Stored>>,
     /// Those that are not `Current`, or whose selector matches other groups too.
     confirmed: HashMap<String, Confirmed>,
-    sightings: HashMap<String, Sightings>,
+    target_history: HashMap<String, TargetHistory>,
 }
 
 impl Memory {
@@ -46,8 +46,8 @@ impl Memory {
             .filter(|known| known.binding == *binding && known.seen == *seen)
     }
 
-    pub fn sightings(&self, binding: &Stored) -> Sightings {
-        self.sightings
+    pub fn target_history(&self, binding: &Stored) -> TargetHistory {
+        self.target_history
             .get(&binding.uid)
             .cloned()
             .unwrap_or_default()
@@ -58,7 +58,7 @@ impl Memory {
         binding: &Arc<Stored>,
         finding: Finding,
         seen: Observation,
-        sightings: Sightings,
+        target_history: TargetHistory,
     ) {
         self.note_failure(binding);
         let uid = binding.uid.clone();
@@ -66,10 +66,10 @@ impl Memory {
             self.steady.insert(uid.clone(), binding.clone());
         }
         if finding == Finding::Current && seen.match_count <= 1 {
-            self.sightings.remove(&uid);
+            self.target_history.remove(&uid);
             return;
         }
-        self.sightings.insert(uid.clone(), sightings);
+        self.target_history.insert(uid.clone(), target_history);
         self.confirmed.insert(
             uid,
             Confirmed {
@@ -94,7 +94,8 @@ impl Memory {
             .collect();
         self.steady.retain(|uid, _| uids.contains(uid.as_str()));
         self.confirmed.retain(|uid, _| uids.contains(uid.as_str()));
-        self.sightings.retain(|uid, _| uids.contains(uid.as_str()));
+        self.target_history
+            .retain(|uid, _| uids.contains(uid.as_str()));
     }
 }
 
@@ -108,7 +109,7 @@ mod tests {
     fn binding(service: &str) -> Arc<Stored> {
         let object = json!({"metadata": {"uid": "1"}, "spec": {"serviceRef": {"name": service}}});
         Arc::new(Stored::read(
-            BindingApi::Upstream,
+            BindingApi::Controller,
             &object,
             &crate::resources::Scope::default(),
         ))
@@ -127,7 +128,7 @@ mod tests {
 
     fn contested() -> Memory {
         let mut memory = Memory::default();
-        let sightings = Sightings {
+        let target_history = TargetHistory {
             is_contested: true,
             own_group: None,
         };
@@ -135,7 +136,7 @@ mod tests {
             &binding("web"),
             Finding::Ambiguous(crate::kinds::binding::watching::state::BoundGroup::InService),
             seen(true),
-            sightings,
+            target_history,
         );
         memory
     }
@@ -162,13 +163,14 @@ mod tests {
         let mut memory = contested();
         memory.note_failure(&web);
         assert!(
-            memory.sightings(&web).is_contested && memory.confirmed(&web, &seen(true)).is_none()
+            memory.target_history(&web).is_contested
+                && memory.confirmed(&web, &seen(true)).is_none()
         );
-        memory.note(&web, Finding::Current, seen(true), Sightings::default());
-        assert!(!memory.sightings(&web).is_contested);
+        memory.note(&web, Finding::Current, seen(true), TargetHistory::default());
+        assert!(!memory.target_history(&web).is_contested);
         let mut memory = contested();
         memory.keep_only(&[]);
-        assert!(!memory.sightings(&web).is_contested);
+        assert!(!memory.target_history(&web).is_contested);
     }
 
     #[test]
@@ -183,7 +185,7 @@ mod tests {
                 &binding("web"),
                 Finding::Current,
                 seen(is_in_service),
-                Sightings::default(),
+                TargetHistory::default(),
             );
             assert_eq!(memory.is_steady(&binding(service)), is_steady);
         }

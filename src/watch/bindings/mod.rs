@@ -106,14 +106,14 @@ impl Sweeper for BindingSweeper {
         self.context.interval
     }
 
-    fn look_period(&mut self, bindings: &[Arc<Stored>]) -> Option<Duration> {
+    fn poll_period(&mut self, bindings: &[Arc<Stored>]) -> Option<Duration> {
         self.pace(&self.opted_in(bindings)).map(|pace| pace.period)
     }
 
     /// A failure here is left for the next sweep to report.
-    async fn look(&mut self, bindings: &[Arc<Stored>], sink: &Sink<Self>) {
+    async fn poll(&mut self, bindings: &[Arc<Stored>], sink: &Sink<Self>) {
         let opted_in = self.opted_in(bindings);
-        let look = async {
+        let poll = async {
             if self.pace(&opted_in).is_some_and(|pace| pace.by_arn) {
                 let arns: HashSet<GroupArn> = opted_in
                     .iter()
@@ -129,7 +129,7 @@ impl Sweeper for BindingSweeper {
             }
             self.search_for(&opted_in, None, sink).await
         };
-        drop(look.await);
+        drop(poll.await);
     }
 
     fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice {

@@ -5,14 +5,14 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::job::{LONGEST_RETRY, SHORTEST_PAUSE};
-use super::shared::Steps;
+use super::shared::Shared;
 use crate::cluster::{self, ClusterError, call};
 use crate::kinds::binding::Stored;
 use crate::kinds::binding::annotations::{CONTESTED, REBIND_TO};
 use crate::text::Quoted;
 use crate::watch::events::{Reason, Watched};
 
-impl Steps {
+impl Shared {
     /// A failure is left for the next look at the binding's groups.
     pub async fn mark(&self, binding: &Stored, is_contested: bool) {
         let Stored {

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::error::RebindError;
 use super::machine::{Checks, Observed, Storage};
 use super::record::Record;
-use super::shared::Steps;
+use super::shared::Shared;
 use crate::kinds::binding::watching::coverage::Endpoint;
 use std::collections::BTreeSet;
 
@@ -27,7 +27,7 @@ pub enum Progress {
 }
 
 pub struct Job<'a> {
-    pub(super) steps: &'a Steps,
+    pub(super) shared: &'a Shared,
     pub(super) record: Record,
     pub(super) seen: Observed,
     pub(super) deleted_at: Option<Instant>,
@@ -48,16 +48,16 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     /// `checks` is what the watcher has just found.
-    pub fn new(steps: &'a Steps, mut record: Record, checks: Checks) -> Self {
+    pub fn new(shared: &'a Shared, mut record: Record, checks: Checks) -> Self {
         if let Some(occupancy) = &checks.occupancy {
             record.note(occupancy);
         }
         Self {
-            steps,
+            shared,
             record,
             seen: Observed {
                 checks,
-                longest_wait: steps.longest_wait,
+                longest_wait: shared.longest_wait,
                 ..Observed::default()
             },
             deleted_at: None,
@@ -75,8 +75,8 @@ impl<'a> Job<'a> {
         }
     }
 
-    pub fn resumed(steps: &'a Steps, record: Record) -> Self {
-        let mut job = Self::new(steps, record, Checks::default());
+    pub fn resumed(shared: &'a Shared, record: Record) -> Self {
+        let mut job = Self::new(shared, record, Checks::default());
         job.seen.storage = Storage::Found;
         job.is_resumed = true;
         job.deleted_at = Some(Instant::now());

@@ -27,7 +27,7 @@ pub use records::Records;
 
 use self::job::{Job, Progress};
 use self::machine::{Checks, NewGroup};
-use self::shared::Steps;
+use self::shared::Shared;
 use super::Watcher;
 use super::advice::deferral;
 use super::events::{Events, Reason};
@@ -53,7 +53,7 @@ const CLAIM_LINGERS: Duration = Duration::from_secs(2);
 type Key = (BindingApi, String, String);
 
 pub struct Rebinder {
-    steps: Steps,
+    shared: Shared,
     limit: usize,
     interval: Duration,
     ledger: Mutex<Ledger>,
@@ -131,14 +131,14 @@ impl Ledger {
             .get(&key(binding))
             .and_then(|own| own.last_failure(binding, successor));
         // Both would pass their dry runs, and upstream would then admit only one.
-        let is_rival = |other: &Rebind| {
+        let wants_same_group = |other: &Rebind| {
             let contests = |(arn, is_shared): &(GroupArn, bool)| {
                 arn == successor && !(*is_shared && binding.is_shared)
             };
             other.claim.as_ref().is_some_and(contests) && other.holds_claim()
         };
         failure.is_some_and(|(at, pause)| at.elapsed() < pause)
-            || self.rebinds.values().any(is_rival)
+            || self.rebinds.values().any(wants_same_group)
     }
 }
 
@@ -187,7 +187,7 @@ impl Rebinder {
         deposed: CancellationToken,
     ) -> Arc<Self> {
         Arc::new(Self {
-            steps: Steps::new(watcher, events, reporter),
+            shared: Shared::new(watcher, events, reporter),
             limit: watcher.settings.rebind_limit.into(),
             interval: watcher.settings.interval,
             ledger: Mutex::default(),
@@ -213,9 +213,9 @@ impl Rebinder {
         match self.decide(&ledger, binding, replacement) {
             // Its `TargetGroupReplaced` says all that the namespace may know.
             Decision::Refuse(_) | Decision::Defer(_)
-                if !may_name(&self.steps.policy, binding, &replacement.successor) => {}
+                if !may_name(&self.shared.policy, binding, &replacement.successor) => {}
             Decision::Refuse(why) => {
-                self.steps.tell(
+                self.shared.tell(
                     binding,
                     Reason::RebindFailed,
                     format!("Nothing was deleted: {why}"),
@@ -223,10 +223,10 @@ impl Rebinder {
                 );
             }
             Decision::Defer(hold) => {
-                self.steps.tell(
+                self.shared.tell(
                     binding,
                     Reason::RebindDeferred,
-                    deferral(binding, replacement, &hold, &lock(&self.steps.bindings)),
+                    deferral(binding, replacement, &hold, &lock(&self.shared.bindings)),
                     "deferred",
                 );
             }
@@ -289,7 +289,7 @@ impl Rebinder {
     pub fn mark(self: &Arc<Self>, binding: &Arc<Stored>, is_contested: bool) {
         let rebinder = self.clone();
         let binding = binding.clone();
-        self.spawn(async move { rebinder.steps.mark(&binding, is_contested).await });
+        self.spawn(async move { rebinder.shared.mark(&binding, is_contested).await });
     }
 
     fn decide(&self, ledger: &Ledger, binding: &Stored, replacement: &Replacement) -> Decision {
@@ -350,17 +350,17 @@ impl Rebinder {
         let key = key(&binding);
         let drafted = match new_group {
             Ok(arn) => self
-                .steps
+                .shared
                 .draft(&binding, &arn)
                 .await
                 .map_err(|error| error.to_string()),
             Err(why) => Err(why),
         };
         let is_rebound = match drafted {
-            Ok(Some(record)) => self.run(&key, Job::new(&self.steps, record, checks)).await,
+            Ok(Some(record)) => self.run(&key, Job::new(&self.shared, record, checks)).await,
             Ok(None) => false,
             Err(why) => {
-                self.steps.give_up(&binding, &why).await;
+                self.shared.give_up(&binding, &why).await;
                 false
             }
         };
@@ -401,9 +401,9 @@ impl Rebinder {
     }
 
     /// Takes up the records that nobody is working on, now and at each interval.
-    pub async fn follow_records(self: &Arc<Self>) {
+    pub async fn resume_records(self: &Arc<Self>) {
         loop {
-            match self.steps.records.list(&self.steps.scope).await {
+            match self.shared.records.list(&self.shared.scope).await {
                 Ok((records, unreadable)) => {
                     for (config_map, error) in &unreadable {
                         tracing::error!(config_map, error, "cannot read a rebind record");
@@ -454,7 +454,7 @@ impl Rebinder {
                     let rebinder = self.clone();
                     self.spawn(async move {
                         rebinder
-                            .run(&key, Job::resumed(&rebinder.steps, record))
+                            .run(&key, Job::resumed(&rebinder.shared, record))
                             .await
                     });
                 }
@@ -463,7 +463,11 @@ impl Rebinder {
     }
 
     pub fn is_waiting(&self, namespace: &str, name: &str) -> bool {
-        let key = (BindingApi::Upstream, namespace.to_owned(), name.to_owned());
+        let key = (
+            BindingApi::Controller,
+            namespace.to_owned(),
+            name.to_owned(),
+        );
         lock(&self.ledger)
             .rebinds
             .get(&key)
@@ -480,7 +484,7 @@ impl Rebinder {
         let pending: Vec<(String, String)> = recorded
             .map(|((_, namespace, name), _)| (namespace.clone(), name.clone()))
             .collect();
-        self.steps
+        self.shared
             .metrics
             .rebinds_pending(pending.len() + ledger.unreadable_records);
         pending

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::kinds::binding::occupancy::Occupancy;
-use crate::kinds::binding::watching::rebind::Mandate;
+use crate::kinds::binding::watching::rebind::Trigger;
 use crate::kinds::binding::{ARN_FIELD, BindingApi, Inferred, NAME_FIELD, Stored, annotations};
 use crate::resources::Scope;
 use crate::resources::target_group::{GroupArn, Selector};
@@ -32,8 +32,12 @@ pub struct Record {
     /// The group that it is moving to. Older records have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     new_arn: Option<String>,
-    #[serde(default, skip_serializing_if = "Mandate::is_unasked")]
-    pub mandate: Mandate,
+    #[serde(
+        rename = "mandate",
+        default,
+        skip_serializing_if = "Trigger::is_automatic"
+    )]
+    pub trigger: Trigger,
     /// The new group has held the binding's own targets, or a retarget chose it.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub cleared: bool,
@@ -68,7 +72,7 @@ impl Record {
     pub fn of(old: &DynamicObject, new_arn: &GroupArn, scope: &Scope) -> Self {
         Self {
             new_arn: Some(new_arn.to_string()),
-            cleared: Stored::read(BindingApi::Upstream, old, scope)
+            cleared: Stored::read(BindingApi::Controller, old, scope)
                 .retargeted_to
                 .as_ref()
                 == Some(new_arn),
@@ -77,8 +81,8 @@ impl Record {
     }
 
     fn without_group(old: &DynamicObject, scope: &Scope) -> Self {
-        let binding = Stored::read(BindingApi::Upstream, old, scope);
-        let mandate = Mandate::of(&binding);
+        let binding = Stored::read(BindingApi::Controller, old, scope);
+        let trigger = Trigger::of(&binding);
         let mut spec = old.data["spec"].as_object().cloned().unwrap_or_default();
         let old_arn = spec
             .shift_remove(ARN_FIELD)
@@ -125,7 +129,7 @@ impl Record {
             resource_version: old.resource_version().unwrap_or_default(),
             old_arn,
             new_arn: None,
-            mandate,
+            trigger,
             cleared: false,
             own_targets: BTreeSet::new(),
             contested: false,
@@ -169,7 +173,7 @@ impl Record {
     /// Whoever asked for the first group did not ask for this one.
     pub fn choose_again(&mut self, arn: &GroupArn) {
         self.new_arn = Some(arn.to_string());
-        self.mandate = Mandate::Replacement;
+        self.trigger = Trigger::Replacement;
         self.cleared = false;
         self.own_targets.clear();
     }
@@ -188,7 +192,7 @@ impl Record {
 
     /// Whether the new group must be free. That cannot be judged again if the record lacks the targets that cleared it.
     pub fn needs_free_group(&self) -> bool {
-        let is_waived = self.mandate == Mandate::Request
+        let is_waived = self.trigger == Trigger::Request
             || self.binding().is_shared
             || (self.cleared && self.own_targets.is_empty());
         !is_waived
@@ -196,7 +200,7 @@ impl Record {
 
     /// The old binding, as far as the record has it.
     pub fn binding(&self) -> Stored {
-        let binding = Stored::read(BindingApi::Upstream, &self.replacement, &self.scope);
+        let binding = Stored::read(BindingApi::Controller, &self.replacement, &self.scope);
         Stored {
             uid: self.uid.clone(),
             bound: GroupArn::parse(&self.old_arn),
@@ -205,7 +209,7 @@ impl Record {
             rebind_request: self
                 .new_arn
                 .clone()
-                .filter(|_| self.mandate == Mandate::Request),
+                .filter(|_| self.trigger == Trigger::Request),
             manifest_fields: Inferred::ALL
                 .into_iter()
                 .filter_map(|field| {

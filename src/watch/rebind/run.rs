@@ -67,7 +67,7 @@ impl Job<'_> {
                     Ok(())
                 }
                 Step::TakeCreateTurn => {
-                    self.create_turn = self.steps.creates.acquire().await.ok();
+                    self.create_turn = self.shared.creates.acquire().await.ok();
                     Ok(())
                 }
                 Step::AwaitReconcile => {
@@ -127,7 +127,7 @@ impl Job<'_> {
 
     async fn end(&self, outcome: Outcome) -> bool {
         let record = &self.record;
-        let steps = self.steps;
+        let shared = self.shared;
         match &outcome {
             Outcome::Rebound(arn) => {
                 let caveat = if self.seen.history == History::Lost {
@@ -136,7 +136,7 @@ impl Job<'_> {
                 } else {
                     ""
                 };
-                steps.metrics.rebind("rebound");
+                shared.metrics.rebind("rebound");
                 let misfit = self
                     .misfit()
                     .await
@@ -167,14 +167,14 @@ impl Job<'_> {
                 self.send(Reason::RebindEnded, &note).await;
             }
             Outcome::GaveUp(why) => {
-                steps
+                shared
                     .give_up(&Arc::new(record.binding()), &self.explain(why))
                     .await
             }
         }
         // It keeps at it, since a record left behind would bring back a binding that someone has deleted.
         while self.seen.storage == Storage::Stored
-            && let Err(error) = steps.records.remove(record, &steps.events.replica).await
+            && let Err(error) = shared.records.remove(record, &shared.events.replica).await
         {
             tracing::warn!(
                 error = error.to_string(),
@@ -189,12 +189,12 @@ impl Job<'_> {
     async fn misfit(&self) -> Option<String> {
         let json = to_json(self.live.as_ref()?);
         let view = View::read(&json);
-        let binding = Binding::read(BindingApi::Upstream, &view);
+        let binding = Binding::read(BindingApi::Controller, &view);
         let target_type = binding.inferred(Inferred::TargetType);
         let name = binding
             .service()
             .filter(|_| target_type != self.old_target_type.as_deref())?;
-        let service = cluster::service(&self.steps.client, &self.record.namespace, name)
+        let service = cluster::service(&self.shared.client, &self.record.namespace, name)
             .await
             .ok()??;
         Some(Demand::of(&binding).misfit(name, &service, target_type)?.1)
@@ -203,7 +203,7 @@ impl Job<'_> {
     /// Each kind of trouble in a row counts once, and its Event is renewed.
     async fn report_trouble(&mut self, why: &RebindError) {
         let repeated = self.reported.filter(|(kind, _)| *kind == discriminant(why));
-        if repeated.is_some_and(|(_, at)| at.elapsed() < self.steps.events.renewal) {
+        if repeated.is_some_and(|(_, at)| at.elapsed() < self.shared.events.renewal) {
             return;
         }
         self.reported = Some((discriminant(why), Instant::now()));
@@ -234,7 +234,7 @@ impl Job<'_> {
             why,
             RebindError::NotFree(_) | RebindError::Contradicted(_) | RebindError::NewNotInService
         );
-        if tells_of_group && !may_name(&self.steps.policy, &self.record.binding(), group) {
+        if tells_of_group && !may_name(&self.shared.policy, &self.record.binding(), group) {
             return advice::Cause::ReplacedByHiddenGroup.to_string();
         }
         let RebindError::NotFree(obstacle) = why else {
@@ -258,7 +258,7 @@ impl Job<'_> {
         let Record {
             namespace, name, ..
         } = &self.record;
-        self.steps.metrics.rebind("failed");
+        self.shared.metrics.rebind("failed");
         tracing::warn!(namespace, name, note, "a rebind is in trouble");
         self.send(Reason::RebindFailed, note).await;
     }
@@ -271,11 +271,11 @@ impl Job<'_> {
             .filter(|_| self.seen.has_restored_managers);
         let uid = new.and_then(ResourceExt::uid);
         let regarding = Regarding {
-            kind: Kind::Binding(BindingApi::Upstream),
+            kind: Kind::Binding(BindingApi::Controller),
             namespace: &self.record.namespace,
             name: &self.record.name,
             uid: uid.as_ref().unwrap_or(&self.record.uid),
         };
-        self.steps.events.send(regarding, reason, note).await;
+        self.shared.events.send(regarding, reason, note).await;
     }
 }

@@ -22,7 +22,7 @@ use crate::watch::report::Reporter;
 use crate::watch::{AllBindings, WRITES_AT_ONCE, Watcher};
 
 /// What all rebinds share.
-pub struct Steps {
+pub struct Shared {
     pub records: Records,
     pub metrics: Arc<Metrics>,
     pub reporter: Arc<Reporter>,
@@ -42,7 +42,7 @@ pub struct Steps {
     pub swaps_with_rules: Semaphore,
 }
 
-impl Steps {
+impl Shared {
     pub fn new(watcher: &Watcher, events: Events, reporter: Arc<Reporter>) -> Self {
         Self {
             records: Records::new(&watcher.client, &watcher.namespace),
@@ -70,7 +70,7 @@ impl Steps {
     ) -> Result<Option<Record>, ClusterError> {
         let object = call(self.api(&judged.namespace).get_opt(&judged.name)).await?;
         let object = object
-            .filter(|object| Stored::read(BindingApi::Upstream, object, &self.scope) == *judged);
+            .filter(|object| Stored::read(BindingApi::Controller, object, &self.scope) == *judged);
         let Some(object) = object else {
             return Ok(None);
         };
@@ -99,7 +99,7 @@ impl Steps {
     }
 
     pub fn api(&self, namespace: &str) -> Api<DynamicObject> {
-        cluster::bindings(&self.client, BindingApi::Upstream, Some(namespace))
+        cluster::bindings(&self.client, BindingApi::Controller, Some(namespace))
     }
 
     pub async fn has_service(&self, record: &Record) -> Result<bool, ClusterError> {

@@ -23,7 +23,7 @@ use super::surroundings::namespace_is_gone;
 use crate::aws::{Asker, TargetGroups};
 use crate::cluster::{ClusterError, call};
 use crate::kinds::binding::occupancy::OwnTargets;
-use crate::kinds::binding::watching::rebind::Mandate;
+use crate::kinds::binding::watching::rebind::Trigger;
 use crate::kinds::binding::watching::state::BoundGroup;
 use crate::kinds::binding::{BindingApi, Inferred, REBIND_MANAGER, Stored};
 use crate::resources::target_group::{Group, GroupArn, LookupError, Selector};
@@ -37,7 +37,7 @@ const HISTORY_TIME: Duration = Duration::from_secs(3);
 impl Job<'_> {
     pub(super) async fn take_over(&mut self) -> Result<(), RebindError> {
         match self
-            .steps
+            .shared
             .records
             .take_over(&self.record, self.replica())
             .await
@@ -52,7 +52,7 @@ impl Job<'_> {
 
     async fn read_holder(&mut self) -> Result<(), ClusterError> {
         self.seen.storage = match self
-            .steps
+            .shared
             .records
             .holder(&self.record, self.replica())
             .await?
@@ -86,7 +86,7 @@ impl Job<'_> {
             }
             Some(new) if new.uid().as_ref() != Some(&self.record.uid) => {
                 self.seen.was_recreated = true;
-                Live::Recreated(Stored::read(BindingApi::Upstream, new, &self.steps.scope).bound)
+                Live::Recreated(Stored::read(BindingApi::Controller, new, &self.shared.scope).bound)
             }
             Some(old) => {
                 self.record.history_from = listed.metadata.resource_version;
@@ -107,12 +107,12 @@ impl Job<'_> {
             self.carry_over(old).await;
             return Live::Terminating;
         }
-        let binding = Stored::read(BindingApi::Upstream, old, &self.steps.scope);
+        let binding = Stored::read(BindingApi::Controller, old, &self.shared.scope);
         let is_other_version =
             old.resource_version().as_ref() != Some(&self.record.resource_version);
         let has_other_request = binding.rebind_request != self.record.binding().rebind_request;
         // Older records do not say who asked.
-        self.record.mandate = Mandate::of(&binding);
+        self.record.trigger = Trigger::of(&binding);
         Live::Old(Old {
             has_finalizer: !old.finalizers().is_empty(),
             is_other_version,
@@ -171,7 +171,7 @@ impl Job<'_> {
     pub(super) async fn read_targets(&mut self, group: &Group) -> Result<(), RebindError> {
         let binding = self.record.binding();
         let groups = self.groups()?;
-        let inspector = Inspector::new(self.steps.client.clone(), deadline());
+        let inspector = Inspector::new(self.shared.client.clone(), deadline());
         let own = OwnTargets::after(self.record.own_targets.clone());
         let occupancy = inspector
             .occupancy(&groups, &binding, binding.bound.as_ref(), group, own)
@@ -184,7 +184,7 @@ impl Job<'_> {
     }
 
     pub(super) async fn dry_run(&mut self) -> Result<(), RebindError> {
-        let _turn = self.steps.dry_runs.acquire().await;
+        let _turn = self.shared.dry_runs.acquire().await;
         match self.post(true).await {
             // Every webhook runs before the API server notices that the name is taken.
             Err(error) if !error.is_already_exists() => {
@@ -197,7 +197,11 @@ impl Job<'_> {
     }
 
     pub(super) async fn store_record(&mut self) -> Result<(), RebindError> {
-        let stored = self.steps.records.store(&self.record, self.replica()).await;
+        let stored = self
+            .shared
+            .records
+            .store(&self.record, self.replica())
+            .await;
         if stored.as_ref().is_err_and(ClusterError::is_already_exists) {
             self.seen.storage = Storage::TakenOver;
             return Ok(());
@@ -358,7 +362,7 @@ impl Job<'_> {
     pub(super) async fn save(&self) {
         if self.seen.storage == Storage::Stored
             && let Err(error) = self
-                .steps
+                .shared
                 .records
                 .update(&self.record, self.replica())
                 .await
@@ -385,15 +389,20 @@ impl Job<'_> {
         match role_refusal(
             &binding.namespace,
             binding.role(),
-            lock(&self.steps.policy).as_deref(),
+            lock(&self.shared.policy).as_deref(),
         ) {
             Some(refusal) => Err(RebindError::RoleRefused(refusal)),
-            None => Ok(self.steps.aws.account(binding.role()).target_groups.clone()),
+            None => Ok(self
+                .shared
+                .aws
+                .account(binding.role())
+                .target_groups
+                .clone()),
         }
     }
 
     pub(super) fn api(&self) -> Api<DynamicObject> {
-        self.steps.api(&self.record.namespace)
+        self.shared.api(&self.record.namespace)
     }
 
     pub(super) fn asker(&self) -> Asker<'_> {
@@ -405,7 +414,7 @@ impl Job<'_> {
     }
 
     fn replica(&self) -> &str {
-        &self.steps.events.replica
+        &self.shared.events.replica
     }
 
     fn field_selector(&self) -> String {

@@ -12,14 +12,14 @@ use crate::sync::lock;
 
 impl Job<'_> {
     pub(super) async fn read_service(&mut self) -> Result<(), ClusterError> {
-        let is_gone = self.record.had_service && !self.steps.has_service(&self.record).await?;
+        let is_gone = self.record.had_service && !self.shared.has_service(&self.record).await?;
         self.service_gone_at = is_gone.then(|| self.service_gone_at.unwrap_or_else(Instant::now));
         Ok(())
     }
 
     /// arnhook may not read namespaces. The API server checks the namespace first, so the dry run of an empty Event shows it.
     pub(super) async fn has_lost_namespace(&self) -> bool {
-        let events = Api::namespaced(self.steps.client.clone(), &self.record.namespace);
+        let events = Api::namespaced(self.shared.client.clone(), &self.record.namespace);
         let dry_run = PostParams {
             dry_run: true,
             field_manager: None,
@@ -37,7 +37,7 @@ impl Job<'_> {
                 .as_ref()
                 .is_some_and(|arn| other.keeps_from(&own, arn))
         };
-        let watched = lock(&self.steps.bindings)
+        let watched = lock(&self.shared.bindings)
             .iter()
             .find(|other| has_taken_it(other))
             .cloned();
@@ -46,13 +46,13 @@ impl Job<'_> {
         };
         // The watch can lag, and a wrong answer would lose the binding.
         let api = cluster::bindings(
-            &self.steps.client,
+            &self.shared.client,
             other.binding_api,
             Some(&other.namespace),
         );
         let live = call(api.get_opt(&other.name)).await?;
         Ok(live.is_some_and(|live| {
-            has_taken_it(&Stored::read(other.binding_api, &live, &self.steps.scope))
+            has_taken_it(&Stored::read(other.binding_api, &live, &self.shared.scope))
         }))
     }
 }

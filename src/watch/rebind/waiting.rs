@@ -61,7 +61,7 @@ impl Job<'_> {
             });
         }
         let service = self.record.binding().service?;
-        let endpoints = cluster::endpoints(&self.steps.client, &self.record.namespace, &service)
+        let endpoints = cluster::endpoints(&self.shared.client, &self.record.namespace, &service)
             .await
             .ok()?;
         self.seen.have_pods_changed =
@@ -80,7 +80,7 @@ impl Job<'_> {
     }
 
     async fn targets_in_turn(&self, arn: &GroupArn) -> Reading {
-        let Ok(_turn) = timeout(QUEUEING, self.steps.health_reads.acquire()).await else {
+        let Ok(_turn) = timeout(QUEUEING, self.shared.health_reads.acquire()).await else {
             return Reading::StillQueued;
         };
         let Ok(groups) = self.groups() else {
@@ -98,7 +98,7 @@ impl Job<'_> {
         let old = self
             .live
             .as_ref()
-            .map(|old| Stored::read(BindingApi::Upstream, old, &self.steps.scope));
+            .map(|old| Stored::read(BindingApi::Controller, old, &self.shared.scope));
         let rule = old
             .and_then(|old| old.networking)
             .filter(|rule| !rule.is_set_by_manifest);
@@ -111,7 +111,7 @@ impl Job<'_> {
         else {
             return Ok(false);
         };
-        let account = self.steps.aws.account(role.as_ref());
+        let account = self.shared.aws.account(role.as_ref());
         let mut load_balancers = Vec::new();
         for arn in group.load_balancers.iter() {
             load_balancers.extend(account.load_balancers.get(arn, self.asker()).await?);
@@ -136,7 +136,7 @@ impl Job<'_> {
 
     fn announce(&self, why: String) {
         let note = format!("Not rebound yet: {why}");
-        self.steps.tell(
+        self.shared.tell(
             &self.record.binding(),
             Reason::RebindDeferred,
             note,
@@ -147,7 +147,7 @@ impl Job<'_> {
     /// `false` if there turned out to be nothing to wait for.
     pub(super) async fn wait_for(&mut self, awaited: Awaited) -> bool {
         if awaited == Awaited::Turn {
-            self.rule_turn = timeout(QUEUEING, self.steps.swaps_with_rules.acquire())
+            self.rule_turn = timeout(QUEUEING, self.shared.swaps_with_rules.acquire())
                 .await
                 .ok()
                 .and_then(Result::ok);

@@ -264,7 +264,7 @@ impl Simulation<'_> {
 }
 
 /// Adds and removes upstream's finalizer, and notes each new object.
-fn play_upstream(
+fn play_controller(
     aws: &FakeAws,
     world: &World,
     history: &Mutex<History>,
@@ -432,7 +432,7 @@ fn simulate(seed: u64) {
     world.create_all(apps.iter().map(App::manifest));
 
     std::thread::scope(|scope| {
-        scope.spawn(|| play_upstream(&aws, &world, &history, began, seed, &stopped));
+        scope.spawn(|| play_controller(&aws, &world, &history, began, seed, &stopped));
         let _stop = crate::rig::load::Stop(&stopped);
         let mut leader = start_watcher(&world, &world.url);
         let mut doom: Option<Tripwire> = None;

@@ -131,11 +131,12 @@ impl<'a> Listing<'a> {
                 Progress::Needs(reads) => reads,
                 Progress::Done(result) => {
                     let choice = result.ok()?;
-                    let places = choice
+                    let positions = choice
                         .arns
                         .iter()
-                        .filter_map(|arn| self.catalog().place(arn));
-                    let unread = places.filter(|&place| self.certificates[place].tags.is_none());
+                        .filter_map(|arn| self.catalog().position(arn));
+                    let unread =
+                        positions.filter(|&position| self.certificates[position].tags.is_none());
                     let reads: Vec<Read> = unread.map(Read::Tags).collect();
                     if reads.is_empty() {
                         return Some(choice);
@@ -175,7 +176,7 @@ impl<'a> Listing<'a> {
         let wanted: HashSet<usize> = reads
             .iter()
             .filter_map(|read| match read {
-                Read::Tags(place) | Read::HintedTags(place) => Some(*place),
+                Read::Tags(position) | Read::HintedTags(position) => Some(*position),
                 _ => None,
             })
             .collect();
@@ -203,7 +204,7 @@ impl<'a> Listing<'a> {
     pub fn progress(&self, search: &CertificateSearch) -> Progress {
         let held = search.held.iter().flat_map(|held| &held.arns);
         let unlisted =
-            held.filter(|arn| self.catalog().place(arn).is_none() && !self.gone.contains(*arn));
+            held.filter(|arn| self.catalog().position(arn).is_none() && !self.gone.contains(*arn));
         let reads: Vec<Read> = unlisted.cloned().map(Read::Unlisted).collect();
         // A stored certificate is only left once ACM has been asked about that very one.
         let progress = if reads.is_empty() {
@@ -224,17 +225,17 @@ impl<'a> Listing<'a> {
         arn: &str,
         detail: Detail,
     ) -> Result<Option<Certificate>, AwsError> {
-        let Some(place) = self.catalog().place(arn) else {
+        let Some(position) = self.catalog().position(arn) else {
             return Ok(None);
         };
         let Certificate {
             unlisted_names,
             tags,
             ..
-        } = &self.certificates[place];
+        } = &self.certificates[position];
         let lacking = [
-            (!matches!(unlisted_names, UnlistedNames::None)).then_some(Read::Names(place)),
-            tags.is_none().then_some(Read::Tags(place)),
+            (!matches!(unlisted_names, UnlistedNames::None)).then_some(Read::Names(position)),
+            tags.is_none().then_some(Read::Tags(position)),
         ];
         let reads: Vec<Read> = lacking
             .into_iter()
@@ -244,21 +245,21 @@ impl<'a> Listing<'a> {
         self.read_some(&reads).await;
         match reads.iter().find_map(|read| self.failures.get(read)) {
             Some(failure) => Err(failure.clone()),
-            None => Ok(Some(self.certificates[place].clone())),
+            None => Ok(Some(self.certificates[position].clone())),
         }
     }
 
     /// If the tagging API fails, it has ruled nothing out.
-    async fn read_hints(&mut self, places: &[usize]) {
-        for places in places.chunks(TAGGED_PER_PAGE.into()) {
-            let arns: Vec<String> = places
+    async fn read_hints(&mut self, positions: &[usize]) {
+        for positions in positions.chunks(TAGGED_PER_PAGE.into()) {
+            let arns: Vec<String> = positions
                 .iter()
-                .map(|&place| self.certificates[place].arn.clone())
+                .map(|&position| self.certificates[position].arn.clone())
                 .collect();
             let tagged = self.source.tagging.tags_of(&arns, self.priority).await;
             let mut tagged: HashMap<String, Tags> = tagged.into_iter().flatten().collect();
-            for (&place, arn) in places.iter().zip(&arns) {
-                self.certificates[place].hinted_tags =
+            for (&position, arn) in positions.iter().zip(&arns) {
+                self.certificates[position].hinted_tags =
                     Some(Arc::new(tagged.remove(arn).unwrap_or_default()));
             }
             self.calls += 1;
@@ -268,8 +269,8 @@ impl<'a> Listing<'a> {
     /// Makes the first few of `reads`.
     pub async fn read_some(&mut self, reads: &[Read]) {
         let hinted = |read: &Read| {
-            if let Read::HintedTags(place) = read {
-                Some(*place)
+            if let Read::HintedTags(position) = read {
+                Some(*position)
             } else {
                 None
             }
@@ -293,16 +294,16 @@ impl<'a> Listing<'a> {
                     self.failures
                         .insert(read.clone(), DESCRIBE_CERTIFICATE.did_not_find());
                 }
-                (&Read::Names(place), Ok(Some(described))) => {
-                    let certificate = &mut self.certificates[place];
+                (&Read::Names(position), Ok(Some(described))) => {
+                    let certificate = &mut self.certificates[position];
                     certificate.names = described.names;
                     certificate.unlisted_names = UnlistedNames::None;
                     let key = (certificate.arn.clone(), certificate.made_at);
                     lock(&self.source.remembered_names)
                         .insert(key, certificate.names.as_slice().into());
                 }
-                (&(Read::Tags(place) | Read::HintedTags(place)), Ok(tagged)) => {
-                    self.certificates[place].tags = tagged.and_then(|tagged| tagged.tags)
+                (&(Read::Tags(position) | Read::HintedTags(position)), Ok(tagged)) => {
+                    self.certificates[position].tags = tagged.and_then(|tagged| tagged.tags)
                 }
                 (Read::Unlisted(arn), Ok(None)) => drop(self.gone.insert(arn.clone())),
                 (Read::Unlisted(arn), Ok(Some(certificate))) => {
@@ -319,13 +320,13 @@ impl<'a> Listing<'a> {
     async fn read_one(&self, read: &Read) -> Result<Option<Certificate>, AwsError> {
         match read {
             Read::Unlisted(arn) => self.source.describe(arn, self.priority).await,
-            &Read::Names(place) => {
+            &Read::Names(position) => {
                 self.source
-                    .describe(&self.certificates[place].arn, self.priority)
+                    .describe(&self.certificates[position].arn, self.priority)
                     .await
             }
-            &(Read::Tags(place) | Read::HintedTags(place)) => {
-                let certificate = self.certificates[place].clone();
+            &(Read::Tags(position) | Read::HintedTags(position)) => {
+                let certificate = self.certificates[position].clone();
                 let tags = self.source.tags(&certificate.arn, self.priority).await?;
                 if self.priority == Priority::Background {
                     lock(&self.source.remembered_tags)

@@ -184,8 +184,8 @@ impl Load<NameQuery> for TargetGroups {
 fn listing_is_cheaper(likely: usize, doubtful: usize, pages: usize, can_list_now: bool) -> bool {
     let calls = doubtful + likely.div_ceil(BATCH);
     // Only calls that are there to spare are bet on more names coming.
-    let is_crowd = likely > MAX_NAMES_BY_BATCH && can_list_now;
-    is_crowd || calls > pages
+    let has_many_names = likely > MAX_NAMES_BY_BATCH && can_list_now;
+    has_many_names || calls > pages
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
-use super::budget::{Budget, Place, Priority};
+use super::budget::{Budget, Priority, QueueEntry};
 use crate::aws::{Admission, Asker};
 use crate::resources::AwsError;
 use crate::sync::lock;
@@ -21,9 +21,9 @@ const MAX_WAITING: usize = 8192;
 const LONGEST_SAVING: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(50);
 /// This many at once mean a fleet-wide deploy, in which every call of ours is one that upstream cannot make.
-const CROWD: usize = 4;
+const BUSY_LOOKUPS: usize = 4;
 /// In a crowd, batches are this many times further apart than the rate alone would have them.
-const CROWD_SPACING: u32 = 5;
+const BUSY_SPACING: u32 = 5;
 const LONGEST_SPACING: Duration = Duration::from_millis(1500);
 /// For each call after the first, how long a batch waits for requests that were sent along with its first.
 const LINGER_PER_CALL: Duration = Duration::from_millis(10);
@@ -140,13 +140,13 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
                 return Err(AwsError::Overloaded);
             }
             if !queue.has_worker {
-                let place = self
+                let queue_entry = self
                     .budget
-                    .line_up(std::iter::once(&namespace), loader.priority);
-                if !place.gets_a_call_by(asker.deadline) {
+                    .enqueue(std::iter::once(&namespace), loader.priority);
+                if !queue_entry.gets_a_call_by(asker.deadline) {
                     return Err(AwsError::Overloaded);
                 }
-                tokio::spawn(loader.clone().work(source.clone(), place));
+                tokio::spawn(loader.clone().work(source.clone(), queue_entry));
                 queue.has_worker = true;
             }
             queue.waiting.push(Waiter {
@@ -160,9 +160,12 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
         answer.await.unwrap_or(Err(AwsError::TooSlow))
     }
 
-    async fn work<S: Load<K, Value = V>>(self: Arc<Self>, source: Arc<S>, place: Place) {
-        let mut place = Some(place);
-        while let Some(batch) = self.next_batch(source.calls(), S::FULL, &mut place).await {
+    async fn work<S: Load<K, Value = V>>(self: Arc<Self>, source: Arc<S>, queue_entry: QueueEntry) {
+        let mut queue_entry = Some(queue_entry);
+        while let Some(batch) = self
+            .next_batch(source.calls(), S::FULL, &mut queue_entry)
+            .await
+        {
             let loaded = tokio::select! {
                 loaded = source.clone().load(&batch) => loaded,
                 () = batch.abandoned() => Ok(()),
@@ -185,7 +188,7 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
         &self,
         calls: u32,
         full: usize,
-        place: &mut Option<Place>,
+        queue_entry: &mut Option<QueueEntry>,
     ) -> Option<Batch<K, V>> {
         let began = Instant::now();
         loop {
@@ -198,10 +201,10 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
                     return None;
                 }
                 // Another namespace may have joined, so the place is taken anew.
-                *place = None;
+                *queue_entry = None;
                 let namespaces = queue.waiting.iter().map(|waiter| &waiter.namespace);
-                let priority = place
-                    .insert(self.budget.line_up(namespaces, self.priority))
+                let priority = queue_entry
+                    .insert(self.budget.enqueue(namespaces, self.priority))
                     .priority;
                 // Paying as it goes would end no sooner, and whoever came meanwhile would need calls of their own.
                 let saving_up = if began.elapsed() < LONGEST_SAVING {
@@ -252,11 +255,11 @@ impl<K, V> Queue<K, V> {
         }
         if let Some((at, size)) = self.last_batch
             && self.waiting.len() < full
-            && (size.max(self.waiting.len()) >= CROWD || (size > 1 && budget.is_throttled()))
+            && (size.max(self.waiting.len()) >= BUSY_LOOKUPS || (size > 1 && budget.is_throttled()))
         {
             until = until.max(
                 at + budget
-                    .time_to_earn(calls * CROWD_SPACING)
+                    .time_to_earn(calls * BUSY_SPACING)
                     .min(LONGEST_SPACING),
             );
         }

@@ -179,7 +179,7 @@ async fn a_namespace_with_many_roles_is_refused_at_once_what_cannot_be_served_an
         sleep(Duration::from_millis(2200)).await;
         through_a_role("other", 0).await
     };
-    let (crowd, (answer, at)) = tokio::join!(
+    let (burst, (answer, at)) = tokio::join!(
         join_all((1..=100).map(|key| through_a_role("shop", key))),
         other
     );
@@ -188,7 +188,7 @@ async fn a_namespace_with_many_roles_is_refused_at_once_what_cannot_be_served_an
         "{answer:?} at {at:?}"
     );
     let count = |wanted: fn(&(Result<usize, AwsError>, Duration)) -> bool| {
-        crowd.iter().filter(|it| wanted(it)).count()
+        burst.iter().filter(|it| wanted(it)).count()
     };
     assert_eq!(
         count(|(answer, at)| *answer == Err(AwsError::Overloaded) && at.is_zero()),

@@ -7,7 +7,7 @@ use super::request::BindingRequest;
 use crate::kinds::binding::annotations::ALLOW_FROM;
 use crate::kinds::binding::networking::{self, NetworkingSide, PATH, Port, PortId, Rule};
 use crate::kinds::binding::{Binding, BindingApi, Inferred, SelectorError};
-use crate::kinds::reference::{self, Given, Step};
+use crate::kinds::reference::{self, Decision, Given};
 use crate::kinds::{Kind, Origin};
 use crate::resources::load_balancer::{self, NoSecurityGroups};
 use crate::resources::target_group::{Group, GroupArn};
@@ -16,7 +16,7 @@ use crate::text::Quoted;
 use crate::verdict::{Cause, Concern, Denial, Outcome, Stop, Verdict};
 
 /// What is to become of `spec.networking`, as far as that takes no AWS.
-pub enum Plan {
+pub enum RuleAction {
     Leave,
     Keep {
         /// The stored rule, if it was dropped or its ports were stale.
@@ -35,13 +35,13 @@ pub enum GivenBy {
     Manifest,
 }
 
-pub fn plan(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
+pub fn action(request: &BindingRequest<'_>) -> Result<RuleAction, Denial> {
     let binding = &request.binding;
     let is_left_alone = request.stored.as_ref().is_some_and(|stored| {
         stored.arn.is_none() || (stored.is_controller_made() && !binding.addresses_arnhook())
     });
     if is_left_alone || !binding.has_spec {
-        return Ok(Plan::Leave);
+        return Ok(RuleAction::Leave);
     }
     let mut new = networking::side(binding);
     let stored = request.stored.as_ref().map(networking::side);
@@ -66,23 +66,23 @@ pub fn plan(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
         )));
     }
     Ok(
-        match reference::step(&new, stored.as_ref(), request.origin, || {
+        match reference::decision(&new, stored.as_ref(), request.origin, || {
             networking::manifest_sets(binding)
         }) {
-            Step::Leave => Plan::Leave,
-            Step::Keep {
+            Decision::Leave => RuleAction::Leave,
+            Decision::Keep {
                 put_back,
                 lost_its_annotation,
-            } => Plan::Keep {
+            } => RuleAction::Keep {
                 put_back: mended.or_else(|| networking::parse(put_back?)),
                 lost_its_annotation,
             },
-            Step::LookUp(..) if binding.binding_api == BindingApi::AutoMode => {
+            Decision::LookUp(..) if binding.binding_api == BindingApi::AutoMode => {
                 return Err(invalid(format!(
                     "EKS Auto Mode does not support the rule that {ALLOW_FROM} would write. Remove the annotation."
                 )));
             }
-            Step::LookUp(ports, given) => Plan::LookUp {
+            Decision::LookUp(ports, given) => RuleAction::LookUp {
                 ports: ports.clone().map_err(invalid)?,
                 given: read_given(&given)?,
             },
@@ -123,14 +123,14 @@ fn invalid(message: String) -> Denial {
 
 /// Adds to the `verdict` of a binding that is otherwise admitted.
 pub fn carry_out(
-    plan: Plan,
+    action: RuleAction,
     request: &BindingRequest<'_>,
     facts: &mut Facts,
     verdict: &mut Verdict,
 ) -> Result<(), Stop> {
-    let (ports, given) = match plan {
-        Plan::Leave => return Ok(()),
-        Plan::Keep {
+    let (ports, given) = match action {
+        RuleAction::Leave => return Ok(()),
+        RuleAction::Keep {
             put_back,
             lost_its_annotation,
         } => {
@@ -151,7 +151,7 @@ pub fn carry_out(
             }
             return Ok(());
         }
-        Plan::LookUp { ports, given } => (ports, given),
+        RuleAction::LookUp { ports, given } => (ports, given),
     };
     let stored_arn = request.stored_with_arn().map(|(_, arn)| arn.clone());
     let Some(arn) = stored_arn.or_else(|| verdict.group.clone()) else {

@@ -2,8 +2,8 @@
 
 use super::denial::BindingDenial;
 use super::gather::{Found, gather};
-use super::plan::{arn_in_words, name_in_words};
 use super::request::BindingRequest;
+use super::triage::{arn_in_words, name_in_words};
 use super::{Lookup, allow_from, edits, occupied, warnings};
 use crate::kinds::binding::controller_rules::CRD_PROTOCOLS;
 use crate::kinds::binding::{
@@ -100,7 +100,7 @@ fn verdict_or_stop(
         return Err(BindingDenial::ScopeMayHaveChanged { from, to }.into());
     }
     let eligible = Eligibility::of(binding).check(request.rebinding);
-    if eligible.is_ok() && watcher_can_follow(request, lookup, stored, group) {
+    if eligible.is_ok() && watcher_can_rebind(request, lookup, stored, group) {
         occupied::check(request, lookup, group, Some(stored), facts)?;
         return Ok(keep_until_rebound(
             request, stored, stored_arn, lookup, group,
@@ -212,7 +212,7 @@ fn check_fields_fit(request: &BindingRequest<'_>, group: &Group) -> Result<(), D
 }
 
 /// Whether the watcher can see the new selector in the stored object, and reach both groups.
-fn watcher_can_follow(
+fn watcher_can_rebind(
     request: &BindingRequest<'_>,
     lookup: &Lookup,
     stored: &Binding<'_>,

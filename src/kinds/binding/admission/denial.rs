@@ -155,7 +155,7 @@ impl From<BindingDenial> for Denial {
         let denial = Self::new(why.cause(), why.words());
         match why {
             BindingDenial::Retarget {
-                binding_api: BindingApi::Upstream,
+                binding_api: BindingApi::Controller,
                 ..
             } => denial.inviting_deletion("spec.targetGroupARN"),
             BindingDenial::NotFound {
@@ -302,10 +302,10 @@ impl BindingDenial {
 fn no_selector(binding_api: BindingApi, origin: Origin, misspelling: Option<&str>) -> String {
     let hint = misspelling.unwrap_or(match binding_api {
         // No CRD has dropped anything from a manifest.
-        BindingApi::Upstream if origin == Origin::Manifest => {
+        BindingApi::Controller if origin == Origin::Manifest => {
             "If a Kustomize overlay supplies it, check the output of kustomize build instead."
         }
-        BindingApi::Upstream => {
+        BindingApi::Controller => {
             "If you set spec.targetGroupName: CRDs older than controller v2.11 drop that field."
         }
         BindingApi::AutoMode => "If you set spec.targetGroupName: EKS Auto Mode has no such field.",
@@ -430,14 +430,14 @@ fn ways_to_move(
 ) -> String {
     match (binding_api, ineligible) {
         (
-            BindingApi::Upstream,
+            BindingApi::Controller,
             Some(why @ (Ineligible::ForeignFinalizer(_) | Ineligible::ControllerMade)),
         ) => {
             format!(
                 "arnhook cannot rebind it: {why}. To move it, rename the binding, or delete it and apply again."
             )
         }
-        (BindingApi::Upstream, _) => format!(
+        (BindingApi::Controller, _) => format!(
             "To move it, rename the binding, or delete it and apply again, or turn on rebinding \
              (annotation {}: \"true\", a selector annotation, and arnhook's --rebind).",
             annotations::REBIND

@@ -1,4 +1,4 @@
-//! What to answer about a binding. `plan` decides all that it can without AWS, `gather` says what else is
+//! What to answer about a binding. `triage` decides all that it can without AWS, `gather` says what else is
 //! needed, and `conclude` decides the rest.
 
 mod allow_from;
@@ -9,18 +9,18 @@ mod gather;
 mod misspelling;
 mod no_op;
 mod occupied;
-mod plan;
 mod rebind_to;
 mod request;
 mod restored_name;
+mod triage;
 mod validate;
 mod warnings;
 
 #[cfg(test)]
 mod tests;
 
-use self::plan::{Lookup, Plan};
 use self::request::BindingRequest;
+use self::triage::{Lookup, Triage};
 use super::{BindingApi, View};
 use crate::kinds::Request;
 use crate::resources::{Facts, Pending};
@@ -37,13 +37,13 @@ pub fn mutate(
         return Ok(Verdict::deny(denial));
     }
     let read = BindingRequest::new(binding_api, request, &view, stored.as_ref());
-    let networking = match allow_from::plan(&read) {
-        Ok(plan) => plan,
+    let networking = match allow_from::action(&read) {
+        Ok(action) => action,
         Err(denial) => return Ok(warnings::add(&read, Verdict::deny(denial))),
     };
-    let mut verdict = match plan::plan(&read) {
-        Plan::Done(verdict) => verdict,
-        Plan::LookUp(lookup) => conclude::conclude(&read, &lookup, facts)?,
+    let mut verdict = match triage::triage(&read) {
+        Triage::Done(verdict) => verdict,
+        Triage::LookUp(lookup) => conclude::conclude(&read, &lookup, facts)?,
     };
     if verdict.denial().is_none()
         && let Err(stop) = restored_name::check(&read, &verdict, facts)

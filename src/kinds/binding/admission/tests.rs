@@ -72,7 +72,7 @@ fn run_rules(
     let binding_api = if setting.auto_mode {
         BindingApi::AutoMode
     } else {
-        BindingApi::Upstream
+        BindingApi::Controller
     };
     let object = to_json(object);
     let stored = stored.map(to_json);
@@ -410,7 +410,7 @@ fn the_first_row_of_the_update_table_that_fits_decides() {
 }
 
 #[test]
-fn a_stack_label_makes_a_binding_upstreams_only_if_nothing_in_it_speaks_to_arnhook() {
+fn a_stack_label_makes_a_binding_the_controllers_only_if_nothing_in_it_speaks_to_arnhook() {
     let in_arn = |text: &str| binding(json!({}), json!({"targetGroupARN": text}));
     let named = |name: &str| binding(json!({NAME: name}), json!({}));
     for owner in [
@@ -854,7 +854,7 @@ proptest! {
         } else {
             if has_policy && looked_up {
                 let claim = |object: &Value| {
-                    let stored = Stored::read(if auto_mode { BindingApi::AutoMode } else { BindingApi::Upstream }, object, &Scope::default());
+                    let stored = Stored::read(if auto_mode { BindingApi::AutoMode } else { BindingApi::Controller }, object, &Scope::default());
                     (stored.bound, stored.role)
                 };
                 let is_allowed = claim(&patched) == (GroupArn::parse(WEB), Ok(None));

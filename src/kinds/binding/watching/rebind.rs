@@ -10,7 +10,7 @@ use crate::text::Quoted;
 /// Who wants the binding on its new group.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Mandate {
+pub enum Trigger {
     /// No user: the selector has come to mean it.
     #[default]
     Replacement,
@@ -20,7 +20,7 @@ pub enum Mandate {
     Request,
 }
 
-impl Mandate {
+impl Trigger {
     pub fn of(binding: &Stored) -> Self {
         if binding.rebind_request.is_some() {
             Self::Request
@@ -31,7 +31,7 @@ impl Mandate {
         }
     }
 
-    pub fn is_unasked(&self) -> bool {
+    pub fn is_automatic(&self) -> bool {
         *self == Self::Replacement
     }
 }
@@ -145,7 +145,7 @@ mod tests {
         });
         json_patch::merge(&mut object, changes);
         Stored::read(
-            BindingApi::Upstream,
+            BindingApi::Controller,
             &object,
             &crate::resources::Scope::default(),
         )

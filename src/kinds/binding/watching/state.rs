@@ -58,14 +58,14 @@ pub enum Inspection<'a> {
     /// arnhook will not move the binding, but its advice depends on whether the successor is free.
     SuccessorForAdvice,
     /// There is nowhere to go yet. If one of these holds only others' targets, the binding is contested.
-    Rivals(Vec<&'a Group>),
+    OtherMatches(Vec<&'a Group>),
 }
 
 impl<'a> Inspection<'a> {
     /// `rebinding` says whether `--rebind` is on.
     pub fn of(binding: &Stored, finding: &Finding, seen: &'a Observation, rebinding: bool) -> Self {
         let is_rebound = binding.eligibility.check(rebinding).is_ok();
-        let is_rival = |group: &&Group| binding.bound.as_ref() != Some(&group.arn);
+        let is_other_match = |group: &&Group| binding.bound.as_ref() != Some(&group.arn);
         match finding {
             _ if binding.is_shared => Self::None,
             // While the bound group matches too, only its targets make the other one the successor.
@@ -84,9 +84,9 @@ impl<'a> Inspection<'a> {
             Finding::Current | Finding::Ambiguous(..) | Finding::Missing(_)
                 if is_rebound
                     && !binding.is_contested
-                    && seen.matches.iter().any(|group| is_rival(&group)) =>
+                    && seen.matches.iter().any(|group| is_other_match(&group)) =>
             {
-                Self::Rivals(seen.matches.iter().filter(is_rival).collect())
+                Self::OtherMatches(seen.matches.iter().filter(is_other_match).collect())
             }
             _ => Self::None,
         }
@@ -141,14 +141,14 @@ fn matches_bound(seen: &Observation) -> bool {
 
 /// Whether [`finding`] would say `Current`.
 pub fn is_current(seen: &Observation) -> bool {
-    let is_rival = |group: &Group| {
+    let is_other_match = |group: &Group| {
         group.is_in_service()
             && seen
                 .bound
                 .as_ref()
                 .is_some_and(|bound| bound.arn != group.arn)
     };
-    matches_bound(seen) && !seen.matches.iter().any(is_rival)
+    matches_bound(seen) && !seen.matches.iter().any(is_other_match)
 }
 
 /// Whether the selector matches the bound group and no other, so that no other cluster's group contests it.
@@ -243,17 +243,17 @@ mod tests {
 
     #[test]
     fn the_first_row_of_the_state_table_that_fits_decides() {
-        let crowd = "a b c d e f g h i j k l";
+        let dozen = "a b c d e f g h i j k l";
         for (groups, expected) in [
             ("old", "Current"),
             ("old+ other+-", "Current"),
             ("new", "new from Gone"),
             ("new+ idle", "new from Gone"),
-            (&format!("{crowd} new+"), "new from Gone"),
+            (&format!("{dozen} new+"), "new from Gone"),
             ("old new+ idle", "new from NotInService"),
             ("old+ new+", "Ambiguous"),
             ("old new+ other+", "Ambiguous"),
-            (&format!("{crowd} old+ new+"), "Ambiguous"),
+            (&format!("{dozen} old+ new+"), "Ambiguous"),
             ("old+ new", "Current"),
             ("old new", "Current"),
             ("old- new", "new from NotInService"),
@@ -284,8 +284,8 @@ mod tests {
             ("old- new", opted_in.clone(), false, "Successor"),
             ("old+- new", opted_in.clone(), false, "Successor"),
             ("new", with(CONTESTED, "true"), false, "Successor"),
-            ("old+ new+", opted_in.clone(), false, "Rivals"),
-            ("new+ other+", opted_in.clone(), false, "Rivals"),
+            ("old+ new+", opted_in.clone(), false, "OtherMatches"),
+            ("new+ other+", opted_in.clone(), false, "OtherMatches"),
             ("old+ new+", with(CONTESTED, "true"), false, "None"),
             ("new", with(RETARGET, &retarget("new")), false, "None"),
             (
@@ -308,7 +308,7 @@ mod tests {
             let object = json!({"metadata": {"annotations": annotations}, "spec": spec});
             let (finding, seen) = observed(groups);
             let inspection = Inspection::of(
-                &Stored::read(BindingApi::Upstream, &object, &Scope::default()),
+                &Stored::read(BindingApi::Controller, &object, &Scope::default()),
                 &finding,
                 &seen,
                 true,

@@ -16,7 +16,7 @@ use super::error::RebindError;
 use super::record::Record;
 use crate::kinds::binding::occupancy::Occupancy;
 use crate::kinds::binding::watching::coverage::Coverage;
-use crate::kinds::binding::watching::rebind::{Mandate, contradiction};
+use crate::kinds::binding::watching::rebind::{Trigger, contradiction};
 use crate::kinds::binding::watching::state::BoundGroup;
 use crate::resources::target_group::{Group, GroupArn};
 
@@ -159,8 +159,8 @@ fn towards_delete(record: &Record, seen: &Observed, old: &Old) -> Step {
     }
     let checks = &seen.checks;
     // The watcher has just found otherwise, and its next look will say what has changed. It never judges a request.
-    let refuse = |why: RebindError| match (seen.since_delete, record.mandate) {
-        (None, Mandate::Replacement | Mandate::Retarget) => Step::End(Outcome::Overtaken),
+    let refuse = |why: RebindError| match (seen.since_delete, record.trigger) {
+        (None, Trigger::Replacement | Trigger::Retarget) => Step::End(Outcome::Overtaken),
         _ => stop(why, seen),
     };
     let new_group = match &checks.new_group {
@@ -174,7 +174,7 @@ fn towards_delete(record: &Record, seen: &Observed, old: &Old) -> Step {
         return Step::ReadBoundGroup;
     };
     match bound_group {
-        BoundGroup::InService if record.mandate.is_unasked() => {
+        BoundGroup::InService if record.trigger.is_automatic() => {
             return refuse(RebindError::StillInService);
         }
         BoundGroup::InService if !new_group.is_in_service() => {
@@ -224,7 +224,7 @@ fn unless_up_to_date(record: &Record, checks: &Checks, new_group: &Group) -> Opt
         Step::DryRun
     } else if was_bound_group_read_before(at.dry_run) {
         Step::ReadBoundGroup
-    } else if record.mandate != Mandate::Replacement && at.new_group < at.dry_run {
+    } else if record.trigger != Trigger::Replacement && at.new_group < at.dry_run {
         Step::ReadNewGroup
     } else {
         return None;
@@ -241,7 +241,7 @@ fn unless_in_a_hurry(
     let checks = &seen.checks;
     if seen.storage != Storage::NotYet
         || seen.longest_wait.is_zero()
-        || record.mandate == Mandate::Request
+        || record.trigger == Trigger::Request
         || !new_group.is_in_service()
         || checks.occupancy == Some(Occupancy::Empty)
     {

@@ -19,8 +19,8 @@ fn step_after(words: &str) -> String {
         seen.now += 1;
         let spec = &mut record.replacement.data["spec"];
         match word {
-            "retarget" => record.mandate = Mandate::Retarget,
-            "request" => record.mandate = Mandate::Request,
+            "retarget" => record.trigger = Trigger::Retarget,
+            "request" => record.trigger = Trigger::Request,
             "wants-instance" => spec["targetType"] = "instance".into(),
             "shared" => spec["multiClusterTargetGroup"] = true.into(),
             "rule" => spec["networking"] = json!({"ingress": [{}]}),

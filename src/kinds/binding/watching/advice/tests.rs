@@ -17,7 +17,7 @@ fn stored(name: &str, group: &str, changes: &[Value]) -> Stored {
     changes
         .iter()
         .for_each(|change| json_patch::merge(&mut object, change));
-    Stored::read(BindingApi::Upstream, &object, &Scope::default())
+    Stored::read(BindingApi::Controller, &object, &Scope::default())
 }
 
 /// Builds a situation from words. With none, a binding that has not opted in has lost its group, the new group is

@@ -12,7 +12,7 @@ use crate::resources::{Role, Scope, TagSelector};
 use crate::text::Quoted;
 use crate::verdict::{Denial, Outcome, Verdict};
 
-pub enum Plan {
+pub enum Triage {
     Done(Verdict),
     LookUp(Lookup),
 }
@@ -44,12 +44,12 @@ impl Lookup {
     }
 }
 
-pub fn plan(request: &BindingRequest<'_>) -> Plan {
+pub fn triage(request: &BindingRequest<'_>) -> Triage {
     let binding = &request.binding;
     if let Some(stored) = &request.stored {
-        let is_upstreams = stored.is_controller_made() && !binding.addresses_arnhook();
-        let Some(stored_arn) = stored.arn.as_ref().filter(|_| !is_upstreams) else {
-            return Plan::Done(Verdict::default());
+        let is_controllers = stored.is_controller_made() && !binding.addresses_arnhook();
+        let Some(stored_arn) = stored.arn.as_ref().filter(|_| !is_controllers) else {
+            return Triage::Done(Verdict::default());
         };
         if stored.metadata.is_being_deleted() || binding.metadata.is_being_deleted() {
             let eligibility = Eligibility::of(stored);
@@ -57,21 +57,21 @@ pub fn plan(request: &BindingRequest<'_>) -> Plan {
                 && (eligibility.has_opted_in || stored.rebind_request().is_some())
                 && would_be_lost(request, stored, stored_arn)
             {
-                return Plan::Done(Verdict::deny(BindingDenial::BeingRebound));
+                return Triage::Done(Verdict::deny(BindingDenial::BeingRebound));
             }
             let kept = binding
                 .has_spec
                 .then(|| keep_as_stored(binding, stored, stored_arn));
-            return Plan::Done(kept.unwrap_or_default());
+            return Triage::Done(kept.unwrap_or_default());
         }
         if let Some(verdict) = update_without_lookup(request, stored, stored_arn) {
-            return Plan::Done(warnings::add(request, verdict));
+            return Triage::Done(warnings::add(request, verdict));
         }
     }
     match as_create(request) {
-        Ok(Plan::LookUp(lookup)) => Plan::LookUp(lookup),
-        Ok(Plan::Done(verdict)) => Plan::Done(warnings::add(request, verdict)),
-        Err(denial) => Plan::Done(warnings::add(request, Verdict::deny(denial))),
+        Ok(Triage::LookUp(lookup)) => Triage::LookUp(lookup),
+        Ok(Triage::Done(verdict)) => Triage::Done(warnings::add(request, verdict)),
+        Err(denial) => Triage::Done(warnings::add(request, Verdict::deny(denial))),
     }
 }
 
@@ -171,7 +171,7 @@ fn asks_for_the_same(
             .all(|&field| same(binding.inferred(field), stored.inferred(field)))
 }
 
-fn as_create(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
+fn as_create(request: &BindingRequest<'_>) -> Result<Triage, Denial> {
     let binding = &request.binding;
     if !binding.has_spec {
         return Err(BindingDenial::NoSpec.into());
@@ -184,7 +184,7 @@ fn as_create(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
         refuse_overruled_name(request, arn)?;
         if !binding.has_selector_annotation() {
             if let Some(verdict) = literal(request, arn) {
-                return Ok(Plan::Done(verdict));
+                return Ok(Triage::Done(verdict));
             }
             scope = Scope::default();
             // It may only be called a retarget once a lookup shows that a create would be admitted.
@@ -214,7 +214,7 @@ fn as_create(request: &BindingRequest<'_>) -> Result<Plan, Denial> {
         let (_, held) = held.ok_or_else(|| request.policy_denial(selector.in_words()))?;
         confined_to = Some(held.clone());
     }
-    Ok(Plan::LookUp(Lookup {
+    Ok(Triage::LookUp(Lookup {
         selector,
         role,
         confined_to,

@@ -32,7 +32,7 @@ use self::sdk::identity::Identity;
 use self::sdk::sessions::Sessions;
 use self::sdk::{http, identity};
 use crate::metrics::Metrics;
-use crate::resources::{AwsError, AwsScope, ErrorClass, Role};
+use crate::resources::{AwsError, AwsLocation, ErrorClass, Role};
 use crate::sync::lock;
 
 const MAX_ROLES: NonZeroUsize = NonZeroUsize::MIN.saturating_add(127);
@@ -199,12 +199,12 @@ impl Aws {
     }
 
     /// Where a lookup through `role` looks, and whose permissions `failure` is about.
-    pub async fn scope(
+    pub async fn location(
         &self,
         role: Option<&Role>,
         failure: Option<&AwsError>,
         deadline: Instant,
-    ) -> AwsScope {
+    ) -> AwsLocation {
         let own = async || {
             let asked = tokio::time::timeout_at(
                 deadline.min(Instant::now() + IDENTITY_WAIT),
@@ -222,7 +222,7 @@ impl Aws {
                 (arn.map(identity::account), arn.map(str::to_owned))
             }
         };
-        AwsScope {
+        AwsLocation {
             region: self.region.clone(),
             account: account.map(str::to_owned),
             identity,

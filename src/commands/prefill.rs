@@ -13,7 +13,7 @@ use crate::cli::{GlobalArgs, PrefillArgs};
 use crate::kinds::binding::prefill::{self, PrefillRefusal};
 use crate::resources::load_balancer::name_in_arn;
 use crate::resources::target_group::{Group, GroupArn, Selector, Target};
-use crate::resources::{AwsError, AwsScope, TagSelector};
+use crate::resources::{AwsError, AwsLocation, TagSelector};
 use crate::text::{Quoted, quoted_list};
 
 const POLL: Duration = Duration::from_millis(500);
@@ -29,13 +29,16 @@ pub enum PrefillError {
     #[error("{failure} in {scope}. {}", advice(.failure, .scope))]
     Aws {
         failure: AwsError,
-        scope: Box<AwsScope>,
+        scope: Box<AwsLocation>,
     },
     #[error(
         "{arn} was not found in {scope}. A provisioner does not get the provider's profile or role: pass them in its \
          environment, or with --role-arn."
     )]
-    NotFound { arn: GroupArn, scope: Box<AwsScope> },
+    NotFound {
+        arn: GroupArn,
+        scope: Box<AwsLocation>,
+    },
     #[error(
         "AWS accepted the targets, but still does not list {0} of them. It is safe to run this again."
     )]
@@ -47,7 +50,7 @@ pub enum PrefillError {
     NotHealthy(String),
 }
 
-fn advice(failure: &AwsError, scope: &AwsScope) -> String {
+fn advice(failure: &AwsError, scope: &AwsLocation) -> String {
     let identity = scope
         .identity
         .as_deref()
@@ -238,7 +241,7 @@ impl Prefill {
             } else if Instant::now() >= give_up {
                 return Err(PrefillError::NotFound {
                     arn: arn.clone(),
-                    scope: self.scope(None).await,
+                    scope: self.location(None).await,
                 });
             }
             sleep(POLL).await;
@@ -307,16 +310,16 @@ impl Prefill {
         match call.await {
             Ok(answer) => Ok(answer),
             Err(failure) => Err(PrefillError::Aws {
-                scope: self.scope(Some(&failure)).await,
+                scope: self.location(Some(&failure)).await,
                 failure,
             }),
         }
     }
 
-    async fn scope(&self, failure: Option<&AwsError>) -> Box<AwsScope> {
+    async fn location(&self, failure: Option<&AwsError>) -> Box<AwsLocation> {
         Box::new(
             self.aws
-                .scope(
+                .location(
                     self.args.role_arn.as_ref(),
                     failure,
                     Instant::now() + POLL * 2,

@@ -12,7 +12,7 @@ use super::load_balancer::LoadBalancer;
 use super::target_group::{
     Group, GroupArn, LookupError, OwnSource, OwnUnreadable, Selector, Target,
 };
-use super::{AwsError, AwsScope, Role, Tags};
+use super::{AwsError, AwsLocation, Role, Tags};
 
 /// The rules have asked for something that is not known yet.
 #[derive(Debug)]
@@ -37,7 +37,7 @@ pub struct Facts {
     pub certificate_listing:
         Table<(), Result<Arc<super::certificate::CertificateListing>, AwsError>>,
     /// Where lookups go, and whose permissions the error is about.
-    pub scopes: Table<Option<AwsError>, AwsScope>,
+    pub locations: Table<Option<AwsError>, AwsLocation>,
 }
 
 impl Facts {
@@ -54,7 +54,7 @@ impl Facts {
             certificates,
             certificates_by_arn,
             certificate_listing,
-            scopes,
+            locations,
         } = self;
         groups.answer_with(|_| Err(LookupError::Failed(unchecked())));
         groups_by_arn.answer_with(|_| Err(unchecked()));
@@ -64,7 +64,7 @@ impl Facts {
         certificates.answer_with(|_| Err(CertificateError::Failed(unchecked())));
         certificates_by_arn.answer_with(|_| Err(unchecked()));
         certificate_listing.answer_with(|()| Err(unchecked()));
-        scopes.answer_with(|_| AwsScope::default());
+        locations.answer_with(|_| AwsLocation::default());
     }
 
     /// The group with `arn`, without a second call if a selector has just led to it.

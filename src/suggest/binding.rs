@@ -143,7 +143,7 @@ fn without(binding: &Value, field: &str) -> Value {
 }
 
 fn dead_arn(arn: &GroupArn, role: Option<&Role>, facts: &mut Facts) -> Result<Advice, Stop> {
-    let scope = facts.scopes.get(role, None)?;
+    let scope = facts.locations.get(role, None)?;
     let namesake = match GroupName::parse(arn.name()) {
         Ok(name) => facts.groups.get(role, Selector::Name(name))?.ok(),
         Err(_) => None,

@@ -53,7 +53,7 @@ pub fn advise(
         let asked = format!("certificate {}", Quoted(arn));
         let Some(found) = answer?.map_err(|failure| Stop::aws(facts, None, &asked, &failure))?
         else {
-            let scope = facts.scopes.get(None, None)?;
+            let scope = facts.locations.get(None, None)?;
             return Ok(Advice::None(format!(
                 "ACM in {scope} has no {asked}. Have Terraform create or import it there, put its ARN in, and run this again."
             )));

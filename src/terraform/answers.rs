@@ -76,7 +76,7 @@ impl Plan {
             certificates,
             certificates_by_arn,
             certificate_listing: _,
-            scopes,
+            locations,
         } = facts;
         [
             groups.try_answer_with(|role, selector| self.find(role, selector, live, used_fields)),
@@ -87,7 +87,7 @@ impl Plan {
             certificates.try_answer_with(|role, search| self.certificates.find(role, search, live)),
             certificates_by_arn
                 .try_answer_with(|role, query| live.certificates_by_arn.get(role, query.clone())),
-            scopes.try_answer_with(|role, failure| live.scopes.get(role, failure.clone())),
+            locations.try_answer_with(|role, failure| live.locations.get(role, failure.clone())),
         ]
         .into_iter()
         .collect()

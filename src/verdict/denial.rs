@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use crate::resources::{AwsError, AwsScope};
+use crate::resources::{AwsError, AwsLocation};
 use crate::text::constant_regex;
 
 /// Flux with `force` deletes an object whose update fails with these words.
@@ -87,7 +87,7 @@ impl Denial {
     }
 
     /// `asked` could not be looked up.
-    pub fn aws(asked: &str, scope: &AwsScope, failure: &AwsError) -> Self {
+    pub fn aws(asked: &str, scope: &AwsLocation, failure: &AwsError) -> Self {
         let cause = match failure {
             AwsError::Forbidden { .. }
             | AwsError::RoleRefused { .. }
@@ -115,7 +115,7 @@ impl Denial {
         self.message.extend([" ", &defuse(sentence)]);
     }
 
-    pub fn looked_in(self, scope: &AwsScope) -> Self {
+    pub fn looked_in(self, scope: &AwsLocation) -> Self {
         self.with(Detail::Account, scope.account.as_deref())
             .with(Detail::Region, Some(&scope.region))
     }
@@ -153,7 +153,7 @@ impl Denial {
     }
 }
 
-fn advice(failure: &AwsError, scope: &AwsScope) -> String {
+fn advice(failure: &AwsError, scope: &AwsLocation) -> String {
     let identity = scope
         .identity
         .as_deref()

@@ -26,7 +26,7 @@ impl Stop {
             return Denial::new(Cause::Unchecked, format!("could not check {asked}: {why}."))
                 .into();
         }
-        match facts.scopes.get(role, Some(failure.clone())) {
+        match facts.locations.get(role, Some(failure.clone())) {
             Ok(scope) => Denial::aws(asked, &scope, failure).into(),
             Err(pending) => pending.into(),
         }

@@ -4,7 +4,7 @@ use futures::future::{BoxFuture, FutureExt, join_all};
 
 use crate::aws::{Asker, Aws};
 use crate::resources::target_group::LookupError;
-use crate::resources::{AwsScope, Facts, Need, Role, Table};
+use crate::resources::{AwsLocation, Facts, Need, Role, Table};
 
 impl Aws {
     /// Looks up all that is unanswered, at the same time.
@@ -20,7 +20,7 @@ impl Aws {
             certificates,
             certificates_by_arn,
             certificate_listing,
-            scopes,
+            locations,
         } = facts;
         let deadline_for = |need: Need| match need {
             Need::ForVerdict => deadline,
@@ -71,10 +71,10 @@ impl Aws {
         lookups.add(certificate_listing, |role, ()| async move {
             self.account(role).certificates.all(asker).await
         });
-        lookups.add(scopes, |role, failure| async move {
-            AwsScope {
+        lookups.add(locations, |role, failure| async move {
+            AwsLocation {
                 is_users: asker.admission.is_none(),
-                ..self.scope(role, failure.as_ref(), deadline).await
+                ..self.location(role, failure.as_ref(), deadline).await
             }
         });
         join_all(lookups.0).await;

@@ -45,7 +45,7 @@ fn group(binding: &Binding<'_>, origin: Origin, facts: &mut Facts) -> Result<Opt
             None => Ok(Some(arn.to_string())),
         };
     }
-    let scope = facts.scopes.get(role.as_ref(), None)?;
+    let scope = facts.locations.get(role.as_ref(), None)?;
     let message = format!(
         "{arn} was not found in {scope}. If the group was replaced, give its name or tags instead of its ARN."
     );
@@ -70,7 +70,7 @@ fn all_certificates(arns: &[String], facts: &mut Facts) -> Result<Option<String>
         let asked = format!("certificate {}", Quoted(arn));
         let Some(found) = answer?.map_err(|failure| Stop::aws(facts, None, &asked, &failure))?
         else {
-            let scope = facts.scopes.get(None, None)?;
+            let scope = facts.locations.get(None, None)?;
             let message = format!(
                 "{asked} was not found in {scope}. If it was replaced, give its domain in {} instead.",
                 certificates::DOMAINS

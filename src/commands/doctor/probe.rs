@@ -10,7 +10,7 @@ use super::{Findings, installation, references};
 use crate::cluster::{self, WEBHOOK, call};
 use crate::commands::outcome::Error;
 use crate::kinds::binding::{BindingApi, annotations};
-use crate::resources::AwsScope;
+use crate::resources::AwsLocation;
 use crate::text::Quoted;
 
 pub struct Probe<'a> {
@@ -81,7 +81,7 @@ impl Probe<'_> {
         Ok(())
     }
 
-    async fn region(&self, scope: &AwsScope) -> Check {
+    async fn region(&self, scope: &AwsLocation) -> Check {
         match installation::region(self.client, self.binding_api).await {
             Some((region, evidence)) if scope.region == region => {
                 Check::Ok(format!("{evidence} in {region} too"))

@@ -2,13 +2,13 @@
 
 use super::check::Check;
 use crate::cluster::ClusterError;
-use crate::resources::{AwsScope, ErrorClass};
+use crate::resources::{AwsLocation, ErrorClass};
 use crate::verdict::{Cause, Detail};
 
 pub enum Reply {
     /// arnhook asked AWS, and there is no such group in this account and region.
     NotFound {
-        scope: AwsScope,
+        scope: AwsLocation,
         /// Why the tagging API gave no hints, if it gave none.
         without_hints: Option<String>,
     },
@@ -44,10 +44,10 @@ pub fn read_refusal(error: &ClusterError, webhook: &str) -> Reply {
 fn read_denial(error: &ClusterError, words: &str) -> Reply {
     let detail = |detail: Detail| error.detail(detail.reason());
     if detail(Detail::Cause) == Some(Cause::NotFound.as_str()) {
-        let scope = AwsScope {
+        let scope = AwsLocation {
             region: detail(Detail::Region).unwrap_or_default().to_owned(),
             account: detail(Detail::Account).map(str::to_owned),
-            ..AwsScope::default()
+            ..AwsLocation::default()
         };
         return Reply::NotFound {
             scope,

@@ -420,7 +420,7 @@ fn look_up(
             Err(Stop::aws(facts, None, &query.in_words(), &failure))
         }
         Err(CertificateError::NotCovered { domain, closest }) => {
-            let scope = facts.scopes.get(None, None)?;
+            let scope = facts.locations.get(None, None)?;
             let written = object.metadata.annotation(TAGS).unwrap_or_default();
             if let Some(mistake) = query
                 .tags

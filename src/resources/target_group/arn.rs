@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::bytes::Regex;
 
-use crate::resources::AwsScope;
+use crate::resources::AwsLocation;
 use crate::text::constant_regex;
 
 /// The chart puts the same pattern in the registration, so both agree on what a real ARN is.
@@ -98,10 +98,10 @@ impl GroupArn {
     }
 
     /// The account and the region, for a sentence.
-    pub fn whereabouts(&self) -> AwsScope {
+    pub fn whereabouts(&self) -> AwsLocation {
         match self.0 {
-            Identity::Arn(_) => AwsScope::new(self.account(), self.region()),
-            Identity::Planned(_) => AwsScope::default(),
+            Identity::Arn(_) => AwsLocation::new(self.account(), self.region()),
+            Identity::Planned(_) => AwsLocation::default(),
         }
     }
 

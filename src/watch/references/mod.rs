@@ -178,7 +178,7 @@ impl ReferenceSweeper {
         }
         let aws = &self.context.aws;
         let own_arn = aws
-            .scope(self.role.as_ref(), None, self.context.deadline())
+            .location(self.role.as_ref(), None, self.context.deadline())
             .await
             .identity;
         for (reference, finding) in references

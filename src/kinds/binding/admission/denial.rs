@@ -4,7 +4,7 @@ use crate::kinds::Origin;
 use crate::kinds::binding::occupancy::MAX_TARGETS_NAMED;
 use crate::kinds::binding::{BindingApi, Ineligible, SelectorError, annotations};
 use crate::resources::target_group::{GroupArn, OwnSource, OwnUnreadable, Selector};
-use crate::resources::{AwsError, AwsScope, Foreign};
+use crate::resources::{AwsError, AwsLocation, Foreign};
 use crate::text::{Quoted, quoted_list};
 use crate::verdict::{Cause, Denial, Detail};
 
@@ -62,7 +62,7 @@ pub enum BindingDenial {
     },
     NotFound {
         asked: Selector,
-        scope: AwsScope,
+        scope: AwsLocation,
         near: Names,
         unmatched: Vec<String>,
         without_hints: Option<AwsError>,
@@ -70,11 +70,11 @@ pub enum BindingDenial {
     /// The verdict depends on the tags of the ARN that the request gave, and AWS has no such group.
     NoSuchArn {
         group: String,
-        scope: AwsScope,
+        scope: AwsLocation,
     },
     /// Nothing has the tags, and this says what is likely wrong with their text.
     Misread {
-        scope: AwsScope,
+        scope: AwsLocation,
         mistake: String,
     },
     /// A name in `targetGroupARN` is not stored, so this need not be a retarget, on which some tools delete.
@@ -100,7 +100,7 @@ pub enum BindingDenial {
     },
     Ambiguous {
         asked: Selector,
-        scope: AwsScope,
+        scope: AwsLocation,
         matches: Names,
         in_service: Names,
     },
@@ -317,7 +317,7 @@ fn no_selector(binding_api: BindingApi, origin: Origin, misspelling: Option<&str
     )
 }
 
-fn not_found(asked: &Selector, scope: &AwsScope, near: &Names, unmatched: &[String]) -> String {
+fn not_found(asked: &Selector, scope: &AwsLocation, near: &Names, unmatched: &[String]) -> String {
     let mut sentences = vec![format!("{} was not found in {scope}.", asked.in_words())];
     if !unmatched.is_empty() {
         sentences.push(format!(
@@ -346,7 +346,7 @@ fn not_found(asked: &Selector, scope: &AwsScope, near: &Names, unmatched: &[Stri
     sentences.join(" ")
 }
 
-fn ambiguous(asked: &Selector, scope: &AwsScope, matches: &Names, in_service: &Names) -> String {
+fn ambiguous(asked: &Selector, scope: &AwsLocation, matches: &Names, in_service: &Names) -> String {
     let in_service = if in_service.count() == 0 {
         "none of them".to_owned()
     } else {

@@ -99,7 +99,7 @@ pub fn tags_of_given_arn(
         Ok(tags) => Ok(tags),
         Err(AwsError::NotFound { .. }) => Err(BindingDenial::NoSuchArn {
             group: group.to_owned(),
-            scope: facts.scopes.get(role, None)?,
+            scope: facts.locations.get(role, None)?,
         }
         .into()),
         Err(failure) => Err(Stop::aws(
@@ -195,7 +195,7 @@ fn explain(
     let denial = match error {
         LookupError::Failed(failure) => return Err(failed(lookup, &failure, facts)),
         LookupError::NoSuchName { near } => {
-            let scope = facts.scopes.get(role, None)?;
+            let scope = facts.locations.get(role, None)?;
             let near = suggestions(request, lookup, &near, facts)?;
             BindingDenial::NotFound {
                 asked,
@@ -210,7 +210,7 @@ fn explain(
             closest,
             without_hints,
         } => {
-            let scope = facts.scopes.get(role, None)?;
+            let scope = facts.locations.get(role, None)?;
             if let (Selector::Tags(tags), Some(written)) = (&asked, request.binding.tags_annotation)
                 && let Some(mistake) = tags.likely_mistake(written)
             {
@@ -228,7 +228,7 @@ fn explain(
             }
         }
         LookupError::Ambiguous(mut groups) => {
-            let scope = facts.scopes.get(role, None)?;
+            let scope = facts.locations.get(role, None)?;
             let matches = names(&groups);
             groups.retain(|group| group.is_in_service());
             BindingDenial::Ambiguous {

@@ -14,7 +14,7 @@ use crate::policy::{Policy, User};
 use crate::resources::Tags;
 use crate::resources::target_group::GroupArn;
 use crate::resources::target_group::{Group, GroupName, LookupError, Selector};
-use crate::resources::{AwsScope, Scope, TagSelector};
+use crate::resources::{AwsLocation, Scope, TagSelector};
 
 const WEB: &str = "arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/web/01";
 const DEAD_WEB: &str = "arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/web/00";
@@ -112,7 +112,7 @@ fn decide(setting: Setting<'_>, object: &Value, stored: Option<&Value>) -> (Verd
             Ok(by_arn(arn).and_then(|group| group.tags).unwrap_or_default())
         });
         facts.targets.answer_with(|_| Ok([].into()));
-        facts.scopes.answer_with(|_| AwsScope::default());
+        facts.locations.answer_with(|_| AwsLocation::default());
         looked_up = true;
     };
     let mut patched = object.clone();

@@ -12,9 +12,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::real_controller::{add_ingress_class, wait_for_listener_with};
-use crate::rig::assert_lacks;
 use crate::rig::cluster::{Cluster, Helm, reference, registration};
+use crate::rig::ingress::{add_ingress_class, wait_for_listener_with};
 use crate::rig::load::Stop;
 use crate::rig::moto::{Moto, texts};
 use crate::rig::pod::Release;
@@ -22,7 +21,7 @@ use crate::rig::process::{Output, run, tool};
 use crate::rig::references::{certificates_of, ingress, rule};
 use crate::rig::upstream::{self, Upstream, add_fargate_node, add_workload};
 use crate::rig::world::{World, controllers_crd};
-use crate::rig::{ACCOUNT, arn_of, arnhook, assert_has, by_name, repo, until};
+use crate::rig::{ACCOUNT, arn_of, arnhook, assert_has, assert_lacks, by_name, repo, until};
 
 /// A root module that calls one of ours.
 struct Tofu<'a> {

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use crate::rig::cluster::reference;
 use crate::rig::cluster::{Cluster, Crd, Helm, registration};
 use crate::rig::eventually;
-use crate::rig::moto::{Moto, texts};
+use crate::rig::ingress::{add_ingress_class, wait_for_listener_with};
+use crate::rig::moto::texts;
 use crate::rig::process::run;
 use crate::rig::rebinding::{REBINDING, opted_in, request_rebind, wait_for_event, wait_for_rebind};
 use crate::rig::references::*;
@@ -283,21 +284,6 @@ fn they_fail_with_the_controller_alone_and_the_documented_way_out_works() {
         (world.find(&literal), &world.get(&validator)["webhooks"]),
         (None, &before)
     );
-}
-
-pub fn add_ingress_class(world: &World) {
-    let class = reference("networking.k8s.io/v1", "IngressClass", "", "alb");
-    let spec = json!({"spec": {"controller": "ingress.k8s.aws/alb"}});
-    world.kubectl_on(&["create"], &merged(&class, spec)).ok();
-}
-
-/// Waits until the one listener with a certificate has `certificate`.
-#[track_caller]
-pub fn wait_for_listener_with(moto: &Moto, certificate: &str) {
-    eventually("the listener has the certificate", || {
-        let defaults = moto.home().default_certificates();
-        (defaults == [certificate]).then_some(()).ok_or(defaults)
-    });
 }
 
 #[test]

@@ -409,3 +409,27 @@ pub fn path(object: &Value) -> String {
         object["metadata"]["name"].as_str().unwrap()
     )
 }
+
+/// Makes a test for each CRD, so that the two can run at the same time.
+#[allow(unused_macros)]
+macro_rules! on_both_crds {
+    ($($name:ident => $check:expr;)*) => {$(
+        mod $name {
+            use super::*;
+
+            #[test]
+            #[ignore = "needs make test"]
+            fn on_the_old_crd() {
+                $check(Crd::Old);
+            }
+
+            #[test]
+            #[ignore = "needs make test"]
+            fn on_the_new_crd() {
+                $check(Crd::New);
+            }
+        }
+    )*};
+}
+#[allow(unused_imports)]
+pub(crate) use on_both_crds;

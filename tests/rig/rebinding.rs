@@ -10,7 +10,9 @@ use axum::response::Response;
 use serde_json::{Value, json};
 
 use super::arnhook::{Arnhook, Reply};
+use super::by_tags;
 use super::cluster::{collection, reference};
+use super::fake_aws::{FakeAws, Target};
 use super::process::{free_port, run};
 use super::stand_in::TlsServer;
 use super::upstream::FINALIZER;
@@ -284,4 +286,28 @@ pub fn refuse_swaps(world: &World) {
     until("the policy is in force", || {
         world.dry_run(&probe).message.contains("no-swaps")
     });
+}
+
+pub const WEB: &[(&str, &str)] = &[("app", "web")];
+
+/// A binding that opted in, on the group `old`, which is in service and holds one pod.
+pub fn serving(aws: &FakeAws, args: &[&str]) -> (World, Value) {
+    let world = World::on_fake(aws, args);
+    aws.add_in_service("old", WEB);
+    let stored = world
+        .create(&opted_in(&by_tags("web", "app=web")))
+        .admitted();
+    aws.change("old", |group| {
+        group.targets = vec![Target::healthy("10.0.0.1")]
+    });
+    (world, stored)
+}
+
+#[track_caller]
+pub fn stays(world: &World, stored: &Value) {
+    world.server().let_sweeps_pass("bindings", 5);
+    assert_eq!(
+        world.get(stored)["metadata"]["uid"],
+        stored["metadata"]["uid"]
+    );
 }

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::arnhook::Arnhook;
 use super::cluster::reference;
+use super::until;
 use super::{ACCOUNT, by_name, merged};
 
 pub const DOMAINS: &str = "arnhook.dev/certificate-domains";
@@ -163,4 +165,11 @@ pub fn afresh(object: &Value) -> Value {
             &format!("arn:aws:acm:eu-north-1:{ACCOUNT}:certificate/gone"),
         ),
     }
+}
+
+#[track_caller]
+pub fn count_becomes(replica: &Arnhook, labels: &[&str], count: f64) {
+    until(&format!("{count} are {labels:?}"), || {
+        replica.metric("arnhook_references", labels) == count
+    });
 }

@@ -10,6 +10,7 @@ use super::cluster::{Cluster, Crd, Helm, reference};
 use super::fake_aws::FakeAws;
 use super::moto::Moto;
 use super::process::free_port;
+use super::until;
 use super::upstream::{self, Upstream};
 use super::{Certs, by_name, eventually, merged, repo};
 
@@ -177,4 +178,25 @@ pub fn controllers_crd() -> Crd {
     } else {
         Crd::New
     }
+}
+
+/// Stores a binding with the mutating webhooks out of the way.
+pub fn store_unchecked(world: &World, binding: &Value) {
+    let both = ["00-arnhook", upstream::REGISTRATION]
+        .map(|name| world.get(&crate::rig::cluster::registration("Mutating", name)));
+    both.iter()
+        .for_each(|configuration| drop(world.delete(configuration).admitted()));
+    until("they are gone", || {
+        world.dry_run(&by_name("probe", "")).code == 200
+    });
+    world.create(binding).admitted();
+    for configuration in both.iter().rev() {
+        world
+            .create(&merged(
+                configuration,
+                json!({"metadata": {"resourceVersion": null}}),
+            ))
+            .admitted();
+    }
+    world.wait_for_webhook();
 }

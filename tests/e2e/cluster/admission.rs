@@ -4,6 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
+use crate::rig::cluster::on_both_crds;
 use crate::rig::cluster::{Crd, Helm};
 use crate::rig::moto::{Moto, Scope};
 use crate::rig::process::retry_on_conflict;
@@ -291,28 +292,6 @@ fn an_outage_stops_only_what_needs_arnhook(world: &mut World, moto: &Moto, crd: 
         until("it is gone", || world.find(binding).is_none());
     }
 }
-
-/// One test for each CRD, as a cluster takes seconds to start.
-macro_rules! on_both_crds {
-    ($($name:ident => $check:expr;)*) => {$(
-        mod $name {
-            use super::*;
-
-            #[test]
-            #[ignore = "needs make test"]
-            fn on_the_old_crd() {
-                $check(Crd::Old);
-            }
-
-            #[test]
-            #[ignore = "needs make test"]
-            fn on_the_new_crd() {
-                $check(Crd::New);
-            }
-        }
-    )*};
-}
-pub(super) use on_both_crds;
 
 /// Room for hundreds of lookups in a row.
 const FAST: &[&str] = &["--aws-rate=200"];

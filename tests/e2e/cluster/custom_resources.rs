@@ -2,13 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::following::count_becomes;
 use crate::rig::cluster::{Helm, crd_path};
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;
 use crate::rig::process::run;
 use crate::rig::rebinding::{wait_for_event, with_finalizer};
-use crate::rig::references::*;
+use crate::rig::references::{count_becomes, *};
 use crate::rig::world::World;
 use crate::rig::{assert_has, assert_lacks, merged, until};
 

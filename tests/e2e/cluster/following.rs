@@ -2,25 +2,18 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::arnhook::Arnhook;
 use crate::rig::cluster::{Helm, path, reference, registration};
 use crate::rig::fake_aws::{FakeAws, Fault, SECURITY_GROUP};
 use crate::rig::pod::Release;
 use crate::rig::process::run;
 use crate::rig::rebinding::{REBINDING, opted_in, wait_for_event, wait_for_rebind};
+use crate::rig::references::count_becomes;
 use crate::rig::references::*;
 use crate::rig::world::World;
 use crate::rig::{assert_has, assert_lacks, by_name, merged, until};
 
 const WATCH: &[&str] = &["--watch", "--watch-interval=200ms", "--aws-rate=500"];
 const APPLY: &[&str] = &["apply", "--server-side"];
-
-#[track_caller]
-pub fn count_becomes(replica: &Arnhook, labels: &[&str], count: f64) {
-    until(&format!("{count} are {labels:?}"), || {
-        replica.metric("arnhook_references", labels) == count
-    });
-}
 
 #[test]
 #[ignore = "needs make test"]

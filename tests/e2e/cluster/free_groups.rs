@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::replacement::{WEB, serving, stays};
 use crate::rig::cluster::{Helm, reference};
 use crate::rig::fake_aws::{FakeAws, Target};
 use crate::rig::pod::Release;
-use crate::rig::rebinding::*;
+use crate::rig::rebinding::{WEB, serving, stays, *};
 use crate::rig::world::World;
 use crate::rig::{
     CONTESTED, REBIND_TO, arn_of, assert_has, assert_lacks, by_name, by_tags, merged, until,

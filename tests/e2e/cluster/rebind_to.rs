@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::replacement::{WEB, serving};
 use crate::rig::arnhook::run_on;
 use crate::rig::cluster::Helm;
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;
-use crate::rig::rebinding::*;
+use crate::rig::rebinding::{WEB, serving, *};
 use crate::rig::references::annotated;
 use crate::rig::world::World;
 use crate::rig::{

@@ -4,34 +4,11 @@ use serde_json::{Value, json};
 
 use crate::rig::fake_aws::{FakeAws, Target, group_name};
 use crate::rig::rebinding::*;
+use crate::rig::rebinding::{WEB, serving, stays};
 use crate::rig::world::World;
 use crate::rig::{
     NAME, REBIND_TO, TAGS, arn_of, assert_has, assert_lacks, by_name, by_tags, merged, until,
 };
-
-pub const WEB: &[(&str, &str)] = &[("app", "web")];
-
-/// A binding that opted in, on the group `old`, which is in service and holds one pod.
-pub fn serving(aws: &FakeAws, args: &[&str]) -> (World, Value) {
-    let world = World::on_fake(aws, args);
-    aws.add_in_service("old", WEB);
-    let stored = world
-        .create(&opted_in(&by_tags("web", "app=web")))
-        .admitted();
-    aws.change("old", |group| {
-        group.targets = vec![Target::healthy("10.0.0.1")]
-    });
-    (world, stored)
-}
-
-#[track_caller]
-pub fn stays(world: &World, stored: &Value) {
-    world.server().let_sweeps_pass("bindings", 5);
-    assert_eq!(
-        world.get(stored)["metadata"]["uid"],
-        stored["metadata"]["uid"]
-    );
-}
 
 #[test]
 #[ignore = "needs make test"]

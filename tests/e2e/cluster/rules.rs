@@ -2,14 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::admission::on_both_crds;
+use crate::rig::cluster::on_both_crds;
 use crate::rig::cluster::{Cluster, Crd};
 use crate::rig::fake_aws::{FakeAws, Fault};
-use crate::rig::upstream::{self, FINALIZER, Upstream};
+use crate::rig::upstream::{FINALIZER, Upstream};
 use crate::rig::world::World;
-use crate::rig::{
-    ACCOUNT, NAME, REGION, arn_of, assert_has, binding, by_arn, by_name, merged, until,
-};
+use crate::rig::world::store_unchecked;
+use crate::rig::{ACCOUNT, NAME, REGION, arn_of, assert_has, binding, by_arn, by_name, merged};
 
 fn world(crd: Crd, aws: &FakeAws) -> World {
     let cluster = Cluster::with_crd(crd);
@@ -258,27 +257,6 @@ fn left_alone(crd: Crd) {
             before
         );
     }
-}
-
-/// Stores a binding with the mutating webhooks out of the way.
-pub fn store_unchecked(world: &World, binding: &Value) {
-    let both = ["00-arnhook", upstream::REGISTRATION]
-        .map(|name| world.get(&crate::rig::cluster::registration("Mutating", name)));
-    both.iter()
-        .for_each(|configuration| drop(world.delete(configuration).admitted()));
-    until("they are gone", || {
-        world.dry_run(&by_name("probe", "")).code == 200
-    });
-    world.create(binding).admitted();
-    for configuration in both.iter().rev() {
-        world
-            .create(&merged(
-                configuration,
-                json!({"metadata": {"resourceVersion": null}}),
-            ))
-            .admitted();
-    }
-    world.wait_for_webhook();
 }
 
 fn creates(crd: Crd) {

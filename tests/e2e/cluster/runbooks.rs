@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::replacement::WEB;
 use crate::rig::cluster::{Helm, reference};
 use crate::rig::fake_aws::{FakeAws, Target};
 use crate::rig::pod::Release;
 use crate::rig::process::{Output, run_with_input};
-use crate::rig::rebinding::*;
+use crate::rig::rebinding::{WEB, *};
 use crate::rig::references::*;
 use crate::rig::terminal::{has_command, next_step, paste, shell};
 use crate::rig::world::World;

@@ -10,12 +10,12 @@ use crate::rig::rebinding::{
     with_finalizer,
 };
 use crate::rig::references::*;
+use crate::rig::scope::{BLUE, table, three_clusters};
 use crate::rig::upstream::{self, Upstream};
 use crate::rig::world::{World, controllers_crd};
 use crate::rig::{
     arn_of, assert_has, assert_lacks, binding, by_arn, by_name, by_tags, merged, repo, until,
 };
-use crate::standalone::scope::{BLUE, table, three_clusters};
 
 #[test]
 #[ignore = "needs make test"]

@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::replacement::WEB;
 use crate::rig::cluster::{Helm, reference};
 use crate::rig::fake_aws::{FakeAws, Target};
 use crate::rig::pod::Release;
 use crate::rig::process::run;
-use crate::rig::rebinding::{lease, set_endpoint, wait_for_event, with_finalizer};
+use crate::rig::rebinding::{WEB, lease, set_endpoint, wait_for_event, with_finalizer};
 use crate::rig::references::*;
 use crate::rig::terminal::{has_command, next_step, paste, shell};
 use crate::rig::world::World;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::certificate_modes::{add_secret, values, without_real_cert_manager};
+use crate::rig::certificate_modes::{add_secret, values, without_real_cert_manager};
 use crate::rig::cluster::Helm;
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::load::without_losing_any;

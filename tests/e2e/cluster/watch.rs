@@ -2,16 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::rules::store_unchecked;
-use crate::rig::arnhook::Arnhook;
+use crate::rig::arnhook::{self, Arnhook};
 use crate::rig::cluster::{Cluster, Crd, Helm};
 use crate::rig::fake_aws::{FakeAws, Fault, group_name};
 use crate::rig::pod::Release;
 use crate::rig::process::{free_port, run};
 use crate::rig::rebinding::wait_for_event;
-use crate::rig::world::World;
+use crate::rig::world::{World, store_unchecked};
 use crate::rig::{
-    ACCOUNT, REGION, arnhook, assert_has, auto_mode, binding, by_arn, by_name, by_tags, eventually,
+    ACCOUNT, REGION, assert_has, auto_mode, binding, by_arn, by_name, by_tags, eventually,
     in_namespace, merged, until,
 };
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::cluster::certificate_modes::{add_secret, switches_between_all_modes, values};
+use crate::rig::certificate_modes::{add_secret, switches_between_all_modes, values};
 use crate::rig::cluster::{Helm, registration};
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;

@@ -1,8 +1,8 @@
 //! Lookups by tags, where AWS pages, limits its batches and lags.
 
-use super::lookups::waiting_together;
 use crate::rig::arnhook::{Direct, review};
 use crate::rig::fake_aws::{FakeAws, Fault, group_name};
+use crate::rig::lookups::waiting_together;
 use crate::rig::references::afresh;
 use crate::rig::{assert_lacks, by_name, by_tags};
 

@@ -1,0 +1,37 @@
+//! Tests on a real API server.
+
+mod admission;
+mod both_apis;
+mod callers;
+mod certificate_modes;
+mod certificates;
+mod chart;
+mod conditions;
+mod custom_resources;
+mod dashboard;
+mod doctor;
+mod following;
+mod free_groups;
+mod migration;
+mod neighbours;
+mod occupied;
+mod policy;
+mod rebind;
+mod rebind_command;
+mod rebind_faults;
+mod rebind_to;
+mod references;
+mod replacement;
+mod restore;
+mod rules;
+mod runbooks;
+mod scope;
+mod selectors;
+mod simulation;
+mod status;
+mod successors;
+mod unwanted;
+mod upgrade;
+mod waiting;
+mod watch;
+mod yaml;

@@ -35,7 +35,9 @@ test: tools ## Run the tests, those on a cluster included
 
 test-crds: tools ## Run the tests that depend on the CRD against those in the folder UPSTREAM_CRDS
 	@test -d "$(UPSTREAM_CRDS)" || { echo "error: set UPSTREAM_CRDS to a folder with upstream's CRDs" >&2; exit 1; }
-	$(ISOLATED) $(E2E) --ignored $(addprefix cluster::,admission rules selectors policy rebind doctor custom_resources references)
+	$(ISOLATED) $(E2E) --ignored $(addprefix cluster::,$(addprefix admission::,by_name rules selectors policy) \
+	  $(addprefix rebinding::,new_binding faults rebind_to) commands::rebind commands::doctor \
+	  references::custom_resources references::filling_in)
 
 test-opentofu: tools ## Apply the module and the example (the providers take 1 GB)
 	@$(INSTALL) tofu
@@ -44,7 +46,7 @@ test-opentofu: tools ## Apply the module and the example (the providers take 1 G
 test-oldest: tools ## Run the admission and chart tests on the oldest kube-apiserver that can be had
 	@$(INSTALL) oldest
 	KUBE_APISERVER=$(CURDIR)/.tools/oldest/bin/kube-apiserver $(ISOLATED) $(E2E) --ignored \
-	  $(addprefix cluster::,admission chart conditions references)
+	  $(addprefix cluster::,admission::by_name admission::conditions installation::chart references::filling_in)
 
 GITOPS := $(if $(ARGOCD),gitops::argocd) $(if $(KUSTOMIZE_CONTROLLER),gitops::flux) $(if $(CERT_MANAGER),gitops::cert_manager)
 test-gitops: tools ## Run with the real Argo CD, Flux or cert-manager; see docs/contributing/testing.md

@@ -7,8 +7,7 @@ use crate::rig::fake_aws::{FakeAws, Fault, SECURITY_GROUP};
 use crate::rig::pod::Release;
 use crate::rig::process::run;
 use crate::rig::rebinding::{REBINDING, opted_in, wait_for_event, wait_for_rebind};
-use crate::rig::references::count_becomes;
-use crate::rig::references::*;
+use crate::rig::references::{count_becomes, *};
 use crate::rig::world::World;
 use crate::rig::{assert_has, assert_lacks, by_name, merged, until};
 

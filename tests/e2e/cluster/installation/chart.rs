@@ -5,11 +5,9 @@ use serde_json::{Value, json};
 use crate::rig::cluster::{Helm, reference, registration};
 use crate::rig::fake_aws::FakeAws;
 use crate::rig::pod::Release;
-use crate::rig::process::retry_on_conflict;
-use crate::rig::process::{Output, clean_command, run, run_with_input, tool};
-use crate::rig::upstream;
+use crate::rig::process::{Output, clean_command, retry_on_conflict, run, run_with_input, tool};
 use crate::rig::world::World;
-use crate::rig::{assert_has, assert_lacks, by_name, merged, repo, until};
+use crate::rig::{assert_has, assert_lacks, by_name, merged, repo, until, upstream};
 
 fn template(release: &str, values: &Value) -> Output {
     template_for("1.34.0", release, values)

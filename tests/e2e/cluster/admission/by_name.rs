@@ -4,8 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::on_both_crds;
-use crate::rig::cluster::{Crd, Helm};
+use crate::rig::cluster::{Crd, Helm, on_both_crds};
 use crate::rig::moto::{Moto, Scope};
 use crate::rig::process::retry_on_conflict;
 use crate::rig::upstream::FINALIZER;

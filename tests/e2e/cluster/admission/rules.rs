@@ -2,12 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::on_both_crds;
-use crate::rig::cluster::{Cluster, Crd};
+use crate::rig::cluster::{Cluster, Crd, on_both_crds};
 use crate::rig::fake_aws::{FakeAws, Fault};
 use crate::rig::upstream::{FINALIZER, Upstream};
-use crate::rig::world::World;
-use crate::rig::world::store_unchecked;
+use crate::rig::world::{World, store_unchecked};
 use crate::rig::{ACCOUNT, NAME, REGION, arn_of, assert_has, binding, by_arn, by_name, merged};
 
 fn world(crd: Crd, aws: &FakeAws) -> World {

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::rig::fake_aws::{FakeAws, Target, group_name};
-use crate::rig::rebinding::*;
-use crate::rig::rebinding::{WEB, serving, stays};
+use crate::rig::rebinding::{WEB, serving, stays, *};
 use crate::rig::world::World;
 use crate::rig::{
     NAME, REBIND_TO, TAGS, arn_of, assert_has, assert_lacks, by_name, by_tags, merged, until,

@@ -12,9 +12,8 @@ use crate::rig::process::run;
 use crate::rig::rebinding::*;
 use crate::rig::references::{by_domains, ingress};
 use crate::rig::stand_in::TlsServer;
-use crate::rig::upstream;
 use crate::rig::world::World;
-use crate::rig::{assert_has, by_name, by_tags, eventually, in_namespace, merged, until};
+use crate::rig::{assert_has, by_name, by_tags, eventually, in_namespace, merged, until, upstream};
 
 const WEB: &[(&str, &str)] = &[("app", "web")];
 

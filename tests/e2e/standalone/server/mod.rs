@@ -1,0 +1,5 @@
+//! The HTTP server.
+
+mod lifecycle;
+mod limits;
+mod reloading;

@@ -6,12 +6,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::aws_with;
-use crate::report;
-use crate::rig::arnhook;
-use crate::rig::fake_aws::group_name;
+use crate::rig::aws::fake::group_name;
 use crate::rig::process::megabytes;
-use crate::rig::{by_arn, by_name, by_tags, merged};
+use crate::rig::{arnhook, by_arn, by_name, by_tags, merged};
+use crate::{aws_with, report};
 
 fn measure(work: &str, input: &str) {
     report(work, run_measured("http://127.0.0.1:9", &["check"], input));

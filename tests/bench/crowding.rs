@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::installed::Installed;
 use crate::rig::arnhook::{Direct, post, review};
-use crate::rig::fake_aws::{FakeAws, group_name};
+use crate::rig::aws::fake::{FakeAws, group_name};
 use crate::rig::{ACCOUNT, RUNTIME, by_name, by_tags, https, in_namespace, merged, until_within};
 use crate::webhook_alone::{ONE_REPLICA, http1};
 use crate::{aws, aws_with, report};

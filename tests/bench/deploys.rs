@@ -6,12 +6,12 @@ use futures::StreamExt;
 use serde_json::{Value, json};
 
 use crate::installed::Installed;
-use crate::rig::cluster::{Cluster, Crd, Helm, reply};
-use crate::rig::fake_aws::{FakeAws, SECURITY_GROUP, group_name};
-use crate::rig::references::{
+use crate::rig::aws::fake::{FakeAws, SECURITY_GROUP, group_name};
+use crate::rig::controller::webhooks::{self, Controller};
+use crate::rig::features::references::{
     ALLOW_FROM, annotated, by_domains, ingress, rule, service, with_networking,
 };
-use crate::rig::upstream::{self, Upstream};
+use crate::rig::kubernetes::cluster::{Cluster, Crd, Helm, reply};
 use crate::rig::world::{World, controllers_crd};
 use crate::rig::{RUNTIME, binding, by_name, by_tags, merged};
 use crate::{aws_with, report};
@@ -119,7 +119,7 @@ fn set_up(case: &Case) -> (FakeAws, Stage) {
             json!({"spec": {"ports": [{"port": 80}]}}),
         ))
         .admitted();
-    let upstream = Upstream::real(&cluster, &aws.url, "vpc-0a1b2c3d");
+    let upstream = Controller::real(&cluster, &aws.url, "vpc-0a1b2c3d");
     let world = World::new(cluster, upstream, &aws.url);
     let Some(has_scope) = case.has_scope else {
         return (aws, Stage::Alone(world));
@@ -220,7 +220,7 @@ fn twenty_at_a_time(world: &World, objects: &[Value]) -> (f64, String) {
 }
 
 fn has_controller() -> bool {
-    let has_it = upstream::controller().is_some() && controllers_crd() == Crd::New;
+    let has_it = webhooks::controller().is_some() && controllers_crd() == Crd::New;
     if !has_it {
         report(
             "beside the controller",

@@ -6,11 +6,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{Arnhook, post, review};
-use crate::rig::balancer::Balancer;
-use crate::rig::cluster::{Cluster, Crd, Helm, reference};
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::pod::Release;
-use crate::rig::upstream::Upstream;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::controller::webhooks::Controller;
+use crate::rig::kubernetes::balancer::Balancer;
+use crate::rig::kubernetes::cluster::{Cluster, Crd, Helm, reference};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::world::World;
 use crate::rig::{RUNTIME, https, merged, until_within};
 
@@ -25,7 +25,7 @@ impl Installed {
     pub fn new(aws: &FakeAws, values: &Value, bindings: impl Iterator<Item = Value>) -> Self {
         let cluster = Cluster::with_crd(Crd::New);
         cluster.create_all(bindings);
-        let upstream = Upstream::stand_in_on(&cluster, Some(&aws.url));
+        let upstream = Controller::stand_in_on(&cluster, Some(&aws.url));
         Self::on(World::new(cluster, upstream, &aws.url), values)
     }
 

@@ -19,7 +19,7 @@ mod webhook_alone;
 
 use std::time::Duration;
 
-use rig::fake_aws::FakeAws;
+use self::rig::aws::fake::FakeAws;
 
 fn aws() -> FakeAws {
     aws_with(3000)

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use crate::installed::{Installed, bound};
 use crate::rig::arnhook::{post, review};
-use crate::rig::fake_aws::group_name;
-use crate::rig::rebinding::opted_in;
-use crate::rig::references::{annotated, configuration, ingress};
+use crate::rig::aws::fake::group_name;
+use crate::rig::features::rebinding::opted_in;
+use crate::rig::features::references::{annotated, configuration, ingress};
 use crate::rig::world::World;
 use crate::rig::{RUNTIME, arn_of, by_name, by_tags, in_namespace, merged, until};
 use crate::{aws_with, report};
@@ -139,7 +139,7 @@ fn large_objects() {
     peak_among("Services of 600 ports", |name| {
         let ports = many(|index| json!({"name": format!("p{index}"), "port": index}));
         merged(
-            &crate::rig::references::service(&name),
+            &crate::rig::features::references::service(&name),
             json!({"spec": {"ports": ports}}),
         )
     });

@@ -7,12 +7,10 @@ use serde_json::{Value, json};
 
 use crate::installed::{Installed, call_rate};
 use crate::rig::arnhook::{Direct, post, review};
-use crate::rig::cluster::collection;
-use crate::rig::cluster::reply;
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::https;
-use crate::rig::references::*;
-use crate::rig::{RUNTIME, until, until_within};
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::references::*;
+use crate::rig::kubernetes::cluster::{collection, reply};
+use crate::rig::{RUNTIME, https, until, until_within};
 use crate::webhook_alone::{ONE_REPLICA, http1};
 use crate::{aws, report};
 

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::installed::{Installed, bound, call_rate};
 use crate::rig::arnhook::Arnhook;
-use crate::rig::fake_aws::{FakeAws, Target, group_name};
-use crate::rig::rebinding::{opted_in, set_endpoint};
+use crate::rig::aws::fake::{FakeAws, Target, group_name};
+use crate::rig::features::rebinding::{opted_in, set_endpoint};
 use crate::rig::{arn_of, by_name, by_tags, until_within};
 use crate::{aws_with, report};
 

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use crate::installed::Installed;
 use crate::rig::arnhook::Direct;
-use crate::rig::cluster::{collection, reply};
-use crate::rig::fake_aws::{FakeAws, group_name};
-use crate::rig::references::{by_domains, ingress};
+use crate::rig::aws::fake::{FakeAws, group_name};
+use crate::rig::features::references::{by_domains, ingress};
+use crate::rig::kubernetes::cluster::{collection, reply};
 use crate::rig::{RUNTIME, by_name, by_tags, https};
 use crate::webhook_alone::{ONE_REPLICA, at_once, http1};
 use crate::{aws, report};

@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use crate::installed::bound;
-use crate::rig::cluster::{Cluster, Crd};
-use crate::rig::fake_aws::group_name;
+use crate::rig::aws::fake::group_name;
+use crate::rig::kubernetes::cluster::{Cluster, Crd};
 use crate::rig::process::run;
 use crate::rig::{arnhook, assert_has, by_name, by_tags};
 use crate::{aws_with, report};

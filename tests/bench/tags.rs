@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::installed::{Installed, bound, call_rate};
 use crate::rig::arnhook::Direct;
-use crate::rig::fake_aws::{FakeAws, Fault, group_name};
+use crate::rig::aws::fake::{FakeAws, Fault, group_name};
 use crate::rig::{by_tags, merged, until_within};
 use crate::webhook_alone::{ONE_REPLICA, at_once, http1};
 use crate::{aws, report};

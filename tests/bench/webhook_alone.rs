@@ -8,7 +8,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{self, Arnhook, Direct, post, review};
-use crate::rig::fake_aws::{FakeAws, group_name};
+use crate::rig::aws::fake::{FakeAws, group_name};
 use crate::rig::process::free_port;
 use crate::rig::{Certs, NAME, REGION, RUNTIME, by_name, http, https, merged};
 use crate::{aws, report};

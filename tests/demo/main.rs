@@ -3,12 +3,12 @@
 #[path = "../rig/mod.rs"]
 mod rig;
 
-use rig::cluster::{Crd, Helm};
-use rig::moto::Moto;
-use rig::process::tool;
-use rig::references::{certificates_of, ingress, rule};
-use rig::world::World;
-use rig::{RUNTIME, arn_of, by_name, eventually, repo};
+use self::rig::aws::moto::Moto;
+use self::rig::features::references::{certificates_of, ingress, rule};
+use self::rig::kubernetes::cluster::{Crd, Helm};
+use self::rig::process::tool;
+use self::rig::world::World;
+use self::rig::{RUNTIME, arn_of, by_name, eventually, repo};
 use tokio::signal::unix::{SignalKind, signal};
 
 fn main() {

@@ -9,7 +9,7 @@ use elbv2::types::{
     TargetGroup, TargetGroupTuple, TargetTypeEnum,
 };
 
-use crate::rig::fake_aws::FakeAws;
+use crate::rig::aws::fake::FakeAws;
 use crate::rig::{REGION, RUNTIME, until};
 
 const CONSENT: &str = "TEST_ON_REAL_AWS";

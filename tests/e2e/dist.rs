@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::Arnhook;
-use crate::rig::cluster::Helm;
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::kubernetes::cluster::Helm;
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::{Process, clean_command, free_port, run, run_with_input, tool};
 use crate::rig::world::World;
 use crate::rig::{REGION, assert_has, by_name, get, repo, until};

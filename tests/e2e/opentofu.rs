@@ -12,14 +12,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::{Cluster, Helm, reference, registration};
-use crate::rig::ingress::{add_ingress_class, wait_for_listener_with};
-use crate::rig::load::Stop;
-use crate::rig::moto::{Moto, texts};
-use crate::rig::pod::Release;
+use crate::rig::aws::moto::{Moto, texts};
+use crate::rig::controller::ingress::{add_ingress_class, wait_for_listener_with};
+use crate::rig::controller::webhooks::{self, Controller, add_fargate_node, add_workload};
+use crate::rig::features::references::{certificates_of, ingress, rule};
+use crate::rig::kubernetes::cluster::{Cluster, Helm, reference, registration};
+use crate::rig::kubernetes::load::Stop;
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::{Output, run, tool};
-use crate::rig::references::{certificates_of, ingress, rule};
-use crate::rig::upstream::{self, Upstream, add_fargate_node, add_workload};
 use crate::rig::world::{World, controllers_crd};
 use crate::rig::{ACCOUNT, arn_of, arnhook, assert_has, assert_lacks, by_name, repo, until};
 
@@ -93,9 +93,9 @@ fn unregistered() -> (World, Moto) {
     let cluster = Cluster::with_crd(controllers_crd());
     moto.wait();
     moto.home().load_tagging_api();
-    let upstream = match upstream::controller() {
-        Some(_) => Upstream::real(&cluster, &moto.url, &moto.home().vpc()),
-        None => Upstream::stand_in(&cluster),
+    let upstream = match webhooks::controller() {
+        Some(_) => Controller::real(&cluster, &moto.url, &moto.home().vpc()),
+        None => Controller::stand_in(&cluster),
     };
     (World::new(cluster, upstream, &moto.url), moto)
 }

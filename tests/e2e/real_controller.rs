@@ -5,19 +5,21 @@ mod traffic;
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::reference;
-use crate::rig::cluster::{Cluster, Crd, Helm, registration};
-use crate::rig::eventually;
-use crate::rig::ingress::{add_ingress_class, wait_for_listener_with};
-use crate::rig::moto::texts;
-use crate::rig::process::run;
-use crate::rig::rebinding::{REBINDING, opted_in, request_rebind, wait_for_event, wait_for_rebind};
-use crate::rig::references::*;
-use crate::rig::upstream::{
-    self, FINALIZER, Upstream, add_fargate_node, add_workload, is_old_controller,
+use crate::rig::aws::moto::texts;
+use crate::rig::controller::ingress::{add_ingress_class, wait_for_listener_with};
+use crate::rig::controller::webhooks::{
+    self, Controller, FINALIZER, add_fargate_node, add_workload, is_old_controller,
 };
+use crate::rig::features::rebinding::{
+    REBINDING, opted_in, request_rebind, wait_for_event, wait_for_rebind,
+};
+use crate::rig::features::references::*;
+use crate::rig::kubernetes::cluster::{Cluster, Crd, Helm, reference, registration};
+use crate::rig::process::run;
 use crate::rig::world::{World, controllers_crd};
-use crate::rig::{arn_of, assert_has, binding, by_arn, by_name, by_tags, merged, until};
+use crate::rig::{
+    arn_of, assert_has, binding, by_arn, by_name, by_tags, eventually, merged, until,
+};
 
 #[test]
 #[ignore = "needs UPSTREAM_CONTROLLER"]
@@ -68,7 +70,7 @@ fn destroying_one_of_two_stacks_with_the_same_tags_leaves_the_others_targets_alo
     let aws = moto.home();
     aws.load_tagging_api();
     let cluster = Cluster::with_crd(controllers_crd());
-    let upstream = Upstream::real(&cluster, &moto.url, &aws.vpc());
+    let upstream = Controller::real(&cluster, &moto.url, &aws.vpc());
     let green = World::new(cluster, upstream, &moto.url).registered(REBINDING);
     let manifest = opted_in(&by_tags("web", "app=web"));
     let [blues, greens] =
@@ -132,7 +134,7 @@ fn a_chart_that_is_deployed_to_the_new_cluster_too_early_takes_no_traffic_from_t
     let aws = moto.home();
     aws.load_tagging_api();
     let cluster = Cluster::with_crd(controllers_crd());
-    let upstream = Upstream::real(&cluster, &moto.url, &aws.vpc());
+    let upstream = Controller::real(&cluster, &moto.url, &aws.vpc());
     let green =
         World::new(cluster, upstream, &moto.url).registered(&["--scope=env=prod,cluster=green"]);
     add_workload(&old, PODS[0]);
@@ -277,7 +279,7 @@ fn they_fail_with_the_controller_alone_and_the_documented_way_out_works() {
         .trim_start_matches("sh")
         .replace("NAMESPACE", "default")
         .replace("BINDING", "alone");
-    let validator = registration("Validating", upstream::REGISTRATION);
+    let validator = registration("Validating", webhooks::REGISTRATION);
     let before = world.get(&validator)["webhooks"].clone();
     run(world.command("bash".into()).args(["-ec", &script])).ok();
     assert_eq!(

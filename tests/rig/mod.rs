@@ -4,26 +4,12 @@
 #![allow(dead_code)]
 
 pub mod arnhook;
-pub mod balancer;
-pub mod certificate_modes;
-pub mod cluster;
-pub mod control_plane;
-pub mod fake_aws;
-pub mod gateway_api;
-pub mod health_checks;
-pub mod ingress;
-pub mod load;
-pub mod lookups;
-pub mod moto;
-pub mod pod;
+pub mod aws;
+pub mod controller;
+pub mod features;
+pub mod kubernetes;
 pub mod process;
-pub mod rebinding;
-pub mod references;
-pub mod scope;
-pub mod stand_in;
 pub mod terminal;
-pub mod traffic;
-pub mod upstream;
 pub mod world;
 
 use std::fmt::Debug;

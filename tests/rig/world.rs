@@ -6,13 +6,12 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::arnhook::{self, Arnhook};
-use super::cluster::{Cluster, Crd, Helm, reference};
-use super::fake_aws::FakeAws;
-use super::moto::Moto;
+use super::aws::fake::FakeAws;
+use super::aws::moto::Moto;
+use super::controller::webhooks::{self, Controller};
+use super::kubernetes::cluster::{Cluster, Crd, Helm, reference};
 use super::process::free_port;
-use super::until;
-use super::upstream::{self, Upstream};
-use super::{Certs, by_name, eventually, merged, repo};
+use super::{Certs, by_name, eventually, merged, repo, until};
 
 pub struct World {
     pub arnhook: Option<Arnhook>,
@@ -20,7 +19,7 @@ pub struct World {
     pub port: u16,
     pub serving_certs: Certs,
     pub aws_url: String,
-    pub upstream: Upstream,
+    pub upstream: Controller,
     pub cluster: Cluster,
 }
 
@@ -39,10 +38,10 @@ impl World {
         let mut moto = Moto::spawn();
         let cluster = Cluster::with_crd(crd);
         moto.wait();
-        let upstream = if upstream::controller().is_some() && crd == controllers_crd() {
-            Upstream::real(&cluster, &moto.url, &moto.home().vpc())
+        let upstream = if webhooks::controller().is_some() && crd == controllers_crd() {
+            Controller::real(&cluster, &moto.url, &moto.home().vpc())
         } else {
-            Upstream::stand_in(&cluster)
+            Controller::stand_in(&cluster)
         };
         (
             Self::new(cluster, upstream, &moto.url).registered(args),
@@ -56,11 +55,11 @@ impl World {
 
     pub fn unregistered(aws: &FakeAws) -> Self {
         let cluster = Cluster::with_crd(Crd::New);
-        let upstream = Upstream::stand_in(&cluster);
+        let upstream = Controller::stand_in(&cluster);
         Self::new(cluster, upstream, &aws.url)
     }
 
-    pub fn new(cluster: Cluster, upstream: Upstream, aws_url: &str) -> Self {
+    pub fn new(cluster: Cluster, upstream: Controller, aws_url: &str) -> Self {
         cluster.add_namespace("arnhook");
         Self {
             arnhook: None,
@@ -140,7 +139,7 @@ impl World {
     }
 
     pub fn has_real_controller(&self) -> bool {
-        matches!(self.upstream, Upstream::Real(_))
+        matches!(self.upstream, Controller::Real(_))
     }
 
     /// Helm on the test application's chart, whose one binding has the release's name.
@@ -173,7 +172,7 @@ impl World {
 
 /// The CRD that the real controller goes with; the new one if there is no controller.
 pub fn controllers_crd() -> Crd {
-    if upstream::is_old_controller() {
+    if webhooks::is_old_controller() {
         Crd::Old
     } else {
         Crd::New
@@ -182,8 +181,11 @@ pub fn controllers_crd() -> Crd {
 
 /// Stores a binding with the mutating webhooks out of the way.
 pub fn store_unchecked(world: &World, binding: &Value) {
-    let both = ["00-arnhook", upstream::REGISTRATION]
-        .map(|name| world.get(&crate::rig::cluster::registration("Mutating", name)));
+    let both = ["00-arnhook", webhooks::REGISTRATION].map(|name| {
+        world.get(&crate::rig::kubernetes::cluster::registration(
+            "Mutating", name,
+        ))
+    });
     both.iter()
         .for_each(|configuration| drop(world.delete(configuration).admitted()));
     until("they are gone", || {

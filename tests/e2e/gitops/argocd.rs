@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::{Helm, reference, registration};
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::rebinding::{REBINDING, opted_in, wait_for_rebind};
+use crate::rig::features::references::*;
+use crate::rig::kubernetes::cluster::{Helm, reference, registration};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::{Process, clean_command, free_port, given, run, tool};
-use crate::rig::rebinding::{REBINDING, opted_in, wait_for_rebind};
-use crate::rig::references::*;
 use crate::rig::world::World;
 use crate::rig::{
     REGION, arn_of, binding, by_arn, by_name, by_tags, eventually, merged, repo, until,

@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::rig::cluster::reference;
-use crate::rig::fake_aws::FakeAws;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::rebinding::{REBINDING, opted_in, wait_for_rebind};
+use crate::rig::features::references::{CUSTOM_KINDS, by_domains, certificates_of, ingress};
+use crate::rig::kubernetes::cluster::reference;
 use crate::rig::process::{Process, clean_command, free_port, given, run, tool};
-use crate::rig::rebinding::{REBINDING, opted_in, wait_for_rebind};
-use crate::rig::references::{CUSTOM_KINDS, by_domains, certificates_of, ingress};
 use crate::rig::world::World;
 use crate::rig::{RUNTIME, arn_of, assert_has, by_arn, by_name, eventually, merged, until};
 

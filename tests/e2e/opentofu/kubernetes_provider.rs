@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::Tofu;
-use crate::rig::fake_aws::{FakeAws, SECURITY_GROUP};
+use crate::rig::aws::fake::{FakeAws, SECURITY_GROUP};
+use crate::rig::features::rebinding::{REBINDING, wait_for_rebind};
+use crate::rig::features::references::*;
 use crate::rig::process::Output;
-use crate::rig::rebinding::{REBINDING, wait_for_rebind};
-use crate::rig::references::*;
 use crate::rig::world::World;
 use crate::rig::{assert_has, by_name, repo, until};
 

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use super::plans::assert_checks;
 use super::{Tofu, example, unregistered};
 use crate::rig::arnhook::{self, run_on};
-use crate::rig::cluster::crd_path;
-use crate::rig::moto::Moto;
+use crate::rig::aws::moto::Moto;
+use crate::rig::features::rebinding::opted_in;
+use crate::rig::features::references::*;
+use crate::rig::kubernetes::cluster::crd_path;
 use crate::rig::process::{Output, run};
-use crate::rig::rebinding::opted_in;
-use crate::rig::references::*;
 use crate::rig::world::World;
 use crate::rig::{REGION, assert_has, by_arn, by_name, by_tags, repo};
 
@@ -160,7 +160,7 @@ fn the_guides_pipelines_fail_a_plan_that_an_object_will_not_follow() {
             "is pasted in metadata.annotations.alb.ingress.kubernetes.io/actions.web",
         ),
         (
-            crate::rig::references::holding(
+            crate::rig::features::references::holding(
                 &configuration("gateway"),
                 arns["certificates"]["deleted"].as_str().unwrap(),
             ),

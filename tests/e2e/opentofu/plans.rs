@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::{Tofu, unregistered};
 use crate::rig::arnhook::run_on;
-use crate::rig::moto::{Moto, texts};
-use crate::rig::rebinding::opted_in;
-use crate::rig::references::*;
+use crate::rig::aws::moto::{Moto, texts};
+use crate::rig::features::rebinding::opted_in;
+use crate::rig::features::references::*;
 use crate::rig::world::World;
 use crate::rig::{REGION, assert_has, assert_lacks, by_arn, by_name, by_tags, merged, repo};
 

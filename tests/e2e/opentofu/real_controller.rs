@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::outages::{ONLY_TERRAFORM, pipeline};
 use super::{Tofu, example};
-use crate::rig::traffic::{Harm, Stack, manifest};
+use crate::rig::controller::traffic::{Harm, Stack, manifest};
 use crate::rig::{REGION, assert_has, merged, repo, until};
 
 /// `REPLACEMENTS=20` makes that many.

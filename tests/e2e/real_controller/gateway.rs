@@ -2,12 +2,13 @@
 
 use serde_json::json;
 
-use crate::rig::cluster::{Cluster, Helm, reference};
-use crate::rig::moto::Moto;
-use crate::rig::references::*;
-use crate::rig::upstream::{Upstream, add_workload, is_old_controller};
+use crate::rig::aws::moto::Moto;
+use crate::rig::controller::gateway_api;
+use crate::rig::controller::webhooks::{Controller, add_workload, is_old_controller};
+use crate::rig::features::references::*;
+use crate::rig::kubernetes::cluster::{Cluster, Helm, reference};
 use crate::rig::world::{World, controllers_crd};
-use crate::rig::{assert_has, assert_lacks, eventually, gateway_api, merged, repo};
+use crate::rig::{assert_has, assert_lacks, eventually, merged, repo};
 
 #[test]
 #[ignore = "needs UPSTREAM_CONTROLLER"]
@@ -21,7 +22,7 @@ fn a_gateway_and_an_ingress_of_an_annotated_class_get_their_certificates_and_fol
     gateway_api::install(&cluster);
     moto.wait();
     let aws = moto.home();
-    let upstream = Upstream::real(&cluster, &moto.url, &aws.vpc());
+    let upstream = Controller::real(&cluster, &moto.url, &aws.vpc());
     let world =
         World::new(cluster, upstream, &moto.url).registered(&["--follow", "--watch-interval=1s"]);
     add_workload(&world, "172.31.0.10");

@@ -1,9 +1,9 @@
 //! What each way of replacing a group does to targets, the security group rule and readiness.
 
-use crate::rig::moto::texts;
+use crate::rig::aws::moto::texts;
+use crate::rig::controller::traffic::{Harm, POD, Stack, manifest};
+use crate::rig::features::rebinding::{records, wait_for_event};
 use crate::rig::process::run;
-use crate::rig::rebinding::{records, wait_for_event};
-use crate::rig::traffic::{Harm, POD, Stack, manifest};
 use crate::rig::{arn_of, assert_has, until};
 
 /// The application `api` on the group `old`, and its replacement.

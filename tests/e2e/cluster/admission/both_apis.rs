@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use crate::rig::arnhook::run_on;
-use crate::rig::fake_aws::FakeAws;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::rebinding::wait_for_event;
+use crate::rig::features::references::*;
 use crate::rig::process::run;
-use crate::rig::rebinding::wait_for_event;
-use crate::rig::references::*;
 use crate::rig::world::World;
 use crate::rig::{assert_has, auto_mode, by_name};
 

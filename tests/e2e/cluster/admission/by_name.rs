@@ -4,10 +4,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::{Crd, Helm, on_both_crds};
-use crate::rig::moto::{Moto, Scope};
+use crate::rig::aws::moto::{Moto, Scope};
+use crate::rig::controller::webhooks::FINALIZER;
+use crate::rig::kubernetes::cluster::{Crd, Helm, on_both_crds};
 use crate::rig::process::retry_on_conflict;
-use crate::rig::upstream::FINALIZER;
 use crate::rig::world::World;
 use crate::rig::{
     ACCOUNT, NAME, arn_of, assert_has, binding, by_arn, by_name, eventually, merged, until,

@@ -8,12 +8,12 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{Reply, post};
-use crate::rig::cluster::{path, registration};
-use crate::rig::fake_aws::{FakeAws, SECURITY_GROUP};
-use crate::rig::rebinding::with_finalizer;
-use crate::rig::references::*;
-use crate::rig::stand_in::TlsServer;
-use crate::rig::upstream::{self, FINALIZER};
+use crate::rig::aws::fake::{FakeAws, SECURITY_GROUP};
+use crate::rig::controller::stand_in::TlsServer;
+use crate::rig::controller::webhooks::{self, FINALIZER};
+use crate::rig::features::rebinding::with_finalizer;
+use crate::rig::features::references::*;
+use crate::rig::kubernetes::cluster::{path, registration};
 use crate::rig::world::World;
 use crate::rig::{
     CONTESTED, NAME, REBIND, REBIND_TO, RUNTIME, TAGS, assert_has, binding, by_arn, by_name, https,
@@ -129,7 +129,7 @@ fn changes(random: &mut Rng, arns: &[String; 2], often: f32) -> Value {
 fn store_bindings(world: &World, random: &mut Rng, arns: &[String; 2]) -> Vec<Value> {
     for kind in ["Mutating", "Validating"] {
         world
-            .delete(&registration(kind, upstream::REGISTRATION))
+            .delete(&registration(kind, webhooks::REGISTRATION))
             .admitted();
     }
     let twins = ["a", "b"].map(|name| by_arn(name, &arns[0]));

@@ -7,13 +7,14 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::Reply;
-use crate::rig::cluster::{Helm, path, registration};
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::pod::Release;
-use crate::rig::references::*;
-use crate::rig::stand_in::TlsServer;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::controller::stand_in::TlsServer;
+use crate::rig::controller::webhooks;
+use crate::rig::features::references::*;
+use crate::rig::kubernetes::cluster::{Helm, path, registration};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::world::World;
-use crate::rig::{assert_lacks, auto_mode, by_arn, by_name, merged, send, until, upstream};
+use crate::rig::{assert_lacks, auto_mode, by_arn, by_name, merged, send, until};
 
 fn apply(world: &World, object: &Value, query: &str) -> Reply {
     let request = world.request(
@@ -89,7 +90,7 @@ fn no_object_without_our_annotations_makes_a_condition_fail() {
     world.install_auto_mode();
     for kind in ["Mutating", "Validating"] {
         world
-            .delete(&registration(kind, upstream::REGISTRATION))
+            .delete(&registration(kind, webhooks::REGISTRATION))
             .admitted();
     }
     let values = json!({"policy": {"rules": [{"namespaces": ["*"]}]}});
@@ -242,7 +243,7 @@ fn an_annotation_that_a_later_webhook_adds_is_denied_but_never_holds_up_the_cont
         world
             .patch(
                 object,
-                json!({"metadata": {"finalizers": [upstream::FINALIZER]}}),
+                json!({"metadata": {"finalizers": [webhooks::FINALIZER]}}),
             )
             .admitted();
         world.delete(object).admitted();

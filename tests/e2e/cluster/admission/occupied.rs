@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{self, Direct};
-use crate::rig::cluster::{Helm, reference};
-use crate::rig::fake_aws::{FakeAws, Target};
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::{FakeAws, Target};
+use crate::rig::features::rebinding::{REBINDING, opted_in, set_endpoint};
+use crate::rig::features::references::annotated;
+use crate::rig::kubernetes::cluster::{Helm, reference};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::run;
-use crate::rig::rebinding::{REBINDING, opted_in, set_endpoint};
-use crate::rig::references::annotated;
 use crate::rig::world::World;
 use crate::rig::{
     TAGS, assert_has, assert_lacks, auto_mode, by_name, by_tags, in_namespace, merged, until,

@@ -4,11 +4,11 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::Arnhook;
-use crate::rig::balancer::Balancer;
-use crate::rig::cluster::{Helm, collection, registration};
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::pod::Release;
-use crate::rig::upstream::FINALIZER;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::controller::webhooks::FINALIZER;
+use crate::rig::kubernetes::balancer::Balancer;
+use crate::rig::kubernetes::cluster::{Helm, collection, registration};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::world::World;
 use crate::rig::{
     NAME, assert_has, assert_lacks, auto_mode, by_arn, by_name, by_tags, in_namespace, merged,

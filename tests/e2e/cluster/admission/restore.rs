@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::fake_aws::FakeAws;
+use crate::rig::aws::fake::FakeAws;
 use crate::rig::world::World;
 use crate::rig::{
     ACCOUNT, NAME, REGION, TAGS, arn_of, assert_has, binding, by_name, by_tags, merged,

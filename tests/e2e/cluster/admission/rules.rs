@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::{Cluster, Crd, on_both_crds};
-use crate::rig::fake_aws::{FakeAws, Fault};
-use crate::rig::upstream::{FINALIZER, Upstream};
+use crate::rig::aws::fake::{FakeAws, Fault};
+use crate::rig::controller::webhooks::{Controller, FINALIZER};
+use crate::rig::kubernetes::cluster::{Cluster, Crd, on_both_crds};
 use crate::rig::world::{World, store_unchecked};
 use crate::rig::{ACCOUNT, NAME, REGION, arn_of, assert_has, binding, by_arn, by_name, merged};
 
 fn world(crd: Crd, aws: &FakeAws) -> World {
     let cluster = Cluster::with_crd(crd);
-    let upstream = Upstream::stand_in(&cluster);
+    let upstream = Controller::stand_in(&cluster);
     World::new(cluster, upstream, &aws.url).registered(&["--aws-rate=200"])
 }
 

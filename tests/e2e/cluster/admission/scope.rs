@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::{Cluster, Helm};
-use crate::rig::pod::Release;
-use crate::rig::process::run;
-use crate::rig::rebinding::{
+use crate::rig::controller::webhooks::{self, Controller};
+use crate::rig::features::rebinding::{
     REBINDING, finalize, is_being_deleted, opted_in, wait_for_event, wait_for_rebind,
     with_finalizer,
 };
-use crate::rig::references::*;
-use crate::rig::scope::{BLUE, table, three_clusters};
-use crate::rig::upstream::{self, Upstream};
+use crate::rig::features::references::*;
+use crate::rig::features::scope::{BLUE, table, three_clusters};
+use crate::rig::kubernetes::cluster::{Cluster, Helm};
+use crate::rig::kubernetes::pod::Release;
+use crate::rig::process::run;
 use crate::rig::world::{World, controllers_crd};
 use crate::rig::{
     arn_of, assert_has, assert_lacks, binding, by_arn, by_name, by_tags, merged, repo, until,
@@ -25,9 +25,9 @@ fn one_packaged_chart_with_no_values_serves_two_clusters_in_one_account() {
     let aws = moto.home();
     aws.load_tagging_api();
     let cluster = Cluster::with_crd(controllers_crd());
-    let upstream = match upstream::controller() {
-        Some(_) => Upstream::real(&cluster, &moto.url, &aws.vpc()),
-        None => Upstream::stand_in(&cluster),
+    let upstream = match webhooks::controller() {
+        Some(_) => Controller::real(&cluster, &moto.url, &aws.vpc()),
+        None => Controller::stand_in(&cluster),
     };
     let green = World::new(cluster, upstream, &moto.url)
         .registered(&with_scope("--scope=env=prod,cluster=green"));
@@ -297,7 +297,7 @@ fn a_name_in_the_arn_field_follows_to_no_other_clusters_group_before_or_after_th
     let mut world = world;
     world.stop();
     aws.add("next", &[("cluster", "green")]);
-    world.delete(&crate::rig::rebinding::lease());
+    world.delete(&crate::rig::features::rebinding::lease());
     world.start(&[REBINDING, &[BLUE]].concat());
     finalize(&world, &moving("next"));
     wait_for_event(&world, "moving", "RebindFailed", &["means no single group"]);

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::rig::cluster::{Crd, reference};
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::moto::Scope;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::aws::moto::Scope;
+use crate::rig::kubernetes::cluster::{Crd, reference};
 use crate::rig::world::{World, controllers_crd};
 use crate::rig::{
     NAME, REBIND, TAGS, assert_has, assert_lacks, auto_mode, by_arn, by_name, by_tags, merged,

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{self, Arnhook};
-use crate::rig::cluster::{Cluster, Crd, Helm, reference, registration};
-use crate::rig::fake_aws::{FakeAws, Fault};
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::{FakeAws, Fault};
+use crate::rig::controller::webhooks::Controller;
+use crate::rig::kubernetes::cluster::{Cluster, Crd, Helm, reference, registration};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::run;
-use crate::rig::upstream::Upstream;
 use crate::rig::world::World;
 use crate::rig::{ACCOUNT, Certs, REGION, assert_has, by_name, eventually, merged};
 
@@ -56,7 +56,7 @@ fn names_a_missing_crd_and_a_missing_registration() {
     assert_eq!(without_crd.code, 1);
     assert_has(&without_crd.stdout, &["there is no TargetGroupBinding CRD"]);
     cluster.install_crd(&Crd::Old.path());
-    let upstream = Upstream::stand_in(&cluster);
+    let upstream = Controller::stand_in(&cluster);
     let world = World::new(cluster, upstream, &aws.url);
     says(
         &world,

@@ -1,9 +1,9 @@
 //! The guide to migrating, run as it is written.
 
-use crate::rig::cluster::Helm;
-use crate::rig::fake_aws::FakeAws;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::rebinding::{REBINDING, wait_for_rebind};
+use crate::rig::kubernetes::cluster::Helm;
 use crate::rig::process::run;
-use crate::rig::rebinding::{REBINDING, wait_for_rebind};
 use crate::rig::world::World;
 use crate::rig::{arn_of, assert_has, by_name, repo};
 

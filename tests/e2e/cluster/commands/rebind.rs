@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::fake_aws::{FakeAws, Target};
+use crate::rig::aws::fake::{FakeAws, Target};
+use crate::rig::features::rebinding::{WEB, *};
 use crate::rig::process::run;
-use crate::rig::rebinding::{WEB, *};
 use crate::rig::terminal::{paste, shell};
 use crate::rig::world::World;
 use crate::rig::{REBIND_TO, arn_of, assert_has, auto_mode, by_arn, by_name, by_tags, until};

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::{Helm, reference};
-use crate::rig::fake_aws::{FakeAws, Target};
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::{FakeAws, Target};
+use crate::rig::features::rebinding::{WEB, *};
+use crate::rig::features::references::*;
+use crate::rig::kubernetes::cluster::{Helm, reference};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::{Output, run_with_input};
-use crate::rig::rebinding::{WEB, *};
-use crate::rig::references::*;
 use crate::rig::terminal::{has_command, next_step, paste, shell};
 use crate::rig::world::World;
 use crate::rig::{
@@ -315,7 +315,7 @@ fn a_stuck_rebind() {
         "rules": [{"apiGroups": ["elbv2.k8s.aws"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["*"]}],
     });
     let broken = crate::rig::merged(
-        &crate::rig::cluster::registration("Validating", "broken"),
+        &crate::rig::kubernetes::cluster::registration("Validating", "broken"),
         json!({"webhooks": [webhook]}),
     );
     world.create(&broken).admitted();

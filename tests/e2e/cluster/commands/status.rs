@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::{Helm, reference};
-use crate::rig::fake_aws::{FakeAws, Target};
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::{FakeAws, Target};
+use crate::rig::features::rebinding::{WEB, lease, set_endpoint, wait_for_event, with_finalizer};
+use crate::rig::features::references::*;
+use crate::rig::kubernetes::cluster::{Helm, reference};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::run;
-use crate::rig::rebinding::{WEB, lease, set_endpoint, wait_for_event, with_finalizer};
-use crate::rig::references::*;
 use crate::rig::terminal::{has_command, next_step, paste, shell};
 use crate::rig::world::World;
 use crate::rig::{

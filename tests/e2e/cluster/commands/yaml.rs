@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::fake_aws::FakeAws;
+use crate::rig::aws::fake::FakeAws;
 use crate::rig::process::{clean_command, run_with_input, tool};
 use crate::rig::{arnhook, merged};
 

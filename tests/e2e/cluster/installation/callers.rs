@@ -5,11 +5,11 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::rig::arnhook::{self, review};
-use crate::rig::cluster::{Cluster, Crd, Helm, reference};
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::controller::webhooks::Controller;
+use crate::rig::kubernetes::cluster::{Cluster, Crd, Helm, reference};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::{Process, clean_command, run};
-use crate::rig::upstream::Upstream;
 use crate::rig::world::World;
 use crate::rig::{Certs, assert_has, assert_lacks, by_name, get, https, repo, send, until};
 
@@ -58,7 +58,7 @@ fn the_api_server_is_answered_also_at_a_new_address_and_a_pod_is_not() {
     call_from(FIRST);
     let (aws, cluster) = (FakeAws::with_groups(1), Cluster::start_as(Some(FIRST)));
     cluster.install_crd(&Crd::New.path());
-    let upstream = Upstream::stand_in(&cluster);
+    let upstream = Controller::stand_in(&cluster);
     let mut world = World::new(cluster, upstream, &aws.url).registered(&["--callers=api-server"]);
     let binding = by_name("web", "svc-0000");
     let refused = |world: &World| world.server().metric("arnhook_callers_refused_total", &[]);

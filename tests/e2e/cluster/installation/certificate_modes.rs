@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::rig::certificate_modes::{
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::certificate_modes::{
     add_secret, switches_between_all_modes, values, without_real_cert_manager,
 };
-use crate::rig::cluster::{Helm, registration};
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::pod::Release;
+use crate::rig::kubernetes::cluster::{Helm, registration};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::world::World;
 use crate::rig::{Certs, assert_has, get, merged, until};
 

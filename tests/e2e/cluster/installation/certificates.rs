@@ -7,10 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::Arnhook;
-use crate::rig::cluster::{Helm, registration};
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::load::without_losing_any;
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::kubernetes::cluster::{Helm, registration};
+use crate::rig::kubernetes::load::without_losing_any;
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::world::World;
 use crate::rig::{assert_has, by_name, get, https, merged, send, until};
 

@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::{Helm, reference, registration};
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::controller::webhooks;
+use crate::rig::kubernetes::cluster::{Helm, reference, registration};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::{Output, clean_command, retry_on_conflict, run, run_with_input, tool};
 use crate::rig::world::World;
-use crate::rig::{assert_has, assert_lacks, by_name, merged, repo, until, upstream};
+use crate::rig::{assert_has, assert_lacks, by_name, merged, repo, until};
 
 fn template(release: &str, values: &Value) -> Output {
     template_for("1.34.0", release, values)
@@ -108,7 +109,7 @@ fn any_release_name_gives_a_registration_that_runs_before_the_controllers() {
         };
         assert!(
             name("MutatingWebhookConfiguration").starts_with("00-")
-                && name("MutatingWebhookConfiguration") < upstream::REGISTRATION
+                && name("MutatingWebhookConfiguration") < webhooks::REGISTRATION
         );
         assert!(name("Service").len() <= 63 && name("Service").starts_with(char::is_alphabetic));
     }

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::{Helm, reference};
-use crate::rig::fake_aws::{FakeAws, Fault};
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::{FakeAws, Fault};
+use crate::rig::features::rebinding::{opted_in, wait_for_rebind};
+use crate::rig::kubernetes::cluster::{Helm, reference};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::{Process, clean_command, free_port, tool};
-use crate::rig::rebinding::{opted_in, wait_for_rebind};
 use crate::rig::world::World;
 use crate::rig::{by_name, eventually, get};
 

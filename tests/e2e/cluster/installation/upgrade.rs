@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::rig::certificate_modes::{add_secret, values, without_real_cert_manager};
-use crate::rig::cluster::Helm;
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::load::without_losing_any;
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::certificate_modes::{add_secret, values, without_real_cert_manager};
+use crate::rig::features::references::*;
+use crate::rig::kubernetes::cluster::Helm;
+use crate::rig::kubernetes::load::without_losing_any;
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::{clean_command, run};
-use crate::rig::references::*;
 use crate::rig::world::World;
 use crate::rig::{assert_has, binding, by_name, merged, repo};
 

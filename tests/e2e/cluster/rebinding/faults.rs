@@ -6,14 +6,15 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use serde_json::{Value, json};
 use tokio::sync::RwLock;
 
-use crate::rig::cluster::{reference, registration};
-use crate::rig::fake_aws::{FakeAws, group_name};
+use crate::rig::aws::fake::{FakeAws, group_name};
+use crate::rig::controller::stand_in::TlsServer;
+use crate::rig::controller::webhooks;
+use crate::rig::features::rebinding::*;
+use crate::rig::features::references::{by_domains, ingress};
+use crate::rig::kubernetes::cluster::{reference, registration};
 use crate::rig::process::run;
-use crate::rig::rebinding::*;
-use crate::rig::references::{by_domains, ingress};
-use crate::rig::stand_in::TlsServer;
 use crate::rig::world::World;
-use crate::rig::{assert_has, by_name, by_tags, eventually, in_namespace, merged, until, upstream};
+use crate::rig::{assert_has, by_name, by_tags, eventually, in_namespace, merged, until};
 
 const WEB: &[(&str, &str)] = &[("app", "web")];
 
@@ -206,7 +207,7 @@ fn without_any_webhook_the_new_binding_still_gets_the_arn_that_was_judged() {
     let world = World::on_fake(&aws, REBINDING);
     let manifest = opted_in(&by_name("web", "svc-0000"));
     world.create(&manifest).admitted();
-    for name in ["00-arnhook", upstream::REGISTRATION] {
+    for name in ["00-arnhook", webhooks::REGISTRATION] {
         world.delete(&registration("Mutating", name)).admitted();
     }
     until("nothing fills in an ARN", || {

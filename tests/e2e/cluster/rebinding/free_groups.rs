@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::{Helm, reference};
-use crate::rig::fake_aws::{FakeAws, Target};
-use crate::rig::pod::Release;
-use crate::rig::rebinding::{WEB, serving, stays, *};
+use crate::rig::aws::fake::{FakeAws, Target};
+use crate::rig::features::rebinding::{WEB, serving, stays, *};
+use crate::rig::kubernetes::cluster::{Helm, reference};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::world::World;
 use crate::rig::{
     CONTESTED, REBIND_TO, arn_of, assert_has, assert_lacks, by_name, by_tags, merged, until,

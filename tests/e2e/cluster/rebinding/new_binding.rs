@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use crate::rig::cluster::Helm;
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::pod::Release;
-use crate::rig::rebinding::*;
-use crate::rig::upstream::FINALIZER;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::controller::webhooks::FINALIZER;
+use crate::rig::features::rebinding::*;
+use crate::rig::kubernetes::cluster::Helm;
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::world::World;
 use crate::rig::{
     NAME, REBIND, assert_has, auto_mode, binding, by_arn, by_name, by_tags, merged, until,
@@ -438,7 +438,7 @@ fn two_bindings_that_share_a_group_both_follow_it() {
         .for_each(|name| drop(world.create(&shared(name)).admitted()));
     let new = aws.add("new", &[("app", "web")]);
     aws.change("new", |group| {
-        group.targets = vec![crate::rig::fake_aws::Target::healthy("10.9.9.9")]
+        group.targets = vec![crate::rig::aws::fake::Target::healthy("10.9.9.9")]
     });
     aws.move_listener("old", "new");
     ["one", "two"]

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::run_on;
-use crate::rig::cluster::Helm;
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::pod::Release;
-use crate::rig::rebinding::{WEB, serving, *};
-use crate::rig::references::annotated;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::rebinding::{WEB, serving, *};
+use crate::rig::features::references::annotated;
+use crate::rig::kubernetes::cluster::Helm;
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::world::World;
 use crate::rig::{
     REBIND_TO, REGION, arn_of, assert_has, assert_lacks, auto_mode, by_arn, by_name, by_tags,

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::fake_aws::{FakeAws, Target, group_name};
-use crate::rig::rebinding::{WEB, serving, stays, *};
+use crate::rig::aws::fake::{FakeAws, Target, group_name};
+use crate::rig::features::rebinding::{WEB, serving, stays, *};
 use crate::rig::world::World;
 use crate::rig::{
     NAME, REBIND_TO, TAGS, arn_of, assert_has, assert_lacks, by_name, by_tags, merged, until,
@@ -342,7 +342,7 @@ fn a_rebind_onto_another_target_type_says_that_the_service_cannot_fill_it() {
     let service = json!({"spec": {"ports": [{"port": 80}]}});
     world
         .create(&crate::rig::merged(
-            &crate::rig::references::service("web"),
+            &crate::rig::features::references::service("web"),
             service,
         ))
         .admitted();

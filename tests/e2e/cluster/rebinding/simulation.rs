@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::Arnhook;
-use crate::rig::cluster::reference;
-use crate::rig::fake_aws::{FakeAws, Fault, Target};
-use crate::rig::rebinding::*;
-use crate::rig::upstream::FINALIZER;
+use crate::rig::aws::fake::{FakeAws, Fault, Target};
+use crate::rig::controller::webhooks::FINALIZER;
+use crate::rig::features::rebinding::*;
+use crate::rig::kubernetes::cluster::reference;
 use crate::rig::world::World;
 use crate::rig::{arn_of, by_tags, merged, until};
 
@@ -433,7 +433,7 @@ fn simulate(seed: u64) {
 
     std::thread::scope(|scope| {
         scope.spawn(|| play_controller(&aws, &world, &history, began, seed, &stopped));
-        let _stop = crate::rig::load::Stop(&stopped);
+        let _stop = crate::rig::kubernetes::load::Stop(&stopped);
         let mut leader = start_watcher(&world, &world.url);
         let mut doom: Option<Tripwire> = None;
         let mut uninstalled = Vec::new();

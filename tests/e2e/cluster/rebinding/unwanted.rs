@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::reference;
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::rebinding::*;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::rebinding::*;
+use crate::rig::kubernetes::cluster::reference;
 use crate::rig::world::World;
 use crate::rig::{by_name, in_namespace, merged, until};
 

@@ -4,11 +4,11 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::{Value, json};
 
-use crate::rig::fake_aws::{FakeAws, Target};
+use crate::rig::aws::fake::{FakeAws, Target};
+use crate::rig::controller::webhooks::FINALIZER;
+use crate::rig::features::rebinding::*;
+use crate::rig::features::references::{ALLOW_FROM, annotated};
 use crate::rig::process::run;
-use crate::rig::rebinding::*;
-use crate::rig::references::{ALLOW_FROM, annotated};
-use crate::rig::upstream::FINALIZER;
 use crate::rig::world::World;
 use crate::rig::{arn_of, assert_has, assert_lacks, by_tags, until};
 

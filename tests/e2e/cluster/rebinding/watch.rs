@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{self, Arnhook};
-use crate::rig::cluster::{Cluster, Crd, Helm};
-use crate::rig::fake_aws::{FakeAws, Fault, group_name};
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::{FakeAws, Fault, group_name};
+use crate::rig::features::rebinding::wait_for_event;
+use crate::rig::kubernetes::cluster::{Cluster, Crd, Helm};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::{free_port, run};
-use crate::rig::rebinding::wait_for_event;
 use crate::rig::world::{World, store_unchecked};
 use crate::rig::{
     ACCOUNT, REGION, assert_has, auto_mode, binding, by_arn, by_name, by_tags, eventually,
@@ -349,7 +349,7 @@ fn a_sweep_that_is_late_for_lack_of_budget_is_logged() {
 #[test]
 #[ignore = "needs make test"]
 fn large_objects_that_do_not_use_arnhook_take_little_of_the_leaders_memory() {
-    use crate::rig::references::{by_domains, ingress};
+    use crate::rig::features::references::{by_domains, ingress};
     let aws = FakeAws::start();
     aws.add_certificate("a.com");
     let mut world = World::on_fake(&aws, &[]);

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::{Helm, crd_path};
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::rebinding::{wait_for_event, with_finalizer};
+use crate::rig::features::references::{count_becomes, *};
+use crate::rig::kubernetes::cluster::{Helm, crd_path};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::run;
-use crate::rig::rebinding::{wait_for_event, with_finalizer};
-use crate::rig::references::{count_becomes, *};
 use crate::rig::world::World;
 use crate::rig::{assert_has, assert_lacks, merged, until};
 

@@ -4,10 +4,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::{Helm, path};
-use crate::rig::fake_aws::{FakeAws, SECURITY_GROUP};
+use crate::rig::aws::fake::{FakeAws, SECURITY_GROUP};
+use crate::rig::features::references::*;
+use crate::rig::kubernetes::cluster::{Helm, path};
 use crate::rig::process::run;
-use crate::rig::references::*;
 use crate::rig::world::World;
 use crate::rig::{assert_has, assert_lacks, by_arn, by_name, merged, repo, until};
 

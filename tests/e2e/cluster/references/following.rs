@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::cluster::{Helm, path, reference, registration};
-use crate::rig::fake_aws::{FakeAws, Fault, SECURITY_GROUP};
-use crate::rig::pod::Release;
+use crate::rig::aws::fake::{FakeAws, Fault, SECURITY_GROUP};
+use crate::rig::features::rebinding::{REBINDING, opted_in, wait_for_event, wait_for_rebind};
+use crate::rig::features::references::{count_becomes, *};
+use crate::rig::kubernetes::cluster::{Helm, path, reference, registration};
+use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::run;
-use crate::rig::rebinding::{REBINDING, opted_in, wait_for_event, wait_for_rebind};
-use crate::rig::references::{count_becomes, *};
 use crate::rig::world::World;
 use crate::rig::{assert_has, assert_lacks, by_name, merged, until};
 

@@ -4,10 +4,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use crate::rig::fake_aws::FakeAws;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::rebinding::wait_for_event;
+use crate::rig::features::references::{count_becomes, *};
 use crate::rig::process::run;
-use crate::rig::rebinding::wait_for_event;
-use crate::rig::references::{count_becomes, *};
 use crate::rig::world::World;
 use crate::rig::{assert_has, until};
 

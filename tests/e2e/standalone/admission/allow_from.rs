@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{Direct, review};
-use crate::rig::fake_aws::{FakeAws, SECURITY_GROUP};
-use crate::rig::references::*;
+use crate::rig::aws::fake::{FakeAws, SECURITY_GROUP};
+use crate::rig::features::references::*;
 use crate::rig::{assert_has, auto_mode, by_arn, by_name, merged};
 
 fn start(args: &[&str]) -> (FakeAws, Direct) {

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{self, Direct, review};
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::references::*;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::references::*;
 use crate::rig::{ACCOUNT, REGION, assert_has, by_name, merged};
 
 fn start() -> (FakeAws, Direct) {

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{Direct, Reply, review, run_on};
-use crate::rig::cluster::reference;
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::references::*;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::references::*;
+use crate::rig::kubernetes::cluster::reference;
 use crate::rig::{assert_has, assert_lacks, merged};
 
 const REPLACED: &str = "held other certificates";

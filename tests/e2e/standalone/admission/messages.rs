@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::rig::arnhook::Direct;
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::references::*;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::references::*;
 use crate::rig::{NAME, assert_has, assert_lacks, by_name, by_tags};
 
 #[test]

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{self, Direct, review};
-use crate::rig::fake_aws::{FakeAws, Target};
+use crate::rig::aws::fake::{FakeAws, Target};
+use crate::rig::features::references::*;
+use crate::rig::features::scope::{BLUE, table, three_clusters};
 use crate::rig::process::run;
-use crate::rig::references::*;
-use crate::rig::scope::{BLUE, table, three_clusters};
 use crate::rig::{assert_has, assert_lacks, binding, by_arn, by_name, by_tags};
 
 /// A plan that creates all that `aws` has.
@@ -241,7 +241,7 @@ fn values_files_are_merged_as_helm_merges_them_and_flags_win() {
         "scope: {cluster: green}\nrebind: {enabled: false}\n",
     );
     let open = write("open.yaml", "policy: {rules: null}");
-    let cart = crate::rig::rebinding::opted_in(&by_tags("web", "app=cart"));
+    let cart = crate::rig::features::rebinding::opted_in(&by_tags("web", "app=cart"));
     let check = |args: &[&str], object: &Value| {
         arnhook::run_on(
             &aws.url,

@@ -11,9 +11,9 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpListener;
 
 use crate::rig::arnhook::{self, Direct, review};
-use crate::rig::fake_aws::FakeAws;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::references::{by_domains, ingress};
 use crate::rig::process::{run, run_with_input};
-use crate::rig::references::{by_domains, ingress};
 use crate::rig::{RUNTIME, assert_has, assert_lacks, by_name, by_tags, merged, until};
 
 fn without_keys(aws: &FakeAws) -> Command {

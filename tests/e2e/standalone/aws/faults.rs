@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::rig::arnhook::{self, Direct, post, review};
-use crate::rig::fake_aws::{FakeAws, Fault};
+use crate::rig::aws::fake::{FakeAws, Fault};
 use crate::rig::{RUNTIME, assert_lacks, by_name, by_tags, https};
 
 fn is_denied_and_then_recovers(fault: Fault, words: &str) {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::rig::arnhook::{Direct, post, review};
-use crate::rig::fake_aws::{FakeAws, Fault, group_name};
-use crate::rig::lookups::waiting_together;
+use crate::rig::aws::fake::{FakeAws, Fault, group_name};
+use crate::rig::features::lookups::waiting_together;
 use crate::rig::{RUNTIME, by_name, by_tags, in_namespace, until};
 
 fn named(names: impl Iterator<Item = String>) -> Vec<Value> {

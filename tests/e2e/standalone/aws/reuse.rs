@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{Direct, review};
-use crate::rig::fake_aws::{FakeAws, SECURITY_GROUP, group_name};
-use crate::rig::references::*;
+use crate::rig::aws::fake::{FakeAws, SECURITY_GROUP, group_name};
+use crate::rig::features::references::*;
 use crate::rig::{arn_of, by_name, by_tags, merged};
 
 /// The README's manifest.

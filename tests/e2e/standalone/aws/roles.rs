@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{Direct, review};
-use crate::rig::fake_aws::{FakeAws, Fault};
+use crate::rig::aws::fake::{FakeAws, Fault};
 use crate::rig::{ACCOUNT, assert_lacks, by_arn, by_name, by_tags, merged, until};
 
 const THEIRS: &str = "111122223333";

@@ -1,9 +1,9 @@
 //! Lookups by tags, where AWS pages, limits its batches and lags.
 
 use crate::rig::arnhook::{Direct, review};
-use crate::rig::fake_aws::{FakeAws, Fault, group_name};
-use crate::rig::lookups::waiting_together;
-use crate::rig::references::afresh;
+use crate::rig::aws::fake::{FakeAws, Fault, group_name};
+use crate::rig::features::lookups::waiting_together;
+use crate::rig::features::references::afresh;
 use crate::rig::{assert_lacks, by_name, by_tags};
 
 /// arnhook after its first search, which is the one that learns every group's tags.

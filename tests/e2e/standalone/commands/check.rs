@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::fake_aws::{FakeAws, Fault, group_name};
+use crate::rig::aws::fake::{FakeAws, Fault, group_name};
 use crate::rig::process::{Output, run, run_with_input};
 use crate::rig::{
     arnhook, assert_has, assert_lacks, by_arn, by_name, by_tags, in_namespace, merged, repo,

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{self, run_on};
-use crate::rig::fake_aws::{FakeAws, SECURITY_GROUP};
+use crate::rig::aws::fake::{FakeAws, SECURITY_GROUP};
+use crate::rig::features::references::*;
 use crate::rig::process::run_with_input;
-use crate::rig::references::*;
 use crate::rig::{ACCOUNT, assert_has, assert_lacks, by_arn, by_name, by_tags, merged};
 
 /// The exit code, and the first entry of the first object's kind.

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{self, run_on};
-use crate::rig::fake_aws::FakeAws;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::rebinding::opted_in;
+use crate::rig::features::references::*;
 use crate::rig::process::{Output, run, run_with_input};
-use crate::rig::rebinding::opted_in;
-use crate::rig::references::*;
 use crate::rig::{assert_has, assert_lacks, by_arn, by_name, by_tags, in_namespace, merged};
 
 fn results(output: &Output) -> Vec<String> {

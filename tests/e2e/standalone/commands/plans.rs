@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::run_on;
-use crate::rig::fake_aws::FakeAws;
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::rebinding::opted_in;
+use crate::rig::features::references::*;
 use crate::rig::process::Output;
-use crate::rig::rebinding::opted_in;
-use crate::rig::references::*;
 use crate::rig::{assert_has, assert_lacks, by_name, by_tags, merged};
 
 const GROUP: &str = "aws_lb_target_group";

@@ -1,6 +1,6 @@
 //! `arnhook prefill`.
 
-use crate::rig::fake_aws::{FakeAws, Fault, Group, Target};
+use crate::rig::aws::fake::{FakeAws, Fault, Group, Target};
 use crate::rig::process::{Output, run};
 use crate::rig::{arnhook, assert_has};
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::rig::arnhook::{self, run_on};
-use crate::rig::fake_aws::{FakeAws, Fault};
+use crate::rig::aws::fake::{FakeAws, Fault};
 use crate::rig::process::run;
 use crate::rig::{REGION, assert_has, assert_lacks, by_name};
 

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::run_on;
-use crate::rig::fake_aws::{FakeAws, Fault, SECURITY_GROUP, group_name};
-use crate::rig::references::*;
+use crate::rig::aws::fake::{FakeAws, Fault, SECURITY_GROUP, group_name};
+use crate::rig::features::references::*;
 use crate::rig::{NAME, TAGS, assert_has, by_arn, by_name, merged};
 
 const SUFFIX: &str = "20261225101112123400000001";

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::{self, Arnhook, Direct, post, review};
-use crate::rig::fake_aws::{FakeAws, Fault};
+use crate::rig::aws::fake::{FakeAws, Fault};
 use crate::rig::process::{Process, free_port, run};
 use crate::rig::{
     Certs, RUNTIME, assert_has, assert_lacks, by_arn, by_name, by_tags, get, https, merged, send,

@@ -11,8 +11,8 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::json;
 
 use crate::rig::arnhook::{Direct, review};
-use crate::rig::fake_aws::FakeAws;
-use crate::rig::references::{annotated, by_domains, ingress};
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::features::references::{annotated, by_domains, ingress};
 use crate::rig::{NAME, RUNTIME, assert_has, by_name, https, merged, send, until};
 
 const MIB: usize = 1 << 20;

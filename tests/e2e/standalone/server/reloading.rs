@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use crate::rig::arnhook::{self, Arnhook, Direct, review};
-use crate::rig::fake_aws::FakeAws;
+use crate::rig::aws::fake::FakeAws;
 use crate::rig::process::{clean_command, free_port, run, tool};
 use crate::rig::{Certs, assert_has, by_arn, https, send, until};
 

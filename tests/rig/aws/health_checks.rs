@@ -10,7 +10,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
 use super::moto::{Moto, texts};
-use super::{RUNTIME, http};
+use crate::rig::{RUNTIME, http};
 
 pub struct HealthChecks {
     state: Arc<Mutex<State>>,

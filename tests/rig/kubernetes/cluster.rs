@@ -8,10 +8,10 @@ use futures::StreamExt;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::arnhook::Reply;
 use super::control_plane::{ControlPlane, Pool};
-use super::process::{Output, clean_command, run, run_with_input, tool};
-use super::{Certs, RUNTIME, https, merged, repo, send, until};
+use crate::rig::arnhook::Reply;
+use crate::rig::process::{Output, clean_command, run, run_with_input, tool};
+use crate::rig::{Certs, RUNTIME, https, merged, repo, send, until};
 
 /// The upstream release whose CRD is installed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

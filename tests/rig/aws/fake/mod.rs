@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
 use self::acm::Bucket;
-use super::{ACCOUNT, REGION, RUNTIME};
+use crate::rig::{ACCOUNT, REGION, RUNTIME};
 
 pub const SECURITY_GROUP: &str = "sg-0000000000000000a";
 

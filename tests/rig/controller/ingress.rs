@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::cluster::reference;
-use super::moto::Moto;
-use super::world::World;
-use super::{eventually, merged};
+use crate::rig::aws::moto::Moto;
+use crate::rig::kubernetes::cluster::reference;
+use crate::rig::world::World;
+use crate::rig::{eventually, merged};
 
 pub fn add_ingress_class(world: &World) {
     let class = reference("networking.k8s.io/v1", "IngressClass", "", "alb");

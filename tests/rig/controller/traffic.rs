@@ -5,18 +5,18 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::arnhook::Arnhook;
-use super::balancer::Balancer;
-use super::cluster::{Cluster, Helm, reference};
-use super::health_checks::HealthChecks;
-use super::load::Stop;
-use super::moto::{Moto, texts};
-use super::pod::Release;
-use super::rebinding::{opted_in, records};
-use super::references::{ALLOW_FROM, annotated};
-use super::upstream::{Upstream, add_fargate_node};
-use super::world::{World, controllers_crd};
-use super::{arn_of, by_tags, merged, until};
+use super::webhooks::{Controller, add_fargate_node};
+use crate::rig::arnhook::Arnhook;
+use crate::rig::aws::health_checks::HealthChecks;
+use crate::rig::aws::moto::{Moto, texts};
+use crate::rig::features::rebinding::{opted_in, records};
+use crate::rig::features::references::{ALLOW_FROM, annotated};
+use crate::rig::kubernetes::balancer::Balancer;
+use crate::rig::kubernetes::cluster::{Cluster, Helm, reference};
+use crate::rig::kubernetes::load::Stop;
+use crate::rig::kubernetes::pod::Release;
+use crate::rig::world::{World, controllers_crd};
+use crate::rig::{arn_of, by_tags, merged, until};
 
 pub const POD: &str = "172.31.0.10";
 const LAG: Duration = Duration::from_secs(3);
@@ -57,7 +57,7 @@ impl Stack {
         moto.home().load_tagging_api();
         let checks = HealthChecks::before(&mut moto);
         let pods_security_group = add_fargate_node(&cluster, &moto, POD);
-        let upstream = Upstream::real(&cluster, &moto.url, &moto.home().vpc());
+        let upstream = Controller::real(&cluster, &moto.url, &moto.home().vpc());
         let world = World::new(cluster, upstream, &moto.url);
         let release = Release::install(
             &world,

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::cluster::{self, Cluster, registration};
-use super::moto::{Moto, texts};
-use super::process::{Process, free_port};
 use super::stand_in::{self, TlsServer};
-use super::{Certs, REGION, by_arn, get, merged, until};
+use crate::rig::aws::moto::{Moto, texts};
+use crate::rig::kubernetes::cluster::{self, Cluster, registration};
+use crate::rig::process::{Process, free_port};
+use crate::rig::{Certs, REGION, by_arn, get, merged, until};
 
 pub const REGISTRATION: &str = "aws-load-balancer-webhook";
 pub const MUTATE_PATH: &str = "/mutate-elbv2-k8s-aws-v1beta1-targetgroupbinding";
@@ -31,12 +31,12 @@ pub fn is_old_controller() -> bool {
     controller().is_some_and(|path| !knows_names(std::fs::read(path).unwrap()))
 }
 
-pub enum Upstream {
+pub enum Controller {
     StandIn(TlsServer),
     Real(Process),
 }
 
-impl Upstream {
+impl Controller {
     pub fn stand_in(cluster: &Cluster) -> Self {
         Self::stand_in_on(cluster, None)
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 
-use super::RUNTIME;
+use crate::rig::RUNTIME;
 
 pub struct Balancer {
     pub port: u16,

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::cluster::{Helm, reference};
-use super::fake_aws::FakeAws;
-use super::load::under_load;
-use super::pod::Release;
-use super::world::World;
-use super::{Certs, by_name, merged, repo, until};
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::kubernetes::cluster::{Helm, reference};
+use crate::rig::kubernetes::load::under_load;
+use crate::rig::kubernetes::pod::Release;
+use crate::rig::world::World;
+use crate::rig::{Certs, by_name, merged, repo, until};
 
 pub fn add_secret(world: &World, name: &str) -> Certs {
     let certs = Certs::from_script();

@@ -17,9 +17,9 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 
-use super::cluster::Cluster;
-use super::upstream::{MUTATE_PATH, VALIDATE_PATH};
-use super::{Certs, RUNTIME, http};
+use super::webhooks::{MUTATE_PATH, VALIDATE_PATH};
+use crate::rig::kubernetes::cluster::Cluster;
+use crate::rig::{Certs, RUNTIME, http};
 
 /// A TLS server for `router`, which stops when dropped.
 pub struct TlsServer {

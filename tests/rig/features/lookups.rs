@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::arnhook::{Direct, Reply};
-use super::fake_aws::FakeAws;
-use super::until;
+use crate::rig::arnhook::{Direct, Reply};
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::until;
 
 /// Sends `objects` while a call is held up at AWS, so that they all wait together.
 pub fn waiting_together(

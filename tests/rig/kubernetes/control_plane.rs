@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, Weak};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::process::{Process, clean_command, free_port, tool};
-use super::{Certs, get, http, https, send};
+use crate::rig::process::{Process, clean_command, free_port, tool};
+use crate::rig::{Certs, get, http, https, send};
 
 /// The API server keeps rewriting these keys of etcd by itself.
 const OWN_KEYS: [&str; 2] = ["/registry/leases/kube-system/", "/registry/masterleases/"];

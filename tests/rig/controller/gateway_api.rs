@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, crd_path};
-use super::merged;
+use crate::rig::kubernetes::cluster::{Cluster, crd_path};
+use crate::rig::merged;
 
 const GATEWAY_API: &str = "gateway.networking.k8s.io";
 

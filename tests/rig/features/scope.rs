@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::fake_aws::FakeAws;
 use super::references::*;
-use super::{by_name, by_tags};
+use crate::rig::aws::fake::FakeAws;
+use crate::rig::{by_name, by_tags};
 
 pub const BLUE: &str = "--scope=env=prod,cluster=blue";
 

@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::arnhook::Arnhook;
-use super::cluster::reference;
-use super::until;
-use super::{ACCOUNT, by_name, merged};
+use crate::rig::arnhook::Arnhook;
+use crate::rig::kubernetes::cluster::reference;
+use crate::rig::{ACCOUNT, by_name, merged, until};
 
 pub const DOMAINS: &str = "arnhook.dev/certificate-domains";
 pub const CERTIFICATE_TAGS: &str = "arnhook.dev/certificate-tags";

@@ -3,8 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::process::{Process, clean_command, free_port, tool};
-use super::{ACCOUNT, REGION, get, http, send};
+use crate::rig::process::{Process, clean_command, free_port, tool};
+use crate::rig::{ACCOUNT, REGION, get, http, send};
 
 pub struct Moto {
     pub url: String,

@@ -9,15 +9,14 @@ use axum::extract::Request;
 use axum::response::Response;
 use serde_json::{Value, json};
 
-use super::arnhook::{Arnhook, Reply};
-use super::by_tags;
-use super::cluster::{collection, reference};
-use super::fake_aws::{FakeAws, Target};
-use super::process::{free_port, run};
-use super::stand_in::TlsServer;
-use super::upstream::FINALIZER;
-use super::world::World;
-use super::{CONTESTED, REBIND, REBIND_TO, arn_of, eventually, merged, send, until};
+use crate::rig::arnhook::{Arnhook, Reply};
+use crate::rig::aws::fake::{FakeAws, Target};
+use crate::rig::controller::stand_in::TlsServer;
+use crate::rig::controller::webhooks::FINALIZER;
+use crate::rig::kubernetes::cluster::{collection, reference};
+use crate::rig::process::{free_port, run};
+use crate::rig::world::World;
+use crate::rig::{CONTESTED, REBIND, REBIND_TO, arn_of, by_tags, eventually, merged, send, until};
 
 pub const REBINDING: &[&str] = &["--rebind", "--watch-interval=200ms", "--aws-rate=200"];
 

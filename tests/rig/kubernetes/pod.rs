@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::arnhook::{self, Arnhook};
 use super::balancer::Balancer;
 use super::cluster::{Cluster, Helm, reference};
-use super::process::{Output, clean_command, free_port};
-use super::world::World;
-use super::{REGION, merged, repo};
+use crate::rig::arnhook::{self, Arnhook};
+use crate::rig::process::{Output, clean_command, free_port};
+use crate::rig::world::World;
+use crate::rig::{REGION, merged, repo};
 
 /// An installation in the namespace `arnhook`.
 pub struct Release<'a> {

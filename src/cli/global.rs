@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 
-use crate::{aws, cluster};
+use crate::aws;
+use crate::cluster;
 
 #[derive(Args)]
 #[command(next_help_heading = "AWS and the cluster")]

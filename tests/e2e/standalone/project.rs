@@ -67,6 +67,60 @@ fn the_iam_policy_holds_exactly_the_actions_that_the_code_calls() {
     );
 }
 
+/// Each top-level module, with the modules that it may import. A module may import only those above it.
+const LAYERS: [(&str, &str); 18] = [
+    ("text", ""),
+    ("sync", ""),
+    ("logging", ""),
+    ("metrics", "sync"),
+    ("reload", "metrics"),
+    ("resources", "text"),
+    ("policy", "resources text"),
+    ("verdict", "resources text"),
+    ("kinds", "policy resources text verdict"),
+    ("suggest", "kinds policy resources text verdict"),
+    ("terraform", "kinds resources text verdict"),
+    ("aws", "metrics resources sync text"),
+    ("cluster", "kinds text"),
+    ("settle", "aws resources"),
+    ("tls", "cluster metrics sync text"),
+    (
+        "server",
+        "aws cluster kinds metrics policy resources settle sync text tls verdict",
+    ),
+    (
+        "watch",
+        "aws cluster kinds metrics policy resources sync text",
+    ),
+    ("cli", "aws cluster kinds logging resources server watch"),
+];
+
+#[test]
+fn each_module_imports_only_what_its_layer_allows() {
+    // `commands` is the top layer, and may import any other module.
+    let mut unlisted = captures(r"(?m)^mod (\w+);", &read("src/lib.rs"));
+    unlisted.remove("commands");
+    for (module, allowed) in LAYERS {
+        let folder = format!("src/{module}");
+        let code = sources(&if repo(&folder).is_dir() {
+            folder
+        } else {
+            folder + ".rs"
+        });
+        assert_lacks(&code, &["crate::{", "super::super::super"]);
+        for import in captures(r"\bcrate::(\w+)", &code) {
+            let is_allowed = import == module || allowed.split(' ').any(|one| one == import);
+            assert!(is_allowed, "{module} may not import {import}");
+            assert!(
+                import == module || !unlisted.contains(&import),
+                "{import} is not above {module}"
+            );
+        }
+        assert!(unlisted.remove(module), "there is no module {module}");
+    }
+    assert_eq!(unlisted, BTreeSet::new(), "add these to LAYERS");
+}
+
 #[test]
 fn the_deciding_code_does_no_io_and_sdk_types_stay_in_their_folder() {
     for folder in [
@@ -79,19 +133,12 @@ fn the_deciding_code_does_no_io_and_sdk_types_stay_in_their_folder() {
     ] {
         assert_lacks(
             &sources(folder),
-            &[
-                "tokio",
-                "axum",
-                "aws_sdk",
-                "kube::",
-                "crate::aws",
-                "std::fs",
-            ],
+            &["tokio", "axum", "aws_sdk", "kube::", "std::fs"],
         );
     }
     for file in [
-        "aws/target_groups/planner",
-        "aws/target_groups/tag_memory",
+        "aws/lookups/target_groups/planner",
+        "aws/lookups/target_groups/tag_memory",
         "watch/rebind/machine/mod",
         "watch/rebind/machine/observed",
         "watch/bindings/memory",

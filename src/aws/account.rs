@@ -1,4 +1,4 @@
-//! One account as one identity sees it, with the services that arnhook calls there.
+//! The clients for one AWS account, as accessed with one identity: arnhook's own, or an assumed role.
 
 use std::sync::Arc;
 
@@ -23,11 +23,12 @@ pub struct Account {
     pub load_balancers: Arc<LoadBalancers>,
     pub certificates: Arc<Certificates>,
     pub(super) sessions: Arc<Sessions>,
-    /// Held, so that other roles in this account find them.
+    /// Keeps the account's shared rate limits and tag cache alive, so that other roles in the account can use them.
     shared: Arc<Shared>,
 }
 
-/// What all roles in one account share. AWS throttles each service apart, so each has a budget of its own.
+/// The tag cache and the rate limiters that all roles in one AWS account share.
+/// AWS throttles each service separately, so each service has its own budget of calls.
 pub struct Shared {
     memory: Arc<GroupMemory>,
     elbv2: Arc<Budget>,
@@ -48,10 +49,10 @@ impl Shared {
         Self {
             memory: Arc::default(),
             elbv2: budget(1.0, limit.burst),
-            // The tagging API allows 15 calls a second, and upstream does not need it to register targets.
+            // The tagging API allows 15 calls a second, and the controller does not need it to register targets.
             tagging: budget(2.0, limit.burst.saturating_mul(2)),
-            // At the chart's settings the replicas together keep to ACM's eight listing calls a second, and ten
-            // other reads.
+            // With the chart's defaults, all replicas together stay within ACM's limits: eight list calls and ten other
+            // reads a second.
             acm_listings: budget(1.6, limit.burst / 3),
             acm_reads: budget(2.0, limit.burst / 3),
             // STS allows 600 calls a second.
@@ -86,7 +87,7 @@ impl Account {
         }
     }
 
-    /// Whether background work has to wait for arnhook's own budget.
+    /// Whether arnhook's own rate limit, rather than AWS, is delaying background work in this account.
     pub fn is_short_of_calls(&self) -> bool {
         let Shared {
             elbv2,
@@ -112,7 +113,7 @@ fn connect_to_acm(config: &SdkConfig) -> acm::Client {
     acm::Client::new(&endpoints::for_service(config, "ACM"))
 }
 
-/// It has neither a dual-stack nor a FIPS host.
+/// Creates a client for the tagging API, which has neither a dual-stack nor a FIPS endpoint.
 fn connect_to_tagging(config: &SdkConfig) -> tagging::Client {
     tagging::Client::new(&endpoints::ordinary_host(config))
 }

@@ -1,4 +1,4 @@
-//! Everything that speaks to AWS. No SDK type leaves this folder.
+//! All code that calls AWS. No AWS SDK type is used outside this module.
 
 mod account;
 mod lookups;
@@ -36,9 +36,9 @@ use crate::resources::{AwsError, AwsLocation, ErrorClass, Role};
 use crate::sync::lock;
 
 const MAX_ROLES: NonZeroUsize = NonZeroUsize::MIN.saturating_add(127);
-/// How many lookups may be under way through roles that nothing holds yet. Each takes tens of kilobytes.
+/// How many lookups may run at once through IAM roles that have no cached clients. Each takes tens of kilobytes.
 const MAX_NEW_ROLES: usize = 512;
-/// How long a denial waits to learn which account it is about.
+/// How long to wait for STS to identify arnhook, so that a denial message can name the AWS account.
 const IDENTITY_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
@@ -54,18 +54,18 @@ pub struct Aws {
     identity: Identity,
     own: Arc<Account>,
     own_shared: Arc<Shared>,
-    /// Every role that something holds: the watcher, a lookup under way, or `recent_roles`.
+    /// The clients of each IAM role that the watcher, a running lookup or the `recent_roles` cache still uses.
     by_role: Mutex<HashMap<Role, Weak<Account>>>,
     recent_roles: Mutex<LruCache<Role, Arc<Account>>>,
-    /// arnhook's own account has turns of its own.
+    /// Limits concurrent target group listings through assumed roles. arnhook's own identity has a separate limit.
     role_turns: Arc<ListingTurns>,
     role_lookups: Semaphore,
-    /// By account.
+    /// The rate limiters and tag cache of each AWS account, by account ID.
     shared: Mutex<HashMap<String, Weak<Shared>>>,
 }
 
 impl Aws {
-    /// Calls nothing yet.
+    /// Loads the AWS configuration, without calling AWS yet.
     pub async fn load(
         access: &Access,
         rate_limit: RateLimit,
@@ -78,7 +78,7 @@ impl Aws {
             .filter(|region| !region.is_empty())
             .ok_or(NoRegion)?;
         let credentials = CredentialSource::new(config.credentials_provider());
-        // We retry ourselves, so that every attempt is paid for from the budget.
+        // arnhook retries calls itself, so that every attempt counts against its rate limit.
         let config = config
             .into_builder()
             .retry_config(RetryConfig::disabled())
@@ -118,7 +118,7 @@ impl Aws {
         &self.region
     }
 
-    /// Our own account, or the role's.
+    /// Returns the clients that use `role`, or those that use arnhook's own identity if no role is given.
     pub fn account(&self, role: Option<&Role>) -> Arc<Account> {
         let Some(role) = role else {
             return self.own.clone();
@@ -127,7 +127,7 @@ impl Aws {
         if let Some(account) = recent.get(role) {
             return account.clone();
         }
-        // Roles that were refused go first, so that they cannot push out those that work.
+        // Evict a role that could not be assumed first, so that such roles cannot push working roles out of the cache.
         let is_refused = |account: &Arc<Account>| {
             Arc::strong_count(account) == 1 && !account.sessions.has_session()
         };
@@ -153,7 +153,7 @@ impl Aws {
         account
     }
 
-    /// The same for a lookup, which must keep the permit while it is under way.
+    /// Returns the clients for `role`, with a permit if the role is new. Hold the permit until the lookup ends.
     fn account_for_lookup(
         &self,
         role: Option<&Role>,
@@ -184,7 +184,7 @@ impl Aws {
         })
     }
 
-    /// The ARN of our own identity. STS is asked until it has answered once.
+    /// Returns the ARN of arnhook's own AWS identity. STS is not called again once it has answered.
     pub async fn identity(&self) -> Result<&str, AwsError> {
         self.identity
             .get()
@@ -192,13 +192,13 @@ impl Aws {
             .map_err(|failure| self.credentials.delay().unwrap_or(failure))
     }
 
-    /// Why there are no credentials that AWS takes. `None` if there are, or if that is not known.
+    /// Returns the error if arnhook has no credentials that AWS accepts, or `None` if they work or that is unknown.
     pub async fn credentials_fault(&self) -> Option<AwsError> {
         let failure = self.identity.get().await.err()?;
         (failure.class() == ErrorClass::Credentials).then_some(failure)
     }
 
-    /// Where a lookup through `role` looks, and whose permissions `failure` is about.
+    /// Returns the account and region that a lookup through `role` searches, and the identity that `failure` is about.
     pub async fn location(
         &self,
         role: Option<&Role>,
@@ -231,7 +231,7 @@ impl Aws {
     }
 }
 
-/// The value that something still holds, or a new one.
+/// Returns the value for `key` if it is still in use elsewhere, or else creates and registers a new value.
 fn held_or<K: Clone + Eq + Hash, V>(
     all: &Mutex<HashMap<K, Weak<V>>>,
     key: &K,

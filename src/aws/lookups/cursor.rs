@@ -1,12 +1,14 @@
+//! Pagination of AWS responses.
+
 use std::collections::HashSet;
 
 use crate::aws::sdk::action::Action;
 use crate::resources::AwsError;
 
-/// Far more than AWS's quotas can fill.
+/// The maximum number of pages to read from one AWS listing. It is far more than AWS's quotas can fill.
 const MAX_PAGES: usize = 200;
 
-/// A position in a paged answer, which refuses to go round in circles.
+/// A position in a paginated AWS response. Advancing fails if a page token repeats or there are too many pages.
 #[derive(Clone, Default)]
 pub struct Cursor {
     marker: Option<String>,

@@ -1,4 +1,4 @@
-//! Answers what the rules have asked for.
+//! Fetches the AWS data (the facts) that the admission rules have asked for.
 
 use futures::future::{BoxFuture, FutureExt, join_all};
 
@@ -7,7 +7,7 @@ use crate::resources::target_group::LookupError;
 use crate::resources::{AwsLocation, Facts, Need, Role, Table};
 
 impl Aws {
-    /// Looks up all that is unanswered, at the same time.
+    /// Looks up every unanswered query in `facts` concurrently, and stores the answers there.
     pub async fn look_up(&self, facts: &mut Facts, asker: Asker<'_>) {
         let deadline = asker.deadline;
         let Facts {
@@ -81,7 +81,7 @@ impl Aws {
     }
 }
 
-/// Boxed, so that an admission holds the memory only of the lookups that it makes.
+/// The pending AWS lookups. Each is boxed, so that a request uses memory only for the lookups that it makes.
 #[derive(Default)]
 struct Lookups<'a>(Vec<BoxFuture<'a, ()>>);
 

@@ -1,4 +1,4 @@
-//! Reading known load balancers, 20 to a call.
+//! Reads load balancers by ARN, up to 20 per call.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -22,14 +22,14 @@ const DESCRIBE_LOAD_BALANCERS: Action = Action::new(
     &["LoadBalancerNotFound"],
 );
 
-/// By ARN. One that is gone is left out.
+/// Load balancers by ARN. A load balancer that no longer exists is left out.
 type Found = HashMap<String, LoadBalancer>;
 
 pub struct LoadBalancers {
     elbv2: Arc<Service<elbv2::Client>>,
     target_groups: Arc<TargetGroups>,
     loader: Arc<BatchLoader<String, Option<LoadBalancer>>>,
-    /// By ARN, those that were read for admissions, with when each read began.
+    /// The load balancers recently read for admission requests, by ARN, with the time at which each read began.
     recent: Mutex<HashMap<String, (Instant, LoadBalancer)>>,
 }
 
@@ -71,7 +71,7 @@ impl LoadBalancers {
         })
     }
 
-    /// Fills the call with other groups' load balancers, which the rest of a deploy is likely to need.
+    /// Pads `arns` to a full call with other target groups' load balancers, which the next requests are likely to need.
     fn fill_up(&self, arns: &mut Vec<String>) {
         let listing = self.target_groups.reusable_listing();
         let recent = lock(&self.recent);
@@ -86,7 +86,7 @@ impl LoadBalancers {
         }
     }
 
-    /// `None` if it is gone.
+    /// Returns the load balancer with this ARN, or `None` if it does not exist.
     pub async fn get(
         self: &Arc<Self>,
         arn: &str,
@@ -105,7 +105,7 @@ impl LoadBalancers {
             .await
     }
 
-    /// Many at once, with calls that admissions can spare.
+    /// Reads many load balancers by ARN, at background priority.
     pub async fn get_all(&self, arns: &[String], deadline: Instant) -> Result<Found, AwsError> {
         self.elbv2
             .within(

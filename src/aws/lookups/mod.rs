@@ -1,4 +1,4 @@
-//! Finding target groups, certificates and load balancers.
+//! Looks up target groups, certificates and load balancers in AWS.
 
 pub mod certificates;
 pub mod cursor;

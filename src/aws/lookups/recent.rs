@@ -1,4 +1,4 @@
-//! A listing that was made for one admission, kept so that the next ones need no listing of their own.
+//! Briefly caches an AWS listing made for one admission request, so that the next requests need not list again.
 
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::sync::lock;
 
-/// How long after it began a read may be reused.
+/// How long cached AWS data may be reused, counted from when the read began.
 pub const REUSED_FOR: Duration = Duration::from_secs(10);
 
 pub struct Recent<T>(Mutex<Option<Kept<T>>>);
@@ -16,7 +16,7 @@ pub struct Recent<T>(Mutex<Option<Kept<T>>>);
 struct Kept<T> {
     value: Weak<T>,
     expires_at: Instant,
-    /// This task owns the value, so that its memory is freed on time even if no request follows.
+    /// The task that owns the cached value, and frees it on expiry even if no further request arrives.
     _owner: AbortOnDropHandle<()>,
 }
 
@@ -27,7 +27,7 @@ impl<T> Default for Recent<T> {
 }
 
 impl<T: Send + Sync + 'static> Recent<T> {
-    /// Replaces the kept value with one whose read `began` then. `permit` is held for as long as the value is.
+    /// Caches `value`, whose read started at `began`, instead of the old value. `permit` is held while it is cached.
     pub fn keep(&self, value: Arc<T>, began: Instant, permit: impl Send + 'static) {
         let expires_at = began + REUSED_FOR;
         *lock(&self.0) = Some(Kept {

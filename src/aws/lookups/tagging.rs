@@ -1,4 +1,5 @@
-//! The Resource Groups Tagging API. It lags both ways, and nothing fails, or waits long, because of it.
+//! Calls the Resource Groups Tagging API.
+//! That API is late to show both additions and removals, so no lookup fails or waits long because of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
@@ -24,13 +25,13 @@ const GET_RESOURCES: Action = Action::new("tag:GetResources", &[]);
 pub const TAGGED_PER_PAGE: u16 = 100;
 pub const VALUES_PER_FILTER: usize = 20;
 const PAGE_TIME: Duration = Duration::from_secs(2);
-/// After it has been slow, lookups do without it for this long.
+/// How long lookups skip the tagging API after a call to it has timed out.
 const REST_WHEN_SLOW: Duration = Duration::from_secs(15);
 
-/// For each key, the values that it may have. With none, it may have any.
+/// A tag filter: the allowed values for each tag key. An empty set allows any value.
 pub type Filter<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
-/// ARNs with their tags.
+/// Resource ARNs, each with the resource's tags.
 type Tagged = Vec<(String, Tags)>;
 
 pub struct Tagging {
@@ -50,7 +51,7 @@ impl Tagging {
         lock(&self.slow_at).is_some_and(|at| at.elapsed() < REST_WHEN_SLOW)
     }
 
-    /// One page of ARNs with their tags.
+    /// Returns the next page of resources that match `filter`, as ARNs with their tags.
     pub async fn page(
         &self,
         resource_type: &str,
@@ -76,7 +77,7 @@ impl Tagging {
         Ok(tagged)
     }
 
-    /// The tags of up to [`TAGGED_PER_PAGE`] resources. One that has none is left out.
+    /// Returns the tags of up to [`TAGGED_PER_PAGE`] resources. A resource without tags is left out.
     pub async fn tags_of(&self, arns: &[String], priority: Priority) -> Result<Tagged, AwsError> {
         let send = |tagging: &tagging::Client| {
             tagging
@@ -87,7 +88,7 @@ impl Tagging {
         Ok(self.get_resources(priority, send).await?.0)
     }
 
-    /// With the token for the next page.
+    /// Calls `GetResources`, and returns the tagged resources and the token for the next page.
     async fn get_resources<F>(
         &self,
         priority: Priority,
@@ -96,13 +97,14 @@ impl Tagging {
     where
         F: Future<Output = Result<GetResourcesOutput, SdkError<GetResourcesError>>>,
     {
-        let slow = || GET_RESOURCES.fault("it was too slow, or throttled");
+        let slow = || GET_RESOURCES.fault("the tagging API was too slow or throttled");
         if self.is_resting() {
             return Err(slow());
         }
         let call = self.service.call_patiently(GET_RESOURCES, priority, send);
         let Ok(output) = timeout(PAGE_TIME, call).await else {
-            // Other work may only have been waiting its turn.
+            // A lower-priority call may only have been waiting for arnhook's rate limit, so its timeout does not show
+            // that the tagging API is slow.
             if priority == Priority::Admission {
                 *lock(&self.slow_at) = Some(Instant::now());
             }

@@ -1,4 +1,4 @@
-//! Who makes a lookup, and what that allows it.
+//! Describes who requests an AWS lookup, which decides its deadline, its priority and whether it may use cached data.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,25 +8,25 @@ use tokio::time::Instant;
 
 use super::budget::Priority;
 
-/// Whose lookup it is, and how long they can wait.
+/// The requester of an AWS lookup, and the deadline for the answer.
 #[derive(Clone, Copy)]
 pub struct Asker<'a> {
     pub namespace: &'a str,
     pub deadline: Instant,
-    /// `None` for the watcher and the commands.
+    /// The admission request that needs the lookup, or `None` if the watcher or a CLI command needs it.
     pub admission: Option<&'a Arc<Admission>>,
 }
 
-/// What the lookups of one admission share.
+/// The state that all AWS lookups for one admission request share.
 #[derive(Default)]
 pub struct Admission {
-    /// Whether reads that were made for other admissions may be reused. The ARN is confirmed afresh either way.
+    /// Whether AWS data cached by other admission requests may be used. A new call confirms the ARN either way.
     pub may_reuse: bool,
-    /// Set once a lookup has reused such a read. A denial must then be confirmed without reuse.
+    /// Whether a lookup has used cached AWS data. A denial must then be confirmed without the cache.
     pub has_reused: AtomicBool,
-    /// Whether a lookup by name will also need the group's tags, as it does under a scope.
+    /// Whether a lookup by name also needs the target group's tags, for example to check the cluster's scope tags.
     pub needs_tags: bool,
-    /// Whether a recent lookup from its namespace has ended in a denial.
+    /// Whether a recent lookup from the request's namespace ended in a denial, which lowers this request's priority.
     pub keeps_failing: bool,
 }
 
@@ -37,12 +37,12 @@ impl Admission {
 }
 
 impl<'a> Asker<'a> {
-    /// Returns the admission if it may reuse reads.
+    /// Returns the admission request's state, if that request may use cached AWS data.
     pub(in crate::aws) fn reusing(self) -> Option<&'a Arc<Admission>> {
         self.admission.filter(|admission| admission.may_reuse)
     }
 
-    /// For what only a warning or a suggestion depends on.
+    /// Returns a copy with a shorter deadline, for lookups that only a warning or a suggestion needs.
     pub(in crate::aws) fn for_extras(self) -> Self {
         const WAIT: Duration = Duration::from_secs(3);
         Self {

@@ -1,12 +1,12 @@
-//! ELBv2's calls about several things at once.
+//! Helpers for ELBv2 calls that describe several resources at once.
 
 use crate::resources::AwsError;
 
-/// The most names or ARNs in one call.
+/// The maximum number of names or ARNs in one ELBv2 call.
 pub const BATCH: usize = 20;
 
-/// What `describe` says of those of `keys` that exist. One that does not fails its whole call, and the error
-/// does not reliably say which, so such a batch is halved.
+/// Calls `describe` on `keys` in batches, and returns the resources that exist. One missing resource fails the whole
+/// call, and the error does not reliably name it, so a failed batch is split in half and retried.
 pub async fn all_that_exist<'a, K, T, F>(
     keys: &'a [K],
     describe: impl Fn(&'a [K]) -> F,

@@ -1,4 +1,5 @@
-//! Our share of AWS's read bucket, which upstream needs too in order to register targets.
+//! A token-bucket rate limiter (the budget) for arnhook's AWS calls.
+//! The controller needs the same AWS rate limit to register targets, so arnhook uses only part of it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -8,24 +9,25 @@ use tokio::time::Instant;
 
 use crate::sync::lock;
 
-/// Each throttled call halves our share of the rate, down to this.
+/// The lowest fraction of its configured call rate that arnhook slows to. Each throttled call halves the rate.
 const MIN_SHARE: f64 = 0.2;
 const SHARE_REGAINED_PER_SECOND: f64 = 0.05;
-/// Time for an admission that has waited to wake up and take its tokens.
+/// How long rate limit tokens stay reserved after a wait ends, so that the waiting task can wake up and take them.
 const HANDOVER: Duration = Duration::from_millis(20);
 const RECENTLY: Duration = Duration::from_millis(500);
-/// Those who give way still get a call this often.
+/// The longest that low-priority lookups yield to normal admission requests before they get one AWS call.
 const LONGEST_LOW_PRIORITY_WAIT: Duration = Duration::from_secs(2);
-/// One for each kind of ELBv2 lookup. Only a namespace that uses many roles at once has more.
+/// How many batches of lookups a namespace may have at normal priority: one for each kind of ELBv2 lookup.
+/// Only a namespace that uses many IAM roles at once has more.
 const BATCHES_PER_NAMESPACE: u32 = 5;
-/// The most that namespaces whose lookups keep failing may use of the rate, all together.
+/// The largest fraction of the AWS call rate that all namespaces whose lookups keep failing may use together.
 const SHARE_WHEN_FAILING: f64 = 0.25;
-/// The least that background work gets of the rate, whatever admissions are waiting.
+/// The fraction of the AWS call rate that background work gets even while admission requests are waiting.
 const SHARE_FOR_BACKGROUND: f64 = 0.2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct RateLimit {
-    /// Calls a second.
+    /// The sustained rate, in AWS calls per second.
     pub rate: f64,
     pub burst: u32,
 }
@@ -33,28 +35,29 @@ pub struct RateLimit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
     Admission,
-    /// For a namespace that would crowd others out. It gets all that their admissions leave.
+    /// The priority of a namespace with too many batches queued. It gets the calls that other namespaces leave unused.
     Low,
-    /// For a namespace whose lookups keep failing. It gives way, and also has a lower rate limit.
+    /// The priority of a namespace whose lookups keep failing.
+    /// It yields to other namespaces and has a lower rate limit.
     Failing,
-    /// Gets its share of the rate. Beyond that it leaves half of the burst untouched, and all of it while an
-    /// admission waits.
+    /// The priority of background work, which is guaranteed a fraction of the call rate. Beyond that fraction, it
+    /// leaves half of the burst unused, and takes nothing while an admission request is waiting.
     Background,
 }
 
 pub struct Budget {
     rate_limit: RateLimit,
     bucket: Mutex<Bucket>,
-    /// By namespace, how many batches wait for calls or are making them.
+    /// The number of batches in each namespace that are waiting for AWS calls or making them.
     queue: Mutex<HashMap<Arc<str>, u32>>,
 }
 
-/// A batch's place in the line, which it holds until its calls are made.
+/// A batch's entry in the rate limiter's queue. The batch holds the entry until its AWS calls are done.
 pub struct QueueEntry {
     budget: Arc<Budget>,
     namespace: Arc<str>,
     pub priority: Priority,
-    /// How many batches may get a call before this one.
+    /// How many other batches may get an AWS call before this batch does.
     ahead: u32,
 }
 
@@ -75,15 +78,15 @@ impl Drop for QueueEntry {
 }
 
 struct Bucket {
-    /// It goes below zero when background work takes its share from an empty bucket.
+    /// The tokens available, one per AWS call. Negative if background work took its share from an empty bucket.
     tokens: f64,
-    /// A second bucket, which only [`Priority::Failing`] also pays from.
+    /// The tokens in a second, slower bucket. A call with [`Priority::Failing`] needs a token from both buckets.
     failing_tokens: f64,
     share: f64,
     at: Instant,
-    /// Until when an admission is waiting for tokens.
+    /// The time until which an admission request of normal priority is waiting for tokens.
     wanted_until: Option<Instant>,
-    /// The same for those who give way, and when they last had a call.
+    /// The time until which a low-priority lookup is waiting for tokens.
     low_priority_until: Option<Instant>,
     last_low_priority_call: Instant,
     background_until: Option<Instant>,
@@ -110,7 +113,7 @@ impl Budget {
         }
     }
 
-    /// A batch that serves several namespaces takes the place of the one that has the fewest.
+    /// Adds a batch to the queue. A batch for several namespaces is counted against the namespace with the fewest.
     pub fn enqueue<'a>(
         self: &Arc<Self>,
         namespaces: impl Iterator<Item = &'a Arc<str>>,
@@ -141,7 +144,7 @@ impl Budget {
         }
     }
 
-    /// Waits for a token and spends it.
+    /// Waits until the rate limit allows one AWS call, and takes the token for that call.
     pub async fn spend(&self, priority: Priority) {
         loop {
             let wait = self.with_bucket(|bucket| {
@@ -167,17 +170,17 @@ impl Budget {
         }
     }
 
-    /// How long until `calls` tokens are there, if nobody else spends any.
+    /// Returns how long until the rate limiter has `calls` tokens, if nothing else spends any.
     pub fn wait_for(&self, calls: u32) -> Duration {
         self.with_bucket(|bucket| self.time_until(bucket, calls.into()))
     }
 
-    /// The same for a batch that is going to wait, so that those of a lower priority leave its tokens alone.
+    /// Returns how long a batch must wait for `calls` tokens, and makes lower priorities yield during that wait.
     pub fn reserve(&self, calls: u32, priority: Priority) -> Duration {
         self.with_bucket(|bucket| self.claim(bucket, calls.min(self.rate_limit.burst), priority))
     }
 
-    /// Whether it is the budget, and not AWS, that work is waiting for.
+    /// Whether work of this priority is being delayed by arnhook's own rate limit rather than by AWS.
     pub fn is_short(&self, priority: Priority) -> bool {
         self.with_bucket(|bucket| {
             let is_wanted = bucket
@@ -191,17 +194,17 @@ impl Budget {
         })
     }
 
-    /// Whether every call that an admission saves is one that background work is waiting for.
+    /// Whether background work is waiting for tokens, and so could use any call that admission requests save.
     pub fn has_backlog(&self) -> bool {
         self.with_bucket(|bucket| bucket.background_until > Some(bucket.at))
     }
 
-    /// Whether AWS has throttled us so lately that the rate has not recovered.
+    /// Whether AWS throttled arnhook so recently that arnhook's call rate has not yet recovered.
     pub fn is_throttled(&self) -> bool {
         self.with_bucket(|bucket| bucket.share < 1.0)
     }
 
-    /// How long the full rate takes to earn `calls`.
+    /// Returns how long the rate limiter takes to gain `calls` tokens at its full rate.
     pub fn time_to_earn(&self, calls: u32) -> Duration {
         self.time_for(calls.into(), 1.0)
     }
@@ -216,7 +219,7 @@ impl Budget {
     fn claim(&self, bucket: &mut Bucket, calls: u32, priority: Priority) -> Duration {
         let now = bucket.at;
         let until = |time: Option<Instant>| time.unwrap_or(now).saturating_duration_since(now);
-        // It claims nothing while it waits for its own bucket, so the watcher can use those calls.
+        // A failing namespace reserves no tokens while it waits for the slower bucket, so the watcher can use them.
         if priority == Priority::Failing && bucket.failing_tokens < calls.into() {
             return self.time_for(f64::from(calls) - bucket.failing_tokens, SHARE_WHEN_FAILING);
         }
@@ -226,23 +229,24 @@ impl Budget {
                 &mut bucket.wanted_until,
             ),
             Priority::Low | Priority::Failing => {
-                let turn = bucket.wanted_until.min(Some(
+                let yields_until = bucket.wanted_until.min(Some(
                     bucket.last_low_priority_call + LONGEST_LOW_PRIORITY_WAIT,
                 ));
                 (
-                    self.time_until(bucket, calls.into()).max(until(turn)),
+                    self.time_until(bucket, calls.into())
+                        .max(until(yields_until)),
                     &mut bucket.low_priority_until,
                 )
             }
             Priority::Background => {
                 let kept = self.rate_limit.burst / 2;
                 let others = until(bucket.wanted_until.max(bucket.low_priority_until));
-                let between_turns = self.time_for(1.0, SHARE_FOR_BACKGROUND * bucket.share);
-                let turn = between_turns.saturating_sub(now - bucket.last_background_call);
+                let interval = self.time_for(1.0, SHARE_FOR_BACKGROUND * bucket.share);
+                let until_due = interval.saturating_sub(now - bucket.last_background_call);
                 (
                     self.time_until(bucket, f64::from(calls + kept))
                         .max(others)
-                        .min(turn),
+                        .min(until_due),
                     &mut bucket.background_until,
                 )
             }
@@ -257,7 +261,7 @@ impl Budget {
         self.time_for(tokens - bucket.tokens, bucket.share)
     }
 
-    /// How long `share` of the rate takes to earn `tokens`.
+    /// Returns how long the rate limiter takes to gain `tokens` at the fraction `share` of its full rate.
     fn time_for(&self, tokens: f64, share: f64) -> Duration {
         Duration::try_from_secs_f64(tokens.max(0.0) / (self.rate_limit.rate * share))
             .unwrap_or(Duration::MAX)

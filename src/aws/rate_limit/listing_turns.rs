@@ -1,4 +1,4 @@
-//! A listing of an account's groups takes megabytes while it is worked on, and there may be hundreds of accounts.
+//! Limits how many target group listings run at once. Each takes megabytes, and there may be hundreds of AWS accounts.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,13 +8,15 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use super::budget::Priority;
 
 const LISTINGS_AT_ONCE: usize = 8;
-/// After this long a listing no longer counts, so that slow accounts hold up no other.
+/// How long a listing counts against the concurrency limit, so that slow AWS accounts do not block other accounts.
 const LONGEST_TURN: Duration = Duration::from_secs(5);
 
-/// The watcher's listings may take a minute, so when all of AWS is slow, those that no longer count would pile up.
+/// The hard limit on concurrent background listings, including those that have outlasted [`LONGEST_TURN`].
+/// A listing may take a minute, so they would otherwise pile up when AWS is slow for all accounts.
 const BACKGROUND_LISTINGS_HELD: usize = 3 * LISTINGS_AT_ONCE;
 
-/// Apart, so that no admission waits for the watcher.
+/// The concurrency limits for target group listings.
+/// Admission requests have their own, so they never wait for the background watcher.
 pub struct ListingTurns {
     admissions: Arc<Semaphore>,
     background: Arc<Semaphore>,
@@ -22,7 +24,7 @@ pub struct ListingTurns {
     kept: Arc<Semaphore>,
 }
 
-/// Dropping it ends the turn.
+/// A permit to run one target group listing. Dropping the permit releases it.
 pub struct Turn {
     _end: oneshot::Sender<()>,
     _held: Option<OwnedSemaphorePermit>,

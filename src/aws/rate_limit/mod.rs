@@ -1,4 +1,4 @@
-//! Staying within AWS's rate limits: the budget of calls, retries, and lookups that share a call.
+//! Keeps arnhook within AWS's rate limits, with a rate limiter, retries, and batching of lookups into shared calls.
 
 pub mod asker;
 pub mod batches;

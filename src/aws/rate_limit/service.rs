@@ -1,4 +1,4 @@
-//! Calling one AWS service in one account: its budget, and trying again.
+//! Calls one AWS service in one account, with rate limiting and retries.
 
 use std::error::Error;
 use std::sync::{Arc, Mutex};
@@ -17,7 +17,7 @@ use crate::sync::lock;
 
 const MAX_ATTEMPTS: u32 = 3;
 
-/// `C` is the SDK's client, which is made when the first call is.
+/// A rate-limited client for one AWS service. `C` is the SDK's client, which is created on the first call.
 pub struct Service<C> {
     sessions: Arc<Sessions>,
     budget: Arc<Budget>,
@@ -45,8 +45,8 @@ impl<C: Clone> Service<C> {
         &self.budget
     }
 
-    /// Makes a call, trying again after a fault. Throttling is returned, so that the caller can
-    /// put more into its next call. `Ok(None)` means that something named in the call does not exist.
+    /// Makes an AWS call, and retries transient failures. A throttling error is returned, so that the caller can batch
+    /// more into its next call. Returns `Ok(None)` if a resource named in the call does not exist.
     pub async fn call<T, E, F>(
         &self,
         action: Action,
@@ -60,7 +60,7 @@ impl<C: Clone> Service<C> {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            // A role that cannot be assumed takes nothing from this service's budget.
+            // If the role cannot be assumed, no token is taken from this service's rate limiter.
             let answer = match self.client().await {
                 Ok(client) => {
                     attempt_within_budget(
@@ -78,7 +78,8 @@ impl<C: Clone> Service<C> {
                 Ok(output) => return Ok(output),
                 Err(failure) => failure,
             };
-            // Nothing was sent, so it does not count as an attempt. The caller's own time limit ends the wait.
+            // The timeout came while fetching credentials, so nothing was sent and no attempt is counted.
+            // The caller's own timeout ends this loop.
             if let (AwsError::TooSlow, Some(delay)) = (&failure, self.sessions.credentials.delay())
             {
                 *lock(&self.last_failure) = Some((Instant::now(), delay));
@@ -98,7 +99,7 @@ impl<C: Clone> Service<C> {
         }
     }
 
-    /// Like [`Self::call`], but waits out throttling. Whoever awaits it must set a time limit.
+    /// Makes an AWS call like [`Self::call`], but also retries while AWS throttles. The caller must apply a timeout.
     pub async fn call_patiently<T, E, F>(
         &self,
         action: Action,
@@ -117,7 +118,7 @@ impl<C: Clone> Service<C> {
         }
     }
 
-    /// Runs `work` until `deadline`. If time runs out, the failure says what held it up.
+    /// Runs `work` until `deadline`. On a timeout, the error names the cause: credentials, AWS or the rate limit.
     pub async fn within<T>(
         &self,
         deadline: Instant,

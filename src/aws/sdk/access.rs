@@ -1,4 +1,4 @@
-//! Which region and credentials a command uses, in the AWS CLI's order of precedence.
+//! Chooses the AWS region and credentials for a command, in the AWS CLI's order of precedence.
 
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
@@ -8,7 +8,7 @@ use aws_types::os_shim_internal::{Env, Fs};
 
 use crate::text::{Quoted, root_cause};
 
-/// What is not given comes from the SDK's standard chain.
+/// The AWS region and profile that the user chose. An unset field comes from the SDK's default provider chain.
 #[derive(Clone, Default)]
 pub struct Access {
     pub region: Option<String>,
@@ -30,7 +30,7 @@ impl Access {
         }
     }
 
-    /// The SDK would only say so at the first call, and as a want of credentials.
+    /// Checks that the AWS profile exists. The SDK would fail only at the first call, and report missing credentials.
     pub async fn check_profile(&self) -> Result<(), BadProfile> {
         let Some(name) = self.profile.clone() else {
             return Ok(());
@@ -52,7 +52,7 @@ impl Access {
         let Some(name) = &self.profile else {
             return loader.load().await;
         };
-        // The SDK's chain would put keys in the environment before the profile's.
+        // The SDK's default chain would prefer access keys in environment variables to the profile's credentials.
         let config = loader.profile_name(name).load().await;
         let credentials = ProfileFileCredentialsProvider::builder()
             .configure(&ProviderConfig::without_region().with_region(config.region().cloned()))

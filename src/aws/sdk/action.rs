@@ -1,9 +1,11 @@
+//! The AWS API actions that arnhook calls, and the errors that name them.
+
 use crate::resources::AwsError;
 use crate::text::shorten;
 
 const MAX_CAUSE_CHARS: usize = 160;
 
-/// A call that arnhook makes. A test holds the IAM policy to those that the code declares.
+/// An AWS API action that arnhook calls. A test checks that the shipped IAM policy matches the declared actions.
 #[derive(Clone, Copy)]
 pub struct Action {
     pub iam_name: &'static str,

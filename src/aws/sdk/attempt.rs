@@ -1,4 +1,4 @@
-//! One attempt at a call, with its time limit and its metric.
+//! Makes one attempt at an AWS call, with a timeout, and counts the result in a metric.
 
 use std::error::Error;
 use std::pin::Pin;
@@ -12,11 +12,12 @@ use crate::aws::rate_limit::budget::{Budget, Priority};
 use crate::metrics::Metrics;
 use crate::resources::AwsError;
 
-/// Short enough that a call on a dead connection can be made again within the API server's 10 s.
+/// The timeout of one attempt at an AWS call.
+/// It leaves time to retry a call on a dead connection within the API server's 10 s webhook timeout.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// `Ok(None)` is AWS saying that something named in the call does not exist. The SDK's futures are huge, so
-/// `call` comes boxed: every future that awaits this one would otherwise hold room for it.
+/// Makes one attempt at an AWS call. Returns `Ok(None)` if a resource named in the call does not exist.
+/// `call` is boxed because the SDK's futures are huge, and would enlarge every future that awaits this function.
 pub async fn attempt<T, E>(
     metrics: &Metrics,
     action: Action,
@@ -53,7 +54,7 @@ where
     answer
 }
 
-/// The same, paid for from `budget`.
+/// Waits until the rate limiter `budget` allows a call, and then makes one attempt at the AWS call.
 pub async fn attempt_within_budget<T, E, F>(
     budget: &Budget,
     priority: Priority,
@@ -73,7 +74,7 @@ where
     answer
 }
 
-/// Counts on drop, so that a call that everyone stopped waiting for is counted too.
+/// Counts an AWS call in the metrics when dropped, so that cancelled calls are counted too.
 struct Count<'a> {
     metrics: &'a Metrics,
     action: Action,

@@ -1,5 +1,5 @@
-//! Getting arnhook's own credentials, which can take far longer than a call to AWS: a helper may be asking
-//! someone for a code, or an agent may be out of reach.
+//! Fetches arnhook's own AWS credentials. That can take far longer than an AWS call: a credential helper may be
+//! prompting for an MFA code, or the Pod Identity agent may be unreachable.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -15,7 +15,7 @@ use crate::text::root_cause;
 
 const LONGEST_FETCH: Duration = Duration::from_secs(120);
 
-/// One fetch at a time, which goes on when the attempt that began it gives up.
+/// A credentials provider that runs one fetch at a time. A fetch continues even if the call that began it times out.
 #[derive(Clone, Debug)]
 pub struct CredentialSource {
     chain: Option<SharedCredentialsProvider>,
@@ -34,9 +34,10 @@ impl CredentialSource {
         }
     }
 
-    /// The real cause of a timeout, if it is not AWS that we are waiting for.
+    /// Returns an error while credentials are still being fetched, so that a timeout is not blamed on AWS.
     pub fn delay(&self) -> Option<AwsError> {
-        let cause = || AwsError::NoCredentials("its credential source has not answered".to_owned());
+        let cause =
+            || AwsError::NoCredentials("the credential provider has not answered".to_owned());
         self.is_fetching.load(Ordering::Relaxed).then(cause)
     }
 
@@ -52,7 +53,7 @@ impl CredentialSource {
         fetched.map_err(|error| {
             let cause = root_cause(&error);
             let first = self.first_failure.get_or_init(|| cause.clone());
-            // The SDK says only once what is wrong with a profile, and after that just that it has said so.
+            // The SDK reports a profile's error only once, and then "error already taken". Repeat the first error.
             if cause.contains("error already taken") {
                 CredentialsError::invalid_configuration(first.clone())
             } else {
@@ -80,12 +81,13 @@ impl ProvideCredentials for CredentialSource {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "this pod was given no AWS credentials, and never will be: Pod Identity and IRSA are wired in when a pod is \
-     created. If the association or the role's annotation is there now, replace the pods with kubectl rollout restart"
+    "this pod was given no AWS credentials, and cannot get them later: Pod Identity and IRSA inject credentials only \
+     when a pod is created. Check that the Pod Identity association or the service account's role annotation exists, \
+     then replace the pods with kubectl rollout restart"
 )]
 pub struct NotInjected;
 
-/// Looks only at the environment, so that starting never depends on AWS.
+/// Checks that the pod was given AWS credentials. It reads only environment variables, so startup never depends on AWS.
 pub fn require_injected() -> Result<(), NotInjected> {
     const SOURCES: [&str; 5] = [
         "AWS_CONTAINER_CREDENTIALS_FULL_URI",

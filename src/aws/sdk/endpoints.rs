@@ -1,9 +1,10 @@
-//! Keeping the settings for dual-stack and FIPS hosts from the services that cannot use them.
+//! Turns off the dual-stack and FIPS settings for AWS clients that cannot use them.
 
 use aws_config::SdkConfig;
 use aws_types::service_config::ServiceConfigKey;
 
-/// The SDK refuses either setting beside an endpoint of the user's. `service_id` is the SDK's name for the service.
+/// Returns the SDK configuration for the service that the SDK calls `service_id`.
+/// If the user set a custom endpoint, dual-stack and FIPS are turned off, because the SDK rejects that combination.
 pub fn for_service(config: &SdkConfig, service_id: &str) -> SdkConfig {
     let key = ServiceConfigKey::builder()
         .service_id(service_id)

@@ -1,4 +1,4 @@
-//! What an error of the SDK means.
+//! Converts errors of the AWS SDK into arnhook's own error type.
 
 use std::error::Error;
 
@@ -9,19 +9,21 @@ use super::action::Action;
 use crate::resources::AwsError;
 use crate::text::{root_cause, shorten};
 
-/// The SDK's error lists every source of credentials that it tried, and the cause can be in the last one.
+/// The length limit for a credentials error.
+/// It is high because the SDK lists every credential source that it tried, and the cause can be in the last.
 const MAX_CHAIN_CHARS: usize = 2000;
-const UNREADABLE_LOGIN: &str = "it cannot read the session of aws login; first run: \
+const UNREADABLE_LOGIN: &str = "sessions from \"aws login\" are not supported; first run: \
      eval \"$(aws configure export-credentials --format env)\"";
 
-/// Only AWS's error code is passed on. Its messages can repeat what was sent, an external ID included.
+/// Converts an SDK error to an [`AwsError`]. It keeps AWS's error code but not its message, because the message can
+/// repeat request parameters such as an external ID.
 pub fn classify<E: ProvideErrorMetadata + Error + 'static>(
     action: Action,
     error: &SdkError<E>,
 ) -> AwsError {
     let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
     if causes.any(<dyn Error>::is::<CredentialsError>) {
-        // With IRSA, what is left of the chain may hold STS's own answer.
+        // With IRSA, the remaining causes may include the error that STS returned.
         return match causes.find_map(|cause| cause.downcast_ref::<ErrorMetadata>()?.code()) {
             Some(code @ ("AccessDenied" | "InvalidIdentityToken" | "ExpiredTokenException")) => {
                 AwsError::BadCredentials(format!("{code} on sts:AssumeRoleWithWebIdentity"))

@@ -1,4 +1,5 @@
-//! One HTTP client for every service and role. The SDK would give each a copy of the system's CAs.
+//! One HTTP client for all AWS services and roles.
+//! By default, each SDK client would load its own copy of the system's CA certificates.
 
 use std::sync::LazyLock;
 
@@ -13,7 +14,7 @@ static CONNECTOR: LazyLock<SharedHttpConnector> = LazyLock::new(|| {
     SharedHttpConnector::new(builder.proxy_config(ProxyConfig::from_env()).build())
 });
 
-/// It has no time limit of its own, as each attempt has one.
+/// Returns the shared HTTP client. The client has no timeout, because each attempt at an AWS call has its own.
 pub fn client() -> SharedHttpClient {
     http_client_fn(|_, _| CONNECTOR.clone())
 }

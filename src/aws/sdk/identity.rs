@@ -1,4 +1,4 @@
-//! Who arnhook is to AWS, for denials that name the account and the identity.
+//! Finds out arnhook's own AWS identity, so that denial messages can name the account and the identity.
 
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::resources::AwsError;
 use crate::sync::lock;
 
 const GET_CALLER_IDENTITY: Action = Action::new("sts:GetCallerIdentity", &[]);
-/// A cluster with no route to STS must not ask it again for every denial.
+/// How long to wait before retrying `GetCallerIdentity`, so that an unreachable STS is not called for every denial.
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
 pub struct Identity {
@@ -42,7 +42,7 @@ impl Identity {
     }
 
     pub async fn get(&self) -> Result<&str, AwsError> {
-        let _turn = self.asking.lock().await;
+        let _guard = self.asking.lock().await;
         if let Some(arn) = self.known() {
             return Ok(arn);
         }
@@ -52,7 +52,7 @@ impl Identity {
         {
             return Err(failure.clone());
         }
-        // Stands if the caller gives up first.
+        // Record a timeout in advance, in case the caller cancels this future before STS answers.
         *lock(&self.last_try) = Some((Instant::now(), AwsError::TooSlow));
         let sts = aws_sdk_sts::Client::new(&endpoints::for_service(&self.config, "STS"));
         let call = sts
@@ -79,7 +79,7 @@ pub fn account(arn: &str) -> &str {
     arn.split(':').nth(4).unwrap_or_default()
 }
 
-/// The form that a trust policy takes: the role, not one of its sessions.
+/// Converts an assumed-role session ARN to the role's ARN, as a trust policy needs. Other ARNs are unchanged.
 pub fn principal(arn: &str) -> String {
     match arn.split([':', '/']).collect::<Vec<_>>()[..] {
         ["arn", partition, "sts", _, account, "assumed-role", role, _] => {

@@ -1,4 +1,4 @@
-//! Setting up the AWS SDK: credentials, sessions, endpoints, the HTTP client, and what its errors mean.
+//! Sets up the AWS SDK: credentials, sessions, endpoints, the HTTP client and error handling.
 
 pub mod access;
 pub mod action;

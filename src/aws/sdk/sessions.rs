@@ -1,4 +1,4 @@
-//! The credentials of one account: arnhook's own, or those of a role that it assumes.
+//! The credentials for one AWS account: either arnhook's own, or those of a role that arnhook assumes.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -22,7 +22,7 @@ const ASSUME_ROLE: Action = Action::new("sts:AssumeRole", &[]);
 const RENEW_BEFORE_EXPIRY: Duration = Duration::from_secs(120);
 const SESSION_NAME: &str = "arnhook";
 
-/// The SDK's settings with one set of credentials.
+/// The AWS SDK configuration with one set of credentials.
 pub struct Session {
     pub config: SdkConfig,
     renew_at: Option<SystemTime>,
@@ -61,7 +61,7 @@ impl Sessions {
         }
     }
 
-    /// `false` too while a role is being assumed.
+    /// Whether an AWS session has been set up. Returns `false` while a role is still being assumed.
     pub fn has_session(&self) -> bool {
         self.state
             .try_lock()
@@ -92,10 +92,10 @@ impl Sessions {
             .clone())
     }
 
-    /// The SDK would go on using credentials that AWS refuses until the time at which it thinks they expire.
+    /// Discards the cached credentials. The SDK would keep using credentials that AWS rejects until they expire.
     pub async fn discard(&self) {
         let mut state = self.state.lock().await;
-        // A new cache of the SDK's usual kind, which goes on with what it has when a refresh fails.
+        // Use a new credentials cache of the SDK's default type, which keeps old credentials if a refresh fails.
         let config = state
             .config
             .to_builder()

@@ -1,8 +1,10 @@
+//! Detects truncated XML responses from AWS.
+
 use aws_sdk_sts::config::interceptors::AfterDeserializationInterceptorContextRef;
 use aws_sdk_sts::config::{ConfigBag, Intercept, RuntimeComponents};
 use aws_sdk_sts::error::BoxError;
 
-/// Fails an answer whose XML stops early. The SDK would return the part that it got as if it were all.
+/// An SDK interceptor that rejects a truncated XML response. The SDK would treat the partial response as complete.
 #[derive(Debug)]
 pub struct WholeXml;
 

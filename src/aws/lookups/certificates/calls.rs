@@ -1,4 +1,4 @@
-//! The calls to ACM.
+//! The AWS calls that list and describe ACM certificates and read their tags.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -31,7 +31,7 @@ impl Certificates {
         cursor: &mut Cursor,
         priority: Priority,
     ) -> Result<Vec<Certificate>, AwsError> {
-        // Unless it is asked for them, ACM leaves out most key types and some origins.
+        // By default, `ListCertificates` leaves out most key types and some key origins, so ask for all of them.
         let key_types = KeyAlgorithm::values().iter().map(|&value| value.into());
         let includes = Filters::builder()
             .set_key_types(Some(key_types.collect()))
@@ -59,7 +59,7 @@ impl Certificates {
             .ok_or(LIST_CERTIFICATES.garbled())
     }
 
-    /// What the tagging API says of the certificates that pass `filter`.
+    /// Returns the ARNs and tags of the certificates that match `filter`, according to the tagging API.
     pub(super) async fn tagged(
         &self,
         filter: &Filter<'_>,
@@ -77,7 +77,8 @@ impl Certificates {
         Ok(all)
     }
 
-    /// By ARN, the certificates that a tag rules out. ACM would take a call for each.
+    /// Returns the ARNs of the certificates that a tag such as `arnhook.dev/retired` excludes, each with the reason.
+    /// It uses the tagging API, because ACM would need one call per certificate.
     pub(super) async fn marks(
         &self,
         priority: Priority,
@@ -93,7 +94,7 @@ impl Certificates {
         Ok(controllers.chain(retired).collect())
     }
 
-    /// With all its names. `None` if it is gone.
+    /// Returns the certificate with all its domain names, or `None` if it does not exist.
     pub(super) async fn describe(
         &self,
         arn: &str,
@@ -132,7 +133,7 @@ impl Certificates {
             .map(Some)
     }
 
-    /// Every page, and how many there were.
+    /// Lists all certificates, and returns them with the number of pages read.
     pub(super) async fn list(
         &self,
         priority: Priority,
@@ -178,7 +179,7 @@ fn read_summary(summary: CertificateSummary) -> Option<Certificate> {
             .as_deref()
             .unwrap_or_default()
             .to_ascii_lowercase(),
-        // Without the alternative names, there is no telling whether the common name counts.
+        // If ACM omits the subject alternative names, it is unknown whether clients accept the common name.
         names: summary
             .subject_alternative_name_summaries
             .map(|names| read_names(summary.domain_name, Some(names)))
@@ -207,7 +208,8 @@ fn read_summary(summary: CertificateSummary) -> Option<Certificate> {
     })
 }
 
-/// Clients ignore the common name of a certificate that has alternative names.
+/// Returns the domain names that a certificate covers.
+/// TLS clients ignore the common name if there are subject alternative names.
 fn read_names(common: Option<String>, alternative: Option<Vec<String>>) -> Vec<String> {
     let mut names = alternative.unwrap_or_default();
     if names.is_empty() {

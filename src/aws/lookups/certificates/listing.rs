@@ -1,4 +1,4 @@
-//! One listing of an account's certificates, and the reads that fill it in.
+//! A listing of an AWS account's certificates, and the extra calls that fetch their tags and full domain names.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -19,17 +19,18 @@ use crate::resources::certificate::{
 use crate::resources::{AwsError, Tags};
 use crate::sync::lock;
 
-/// After this many, whoever can be answered is.
+/// How many certificate reads run at once. After each round, the searches that have enough data are answered.
 const READS_AT_ONCE: usize = 10;
 
-/// The names of certificates whose summary is cut off. An import can change them, so they are kept by
-/// ARN and time of import.
+/// A cache of the domain names of certificates whose ACM summary truncates them.
+/// A reimport can change the names, so the key is the ARN and the import time.
 pub type RememberedNames = HashMap<(String, i64), Arc<[String]>>;
 
-/// By ARN, with when they were read. Only the watcher uses them, and it confirms any change without them.
+/// A cache of certificate tags by ARN, with the time of each read.
+/// Only the watcher uses the cache, and it reads the tags again before it changes anything.
 pub type RememberedTags = HashMap<String, (Instant, Arc<Tags>)>;
 
-/// What a listing says before any certificate is read.
+/// The result of listing certificates, before any certificate is read individually.
 #[derive(Clone)]
 pub struct Summaries {
     certificates: Vec<Certificate>,
@@ -41,10 +42,10 @@ pub struct Listing<'a> {
     priority: Priority,
     certificates: Vec<Certificate>,
     marks: Result<HashMap<String, &'static str>, AwsError>,
-    /// Those that the listing lacks, and that ACM does not have either when asked for them.
+    /// The ARNs of certificates that the listing lacks, and that `DescribeCertificate` did not find either.
     gone: HashSet<String>,
     failures: HashMap<Read, AwsError>,
-    /// If so, a deletion between two pages may have hidden a certificate.
+    /// Whether the listing had several pages, in which case a deletion between pages may have hidden a certificate.
     pub has_several_pages: bool,
     pub calls: usize,
 }
@@ -59,7 +60,8 @@ impl<'a> Listing<'a> {
             .iter()
             .map(|certificate| certificate.arn.clone())
             .collect();
-        // A deletion between two pages can hide a certificate, and the second best would then win.
+        // A deletion between two pages can hide a certificate, and a worse match would then be chosen.
+        // So list again if a certificate from the previous listing is missing.
         if pages > 1 && !lock(&source.listed).is_subset(&arns) {
             let (second, pages) = source.list(priority).await?;
             certificates.extend(
@@ -123,8 +125,8 @@ impl<'a> Listing<'a> {
         }
     }
 
-    /// Chooses from a reused listing, and reads the tags of each chosen certificate. That call shows that the
-    /// certificate still exists and has not been retired. Returns `None` if it takes a new listing to tell.
+    /// Chooses certificates from a cached listing, and reads the tags of each to confirm that it still exists and is
+    /// not tagged as retired. Returns `None` if a new listing is needed to decide.
     pub async fn confirm(&mut self, search: &CertificateSearch) -> Option<Choice> {
         loop {
             let reads = match self.progress(search) {
@@ -159,7 +161,7 @@ impl<'a> Listing<'a> {
         }
     }
 
-    /// Fills in the tags that were read within `max_age`, and forgets the others.
+    /// Fills in the cached certificate tags that are newer than `max_age`, and evicts older tags from the cache.
     pub fn recall_tags(&mut self, max_age: Duration) {
         let mut remembered = lock(&self.source.remembered_tags);
         remembered.retain(|_, (at, _)| at.elapsed() < max_age);
@@ -170,8 +172,8 @@ impl<'a> Listing<'a> {
         }
     }
 
-    /// Takes the tags that `reads` ask for from the tagging API, if a pass over all certificates is cheaper.
-    /// `false` if it was not asked.
+    /// Fetches all certificates' tags from the tagging API, if that is cheaper than the tag reads in `reads`.
+    /// Returns whether the tagging API was called.
     pub async fn hint_tags(&mut self, reads: &[Read]) -> bool {
         let wanted: HashSet<usize> = reads
             .iter()
@@ -200,13 +202,14 @@ impl<'a> Listing<'a> {
         true
     }
 
-    /// A read that failed fails only the searches that need it.
+    /// Returns the result of `search`, or the reads that it still needs.
+    /// A failed read fails only the searches that need that read.
     pub fn progress(&self, search: &CertificateSearch) -> Progress {
         let held = search.held.iter().flat_map(|held| &held.arns);
         let unlisted =
             held.filter(|arn| self.catalog().position(arn).is_none() && !self.gone.contains(*arn));
         let reads: Vec<Read> = unlisted.cloned().map(Read::Unlisted).collect();
-        // A stored certificate is only left once ACM has been asked about that very one.
+        // Before replacing an object's certificate that the listing lacks, ask ACM for that certificate by ARN.
         let progress = if reads.is_empty() {
             certificate::choose(search, self.catalog())
         } else {
@@ -249,7 +252,7 @@ impl<'a> Listing<'a> {
         }
     }
 
-    /// If the tagging API fails, it has ruled nothing out.
+    /// Fetches the tags of the certificates at `positions` from the tagging API. A failed call excludes no certificate.
     async fn read_hints(&mut self, positions: &[usize]) {
         for positions in positions.chunks(TAGGED_PER_PAGE.into()) {
             let arns: Vec<String> = positions
@@ -266,7 +269,7 @@ impl<'a> Listing<'a> {
         }
     }
 
-    /// Makes the first few of `reads`.
+    /// Makes the next round of the AWS calls that `reads` asks for, and stores the results in the listing.
     pub async fn read_some(&mut self, reads: &[Read]) {
         let hinted = |read: &Read| {
             if let Read::HintedTags(position) = read {
@@ -341,7 +344,7 @@ impl<'a> Listing<'a> {
     }
 }
 
-/// It also forgets those of certificates that are gone.
+/// Fills in cached domain names for certificates whose summary is truncated, and evicts unlisted certificates.
 fn recall_names(remembered: &mut RememberedNames, certificates: &mut [Certificate]) {
     let mut before = std::mem::take(remembered);
     for certificate in certificates {

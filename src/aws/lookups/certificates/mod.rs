@@ -1,4 +1,4 @@
-//! Finding the certificates of one account. ACM cannot filter by domain, so lookups share a listing.
+//! Finds ACM certificates in one AWS account. ACM cannot filter by domain, so lookups share a list of all certificates.
 
 mod calls;
 mod listing;
@@ -25,23 +25,23 @@ use crate::resources::certificate::{
 };
 
 pub struct Certificates {
-    /// ACM limits listings apart from other reads, so each has its budget.
+    /// The ACM client for list calls. ACM limits them separately from other reads, so they have their own rate limiter.
     listings: Service<acm::Client>,
     reads: Service<acm::Client>,
     tagging: Arc<Tagging>,
     searches: Arc<BatchLoader<CertificateSearch, CertificateResult>>,
     by_arn: Arc<BatchLoader<(String, Detail), Described>>,
     whole: Arc<BatchLoader<(), Arc<CertificateListing>>>,
-    /// The last listing that was made for an admission.
+    /// The last certificate listing that was made for an admission request, cached for reuse.
     recent: Recent<Summaries>,
     remembered_names: Mutex<RememberedNames>,
     remembered_tags: Mutex<RememberedTags>,
-    /// The ARNs in the last listing, and how many pages it had.
+    /// The certificate ARNs in the last listing.
     listed: Mutex<HashSet<String>>,
     pages: AtomicU32,
 }
 
-/// `None` if this account and region have no such certificate.
+/// The result of reading a certificate by ARN. It is `Ok(None)` if the account and region have no such certificate.
 type Described = Result<Option<Certificate>, AwsError>;
 
 pub struct AllResults {
@@ -70,7 +70,7 @@ impl Certificates {
         })
     }
 
-    /// Finds the certificates that `search` means. A call that starts after this one confirms each of them.
+    /// Finds the certificates that match `search`. Each is confirmed by an AWS call made after this function starts.
     pub async fn find(
         self: &Arc<Self>,
         search: &CertificateSearch,
@@ -96,8 +96,7 @@ impl Certificates {
         self.within(asker.deadline, Priority::Admission, load).await
     }
 
-    /// [`Self::find`] for many at once, with calls that admissions can spare. It takes tags as they were up to
-    /// `max_age` ago.
+    /// Runs many certificate searches at once, at background priority. It accepts cached tags up to `max_age` old.
     pub async fn find_all(
         &self,
         mut queries: Vec<&CertificateSearch>,
@@ -165,7 +164,7 @@ impl Certificates {
 
 impl Load<CertificateSearch> for Certificates {
     type Value = CertificateResult;
-    /// Upstream does not need ACM to register targets, so a crowd's batches are not spaced out.
+    /// The controller does not need ACM to register targets, so certificate batches are not spaced out under load.
     const FULL: usize = 1;
 
     fn calls(&self) -> u32 {
@@ -178,7 +177,8 @@ impl Load<CertificateSearch> for Certificates {
         self: Arc<Self>,
         batch: &Batch<CertificateSearch, CertificateResult>,
     ) -> Result<(), AwsError> {
-        // Confirming takes a call for each certificate, so several searches are better served by one new listing.
+        // Reusing a cached listing takes a call to confirm each certificate, so one new listing is cheaper when there
+        // are several searches.
         if let [search] = &batch.keys()[..]
             && let Some(summaries) = self.recent.get().filter(|_| batch.may_reuse())
             && let Some(choice) =

@@ -1,4 +1,4 @@
-//! Lookups by name: one call for up to 20 names, or a listing when that is cheaper.
+//! Looks up target groups by name: one call for up to 20 names, or a full listing when that is cheaper.
 
 use std::sync::Arc;
 
@@ -14,13 +14,14 @@ use crate::resources::AwsError;
 use crate::resources::target_group::{Group, GroupName, near_names};
 use crate::sync::lock;
 
-/// A longer queue means that more are coming, and they can gather while a listing runs.
+/// With more queued names than this, a full listing is preferred: more requests are probably coming, and they can queue
+/// up while the listing runs.
 const MAX_NAMES_BY_BATCH: usize = 2 * BATCH;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum NameQuery {
     Name(GroupName),
-    /// Asks only for a new listing, which is then the recent one.
+    /// Requests a new listing of all target groups, only to put that listing in the cache.
     AllNames,
 }
 
@@ -46,8 +47,9 @@ impl TargetGroups {
             .await
     }
 
-    /// Under a scope a name takes two calls, one for the group and one for its tags. With a recent listing, the
-    /// second call is enough: it fails if the group with that ARN is gone.
+    /// Finds a target group by name. If the tags are needed too, to check the cluster's scope tags, that normally takes
+    /// two calls. With a cached listing, reading the tags is enough, because that call fails if the target group is
+    /// gone.
     pub(super) async fn named_with_tags_if_needed(
         self: &Arc<Self>,
         name: &GroupName,
@@ -74,7 +76,7 @@ impl TargetGroups {
         self.named(name, asker).await
     }
 
-    /// Whether a listing would have saved as many calls lately as it takes.
+    /// Whether recent lookups by name have used at least as many calls as listing all target groups would.
     fn is_in_a_run_of_names(&self) -> bool {
         let calls = lock(&self.name_calls);
         calls.iter().filter(|at| at.elapsed() < REUSED_FOR).count() >= self.pages() as usize
@@ -86,7 +88,8 @@ impl TargetGroups {
         calls.push(Instant::now());
     }
 
-    /// Names near a missing one. A listing is made for them only out of budget that is there already.
+    /// Returns target group names similar to the missing `name`.
+    /// It makes a new listing for that only if the rate limit allows the calls without waiting.
     pub(super) async fn suggest(
         self: &Arc<Self>,
         name: &GroupName,
@@ -94,7 +97,7 @@ impl TargetGroups {
     ) -> Vec<String> {
         if self.recent.get().is_none() && self.elbv2.budget().wait_for(self.pages()).is_zero() {
             let listing = self.names.load(self, NameQuery::AllNames, asker);
-            // The name is missing whether or not this succeeds.
+            // Ignore a failed listing: it only supplies suggestions, and the name is missing either way.
             drop(timeout_at(asker.for_extras().deadline, listing).await);
         }
         let near = |listing: Arc<Listing>| near_names(name, listing.groups.iter().map(Group::name));
@@ -114,7 +117,7 @@ impl TargetGroups {
         Ok(())
     }
 
-    /// Answers `names` with one call. Returns `false` if there are several and one is missing, which fails the call.
+    /// Looks up `names` in one call. Returns `false` if one of several target groups is missing, which fails the call.
     async fn answer_by_name(
         &self,
         names: &[&GroupName],
@@ -128,7 +131,7 @@ impl TargetGroups {
         }
         batch.answer(|query| {
             let name = query.name().filter(|name| names.contains(name))?;
-            // AWS may ignore case, so the names are compared again.
+            // AWS may match target group names case-insensitively, so compare them exactly here.
             let group = groups
                 .iter()
                 .flatten()
@@ -146,11 +149,11 @@ impl Load<NameQuery> for TargetGroups {
     async fn load(self: Arc<Self>, batch: &NameBatch) -> Result<(), AwsError> {
         let recent = self.recent.get();
         if self.reusable_listing().is_some() {
-            // These came while the listing that they want was being made.
+            // Requests for a listing that arrived while the cached listing was being made need no new listing.
             batch.answer(|query| (*query == NameQuery::AllNames).then_some(Answer::Sure(None)));
         }
         let queries = batch.keys();
-        // One missing name fails a whole call, so each name that the recent listing lacks needs its own.
+        // One missing name fails a whole call, so each name that the cached listing lacks needs a call of its own.
         let is_doubtful = |query: &NameQuery| {
             (query.name().zip(recent.as_ref()))
                 .is_some_and(|(name, listing)| listing.named(name).is_none())
@@ -183,7 +186,7 @@ impl Load<NameQuery> for TargetGroups {
 
 fn listing_is_cheaper(likely: usize, doubtful: usize, pages: usize, can_list_now: bool) -> bool {
     let calls = doubtful + likely.div_ceil(BATCH);
-    // Only calls that are there to spare are bet on more names coming.
+    // List in anticipation of more names only if the rate limit has calls to spare.
     let has_many_names = likely > MAX_NAMES_BY_BATCH && can_list_now;
     has_many_names || calls > pages
 }

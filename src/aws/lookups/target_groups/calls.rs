@@ -1,4 +1,4 @@
-//! The calls themselves, with their paging and batch limits.
+//! The ELBv2 calls that describe target groups and read their tags, with pagination and batch limits.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,7 +22,8 @@ const DESCRIBE_TARGET_GROUPS: Action = Action::new(
     "elasticloadbalancing:DescribeTargetGroups",
     &["TargetGroupNotFound"],
 );
-/// A made-up ARN that fits our pattern but not AWS's is a `ValidationError`.
+/// The `DescribeTags` action. `ValidationError` counts as "not found", because AWS returns it for an invalid ARN that
+/// arnhook's own parser accepts.
 pub const DESCRIBE_TAGS: Action = Action::new(
     "elasticloadbalancing:DescribeTags",
     &["TargetGroupNotFound", "ValidationError"],
@@ -34,24 +35,24 @@ type TagsByGroup = HashMap<GroupArn, Arc<Tags>>;
 
 #[derive(Clone)]
 pub struct Listing {
-    /// Sorted by name.
+    /// The account's target groups, sorted by name.
     pub groups: Vec<Group>,
     pub is_for_admission: bool,
-    /// If so, a deletion between two pages may have hidden a live group.
+    /// Whether the listing had several pages, in which case a deletion between pages may have hidden a target group.
     pub has_several_pages: bool,
 }
 
 impl Listing {
-    /// Names are compared exactly, so the result is the same whether or not AWS ignores case.
+    /// Returns the target group with this name. The match is case-sensitive, whether or not AWS ignores case.
     pub fn named(&self, name: &GroupName) -> Option<&Group> {
-        let place = self
+        let index = self
             .groups
             .binary_search_by_key(&name.as_str(), Group::name);
-        self.groups.get(place.ok()?)
+        self.groups.get(index.ok()?)
     }
 }
 
-/// Up to 20 groups to describe.
+/// The names or ARNs of up to 20 target groups to describe in one call.
 #[derive(Clone, Copy)]
 pub enum Groups<'a> {
     Names(&'a [String]),
@@ -95,7 +96,8 @@ fn read_group(group: TargetGroup) -> Option<Group> {
 }
 
 impl TargetGroups {
-    /// `None` if any of them does not exist. There must be one at least: none would list every group.
+    /// Describes the `wanted` target groups, or returns `None` if any of them does not exist.
+    /// `wanted` must not be empty, or AWS would list every target group.
     pub(super) async fn describe(
         &self,
         wanted: Groups<'_>,
@@ -141,7 +143,7 @@ impl TargetGroups {
         take_groups(cursor, output.ok_or(DESCRIBE_TARGET_GROUPS.garbled())?)
     }
 
-    /// Lists all groups for a lookup, and keeps the listing for the lookups that follow.
+    /// Lists all target groups, and caches the listing for later lookups.
     pub(super) async fn list_and_keep(
         &self,
         priority: Priority,
@@ -164,8 +166,8 @@ impl TargetGroups {
         while !cursor.is_done() {
             groups.extend(self.list_page(&mut cursor, priority).await?);
         }
-        // Pages can overlap when groups come and go, and one group twice would look ambiguous.
-        // If a group was replaced meanwhile, the later page has the live one.
+        // Pages can overlap while target groups are created or deleted, and a duplicate would look like an ambiguous
+        // match. If a target group was replaced meanwhile, the later page has the current version.
         groups.reverse();
         groups.sort_by(|a, b| a.name().cmp(b.name()));
         groups.dedup_by(|a, b| a.name() == b.name());
@@ -177,7 +179,7 @@ impl TargetGroups {
         })
     }
 
-    /// The tags of up to 20 groups. `None` if any of them does not exist.
+    /// Returns the tags of up to 20 target groups, or `None` if any of the target groups does not exist.
     pub(super) async fn describe_tags(
         &self,
         arns: &[GroupArn],

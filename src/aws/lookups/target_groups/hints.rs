@@ -1,4 +1,5 @@
-//! Asking the tagging API. What it says is only ever a hint, so nothing fails, or waits long, because of it.
+//! Asks the tagging API which target groups may have which tags.
+//! Its answers are only hints, so no lookup fails or waits long because of it.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -16,26 +17,28 @@ use crate::resources::{AwsError, TagSelector};
 use crate::sync::lock;
 
 const RESOURCE_TYPE: &str = "elasticloadbalancing:targetgroup";
-/// Tags that so many groups carry are ambiguous whatever the rest say.
+/// The maximum number of pages to read for one tag query. Tags that match more target groups are ambiguous anyway.
 const MAX_PAGES_OF_A_QUERY: usize = 3;
-/// More queries than this would outrun its budget, and take longer than a pass over all groups.
+/// The maximum number of tagging API queries for one search.
+/// More would exceed the rate limit, and take longer than scanning all target groups.
 const MAX_QUERIES: usize = 20;
-/// Up to this many unknown groups are quicker to read from ELBv2 than to learn in a pass.
+/// Up to this many target groups with unknown tags are faster to read from ELBv2 than by a full tagging API scan.
 const MAX_UNKNOWN: usize = 5 * BATCH;
 const PASS_AGAIN_AFTER: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Hints {
-    /// Searches and the watcher take its pages in turn, and one that runs out of time leaves it for the next.
+    /// The position in the shared tagging API scan of all target groups.
+    /// Searches and the watcher each advance the scan, and if one times out, the next continues from there.
     pass: tokio::sync::Mutex<Cursor>,
     pass_ended_at: Mutex<Option<Instant>>,
-    /// The watcher's endless one.
+    /// The position in the watcher's slow, repeating tagging API scan of all target groups.
     slow_pass: Mutex<Cursor>,
 }
 
 impl TargetGroups {
-    /// Learns which groups may carry `selectors`. The first time, it learns of all groups instead, without
-    /// which every one would have to be read from ELBv2.
+    /// Asks the tagging API which target groups may match `selectors`.
+    /// The first call scans all target groups instead, because each would otherwise have to be read from ELBv2.
     pub(super) async fn ask_for_hints(&self, selectors: &[&TagSelector]) -> Result<(), AwsError> {
         if selectors.is_empty() {
             return Ok(());
@@ -57,7 +60,8 @@ impl TargetGroups {
         try_join_all(filters.into_iter().map(query)).await.map(drop)
     }
 
-    /// Learns of all groups if many of `groups` are unknown, at five times as many to a call as ELBv2 gives.
+    /// Scans all target groups with the tagging API, if many of `groups` have unknown tags.
+    /// That API returns five times as many target groups per call as ELBv2.
     pub(super) async fn hint_unknown(&self, groups: &[Group]) {
         let is_due =
             lock(&self.memory.hints.pass_ended_at).is_none_or(|at| at.elapsed() > PASS_AGAIN_AFTER);
@@ -66,7 +70,8 @@ impl TargetGroups {
         }
     }
 
-    /// Takes the watcher's endless pass `share` of the way over `groups` groups, and says in how many calls.
+    /// Advances the watcher's repeating tagging API scan by the fraction `share` of `groups` target groups.
+    /// Returns the number of calls allotted to that.
     pub(super) async fn hint_some(&self, groups: usize, share: f64) -> usize {
         let pages = (groups.div_ceil(TAGGED_PER_PAGE.into()) as f64 * share).ceil() as usize;
         for _ in 0..pages {
@@ -97,7 +102,7 @@ impl TargetGroups {
             if cursor.is_done() {
                 *lock(&self.memory.hints.pass_ended_at) = Some(Instant::now());
             }
-            // After a fault the pass starts again, in case it was the token that had expired.
+            // Restart the scan after an error, in case the pagination token has expired.
             if cursor.is_done() || (noted.is_err() && !self.tagging.is_resting()) {
                 *cursor = Cursor::default();
             }

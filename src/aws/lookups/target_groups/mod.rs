@@ -1,4 +1,4 @@
-//! Finding the target groups of one account.
+//! Finds target groups in one AWS account.
 
 mod by_name;
 mod calls;
@@ -42,18 +42,19 @@ pub struct TargetGroups {
     searches: Arc<BatchLoader<TagSelector, LookupResult>>,
     tag_reads: Arc<BatchLoader<GroupArn, Option<Arc<Tags>>>>,
     target_reads: Arc<BatchLoader<targets::TargetsOf, Arc<[Target]>>>,
-    /// The last listing that a lookup made through this role.
+    /// The last target group listing that a lookup made with this identity, cached for reuse.
     recent: Recent<Listing>,
-    /// When each call for names was made, in the last ten seconds.
+    /// The times of the calls that described target groups by name in the last ten seconds.
     name_calls: Mutex<Vec<Instant>>,
     memory: Arc<GroupMemory>,
     turns: Arc<ListingTurns>,
 }
 
-/// What is remembered of an account's groups. It only chooses calls, so all roles there share it.
+/// Cached data about an AWS account's target groups.
+/// Lookups use it only to choose which calls to make, so all roles in the account can share it.
 #[derive(Default)]
 pub struct GroupMemory {
-    /// How many groups the last listing had.
+    /// How many target groups the last listing had.
     count: AtomicUsize,
     tags: Mutex<TagMemory>,
     hints: Hints,
@@ -81,7 +82,7 @@ impl TargetGroups {
         })
     }
 
-    /// How many calls a listing is expected to take.
+    /// Returns how many AWS calls it is expected to take to list all target groups.
     fn pages(&self) -> u32 {
         let pages = self
             .memory
@@ -91,7 +92,7 @@ impl TargetGroups {
         u32::try_from(pages).unwrap_or(u32::MAX).max(1)
     }
 
-    /// Returns the recent listing, if it was made for an admission.
+    /// Returns the cached target group listing, if it was made for an admission request.
     pub(super) fn reusable_listing(&self) -> Option<Arc<Listing>> {
         self.recent.get().filter(|listing| listing.is_for_admission)
     }
@@ -106,7 +107,7 @@ impl TargetGroups {
             .await
     }
 
-    /// Finds the group that `selector` means. A call that starts after this one confirms the group.
+    /// Finds the target group that `selector` matches. An AWS call made after this function starts confirms the match.
     pub async fn find(self: &Arc<Self>, selector: &Selector, asker: Asker<'_>) -> LookupResult {
         match (self.confirm(selector, asker).await, selector) {
             (Err(LookupError::NoSuchName { .. }), Selector::Name(name)) => {
@@ -118,7 +119,7 @@ impl TargetGroups {
         }
     }
 
-    /// [`Self::find`] without the suggestions for a missing name.
+    /// Finds a target group like [`Self::find`], but does not suggest similar names if the name is not found.
     pub async fn confirm(self: &Arc<Self>, selector: &Selector, asker: Asker<'_>) -> LookupResult {
         let lookup = async {
             match selector {
@@ -135,13 +136,13 @@ impl TargetGroups {
             .map_err(LookupError::Failed)?
     }
 
-    /// The group with that very ARN, or `None` if it is gone or is not of this account and region.
+    /// Returns the target group with exactly this ARN, or `None` if this account and region have no such target group.
     pub async fn get(
         self: &Arc<Self>,
         arn: &GroupArn,
         asker: Asker<'_>,
     ) -> Result<Option<Group>, AwsError> {
-        // By name, so that it shares its call with other lookups.
+        // Look the target group up by name, so that the call can be shared with other lookups.
         let Ok(name) = GroupName::parse(arn.name()) else {
             return Ok(None);
         };
@@ -152,7 +153,7 @@ impl TargetGroups {
         Ok(group.filter(|group| group.arn == *arn))
     }
 
-    /// Reads a group's current tags. It is an error if AWS does not find the group.
+    /// Reads a target group's current tags. Fails if AWS does not find the target group.
     pub async fn tags(
         self: &Arc<Self>,
         arn: &GroupArn,

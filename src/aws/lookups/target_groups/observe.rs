@@ -1,4 +1,4 @@
-//! What a search shows of stored bindings, with calls that admissions can spare.
+//! Checks existing TargetGroupBindings against the target groups in AWS, at background priority.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -14,7 +14,7 @@ use crate::resources::target_group::{Group, GroupArn, GroupIndex, Observation, S
 use crate::resources::{AwsError, Scope, TagSelector};
 use crate::sync::lock;
 
-/// What one binding holds and asks for.
+/// The target group that a binding is bound to, and the selector and scope tags that say which it should be bound to.
 #[derive(Clone, Copy)]
 pub struct BindingQuery<'a> {
     pub bound: &'a GroupArn,
@@ -27,7 +27,7 @@ impl<'a> BindingQuery<'a> {
         self.tags().is_some() || !self.scope.is_empty()
     }
 
-    /// Whether the binding holds the group or gives its name.
+    /// Whether the binding is bound to this target group, or selects it by name.
     fn refers_to(&self, arn: &GroupArn) -> bool {
         self.bound == arn
             || matches!(self.selector, Selector::Name(name) if name.as_str() == arn.name())
@@ -52,7 +52,8 @@ fn bound_needing_tags<'a>(queries: &[BindingQuery<'a>]) -> HashSet<&'a GroupArn>
 pub type Observations = Vec<Result<Observation, AwsError>>;
 
 impl TargetGroups {
-    /// Whether all of them exist and are in service. This takes [`Self::calls_to_describe`].
+    /// Whether all the target groups in `arns` exist and are attached to a load balancer.
+    /// [`Self::calls_to_describe`] gives the number of AWS calls that this takes.
     pub async fn are_in_service(
         &self,
         arns: &[GroupArn],
@@ -69,7 +70,8 @@ impl TargetGroups {
         Ok(true)
     }
 
-    /// Those of `arns` that exist, and perhaps others: by name, or from a listing if that is cheaper.
+    /// Returns the target groups in `arns` that exist, and possibly others.
+    /// It reads them by name, or lists all target groups if that is cheaper.
     pub async fn get_all(
         &self,
         arns: &[&GroupArn],
@@ -91,13 +93,14 @@ impl TargetGroups {
         self.in_background(deadline, read).await
     }
 
-    /// Those that exist. `None` if a listing is cheaper, or one of `likely` is missing.
+    /// Describes target groups by name, and returns those that exist.
+    /// Returns `None` if a full listing is cheaper, or if a missing name in `likely` fails a call for several names.
     async fn describe_if_cheaper(
         &self,
         likely: &[String],
         doubtful: &[String],
     ) -> Result<Option<Vec<Group>>, AwsError> {
-        // One missing name fails a whole batch.
+        // One missing name fails a whole call, so each name that may be missing gets a call of its own.
         let batches: Vec<&[String]> = likely.chunks(BATCH).chain(doubtful.chunks(1)).collect();
         if batches.len() > self.calls_to_list() {
             return Ok(None);
@@ -125,7 +128,8 @@ impl TargetGroups {
 }
 
 impl Search {
-    /// What the listing shows, with the tags that are remembered. It reads only those that it cannot do without.
+    /// Returns the state of each binding's target groups, from the listing and cached tags.
+    /// It reads tags from AWS only where the cache is not enough.
     pub async fn observe(
         &mut self,
         queries: &[BindingQuery<'_>],
@@ -142,7 +146,8 @@ impl Search {
         self.observations(queries, &read)
     }
 
-    /// The same, with every group that the answers turn on read a second time, and its tags read afresh.
+    /// Returns the state of each binding's target groups like [`Self::observe`], but first reads every relevant target
+    /// group and its tags a second time.
     pub async fn confirm(
         &mut self,
         queries: &[BindingQuery<'_>],
@@ -169,7 +174,7 @@ impl Search {
             let read = source
                 .in_background(deadline, self.read_tags(&wanted))
                 .await;
-            // A new listing is itself unconfirmed.
+            // If reading the tags caused a new listing, loop again to confirm that listing too.
             if self.listings == listings {
                 return self.observations(queries, &read);
             }
@@ -185,7 +190,7 @@ impl Search {
         queries.iter().filter_map(named).collect()
     }
 
-    /// Reads again `share` of the tags that could have changed, and returns how many calls that took.
+    /// Refreshes the oldest cached target group tags, up to the fraction `share`. Returns the number of AWS calls.
     pub async fn refresh_tags(
         &mut self,
         queries: &[BindingQuery<'_>],
@@ -207,7 +212,7 @@ impl Search {
         let (mut own, others): (Vec<&GroupArn>, Vec<&GroupArn>) =
             stalest.iter().partition(|arn| bound.contains(arn));
         own.truncate((own.len() as f64 * share).ceil() as usize);
-        // Other groups get the room that is left in the last call, and at least one place in it.
+        // The remaining target groups fill up the last call, which always has room for at least one of them.
         let calls = (own.len() + usize::from(!others.is_empty())).div_ceil(BATCH);
         let wanted = Wanted {
             fresh: own
@@ -224,11 +229,11 @@ impl Search {
         if own.len() + others.len() <= wanted.fresh.len() {
             return Ok(calls);
         }
-        // The tagging API shows a retag of the others in a fifth of the calls, though it may be late.
+        // The tagging API shows tag changes on the remaining target groups in a fifth of the calls, though it may lag.
         Ok(calls + source.hint_some(self.groups.len(), share).await)
     }
 
-    /// If the tags could not be read, the listing still answers the names.
+    /// Returns the state of each binding's target groups. A failed tag read fails only the bindings that need tags.
     fn observations(
         &self,
         queries: &[BindingQuery<'_>],
@@ -238,7 +243,7 @@ impl Search {
         let index = GroupIndex::new(&groups);
         let observe = |query: &BindingQuery<'_>| match tags_read {
             Err(failure) if query.needs_tags() => Err(failure.clone()),
-            // The group is in doubt, so the binding must not be reported as missing or be moved.
+            // AWS lists the target group but did not find its tags, so do not report it as missing or rebind.
             _ if self.unreadable.iter().any(|arn| query.refers_to(arn)) => {
                 Err(DESCRIBE_TAGS.did_not_find())
             }
@@ -247,7 +252,7 @@ impl Search {
         queries.iter().map(observe).collect()
     }
 
-    /// A second read of what `queries` turn on: by name, or by another listing if that is cheaper.
+    /// Reads the target groups that `queries` depend on a second time: by name, or by a new listing if that is cheaper.
     async fn read_groups_again(&mut self, queries: &[BindingQuery<'_>]) -> Result<(), AwsError> {
         let by_name = |group: Group| (group.name().to_owned(), group);
         let mut names = BTreeSet::new();
@@ -267,14 +272,14 @@ impl Search {
                 Selector::Tags(tags) => unmatched.extend((seen.match_count == 0).then_some(tags)),
             }
         }
-        // The tags may have been put on a group that was there already.
+        // A selector without a match may now match an existing target group that was tagged recently.
         drop(self.source.ask_for_hints(&unmatched).await);
         let listed: HashSet<&str> = self.groups.iter().map(Group::name).collect();
         let (likely, doubtful): (Vec<String>, Vec<String>) = names
             .iter()
             .cloned()
             .partition(|name| listed.contains(name.as_str()));
-        // What no group matches has no name to ask for.
+        // A tag selector without a match gives no name to look up, so only a new listing can confirm that result.
         let described = if self.has_several_pages && !unmatched.is_empty() {
             None
         } else {
@@ -287,7 +292,7 @@ impl Search {
             }
             None => {
                 let listing = self.source.list_all(Background).await?;
-                // A deletion between pages can hide a live group, so one miss in several pages is not enough.
+                // A deletion between pages can hide a target group, so keep those that only one paged listing lacks.
                 self.groups.retain(|_| listing.has_several_pages);
                 listing.groups
             }

@@ -1,4 +1,4 @@
-//! Which calls a search by tags makes, and what it may conclude from them. No I/O.
+//! Decides which AWS calls a target group search by tags makes, and what it may conclude. This module does no I/O.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
@@ -11,14 +11,15 @@ use crate::aws::rate_limit::batches::BATCH;
 use crate::resources::target_group::{Group, GroupArn, GroupIndex, LookupError, MAX_MATCHES};
 use crate::resources::{TagSelector, Tags};
 
-/// Whose tags a search must know, beside those of every group that nothing has spoken of.
+/// The target groups whose tags a search must read, in addition to every target group with no cached tags.
 #[derive(Default)]
 pub struct Wanted<'a> {
-    /// The groups that may match these are read afresh.
+    /// Tag selectors. The tags of the target groups that may match them are read again.
     pub selectors: Vec<&'a TagSelector>,
-    /// So are these.
+    /// Target groups whose tags must be read again, even if they are cached.
     pub fresh: HashSet<&'a GroupArn>,
-    /// For these an earlier read from ELBv2 will do. Then every group that may have been retagged is read too.
+    /// Target groups for which tags cached from ELBv2 are enough.
+    /// If this set is not empty, every target group whose tags may have changed is read too.
     pub remembered: HashSet<&'a GroupArn>,
 }
 
@@ -35,7 +36,7 @@ impl<'a> Wanted<'a> {
     }
 }
 
-/// Queries of the tagging API that between them cover every selector. Those with the same keys share one.
+/// Returns tagging API filters that together cover every selector. Selectors with the same tag keys share a filter.
 pub fn hint_filters<'a>(selectors: &[&'a TagSelector]) -> Vec<Filter<'a>> {
     let mut by_keys: BTreeMap<Vec<&String>, Vec<&TagSelector>> = BTreeMap::new();
     for &selector in selectors {
@@ -58,17 +59,17 @@ pub fn hint_filters<'a>(selectors: &[&'a TagSelector]) -> Vec<Filter<'a>> {
         .collect()
 }
 
-/// A search's view of the groups in its listing. It is made anew after each read.
+/// A search's view of the listed target groups and their cached tags. It is rebuilt after each round of tag reads.
 pub struct Planner<'a> {
     memory: &'a TagMemory,
-    /// With the tags that are remembered.
+    /// The listed target groups, with their cached tags.
     groups: &'a [Group],
     index: GroupIndex<'a>,
-    /// The tags of the remembered groups that the listing lacks. Those groups are deleted, hidden by paging, or newer.
+    /// The tags of cached target groups that the listing lacks: deleted, skipped by pagination, or created since.
     unlisted: Vec<Tags>,
-    /// Groups that the tagging API says have other tags than were last read, with those other tags.
+    /// Target groups whose tags in the tagging API differ from those last read from ELBv2, with the differing tags.
     retagged: Vec<(&'a Group, Tags)>,
-    /// Only a read that began after this may decide.
+    /// When the search began. Only tags that were read after this time may decide the result.
     since: Instant,
 }
 
@@ -91,8 +92,8 @@ impl<'a> Planner<'a> {
         self.memory.get(&group.arn).and_then(|known| known.read_at) >= Some(self.since)
     }
 
-    /// The groups whose tags must still be read. With `fills_up`, spare places in the last call go to those that
-    /// may have been retagged unseen.
+    /// Returns the target groups whose tags must still be read.
+    /// With `fills_up`, the last call is padded with target groups whose tags may have changed unnoticed.
     pub fn next_reads(&self, wanted: &Wanted<'_>, fills_up: bool) -> Vec<GroupArn> {
         let stale = || self.groups.iter().filter(|group| !self.is_fresh(group));
         let is_due = |group: &&Group| {
@@ -151,7 +152,7 @@ impl<'a> Planner<'a> {
         matching.map(|(group, _)| *group)
     }
 
-    /// Returns the selector's match, if nothing that is remembered or hinted suggests a second one.
+    /// Returns the one target group that matches `selector`, unless cached tags or the tagging API suggest a second.
     pub fn sole_match<'s>(&'s self, selector: &'s TagSelector) -> Option<&'s Group> {
         let [only] = self.index.matching(selector)[..] else {
             return None;
@@ -162,7 +163,7 @@ impl<'a> Planner<'a> {
         .then_some(only)
     }
 
-    /// Whether a group that the listing lacks could change the answer.
+    /// Whether a target group that the listing skipped could change the result for `selector`.
     pub fn turns_on_a_miss(&self, selector: &TagSelector) -> bool {
         let could_match = || self.unlisted.iter().any(|tags| selector.matches(tags));
         match self.index.matching(selector).len() {
@@ -172,7 +173,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Once [`Self::next_reads`] asks for nothing more.
+    /// Returns the search result for `selector`. Call this only after [`Self::next_reads`] returns nothing.
     pub fn answer(&self, selector: &TagSelector) -> LookupResult {
         match self.index.matching(selector)[..] {
             [only] => Ok(only.clone()),
@@ -195,7 +196,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The groups that share the best score for `selector`, if it is above nothing.
+    /// Returns the target groups whose tags come closest to `selector`, or nothing if no target group comes close.
     fn closest(&self, selector: &TagSelector) -> Vec<&'a Group> {
         let score = |group: &'a Group| Some((selector.closeness(group.tags.as_deref()?), group));
         let mut scored: Vec<(usize, &Group)> = self.groups.iter().filter_map(score).collect();

@@ -1,9 +1,10 @@
-//! The search by tags, for admission, the watcher and the commands alike.
+//! Searches for target groups by tags, for admission requests, the watcher and the CLI commands.
 //!
-//! A listing says which groups are live. Remembered tags and the tagging API say which of them might
-//! match. Those, and every group never seen before, are then read from ELBv2, and only that decides.
+//! A listing shows which target groups exist. Cached tags and the tagging API show which of them might match. The tags
+//! of those candidates, and of every target group not seen before, are then read from ELBv2. Only that read decides the
+//! result.
 //!
-//! An admission may reuse another admission's listing, but only to confirm a selector's one match.
+//! An admission request may reuse another request's listing, but only to confirm a selector's single match.
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use crate::resources::target_group::{Group, GroupArn, LookupError};
 use crate::resources::{AwsError, TagSelector};
 use crate::sync::lock;
 
-/// After this many listings, the search leaves out a group that AWS lists but whose tags it does not find.
+/// After this many listings, a search leaves out a target group that AWS lists but whose tags AWS does not find.
 const MAX_LISTINGS: usize = 3;
 
 type SearchBatch = Batch<TagSelector, LookupResult>;
@@ -28,12 +29,12 @@ type SearchBatch = Batch<TagSelector, LookupResult>;
 pub struct Search {
     pub(super) source: Arc<TargetGroups>,
     pub(super) groups: Vec<Group>,
-    /// If so, a deletion between two pages may have hidden a live group.
+    /// Whether the listing had several pages, in which case a deletion between pages may have hidden a target group.
     pub(super) has_several_pages: bool,
     pub(super) listings: usize,
-    /// The groups that were left out because AWS did not find their tags.
+    /// The target groups that were left out of the search because AWS did not find their tags.
     pub(super) unreadable: Vec<GroupArn>,
-    /// Only a read that began after this counts as fresh.
+    /// When the search began. Only tags that were read after this time count as fresh.
     began: Instant,
     priority: Priority,
     is_for_admission: bool,
@@ -42,7 +43,7 @@ pub struct Search {
 }
 
 impl TargetGroups {
-    /// Begins a search with the calls that admissions can spare.
+    /// Starts a search by listing all target groups, at background priority.
     pub async fn search(self: &Arc<Self>, deadline: Instant) -> Result<Search, AwsError> {
         let begin = async {
             let mut search = Search::new(self.clone(), Priority::Background, false).await;
@@ -53,7 +54,7 @@ impl TargetGroups {
 }
 
 impl Search {
-    /// Waits for a turn, and returns a search that has no groups yet.
+    /// Waits for a permit to list target groups, and returns a search that has listed nothing yet.
     async fn new(source: Arc<TargetGroups>, priority: Priority, is_for_admission: bool) -> Self {
         Self {
             _turn: source.turns.take(priority).await,
@@ -82,7 +83,7 @@ impl Search {
         Ok(())
     }
 
-    /// Answers the selectors that have one match in `listing`, if that group still exists and carries the tags.
+    /// Answers each selector that has exactly one match in `listing`, if that target group still exists with the tags.
     async fn confirm_matches(
         &mut self,
         listing: &Listing,
@@ -113,7 +114,8 @@ impl Search {
         Ok(())
     }
 
-    /// Reads tags until the planner asks for no more. What it has read is kept if it fails or is dropped.
+    /// Reads target groups' tags until `wanted` is satisfied.
+    /// Tags already read stay cached after an error or a timeout.
     pub(super) async fn read_tags(&mut self, wanted: &Wanted<'_>) -> Result<(), AwsError> {
         if wanted.is_empty() {
             return Ok(());
@@ -129,7 +131,7 @@ impl Search {
                 return Ok(());
             }
             for arns in reads.chunks(BATCH) {
-                // One has gone since the listing, and whatever took its place is not in that.
+                // A target group was deleted after the listing. List again, to see any replacement for it.
                 if !self.read_batch(arns).await? {
                     self.list().await?;
                     break;
@@ -138,7 +140,7 @@ impl Search {
         }
     }
 
-    /// `false` if one of them does not exist, and the groups are to be listed again.
+    /// Reads and caches the tags of `arns`. Returns `false` if a target group is missing and a new listing is needed.
     async fn read_batch(&mut self, arns: &[GroupArn]) -> Result<bool, AwsError> {
         let began = Instant::now().into_std();
         let found = if self.listings < MAX_LISTINGS {
@@ -169,12 +171,12 @@ impl Search {
         ask(&Planner::new(&memory, &groups, self.began.into_std()))
     }
 
-    /// Without their tags.
+    /// Returns the listed target groups, without their tags.
     pub fn groups(&self) -> &[Group] {
         &self.groups
     }
 
-    /// The groups, with the tags of `arns` read afresh and those of the others as they are remembered.
+    /// Returns the listed target groups. The tags of `arns` are read again, and the other tags come from the cache.
     pub async fn into_tagged_groups(
         mut self,
         arns: &[GroupArn],
@@ -192,7 +194,7 @@ impl Search {
     }
 }
 
-/// Lookups that wait together share one search.
+/// Tag lookups that are queued at the same time share one search of the target groups.
 impl Load<TagSelector> for TargetGroups {
     type Value = LookupResult;
     const FULL: usize = usize::MAX;

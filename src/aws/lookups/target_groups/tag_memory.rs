@@ -1,4 +1,5 @@
-//! The tags last seen on each group. For a lookup they only say which groups are worth reading. No I/O.
+//! A cache of the tags last seen on each target group.
+//! A lookup uses the cache only to choose which target groups to read from AWS. This module does no I/O.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -7,7 +8,8 @@ use std::time::Instant;
 use crate::resources::Tags;
 use crate::resources::target_group::{Group, GroupArn};
 
-/// The tagging API goes on listing deleted groups, and each would otherwise be confirmed as gone again.
+/// How many deleted target groups to remember.
+/// The tagging API keeps listing them, and each deletion would otherwise have to be confirmed again.
 const MAX_GONE: usize = 4096;
 
 #[derive(Default)]
@@ -19,20 +21,22 @@ pub struct TagMemory {
 
 #[derive(Debug, Default)]
 pub struct Remembered {
-    /// `None` for a group that has only been listed.
+    /// The target group's last known tags, or `None` if the target group has only been seen in a listing.
     tags: Option<Packed>,
-    /// When the call began in which ELBv2 itself said so. `None` if only the tagging API has.
+    /// When the ELBv2 call that read these tags began, or `None` if only the tagging API has reported them.
     pub read_at: Option<Instant>,
-    /// Other tags that the tagging API has given since.
+    /// Different tags that the tagging API has reported since the last read from ELBv2.
     pub hinted: Option<Packed>,
-    /// It has entered service since, and whoever did that may well have retagged it first.
+    /// Whether the target group was attached to a load balancer after its tags were read.
+    /// Whoever attached it may also have changed its tags.
     pub has_entered_service: bool,
     is_in_service: bool,
-    /// The last listing lacked it, but had several pages.
+    /// Whether the last listing lacked this target group, but had several pages and so may have skipped it.
     is_missed: bool,
 }
 
-/// Tags as JSON. As a map, two short ones take twenty times the memory, and there may be 100 accounts of 3,000 groups.
+/// Tags stored as JSON to save memory.
+/// A map of two short tags is twenty times larger, and there may be 100 accounts with 3,000 target groups each.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Packed(Box<str>);
 
@@ -52,12 +56,12 @@ impl Packed {
 }
 
 impl TagMemory {
-    /// `None` if nothing has spoken of its tags.
+    /// Returns a target group's cache entry, or `None` if neither ELBv2 nor the tagging API has reported its tags.
     pub fn get(&self, arn: &GroupArn) -> Option<&Remembered> {
         self.by_group.get(arn).filter(|group| group.tags.is_some())
     }
 
-    /// Returns the tags, read or hinted, of the groups that `is_wanted` accepts.
+    /// Returns the cached tags, from ELBv2 or the tagging API, of the target groups that `is_wanted` accepts.
     pub fn tags_where(&self, is_wanted: impl Fn(&GroupArn) -> bool) -> impl Iterator<Item = Tags> {
         self.by_group
             .iter()
@@ -66,7 +70,7 @@ impl TagMemory {
             .map(Packed::unpack)
     }
 
-    /// Each group with the tags that are remembered for it.
+    /// Returns a copy of `groups` in which each target group has its cached tags.
     pub fn with_tags(&self, groups: &[Group]) -> Vec<Group> {
         let tags = |group: &Group| Some(Arc::new(self.get(&group.arn)?.tags.as_ref()?.unpack()));
         groups
@@ -85,7 +89,7 @@ impl TagMemory {
             .count()
     }
 
-    /// Forgets the groups that a listing of one page lacks, or that two in a row have lacked.
+    /// Records a listing. Evicts the target groups that are missing from a one-page listing, or from two in a row.
     pub fn note_listing(&mut self, groups: &[Group], has_several_pages: bool) {
         let listed: HashSet<&GroupArn> = groups.iter().map(|group| &group.arn).collect();
         if self.gone.len() > MAX_GONE {

@@ -1,4 +1,4 @@
-//! Reading the tags of known groups, 20 to a call.
+//! Reads the tags of target groups by ARN, up to 20 per call.
 
 use std::sync::Arc;
 
@@ -9,12 +9,12 @@ use crate::resources::target_group::GroupArn;
 use crate::resources::{AwsError, Tags};
 
 impl Load<GroupArn> for TargetGroups {
-    /// `None` if AWS did not find the group.
+    /// The target group's tags, or `None` if AWS did not find the target group.
     type Value = Option<Arc<Tags>>;
     const FULL: usize = BATCH;
 
     async fn load(self: Arc<Self>, batch: &Batch<GroupArn, Self::Value>) -> Result<(), AwsError> {
-        // AWS rejects an ARN from elsewhere outright, and that must not fail the others' batch.
+        // AWS rejects a whole call if one ARN is from another account or region, so never mix those in a batch.
         let first = batch.keys().into_iter().next();
         let arns = batch.narrow(BATCH, |arn| {
             Some(arn.scope()) == first.as_ref().map(GroupArn::scope)

@@ -1,4 +1,4 @@
-//! The targets of a group.
+//! Reads and registers the targets of a target group.
 
 use std::sync::Arc;
 
@@ -20,20 +20,20 @@ const DESCRIBE_TARGET_HEALTH: Action = Action::new(
     "elasticloadbalancing:DescribeTargetHealth",
     &["TargetGroupNotFound"],
 );
-/// Only `prefill` makes this call.
+/// The `RegisterTargets` action, which only the `arnhook prefill` command calls.
 const REGISTER_TARGETS: Action = Action::new(
     "elasticloadbalancing:RegisterTargets",
     &["TargetGroupNotFound"],
 );
 
-/// As many as upstream registers in one call.
+/// How many targets to register in one call. The controller uses the same number.
 const TARGETS_PER_CALL: usize = 200;
 
-/// The key for reading one group's targets.
+/// The batch loader's key for reading one target group's targets.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct TargetsOf(GroupArn);
 
-/// AWS takes one group a call. The loader still makes namespaces take turns.
+/// `DescribeTargetHealth` takes one target group per call. The batch loader is still used, to be fair to namespaces.
 impl Load<TargetsOf> for TargetGroups {
     type Value = Arc<[Target]>;
     const FULL: usize = 1;
@@ -48,7 +48,8 @@ impl Load<TargetsOf> for TargetGroups {
 }
 
 impl TargetGroups {
-    /// Reads a group's targets. The error is [`AwsError::NotFound`] if AWS does not find the group.
+    /// Reads a target group's targets at background priority.
+    /// Fails with [`AwsError::NotFound`] if AWS does not find it.
     pub async fn targets(
         &self,
         arn: &GroupArn,
@@ -58,7 +59,7 @@ impl TargetGroups {
             .await
     }
 
-    /// Does the same as [`Self::targets`], with an admission's priority.
+    /// Reads a target group's targets at the priority of an admission request.
     pub async fn targets_for_admission(
         self: &Arc<Self>,
         arn: &GroupArn,
@@ -95,14 +96,14 @@ impl TargetGroups {
             .ok_or(DESCRIBE_TARGET_HEALTH.garbled())
     }
 
-    /// The one call with which arnhook changes anything in AWS.
+    /// Registers `targets` in a target group. This is the only call with which arnhook changes anything in AWS.
     pub async fn register(
         &self,
         group: &Group,
         targets: &[Target],
         deadline: Instant,
     ) -> Result<(), AwsError> {
-        // AWS refuses a zone for an instance.
+        // AWS rejects an Availability Zone on a target of type `instance`.
         let takes_zone = group.target_type.as_deref() != Some("instance");
         let describe = |target: &Target| {
             TargetDescription::builder()
@@ -126,7 +127,7 @@ impl TargetGroups {
             self.elbv2
                 .within(deadline, Priority::Background, call)
                 .await?
-                .ok_or(REGISTER_TARGETS.fault("the group is gone"))?;
+                .ok_or(REGISTER_TARGETS.fault("the target group no longer exists"))?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
-//! Where requests wait to share a call.
+//! Queues concurrent lookups and answers them in batches, so that they share AWS calls.
 //!
-//! A worker takes waiters out of the queue and only then calls AWS, so no call is older than its
-//! request. The worker is a task of its own, so a caller that gives up takes no call away with it.
+//! A worker takes requests from the queue before it calls AWS, so a call never starts before a request that it answers.
+//! The worker is a separate task, so a caller that times out does not cancel a call that others need.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
@@ -17,30 +17,32 @@ use crate::resources::AwsError;
 use crate::sync::lock;
 
 const MAX_WAITING: usize = 8192;
-/// Others spend from the same budget, so saving up may never end.
+/// The longest that a batch waits until the rate limiter has tokens for all its calls.
+/// Other work spends the same tokens, so the wait could otherwise be endless.
 const LONGEST_SAVING: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(50);
-/// This many at once mean a fleet-wide deploy, in which every call of ours is one that upstream cannot make.
+/// This many concurrent lookups indicate a large deployment, when each AWS call by arnhook uses rate limit that the
+/// controller needs.
 const BUSY_LOOKUPS: usize = 4;
-/// In a crowd, batches are this many times further apart than the rate alone would have them.
+/// When many lookups arrive at once, batches are spaced this many times further apart than the rate limit requires.
 const BUSY_SPACING: u32 = 5;
 const LONGEST_SPACING: Duration = Duration::from_millis(1500);
-/// For each call after the first, how long a batch waits for requests that were sent along with its first.
+/// How long a batch waits for more requests to join it, for each AWS call that it needs beyond the first.
 const LINGER_PER_CALL: Duration = Duration::from_millis(10);
 
-/// The calls that answer keys of type `K`.
+/// A kind of lookup that answers a batch of keys of type `K` by calling AWS.
 pub trait Load<K>: Send + Sync + 'static {
     type Value: Send + 'static;
-    /// With this many waiting, a batch waits for no others.
+    /// The number of waiting requests at which a batch is full, and is no longer delayed so that more can join.
     const FULL: usize;
 
-    /// How many calls to save up for before the next batch.
+    /// Returns how many AWS calls the next batch is expected to need, so that it can wait for that many tokens.
     fn calls(&self) -> u32 {
         1
     }
 
-    /// Answers what it can. What it leaves open goes into the next batch, as all does if AWS throttles. Any
-    /// other error is the answer of all that is open.
+    /// Calls AWS and answers as many of the batch's requests as possible. Unanswered requests move to the next batch,
+    /// also when AWS throttles. Any other error is sent to every request that is still open in the batch.
     fn load(
         self: Arc<Self>,
         batch: &Batch<K, Self::Value>,
@@ -49,7 +51,8 @@ pub trait Load<K>: Send + Sync + 'static {
 
 pub enum Answer<V> {
     Sure(V),
-    /// A deletion between two pages of a listing can hide what is there, so a second batch must bear this out.
+    /// An answer that a second batch must confirm, because a deletion between two pages of a listing can hide a
+    /// resource that exists.
     Tentative(V),
 }
 
@@ -67,14 +70,14 @@ pub struct BatchLoader<K, V> {
     budget: Arc<Budget>,
     priority: Priority,
     queue: Mutex<Queue<K, V>>,
-    /// A second loader for namespaces whose lookups keep failing, so that no other request waits for their calls.
+    /// A separate loader for namespaces whose lookups keep failing, so that other requests do not wait behind them.
     for_failing: Option<Arc<Self>>,
 }
 
 struct Queue<K, V> {
     waiting: Vec<Waiter<K, V>>,
     has_worker: bool,
-    /// When the last batch was taken, and its size.
+    /// When the last batch of requests was taken from the queue, and how many requests it had.
     last_batch: Option<(Instant, usize)>,
 }
 
@@ -116,7 +119,8 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
         })
     }
 
-    /// It fails at once if the budget has no call for it in time. Whoever awaits it must set the time limit.
+    /// Queues a lookup of `key` and waits for the answer.
+    /// Fails at once if the rate limit allows no call before the deadline. The caller must apply its own timeout.
     pub async fn load<S: Load<K, Value = V>>(
         self: &Arc<Self>,
         source: &Arc<S>,
@@ -183,7 +187,8 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
         }
     }
 
-    /// Everyone waiting, once it is time for the next `calls`. `None` ends the worker.
+    /// Waits until the next AWS calls may start, and returns all queued requests as a batch.
+    /// Returns `None` if the queue is empty, which ends the worker.
     async fn next_batch(
         &self,
         calls: u32,
@@ -200,13 +205,14 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
                     queue.has_worker = false;
                     return None;
                 }
-                // Another namespace may have joined, so the place is taken anew.
+                // A request from another namespace may have joined the batch, so renew its entry in the rate limiter.
                 *queue_entry = None;
                 let namespaces = queue.waiting.iter().map(|waiter| &waiter.namespace);
                 let priority = queue_entry
                     .insert(self.budget.enqueue(namespaces, self.priority))
                     .priority;
-                // Paying as it goes would end no sooner, and whoever came meanwhile would need calls of their own.
+                // Wait until the rate limit covers the whole batch.
+                // It finishes no later, and requests that arrive meanwhile can join it.
                 let saving_up = if began.elapsed() < LONGEST_SAVING {
                     calls.saturating_sub(1)
                 } else {
@@ -233,7 +239,7 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
     }
 }
 
-/// Each namespace's oldest, then each one's second oldest, and so on.
+/// Orders requests round-robin by namespace: each namespace's oldest request, then each one's second oldest, and so on.
 fn in_turns<K, V>(mut waiters: Vec<Waiter<K, V>>) -> Vec<Waiter<K, V>> {
     let mut turns: HashMap<Arc<str>, usize> = HashMap::new();
     waiters.sort_by_cached_key(|waiter| {
@@ -246,10 +252,12 @@ fn in_turns<K, V>(mut waiters: Vec<Waiter<K, V>>) -> Vec<Waiter<K, V>> {
 }
 
 impl<K, V> Queue<K, V> {
-    /// How much longer to let requests gather. A lone request for one call waits for nothing, unless calls are scarce.
+    /// Returns how much longer to delay a batch so that more requests can join.
+    /// A single request that needs one AWS call is not delayed, unless the rate limit is tight.
     fn gathering(&self, budget: &Budget, calls: u32, full: usize, began: Instant) -> Duration {
         let mut until = began + LINGER_PER_CALL * calls.saturating_sub(1);
-        // A mass rebind's own admissions come in waves, and the first of a wave would take a call for itself.
+        // When many bindings are rebound, their admission requests arrive in bursts.
+        // Wait briefly, or the first request of each burst would use a whole AWS call by itself.
         if self.waiting.len() < full && budget.has_backlog() {
             until = until.max(began + (budget.time_to_earn(1) / 2).min(LONGEST_SPACING));
         }
@@ -267,7 +275,7 @@ impl<K, V> Queue<K, V> {
     }
 }
 
-/// Requests that arrived before any of the calls that will answer them.
+/// A set of requests that share AWS calls. Every request arrived before the first of those calls started.
 pub struct Batch<K, V> {
     pub priority: Priority,
     open: Mutex<Vec<Waiter<K, V>>>,
@@ -275,7 +283,7 @@ pub struct Batch<K, V> {
 }
 
 impl<K: Clone + Eq + Hash, V> Batch<K, V> {
-    /// Those still open, without repeats, in the order in which to serve them.
+    /// Returns the distinct keys of the unanswered requests, in the order in which to serve them.
     pub fn keys(&self) -> Vec<K> {
         let open = lock(&self.open);
         let mut seen = HashSet::new();
@@ -286,7 +294,7 @@ impl<K: Clone + Eq + Hash, V> Batch<K, V> {
         keys.filter(|key| seen.insert(*key)).cloned().collect()
     }
 
-    /// Keeps the first `count` keys that `fits` accepts, and leaves the others to a later batch.
+    /// Keeps the first `count` keys that `fits` accepts in this batch, and defers the other keys to a later batch.
     pub fn narrow(&self, count: usize, fits: impl Fn(&K) -> bool) -> Vec<K> {
         let kept: Vec<K> = self.keys().into_iter().filter(fits).take(count).collect();
         let mut open = lock(&self.open);
@@ -310,7 +318,7 @@ impl<K: Clone + Eq + Hash, V> Batch<K, V> {
                     waiter.is_second_try = true;
                     lock(&self.put_off).push(waiter);
                 }
-                // The caller may have just given up.
+                // Ignore a failure to send the answer: the caller may have just timed out.
                 Some(Answer::Sure(value) | Answer::Tentative(value)) => {
                     drop(waiter.reply.send(Ok(value)))
                 }
@@ -318,7 +326,7 @@ impl<K: Clone + Eq + Hash, V> Batch<K, V> {
         }
     }
 
-    /// Whether its reads are made for an admission, so that later admissions may reuse them.
+    /// Whether the batch includes an admission request. Only then may later admission requests reuse what it reads.
     pub fn serves_an_admission(&self) -> bool {
         lock(&self.open)
             .iter()
@@ -335,7 +343,7 @@ impl<K: Clone + Eq + Hash, V> Batch<K, V> {
         lock(&self.open).iter().all(may_reuse)
     }
 
-    /// Answers those that `answer` can, and notes that their answers rest on a reused read.
+    /// Answers each request for which `answer` returns a value, and records that the answer used cached AWS data.
     pub fn answer_by_reuse(&self, mut answer: impl FnMut(&K) -> Option<V>) {
         self.answer_each(|waiter| {
             let value = answer(&waiter.key)?;

@@ -1,4 +1,4 @@
-//! These run on tokio's paused clock, so no time really passes.
+//! Tests of the batch loader. They run on tokio's paused clock, so no real time passes.
 
 use futures::future::join_all;
 use tokio::time::timeout_at;
@@ -11,7 +11,7 @@ const THROTTLED: u32 = 1000;
 const BROKEN: u32 = 2000;
 const HIDDEN: u32 = 3000;
 
-/// It takes three keys to a call, and answers each with the number of that call.
+/// A fake AWS lookup that takes three keys per call, and answers each key with the sequence number of that call.
 struct Source {
     budget: Arc<Budget>,
     calls: Mutex<Vec<Vec<u32>>>,

@@ -1,4 +1,4 @@
-//! How arnhook runs in a cluster, as its Deployment says.
+//! Reads arnhook's flags and policy file from its Deployment in the cluster.
 
 use std::path::Path;
 
@@ -19,7 +19,7 @@ pub async fn pods(client: &Client, namespace: &str) -> Result<Vec<PodSpec>, Clus
         .collect())
 }
 
-/// The value of `flag`, or else of its `variable`.
+/// Returns the value of a container's command-line `flag`, or else of its environment `variable`.
 pub fn setting<'a>(container: &'a Container, flag: &str, variable: &str) -> Option<&'a str> {
     let args = container.args.as_deref().unwrap_or_default();
     let joined = args
@@ -43,7 +43,7 @@ pub fn setting<'a>(container: &'a Container, flag: &str, variable: &str) -> Opti
     joined.or_else(apart).or_else(from_variable)
 }
 
-/// Whether the switch `flag`, or else its `variable`, is on.
+/// Whether a container turns on a boolean option, with the command-line `flag` or the environment `variable`.
 pub fn is_on(container: &Container, flag: &str, variable: &str) -> bool {
     let has_flag = container.args.iter().flatten().any(|arg| arg == flag);
     let is_set = |value: &str| {
@@ -54,7 +54,7 @@ pub fn is_on(container: &Container, flag: &str, variable: &str) -> bool {
 
 pub struct PolicyFile<'a> {
     pub path: &'a str,
-    /// The name of the ConfigMap that it is mounted from, and the key in that.
+    /// The name and key of the ConfigMap from which the policy file is mounted.
     pub source: Option<(&'a str, &'a str)>,
 }
 

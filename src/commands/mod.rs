@@ -1,4 +1,4 @@
-//! The commands, and how each ends.
+//! Runs the subcommand that the user chose, and turns its result into an exit code.
 
 mod check;
 mod deployment;
@@ -28,7 +28,7 @@ use self::output::print;
 use crate::cli::{Cli, Command, GlobalArgs};
 
 pub fn run(Cli { global, command }: Cli) -> ExitCode {
-    // Already installed is as good.
+    // Ignore the error, which only means that a rustls crypto provider is already installed.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
     let on_error = match command {
         Command::Serve(_) | Command::Doctor(_) | Command::Completions { .. } => Exit::Failed,
@@ -48,7 +48,7 @@ pub fn run(Cli { global, command }: Cli) -> ExitCode {
 }
 
 fn execute(global: &GlobalArgs, command: Command) -> Result<Exit, Error> {
-    // A node's 96 cores would only cost memory.
+    // Limit the worker threads, because one thread for each core of a large node would only waste memory.
     const MAX_THREADS: usize = 4;
     let mut builder = if let Command::Serve(_) = command {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
@@ -80,7 +80,7 @@ fn execute(global: &GlobalArgs, command: Command) -> Result<Exit, Error> {
             }
         }
     });
-    // A DNS lookup that hangs must not hold up the exit.
+    // Do not wait for background threads, because a DNS lookup that hangs would delay the exit.
     runtime.shutdown_background();
     exit
 }

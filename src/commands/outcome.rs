@@ -1,4 +1,4 @@
-//! How a command ends: its errors and its exit codes.
+//! Defines the errors and exit codes of arnhook's commands.
 
 use std::io::{self};
 use std::net::SocketAddr;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::prefill;
 
-/// What stops a command from doing its job.
+/// An error that stops a command.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -51,7 +51,7 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
-/// In order of weight: a command that has several results ends with the last of them.
+/// A command's exit code, in order of severity. A command with several results exits with the highest code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     Passed = 0,

@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use super::outcome::Error;
 use super::table;
 
-/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
+/// Writes to standard output. A broken pipe, as when the output goes to `head`, is not an error.
 pub fn print(text: &str) -> Result<(), Error> {
     ignore_broken_pipe(io::stdout().write_all(text.as_bytes()))
 }
 
-/// The same for text with colour in it, which is kept only on a terminal.
+/// Writes coloured text to standard output. The colour is removed unless the output is a terminal.
 pub fn print_styled(text: &str) -> Result<(), Error> {
     ignore_broken_pipe(anstream::stdout().write_all(text.as_bytes()))
 }

@@ -1,4 +1,4 @@
-//! `arnhook prefill`: copies a group's targets into its replacement, before the listener moves.
+//! Implements `arnhook prefill`, which copies a target group's targets to its replacement before the listener switches.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,44 +17,44 @@ use crate::resources::{AwsError, AwsLocation, TagSelector};
 use crate::text::{Quoted, quoted_list};
 
 const POLL: Duration = Duration::from_millis(500);
-/// Health checks are at least five seconds apart.
+/// How long to wait between polls of target health. AWS's health checks are at least five seconds apart.
 const HEALTH_POLL: Duration = Duration::from_secs(2);
-/// AWS may not show a group in the first seconds after it has made it.
+/// How long to wait for a new target group to appear. AWS may not show it in the first seconds after creating it.
 const NEW_GROUP_WAIT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 pub enum PrefillError {
     #[error("{0}. Nothing was written.")]
     Refused(#[from] PrefillRefusal),
-    #[error("{failure} in {scope}. {}", advice(.failure, .scope))]
+    #[error("{failure} in {location}. {}", advice(.failure, .location))]
     Aws {
         failure: AwsError,
-        scope: Box<AwsLocation>,
+        location: Box<AwsLocation>,
     },
     #[error(
-        "{arn} was not found in {scope}. A provisioner does not get the provider's profile or role: pass them in its \
+        "{arn} was not found in {location}. A Terraform provisioner does not get the provider's profile or role: pass them in its \
          environment, or with --role-arn."
     )]
     NotFound {
         arn: GroupArn,
-        scope: Box<AwsLocation>,
+        location: Box<AwsLocation>,
     },
     #[error(
         "AWS accepted the targets, but still does not list {0} of them. It is safe to run this again."
     )]
     NotListed(usize),
     #[error(
-        "these targets are healthy in the predecessor, but not yet in the new group:\n{0}Check the new group's health \
-         check, and that a security group rule lets it through. It is safe to run this again."
+        "these targets are healthy in the old target group, but not yet in the new group:\n{0}Check the new group's health \
+         check, and that a security group rule allows the health check. It is safe to run this again."
     )]
     NotHealthy(String),
 }
 
-fn advice(failure: &AwsError, scope: &AwsLocation) -> String {
-    let identity = scope
+fn advice(failure: &AwsError, location: &AwsLocation) -> String {
+    let identity = location
         .identity
         .as_deref()
-        .unwrap_or("the identity that runs this");
+        .unwrap_or("the identity that runs this command");
     match failure {
         AwsError::Forbidden { action } => {
             format!("Allow {action} in the IAM policy of {identity}.")
@@ -67,11 +67,11 @@ pub async fn run(global: &GlobalArgs, mut args: PrefillArgs) -> Result<Exit, Err
     args.tags = args
         .tags
         .within(args.scope.take().unwrap_or_default().placeholders(""))?;
-    // A provisioner is not told the provider's region, but the ARN has it.
+    // Take the region from the ARN, because a Terraform provisioner is not told the AWS provider's region.
     let region = args.arn.region();
     if global.region.as_ref().is_some_and(|given| given != region) {
         return Err(Error::Usage(
-            "--region is not the one in the group's ARN; leave it out",
+            "--region differs from the region in the target group's ARN; leave it out",
         ));
     }
     let access = global.aws().in_region(region);
@@ -105,7 +105,7 @@ struct Prefill {
 }
 
 impl Prefill {
-    /// The new group, and all that carry the tags.
+    /// Returns the new target group, and all target groups that have the tags given with `--tags`.
     async fn groups(&self) -> Result<(Group, Vec<Group>), PrefillError> {
         let new = self.new_group().await?;
         if self.args.wait_healthy && !new.is_in_service() {
@@ -114,7 +114,7 @@ impl Prefill {
         Ok((new, self.explained(self.matches(&self.args.tags)).await?))
     }
 
-    /// What it did, in words.
+    /// Registers the old target group's targets in the new group, and returns a description of what was registered.
     async fn copy(&self, old: &Group, new: &Group) -> Result<String, PrefillError> {
         let wanted = self.targets(&old.arn).await?;
         let missing = prefill::missing_targets(&wanted, &self.targets(&new.arn).await?);
@@ -122,7 +122,7 @@ impl Prefill {
         let to = Quoted(new.name());
         if missing.is_empty() {
             return Ok(format!(
-                "{to} lacks none of the targets of {from}, so there is nothing to copy.\n"
+                "{to} already has all the targets of {from}, so there is nothing to copy.\n"
             ));
         }
         if !self.args.dry_run {
@@ -147,7 +147,8 @@ impl Prefill {
         ))
     }
 
-    /// The predecessor is read each time, since pods come and go meanwhile.
+    /// Waits until the targets that are healthy in the old target group are healthy in the new group. Each poll reads
+    /// the old group again, because pods start and stop meanwhile.
     async fn wait_until_healthy(&self, old: &Group, new: &Group) -> Result<String, PrefillError> {
         loop {
             let wanted = self.targets(&old.arn).await?;
@@ -156,7 +157,7 @@ impl Prefill {
             if waiting.is_empty() {
                 let count = wanted.iter().filter(|target| target.is_healthy()).count();
                 return Ok(format!(
-                    "All that are healthy in {} are healthy in {}: {count}.\n",
+                    "All targets that are healthy in {} are healthy in {}: {count}.\n",
                     Quoted(old.name()),
                     Quoted(new.name())
                 ));
@@ -180,16 +181,17 @@ impl Prefill {
         }
     }
 
-    /// It names the other matches' load balancers, which shows a misspelt `--load-balancer`.
+    /// Returns the message that there is no old target group to copy from. It lists the load balancers of other groups
+    /// with the same tags, which reveals a misspelt `--load-balancer`.
     fn no_predecessor(&self, matches: &[Group]) -> String {
-        let place = self
+        let attached_to = self
             .args
             .load_balancer
             .as_ref()
             .map(|wanted| format!(" on load balancer {}", Quoted(wanted.as_str())));
         let mut text = format!(
             "No other target group{} carries {}, so there is nothing to copy.\n",
-            place.unwrap_or_default(),
+            attached_to.unwrap_or_default(),
             Quoted(&self.args.tags.to_string())
         );
         for other in matches.iter().filter(|group| group.arn != self.args.arn) {
@@ -198,7 +200,7 @@ impl Prefill {
                 .iter()
                 .filter_map(|arn| name_in_arn(arn))
                 .collect();
-            let place = if names.is_empty() {
+            let attached_to = if names.is_empty() {
                 "no load balancer".to_owned()
             } else {
                 quoted_list(&names, "and")
@@ -207,7 +209,7 @@ impl Prefill {
                 "  ",
                 &Quoted(other.name()).to_string(),
                 " carries them, and is on ",
-                &place,
+                &attached_to,
                 "\n",
             ]);
         }
@@ -241,14 +243,14 @@ impl Prefill {
             } else if Instant::now() >= give_up {
                 return Err(PrefillError::NotFound {
                     arn: arn.clone(),
-                    scope: self.location(None).await,
+                    location: self.location(None).await,
                 });
             }
             sleep(POLL).await;
         }
     }
 
-    /// The groups that carry `tags`. With a load balancer, ELBv2 itself is asked about each group on it.
+    /// Returns the target groups that have `tags`. With `--load-balancer`, the tags of its groups are read from ELBv2.
     async fn matches(&self, tags: &TagSelector) -> Result<Vec<Group>, AwsError> {
         let mut search = self.groups.search(self.deadline).await?;
         if let Some(load_balancer) = &self.args.load_balancer {
@@ -283,7 +285,8 @@ impl Prefill {
     async fn targets(&self, arn: &GroupArn) -> Result<Vec<Target>, PrefillError> {
         let read = async {
             match self.groups.targets(arn, self.deadline).await {
-                // AWS may not find a group that it has just created. This only makes prefill copy more or wait longer.
+                // AWS may not find a target group that it has just created. Treating it as empty only copies more or
+                // waits longer.
                 Err(AwsError::NotFound { .. }) if *arn == self.args.arn => Ok(Vec::new()),
                 read => read,
             }
@@ -310,7 +313,7 @@ impl Prefill {
         match call.await {
             Ok(answer) => Ok(answer),
             Err(failure) => Err(PrefillError::Aws {
-                scope: self.location(Some(&failure)).await,
+                location: self.location(Some(&failure)).await,
                 failure,
             }),
         }

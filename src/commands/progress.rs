@@ -1,4 +1,4 @@
-//! A sign of life on standard error, while a command waits for AWS.
+//! Shows progress on standard error while a command waits for AWS.
 
 use std::io::{IsTerminal, Write};
 use std::pin::pin;
@@ -8,7 +8,7 @@ use tokio::time::{Instant, interval_at};
 
 use crate::metrics::Metrics;
 
-/// A terminal gets one line that is redrawn and then erased. A log gets a line now and then.
+/// Runs `work` and shows the number of AWS calls so far: as one redrawn line on a terminal, or else a line every 5 s.
 pub async fn while_asking<T>(metrics: &Metrics, work: impl Future<Output = T>) -> T {
     let is_terminal = std::io::stderr().is_terminal();
     let period = Duration::from_secs(if is_terminal { 1 } else { 5 });

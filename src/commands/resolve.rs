@@ -1,4 +1,4 @@
-//! `arnhook resolve`: what the webhook would fill in for one selector.
+//! Implements `arnhook resolve`, which prints the ARN that the webhook would fill in for a name, tags or domains.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +21,7 @@ use crate::policy::User;
 use crate::resources::{Facts, Scope};
 use crate::settle::{Live, settle};
 
-/// It can do without a cluster, so it does not wait long for one.
+/// How long `resolve` waits to read arnhook's settings from the cluster. It is short, as `resolve` works without them.
 const CLUSTER_WAIT: Duration = Duration::from_secs(5);
 
 pub async fn run(global: &GlobalArgs, args: ResolveArgs) -> Result<Exit, Error> {
@@ -69,7 +69,7 @@ pub async fn run(global: &GlobalArgs, args: ResolveArgs) -> Result<Exit, Error> 
         return Ok(exit);
     }
     verdict.warnings().iter().for_each(|warning| warn(warning));
-    // Standard output is for the ARN alone, so that a script can take it.
+    // Print only the ARN on standard output, so that a script can capture it.
     match denial {
         Some(denial) => tell(&format!("{result}: {}", denial.message())),
         None => print(&(plain(verdict.arn.as_deref().unwrap_or_default()) + "\n"))?,
@@ -77,7 +77,7 @@ pub async fn run(global: &GlobalArgs, args: ResolveArgs) -> Result<Exit, Error> 
     Ok(exit)
 }
 
-/// The cluster's scope and the kubeconfig's namespace, if there is a kubeconfig.
+/// Returns arnhook's scope (the tags that identify this cluster) and the kubeconfig's namespace, or else defaults.
 async fn surroundings(global: &GlobalArgs, args: &ResolveArgs) -> Result<(Scope, String), Error> {
     let access = global.cluster();
     let client = match cluster::connect(&access).await {
@@ -113,7 +113,7 @@ async fn surroundings(global: &GlobalArgs, args: &ResolveArgs) -> Result<(Scope,
     Ok((scope, namespace))
 }
 
-/// The least that asks the webhook this question.
+/// Builds the smallest binding or Ingress that makes the webhook look up the name, tags or domains in `args`.
 fn object(args: &ResolveArgs) -> (Kind, Value) {
     let mut object = json!({"metadata": {"name": "resolve"}, "spec": {}});
     let (kind, changes) = match &args.domains {
@@ -129,7 +129,7 @@ fn object(args: &ResolveArgs) -> (Kind, Value) {
             }),
         ),
     };
-    // A merge leaves out what is null.
+    // A JSON merge patch omits null values, so flags that were not given add no annotation or field.
     json_patch::merge(&mut object, &changes);
     (kind, object)
 }

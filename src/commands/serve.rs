@@ -1,4 +1,4 @@
-//! `arnhook serve`: puts the parts together, and takes them down in order.
+//! Implements `arnhook serve`, which starts the webhook server and its background tasks, and shuts them down in order.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -29,7 +29,7 @@ pub async fn run(global: &GlobalArgs, args: ServeArgs) -> Result<Exit, Error> {
         crate::aws::require_injected()?;
     }
     let log = logging::start(args.log_format);
-    // Some container runtimes start a process with fewer descriptors than we allow connections.
+    // Raise the file descriptor limit, which some container runtimes set below arnhook's limit on connections.
     drop(rlimit::increase_nofile_limit(8192));
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -246,7 +246,7 @@ fn bind(flag: &'static str, address: SocketAddr) -> Result<TcpListener, Error> {
     })
 }
 
-/// With IRSA set up wrongly the SDK silently takes the node's role; this line shows it.
+/// Logs arnhook's AWS identity. If IRSA is set up wrongly, the SDK silently uses the node's role, and this shows it.
 async fn log_identity(aws: Arc<Aws>) {
     match aws.identity().await {
         Ok(identity) => tracing::info!(identity, "using this AWS identity"),

@@ -1,4 +1,4 @@
-//! Renders commands to paste. They carry the user's flags, or they would act on another cluster or account.
+//! Formats commands for the user to paste. They repeat the user's flags, so they act on the same cluster and account.
 
 use crate::cli::{Cli, GlobalArgs, SurveyArgs};
 use crate::kinds::next_step::{Command, shell_words};

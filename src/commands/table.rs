@@ -1,4 +1,4 @@
-//! Output for people.
+//! Formats human-readable output: tables, wrapped paragraphs and colours.
 
 use std::io::{self, Write};
 
@@ -13,7 +13,7 @@ pub fn paint(style: Style, text: &str) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// A user's text, unable to move the cursor, break a row, reorder what follows or start a CI runner's `##` command.
+/// Escapes user text so that it cannot move the cursor, break a row, reorder text or start a CI runner's `##` command.
 pub fn plain(text: &str) -> String {
     let reorders = |c: char| matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut previous = ' ';
@@ -30,18 +30,18 @@ pub fn plain(text: &str) -> String {
         .collect()
 }
 
-/// One very long name would widen every row.
+/// Shortens a name to 80 characters, because one very long name would widen every row of a table.
 pub fn brief(name: &str) -> String {
     const MAX_CHARS: usize = 80;
     crate::text::shorten(name, MAX_CHARS)
 }
 
-/// A cell for text that may be absent.
+/// Returns the escaped text for a table cell, or `-` if there is no text.
 pub fn cell(text: Option<&str>) -> String {
     text.map_or_else(|| "-".to_owned(), plain)
 }
 
-/// Returns `COLUMNS`, or else the width of the terminal that standard output goes to.
+/// Returns the value of the `COLUMNS` variable, or else the width of the terminal that standard output goes to.
 fn terminal_width() -> Option<usize> {
     let given = std::env::var("COLUMNS")
         .ok()
@@ -54,14 +54,14 @@ fn terminal_width() -> Option<usize> {
     given.filter(|width| *width > 0).or_else(measured)
 }
 
-/// Returns `text` as lines that fit the terminal. The first line starts with `label`, and the others are indented
-/// as far. In a pipe the text stays on one line, so that it can be searched.
+/// Wraps `text` to the terminal's width. The first line starts with `label`, and later lines are indented to match. In
+/// a pipe the text stays on one line, so that it can be searched.
 pub fn paragraph(label: &str, text: &str) -> String {
     let indent = " ".repeat(label.len());
     let options = textwrap::Options::new(terminal_width().unwrap_or(usize::MAX))
         .initial_indent(label)
         .subsequent_indent(&indent)
-        // A name or an ARN stays whole, so that it can be copied.
+        // Never break a name or an ARN across lines, so that it can be copied.
         .word_splitter(textwrap::WordSplitter::NoHyphenation)
         .break_words(false);
     textwrap::fill(&plain(text), options) + "\n"
@@ -108,7 +108,7 @@ pub fn fitted_table<const N: usize>(
     table(header, rows.into_iter())
 }
 
-/// Generated names differ at their ends.
+/// Shortens `text` to `width` by replacing its middle with `...`. The end is kept, as generated names differ there.
 fn without_middle(text: &str, width: usize) -> String {
     let chars = Vec::from_iter(text.chars());
     if chars.len() <= width {

@@ -1,4 +1,4 @@
-//! What `check` and `suggest` know of an installation: from its Helm values, and from flags.
+//! Reads an installation's settings for `check` and `suggest`, from Helm values files and from flags.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ use crate::resources::{Scope, Tags};
 use crate::text::Quoted;
 
 const SCHEMA: &str = include_str!("../../deploy/helm/arnhook/values.schema.json");
-/// A chart that has ours as a dependency keeps our values under this key.
+/// The key under which a parent Helm chart keeps arnhook's values, if it has arnhook's chart as a dependency.
 const DEPENDENCY: &str = "arnhook";
 
 #[derive(Default, Deserialize)]
@@ -37,7 +37,7 @@ struct Switch {
 pub struct Installation {
     pub scope: Scope,
     pub policy: Option<Policy>,
-    /// `None` without values.
+    /// Whether the Helm values turn rebinding on, or `None` if no values file was given.
     pub rebinds: Option<bool>,
     pub follows: bool,
 }
@@ -58,7 +58,7 @@ impl Installation {
                 .map_err(|cause| reload::unusable(std::slice::from_ref(file), cause))?;
             for values in documents {
                 is_dependency |= values.get(DEPENDENCY).is_some();
-                // Helm merges as a merge patch does: mappings key by key, a list whole, and a null removes.
+                // Helm merges values like a JSON merge patch: maps merge by key, a list is replaced, and null removes.
                 json_patch::merge(&mut merged, &values);
             }
         }
@@ -90,7 +90,7 @@ impl Installation {
             let parsed = Policy::parse(values.policy.to_string().as_bytes(), &scope);
             policy = Some(parsed.map_err(|error| unusable("policy", error.to_string()))?);
         }
-        // Values that apply nothing would otherwise pass in silence.
+        // Print the scope and policy in use, so that the user notices a values file that sets neither.
         if !files.is_empty() {
             let scope = if scope.is_empty() {
                 "no scope".to_owned()
@@ -117,7 +117,7 @@ impl Installation {
     }
 }
 
-/// The path of the first key that `schema` does not allow.
+/// Returns the path of the first key in the Helm values that the chart's JSON schema does not allow.
 fn unknown_key(values: &Value, schema: &Value) -> Option<String> {
     values
         .as_object()?
@@ -128,7 +128,7 @@ fn unknown_key(values: &Value, schema: &Value) -> Option<String> {
         })
 }
 
-/// The documents of a file. Helm reads YAML 1.1, and takes the last value of a repeated key.
+/// Parses the documents of a Helm values file as Helm does: as YAML 1.1, taking the last value of a repeated key.
 fn parse(bytes: &[u8]) -> Result<Vec<Value>, String> {
     let text = crate::text::decode(bytes).map_err(|error| error.to_string())?;
     let options = serde_saphyr::options! { with_snippet: false, duplicate_keys: DuplicateKeyPolicy::LastWins };

@@ -1,4 +1,4 @@
-//! Two bindings that claim one group.
+//! Finds bindings in the input of `arnhook check` that refer to the same target group.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -7,7 +7,7 @@ use crate::kinds::binding::BindingApi;
 use crate::text::Quoted;
 use crate::verdict::Concern;
 
-/// Upstream allows two bindings on one group only if all of them say that it is shared.
+/// Denies bindings that use the same target group, as the controller does, unless all set `multiClusterTargetGroup`.
 pub fn refuse_double_claims(entries: &mut [Entry]) {
     let mut claims: BTreeMap<String, Vec<usize>> = BTreeMap::new();
     for (index, entry) in entries.iter().enumerate() {
@@ -20,7 +20,7 @@ pub fn refuse_double_claims(entries: &mut [Entry]) {
         }
     }
     for (claim, claimants) in claims {
-        // The same manifest twice is one binding, but one name in two APIs is two.
+        // A manifest that is given twice counts as one binding. The same name in two API groups counts as two.
         let names: Vec<(String, Option<BindingApi>)> = claimants
             .iter()
             .map(|&index| {

@@ -1,4 +1,4 @@
-//! What the schema of the TargetGroupBinding CRD refuses.
+//! Validates a binding's `spec` against the schema of the TargetGroupBinding CRD, as the API server would.
 
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -65,7 +65,7 @@ const NODE_SELECTOR: Type = object(
         ("matchExpressions", Type::List(&EXPRESSION)),
     ],
 );
-/// The fields that hold a selector are left out, because the webhook's rules check them.
+/// The schema of a binding's `spec`. It omits the fields that select a target group, which the webhook validates.
 const SPEC: Type = object(
     &[SERVICE_REF],
     &[
@@ -78,16 +78,16 @@ const SPEC: Type = object(
         ("nodeSelector", NODE_SELECTOR),
     ],
 );
-/// AWS does not publish the rest of Auto Mode's schema.
+/// The known part of the `spec` schema of an EKS Auto Mode binding. AWS does not publish the rest.
 const AUTO_MODE_SPEC: Type = object(&[SERVICE_REF], &[TARGET_TYPE]);
 
-/// Says why the API server would refuse the `spec` of `object`, from which `binding` was read.
+/// Returns why the API server would refuse a binding's `spec`, if it would. `object` is the binding's JSON.
 pub fn refusal(binding: &Binding<'_>, object: &RawValue) -> Option<String> {
     let mut spec = serde_json::from_str::<Value>(object.get())
         .ok()?
         .get_mut("spec")?
         .take();
-    // A lookup fills in the fields that a template has left empty.
+    // Ignore blank fields that the webhook would fill in from the target group, as Helm templates often leave them.
     if binding.arn.is_none() || binding.has_selector_annotation() {
         let is_filled_in = |key: &str| {
             binding
@@ -109,7 +109,7 @@ pub fn refusal(binding: &Binding<'_>, object: &RawValue) -> Option<String> {
 }
 
 impl Type {
-    /// Describes the first part of `value` that does not fit. The API server drops a field that is null.
+    /// Describes the first part of `value` that violates this schema. Null fields pass, as the API server drops them.
     fn fault(self, path: &str, value: &Value) -> Option<String> {
         let expected = match (self, value) {
             (Self::String | Self::IntegerOrString, Value::String(_))

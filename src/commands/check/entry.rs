@@ -1,4 +1,4 @@
-//! What `check` found about one object.
+//! Holds the result of `arnhook check` for one Kubernetes object.
 
 use serde::Serialize;
 
@@ -15,9 +15,9 @@ pub enum Grade {
     #[default]
     Pass,
     Denied,
-    /// AWS could not be asked.
+    /// The result is not known, because a call to AWS failed.
     Unknown,
-    /// AWS was not to be asked, or the plan does not know yet.
+    /// The object was not checked, for example because of `--offline` or a value that the Terraform plan lacks.
     Unchecked,
 }
 
@@ -33,17 +33,17 @@ pub struct Entry {
     pub message: Option<String>,
     warnings: Vec<String>,
     warning_codes: Vec<Concern>,
-    /// Whether AWS or the plan was asked about its group or its certificates.
+    /// Whether the object's target group or certificates were looked up in AWS or in the Terraform plan.
     pub looked_up: bool,
-    /// The address of its group, if that comes from the plan.
+    /// The Terraform resource address of the binding's target group, if that group was found in the plan.
     pub planned: Option<String>,
-    /// What tells its group from others: the ARN, or else the selector.
+    /// The key for detecting two bindings on one target group: the group's ARN, or else the binding's selector.
     #[serde(skip)]
     pub claim: Option<String>,
-    /// It is stored, and the group that it claims exists without the plan.
+    /// Whether the binding is already in the cluster, and its target group exists before the Terraform plan is applied.
     #[serde(skip)]
     pub has_claimed_before: bool,
-    /// It is unchecked, and the webhook would have filled something in.
+    /// Whether the object lacks a value that the webhook would fill in, because the lookup was left unchecked.
     #[serde(skip)]
     pub is_unfilled: bool,
     #[serde(skip)]
@@ -60,12 +60,12 @@ impl Entry {
         }
     }
 
-    /// Whether its group or its certificates are known.
+    /// Whether the object's target group or certificates were found, in AWS or in the Terraform plan.
     pub fn is_resolved(&self) -> bool {
         self.arn.is_some() || self.planned.is_some()
     }
 
-    /// Whether it has passed with no selector, on whatever ARN it gives.
+    /// Whether the object passed without selecting anything by name, tags or domain, so any ARN in it is a literal.
     pub fn is_literal(&self) -> bool {
         self.selector.is_none() && self.result == Grade::Pass
     }
@@ -104,12 +104,12 @@ impl Entry {
         self.warning_codes.push(concern);
     }
 
-    /// Turns a denial into a warning if the plan is not to blame for it. `today` is the verdict without the plan.
+    /// Turns a denial into a warning if the Terraform plan is not to blame. `today` is the result without the plan.
     pub fn weigh_against(&mut self, today: Self, is_stored: bool) {
         match today.result {
             Grade::Unknown => *self = today,
             Grade::Denied if is_stored => self.excuse(Concern::NotFromPlan),
-            // The way to replace a group with a weight of 0 does this on purpose.
+            // Replacing a target group by adding its successor at weight 0 gives both the same tags on purpose.
             Grade::Pass | Grade::Unchecked
                 if self.has_cause(Cause::Ambiguous) && (is_stored || today.is_resolved()) =>
             {
@@ -124,7 +124,7 @@ impl Entry {
             Concern::BecomesAmbiguous => {
                 "the plan gives its tags to a second group. A stored binding keeps its group, but a new one is denied"
             }
-            _ => "this is so without the plan too",
+            _ => "this problem exists without the plan too",
         };
         let denial = self.message.take().unwrap_or_default();
         self.warn(concern, format!("{lead}: {denial}"));
@@ -132,7 +132,7 @@ impl Entry {
     }
 
     pub fn note_impact(&mut self, impact: Impact) {
-        // That a create would get the new value says nothing of the object that is there.
+        // Drop the warning that a newly created object would get a new value. The impact is on the existing object.
         self.drop_warning(Concern::ValueReplaced);
         self.warn(impact.concern, impact.text);
         match impact.doubt.filter(|_| self.result == Grade::Pass) {
@@ -156,13 +156,13 @@ impl Entry {
     }
 
     fn drop_warning(&mut self, concern: Concern) {
-        while let Some(place) = self
+        while let Some(index) = self
             .warning_codes
             .iter()
             .position(|other| *other == concern)
         {
-            self.warnings.remove(place);
-            self.warning_codes.remove(place);
+            self.warnings.remove(index);
+            self.warning_codes.remove(index);
         }
     }
 
@@ -180,7 +180,7 @@ impl Entry {
             .zip(self.warnings.iter().map(String::as_str))
     }
 
-    /// That of the gravest thing that there is to say about it.
+    /// Returns the most severe level among the object's result and its warnings.
     pub fn level(&self) -> Option<Level> {
         let own = match self.result {
             Grade::Denied => Some(Level::Denied),

@@ -1,4 +1,4 @@
-//! `-o github`: workflow commands, which GitHub Actions shows as annotations on a pull request.
+//! Implements `check -o github`, which prints workflow commands that GitHub Actions shows on a pull request.
 
 use super::entry::Grade;
 use super::report::Report;
@@ -15,7 +15,7 @@ pub fn annotations(report: &Report) -> String {
     let mut unchecked = Vec::new();
     for (kind, entry) in report.entries() {
         let location = &entry.location;
-        // A template's lines are not those of its output.
+        // Give no line for a Helm template, because line numbers in the rendered output do not match the template.
         let (file, line) = match &location.template {
             Some(template) => (&**template, None),
             None => (location.file.as_str(), Some(location.line)),
@@ -61,7 +61,7 @@ fn annotation(level: &str, file: &str, line: Option<u64>, title: &str, message: 
     format!("::{level} {}::{}\n", properties.join(","), data(message))
 }
 
-/// A user's text, unable to end the command or start another.
+/// Escapes a user's text so that it cannot end a GitHub Actions workflow command or start another.
 fn data(text: &str) -> String {
     crate::commands::table::plain(
         &text

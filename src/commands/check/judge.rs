@@ -1,4 +1,4 @@
-//! What the API server and the webhook would say to each object.
+//! Works out what the API server and arnhook's webhooks would answer for each object given to `arnhook check`.
 
 use std::sync::Arc;
 
@@ -30,20 +30,20 @@ pub struct Judge {
     pub policy: Option<Policy>,
     pub settings: Settings,
     pub verifies_arns: bool,
-    /// No object is taken to follow what a plan replaces unless the user has said that the server sees to it.
+    /// Whether the user has said that rebinding is on. If not, a binding is assumed to stay on a replaced target group.
     pub is_known_to_rebind: bool,
     pub is_known_to_follow: bool,
-    /// Whether anyone wants the patched objects.
+    /// Whether to keep the patched objects, which only `-o yaml` prints.
     pub keeps_objects: bool,
 }
 
-/// One object on its way through the webhooks.
+/// The state of one object while `arnhook check` runs it through the mutating and validating rules.
 struct Case<'a> {
     kind: Kind,
     origin: Origin,
-    /// The plan that is taken as applied.
+    /// The Terraform plan that lookups treat as already applied.
     plan: Option<&'a Plan>,
-    /// A binding's, once it has been found.
+    /// The ARN of the binding's target group, once the lookup has found it.
     group: Option<GroupArn>,
     found: Option<Group>,
     used_fields: UsedFields,
@@ -68,7 +68,7 @@ impl Judge {
             || self.impact_on_pasted(kind, object).is_some()
     }
 
-    /// The controller reads more ARNs and IDs from these kinds than arnhook fills in, such as those in an Ingress's actions.
+    /// Returns the Terraform plan's impact on pasted ARNs and IDs that arnhook does not fill in, as in Ingress actions.
     fn impact_on_pasted(&self, kind: Kind, object: &Value) -> Option<Impact> {
         let plan = self.source.plan.as_ref()?;
         suggest::others(Some(kind), object)
@@ -81,7 +81,7 @@ impl Judge {
             })
     }
 
-    /// The entry filled in, and the object as the webhook would patch it.
+    /// Checks one object. Returns its completed report entry, and the object as the webhook would patch it.
     pub async fn object(
         self: Arc<Self>,
         kind: Kind,
@@ -124,7 +124,7 @@ impl Judge {
         Ok((case.entry, patched))
     }
 
-    /// Takes the object through both webhooks, and returns it as they would patch it.
+    /// Runs an object through the mutating and validating rules, and returns it as the webhook would patch it.
     async fn verdict<'a>(
         &'a self,
         kind: Kind,
@@ -173,7 +173,7 @@ impl Judge {
             case.used_fields = UsedFields::of(binding, self.policy.is_some());
             case.entry.is_shareable = binding.is_shared();
             case.entry.binding_api = Some(api);
-            // The controller made it, and the policy exempts the controller.
+            // Skip the policy for a binding that the controller created, because the policy exempts the controller.
             if binding.is_controller_made() && case.origin == Origin::Stored {
                 case.policy = None;
             }
@@ -285,7 +285,7 @@ impl Judge {
         case.entry.is_unfilled = case.entry.result == Grade::Unchecked;
         case.entry.looked_up =
             mutated.selector.is_some() && matches!(case.entry.result, Grade::Pass | Grade::Denied);
-        // What the validating phase says of such an object does not wait for its certificate.
+        // Still validate an object whose certificate lookup was skipped, because validation needs no certificate.
         let goes_on =
             matches!(case.kind, Kind::WithCertificates(_)) && case.entry.result == Grade::Unchecked;
         if mutated.denial().is_some() && !goes_on {
@@ -309,7 +309,7 @@ impl Judge {
         Ok(patched)
     }
 
-    /// The policy can often tell from the name alone, or from the namespace, without the group being found.
+    /// Applies the policy to a binding whose target group was not looked up. The name or namespace often decides.
     fn apply_policy_to_name(&self, api: BindingApi, object: &RawValue, case: &mut Case<'_>) {
         let Some(policy) = case.policy else { return };
         let namespace = &case.entry.location.namespace;
@@ -331,7 +331,7 @@ impl Judge {
             group: Some(&group),
             ..self.request(object, case)
         };
-        // It is pending if the rule is on tags, which only the real group has.
+        // A policy rule on tags gives no result here, because the tags must be read from the real target group.
         if let Ok(mut verdict) = case
             .kind
             .verdict(Phase::Validate, &request, &mut Facts::default())
@@ -373,7 +373,7 @@ impl Judge {
     }
 }
 
-/// A base often holds a placeholder, which is denied for what it is not.
+/// Adds a hint to the denial of a file in a Kustomize base, which often holds a placeholder that an overlay replaces.
 fn hint_at_overlays(entry: &mut Entry) {
     if (entry.has_cause(Cause::Invalid) || entry.has_cause(Cause::NotFound))
         && let Some(message) = entry
@@ -403,7 +403,7 @@ fn as_the_api_server_takes_it(kind: Kind, object: &RawValue) -> Result<Box<RawVa
     if let Some(refusal) = bad_name.or_else(|| schema::refusal_of_metadata(&object)) {
         return Err(refusal);
     }
-    // It reads an annotation with no value as an empty one.
+    // The API server reads an annotation with a null value as an empty string.
     let annotations = object
         .pointer_mut("/metadata/annotations")
         .and_then(Value::as_object_mut);
@@ -415,7 +415,7 @@ fn as_the_api_server_takes_it(kind: Kind, object: &RawValue) -> Result<Box<RawVa
     Ok(to_json(&object))
 }
 
-/// If so, what is applied may be something else.
+/// Whether `file` is in a directory with a kustomization file, so that Kustomize may change it before it is applied.
 pub fn is_beside_kustomization(file: &str) -> bool {
     let names = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
     file != STANDARD_INPUT

@@ -1,4 +1,4 @@
-//! `--verify-arns`: whether what a literal ARN names is there. The webhook never asks that.
+//! Implements `check --verify-arns`, which checks that ARNs written in manifests exist. The webhook never checks that.
 
 use serde_json::value::RawValue;
 
@@ -11,7 +11,7 @@ use crate::resources::{Facts, Pending};
 use crate::text::Quoted;
 use crate::verdict::{Cause, Denial, Stop, Verdict};
 
-/// The verdict has an ARN if that was found.
+/// Looks up the literal ARNs in `object`. The returned admission result contains the ARNs if they were found.
 pub fn verify(kind: Kind, object: &RawValue, facts: &mut Facts) -> Result<Verdict, Pending> {
     let found = match kind {
         Kind::Binding(api) => group(
@@ -45,15 +45,15 @@ fn group(binding: &Binding<'_>, origin: Origin, facts: &mut Facts) -> Result<Opt
             None => Ok(Some(arn.to_string())),
         };
     }
-    let scope = facts.locations.get(role.as_ref(), None)?;
+    let location = facts.locations.get(role.as_ref(), None)?;
     let message = format!(
-        "{arn} was not found in {scope}. If the group was replaced, give its name or tags instead of its ARN."
+        "{arn} was not found in {location}. If the group was replaced, give its name or tags instead of its ARN."
     );
     Err(Denial::new(Cause::NotFound, message).into())
 }
 
 fn all_certificates(arns: &[String], facts: &mut Facts) -> Result<Option<String>, Stop> {
-    // One that was uploaded to IAM is not ACM's to know.
+    // Skip server certificates that were uploaded to IAM, because ACM does not know them.
     let in_acm: Vec<&String> = arns
         .iter()
         .filter(|arn| !arn.contains(":server-certificate/"))
@@ -70,9 +70,9 @@ fn all_certificates(arns: &[String], facts: &mut Facts) -> Result<Option<String>
         let asked = format!("certificate {}", Quoted(arn));
         let Some(found) = answer?.map_err(|failure| Stop::aws(facts, None, &asked, &failure))?
         else {
-            let scope = facts.locations.get(None, None)?;
+            let location = facts.locations.get(None, None)?;
             let message = format!(
-                "{asked} was not found in {scope}. If it was replaced, give its domain in {} instead.",
+                "{asked} was not found in {location}. If it was replaced, give its domain in {} instead.",
                 certificates::DOMAINS
             );
             return Err(Denial::new(Cause::NotFound, message).into());

@@ -1,4 +1,4 @@
-//! Groups and certificates that the input makes itself, through ACK or Crossplane.
+//! Tracks target groups and certificates that the checked manifests create themselves, through ACK or Crossplane.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use crate::resources::target_group::{LookupError, Selector};
 use crate::resources::{AwsError, Facts, Tags};
 use crate::text::Quoted;
 
-/// Each is with the object that makes it, in words.
+/// The target groups and certificates that the manifests create, each with the kind and name of the creating object.
 #[derive(Default)]
 pub struct Managed {
     groups_by_name: HashMap<String, String>,
@@ -67,11 +67,11 @@ impl Managed {
         }
     }
 
-    /// What was not found is unchecked instead, if the input makes it.
+    /// Changes a lookup's result from "not found" to "unchecked" if the manifests create that resource themselves.
     pub fn amend(&self, facts: &mut Facts) {
         let awaited = |maker: &String| {
             AwsError::Unchecked(format!(
-                "the input makes it, through {maker}, and this object is denied until that is ready. Apply it in a later wave, \
+                "the input creates it through {maker}, and this object is denied until that is ready. Apply this object in a later wave, \
                  as docs/guides/gitops.md shows"
             ))
         };

@@ -1,4 +1,4 @@
-//! Finds our annotations in places that no webhook of ours reads.
+//! Finds arnhook annotations on objects or in fields where arnhook's webhooks do not read them.
 
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ const GATEWAY_API: &str = "gateway.networking.k8s.io/";
 const OF_GATEWAY: &str =
     "the LoadBalancerConfiguration that the Gateway's spec.infrastructure.parametersRef names";
 
-/// The start of an `apiVersion`, a kind, and where the annotations belong.
+/// Kinds on which certificate annotations do nothing: the `apiVersion` prefix, the kind, and where to put them instead.
 const KINDS: [(&str, &str, &str); 7] = [
     (GATEWAY_API, "Gateway", OF_GATEWAY),
     (GATEWAY_API, "ListenerSet", OF_GATEWAY),
@@ -31,7 +31,8 @@ const KINDS: [(&str, &str, &str); 7] = [
     ),
 ];
 
-/// What there is to say of such annotations in `object`. If it `is_judged`, its own are in the right place.
+/// Returns a report entry if `object` has misplaced arnhook annotations. `is_judged` says that the webhook handles this
+/// kind, so annotations in the object's own metadata are not misplaced.
 pub fn entry(object: &Value, is_judged: bool, new_entry: impl Fn() -> Entry) -> Option<Entry> {
     let warning = warning(object);
     let own = Some(&object["metadata"]["annotations"]).filter(|_| is_judged || warning.is_some());
@@ -52,7 +53,7 @@ pub fn entry(object: &Value, is_judged: bool, new_entry: impl Fn() -> Entry) -> 
     Some(entry)
 }
 
-/// The path of a map of annotations other than `own` that has one of ours, and that annotation.
+/// Searches `value` for an arnhook annotation outside the map `own`. Returns the path of its map, and its key.
 fn find<'a>(value: &'a Value, own: Option<&Value>) -> Option<(String, &'a str)> {
     let in_entry = |(name, inner): (&String, &'a Value)| {
         let is_annotations = (name == "annotations" || name.ends_with("Annotations"))
@@ -70,7 +71,7 @@ fn find<'a>(value: &'a Value, own: Option<&Value>) -> Option<(String, &'a str)> 
     }
 }
 
-/// A warning for a kind that only points at the one which takes the certificates.
+/// Returns a warning if certificate annotations are on a kind, such as Gateway, that keeps its certificates elsewhere.
 fn warning(object: &Value) -> Option<String> {
     // Istio copies a Gateway's annotations to the Service that it makes, where they do take effect.
     if object["spec"]["gatewayClassName"]
@@ -80,7 +81,7 @@ fn warning(object: &Value) -> Option<String> {
         return None;
     }
     let api_version = object["apiVersion"].as_str()?;
-    let (_, _, place) = KINDS
+    let (_, _, right_object) = KINDS
         .into_iter()
         .find(|(start, kind, _)| api_version.starts_with(start) && object["kind"] == *kind)?;
     let annotations = object["metadata"]["annotations"].as_object()?;
@@ -88,6 +89,6 @@ fn warning(object: &Value) -> Option<String> {
         .into_iter()
         .find(|key| annotations.contains_key(*key))?;
     Some(format!(
-        "annotation {key} does nothing here, as it belongs on {place}"
+        "annotation {key} does nothing here, as it belongs on {right_object}"
     ))
 }

@@ -1,4 +1,4 @@
-//! `arnhook check`: the webhook's verdict on a create, for manifests.
+//! Implements `arnhook check`, which reports what the webhook would answer if the given manifests were created.
 
 mod claims;
 mod crd;
@@ -29,7 +29,7 @@ use super::values::Installation;
 use crate::cli::{CheckArgs, CheckOutput, GlobalArgs};
 use crate::kinds::Settings;
 
-/// Well within what the queue for AWS holds.
+/// How many objects are checked concurrently. This is well below the capacity of the queue of AWS lookups.
 const OBJECTS_AT_ONCE: usize = 5000;
 
 pub async fn run(global: &GlobalArgs, args: CheckArgs) -> Result<Exit, Error> {
@@ -54,7 +54,7 @@ pub async fn run(global: &GlobalArgs, args: CheckArgs) -> Result<Exit, Error> {
         follows,
     } = Installation::read(&args.installation, args.policy.clone()).await?;
     let settings = Settings {
-        // Without values, taking it that the cluster rebinds gives the stricter verdict.
+        // Without Helm values, assume that rebinding is on, because that gives the stricter result.
         rebinding: args.rebind || rebinds.unwrap_or(true),
         scope,
         load_balancer_classes: args.classes.load_balancer_classes.clone(),
@@ -72,20 +72,20 @@ pub async fn run(global: &GlobalArgs, args: CheckArgs) -> Result<Exit, Error> {
     let mut report = Report::new(args.fail_on);
     let (objects, mut outputs) = scan::scan(&args, &mut judge, &mut report);
     let judge = Arc::new(judge);
-    // Offline there are no calls to share, and thousands of tasks among the results would fragment the heap.
+    // Offline, check one object at a time: there are no AWS calls to share, and many tasks would fragment the heap.
     let at_once = if args.offline { 1 } else { OBJECTS_AT_ONCE };
     let mut objects = objects.into_iter().peekable();
     let judge_all = async {
         while objects.peek().is_some() {
-            // All are spawned before any runs, so they are queued together and share their calls.
+            // Spawn all tasks before any of them runs, so that their lookups are batched into the same AWS calls.
             let spawn = |Found {
-                             place,
+                             position,
                              kind,
                              object,
                              entry,
                          }| {
                 (
-                    place,
+                    position,
                     kind,
                     tokio::spawn(judge.clone().object(kind, object, entry)),
                 )
@@ -124,7 +124,7 @@ fn show(report: &Report, outputs: Vec<Output>, format: CheckOutput) -> Result<()
             anstream::stderr().write_all(report.details().as_bytes())?;
             if report.entries().any(|(_, entry)| entry.is_unfilled) {
                 return Err(Error::Usage(
-                    "-o yaml prints nothing, since what is unchecked could not be filled in",
+                    "-o yaml prints nothing, since the ARNs of unchecked objects could not be filled in",
                 ));
             }
             if report.exit() != Exit::Passed {

@@ -1,4 +1,4 @@
-//! What `check` found. Serialised, it is the output of `-o json`.
+//! Collects and prints the results of `arnhook check`. The serialised report is the output of `-o json`.
 
 use serde::{Serialize, Serializer};
 
@@ -12,22 +12,22 @@ use crate::kinds::{Descriptor, Kind, one_of_each_name};
 #[derive(Default, Serialize)]
 pub struct Report {
     pub bindings: Vec<Entry>,
-    /// Only those that ask for certificates, or that there is something to say about.
+    /// The results for objects other than bindings that ask for certificates, did not pass, or have a warning.
     #[serde(flatten, serialize_with = "by_plural")]
     others: Vec<(&'static Descriptor, Entry)>,
     pub misplaced: Vec<Misplaced>,
     pub errors: Vec<InputError>,
-    /// Objects that only give certificates' ARNs, which were not looked up.
+    /// How many objects give only literal certificate ARNs, which were not looked up.
     #[serde(skip)]
     pub literal_certificates: usize,
-    /// All was read, and the only error is that of `--require-input`.
+    /// Whether the only error is that `--require-input` is set and the input holds nothing to check.
     #[serde(skip)]
     pub lacks_required_input: bool,
     #[serde(skip)]
     pub fail_on: Level,
 }
 
-/// An object that has our annotations in a place that no webhook of ours reads.
+/// An object that has arnhook annotations where arnhook's webhooks do not read them.
 #[derive(Serialize)]
 pub struct Misplaced {
     pub kind: String,
@@ -35,7 +35,7 @@ pub struct Misplaced {
     pub entry: Entry,
 }
 
-/// A list for each kind, empty or not.
+/// Serialises the report entries as one list for each Kubernetes kind, keyed by its plural. Empty lists are included.
 fn by_plural<S: Serializer>(
     entries: &[(&'static Descriptor, Entry)],
     serializer: S,
@@ -65,7 +65,7 @@ impl Report {
         }
     }
 
-    /// Every entry, with the word for its kind.
+    /// Returns every entry of the report, with the name of its object's kind.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Entry)> {
         let bindings = self.bindings.iter().map(|entry| ("binding", entry));
         let others = self.others.iter().map(|(kind, entry)| (kind.name, entry));
@@ -76,7 +76,7 @@ impl Report {
         bindings.chain(others).chain(misplaced)
     }
 
-    /// The others, apart from those that have only got a warning about something else.
+    /// Returns the entries of objects other than bindings, except those with only a warning unrelated to certificates.
     fn with_certificates(&self) -> impl Iterator<Item = (&str, &Entry)> {
         self.entries()
             .skip(self.bindings.len())
@@ -132,7 +132,7 @@ impl Report {
         Ok(text)
     }
 
-    /// Every error, denial and warning, and a last line that sums up.
+    /// Returns every error, denial and warning as text, followed by a summary line.
     pub fn details(&self) -> String {
         let errors = self.errors.iter().map(InputError::describe);
         let entries = self

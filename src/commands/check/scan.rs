@@ -1,4 +1,4 @@
-//! One pass over the input, for the objects to judge and for what bears on them.
+//! Reads the input of `arnhook check` once, collecting the objects to check and those that affect them, like Services.
 
 use std::io;
 
@@ -16,17 +16,17 @@ use crate::kinds::certificates::annotations::DOMAINS;
 use crate::kinds::service::SERVICE;
 use crate::kinds::view::to_json;
 
-/// A document that `-o yaml` will print.
+/// A YAML document that `check -o yaml` will print.
 pub enum Output {
     Finished(io::Result<String>),
-    /// It holds an object that may yet be patched.
+    /// The document is not rendered yet, because an object in it may still be patched.
     Open(Document),
 }
 
-/// An object that is still to be judged.
+/// An object from the input that is waiting to be checked.
 pub struct Found {
-    /// Its document's place in the output, and its own place in that document.
-    pub place: (usize, String),
+    /// The index of the object's document in the output, and the JSON pointer to the object in that document.
+    pub position: (usize, String),
     pub kind: Kind,
     pub object: Box<RawValue>,
     pub entry: Entry,
@@ -66,7 +66,7 @@ pub fn scan(args: &CheckArgs, judge: &mut Judge, report: &mut Report) -> (Vec<Fo
     (objects, outputs)
 }
 
-/// The objects of a document that arnhook has rules for.
+/// Returns the objects in a YAML document that arnhook has admission rules for.
 fn scan_document(
     judge: &mut Judge,
     document: &Document,
@@ -99,7 +99,7 @@ fn scan_document(
         report.literal_certificates += usize::from(gives_only_arns && !judge.verifies_arns);
         if judge.has_rules_for(kind, object) {
             found.push(Found {
-                place: (index, pointer),
+                position: (index, pointer),
                 kind,
                 object: to_json(object),
                 entry: Entry::new(document.locate(object, namespace)),

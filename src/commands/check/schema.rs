@@ -1,4 +1,4 @@
-//! What the API server refuses before any webhook sees an object.
+//! Finds invalid names, labels and annotations, for which the API server would refuse an object.
 
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! The Services in the input, and whether the bindings fit them.
+//! Checks each binding against the Service that it refers to, if that Service is among the given manifests.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
@@ -12,7 +12,7 @@ use crate::kinds::binding::service_fit::{Demand, ServiceSpec};
 use crate::text::Quoted;
 use crate::verdict::Concern;
 
-/// By namespace, and then by name.
+/// The Services in the given manifests, keyed by namespace and then by name.
 #[derive(Default)]
 pub struct Services(HashMap<String, BTreeMap<String, ServiceSpec>>);
 
@@ -26,7 +26,7 @@ impl Services {
         }
     }
 
-    /// A Service that the input lacks may well be another chart's.
+    /// Warns if a binding does not fit its Service. A Service that the input lacks may belong to another chart.
     pub fn judge(&self, binding: &Binding<'_>, target_type: Option<&str>, entry: &mut Entry) {
         let (Some(services), Some(name)) =
             (self.0.get(&entry.location.namespace), binding.service())
@@ -51,7 +51,7 @@ impl Services {
     }
 }
 
-/// The Service that is called `name` but for a prefix or a suffix that the binding has been given too.
+/// Returns the Service whose name is `name` plus a prefix or suffix that the binding's name also has.
 fn renamed<'a>(
     services: &'a BTreeMap<String, ServiceSpec>,
     name: &str,

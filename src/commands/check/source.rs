@@ -1,4 +1,4 @@
-//! Where `check` gets its facts: from AWS, from a plan, from both or from neither.
+//! Answers the lookups of `arnhook check` from AWS, from a Terraform plan, from both, or from neither.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -23,12 +23,12 @@ pub struct Sources {
     pub managed: Managed,
     pub metrics: Arc<Metrics>,
     is_offline: bool,
-    /// Loaded when it is first needed.
+    /// The AWS client, which is created when a lookup first needs it.
     aws: OnceCell<Aws>,
     access: Access,
     rate_limit: RateLimit,
     timeout: std::time::Duration,
-    /// The clock starts at the first lookup, however long the input took to come.
+    /// The deadline for all AWS lookups. It is set at the first lookup, so time spent reading the input does not count.
     deadline: OnceCell<Instant>,
 }
 
@@ -57,7 +57,7 @@ impl Sources {
                 source.access.region.as_deref().or(region.as_deref()),
             )?
         } else {
-            // What is wrong with the file is worth more than that there is no region.
+            // Report an error in the plan file first, because it is more useful than "no AWS region".
             let aws = source.aws().await;
             let plan = read_plans(&args.plan, aws.as_ref().ok().map(|aws| aws.region()))?;
             aws?;
@@ -66,7 +66,7 @@ impl Sources {
         Ok(source)
     }
 
-    /// Runs `rules` until they have their facts, with `plan` taken as applied.
+    /// Reruns `rules` until all of their lookups are answered, treating the Terraform `plan` as already applied.
     pub async fn settle<T>(
         &self,
         plan: Option<&Plan>,
@@ -119,7 +119,7 @@ impl Sources {
     }
 
     async fn aws(&self) -> Result<&Aws, NoRegion> {
-        // Boxed, or each of thousands of waiting tasks would hold room for it.
+        // Box the future that loads the AWS client, or each of thousands of waiting tasks would reserve memory for it.
         self.aws
             .get_or_try_init(|| {
                 Box::pin(Aws::load(
@@ -132,7 +132,7 @@ impl Sources {
     }
 }
 
-/// AWS, unless it is not to be asked.
+/// Answers lookups from the present state of AWS. With `--offline`, it leaves them unchecked.
 struct Today<'a> {
     sources: &'a Sources,
     namespace: &'a str,
@@ -146,7 +146,7 @@ impl Source for Today<'_> {
     }
 }
 
-/// A plan on top of that. It has questions of its own for AWS, whose answers are in `live`.
+/// Answers lookups as if a Terraform plan were applied. `live` holds the answers from AWS that this needs.
 struct Planned<'a> {
     plan: &'a Plan,
     concerns: &'a UsedFields,
@@ -165,15 +165,15 @@ impl Source for Planned<'_> {
 
 fn read_plans(paths: &[PathBuf], region: Option<&str>) -> Result<Plan, Error> {
     let mut plans = Vec::new();
-    for (place, path) in paths.iter().enumerate() {
+    for (index, path) in paths.iter().enumerate() {
         let unusable = |cause: String| Error::Plan {
             path: path.clone(),
             cause,
         };
-        if paths[..place].contains(path) {
+        if paths[..index].contains(path) {
             return Err(unusable("it is given twice".to_owned()));
         }
-        // Two root modules can use one address.
+        // Prefix resource addresses with the plan's path, because two Terraform root modules can use the same address.
         let label = (paths.len() > 1).then(|| format!("{}:", path.display()));
         let bytes = read(path).map_err(|error| unusable(error.to_string()))?;
         let parsed = terraform::parse(&bytes, &label.unwrap_or_default(), region);

@@ -1,10 +1,10 @@
-//! The result of one of `doctor`'s checks.
+//! Defines the result of one check that `arnhook doctor` makes.
 
 use crate::cluster;
 
 pub enum Check {
     Ok(String),
-    /// Something that could not be checked.
+    /// A remark that does not count as a failure, usually that something could not be checked.
     Note(String),
     Failed {
         found: String,
@@ -26,7 +26,7 @@ impl Check {
         }
     }
 
-    /// Reports that a request of doctor's own failed. If the user may not make it, the installation is not at fault.
+    /// Reports that a Kubernetes request by `doctor` failed. If RBAC forbade it, that is only a note, not a failure.
     pub fn unreadable(what: &str, error: &cluster::ClusterError) -> Self {
         if error.is_forbidden() {
             return Self::Note(format!(

@@ -1,4 +1,4 @@
-//! The checks that only read: the version, the CRDs and the registration.
+//! Holds the read-only checks of `arnhook doctor`, such as the Kubernetes version, CRDs and webhook configuration.
 
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration};
 use k8s_openapi::api::core::v1::Node;
@@ -19,7 +19,7 @@ const OLDEST_MINOR: u32 = 28;
 pub async fn version(client: &Client) -> Check {
     match call(client.apiserver_version()).await {
         Err(error) => Check::unreadable("read the cluster's version", &error),
-        // EKS reports "34+".
+        // EKS reports its minor version with a plus sign, such as "34+".
         Ok(info)
             if info
                 .minor
@@ -29,7 +29,7 @@ pub async fn version(client: &Client) -> Check {
         {
             Check::failed(
                 format!("Kubernetes is {}", info.git_version),
-                "it has no matchConditions, on which the registration relies",
+                "this version has no matchConditions, which arnhook's webhook configuration needs",
                 format!("upgrade to 1.{OLDEST_MINOR} or later"),
             )
         }
@@ -37,7 +37,7 @@ pub async fn version(client: &Client) -> Check {
     }
 }
 
-/// The APIs whose CRD is present, and what there is to say about them.
+/// Checks the TargetGroupBinding CRDs. Returns the API groups whose CRD is installed, and the results of the checks.
 pub async fn crds(client: &Client) -> (Vec<BindingApi>, Vec<Check>) {
     let name_field = format!("/properties/spec/properties/{NAME_FIELD}");
     let mut present = Vec::new();
@@ -49,7 +49,7 @@ pub async fn crds(client: &Client) -> (Vec<BindingApi>, Vec<Check>) {
             Err(error) if error.code() == Some(404) => {}
             Err(error) => {
                 checks.push(Check::unreadable(&format!("read the CRD {name}"), &error));
-                // Every user may ask which kinds are served, so the dry runs can still be made.
+                // The CRD is unreadable, but any user may use API discovery, so the dry runs can still be made.
                 if let Ok(Some(_)) = cluster::crds::served(client, kind).await {
                     present.push(binding_api);
                 }
@@ -95,7 +95,7 @@ pub async fn registration(client: &Client) -> (bool, Check) {
             .filter(|configuration| configuration.webhooks.iter().flatten().any(wanted));
         having.map(ResourceExt::name_any).min()
     };
-    let Some(ours) = first_with(|webhook| webhook.name == WEBHOOK) else {
+    let Some(arnhook_config) = first_with(|webhook| webhook.name == WEBHOOK) else {
         let found = format!("no MutatingWebhookConfiguration has the webhook {WEBHOOK}");
         return (
             false,
@@ -106,7 +106,7 @@ pub async fn registration(client: &Client) -> (bool, Check) {
             ),
         );
     };
-    let theirs = first_with(|webhook| {
+    let other_config = first_with(|webhook| {
         let mut resources = webhook
             .rules
             .iter()
@@ -114,15 +114,17 @@ pub async fn registration(client: &Client) -> (bool, Check) {
             .flat_map(|rule| rule.resources.iter().flatten());
         !webhook.name.ends_with(".arnhook.dev") && resources.any(|resource| resource == PLURAL)
     });
-    let check = match theirs {
-        Some(theirs) if theirs < ours => Check::failed(
-            format!("registration {ours} runs after {theirs}"),
+    let check = match other_config {
+        Some(other_config) if other_config < arnhook_config => Check::failed(
+            format!("registration {arnhook_config} runs after {other_config}"),
             "configurations run in the order of their names, and the controller denies a binding that has no ARN yet",
-            "give arnhook's a name that starts with 00-",
+            "give arnhook's MutatingWebhookConfiguration a name that starts with 00-",
         ),
-        Some(theirs) => Check::Ok(format!("registration {ours} runs before {theirs}")),
+        Some(other_config) => Check::Ok(format!(
+            "registration {arnhook_config} runs before {other_config}"
+        )),
         None => Check::Ok(format!(
-            "registration {ours} is the only one that mutates bindings"
+            "registration {arnhook_config} is the only one that mutates bindings"
         )),
     };
     (true, check)
@@ -144,9 +146,9 @@ pub async fn rebinds(client: &Client, namespace: &str) -> Vec<Check> {
     let unfinished = records.iter().map(|record| {
         Check::failed(
             format!("the rebind of {}/{} is unfinished", record.namespace, record.name),
-            "it began moments ago, a finalizer holds the old binding, the new one is refused, or no replica rebinds",
+            "the rebind has only just begun, a finalizer holds the old binding, the new binding is refused, or no replica has rebinding turned on",
             format!(
-                "if it is still there in a minute, run arnhook status {}/{}; to cancel it, after which the binding stays deleted if its deletion has begun, run {}",
+                "if the rebind is still unfinished in a minute, run arnhook status {}/{}. If you cancel it after the deletion has begun, the binding stays deleted. To cancel it, run {}",
                 record.namespace,
                 record.name,
                 delete(&record.config_map_name())
@@ -156,9 +158,9 @@ pub async fn rebinds(client: &Client, namespace: &str) -> Vec<Check> {
     let unreadable = unreadable.iter().map(|(config_map, error)| {
         Check::failed(
             format!("the rebind record {config_map} cannot be read: {error}"),
-            "a later release wrote it, or someone changed it",
+            "a later release of arnhook wrote the record, or someone edited it",
             format!(
-                "see that the binding in it exists, and then run {}",
+                "make sure that the binding saved in the record exists, and then run {}",
                 delete(config_map)
             ),
         )
@@ -171,7 +173,7 @@ pub async fn rebinds(client: &Client, namespace: &str) -> Vec<Check> {
     }
 }
 
-/// The cluster's region and what shows it, if anything that we may read does.
+/// Returns the cluster's AWS region, taken from a node's label or a binding's ARN, and a phrase naming that source.
 pub async fn region(client: &Client, binding_api: BindingApi) -> Option<(String, &'static str)> {
     let first = ListParams::default().limit(1);
     let nodes = call(Api::<Node>::all(client.clone()).list_metadata(&first))
@@ -190,7 +192,7 @@ pub async fn region(client: &Client, binding_api: BindingApi) -> Option<(String,
     let arn = GroupArn::parse(bindings.items.first()?.data["spec"][ARN_FIELD].as_str()?)?;
     Some((
         arn.region().to_owned(),
-        "the groups of existing bindings are",
+        "the target groups of existing bindings are",
     ))
 }
 
@@ -203,7 +205,7 @@ pub fn scope(server: &Server) -> Check {
         None => Check::Ok(format!("the scope is {}", server.scope)),
         Some(error @ ScopeError::Invalid(_)) => Check::failed(
             format!("arnhook's scope cannot be used, because {error}"),
-            "the next pod to start will exit",
+            "the scope setting is invalid, so the next arnhook pod to start will exit",
             "correct the chart's value scope",
         ),
         Some(error) => Check::Note(format!("arnhook's scope could not be read: {error}")),

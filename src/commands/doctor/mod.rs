@@ -1,4 +1,4 @@
-//! `arnhook doctor`: follows a binding's path through an installation, and says where it breaks.
+//! Implements `arnhook doctor`, which tests each step of admitting a binding and reports the step that fails.
 
 mod check;
 mod installation;
@@ -17,7 +17,7 @@ use super::table::{BAD, DOUBTFUL, GOOD, paint, plain};
 use crate::cli::{DoctorArgs, GlobalArgs, ReportOutput};
 use crate::cluster;
 
-/// For people it prints each check as it is made, since a dry run can take ten seconds.
+/// Collects the results of `doctor`. Text output is printed after each check, because a dry run can take ten seconds.
 struct Findings {
     output: ReportOutput,
     failures: usize,
@@ -87,7 +87,7 @@ pub async fn run(global: &GlobalArgs, args: DoctorArgs) -> Result<Exit, Error> {
                 .run(args.target_group.as_deref(), &mut findings)
                 .await?;
         }
-        // It takes the same path, so it would only repeat a failure.
+        // Skip the certificate dry run if the binding dry run failed, because it would fail for the same reason.
         if is_registered && findings.failures == earlier_failures {
             for check in references::certificates(&client, namespace).await {
                 findings.add(check)?;

@@ -1,4 +1,5 @@
-//! Checks of the policy that a dry run cannot make: whether the next pod could load it, and whether it exempts the controller.
+//! Checks what no dry run shows: that a new arnhook pod can load the policy, and that the policy exempts the
+//! controller.
 
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::ListParams;
@@ -11,7 +12,7 @@ use crate::commands::survey::Server;
 use crate::policy::{Mode, Policy, User};
 use crate::resources::Scope;
 
-/// The controller's chart and its plain manifests both give its Deployment this label.
+/// The label of the controller's Deployment, in both the controller's Helm chart and its plain manifests.
 const CONTROLLER: &str = "app.kubernetes.io/name=aws-load-balancer-controller";
 
 pub async fn loads(client: &Client, server: &Server) -> Vec<Check> {
@@ -46,22 +47,22 @@ async fn parse(
         Some(text) => Policy::parse(text.as_bytes(), scope).map_err(|error| error.to_string()),
         None => Err("it does not exist".to_owned()),
     };
-    let place = format!("the policy, {key} in the ConfigMap {namespace}/{name},");
+    let subject = format!("the policy, {key} in the ConfigMap {namespace}/{name},");
     Ok(match policy {
         Ok(policy) => {
-            let mut checks = vec![Check::Ok(format!("{place} can be loaded"))];
+            let mut checks = vec![Check::Ok(format!("{subject} can be loaded"))];
             checks.extend(exempts_controller(client, &policy).await);
             checks
         }
         Err(fault) => vec![Check::failed(
-            format!("{place} cannot be loaded: {fault}"),
-            "it was changed or deleted; the pods that run keep the last good one, but the next to start will exit",
+            format!("{subject} cannot be loaded: {fault}"),
+            "the policy was changed or deleted; running pods keep the last valid policy, but the next to start will exit",
             "correct the chart's value policy, or the ConfigMap, and upgrade",
         )],
     })
 }
 
-/// Returns a check for each Deployment of the controller.
+/// Checks that arnhook's policy exempts the ServiceAccount of each Deployment of the controller.
 async fn exempts_controller(client: &Client, policy: &Policy) -> Vec<Check> {
     let unchecked = |why: String| {
         vec![Check::Note(format!(
@@ -89,11 +90,11 @@ async fn exempts_controller(client: &Client, policy: &Policy) -> Vec<Check> {
                 Check::Ok(format!("the policy exempts the controller, {name}"))
             }
             Mode::Warn => Check::Note(format!(
-                "{found}; add that to policy.exemptUsers before you enforce it"
+                "{found}; add that user to policy.exemptUsers before you enforce the policy"
             )),
             Mode::Enforce => Check::failed(
                 found,
-                "its ServiceAccount has another name than usual, so the bindings that it makes for Ingresses and Services are denied",
+                "the controller's ServiceAccount does not have the usual name, so the bindings that it makes for Ingresses and Services are denied",
                 format!("add {name} to the chart's value policy.exemptUsers"),
             ),
         }

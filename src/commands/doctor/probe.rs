@@ -1,4 +1,4 @@
-//! Dry-run bindings.
+//! Tests an installation of arnhook by creating TargetGroupBindings as dry runs.
 
 use kube::Client;
 use kube::api::{DynamicObject, PostParams};
@@ -25,26 +25,26 @@ impl Probe<'_> {
         known_group: Option<&str>,
         findings: &mut Findings,
     ) -> Result<(), Error> {
-        // A group that cannot exist: only arnhook, having heard from AWS, answers "not found".
+        // Ask for a target group that does not exist. A "not found" denial proves that arnhook reached AWS.
         let absent = format!("arnhook-doctor-{:08x}", fastrand::u32(..));
-        let scope = match self.dry_run(&[(annotations::NAME, &absent)]).await {
-            Reply::NotFound { scope, .. } => scope,
+        let location = match self.dry_run(&[(annotations::NAME, &absent)]).await {
+            Reply::NotFound { location, .. } => location,
             other => return findings.add(self.unexpected(other)),
         };
         findings.add(Check::Ok(format!(
-            "a dry-run {} binding reaches arnhook, and AWS in {scope}",
+            "a dry-run {} binding reaches arnhook, and AWS in {location}",
             self.binding_api.group()
         )))?;
         findings.add(match self.dry_run(&[(annotations::TAGS, &format!("arnhook-doctor={absent}"))]).await {
             Reply::NotFound { without_hints: None, .. } => Check::Ok("lookups by tags work".to_owned()),
             Reply::NotFound { without_hints: Some(why), .. } => Check::failed(
-                format!("lookups by tags work, but are slow to start and to see a retag: {why}"),
+                format!("lookups by tags work, but are slow to start and to notice changed tags: {why}"),
                 "no IAM permission for the tagging API, or no route to it",
                 "attach the policy in deploy/opentofu/iam-policy.json to arnhook's role, and check the VPC endpoints",
             ),
             other => self.unexpected(other),
         })?;
-        findings.add(self.region(&scope).await)?;
+        findings.add(self.region(&location).await)?;
         let Some(name) = known_group else {
             return Ok(());
         };
@@ -60,15 +60,15 @@ impl Probe<'_> {
                 "arnhook finds {}, and keeps a binding for another Service from taking its targets",
                 Quoted(name)
             )),
-            Reply::NotFound { scope, .. } => Check::failed(
-                format!("arnhook does not find {} in {scope}", Quoted(name)),
+            Reply::NotFound { location, .. } => Check::failed(
+                format!("arnhook does not find {} in {location}", Quoted(name)),
                 "wrong region or account",
                 "set the chart's aws.region, and check which account arnhook's role is in",
             ),
             Reply::Denied(message) => Check::failed(
                 message,
-                "the group or the policy, not the installation",
-                "try another group or namespace",
+                "the problem is with the target group or the policy, not with the installation",
+                "try another target group or namespace",
             ),
             Reply::Broken(check) => check,
         })?;
@@ -81,18 +81,18 @@ impl Probe<'_> {
         Ok(())
     }
 
-    async fn region(&self, scope: &AwsLocation) -> Check {
+    async fn region(&self, location: &AwsLocation) -> Check {
         match installation::region(self.client, self.binding_api).await {
-            Some((region, evidence)) if scope.region == region => {
+            Some((region, evidence)) if location.region == region => {
                 Check::Ok(format!("{evidence} in {region} too"))
             }
             Some((region, evidence)) => Check::failed(
-                format!("arnhook looks in {scope}, but {evidence} in {region}"),
+                format!("arnhook looks in {location}, but {evidence} in {region}"),
                 "wrong region",
                 format!("set the chart's aws.region (AWS_REGION) to {region}"),
             ),
             None => Check::Note(
-                "no node or binding shows the cluster's region; --target-group NAME proves it"
+                "no node or binding shows the cluster's region; to check arnhook's region, give --target-group NAME"
                     .to_owned(),
             ),
         }
@@ -103,17 +103,20 @@ impl Probe<'_> {
             Reply::Broken(check) => check,
             Reply::Denied(message) => Check::failed(
                 message,
-                "arnhook is of another release than this doctor",
-                "use the same release",
+                "the arnhook in the cluster and this command are different releases",
+                "run doctor from the release that is installed in the cluster",
             ),
-            Reply::Occupied => {
-                Check::Note("a target group in use has the tag that doctor made up".to_owned())
+            Reply::Occupied => Check::Note(
+                "a target group in use has the random tag that doctor generated for its test"
+                    .to_owned(),
+            ),
+            Reply::NotFound { location, .. } => {
+                Check::Note(format!("nothing was found in {location}"))
             }
-            Reply::NotFound { scope, .. } => Check::Note(format!("nothing was found in {scope}")),
             Reply::Passed(later) => Check::failed(
                 format!(
                     "a dry-run binding was not resolved by arnhook: {}",
-                    later.as_deref().unwrap_or("it was admitted as it was")
+                    later.as_deref().unwrap_or("it was admitted unchanged")
                 ),
                 format!(
                     "the registration leaves out namespace {} or this kind, or another webhook goes first",
@@ -136,7 +139,7 @@ impl Probe<'_> {
                 .collect(),
         );
         binding.data = json!({"spec": {"serviceRef": {"name": "arnhook-doctor", "port": 80}}});
-        // Sharing the group lets the dry run get past its targets, to the load balancers.
+        // Declare the target group shared, so that the webhook skips its targets and reads its load balancers.
         if annotations
             .iter()
             .any(|(key, _)| *key == annotations::ALLOW_FROM)

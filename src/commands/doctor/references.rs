@@ -1,5 +1,5 @@
-//! Whether certificates and security groups can be looked up. An installation that uses none may lack the
-//! permissions, so a failure only counts once something depends on it.
+//! Checks that arnhook can look up certificates and security groups. An installation that uses neither may lack the IAM
+//! permissions, so a failed lookup counts as a failure only if an object in the cluster depends on it.
 
 use kube::Client;
 use kube::api::{DynamicObject, ListParams, PostParams};
@@ -14,7 +14,7 @@ use crate::kinds::{DESCRIPTORS, Descriptor, Kind, certificates};
 use crate::resources::Scope;
 use crate::watch::list_references;
 
-/// The lookup itself, and then each custom resource that the cluster has.
+/// Tests certificate lookups with a dry-run Service, and then with each supported custom resource in the cluster.
 pub async fn certificates(client: &Client, namespace: &str) -> Vec<Check> {
     let spec = json!({"type": "ExternalName", "externalName": "arnhook.invalid"});
     if let Err(failure) = dry_run(client, Kind::WithCertificates(&SERVICE), namespace, spec).await {
@@ -39,7 +39,7 @@ pub async fn certificates(client: &Client, namespace: &str) -> Vec<Check> {
 
 async fn dry_run(client: &Client, kind: Kind, namespace: &str, spec: Value) -> Result<(), Check> {
     let mut object = DynamicObject::new("arnhook-doctor", &cluster::resource(kind));
-    // No certificate can be issued under .invalid.
+    // No certificate can be issued for a domain under .invalid, so the lookup should answer "not found".
     let domain = format!("doctor.{:08x}.invalid", fastrand::u32(..));
     object.metadata.annotations = Some([(certificates::DOMAINS.to_owned(), domain)].into());
     object.data = json!({"spec": spec});
@@ -54,7 +54,7 @@ async fn dry_run(client: &Client, kind: Kind, namespace: &str, spec: Value) -> R
         Some(Reply::Broken(check)) => Err(check),
         Some(Reply::Denied(message)) => Err(Check::failed(
             message,
-            "the CRD is too old, or arnhook is of another release than this doctor",
+            "the CRD is too old, or the arnhook in the cluster and this command are different releases",
             "do as the denial says",
         )),
         Some(Reply::Passed(_) | Reply::Occupied) | None => Err(Check::failed(
@@ -95,22 +95,24 @@ async fn if_in_use(client: &Client, kinds: &[&'static Descriptor], failure: Chec
     )
 }
 
-/// `reply` is the answer to a dry-run binding that asks for its load balancer's rule.
+/// Checks that security groups can be read, from the `reply` to a dry-run binding that asks for a security group rule.
 pub async fn security_groups(client: &Client, reply: Reply) -> Check {
     let failure = match reply {
         Reply::Passed(_) => {
-            return Check::Ok("its load balancer's security groups can be read".to_owned());
+            return Check::Ok("the load balancer's security groups can be read".to_owned());
         }
         Reply::Denied(message) => {
             return Check::Note(format!("security groups were not checked: {message}"));
         }
         Reply::Occupied => {
             return Check::Note(
-                "security groups were not checked, because the group is in use".to_owned(),
+                "security groups were not checked, because the target group is in use".to_owned(),
             );
         }
-        Reply::NotFound { scope, .. } => {
-            return Check::Note(format!("the group has just gone from {scope}"));
+        Reply::NotFound { location, .. } => {
+            return Check::Note(format!(
+                "the target group was found a moment ago, but is no longer in {location}"
+            ));
         }
         Reply::Broken(check) => check,
     };
@@ -124,7 +126,7 @@ pub async fn security_groups(client: &Client, reply: Reply) -> Check {
     }
     as_note(
         failure,
-        "no binding asks for its load balancer's rule yet, and one that did would fail",
+        "no binding asks for a security group rule for its load balancer yet, and one that did would fail",
     )
 }
 

@@ -1,4 +1,4 @@
-//! What the answer to a dry run says about the path that it took.
+//! Interprets the API server's answer to a dry run by `arnhook doctor`, to find the step that failed.
 
 use super::check::Check;
 use crate::cluster::ClusterError;
@@ -6,17 +6,17 @@ use crate::resources::{AwsLocation, ErrorClass};
 use crate::verdict::{Cause, Detail};
 
 pub enum Reply {
-    /// arnhook asked AWS, and there is no such group in this account and region.
+    /// arnhook reached AWS, and found no such target group or certificate in this account and region.
     NotFound {
-        scope: AwsLocation,
-        /// Why the tagging API gave no hints, if it gave none.
+        location: AwsLocation,
+        /// The error from the Resource Groups Tagging API, which speeds up searches by tags, if that API failed.
         without_hints: Option<String>,
     },
-    /// arnhook let it through; a later webhook may have refused it.
+    /// arnhook did not deny the dry run. The string is the refusal by a later webhook or validation, if there was one.
     Passed(Option<String>),
-    /// arnhook found the group, and refused the binding because the group holds other targets.
+    /// arnhook found the target group, and denied the binding because the group holds another workload's targets.
     Occupied,
-    /// arnhook refused it for a reason that is about the group.
+    /// arnhook denied the dry run for a reason other than an AWS failure, such as the policy or an unusable group.
     Denied(String),
     Broken(Check),
 }
@@ -33,24 +33,24 @@ pub fn read_refusal(error: &ClusterError, webhook: &str) -> Reply {
         Reply::Broken(Check::failed(
             message,
             "the namespace does not exist",
-            "name one that does with --namespace",
+            "give an existing namespace with --namespace",
         ))
     } else {
         Reply::Broken(Check::unreadable("make a dry run", error))
     }
 }
 
-/// Goes by the denial's details, and only shows its words.
+/// Classifies a denial from arnhook by its structured status details. The message text is only passed on for display.
 fn read_denial(error: &ClusterError, words: &str) -> Reply {
     let detail = |detail: Detail| error.detail(detail.reason());
     if detail(Detail::Cause) == Some(Cause::NotFound.as_str()) {
-        let scope = AwsLocation {
+        let location = AwsLocation {
             region: detail(Detail::Region).unwrap_or_default().to_owned(),
             account: detail(Detail::Account).map(str::to_owned),
             ..AwsLocation::default()
         };
         return Reply::NotFound {
-            scope,
+            location,
             without_hints: detail(Detail::TaggingError).map(str::to_owned),
         };
     }

@@ -1,4 +1,4 @@
-//! From paths to text.
+//! Opens the manifest files and directories given on the command line, and reads them as text.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -10,10 +10,10 @@ use super::limits::Room;
 
 pub const STANDARD_INPUT: &str = "<stdin>";
 
-/// A name for messages, and the contents.
+/// An input file's name for use in messages, and a reader of its contents.
 type Opened = (String, io::Result<Box<dyn Read>>);
 
-/// The files that `input` stands for, each opened when its turn comes.
+/// Returns the files for a path, a directory or `-` (standard input). Each is opened when the iterator reaches it.
 pub fn open(input: &Path) -> Box<dyn Iterator<Item = Opened> + '_> {
     if input == "-" {
         let stdin: Box<dyn Read> = Box::new(io::stdin());

@@ -1,8 +1,8 @@
-//! What the input may cost. `docs/reference/limits.md` gives the same figures.
+//! Limits the size of the manifests that a command reads. `docs/reference/limits.md` gives the same figures.
 
 const MAX_BYTES: usize = 64 << 20;
 const MAX_VALUES: usize = 5_000_000;
-/// A document is held as one tree, at about 100 bytes a value.
+/// The most keys and values in one YAML document. A whole document is held in memory, at about 100 bytes a value.
 const MAX_VALUES_OF_A_DOCUMENT: usize = 2_000_000;
 
 #[derive(Debug, thiserror::Error)]
@@ -13,7 +13,7 @@ const MAX_VALUES_OF_A_DOCUMENT: usize = 2_000_000;
 )]
 pub struct TooLarge;
 
-/// How much of the limits the input has used.
+/// Counts the bytes and the YAML values read so far, to enforce the limits on the size of the input.
 #[derive(Default)]
 pub struct Room {
     bytes: usize,
@@ -26,7 +26,7 @@ impl Room {
         MAX_BYTES.saturating_sub(self.bytes)
     }
 
-    /// For the next document.
+    /// Returns how many keys and values the next YAML document may have.
     pub fn values_left(&self) -> usize {
         MAX_VALUES
             .saturating_sub(self.values)

@@ -1,4 +1,4 @@
-//! Reading manifests as kubectl does, and writing them back.
+//! Reads Kubernetes manifests as kubectl does, and writes them back as YAML.
 
 mod files;
 mod limits;
@@ -27,7 +27,7 @@ pub struct InputError {
 }
 
 impl InputError {
-    /// A line for people.
+    /// Formats the error as one human-readable line, with its file and line number.
     pub fn describe(&self) -> String {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         format!(
@@ -38,15 +38,15 @@ impl InputError {
     }
 }
 
-/// Where an object is in the input, and what it is called.
+/// The file, line, namespace and name of an object in the given manifests.
 #[derive(Clone, Default, Serialize)]
 pub struct Location {
     pub file: String,
     pub line: u64,
-    /// Empty for an object with cluster scope.
+    /// The object's namespace, which is empty for a cluster-scoped object.
     pub namespace: String,
     pub name: String,
-    /// The template that Helm rendered it from.
+    /// The path of the Helm template from which the object was rendered.
     #[serde(skip)]
     pub template: Option<Arc<str>>,
 }
@@ -56,7 +56,7 @@ impl Location {
         qualified(&self.namespace, &self.name)
     }
 
-    /// The same for people.
+    /// Returns `namespace/name` for display, with very long names shortened.
     pub fn shown_name(&self) -> String {
         qualified(&brief(&self.namespace), &brief(&self.name))
     }
@@ -64,16 +64,16 @@ impl Location {
 
 pub struct Document {
     pub file: String,
-    /// The line on which its content starts.
+    /// The line of the file on which the document's content starts.
     pub line: u64,
     template: Option<Arc<str>>,
     value: Value,
-    /// The YAML as it was written, while that still says the same as `value`.
+    /// The document's original YAML text. It is `None` for JSON input, and after the document has been patched.
     text: Option<String>,
 }
 
 impl Document {
-    /// Each object in it, `List`s opened, with the JSON pointer to it.
+    /// Returns each Kubernetes object in the document, including the items of a `List`, with its JSON pointer.
     pub fn objects(&self) -> Vec<(String, &Value)> {
         fn walk<'a>(pointer: String, value: &'a Value, found: &mut Vec<(String, &'a Value)>) {
             let is_list = value["kind"]
@@ -134,11 +134,11 @@ impl Document {
     }
 
     pub fn to_yaml(&self) -> io::Result<String> {
-        // Quoted, a string stays one in every YAML version.
+        // Quote all strings, so that no YAML version reads a string as a boolean or a number.
         let options = serde_saphyr::ser_options! { quote_all: true, prefer_block_scalars: false };
         let text = match &self.text {
             Some(text) if text.ends_with('\n') => text.clone(),
-            // A newline added to the text would end up inside a block scalar.
+            // Re-serialise text with no final newline, because an added newline could become part of a block scalar.
             _ => serde_saphyr::to_string_with_options(&self.value, options)
                 .map_err(io::Error::other)?,
         };
@@ -146,7 +146,7 @@ impl Document {
     }
 }
 
-/// `None` for a kind that arnhook has no rules for.
+/// Returns the kind of `object`, or `None` if arnhook has no rules for it. Fails if a binding's `apiVersion` is wrong.
 pub fn kind_of(object: &Value) -> Result<Option<Kind>, String> {
     let api_version = object["apiVersion"].as_str().unwrap_or_default();
     let name = object["kind"].as_str().unwrap_or_default();
@@ -167,7 +167,7 @@ pub fn kind_of(object: &Value) -> Result<Option<Kind>, String> {
     }
 }
 
-/// Hands over each document that can be read, one at a time, and returns what was wrong with the rest.
+/// Passes each readable YAML or JSON document in `inputs` to `take`, and returns the errors for the unreadable ones.
 pub fn read_all(inputs: &[PathBuf], mut take: impl FnMut(Document)) -> Vec<InputError> {
     let mut room = Room::default();
     let mut errors = Vec::new();

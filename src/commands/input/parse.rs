@@ -1,4 +1,4 @@
-//! From text to documents, as kubectl reads them.
+//! Parses text into YAML or JSON documents, as kubectl does.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -12,7 +12,7 @@ use serde_saphyr::{DuplicateKeyPolicy, Localizer, Location, UserMessageFormatter
 use super::limits::{Room, TooLarge};
 use super::{Document, InputError};
 
-/// What stands between two `---` lines.
+/// The text between two `---` lines of a YAML file.
 pub struct Part {
     lines_before: u64,
     text: String,
@@ -67,16 +67,16 @@ pub fn documents(
     };
     let too_large = |error: TooLarge| error_at(line, error.to_string());
 
-    // Several JSON objects in a row, as jq prints them, are not YAML.
+    // Parse a sequence of JSON objects, as jq prints them, separately, because such a sequence is not valid YAML.
     let json_texts = || Deserializer::from_str(text).into_iter::<&RawValue>();
     if text.trim_start().starts_with('{') && json_texts().all(|json| json.is_ok()) {
         let mut line = part.lines_before + 1;
         let mut rest = text;
         for json in json_texts().flatten().map(RawValue::get) {
-            // Only white space stands between two.
+            // Only white space separates two JSON documents, so skipping it finds the start of the next.
             let (gap, from_here) = rest.split_at(rest.len() - rest.trim_start().len());
             line += gap.matches('\n').count() as u64;
-            // Each key or value follows one of these, so the count is known before the tree is built.
+            // Every JSON key or value follows `{`, `[`, `:` or `,`, so they can be counted before parsing.
             room.take(
                 0,
                 json.bytes().filter(|byte| b"{[:,".contains(byte)).count(),
@@ -102,7 +102,7 @@ pub fn documents(
     Ok(())
 }
 
-/// The API leaves them out of the items of an `IngressList`, and kubectl takes them from the list.
+/// Copies `kind` and `apiVersion` from a list such as `IngressList` to its items, which lack them, as kubectl does.
 fn with_kinds_of_items(mut list: Value) -> Value {
     let kind = list["kind"]
         .as_str()
@@ -121,13 +121,13 @@ fn with_kinds_of_items(mut list: Value) -> Value {
     list
 }
 
-/// YAML 1.1, which is what Kubernetes reads: `on` is a boolean, and `0644` is octal.
+/// Parses YAML 1.1, as Kubernetes does: `on` is a boolean, and `0644` is octal.
 fn parse_yaml(text: &str, room: &mut Room) -> Result<Result<Value, serde_saphyr::Error>, TooLarge> {
     let options = serde_saphyr::options! {
         legacy_octal_numbers: true,
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         with_snippet: false,
-        // These count what aliases expand to. The text itself was counted when it was read.
+        // These size limits count what YAML aliases expand to. The text itself was counted when it was read.
         budget: serde_saphyr::budget! {
             max_nodes: room.values_left(),
             max_total_scalar_bytes: room.bytes_left() + text.len(),
@@ -145,7 +145,7 @@ fn parse_yaml(text: &str, room: &mut Room) -> Result<Result<Value, serde_saphyr:
         .map(|()| parsed)
 }
 
-/// The parser counts lines from the top of the part, and people from the top of the file.
+/// Makes YAML errors count lines from the top of the file. The parser counts from the last `---` separator.
 impl Localizer for Part {
     fn attach_location<'a>(&self, message: Cow<'a, str>, location: Location) -> Cow<'a, str> {
         format!("{message}{}", self.position(" at ", location, "")).into()

@@ -1,4 +1,4 @@
-//! Chooses the group to ask for, and finds what the user must confirm first. The server checks the request again.
+//! Chooses the target group for `arnhook rebind`, and finds the risks to confirm. The server checks the request again.
 
 use crate::commands::survey::Survey;
 use crate::kinds::binding::Stored;
@@ -11,7 +11,8 @@ pub struct Choice {
     pub risks: Vec<Risk>,
 }
 
-/// Returns `None` if the binding is on that group already. The error says why the server would refuse.
+/// Chooses the target group to rebind to. Returns `None` if the binding already uses that group, and an error if
+/// arnhook's server would refuse the rebind.
 pub fn make(
     survey: &Survey,
     binding: &Stored,
@@ -22,7 +23,7 @@ pub fn make(
     let case = cases
         .find(|case| case.binding.uid == binding.uid && case.rebind.is_none())
         .ok_or_else(|| {
-            format!("a rebind of it is under way, or has just ended. To see, run: {status}")
+            format!("a rebind of this binding is under way, or has just ended. For details, run: {status}")
         })?;
     let asked = match (to, &case.cause) {
         (Some(arn), _) => arn.as_str(),
@@ -36,7 +37,7 @@ pub fn make(
         (None, _) => {
             let arns = Vec::from_iter(case.candidates.iter().map(|to| to.arn.as_str()));
             return Err(format!(
-                "its selector means no single group. Give --to with one of: {}",
+                "the binding's selector identifies no single group. Give --to with one of: {}",
                 arns.join(", ")
             ));
         }

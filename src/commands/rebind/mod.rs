@@ -1,4 +1,5 @@
-//! `arnhook rebind`: asks the server for one rebind, and reports on it. It only ever writes `rebind-to`.
+//! Implements `arnhook rebind`, which asks arnhook's server to move a binding to another target group and reports the
+//! progress. The command writes only the `rebind-to` annotation.
 
 mod choice;
 mod report;
@@ -23,7 +24,7 @@ use crate::kinds::binding::annotations::REBIND_TO;
 use crate::kinds::binding::{BindingApi, Ineligible, KIND, Stored};
 use crate::resources::Scope;
 
-/// The request belongs to the user, not to the watcher.
+/// The field manager for the `rebind-to` annotation. It differs from the server's, because the user owns the request.
 const FIELD_MANAGER: &str = "arnhook-cli";
 
 pub async fn run(global: &GlobalArgs, args: RebindArgs) -> Result<Exit, Error> {
@@ -55,7 +56,7 @@ pub async fn run(global: &GlobalArgs, args: RebindArgs) -> Result<Exit, Error> {
     let is_asked_already = |asked: &String| args.to.as_ref().is_none_or(|to| to.as_str() == asked);
     let asked = if binding.is_being_deleted {
         return Err(refused(format!(
-            "it is being deleted, perhaps by a rebind. To see, run: {status}"
+            "it is being deleted, perhaps by a rebind. For details, run: {status}"
         )));
     } else if let Some(asked) = binding
         .rebind_request
@@ -78,14 +79,14 @@ pub async fn run(global: &GlobalArgs, args: RebindArgs) -> Result<Exit, Error> {
         let Some(Choice { arn, risks }) =
             choice::make(&survey, &binding, args.to.as_ref(), &status).map_err(refused)?
         else {
-            return say("It is on that group already, so there is nothing to do.")
+            return say("The binding is on that target group already, so there is nothing to do.")
                 .map(|()| Exit::Passed);
         };
         if !risks.is_empty() {
             risks.iter().try_for_each(|risk| say(&risk.to_string()))?;
             if !args.dry_run && !args.yes && !is_confirmed().await? {
                 return Err(refused(
-                    "that was not confirmed. If you are sure, give --yes",
+                    "the risks were not confirmed. If you are sure, give --yes",
                 ));
             }
         }
@@ -112,7 +113,7 @@ fn say(line: &str) -> Result<(), Error> {
     print(&(plain(line) + "\n"))
 }
 
-/// Upstream's, if both APIs have one of that name.
+/// Finds a binding by name. If both the controller's API and Auto Mode's have that name, returns the controller's.
 async fn find(
     client: &Client,
     scope: &Scope,
@@ -128,7 +129,7 @@ async fn find(
         }
     }
     Err(Error::NoSuchObject(format!(
-        "there is no binding named {name} in namespace {namespace}. If a rebind has deleted it, this says more: {status}"
+        "there is no binding named {name} in namespace {namespace}. If a rebind has deleted it, this command shows the details: {status}"
     )))
 }
 
@@ -146,7 +147,7 @@ async fn read(
         .pop())
 }
 
-/// The webhook drops a request that no watcher would take up, and does so in a dry run too.
+/// Fails if rebinding is off in the server. The webhook then removes the `rebind-to` annotation, even in a dry run.
 async fn check_that_server_rebinds(
     client: &Client,
     binding: &Stored,

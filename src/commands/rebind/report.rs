@@ -1,4 +1,4 @@
-//! Following a rebind from outside, by the binding and its Events.
+//! Reports the progress of a rebind to the user, by polling the binding and its Events.
 
 use std::time::Duration;
 
@@ -17,16 +17,15 @@ use crate::resources::Scope;
 use crate::watch::Reason;
 
 const PAUSE: Duration = Duration::from_millis(250);
-/// The watcher removes a request first, and says why after that.
+/// How long to wait for the Event that explains a refused rebind. arnhook removes the request first.
 const EVENT_WAIT: Duration = Duration::from_secs(3);
 
-const ASKED: &str =
-    "The request is stored, and waits for arnhook to take it up. It stays if you interrupt this.";
+const ASKED: &str = "The request is stored, and waits for arnhook to start the rebind. Interrupting this command does not cancel it.";
 const DELETING: &str =
     "The old binding is being deleted, and waits for the controller's finalizer.";
 const GONE: &str = "The old binding is gone.";
 
-/// `asked` is the ARN of the request, and `known` are the Events from before the request.
+/// Prints a rebind's progress until it ends. `asked` is the requested ARN, and `known` holds the earlier Events.
 pub async fn until_done(
     client: &Client,
     old: &Stored,
@@ -53,10 +52,9 @@ pub async fn until_done(
         known = events;
         let now = match &live {
             Some(new) if new.uid != old.uid => {
-                let arn = new
-                    .bound
-                    .as_ref()
-                    .ok_or_else(|| refused("someone else created it again first, with no ARN"))?;
+                let arn = new.bound.as_ref().ok_or_else(|| {
+                    refused("someone else recreated the binding before arnhook did, with no ARN")
+                })?;
                 if arn.as_str() != asked.trim() {
                     return Err(refused(format!(
                         "{namespace}/{name} is now bound to {arn}, and not to the group that you asked for. Another \
@@ -98,7 +96,7 @@ pub async fn until_done(
 fn unfinished(old: &Stored, stage: &str, shell: &Shell) -> Error {
     Error::Unfinished(if stage == ASKED {
         format!(
-            "no replica has taken up the request, and one may yet. To find out why, run: {}. To take it back, run: {}",
+            "no replica has taken up the request, but the rebind may still start. To find out why, run: {}. To take it back, run: {}",
             shell.line(&Command::Doctor),
             shell.line(&Command::Kubectl(format!(
                 "{} {REBIND_TO}-",
@@ -107,6 +105,6 @@ fn unfinished(old: &Stored, stage: &str, shell: &Shell) -> Error {
         )
     } else {
         let status = shell.status(&old.namespace, &old.name);
-        format!("the rebind has not finished, and arnhook keeps at it. To see why, run: {status}")
+        format!("the rebind has not finished, and arnhook keeps trying. To see why, run: {status}")
     })
 }

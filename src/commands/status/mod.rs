@@ -1,4 +1,5 @@
-//! `arnhook status`: a row for each binding and reference, or a page for each that is named.
+//! Implements `arnhook status`, which shows whether bindings, certificates and security group rules still match AWS. It
+//! prints a table, or a detailed page for each object that the user names.
 
 mod page;
 mod rows;
@@ -58,7 +59,7 @@ fn nothing_found(survey: &Survey, query: &Query) -> String {
     match &query.namespace {
         _ if !survey.has_crd => "The cluster has no TargetGroupBinding CRD.\n".to_owned(),
         Some(namespace) => format!(
-            "No TargetGroupBinding{labelled} in namespace {}; -A looks in all.\n",
+            "No TargetGroupBinding{labelled} in namespace {}; -A lists all namespaces.\n",
             plain(namespace)
         ),
         None => format!("No TargetGroupBinding{labelled} in any namespace.\n"),

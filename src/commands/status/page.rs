@@ -1,4 +1,4 @@
-//! Shows one object in full. The state, the cause and the next step come last, so that they stay on the screen.
+//! Prints one object's status in detail. The state, the cause and the next step come last, to stay on the screen.
 
 use std::io;
 use std::sync::LazyLock;
@@ -11,7 +11,7 @@ use crate::commands::table::{cell, fitted_table, paragraph, plain};
 use crate::kinds::binding::KIND;
 use crate::text::{constant_regex, qualified};
 
-/// Matches an ARN up to its first slash. The rest is enough to tell a group or a certificate from another.
+/// Matches an ARN up to its first slash. The rest is enough to identify a target group or a certificate.
 static ARN_PREFIX: LazyLock<Regex> = LazyLock::new(|| constant_regex("arn:[a-z0-9:-]+/"));
 
 pub fn all(report: &Report) -> io::Result<String> {
@@ -141,7 +141,7 @@ fn group_table(
         .unwrap_or_default()
         .saturating_sub(groups.iter().filter(|group| group.matches).count());
     if unlisted > 0 {
-        text += &format!("{unlisted} more match.\n");
+        text += &format!("{unlisted} more target groups match.\n");
     }
     let notes = groups
         .iter()

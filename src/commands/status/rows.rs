@@ -1,4 +1,4 @@
-//! What `status` says of each object. Serialised, it is the output of `-o json`.
+//! Builds the row that `arnhook status` shows for each object. The serialised rows are the output of `-o json`.
 
 use std::collections::BTreeMap;
 
@@ -54,7 +54,7 @@ pub struct ReferenceRow {
     pub kind: &'static str,
     pub namespace: String,
     pub name: String,
-    /// `None` for a security group rule, which goes by the binding's group.
+    /// The domains or tags that select the certificates. It is `None` for a security group rule, which has no selector.
     pub selector: Option<String>,
     #[serde(flatten)]
     pub diagnosis: Diagnosis,
@@ -69,10 +69,10 @@ pub struct ReferenceRow {
 #[derive(Serialize)]
 pub struct Diagnosis {
     pub state: &'static str,
-    /// When the watcher found this state, if the command did not ask AWS itself.
+    /// When arnhook's watcher in the cluster found this state. It is set only if the command did not ask AWS itself.
     #[serde(rename = "watcherSweptAt", skip_serializing_if = "Option::is_none")]
     pub swept_at: Option<Timestamp>,
-    /// The cause, the next step and its command, on one line.
+    /// The cause of the object's state, the recommended next step and its command, joined on one line.
     reason: Option<String>,
     #[serde(skip)]
     pub cause: Option<String>,
@@ -83,11 +83,11 @@ pub struct Diagnosis {
 #[derive(Clone, Serialize)]
 pub struct StepRow {
     pub text: String,
-    /// The command is empty if the step has none.
+    /// The shell command that performs the recommended step, or an empty string if there is none.
     pub command: String,
 }
 
-/// The keys that an object has only if the user named it.
+/// The extra JSON fields that `status` prints for an object that the user named on the command line.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Detail {
@@ -99,7 +99,7 @@ pub struct Detail {
 #[serde(rename_all = "camelCase")]
 pub struct Groups {
     pub groups: Vec<GroupRow>,
-    /// It can be more than are listed.
+    /// How many target groups match the binding's selector. This can be more than the number of groups listed.
     pub match_count: Option<usize>,
 }
 
@@ -111,10 +111,10 @@ pub struct GroupRow {
     pub matches: bool,
     pub in_service: bool,
     pub load_balancers: Vec<String>,
-    /// `None` for the bound group, and if that could not be told.
+    /// Whether the binding can take this target group without removing others' targets. `None` if bound or not known.
     pub free: Option<bool>,
     pub targets: Option<BTreeMap<String, usize>>,
-    /// Why it is not free, or why its targets are not known.
+    /// Why the binding cannot safely take this target group, or why the group's targets could not be read.
     pub note: Option<String>,
 }
 
@@ -135,7 +135,7 @@ impl Report {
 }
 
 impl StepRow {
-    /// Returns the command on a line of its own. It is never wrapped, so that it can be pasted.
+    /// Returns the recommended shell command on a line of its own. The line is never wrapped, so that it can be pasted.
     pub fn command_line(&self) -> String {
         if self.command.is_empty() {
             String::new()
@@ -245,7 +245,7 @@ impl BindingRow {
         }
     }
 
-    /// Adds the API group to the name of an Auto Mode binding, because the controller's may have the same name.
+    /// Returns the binding's name. It adds the API group for Auto Mode, as the controller's API may have the same name.
     pub fn shown_name(&self) -> String {
         if self.api_group == BindingApi::Controller.group() {
             self.name.clone()

@@ -1,4 +1,4 @@
-//! Shows the rows as tables, with the problems first and their reasons below.
+//! Prints the output of `arnhook status` as tables. Objects with problems come first, and the reasons follow the table.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -30,7 +30,7 @@ pub fn all(report: &Report, is_wide: bool) -> io::Result<String> {
     Ok(parts.join("\n"))
 }
 
-/// Returns what follows an ARN's first slash, which tells a group or a certificate from the one that replaced it.
+/// Returns the part of an ARN after its first slash, which is enough to identify a target group or a certificate.
 pub fn short(arn: &str) -> &str {
     arn.split_once('/').map_or(arn, |(_, rest)| rest)
 }
@@ -108,7 +108,7 @@ fn references(rows: &[ReferenceRow], is_wide: bool) -> io::Result<String> {
 }
 
 fn notes(name: &str, Diagnosis { cause, step, .. }: &Diagnosis, warnings: &[String]) -> String {
-    // One warning has said that for all rows.
+    // Omit "AWS was not asked" from each row, because a single warning has already said so.
     let reason = cause
         .iter()
         .filter(|cause| *cause != NOT_ASKED)
@@ -127,7 +127,7 @@ fn notes(name: &str, Diagnosis { cause, step, .. }: &Diagnosis, warnings: &[Stri
         .collect()
 }
 
-/// Says that a state is the watcher's, and how old it is.
+/// Returns a phrase saying how long ago arnhook's watcher found a state. It is empty if the command asked AWS itself.
 pub fn source(swept_at: Option<Timestamp>) -> String {
     swept_at.map_or_else(String::new, |at| {
         format!(", as the watcher found {} ago", age(at))

@@ -1,4 +1,4 @@
-//! `arnhook suggest`: for each pasted identifier, the annotation to write instead.
+//! Implements `arnhook suggest`, which proposes an annotation to replace each ARN or ID that is pasted in manifests.
 
 mod report;
 mod snapshot;
@@ -26,7 +26,7 @@ use crate::resources::{Facts, Role, Scope};
 use crate::settle::{Live, settle};
 use crate::suggest::{self, Advice, Identifier, Trial};
 
-/// Well within what the queues for AWS hold.
+/// How many ARNs and IDs are looked up concurrently. This is well below the capacity of the queues of AWS lookups.
 const IDENTIFIERS_AT_ONCE: usize = 2000;
 
 struct Found {

@@ -1,4 +1,4 @@
-//! What `suggest` found. Serialised, it is the output of `-o json`.
+//! Collects and prints the results of `arnhook suggest`. The serialised report is the output of `-o json`.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -56,7 +56,7 @@ impl Row {
         }
     }
 
-    /// `object` has no kind if it is a values file.
+    /// Returns the row for an AWS identifier that arnhook cannot fill in. `object` may be a Helm values file.
     pub fn other(location: Location, object: &Value, other: Other) -> Self {
         Self {
             location,
@@ -98,7 +98,7 @@ impl Row {
         }
     }
 
-    /// One for each annotation, quoted so that it can be pasted into YAML.
+    /// Returns one table row for each suggested annotation, with its value quoted so that it can be pasted into YAML.
     fn lines(&self) -> Vec<[String; 3]> {
         let field = self.field.rsplit('/').next().unwrap_or(&self.field);
         let line = |text: String| [plain(&self.object()), field.to_owned(), text];
@@ -134,7 +134,7 @@ impl Report {
         };
         if rows.is_empty() {
             return Ok(format!(
-                "{errors}{listed}The input holds no AWS identifier that an annotation can replace where it stands.{counted}\n"
+                "{errors}{listed}The input holds no AWS identifier that an annotation can replace directly.{counted}\n"
             ));
         }
         let table = table(

@@ -1,5 +1,5 @@
-//! One reading of each account's groups, which answers every question about them. Looking each up, and then
-//! proving its selector with a search of its own, would read most of them twice.
+//! Reads each account's target groups once, and answers the lookups of `arnhook suggest` from that snapshot. Looking up
+//! each group and then verifying its suggested selector separately would read most groups twice.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -15,7 +15,7 @@ use crate::suggest::may_need_tags;
 
 pub type Listings = HashMap<Option<Role>, Result<Vec<Group>, AwsError>>;
 
-/// `arns` are the groups that the input names, by role.
+/// Lists each account's target groups. `arns` holds the groups that the manifests name, keyed by IAM role.
 pub async fn read(
     aws: &Aws,
     arns: HashMap<Option<Role>, Vec<GroupArn>>,
@@ -69,7 +69,7 @@ impl<'a> Snapshot<'a> {
         )
     }
 
-    /// What it lacks is left for AWS to confirm.
+    /// Returns a source of answers that tries this snapshot first, and asks AWS about anything that the snapshot lacks.
     pub fn or(&'a self, live: Live<'a>) -> SnapshotFirst<'a> {
         SnapshotFirst {
             snapshot: self,
@@ -77,7 +77,7 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    /// Answers what it can, and says whether there was any.
+    /// Answers the pending lookups that the snapshot can answer, and returns whether it answered any.
     fn answer(&self, facts: &mut Facts) -> bool {
         let mut has_answered = false;
         for entry in facts.groups_by_arn.unanswered() {
@@ -95,7 +95,7 @@ impl<'a> Snapshot<'a> {
         for entry in facts.groups.unanswered() {
             let matches = self.find(entry.role.as_ref(), |index| match &entry.query {
                 Selector::Name(name) => Some(vec![index.named(name)?.clone()]),
-                // With no generated name in the input, no tags have been read.
+                // Leave an empty result to AWS. The snapshot has no tags unless an input ARN has a generated name.
                 Selector::Tags(tags) => Some(
                     index
                         .matching(tags)

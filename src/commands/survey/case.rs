@@ -1,4 +1,4 @@
-//! What a command has found out about each object, and the advice that follows from it.
+//! Holds what `status` and `rebind` have learned about each object, and derives the advice for the user from that.
 
 use std::sync::Arc;
 
@@ -18,21 +18,21 @@ pub struct BindingCase {
     pub binding: Arc<Stored>,
     pub state: State,
     pub cause: Cause,
-    /// When the watcher found this state, if the command did not ask AWS itself.
+    /// When arnhook's watcher in the cluster found this state. It is set only if the command did not ask AWS itself.
     pub swept_at: Option<Timestamp>,
     pub seen: Option<Observation>,
     pub rebind: Option<UnfinishedRebind>,
     pub warnings: Vec<(Concern, String)>,
     /// Whether the user is known to lack the right to patch the binding.
     pub is_read_only: bool,
-    /// The groups and the candidates are read only for a binding that the user named.
+    /// The bound and matching target groups. These and `candidates` are read only if the user named the binding.
     pub groups: Vec<GroupDetail>,
     pub candidates: Vec<Candidate>,
 }
 
 pub struct UnfinishedRebind {
     pub record: Record,
-    /// Whether the old binding still exists and is being deleted.
+    /// Whether the binding that the rebind replaces still exists and is being deleted.
     pub is_terminating: bool,
 }
 
@@ -65,7 +65,8 @@ impl BindingCase {
             .filter_map(|detail| detail.candidate.clone())
             .collect();
         self.groups = groups;
-        // A sweep does not read the targets of a group that the binding names, so this read knows more.
+        // Use the details just read for the new target group. The earlier comparison with AWS does not read the targets
+        // of a group that the binding names.
         if let Cause::Replaced { successor, .. } = &mut self.cause
             && let Some(read) = self
                 .candidates
@@ -119,7 +120,7 @@ impl Survey {
         }
     }
 
-    /// Says why the state of an object that holds `arn` could be unknown.
+    /// Returns why the command may be unable to check an object that holds `arn`, such as an ARN in another region.
     pub fn blind_spot(&self, arn: Option<&str>) -> BlindSpot {
         let elsewhere = arn
             .and_then(region_in)

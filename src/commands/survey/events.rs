@@ -1,4 +1,4 @@
-//! What the watcher and the controller have said about the objects.
+//! Reads the Kubernetes Events that arnhook's watcher and the controller have recorded for the objects.
 
 use std::collections::BTreeSet;
 
@@ -65,7 +65,7 @@ impl Event {
         age(self.time)
     }
 
-    /// Returns the message without the sentences that give a command, which may no longer be safe to run.
+    /// Returns the Event's message without sentences that give a shell command, which may no longer be safe to run.
     pub fn without_commands(&self) -> String {
         let sentences = self.message.split_inclusive(". ");
         let has_command = |sentence: &&str| {
@@ -78,7 +78,7 @@ impl Event {
     }
 }
 
-/// Says how long ago `time` was, in the largest unit that gives a number above one, as kubectl does.
+/// Formats the time since `time` in seconds, minutes or hours, as kubectl does: the largest unit that gives at least 2.
 pub fn age(time: Timestamp) -> String {
     match Timestamp::now().duration_since(time).as_secs().max(0) {
         seconds @ ..120 => format!("{seconds}s"),
@@ -87,14 +87,14 @@ pub fn age(time: Timestamp) -> String {
     }
 }
 
-/// The oldest comes first.
+/// A list of Kubernetes Events, sorted with the oldest first.
 #[derive(Default)]
 pub struct Events {
     pub all: Vec<Event>,
 }
 
 impl Events {
-    /// They only add to a row, so a user who may not list them does without.
+    /// Lists the Events for `objects`. Events only add detail, so a failure to list them is a warning and not an error.
     pub(super) async fn read(client: &Client, query: &Query, objects: &Objects) -> Self {
         let lists = if query.is_by_name() {
             let names = BTreeSet::from_iter(
@@ -128,7 +128,7 @@ impl Events {
         Self { all }
     }
 
-    /// Those of the bindings that had the name before count too.
+    /// Returns the Events for the object with this name, including Events for earlier objects that had the same name.
     pub fn on(
         &self,
         kind: Kind,
@@ -153,7 +153,7 @@ impl Events {
             .filter(move |event| event.source == WATCHER && event.about.uid.as_deref() == Some(uid))
     }
 
-    /// Returns the finding in the newest Event that has one of `reasons`.
+    /// Returns the check result that the watcher attached, as JSON, to an object's newest Event with one of `reasons`.
     pub fn last_finding<T: DeserializeOwned>(&self, uid: &str, reasons: &[Reason]) -> Option<T> {
         let event = self
             .of_watcher(uid)
@@ -161,7 +161,7 @@ impl Events {
         serde_json::from_str(event.finding.as_ref()?).ok()
     }
 
-    /// Why a binding has not been rebound. Only the watcher knows of its limit, its wait and its failures.
+    /// Returns the newest Event on why a binding was not rebound. Only the watcher knows of delays and failures.
     pub fn last_on_rebind(&self, uid: &str) -> Option<&Event> {
         self.of_watcher(uid)
             .take_while(|event| !event.is(Reason::TargetGroupCurrent))

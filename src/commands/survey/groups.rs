@@ -1,4 +1,4 @@
-//! The groups that bear on one binding, with their targets.
+//! Reads the target groups that one binding is bound to or that its selector matches, with their targets.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,13 +16,13 @@ use crate::watch::Inspector;
 pub struct GroupDetail {
     pub group: Group,
     pub is_match: bool,
-    /// `None` for the bound group.
+    /// The assessment of this target group as a destination for a rebind. It is `None` for the bound group.
     pub candidate: Option<Candidate>,
-    /// How many there are in each state of health, or why that is not known.
+    /// The number of targets in each health state, or the reason why the targets could not be read.
     pub targets: Result<BTreeMap<String, usize>, String>,
 }
 
-/// The bound group if it exists, and then the other matches.
+/// Returns details of the binding's current target group, if it exists, and then of the other groups that match.
 pub async fn read(
     client: &Client,
     aws: &Aws,

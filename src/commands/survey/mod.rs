@@ -47,7 +47,7 @@ pub struct Survey {
     pub following: bool,
     rebinding: Rebinding,
     install_namespace: String,
-    /// The region in which the command looked.
+    /// The AWS region in which the command made its lookups.
     region: String,
     /// Why the command did not ask AWS, if it did not.
     not_asked: Option<BlindSpot>,
@@ -105,7 +105,7 @@ impl Survey {
             None => server.policy(client).await,
         };
         let mut rebinds = std::mem::take(&mut objects.rebinds);
-        // Without the scope, another cluster's group would pass for this cluster's.
+        // Skip AWS without the scope tags that identify this cluster, or another cluster's target group could match.
         let find = async {
             match &server.scope_error {
                 Some(error) => Err((BlindSpot::NoScope, format!("arnhook's scope could not be read. Give it with --scope. The cause: {error}"))),
@@ -159,7 +159,7 @@ impl Survey {
         Ok(survey)
     }
 
-    /// With `in_full`, this also reads the targets of each group that a binding's selector matches.
+    /// Records each object's state. With `in_full`, also reads the targets of each binding's matching target groups.
     async fn add_findings(
         &mut self,
         client: &Client,
@@ -203,7 +203,7 @@ impl Survey {
     }
 }
 
-/// Sweeps once. It gives up as soon as it knows that the credentials do not work, and returns why.
+/// Compares all `objects` with AWS once. Returns an error as soon as the AWS credentials are known not to work.
 async fn sweep(context: &Arc<Context>, aws: &Aws, objects: &Objects) -> Result<Findings, AwsError> {
     const VERDICT_WAIT: Duration = Duration::from_secs(3);
     let fault = aws.credentials_fault().shared();
@@ -228,7 +228,7 @@ async fn sweep(context: &Arc<Context>, aws: &Aws, objects: &Objects) -> Result<F
     }
 }
 
-/// A user who has set no region means the one that the objects are in.
+/// Creates the AWS client. If the user has set no region, it uses the region of the ARNs in the cluster's objects.
 async fn load_aws(
     global: &GlobalArgs,
     args: &SurveyArgs,
@@ -257,7 +257,7 @@ async fn load_aws(
     .await
 }
 
-/// It becomes part of a host's name, so nothing else will do.
+/// Returns the region in `arn`. The region goes into a host name, so only letters, digits and hyphens are accepted.
 pub fn region_in(arn: &str) -> Option<&str> {
     let is_region = |text: &&str| {
         !text.is_empty()

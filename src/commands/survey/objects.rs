@@ -1,4 +1,4 @@
-//! The objects that a command is about.
+//! Lists the Kubernetes objects that the user asked `status` or `rebind` about.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use crate::kinds::{DESCRIPTORS, Descriptor, Kind};
 use crate::watch::{Record, Records, list_references};
 
 pub struct Query {
-    /// `None` for all.
+    /// The namespace to list objects in, or `None` for all namespaces.
     pub namespace: Option<String>,
     pub names: Vec<ObjectName>,
     pub labels: Option<String>,
@@ -36,7 +36,7 @@ impl Query {
         name.namespace.as_deref().or(self.namespace.as_deref())
     }
 
-    /// The lists to make of a kind, each with its namespace.
+    /// Returns the namespace and parameters of each list request that is needed to find the wanted objects of `kind`.
     fn lists(&self, kind: Kind) -> Vec<(Option<&str>, ListParams)> {
         if self.is_by_name() {
             let names = self.names.iter().filter(|name| name.may_be(kind));
@@ -48,7 +48,7 @@ impl Query {
             label_selector: self.labels.clone(),
             ..ListParams::default()
         };
-        // What has cluster scope is no one namespace's concern.
+        // Leave out cluster-scoped kinds if the user asked about a single namespace.
         let is_wanted = kind.is_namespaced() || self.namespace.is_none();
         Vec::from_iter(is_wanted.then_some((self.namespace.as_deref(), only)))
     }
@@ -83,11 +83,11 @@ pub struct LiveBinding {
 
 #[derive(Default)]
 pub struct Objects {
-    /// Those in the cluster, apart from any that is being rebound.
+    /// The bindings that exist in the cluster, except those that are being rebound.
     pub live: Vec<LiveBinding>,
-    /// The same, after those of the unfinished rebinds as their records have them.
+    /// All bindings to report on: those of unfinished rebinds, taken from the rebind records, and then those in `live`.
     pub bindings: Vec<Arc<Stored>>,
-    /// By the old binding's UID.
+    /// The unfinished rebinds, keyed by the UID of the binding that each replaces.
     pub rebinds: HashMap<String, UnfinishedRebind>,
     pub references: Vec<Arc<Reference>>,
     pub has_crd: bool,
@@ -107,7 +107,7 @@ impl Objects {
             references: references?.concat(),
             ..Self::default()
         };
-        // Two names can mean one object.
+        // Remove duplicates, because two names on the command line can refer to the same object.
         let mut seen = HashSet::new();
         objects
             .live
@@ -148,8 +148,8 @@ impl Objects {
             .live
             .iter()
             .position(is_same)
-            .map(|place| self.live.remove(place));
-        // A binding that is gone has no labels to go by, and is the one that must not be missed.
+            .map(|index| self.live.remove(index));
+        // Ignore the label selector for a binding that a rebind has deleted. It has no labels, and must not be missed.
         if live.is_none() && query.labels.is_some() {
             let api = cluster::bindings(client, binding.binding_api, Some(&binding.namespace));
             if !cluster::list_where(&api, &cluster::named(&binding.name), |_| Some(()))
@@ -171,7 +171,7 @@ impl Objects {
         Ok(())
     }
 
-    /// The kind, namespace and name of each.
+    /// Returns the kind, namespace and name of each object that was found.
     pub fn names(&self) -> impl Iterator<Item = (Kind, &str, &str)> {
         let bindings = self.bindings.iter().map(|binding| {
             (
@@ -194,7 +194,7 @@ impl Objects {
 }
 
 fn not_found(query: &Query, wanted: &ObjectName) -> Error {
-    let place = query
+    let searched = query
         .namespace_of(wanted)
         .map_or("any namespace".to_owned(), |namespace| {
             format!("namespace {namespace}")
@@ -203,12 +203,12 @@ fn not_found(query: &Query, wanted: &ObjectName) -> Error {
         .kind
         .unwrap_or("binding, and no object that asks for a certificate,");
     Error::NoSuchObject(format!(
-        "arnhook knows no {what} named {} in {place}; status -A lists them all",
+        "arnhook knows no {what} named {} in {searched}; status -A lists them all",
         wanted.name
     ))
 }
 
-/// Lists the bindings of all namespaces, any of which may hold a group. The list is empty if the user may not do that.
+/// Lists the bindings in all namespaces, to see which target groups are in use. Returns an empty list if that fails.
 pub async fn all_bindings(client: &Client, server: &Server) -> Vec<Arc<Stored>> {
     let api = cluster::bindings(client, BindingApi::Controller, None);
     let read = |object: &_| {
@@ -221,7 +221,7 @@ pub async fn all_bindings(client: &Client, server: &Server) -> Vec<Arc<Stored>> 
     cluster::list(&api, read).await.unwrap_or_default()
 }
 
-/// Asks the API server whether the user lacks the right to patch a binding. Every user may ask that.
+/// Whether RBAC forbids the user to patch a binding, according to a SelfSubjectAccessReview, which any user may create.
 pub async fn is_read_only(client: &Client, binding: &Stored) -> bool {
     let attributes = ResourceAttributes {
         verb: Some("patch".to_owned()),
@@ -238,7 +238,7 @@ pub async fn is_read_only(client: &Client, binding: &Stored) -> bool {
     answer.is_ok_and(|review| review.status.is_some_and(|status| !status.allowed))
 }
 
-/// `None` without the CRD.
+/// Lists the bindings of one API group that `query` asks for. Returns `None` if the CRD is not installed.
 async fn bindings(
     client: &Client,
     server: &Server,
@@ -264,7 +264,7 @@ async fn bindings(
     Ok(Some(found))
 }
 
-/// A user who may not list a kind still gets the rest, and is told.
+/// Lists the objects of `kind` that ask for certificates. If RBAC forbids that, it warns instead of failing.
 async fn references(
     client: &Client,
     server: &Server,
@@ -288,7 +288,7 @@ async fn references(
     Ok(found)
 }
 
-/// The same goes for a user who may not read these.
+/// Lists the records of unfinished rebinds. If they cannot be read, it warns instead of failing.
 async fn records(client: &Client, server: &Server) -> Vec<Record> {
     let listed = Records::new(client, &server.namespace)
         .list(&server.scope)

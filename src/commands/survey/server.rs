@@ -16,13 +16,13 @@ const DEFAULT_NAME: &str = "arnhook";
 
 pub struct Server {
     pub namespace: String,
-    /// The scope is empty if there is none, and also if it could not be read.
+    /// The tags that identify this cluster's AWS resources. It is empty if none are set or they could not be read.
     pub scope: Scope,
     pub scope_error: Option<ScopeError>,
-    /// Whether the server rebinds. If that cannot be read, it is assumed to.
+    /// Whether arnhook's server has rebinding turned on. It is assumed to be on if the setting cannot be read.
     pub rebinds: bool,
     pub follows: bool,
-    /// The name of the Lease that the watcher holds.
+    /// The name of the leader election Lease that arnhook's watcher holds.
     pub lease: String,
     pub pods: Result<Vec<PodSpec>, ClusterError>,
 }
@@ -35,11 +35,11 @@ pub enum ScopeError {
     Invalid(String),
 }
 
-/// The server's settings, under the keys that the chart's ConfigMap gives them.
+/// The settings of arnhook's server, keyed as in the ConfigMap that the Helm chart publishes in `kube-public`.
 type Published = BTreeMap<String, String>;
 
 impl Server {
-    /// A `namespace` or a `scope` that is given wins over what the cluster says.
+    /// Reads arnhook's settings from the cluster. The `namespace` and `scope` arguments override what the cluster says.
     pub async fn read(client: &Client, namespace: Option<&str>, scope: Option<&Scope>) -> Self {
         let (registered, published) = tokio::join!(
             cluster::registered_namespace(client),
@@ -51,11 +51,11 @@ impl Server {
         let known = (namespace.map(str::to_owned))
             .or_else(|| registered.clone().ok()?)
             .or_else(|| published.as_ref()?.get("namespace").cloned());
-        // If the namespace is only a guess, the lack of a Deployment there proves nothing.
+        // If arnhook's namespace is only a guess, finding no Deployment there does not prove that no scope is set.
         let doubt = registered.err().filter(|_| known.is_none());
         let namespace = known.unwrap_or_else(|| DEFAULT_NAME.to_owned());
         let pods = deployment::pods(client, &namespace).await;
-        // The Deployment comes first, because it also shows flags that the chart's extraArgs add.
+        // Prefer the Deployment to the published ConfigMap, because it also shows flags that the chart's extraArgs add.
         let deployed = pods.as_ref().ok().and_then(|pods| pods.first());
         let settings = deployed.map(settings_of).or(published);
         let unreadable = pods.clone().err().or(doubt).filter(|_| settings.is_none());

@@ -1,4 +1,4 @@
-//! What `check` would say of a stored binding, beside its state.
+//! Finds the warnings that `status` shows for an existing binding: about its deletion, its Service and the policy.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -22,10 +22,10 @@ use crate::settle::{Live, settle};
 use crate::text::Quoted;
 use crate::verdict::{Cause, Concern};
 
-/// Well within what the queue for AWS holds.
+/// How many bindings are checked concurrently. This is well below the capacity of the queue of AWS lookups.
 const BINDINGS_AT_ONCE: usize = 2000;
 
-/// With its binding's UID.
+/// A binding's UID, with the code and text of a warning about that binding.
 type Warning = (String, (Concern, String));
 
 pub fn by_uid(warnings: impl Iterator<Item = Warning>) -> HashMap<String, Vec<(Concern, String)>> {
@@ -34,7 +34,7 @@ pub fn by_uid(warnings: impl Iterator<Item = Warning>) -> HashMap<String, Vec<(C
     by_uid
 }
 
-/// It is none of a rebind's doing, as those are not among `bindings`.
+/// Returns a warning for each binding that is being deleted. `bindings` excludes those that a rebind is deleting.
 pub fn of_deletion(bindings: &[LiveBinding]) -> impl Iterator<Item = Warning> {
     const TEXT: &str = "it is being deleted, and arnhook will not create it again";
     let deleted = bindings.iter().filter(|live| live.stored.is_being_deleted);
@@ -77,7 +77,7 @@ pub async fn of_services(client: &Client, bindings: &[LiveBinding]) -> Vec<Warni
     bindings.iter().filter_map(misfit).collect()
 }
 
-/// By namespace and name, those of the bindings' Services that exist. It takes one list, as narrow as can be.
+/// Returns the bindings' Services that exist, by namespace and name. It makes one list request, as narrow as possible.
 async fn services(
     client: &Client,
     bindings: &[LiveBinding],
@@ -105,7 +105,7 @@ async fn services(
     Ok(listed.await?.into_iter().collect())
 }
 
-/// Without `aws`, a rule on tags is passed over.
+/// Returns a warning for each binding that violates the policy. Rules on tags are skipped if `aws` is `None`.
 pub async fn of_policy(
     policy: Option<&Policy>,
     server: &Server,
@@ -121,7 +121,7 @@ pub async fn of_policy(
         ..Settings::default()
     };
     let breach = async |LiveBinding { stored, json }: &LiveBinding| {
-        // The policy exempts the controller, and the tags of a group elsewhere cannot be read.
+        // Skip bindings that the controller created, as the policy exempts it. Tags in another region cannot be read.
         let is_exempt = Binding::read(stored.binding_api, &View::read(json)).is_controller_made();
         let bound = stored.bound.as_ref().filter(|_| !is_exempt)?;
         let request = Request {
@@ -149,7 +149,7 @@ pub async fn of_policy(
             }
             None => rules(facts).ok()?,
         };
-        // A binding whose group is gone is reported as missing, not as a breach.
+        // A binding whose target group was deleted is reported as Missing, not as a policy violation.
         let mut tags = facts.group_tags.answered();
         if tags.any(|(_, tags)| matches!(tags, Err(AwsError::NotFound { .. }))) {
             return None;
@@ -157,7 +157,10 @@ pub async fn of_policy(
         let warning = match verdict.denial() {
             Some(denial) if denial.cause() == Cause::Policy => (
                 Concern::Policy,
-                format!("it could not be created again, as {}", denial.message()),
+                format!(
+                    "this binding could not be created again, as {}",
+                    denial.message()
+                ),
             ),
             Some(denial) => (
                 Concern::PolicyUnchecked,

@@ -1,4 +1,4 @@
-//! Reads the watcher's Lease and Events, which stand in for AWS if the user cannot ask it.
+//! Reads objects' states from the Lease and Events of arnhook's watcher, for a user who cannot call AWS.
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -16,7 +16,8 @@ use crate::watch::{
     ReferenceSweeper, without_aws,
 };
 
-/// The holder renews its Lease every two seconds. The rest of this time allows for a user's clock that is off.
+/// How long the watcher's Lease may go unrenewed before the watcher counts as down. The Lease is renewed every two
+/// seconds, and the rest of this time allows for clock skew on the user's machine.
 const SILENCE_OF_A_DEAD_WATCHER: SignedDuration = SignedDuration::from_mins(1);
 
 pub const NOT_ASKED: &str = "AWS was not asked.";
@@ -28,7 +29,7 @@ const OF_REFERENCES: [Reason; 4] = [
 ];
 
 pub struct WatcherReport {
-    /// The Lease is `None` if no replica holds it.
+    /// The watcher's leader election Lease, or `None` if no replica holds it.
     lease: Result<Option<Lease>, ClusterError>,
 }
 
@@ -56,7 +57,7 @@ impl WatcherReport {
         matches!(self.lease, Ok(None))
     }
 
-    /// Returns the sweep that `choose` picks if it is recent, or else why there is none.
+    /// Returns the summary of the watcher's last pass over the objects, or why there is no recent summary.
     fn last_sweep(&self, choose: fn(LastSweeps) -> Option<LastSweep>) -> Result<LastSweep, String> {
         let lease = self
             .lease
@@ -68,13 +69,13 @@ impl WatcherReport {
         match sweeps.and_then(choose) {
             Some(sweep) if sweep.expires_at > Timestamp::now() => Ok(sweep),
             Some(sweep) => Err(format!("its last sweep ended {} ago", age(sweep.ended_at))),
-            None => Err("it has not swept all of them yet".to_owned()),
+            None => Err("it has not finished checking all of them yet".to_owned()),
         }
     }
 }
 
 impl Survey {
-    /// Takes each object's state from the Lease, and its cause from the Event about that state.
+    /// Takes each object's state from the watcher's Lease, and the cause from the Event about that state.
     pub(super) fn add_from_watcher(
         &mut self,
         watcher: &WatcherReport,
@@ -171,7 +172,7 @@ fn why_no_cause(sweep: &LastSweep, state: State) -> String {
         (State::Unknown, Some(error)) => {
             format!("the watcher could not tell either. One of its errors is: {error}.")
         }
-        (State::Unknown, None) => "the watcher has not judged it yet.".to_owned(),
-        _ => "the watcher's Event about it was not found.".to_owned(),
+        (State::Unknown, None) => "the watcher has not checked this object yet.".to_owned(),
+        _ => "the watcher's Event about this object was not found.".to_owned(),
     }
 }

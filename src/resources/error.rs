@@ -1,4 +1,6 @@
-/// Why AWS could not tell us.
+//! The errors of a lookup in AWS, and the kind of fix that each needs.
+
+/// The reason why a lookup got no answer from AWS.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum AwsError {
     #[error("AWS refused {action}")]
@@ -15,7 +17,7 @@ pub enum AwsError {
     Fault { action: &'static str, cause: String },
     /// AWS did not find the resource that the call was about. Its tags or targets are unknown, not empty.
     #[error(
-        "{action} answered \"not found\", as it does just after a resource is created or deleted"
+        "{action} answered \"not found\", which can happen just after a resource is created or deleted"
     )]
     NotFound { action: &'static str },
     #[error("AWS was too slow: the lookup did not finish in time")]
@@ -24,12 +26,12 @@ pub enum AwsError {
         "arnhook's own budget of AWS calls (the chart's value aws.rate) does not cover this lookup in time"
     )]
     Overloaded,
-    /// Only in `check`: it may not ask AWS, or a plan does not know yet.
+    /// `arnhook check` has no answer, because it must not call AWS or a Terraform plan lacks the value.
     #[error("{0}")]
     Unchecked(String),
 }
 
-/// What kind of fix an [`AwsError`] calls for.
+/// The kind of fix that an [`AwsError`] needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorClass {
     Permission,

@@ -1,7 +1,8 @@
-//! What AWS and the cluster have said during one admission.
+//! The answers that AWS and Kubernetes have given during one admission request.
 //!
-//! The rules ask here for what they need. What is not known yet is noted, and the rules stop with
-//! [`Pending`]. All that was noted is then looked up together, and the rules run again from the top.
+//! The admission rules do no I/O, and read these answers instead. If an answer is missing, the question is recorded and
+//! the rules stop with [`Pending`]. arnhook then looks up all recorded questions together, and runs the rules again
+//! from the start.
 
 use std::sync::Arc;
 
@@ -14,34 +15,34 @@ use super::target_group::{
 };
 use super::{AwsError, AwsLocation, Role, Tags};
 
-/// The rules have asked for something that is not known yet.
+/// Signals that the admission rules need an answer that has not been looked up yet.
 #[derive(Debug)]
 pub struct Pending(());
 
-/// A table for each kind of lookup.
+/// The questions and answers of one admission request, with a table for each kind of lookup.
 #[derive(Default)]
 pub struct Facts {
     pub groups: Table<Selector, Result<Group, LookupError>>,
-    /// `None` for a group that is gone, or is not in the account and region where we look.
+    /// Target groups by ARN. The answer is `None` if the searched account and region have no such target group.
     pub groups_by_arn: Table<GroupArn, Result<Option<Group>, AwsError>>,
     pub group_tags: Table<(GroupArn, Need), Result<Arc<Tags>, AwsError>>,
     pub targets: Table<GroupArn, Result<Arc<[Target]>, AwsError>>,
-    /// The addresses or instance IDs that are this cluster's own. Only the webhook asks, and Kubernetes answers.
+    /// The IP addresses or instance IDs that belong to this cluster. Only the webhook reads them, from Kubernetes.
     pub own_targets: Table<OwnSource, Result<Vec<String>, OwnUnreadable>>,
-    /// By ARN. `None` for one that is gone.
+    /// Load balancers by ARN. The answer is `None` if the load balancer does not exist.
     pub load_balancers: Table<String, Result<Option<LoadBalancer>, AwsError>>,
     pub certificates: Table<CertificateSearch, CertificateResult>,
-    /// `None` for one that is gone. With `Detail::Full` it has all its names, and its tags.
+    /// Certificates by ARN, or `None` for a deleted certificate. `Detail::Full` includes all domain names and tags.
     pub certificates_by_arn: Table<(String, Detail), Result<Option<Certificate>, AwsError>>,
-    /// Only a plan asks for this, to lay its own certificates over it.
+    /// All of an account's certificates. Only the check of a Terraform plan needs them, to apply the plan's changes.
     pub certificate_listing:
         Table<(), Result<Arc<super::certificate::CertificateListing>, AwsError>>,
-    /// Where lookups go, and whose permissions the error is about.
+    /// The account and region of the lookups, and the IAM identity that a given permission error is about.
     pub locations: Table<Option<AwsError>, AwsLocation>,
 }
 
 impl Facts {
-    /// Answers all that was asked without asking AWS.
+    /// Answers every open question for AWS with `AwsError::Unchecked`, without calling AWS.
     pub fn leave_unchecked(&mut self, why: &str) {
         let unchecked = || AwsError::Unchecked(why.to_owned());
         let Self {
@@ -67,7 +68,7 @@ impl Facts {
         locations.answer_with(|_| AwsLocation::default());
     }
 
-    /// The group with `arn`, without a second call if a selector has just led to it.
+    /// Returns the target group with `arn`. No call is needed if a lookup by name or tags has already found it.
     pub fn group(
         &mut self,
         role: Option<&Role>,
@@ -88,14 +89,14 @@ impl Facts {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     ForVerdict,
-    /// The verdict stands without it, so it is not waited for long.
+    /// The answer is needed only for a warning, not to allow or deny the request, so arnhook waits only briefly.
     ForWarning,
 }
 
 pub struct Table<Q, A>(Vec<Entry<Q, A>>);
 
 pub struct Entry<Q, A> {
-    /// `None` for arnhook's own account.
+    /// The IAM role to assume for the lookup, or `None` for arnhook's own account.
     pub role: Option<Role>,
     pub query: Q,
     pub answer: Option<A>,
@@ -136,7 +137,7 @@ impl<Q: PartialEq, A: Clone> Table<Q, A> {
             .filter_map(|entry| Some((&entry.query, entry.answer.as_mut()?)))
     }
 
-    /// Answers what `answer` can. It is an error if that leaves any open.
+    /// Passes each open question to `answer`. Returns `Pending` if any question is still open afterwards.
     pub fn try_answer_with(
         &mut self,
         mut answer: impl FnMut(Option<&Role>, &Q) -> Result<A, Pending>,
@@ -149,7 +150,7 @@ impl<Q: PartialEq, A: Clone> Table<Q, A> {
             .map_or(Ok(()), |_| Err(Pending(())))
     }
 
-    /// Answers what was asked, and says how many questions that was.
+    /// Answers every open question with `answer`, and returns the number of questions answered.
     pub fn answer_with(&mut self, answer: impl Fn(&Q) -> A) -> usize {
         self.unanswered()
             .map(|entry| entry.answer = Some(answer(&entry.query)))

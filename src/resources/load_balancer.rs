@@ -1,4 +1,4 @@
-//! Load balancers: saying which one is meant, and their security groups.
+//! Load balancers, their names and ARNs, and their security groups.
 
 use super::target_group::{Group, GroupName};
 
@@ -9,7 +9,7 @@ pub struct LoadBalancerId(String);
 impl LoadBalancerId {
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        // A load balancer's name has the same rules as a target group's.
+        // AWS has the same naming rules for load balancers as for target groups.
         let name = name_in_arn(text).unwrap_or(text);
         GroupName::check(name).ok().map(|()| Self(text.to_owned()))
     }
@@ -24,7 +24,7 @@ impl LoadBalancerId {
     }
 }
 
-/// The NAME of `arn:…:loadbalancer/TYPE/NAME/ID`.
+/// Returns the NAME part of the load balancer ARN `arn:…:loadbalancer/TYPE/NAME/ID`.
 pub fn name_in_arn(arn: &str) -> Option<&str> {
     let (_, resource) = arn.strip_prefix("arn:")?.split_once(":loadbalancer/")?;
     match resource.split('/').collect::<Vec<_>>()[..] {
@@ -39,15 +39,16 @@ pub struct LoadBalancer {
     pub security_groups: Vec<String>,
 }
 
-/// Why no rule can be written for a target group.
+/// The reason why arnhook cannot write a security group rule for a target group's load balancers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NoSecurityGroups {
     NotInService,
-    /// The name of a load balancer that has none.
+    /// The load balancer with this name has no security groups.
     Lacking(String),
 }
 
-/// The security groups of all of `load_balancers`, sorted. One that has none would be locked out, so that is an error.
+/// Returns the sorted security group IDs of all `load_balancers`. Fails if a load balancer has no security group,
+/// because a rule made from these IDs would block its traffic.
 pub fn security_groups<'a>(
     load_balancers: impl Iterator<Item = &'a LoadBalancer>,
 ) -> Result<Vec<String>, NoSecurityGroups> {

@@ -1,18 +1,21 @@
+//! The AWS account and region in which arnhook looks up resources.
+
 use std::fmt;
 
-/// Where we looked, and as whom.
+/// The AWS account and region of a lookup, and the IAM identity that made it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AwsLocation {
     pub region: String,
-    /// `None` if STS could not be asked.
+    /// The AWS account ID, or `None` if arnhook could not get it from STS.
     pub account: Option<String>,
-    /// The ARN of the identity that made the refused call.
+    /// The ARN of the IAM identity that made the call, if AWS denied access.
     pub identity: Option<String>,
-    /// Whether a command looked, with its user's credentials. Otherwise the server did.
+    /// Whether a CLI command made the lookup with its user's credentials, rather than the webhook server.
     pub is_users: bool,
 }
 
-/// Why looking in `region` says nothing about `arn`. `own_arn` is any ARN of the account that is looked in.
+/// Returns an explanation if `arn` is outside the partition, region or account that arnhook searches. `own_arn` is any
+/// ARN in the searched account.
 pub fn elsewhere(arn: &str, own_arn: Option<&str>, region: &str) -> Option<String> {
     let own = |index: usize| own_arn?.split(':').nth(index);
     let parts = [
@@ -28,7 +31,7 @@ pub fn elsewhere(arn: &str, own_arn: Option<&str>, region: &str) -> Option<Strin
             .filter(|theirs| !theirs.is_empty())?;
         let ours = ours.filter(|ours| *ours != theirs)?;
         Some(format!(
-            "the ARN that it holds is in {what} {theirs}, but arnhook looks in {what} {ours}"
+            "the object's ARN is in {what} {theirs}, but arnhook looks in {what} {ours}"
         ))
     })
 }
@@ -46,7 +49,7 @@ impl AwsLocation {
 impl fmt::Display for AwsLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.account {
-            // With no AWS to look in, only a plan can say that something is not there.
+            // The region is empty when AWS is not called, so only a Terraform plan can have been searched.
             _ if self.region.is_empty() => f.write_str("the plan"),
             Some(account) => write!(f, "account {account}, region {}", self.region),
             None => write!(

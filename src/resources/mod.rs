@@ -1,4 +1,4 @@
-//! What AWS has, and the ways of saying which one is meant. No I/O.
+//! Types for AWS resources, and for the names, tags and domains that select them. This module does no I/O.
 
 pub mod certificate;
 mod error;

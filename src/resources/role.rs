@@ -1,8 +1,10 @@
+//! The IAM role that a TargetGroupBinding names for access to another AWS account.
+
 use std::fmt;
 
 use crate::text::{Quoted, is_unrendered};
 
-/// The IAM role through which another account is read.
+/// The IAM role that arnhook assumes to read another AWS account.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Role {
     arn: String,
@@ -13,7 +15,7 @@ pub struct Role {
 pub enum RoleError {
     #[error("spec.iamRoleArnToAssume is not of the form arn:PARTITION:iam::ACCOUNT:role/NAME: {0}")]
     Arn(String),
-    // STS would repeat the value in its own refusal.
+    // arnhook validates the external ID itself, because the error from STS would reveal the value.
     #[error(
         "spec.assumeRoleExternalId must be 2 to 1224 letters, digits and characters among _+=,.@:/-"
     )]
@@ -64,7 +66,7 @@ impl Role {
     }
 }
 
-/// Leaves the external ID out, so that it cannot reach a log.
+/// Formats the role without its external ID, so that the ID cannot reach a log.
 impl fmt::Debug for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.arn)

@@ -1,4 +1,5 @@
-//! Which cluster arnhook serves. This is the one place that says what that rules out, and what placeholders mean.
+//! The cluster's scope: the tags, such as `env=prod`, that identify this cluster's AWS resources. Only this module
+//! decides which resources belong to another cluster, and what placeholders such as `{env}` expand to.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -10,14 +11,16 @@ use super::{TagSelector, Tags, TagsError};
 use crate::text::{Quoted, constant_regex, is_unrendered};
 
 const NAMESPACE: &str = "namespace";
-/// AWS allows braces in no name, tag or domain. A JSON object holds quotes, so it is none.
+/// Matches a placeholder such as `{env}`. AWS allows no braces in names, tags or domains. Quotes are excluded so that a
+/// JSON object does not match.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| constant_regex(r#"\{[^{}"]+\}"#));
-/// The chart's schema has the same pattern. It leaves out all that means something in a selector or a policy.
+/// Matches a valid key or value in the cluster's scope tags. The Helm chart's schema has the same pattern. It excludes
+/// every character that has a special meaning in a tag selector or a policy.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
     constant_regex("^[A-Za-z0-9_.:/@+-]([A-Za-z0-9_.:/@+ -]{0,126}[A-Za-z0-9_.:/@+-])?$")
 });
 
-/// The tags that say which cluster this is. The empty one rules nothing out.
+/// The tags that identify this cluster's AWS resources, such as `env=prod`. An empty scope excludes no resource.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Scope(Option<Arc<Tags>>);
 
@@ -27,11 +30,14 @@ pub enum ScopeError {
     Pairs(#[from] TagsError),
     #[error("{} must be 1 to 128 letters, digits, inner spaces and characters among _.:/@+-", Quoted(.0))]
     Word(String),
-    #[error("the key {NAMESPACE} is taken, as {{{NAMESPACE}}} stands for each object's own")]
+    #[error(
+        "the key {NAMESPACE} is taken, because {{{NAMESPACE}}} stands for each object's namespace"
+    )]
     Namespace,
 }
 
-/// The tag by which a group or a certificate is another cluster's. It follows the word "has" in a sentence.
+/// The tag that shows that a target group or a certificate belongs to another cluster. Its text is worded to come after
+/// "has" in a message.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the tag {}, and this cluster's scope is {scope}", Quoted(.tag))]
 pub struct Foreign {
@@ -40,7 +46,7 @@ pub struct Foreign {
 }
 
 impl Scope {
-    /// Reads `env=prod,cluster=blue`.
+    /// Parses the cluster's scope from tags written as `env=prod,cluster=blue`.
     pub fn parse(text: &str) -> Result<Self, ScopeError> {
         match TagSelector::parse(text) {
             Err(TagsError::Empty) => Ok(Self::default()),
@@ -70,7 +76,8 @@ impl Scope {
         self.0.as_deref().into_iter().flatten()
     }
 
-    /// What carries one of the scope's keys with another value is not this cluster's. What lacks the key is shared.
+    /// Returns the tag that assigns a resource to another cluster: a key of this cluster's scope with a different
+    /// value. A resource without that key is shared between clusters.
     pub fn rules_out(&self, tags: &Tags) -> Option<Foreign> {
         self.pairs().find_map(|(key, ours)| {
             let theirs = tags.get(key).filter(|theirs| *theirs != ours)?;
@@ -86,7 +93,8 @@ impl Scope {
             .all(|(key, ours)| tags.get(key).is_none_or(|theirs| theirs == ours))
     }
 
-    /// Returns the scope's `key=value` pairs that `tags` lack. With none missing, the tags name this cluster.
+    /// Returns the `key=value` pairs of the cluster's scope that `tags` lack. If none is missing, the resource is
+    /// tagged for this cluster.
     pub fn missing_from(&self, tags: &Tags) -> Vec<String> {
         let missing = self
             .pairs()
@@ -96,7 +104,7 @@ impl Scope {
             .collect()
     }
 
-    /// The placeholders for an object in `namespace`, which is empty if it has none.
+    /// Returns the placeholder values for an object in `namespace`, which is empty for a cluster-scoped object.
     pub fn placeholders<'a>(&'a self, namespace: &'a str) -> Placeholders<'a> {
         Placeholders {
             scope: self,
@@ -123,8 +131,8 @@ pub struct Placeholders<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "it has the unknown placeholder {}. {known} The others are the keys of arnhook's scope (the chart's value scope; \
-     --scope or --values on the command line)",
+    "it has the unknown placeholder {}. {known} To define a placeholder, add its key to arnhook's scope (the chart's \
+     value scope; --scope or --values on the command line)",
     Quoted(.unknown)
 )]
 pub struct UnknownPlaceholder {
@@ -143,7 +151,8 @@ impl Placeholders<'_> {
             .filter(|(_, value)| !value.is_empty())
     }
 
-    /// An unrendered template is left as it is, for its parser to name.
+    /// Replaces placeholders such as `{env}` in `text`. An unrendered template is returned unchanged, so that the
+    /// parser of the value can report it.
     pub fn expand<'t>(&self, text: &'t str) -> Result<Cow<'t, str>, UnknownPlaceholder> {
         if !text.contains('{') || is_unrendered(text) {
             return Ok(text.into());
@@ -166,7 +175,7 @@ impl Placeholders<'_> {
         Ok(expanded + &text[done..])
     }
 
-    /// For a denial, a sentence on what `written` stands for, if that is anything else.
+    /// Returns a sentence for a denial that shows what `written` expands to, or `None` if expansion changes nothing.
     pub fn explain(&self, written: &str) -> Option<String> {
         let expanded = self
             .expand(written)
@@ -186,7 +195,7 @@ impl Placeholders<'_> {
             known: if key == NAMESPACE {
                 "An object with cluster scope has no namespace.".to_owned()
             } else if known.is_empty() {
-                "None is known here.".to_owned()
+                "No placeholders are defined for this object.".to_owned()
             } else {
                 format!("Known here: {}.", known.join(", "))
             },
@@ -194,7 +203,7 @@ impl Placeholders<'_> {
     }
 }
 
-/// Whether it could mean something else once the scope changes.
+/// Whether `text` has a placeholder, such as `{env}`, whose value comes from the cluster's scope tags.
 pub fn depends_on_scope(text: &str) -> bool {
     PLACEHOLDER
         .find_iter(text.as_bytes())

@@ -1,3 +1,5 @@
+//! AWS tags, and the selectors that find resources by their tags.
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -10,16 +12,16 @@ use crate::text::{Quoted, edit_distance, is_unrendered, shorten, unrendered};
 const MAX_TAGS: usize = 50;
 const MAX_KEY_CHARS: usize = 128;
 const MAX_VALUE_CHARS: usize = 256;
-/// Room for the most tags that AWS allows, with every character escaped.
+/// The size limit for a tag selector's text. It fits the most tags that AWS allows, with every character escaped.
 const MAX_TEXT_BYTES: usize = 256 * 1024;
 
 pub type Tags = BTreeMap<String, String>;
 
-/// One or more tags that a resource must all carry. Their order means nothing.
+/// One or more tags that a resource must all have in order to match. Their order does not matter.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TagSelector {
     tags: Tags,
-    /// What it rules out is no match, wherever the selector is used.
+    /// The tags that identify this cluster. The selector never matches a resource that is tagged for another cluster.
     scope: Scope,
 }
 
@@ -48,7 +50,7 @@ pub enum TagsError {
 }
 
 impl TagSelector {
-    /// Reads `app=web,env=prod` or `{"app": "web", "env": "prod"}`.
+    /// Parses a tag selector written as `app=web,env=prod` or `{"app": "web", "env": "prod"}`.
     pub fn parse(text: &str) -> Result<Self, TagsError> {
         let text = text.trim();
         if text.len() > MAX_TEXT_BYTES {
@@ -66,7 +68,7 @@ impl TagSelector {
         for (key, value) in &pairs {
             let key = key.trim();
             let value = value.trim();
-            // JSON's escapes can hide it from the check above.
+            // JSON escapes can hide an unrendered template in the raw text, so check the decoded key and value too.
             if let Some(text) = [key, value].into_iter().find(|text| is_unrendered(text)) {
                 return Err(TagsError::Unrendered(unrendered(text)));
             }
@@ -90,7 +92,7 @@ impl TagSelector {
         }
     }
 
-    /// With the placeholders in its values expanded, and held to their scope.
+    /// Expands the placeholders in the tag values, and makes the selector exclude other clusters' resources.
     pub fn within(mut self, placeholders: Placeholders<'_>) -> Result<Self, TagsError> {
         for value in self.tags.values_mut() {
             *value = placeholders.expand(value)?.into_owned();
@@ -115,14 +117,14 @@ impl TagSelector {
         self.is_carried_by(tags) && self.scope.admits(tags)
     }
 
-    /// Whatever the scope says.
+    /// Whether `tags` include all of the selector's tags, even if the resource belongs to another cluster.
     pub fn is_carried_by(&self, tags: &Tags) -> bool {
         self.tags
             .iter()
             .all(|(key, value)| tags.get(key) == Some(value))
     }
 
-    /// For one that nothing matches, what is likely wrong with it as it was `written`.
+    /// Returns a hint for a tag selector that matched nothing, if its pairs seem to be separated by spaces.
     pub fn likely_mistake(&self, written: &str) -> Option<String> {
         let (key, value) = self
             .tags
@@ -136,7 +138,8 @@ impl TagSelector {
         ))
     }
 
-    /// How near `tags` come: two points for each wanted tag among them, one for a slip in its value or its key's case.
+    /// Scores how close `tags` are to the selector. Each matching tag gives two points. A tag with a typo in its value,
+    /// or different case in its key, gives one.
     pub fn closeness(&self, tags: &Tags) -> usize {
         let points = |(key, value): (&String, &String)| match tags.get(key) {
             Some(actual) if actual == value => 2,
@@ -153,7 +156,7 @@ impl TagSelector {
     }
 }
 
-/// A spelling that parses back to the same selector.
+/// Formats the tag selector as text that parses back to the same selector.
 impl fmt::Display for TagSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let needs_json = |text: &str| {
@@ -183,12 +186,13 @@ fn hides_a_pair(value: &str, separator: char) -> bool {
 }
 
 fn comma_pairs(text: &str) -> Result<Vec<(String, String)>, TagsError> {
-    // A template's loop leaves a comma at the end.
+    // Skip empty pairs, because a loop in a template often leaves a trailing comma.
     text.split(',')
         .map(str::trim)
         .filter(|pair| !pair.is_empty())
         .map(|pair| match pair.split_once('=') {
-            // AWS allows neither in a tag. It does allow a space, so that can only be suspected.
+            // AWS allows no semicolon or line break in a tag, so these are wrong separators. A space is valid in a tag,
+            // so it is not rejected.
             Some((_, value)) if hides_a_pair(value, ';') => {
                 Err(TagsError::Separator("a semicolon"))
             }
@@ -201,7 +205,7 @@ fn comma_pairs(text: &str) -> Result<Vec<(String, String)>, TagsError> {
         .collect()
 }
 
-/// Reads into a list, because a map would hide a repeated key.
+/// Parses a JSON object into a list of key-value pairs, because a map would hide a repeated key.
 fn json_pairs(text: &str) -> Result<Vec<(String, String)>, TagsError> {
     struct Pairs;
     impl<'de> Visitor<'de> for Pairs {

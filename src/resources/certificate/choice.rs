@@ -1,4 +1,4 @@
-//! Which certificate a domain gets, and what must still be read in order to tell.
+//! Chooses the ACM certificate for each domain, or reports which details must first be read from AWS.
 
 use std::cmp::Reverse;
 
@@ -6,11 +6,11 @@ use super::closest::closest;
 use super::{Certificate, CertificateError, CertificateResult, CertificateSearch, Choice, Key};
 use crate::resources::AwsError;
 
-/// All of an account's certificates, as far as they have been read.
+/// All of an account's certificates, with the details that have been read so far.
 #[derive(Clone, Copy)]
 pub struct Catalog<'a> {
     pub certificates: &'a [Certificate],
-    /// Why their marks could not be read.
+    /// The error, if arnhook could not read which certificates are tagged as retired or as the controller's.
     pub marks_failure: Option<&'a AwsError>,
     pub now: i64,
 }
@@ -23,13 +23,13 @@ impl Catalog<'_> {
     }
 }
 
-/// A call about the certificate at that place in the catalog.
+/// An AWS call that reads more about one certificate. The number is the certificate's index in the [`Catalog`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Read {
     Names(usize),
     Tags(usize),
     HintedTags(usize),
-    /// By its ARN, one that an object holds and the catalog lacks.
+    /// Reads, by its ARN, a certificate that a Kubernetes object uses but ACM's listing lacks.
     Unlisted(String),
 }
 
@@ -52,7 +52,7 @@ pub fn choose(search: &CertificateSearch, catalog: Catalog<'_>) -> Progress {
     }
 }
 
-/// Every answer, or all the reads that they need together.
+/// Collects all the answers. If some need more data from AWS, returns the reads for all of them together.
 pub(super) fn all<T>(
     answers: impl Iterator<Item = Result<T, Unsettled>>,
 ) -> Result<Vec<T>, Unsettled> {
@@ -140,7 +140,7 @@ impl<'a> Chooser<'a> {
         })
     }
 
-    /// The order of preference, the best first.
+    /// Returns the sort key that orders certificates by preference for `domain`. The best certificate sorts first.
     pub fn rank(&self, position: usize, domain: &str) -> impl Ord + use<'a> {
         let certificate = &self.catalog.certificates[position];
         (
@@ -152,7 +152,8 @@ impl<'a> Chooser<'a> {
         )
     }
 
-    /// The best candidate of those that `counts` accepts. Only what could beat it is read.
+    /// Returns the index of the best certificate for `domain` among the indexes that `counts` accepts. Requests details
+    /// from AWS only for certificates that could still win.
     pub fn best(
         &self,
         domain: &str,
@@ -183,7 +184,8 @@ impl<'a> Chooser<'a> {
                 }
                 (None, hinted) if self.search.needs_tags() => {
                     reads.push(Read::Tags(position));
-                    // It is likely to win, and then no other need be read.
+                    // If the tagging API's tags match, this certificate will probably win, so read no lower-ranked
+                    // ones.
                     return hinted
                         .as_ref()
                         .is_some_and(|hinted| self.search.admits(hinted));
@@ -240,7 +242,7 @@ pub(super) mod tests {
         text.split(',').map(String::from).collect()
     }
 
-    /// Its ARN, its names, and then words that change it from a valid RSA certificate of Amazon's.
+    /// Builds a valid, Amazon-issued RSA certificate from `text`: an ARN, domain names, and words that modify it.
     fn certificate(text: &str) -> Certificate {
         let words: Vec<&str> = text.split_whitespace().collect();
         let has = |word| words.contains(&word);
@@ -297,7 +299,7 @@ pub(super) mod tests {
         pub scope: &'a str,
         pub listener: Listener,
         pub hosts: &'a [&'a str],
-        /// The ARNs, and their domains.
+        /// The certificate ARNs that the object already has, and the domains that they were chosen for.
         pub held: Option<(&'a str, &'a str)>,
         pub knows_marks: bool,
     }
@@ -358,7 +360,7 @@ pub(super) mod tests {
 
     #[test]
     fn with_a_scope_the_tagging_api_rules_out_and_acm_confirms_the_winner() {
-        // `~` is what the tagging API says, and `=` what ACM does.
+        // In these cases, `key~value` is a tag from the tagging API, and `key=value` is a tag from ACM.
         for (listing, expected) in [
             ("a x.com;b x.com newer", "[HintedTags(1), HintedTags(0)]"),
             (

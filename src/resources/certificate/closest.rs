@@ -1,4 +1,4 @@
-//! For a domain that no certificate covers, those that nearly do.
+//! Describes the certificates that almost fit a domain, for the denial when no certificate can be used for it.
 
 use super::{Catalog, CertificateSearch};
 use crate::resources::{TagSelector, Tags};

@@ -1,8 +1,10 @@
+//! Parses lists of domains, and decides whether a certificate's names cover a domain.
+
 use std::fmt;
 
 use crate::text::{Quoted, is_unrendered, list_items, unrendered};
 
-/// As many certificates as a listener can be given.
+/// The most domains that one object may request, which is the most certificates that a listener can have.
 const MAX_DOMAINS: usize = 100;
 const MAX_DOMAIN_BYTES: usize = 253;
 const MAX_LABEL_BYTES: usize = 63;
@@ -23,7 +25,7 @@ pub enum DomainError {
     Url(String),
     #[error("{} holds {character:?}; a domain holds letters, digits, hyphens and dots (for other letters, write it in Punycode)", Quoted(.domain))]
     Character { domain: String, character: char },
-    #[error("{} has a * elsewhere than as its whole first label", Quoted(.0))]
+    #[error("{} has a * elsewhere than as its whole first label; write a wildcard as in *.example.com", Quoted(.0))]
     Wildcard(String),
     #[error("{} is too long, or has a label that is empty or too long", Quoted(.0))]
     Length(String),
@@ -95,7 +97,7 @@ impl fmt::Display for Domains {
     }
 }
 
-/// How a certificate's names cover a domain. The better compares greater.
+/// How a certificate's names cover a domain. An exact match compares greater than a wildcard match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cover {
     Wildcard,
@@ -103,7 +105,7 @@ pub enum Cover {
 }
 
 impl Cover {
-    /// A wildcard covers one label, and not the apex.
+    /// Returns the best way in which `names` cover `domain`. A wildcard covers one label, and not the apex domain.
     pub fn of(names: &[String], domain: &str) -> Option<Self> {
         let parent = domain.split_once('.').map(|(_, parent)| parent);
         let cover = |name: &String| {

@@ -1,5 +1,5 @@
-//! Following: from the certificates that an object holds to their successors. It is narrower than a lookup,
-//! because no one asked for it.
+//! Following: switches an object from its current certificates to their successors. The rules are stricter than for a
+//! first lookup, because no user asked for the change.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -9,10 +9,10 @@ use crate::text::Quoted;
 
 const EXPIRY_MARGIN_MILLIS: i64 = 14 * 24 * 3600 * 1000;
 
-/// Where one domain stands.
+/// The current certificate and the proposed certificate for one domain.
 struct Move<'a> {
     domain: &'a str,
-    /// By their places in the catalog.
+    /// The index of the domain's current certificate in the catalog. `chosen` and `left_out` hold indexes too.
     stored: Option<usize>,
     chosen: usize,
     left_out: Vec<usize>,
@@ -34,7 +34,8 @@ impl<'a> Chooser<'a> {
             |moves: &[Move<'_>]| -> Vec<usize> { moves.iter().map(|step| step.chosen).collect() };
         let wanted = arns(self.catalog, &chosen(&moves));
 
-        // Leaving one out can take a host from another domain's choice, so this goes on until none does harm.
+        // Rejecting one domain's new certificate can leave a host uncovered that another domain's switch relied on, so
+        // repeat until no switch does harm.
         let mut first_harm = None;
         loop {
             let positions = chosen(&moves);
@@ -62,7 +63,7 @@ impl<'a> Chooser<'a> {
             ..Choice::default()
         };
         if held.domains == self.search.query.domains && !held.is_the_same_as(&choice.arns) {
-            // A certificate can also go without any domain leaving it, or be gone already.
+            // A certificate can also drop off the list although no domain switched away from it, or be deleted already.
             let mut harm = self.unknown_marks();
             for position in self
                 .positions(held)
@@ -94,8 +95,8 @@ impl<'a> Chooser<'a> {
             .is_none()
     }
 
-    /// The best of those held that covers a domain that stays. The first domain's is the listener's default,
-    /// whatever the certificates of the others cover besides.
+    /// Returns which of the object's current certificates serves `domain`, or `None` for a newly added domain. The
+    /// first domain keeps the listener's default certificate, even if another current certificate also covers it.
     fn stored(&self, held: &Held, domain: &str) -> Result<Option<usize>, Unsettled> {
         let Some(domain_index) = held.domains.iter().position(|other| other == domain) else {
             return Ok(None);
@@ -114,7 +115,8 @@ impl<'a> Chooser<'a> {
             }))
     }
 
-    /// While the stored one is a candidate, only its successors can take its place.
+    /// Returns the certificate that `domain` should use next. While the current certificate is still eligible, only a
+    /// newer certificate with the same `DomainName` can replace it.
     fn next(
         &self,
         domain: &str,
@@ -134,7 +136,8 @@ impl<'a> Chooser<'a> {
         })
     }
 
-    /// What going from `stored` to `chosen` would cost, with `all_chosen` on the listener afterwards.
+    /// Returns the reason why switching from the certificate `stored` to `chosen` is unsafe, if it is. `all_chosen` are
+    /// the listener's certificates after the switch.
     fn harm(
         &self,
         stored: usize,
@@ -152,7 +155,7 @@ impl<'a> Chooser<'a> {
         let expiry = new.not_after.filter(|end| *end < latest).map(|end| {
             let end = UNIX_EPOCH + Duration::from_millis(end.unsigned_abs());
             format!(
-                "{} expires at {}, sooner than the one in use",
+                "{} expires at {}, sooner than the certificate in use",
                 new.shown(),
                 humantime::format_rfc3339_seconds(end)
             )
@@ -182,7 +185,7 @@ impl<'a> Chooser<'a> {
     fn unknown_marks(&self) -> Option<String> {
         let failure = self.catalog.marks_failure?;
         Some(format!(
-            "arnhook could not read which certificates are retired or the controller's: {failure}"
+            "arnhook could not read which certificates are retired or belong to the controller: {failure}"
         ))
     }
 }

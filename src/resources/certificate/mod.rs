@@ -1,4 +1,4 @@
-//! ACM certificates, and choosing among them. No I/O.
+//! ACM certificates, and the rules for choosing among them. This module does no I/O.
 
 mod choice;
 mod closest;
@@ -20,7 +20,7 @@ use self::domain::Cover;
 use super::Tags;
 
 pub const RETIRED: &str = "arnhook.dev/retired";
-/// The tags that rule a certificate out whatever their values, each with the reason.
+/// The tag keys that stop arnhook from choosing a certificate, whatever their values, each with the reason to show.
 pub const MARKS: [(&str, &str); 2] = [
     (RETIRED, "it has the tag arnhook.dev/retired"),
     (
@@ -29,33 +29,34 @@ pub const MARKS: [(&str, &str); 2] = [
     ),
 ];
 
-/// What ACM said about a certificate. Times are in milliseconds since 1970.
+/// A certificate as ACM describes it. Times are in milliseconds since the Unix epoch.
 #[derive(Clone, Debug)]
 pub struct Certificate {
-    /// Or, for one that a plan is yet to make, its address.
+    /// The certificate's ARN, or its Terraform address if a plan has yet to create it.
     pub arn: String,
-    /// Its address, if it comes from a plan.
+    /// The certificate's Terraform address, if it comes from a plan.
     pub planned: Option<Arc<str>>,
-    /// ACM's `DomainName`, which a certificate has in common with its successors.
+    /// The certificate's domain name (`DomainName` in ACM). A successor must have the same domain name.
     pub first_name: String,
-    /// In lower case.
+    /// The domain names that the certificate is known to cover, in lower case.
     pub names: Vec<String>,
     pub unlisted_names: UnlistedNames,
-    /// As ACM spells it, such as `ISSUED`.
+    /// The certificate's status in ACM, such as `ISSUED`.
     pub status: String,
     pub origin: Origin,
     pub key: Key,
-    /// Why no load balancer can use it, whatever its status.
+    /// The reason why no load balancer can use the certificate, whatever its status.
     pub unfit: Option<&'static str>,
-    /// When it was created or imported. A renewal does not move this.
+    /// When the certificate was created or imported. A renewal does not change this time.
     pub made_at: i64,
     pub not_before: Option<i64>,
     pub not_after: Option<i64>,
-    /// `None` until read: tags cost a call of their own.
+    /// The certificate's tags from ACM, or `None` until they are read, which takes a separate call.
     pub tags: Option<Arc<Tags>>,
-    /// What the tagging API says of them, if it was asked. That can rule it out, but never makes it win.
+    /// The certificate's tags from the tagging API, if it was asked. They can exclude the certificate, but only the
+    /// tags from ACM can confirm a match.
     pub hinted_tags: Option<Arc<Tags>>,
-    /// The reason of the one of [`MARKS`] that the tagging API says it has.
+    /// The reason to exclude the certificate, if the tagging API reports that it has a tag from [`MARKS`].
     pub mark: Option<&'static str>,
 }
 
@@ -67,7 +68,7 @@ pub enum Key {
 }
 
 impl Key {
-    /// ACM writes both `RSA_2048` and `RSA-2048`.
+    /// Parses ACM's name for a key algorithm. ACM writes both `RSA_2048` and `RSA-2048`.
     pub fn of(algorithm: &str) -> Self {
         match algorithm.strip_prefix("RSA") {
             Some(size) if size.ends_with("4096") => Self::Rsa4096,
@@ -77,16 +78,17 @@ impl Key {
     }
 }
 
-/// The names that a listing left out.
+/// What is known about the domain names of a certificate that ACM's listing left out.
 #[derive(Clone, Debug)]
 pub enum UnlistedNames {
     None,
     Unknown,
-    /// From an earlier lookup, so they only say whether it is worth describing.
+    /// The domain names from an earlier lookup. They may be stale, so they only decide whether to call
+    /// `DescribeCertificate`.
     Remembered(Arc<[String]>),
 }
 
-/// The preferred comes first.
+/// Where a certificate came from. The variants are in order of preference, the best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
     Amazon,
@@ -95,12 +97,12 @@ pub enum Origin {
 }
 
 impl Certificate {
-    /// What a message calls it. No ARN is repeated from a plan.
+    /// Returns the certificate's ARN for a message, or its Terraform address, since ARNs from a plan are never shown.
     pub fn shown(&self) -> &str {
         self.planned.as_deref().unwrap_or(&self.arn)
     }
 
-    /// Why it cannot be used at `now`.
+    /// Returns the reason why a load balancer cannot use the certificate at the time `now`, if there is one.
     pub fn fault(&self, now: i64) -> Option<&'static str> {
         match self.status.as_str() {
             "PENDING_VALIDATION" => Some("it is pending validation"),
@@ -116,7 +118,7 @@ impl Certificate {
         }
     }
 
-    /// Why it is not chosen for `listener`, though it may well work.
+    /// Returns the reason why arnhook does not choose the certificate for `listener`, even if the certificate works.
     pub fn exclusion(&self, listener: Listener, now: i64) -> Option<&'static str> {
         let has = |key: &str| {
             self.tags
@@ -137,7 +139,7 @@ impl Certificate {
         Cover::of(&self.names, domain)
     }
 
-    /// The best that it may turn out to be, once all its names have been read.
+    /// Returns the best match for `domain` that the certificate could have once all its domain names have been read.
     fn possible_cover(&self, domain: &str) -> Option<Cover> {
         let unlisted = match &self.unlisted_names {
             UnlistedNames::None => None,
@@ -155,15 +157,15 @@ pub enum Detail {
     Full,
 }
 
-/// All of an account's certificates, before any has been read.
+/// All of an account's certificates as ACM lists them, before the details of any certificate are read.
 #[derive(Debug)]
 pub struct CertificateListing {
     pub certificates: Vec<Certificate>,
-    /// Why their marks could not be read.
+    /// The error, if arnhook could not read which certificates are tagged as retired or as the controller's.
     pub marks_failure: Option<super::AwsError>,
 }
 
-/// Whether a certificate for `names`, in lower case, serves `domain`.
+/// Whether a certificate with the lower-case domain names `names` covers `domain`.
 pub fn covers(names: &[String], domain: &str) -> bool {
     Cover::of(names, domain).is_some()
 }

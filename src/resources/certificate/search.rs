@@ -1,4 +1,4 @@
-//! What is asked about an object's certificates, and what the answer holds.
+//! The request and result types of a certificate lookup for one Kubernetes object.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use super::Domains;
 use crate::resources::{AwsError, Scope, TagSelector, Tags};
 use crate::text::Quoted;
 
-/// What an object's annotations ask for: a certificate for each of some domains.
+/// The certificates that an object's annotations request: one for each domain, optionally filtered by tags.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CertificateQuery {
     pub domains: Domains,
@@ -19,7 +19,7 @@ impl CertificateQuery {
     }
 }
 
-/// The form for logs and tables: `domains:shop.example.com tags:env=prod`.
+/// Formats the query for logs and tables, as in `domains:shop.example.com tags:env=prod`.
 impl fmt::Display for CertificateQuery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "domains:{}", self.domains)?;
@@ -29,15 +29,15 @@ impl fmt::Display for CertificateQuery {
     }
 }
 
-/// A query, with all else about the object that bears on the choice.
+/// A request for certificates, with everything else about the Kubernetes object that affects the choice.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CertificateSearch {
     pub query: CertificateQuery,
     pub scope: Scope,
     pub listener: Listener,
-    /// Those that the object serves, in lower case.
+    /// The hostnames that the object serves, in lower case.
     pub hosts: Vec<String>,
-    /// What to follow from. Without it, this is a full lookup.
+    /// The object's current certificates, when looking for their successors. With `None`, the choice starts afresh.
     pub held: Option<Held>,
 }
 
@@ -63,7 +63,7 @@ pub enum Listener {
     Tls,
 }
 
-/// The certificates that an object holds, and the domains for which it got them.
+/// The certificates that an object has now, and the domains that they were chosen for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Held {
     pub arns: Vec<String>,
@@ -76,7 +76,8 @@ impl Held {
     }
 }
 
-/// The first is the listener's default. The order of the others means nothing.
+/// Whether two lists of certificate ARNs are equivalent. The first ARN is the listener's default, so it must be the
+/// same. The order of the other ARNs does not matter.
 pub fn agree(held: &[String], found: &[String]) -> bool {
     held.first() == found.first()
         && held.iter().all(|arn| found.contains(arn))
@@ -85,20 +86,20 @@ pub fn agree(held: &[String], found: &[String]) -> bool {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Choice {
-    /// In the order of their domains, without repeats.
+    /// The ARNs of the chosen certificates, in the order of their domains and without duplicates.
     pub arns: Vec<String>,
-    /// The same for people, if any of them comes from a plan.
+    /// The chosen certificates as text for a message. Set only if one of them comes from a Terraform plan.
     pub planned: Option<String>,
     pub uncovered_hosts: Vec<String>,
     pub deferral: Option<Deferral>,
-    /// Why it is not known which certificates have a mark.
+    /// The error, if arnhook could not read which certificates are tagged as retired or as the controller's.
     pub marks_failure: Option<AwsError>,
 }
 
-/// Following stays where it is, because going on could do harm.
+/// A switch to newer certificates that arnhook has postponed, because it could do harm.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Deferral {
-    /// Where it would have gone.
+    /// The certificate ARNs that arnhook would have switched to.
     pub arns: Vec<String>,
     pub why: String,
 }
@@ -109,7 +110,7 @@ pub type CertificateResult = Result<Choice, CertificateError>;
 pub enum CertificateError {
     NotCovered {
         domain: String,
-        /// A sentence on each of the certificates that come closest.
+        /// One sentence for each certificate that almost fits the domain.
         closest: Vec<String>,
     },
     Failed(AwsError),

@@ -1,3 +1,5 @@
+//! Target group ARNs, and their stand-ins for target groups in a Terraform plan.
+
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -8,12 +10,14 @@ use regex::bytes::Regex;
 use crate::resources::AwsLocation;
 use crate::text::constant_regex;
 
-/// The chart puts the same pattern in the registration, so both agree on what a real ARN is.
+/// The regular expression for a target group ARN. The Helm chart puts the same pattern in the webhook configuration, so
+/// the API server and arnhook agree on what a valid ARN is.
 const PATTERN: &str = include_str!("../../../deploy/helm/arnhook/arn-pattern.txt");
 
 static REAL_ARN: LazyLock<Regex> = LazyLock::new(|| constant_regex(PATTERN.trim()));
 
-/// `arn:PARTITION:elasticloadbalancing:REGION:ACCOUNT:targetgroup/NAME/ID`, or, only in `check`, one that is yet to be known.
+/// A target group's ARN, `arn:PARTITION:elasticloadbalancing:REGION:ACCOUNT:targetgroup/NAME/ID`. In `arnhook check`,
+/// it can also stand for a target group in a Terraform plan, which may have no ARN yet.
 #[derive(Clone, Debug)]
 pub struct GroupArn(Identity);
 
@@ -23,7 +27,7 @@ enum Identity {
     Planned(Arc<Planned>),
 }
 
-/// A plan holds secrets, so its group is shown by its address even if it has an ARN.
+/// A target group in a Terraform plan. Plans hold secrets, so messages show its resource address and never its ARN.
 #[derive(Debug)]
 struct Planned {
     address: String,
@@ -34,7 +38,7 @@ struct Planned {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PlannedName {
     Known(String),
-    /// From `name_prefix`, so no manifest can give it. This is its start, and then dots.
+    /// Terraform generates the name from `name_prefix`, so no manifest can know it. Holds the prefix and then "...".
     Generated(String),
     Unknown,
 }
@@ -45,13 +49,13 @@ impl GroupArn {
         is_real.then(|| Self(Identity::Arn(text.into())))
     }
 
-    /// It is equal to `arn`, if it has one.
+    /// Identifies a target group in a Terraform plan. The result compares equal to `arn`, if that is given.
     pub fn planned(address: &str, name: PlannedName, arn: Option<Self>) -> Self {
         let address = address.to_owned();
         Self(Identity::Planned(Arc::new(Planned { address, name, arn })))
     }
 
-    /// What tells it from any other: the ARN, or the address of a group that has none.
+    /// Returns the target group's unique identifier: its ARN, or its Terraform address if it has no ARN yet.
     pub fn as_str(&self) -> &str {
         match &self.0 {
             Identity::Arn(arn) => arn,
@@ -69,13 +73,13 @@ impl GroupArn {
         Some(&self.as_planned()?.name)
     }
 
-    /// Whether AWS can be asked about it.
+    /// Whether AWS has assigned the target group an ARN, so that it can be looked up.
     pub fn is_assigned(&self) -> bool {
         self.as_planned()
             .is_none_or(|planned| planned.arn.is_some())
     }
 
-    /// Whether the two are in one account and region. A new group is taken to be where we look.
+    /// Whether both target groups are in the same account and region. True if either is yet to be created.
     pub fn is_beside(&self, other: &Self) -> bool {
         !self.is_assigned() || !other.is_assigned() || self.scope() == other.scope()
     }
@@ -92,12 +96,12 @@ impl GroupArn {
         self.part(':', 4)
     }
 
-    /// The partition, the region and the account.
+    /// Returns the ARN's partition, region and account.
     pub fn scope(&self) -> [&str; 3] {
         [self.partition(), self.region(), self.account()]
     }
 
-    /// The account and the region, for a sentence.
+    /// Returns the target group's account and region, for use in a message.
     pub fn whereabouts(&self) -> AwsLocation {
         match self.0 {
             Identity::Arn(_) => AwsLocation::new(self.account(), self.region()),

@@ -1,4 +1,4 @@
-//! The ways in which a lookup ends without a group.
+//! The reasons why a lookup by name or tags does not find exactly one target group.
 
 use super::Group;
 use crate::resources::AwsError;
@@ -9,11 +9,11 @@ pub enum LookupError {
         near: Vec<String>,
     },
     NoTagMatch {
-        /// The wanted `key=value` pairs that no group carries.
+        /// The selector's `key=value` pairs that no target group has.
         unmatched: Vec<String>,
-        /// The groups that carry the most of the wanted tags.
+        /// The target groups whose tags are closest to the selector's tags.
         closest: Vec<Group>,
-        /// Why the tagging API could not be asked, if so. A retagged group may then have been missed.
+        /// The error from the tagging API, if it failed. The lookup may then have missed a retagged target group.
         without_hints: Option<AwsError>,
     },
     Ambiguous(Vec<Group>),

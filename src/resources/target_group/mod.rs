@@ -1,4 +1,4 @@
-//! Target groups, and the ways of saying which one is meant. No I/O.
+//! Target groups, and the selectors that find them by name or tags. This module does no I/O.
 
 mod arn;
 mod lookup_error;
@@ -18,7 +18,7 @@ pub use target::{OwnSource, OwnUnreadable, Target};
 use super::{TagSelector, Tags};
 use crate::text::Quoted;
 
-/// What AWS said about a group. A value that it did not give is `None`.
+/// A target group as AWS describes it. A field that AWS did not return is `None`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Group {
     pub arn: GroupArn,
@@ -26,25 +26,25 @@ pub struct Group {
     pub ip_address_type: Option<String>,
     pub vpc_id: Option<String>,
     pub protocol: Option<String>,
-    /// `None` if it is the port that each target gets its traffic on.
+    /// The health check port, or `None` if health checks use each target's traffic port.
     pub health_check_port: Option<u16>,
-    /// The port on which an ALB talks to each target's agent, if the group uses the target optimizer.
+    /// The port on which an ALB talks to each target's agent, if the target group uses the ALB target optimizer.
     pub target_control_port: Option<u16>,
-    /// The ARNs of those that forward to it.
+    /// The ARNs of the load balancers that forward to the target group.
     pub load_balancers: Arc<[String]>,
-    /// Only from a plan.
+    /// Set if a Terraform plan may attach the target group to a load balancer whose ARN the plan does not show.
     pub unknown_load_balancer: Option<UnknownLoadBalancer>,
-    /// `None` until read: tags cost a call of their own.
+    /// The target group's tags, or `None` until they are read, which takes a separate AWS call.
     pub tags: Option<Arc<Tags>>,
 }
 
-/// One that a plan gives no ARN for, with the reason why its security groups are not known.
+/// The reason why a Terraform plan does not show the security groups of a target group's load balancer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum UnknownLoadBalancer {
-    #[error("the plan does not show all the listeners that will forward to it")]
+    #[error("the plan does not show all the listeners that will forward to the target group")]
     Possible,
     #[error(
-        "the plan creates or changes a listener or load balancer of it, whose security groups are known once it is applied"
+        "the plan creates or changes a listener or load balancer of the target group, so the security groups are not known until the plan is applied"
     )]
     Planned,
 }
@@ -59,7 +59,7 @@ impl Group {
             || self.unknown_load_balancer == Some(UnknownLoadBalancer::Planned)
     }
 
-    /// The only one of `groups` that is in service.
+    /// Returns the target group that a load balancer forwards to, if exactly one of `groups` has a load balancer.
     pub fn sole_in_service(groups: &[Self]) -> Option<&Self> {
         let mut in_service = groups.iter().filter(|group| group.is_in_service());
         in_service.next().filter(|_| in_service.next().is_none())
@@ -79,7 +79,7 @@ impl Group {
         }
     }
 
-    /// An `ip` group that is not in service.
+    /// Returns a target group for tests, with target type `ip` and no load balancer.
     pub fn example(name: &str, tags: &[(&str, &str)]) -> Self {
         let arn =
             format!("arn:aws:elasticloadbalancing:us-east-1:111122223333:targetgroup/{name}/01");
@@ -102,7 +102,7 @@ impl Group {
     }
 }
 
-/// What to ask AWS for.
+/// The name or the tags by which to find a target group in AWS.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selector {
     Name(GroupName),
@@ -110,7 +110,7 @@ pub enum Selector {
 }
 
 impl Selector {
-    /// The form for sentences: `target group "web"`.
+    /// Describes the selector for use in a message, as in `target group "web"`.
     pub fn in_words(&self) -> String {
         match self {
             Self::Name(name) => format!("target group {}", Quoted(name.as_str())),
@@ -119,7 +119,7 @@ impl Selector {
     }
 }
 
-/// The form for logs and tables: `name:web`, `tags:app=web`.
+/// Formats the selector for logs and tables, as in `name:web` or `tags:app=web`.
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -1,10 +1,12 @@
+//! Validates target group names, and suggests similar names for a name that does not exist.
+
 use rapidfuzz::distance::osa;
 
 use crate::text::{is_unrendered, unrendered};
 
 const MAX_LENGTH: usize = 32;
 
-/// A name that AWS would accept for a group.
+/// A name that AWS would accept for a target group.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct GroupName(String);
 
@@ -27,13 +29,13 @@ pub enum NameError {
 }
 
 impl GroupName {
-    /// Drops the space around `text` and keeps its case.
+    /// Parses a target group name. Trims the surrounding whitespace and keeps the case.
     pub fn parse(text: &str) -> Result<Self, NameError> {
         let name = text.trim();
         Self::check(name).map(|()| Self(name.to_owned()))
     }
 
-    /// ELBv2's rule for names, which load balancers share.
+    /// Checks `name` against the ELBv2 naming rules, which are the same for target groups and load balancers.
     pub fn check(name: &str) -> Result<(), NameError> {
         if let Some(odd) = name
             .chars()
@@ -62,9 +64,9 @@ impl GroupName {
     }
 }
 
-/// The names that `wanted` could be a slip for, nearest first. A difference of case is the nearest.
+/// Returns the names that `wanted` could be a typo for, closest first. A name that differs only in case is closest.
 pub fn near_names<'a>(wanted: &GroupName, names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    // More than a denial shows, since a policy may hide some.
+    // Keep more suggested names than a denial shows, because the policy may hide some from the requester.
     const MAX_NAMES: usize = 20;
     const MIN_PREFIX: usize = 3;
     let folded = wanted.0.to_ascii_lowercase();
@@ -74,7 +76,7 @@ pub fn near_names<'a>(wanted: &GroupName, names: impl Iterator<Item = &'a str>) 
         .filter(|name| *name != wanted.0)
         .filter_map(|name| {
             let edits = comparator.distance(name.bytes().map(|byte| byte.to_ascii_lowercase()));
-            // Terraform's name_prefix, or a suffix left off.
+            // Also suggest longer names that start with `wanted`, as when Terraform's name_prefix has added a suffix.
             let extends = folded.len() >= MIN_PREFIX
                 && name
                     .get(..folded.len())

@@ -1,23 +1,25 @@
-//! What a listing of groups says about a selector and the group that is bound to it.
+//! Finds, in a list of target groups, a binding's current target group and the matches for its selector.
 
 use std::collections::HashMap;
 
 use super::{Group, GroupArn, GroupName, Selector};
 use crate::resources::{Foreign, Scope, TagSelector};
 
-/// A binding's state turns on whether none, one or several groups match or are in service, so a few will do.
+/// The most matching target groups to keep for a binding. A few are enough, because its state depends only on whether
+/// none, one or several match or have a load balancer.
 pub const MAX_MATCHES: usize = 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Observation {
-    /// `None` if it is gone.
+    /// The target group that the binding points to, or `None` if it no longer exists.
     pub bound: Option<Group>,
-    /// Some of the groups that the selector matches: first the bound one, then those in service.
+    /// Some of the target groups that match the selector: first the binding's own, then any with a load balancer.
     pub matches: Vec<Group>,
     pub match_count: usize,
-    /// Why the bound group is not this cluster's. Another's tags are left out, as the policy may hide them.
+    /// The tag that assigns the binding's target group to another cluster, if any. The tags of other target groups are
+    /// not reported, because the policy may hide them.
     pub foreign: Option<Foreign>,
-    /// The group of the selector's name is another cluster's.
+    /// Whether the target group that the selector names belongs to another cluster.
     pub names_foreign: bool,
 }
 
@@ -27,7 +29,7 @@ impl Observation {
     }
 }
 
-/// Finds groups without a pass over all of them for each selector.
+/// Indexes target groups by name and by tag, so that a selector does not have to scan all of them.
 pub struct GroupIndex<'a> {
     by_name: HashMap<&'a str, &'a Group>,
     by_tag: HashMap<(&'a str, &'a str), Vec<&'a Group>>,

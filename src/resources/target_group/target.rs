@@ -1,13 +1,15 @@
-/// An address or an instance that is registered in a group.
+//! The targets of a target group, and the Kubernetes objects that show which targets belong to this cluster.
+
+/// An IP address or an instance that is registered in a target group.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
     pub id: String,
     pub port: Option<i32>,
     pub zone: Option<String>,
     pub quic_server_id: Option<String>,
-    /// It is draining, or its instance has stopped.
+    /// Whether the target is draining, or its instance has stopped.
     pub is_leaving: bool,
-    /// AWS's word for its health, and the code of its reason.
+    /// The target's health state as AWS reports it, such as `healthy`. `reason` holds AWS's reason code.
     pub state: String,
     pub reason: Option<String>,
 }
@@ -43,10 +45,10 @@ pub enum OwnSource {
     Nodes,
 }
 
-/// Why an [`OwnSource`] could not be read.
+/// The reason why arnhook could not list the EndpointSlices or Nodes that show this cluster's targets.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OwnUnreadable {
     pub cause: String,
-    /// Whether arnhook lacks the permission to list those objects.
+    /// Whether arnhook lacks the RBAC permission to list the EndpointSlices or Nodes.
     pub is_forbidden: bool,
 }

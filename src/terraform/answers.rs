@@ -1,4 +1,4 @@
-//! Answering the rules from a plan, on top of what AWS says today.
+//! Answers the admission rules' lookups by applying a Terraform plan's changes to what AWS has today.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -15,10 +15,11 @@ use crate::resources::target_group::{
 use crate::resources::{AwsError, Facts, Need, Pending, Role, Tags};
 use crate::text::quoted_list;
 
-/// Each takes a pass over all groups, and nobody reads more hints than this.
+/// The most missing target group names for which arnhook suggests similar names. Each search scans all of the plan's
+/// target groups, and nobody reads more suggestions than this.
 const MAX_NAMES_COMPARED: usize = 200;
 
-/// What a verdict turns on, beside finding the group.
+/// The attributes of a target group that must be known in order to allow or deny a binding.
 #[derive(Default)]
 pub struct UsedFields {
     name: bool,
@@ -32,7 +33,7 @@ impl UsedFields {
             .or(binding.name_field)
             .or(binding.arn_text)
             .is_some();
-        // A group of some types cannot be bound at all.
+        // The target type always matters, because target groups of some types cannot be bound at all.
         let matters =
             |field: &Inferred| *field == Inferred::TargetType || binding.inferred(*field).is_some();
         Self {
@@ -59,7 +60,8 @@ fn unknown(planned: &PlannedGroup, what: &str) -> AwsError {
 }
 
 impl Plan {
-    /// Answers `facts`. If it is pending, `live` has questions for AWS.
+    /// Answers the open questions in `facts` as if the plan were applied. Returns `Pending` if AWS must first answer
+    /// the questions that were added to `live`.
     pub fn answer(
         &self,
         facts: &mut Facts,
@@ -99,7 +101,8 @@ impl Plan {
             .is_some_and(|former| former.action.deletes())
     }
 
-    /// The tags of `planned`. Those that an update leaves alone come from AWS, if that may be asked.
+    /// Returns a target group's tags after the apply. Tags that an update leaves alone come from AWS, if calls to AWS
+    /// are allowed.
     fn tags_with_todays(
         &self,
         role: Option<&Role>,
@@ -121,7 +124,7 @@ impl Plan {
         })
     }
 
-    /// Whether it may match by tags that it has today and that the plan does not show.
+    /// Whether the target group might match `selector` through tags that it has in AWS but the plan does not show.
     fn may_match_by_todays(
         &self,
         planned: &PlannedGroup,
@@ -155,7 +158,7 @@ impl Plan {
         };
         let mut candidates = self.groups.candidates(selector);
         candidates.retain(|planned| planned.is_changed() || is_offline);
-        // All are asked for before any is read, so that they are looked up together.
+        // Request the tags of all candidates before using any answer, so that the lookups are batched.
         let mut answers = Vec::new();
         for planned in candidates {
             let matches_today = matches.iter().any(|group| group.arn == planned.group.arn);
@@ -185,7 +188,7 @@ impl Plan {
             match is_match {
                 Some(false) => {}
                 None => unsure = Some((planned, what)),
-                // A plan does not say in which account it creates a group.
+                // A Terraform plan does not say in which AWS account it creates a target group.
                 Some(true) if role.is_some() && !matches_today => {
                     unsure = Some((planned, "account"))
                 }
@@ -199,7 +202,7 @@ impl Plan {
                 }
             }
         }
-        // A name is unique, so another group that may have it changes nothing once one surely does.
+        // Target group names are unique, so after a definite match by name, ignore target groups with unknown names.
         let unsure = unsure.filter(|_| matches.is_empty() || matches!(selector, Selector::Tags(_)));
         Ok(match (matches.len(), unsure.or(doubt)) {
             (2.., _) if matches!(selector, Selector::Tags(_)) => {
@@ -212,7 +215,8 @@ impl Plan {
         })
     }
 
-    /// `today` is why AWS found none, if it did not.
+    /// Returns the error for a selector that matches no target group after the apply. `today` is the error from the
+    /// lookup in AWS, if that found no match either.
     fn miss(
         &self,
         selector: &Selector,
@@ -243,7 +247,7 @@ impl Plan {
             let hint = if near.is_empty() {
                 String::new()
             } else {
-                format!(" (it has {})", quoted_list(&near, "and"))
+                format!(" (similar names: {})", quoted_list(&near, "and"))
             };
             return LookupError::Failed(AwsError::Unchecked(format!(
                 "the plan has no such group{hint}, and AWS was not asked"
@@ -342,7 +346,7 @@ impl Plan {
     }
 }
 
-/// As AWS knows it.
+/// Returns a target group's plain ARN, without the Terraform address, for a lookup in AWS.
 fn assigned(arn: &GroupArn) -> GroupArn {
     GroupArn::parse(arn.as_str()).unwrap_or_else(|| arn.clone())
 }

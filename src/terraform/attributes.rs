@@ -1,10 +1,11 @@
-//! A resource's values, some of which are not known yet. A sensitive one counts as unknown.
+//! A resource's attribute values in a Terraform plan. Some are unknown until the apply, and arnhook treats sensitive
+//! values as unknown too.
 
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Attribute {
-    /// Also a boolean or an empty list, which arnhook has no use for.
+    /// The value is missing or null. Booleans and empty lists also count as absent, as arnhook does not use them.
     Absent,
     Unknown,
     Text(String),
@@ -13,9 +14,10 @@ pub enum Attribute {
 }
 
 impl Attribute {
-    /// Each of `marks` has the shape of `value`, with `true` where that is hidden. Of a map, it keeps the keys that `keeps` accepts.
-    pub fn read(value: &Value, marks: [&Value; 2], keeps: &dyn Fn(&str) -> bool) -> Self {
-        if marks.iter().any(|mark| **mark == true) {
+    /// Converts a JSON value from a plan. Each of `masks` has the shape of `value`, with `true` where the value is
+    /// unknown or sensitive. Of the top-level keys, only those that `keeps` accepts are kept.
+    pub fn read(value: &Value, masks: [&Value; 2], keeps: &dyn Fn(&str) -> bool) -> Self {
+        if masks.iter().any(|mask| **mask == true) {
             return Self::Unknown;
         }
         match value {
@@ -23,20 +25,20 @@ impl Attribute {
             Value::Number(number) => Self::Text(number.to_string()),
             Value::Array(items) if !items.is_empty() => {
                 let read = |(index, item): (usize, &Value)| {
-                    Self::read(item, marks.map(|mark| &mark[index]), &|_| true)
+                    Self::read(item, masks.map(|mask| &mask[index]), &|_| true)
                 };
                 Self::List(items.iter().enumerate().map(read).collect())
             }
             Value::Object(entries) => {
-                let marked = marks
+                let masked = masks
                     .iter()
-                    .filter_map(|mark| mark.as_object())
-                    .flat_map(|marks| marks.keys());
+                    .filter_map(|mask| mask.as_object())
+                    .flat_map(|masks| masks.keys());
                 let keys = entries
                     .keys()
-                    .chain(marked.filter(|key| !entries.contains_key(*key)));
+                    .chain(masked.filter(|key| !entries.contains_key(*key)));
                 let read = |key: &String| {
-                    let read = Self::read(&value[key], marks.map(|mark| &mark[key]), &|_| true);
+                    let read = Self::read(&value[key], masks.map(|mask| &mask[key]), &|_| true);
                     (read != Self::Absent).then(|| (key.clone(), read))
                 };
                 Self::Map(keys.filter(|key| keeps(key)).filter_map(read).collect())
@@ -45,7 +47,7 @@ impl Attribute {
         }
     }
 
-    /// Every part of what is unknown is unknown.
+    /// Returns the attribute under `key`. Every key of an unknown value is also unknown.
     pub fn get(&self, key: &str) -> &Self {
         match self.entries().iter().find(|(other, _)| other == key) {
             Some((_, value)) => value,
@@ -86,12 +88,12 @@ impl Attribute {
         *self == Self::Unknown
     }
 
-    /// A group's or a certificate's, as either provider calls it.
+    /// Returns the resource's ARN, under the attribute name of either the `aws` or the `awscc` provider.
     pub fn arn(&self) -> Option<&str> {
         self.text("arn").or(self.text("target_group_arn"))
     }
 
-    /// Only from version 6 does the provider give it apart from the ARN.
+    /// Returns the resource's region. Before version 6, the AWS provider shows the region only inside the ARN.
     pub fn region(&self) -> Option<&str> {
         self.text("region")
             .or_else(|| self.arn()?.split(':').nth(3))

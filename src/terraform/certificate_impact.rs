@@ -1,4 +1,4 @@
-//! What a plan does to the certificates that an object uses today.
+//! Works out how a Terraform plan affects the certificates that a Kubernetes object uses today.
 
 use super::certificates::{Former, PlannedCertificates};
 use super::resource::Action;
@@ -12,7 +12,8 @@ use crate::resources::certificate::{
 use crate::verdict::Concern;
 
 impl Plan {
-    /// What the plan does by replacing, deleting or retagging any of them. `follows` says whether the server does.
+    /// Returns the effect on an object if the plan replaces, deletes or retags one of its certificates. `follows` says
+    /// whether arnhook runs with `--follow`, and so switches objects to newer certificates.
     pub fn impact_on_certificates(
         &self,
         usage: &Usage,
@@ -44,7 +45,8 @@ impl Plan {
 }
 
 impl PlannedCertificates {
-    /// `today` has all the certificates that the object holds. There is no `search` if its manifest gives their ARNs.
+    /// Returns the effect of one certificate's change on an object. `today` lists the object's current certificates.
+    /// `search` is `None` if the manifest sets their ARNs itself.
     fn impact_of_change(
         &self,
         former: &Former,
@@ -99,21 +101,22 @@ impl PlannedCertificates {
                 ..
             }) => return stays(&deferral.why),
             _ if self.uncertain.iter().any(is_unknown) => {
-                "There is no telling yet whether it can follow to the new one"
+                "The new certificate's domains are not known yet, so the object may not be able to switch to it"
             }
             _ if has_another => {
                 return stays(&format!(
-                    "a certificate is left only for a newer one with the same first name, and ACM deletes none that is in use. \
-                     Add the new one as a second resource, give the old one the tag {RETIRED}, and remove it in a later apply"
+                    "arnhook switches only to a newer certificate with the same domain name, and ACM does not delete a \
+                     certificate that is in use. Add the new certificate as a second resource, give the old one the tag \
+                     {RETIRED}, and remove the old one in a later apply"
                 ));
             }
-            _ => return stays("no other certificate fits it"),
+            _ => return stays("no other certificate matches its annotations"),
         };
         if follows {
             moves(words)
         } else {
             stays(
-                "arnhook runs without --follow (the chart's value follow.enabled), as far as check has been told by --values or --follow",
+                "arnhook runs without --follow (the chart's value follow.enabled). If following is enabled, pass --values or --follow to arnhook check",
             )
         }
     }
@@ -127,7 +130,8 @@ impl PlannedCertificates {
             .collect()
     }
 
-    /// Once ACM has issued the new ones. Those that are to go stay until nothing uses them.
+    /// Returns the certificates that exist during the apply, once ACM has issued the new certificates. `has_old_ones`
+    /// includes the certificates that the plan deletes, which remain until nothing uses them.
     fn during(&self, has_old_ones: bool) -> Vec<Certificate> {
         let issued = |certificate: &Certificate| match certificate.status.as_str() {
             "" => Certificate {
@@ -146,7 +150,8 @@ impl PlannedCertificates {
             .collect()
     }
 
-    /// `search` for those of its domains that one of the plan's certificates has today, if the plan changes any such.
+    /// Narrows `search` to the domains that the plan's certificates cover today. Returns `None` if the plan changes no
+    /// certificate for any of the domains.
     fn within_the_plan(&self, search: &CertificateSearch) -> Option<CertificateSearch> {
         let domains = || search.query.domains.iter();
         domains().find(|domain| {
@@ -165,7 +170,7 @@ impl PlannedCertificates {
             })
         };
         let before = self.before();
-        // A retired one is no candidate, but may still be held.
+        // Count retired certificates too. arnhook no longer chooses them, but an object may still use one.
         let is_known = |domain: &&str| {
             let fits = |certificate: &Certificate| {
                 certificate.covers(domain)

@@ -1,4 +1,4 @@
-//! Certificates as a plan has them.
+//! ACM certificates as a Terraform plan describes them.
 
 use std::collections::HashSet;
 use std::time::UNIX_EPOCH;
@@ -14,12 +14,13 @@ use crate::resources::{AwsError, Facts, Pending, Role};
 
 #[derive(Default)]
 pub struct PlannedCertificates {
-    /// Those that the plan creates or changes, as they will be.
+    /// The certificates that the plan creates or changes, as they will be after the apply.
     pub changed: Vec<Certificate>,
     pub unchanged: Vec<Certificate>,
-    /// Those that the plan changes or deletes, as they were.
+    /// The certificates that the plan changes or deletes, as they are before the apply.
     pub former: Vec<Former>,
-    /// Those that may or may not be candidates, each with the reason. One with no names may cover anything.
+    /// The certificates that the plan knows too little about to choose or exclude, each with the reason. A certificate
+    /// with no names here may cover any domain.
     pub uncertain: Vec<(Certificate, String)>,
 }
 
@@ -66,11 +67,11 @@ impl PlannedCertificates {
                 continue;
             };
             let mut certificate = read(address, after, &tags);
-            // The plan goes on showing the names of the body that is being replaced.
+            // When a certificate is reimported, the plan still shows the old certificate's domain names, so drop them.
             if is_imported_again(resource) {
                 certificate.names.clear();
             }
-            // A validation resource makes the apply wait until ACM has issued it.
+            // An `aws_acm_certificate_validation` makes the apply wait until ACM has issued the certificate.
             if validated.contains(&certificate.arn)
                 || (resource.is_created() && certificate.origin != Origin::Amazon)
             {
@@ -90,7 +91,7 @@ impl PlannedCertificates {
                 Some("its domains")
             } else if certificate.status.is_empty() {
                 Some(
-                    "whether ACM will have issued it, as no aws_acm_certificate_validation is seen to wait for that",
+                    "whether ACM will have issued it, because arnhook found no aws_acm_certificate_validation for it",
                 )
             } else if resource.has_unknown_region() {
                 certificate.status.clear();
@@ -117,7 +118,8 @@ impl PlannedCertificates {
         planned
     }
 
-    /// What `search` means once the plan is applied. If it is pending, `live` has questions for AWS.
+    /// Returns the certificates that `search` finds once the plan is applied. Returns `Pending` if AWS must first
+    /// answer the questions that were added to `live`.
     pub fn find(
         &self,
         role: Option<&Role>,
@@ -152,7 +154,7 @@ impl PlannedCertificates {
             .certificates
             .iter()
             .filter(|listed| !former.contains(&listed.arn));
-        // One that ACM already has keeps its ARN, which is then no secret of the plan's.
+        // A certificate that already exists in ACM keeps its ARN, so showing the ARN reveals no secret from the plan.
         let shown = |changed: &Certificate| Certificate {
             planned: changed
                 .planned
@@ -176,8 +178,8 @@ impl PlannedCertificates {
                 Progress::Needs(reads) => reads,
             };
             let arn_of = |read: Read| match read {
-                Read::Names(place) | Read::Tags(place) | Read::HintedTags(place) => {
-                    certificates[place].arn.clone()
+                Read::Names(position) | Read::Tags(position) | Read::HintedTags(position) => {
+                    certificates[position].arn.clone()
                 }
                 Read::Unlisted(arn) => arn,
             };
@@ -191,7 +193,7 @@ impl PlannedCertificates {
                     "a certificate changed while it was read".to_owned(),
                 ));
             }
-            // All are asked for before any is used, so that they are looked up together.
+            // Request all the certificates before using any answer, so that the lookups are batched.
             let ask = |arn: &String| {
                 live.certificates_by_arn
                     .get(role, (arn.clone(), Detail::Full))
@@ -207,7 +209,8 @@ impl PlannedCertificates {
         }
     }
 
-    /// Takes in what the plan does not know, and answers from the plan alone if AWS was not asked.
+    /// Adjusts the result of a certificate lookup. If AWS was not called, chooses from the plan's certificates alone.
+    /// Reports "not covered" as unchecked if a certificate might still cover the domain.
     fn amend(&self, search: &CertificateSearch, live: CertificateResult) -> CertificateResult {
         let is_offline = matches!(live, Err(CertificateError::Failed(AwsError::Unchecked(_))));
         let now = certificate::now();
@@ -250,7 +253,7 @@ impl PlannedCertificates {
         {
             Some((_, why)) => unchecked(why),
             None if is_offline && !self.former.iter().any(was_candidate) => {
-                unchecked("the plan has none that fits, and AWS was not asked")
+                unchecked("the plan has no matching certificate, and AWS was not asked")
             }
             None => result,
         }

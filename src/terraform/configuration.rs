@@ -1,7 +1,7 @@
-//! Where an unknown value will come from. The plan's configuration lists what each expression refers
-//! to, and not what it does with that, so only an expression that refers to one thing is followed.
+//! Traces which resource an unknown value in a Terraform plan will come from. The plan's configuration lists what each
+//! expression refers to, but not what it computes, so only expressions with a single reference are traced.
 //!
-//! It can be most of a plan, so expressions stay text until they are asked for.
+//! The configuration can be most of the file, so expressions stay unparsed until they are needed.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -16,7 +16,8 @@ use super::file::MAX_PART_BYTES;
 use super::provider::Provider;
 use crate::text::constant_regex;
 
-/// Modules can pass a value to one another in a circle only in a file that Terraform did not write.
+/// The most module inputs and outputs to trace a value through. The limit stops a cycle, which can occur only in a plan
+/// that Terraform did not write.
 const MAX_HOPS: usize = 32;
 
 static MODULE_STEP: LazyLock<Regex> =
@@ -68,11 +69,11 @@ fn by_address<'de: 'a, 'a, D: Deserializer<'de>>(
     Ok(blocks)
 }
 
-/// One module's instance on the way from the root.
+/// One `module.NAME[KEY]` step in a Terraform resource address.
 #[derive(Clone)]
 struct ModuleCall {
     name: String,
-    /// Its key as an address spells it.
+    /// The module's `count` or `for_each` key, as it is written in a resource address.
     key: Option<String>,
     text: String,
 }
@@ -92,7 +93,7 @@ fn module_calls(address: &str) -> Vec<ModuleCall> {
         .collect()
 }
 
-/// The block that an instance of a resource comes from.
+/// The Terraform `resource` block that declares a resource instance.
 pub struct Source<'a> {
     configuration: &'a Configuration<'a>,
     path: Vec<ModuleCall>,
@@ -100,21 +101,21 @@ pub struct Source<'a> {
 }
 
 impl<'a> Configuration<'a> {
-    /// `local_address` is as in `aws_lb_listener.http`.
+    /// Returns the block that declares a resource. `local_address` has no module path, as in `aws_lb_listener.http`.
     pub fn source(&'a self, module_address: &str, local_address: &str) -> Option<Source<'a>> {
         let path = module_calls(module_address);
         let blocks = &self.module(&path)?.resources;
-        let place = blocks
+        let position = blocks
             .binary_search_by_key(&local_address, |block| &block.address)
             .ok()?;
         Some(Source {
             configuration: self,
             path,
-            block: &blocks[place],
+            block: &blocks[position],
         })
     }
 
-    /// By their keys. `variables` are the root module's.
+    /// Returns the plan's providers by their configuration keys. `variables` are the root module's input variables.
     pub fn providers(&self, variables: &ByName<'_>) -> HashMap<&str, Arc<Provider>> {
         let read = |block: &RawValue| {
             let block = tree(Some(block));
@@ -142,7 +143,7 @@ impl<'a> Configuration<'a> {
         })
     }
 
-    /// Whether all that `expression` refers to comes from the root's variables, and so was known to the plan.
+    /// Whether `expression` depends only on the root module's variables, so that Terraform knew it at plan time.
     fn is_settled(
         &self,
         path: &[ModuleCall],
@@ -180,13 +181,14 @@ impl<'a> Configuration<'a> {
         true
     }
 
-    /// The call that makes the module at `path`.
+    /// Returns the `module` block that calls the module at `path`.
     fn call(&self, path: &[ModuleCall]) -> Option<&Call<'a>> {
         let (step, parents) = path.split_last()?;
         self.module(parents)?.module_calls.get(&step.name)
     }
 
-    /// `key` is the `each.key` or `count.index` of whatever holds the expression.
+    /// Returns the address of the resource that `expression` refers to, tracing through module inputs and outputs.
+    /// `key` is the `each.key` or `count.index` of the block that contains the expression.
     fn trace(
         &self,
         mut path: Vec<ModuleCall>,
@@ -197,7 +199,7 @@ impl<'a> Configuration<'a> {
         let hops_left = hops_left.checked_sub(1)?;
         let (own_key, references): (Vec<&str>, Vec<&str>) = references(expression)
             .partition(|reference| ["each.key", "count.index"].contains(reference));
-        // `a.b.arn` also lists `a.b`.
+        // For a reference to `a.b.arn`, Terraform also lists `a.b`, so prefixes count as the same reference.
         let reference = *references
             .first()
             .filter(|first| references.iter().all(|other| first.starts_with(other)))?;
@@ -217,7 +219,7 @@ impl<'a> Configuration<'a> {
             return self.trace(path, &output["expression"], None, hops_left);
         }
         let instance = match own_key[..] {
-            // With a splat, as in `join("", a.b[*].arn)`, only `a.b` is listed.
+            // For a splat expression such as `join("", a.b[*].arn)`, Terraform lists only the reference `a.b`.
             [] => reference
                 .strip_suffix(".arn")
                 .or(reference.strip_suffix(".id"))
@@ -241,7 +243,8 @@ impl Source<'_> {
             .is_settled(&self.path, &expression, self.block.for_each_expression)
     }
 
-    /// What the attribute `key` refers to, if all of that starts with `prefix`. Otherwise it may come from anywhere.
+    /// Returns the addresses that the attribute `key` refers to, if they all start with `prefix`. Otherwise returns an
+    /// empty list, because the value could come from anywhere.
     pub fn only_references(&self, key: &str, prefix: &str) -> Vec<String> {
         let expression = entry(self.block.expressions, key);
         let modules: String = self
@@ -258,8 +261,8 @@ impl Source<'_> {
         all.unwrap_or_default()
     }
 
-    /// The addresses of the instances, or of the whole resources, that the attributes called any of `keys` refer
-    /// to, at any depth. `index` is this instance's.
+    /// Returns the addresses of the resources or instances that the attributes named in `keys` refer to, at any depth
+    /// in the block. `index` is this instance's `count` or `for_each` key.
     pub fn referred_to(&self, keys: &[&str], index: &Value) -> Vec<String> {
         let all = tree(self.block.expressions);
         let mut expressions = Vec::new();
@@ -270,7 +273,7 @@ impl Source<'_> {
                 .trace(self.path.clone(), expression, key.clone(), MAX_HOPS)
         };
         let resolve = |expression: &Value| match references(expression).next() {
-            // As in `for_each = aws_acm_certificate.all`.
+            // `each.value.arn` refers to an instance of the resource in `for_each`, such as `aws_acm_certificate.all`.
             Some("each.value.arn") => Some(format!(
                 "{}[{}]",
                 trace(&tree(self.block.for_each_expression))?,
@@ -282,7 +285,7 @@ impl Source<'_> {
     }
 }
 
-/// What is too large or cannot be read is not followed.
+/// Parses part of the plan's configuration. Returns null if the JSON is missing, too large or invalid.
 fn tree(json: Option<&RawValue>) -> Value {
     json.filter(|json| json.get().len() <= MAX_PART_BYTES)
         .and_then(|json| serde_json::from_str(json.get()).ok())

@@ -1,4 +1,4 @@
-//! Reading `tofu show -json` of a plan. A plan holds secrets, so no error here repeats any of it.
+//! Parses a plan as `tofu show -json` prints it. Plans hold secrets, so no error message quotes the file.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -14,7 +14,7 @@ use super::configuration::{ByName, Configuration};
 use super::provider::Provider;
 use super::resource::{Action, Resource, ResourceType};
 
-/// Small values take many times their size in memory, so what is read as a whole has limits of its own.
+/// The size limit for a part of a plan that is parsed in full. Small JSON values take many times their size in memory.
 pub const MAX_PART_BYTES: usize = 4 << 20;
 const MAX_CHANGES_BYTES: usize = 64 << 20;
 
@@ -32,16 +32,18 @@ pub enum PlanError {
         "it is the log that tofu plan -json prints, not the plan. To get the plan's JSON, {HOW}"
     )]
     Log,
-    #[error("it is not the JSON of a plan (at line {line}, column {column}). To get that, {HOW}")]
+    #[error(
+        "it is not the JSON of a plan (at line {line}, column {column}). To get a plan's JSON, {HOW}"
+    )]
     Malformed { line: usize, column: usize },
     #[error("it is nested more than 128 levels deep, which is as far as arnhook reads")]
     TooDeep,
     #[error(
-        "it is too large: arnhook reads up to 4 MiB for one group, listener, load balancer, security group or \
-         certificate, and 64 MiB for all of them"
+        "it is too large: arnhook reads up to 4 MiB for one target group, listener, load balancer, security \
+         group or certificate, and 64 MiB for all of them"
     )]
     TooLarge,
-    #[error("it is JSON, but not that of a plan. To get that, {HOW}")]
+    #[error("it is JSON, but not that of a plan. To get a plan's JSON, {HOW}")]
     Other,
     #[error("its format_version is not 1.x, which is what this release reads")]
     Version,
@@ -51,7 +53,7 @@ pub enum PlanError {
 
 impl From<serde_json::Error> for PlanError {
     fn from(error: serde_json::Error) -> Self {
-        // The parser has no other way to say so.
+        // serde_json reports its nesting limit only in the text of the error.
         if error.to_string().starts_with("recursion limit") {
             return Self::TooDeep;
         }
@@ -71,7 +73,8 @@ struct File<'a> {
     resource_changes: Option<Vec<ResourceChange<'a>>>,
     configuration: Configuration<'a>,
     variables: ByName<'a>,
-    /// The marks of a state file, of one that is encrypted, of `tofu show -json` of one, and of a log.
+    /// This field and the next three identify files that are not plans: a state file, an encrypted state file, `tofu
+    /// show -json` of a state file, and a log.
     lineage: Option<IgnoredAny>,
     encrypted_data: Option<IgnoredAny>,
     values: Option<IgnoredAny>,
@@ -106,8 +109,8 @@ struct Change {
     after_sensitive: Value,
 }
 
-/// The resources of one plan, as they look from `region`, or else from that of the plan's default provider.
-/// `label` goes before each address.
+/// Parses the resources of one plan for `region`, which defaults to the region of the plan's default provider. `label`
+/// is prefixed to each resource address.
 pub fn parse(bytes: &[u8], label: &str, region: Option<&str>) -> Result<Vec<Resource>, PlanError> {
     if bytes.starts_with(b"PK") {
         return Err(PlanError::Binary);
@@ -116,7 +119,7 @@ pub fn parse(bytes: &[u8], label: &str, region: Option<&str>) -> Result<Vec<Reso
     let file = read_file(&text)?;
     let providers = file.configuration.providers(&file.variables);
     let (mut resources, mut bytes_read) = (Vec::new(), 0);
-    // By a whole resource's address, its instance if it has only one.
+    // Maps a resource with `count` or `for_each` to the address of its only instance, or to `None` if it has several.
     let mut sole: HashMap<String, Option<String>> = HashMap::new();
     for change in file
         .resource_changes
@@ -128,7 +131,7 @@ pub fn parse(bytes: &[u8], label: &str, region: Option<&str>) -> Result<Vec<Reso
             continue;
         };
         let size = change.change.get().len();
-        // Each takes some memory even if it is empty.
+        // Count a minimum size for each resource, because even an empty resource takes memory.
         bytes_read += size.max(size_of::<Resource>());
         if size > MAX_PART_BYTES || bytes_read > MAX_CHANGES_BYTES {
             return Err(PlanError::TooLarge);
@@ -166,7 +169,8 @@ pub fn parse(bytes: &[u8], label: &str, region: Option<&str>) -> Result<Vec<Reso
     Ok(resources)
 }
 
-/// The default provider's region, unless its resources all show others. It is then computed from that value.
+/// Returns the default provider's region, unless all its resources show other regions. In that case the configured
+/// value was only an input to an expression that computes the region.
 fn default_region<'a>(provider: &'a Arc<Provider>, resources: &[Resource]) -> Option<&'a str> {
     let own = resources
         .iter()
@@ -215,7 +219,8 @@ impl ResourceChange<'_> {
     }
 }
 
-/// One that Terraform forgets stays in AWS as it is, so replacing it in that way makes two.
+/// Reads one entry of a plan's `resource_changes`. A resource that Terraform forgets stays in AWS, so a change that
+/// forgets a resource and creates another returns both.
 fn read(
     instance: &ResourceChange<'_>,
     resource_type: ResourceType,
@@ -227,10 +232,10 @@ fn read(
             PlanError::TooDeep => PlanError::TooDeep,
             _ => PlanError::Other,
         })?;
-    let attributes = |values: &Value, marks: [&Value; 2]| {
+    let attributes = |values: &Value, masks: [&Value; 2]| {
         values
             .is_object()
-            .then(|| Attribute::read(values, marks, &|key| resource_type.has_use_for(key)))
+            .then(|| Attribute::read(values, masks, &|key| resource_type.has_use_for(key)))
     };
     let source = configuration.source(&instance.module_address, &instance.local_address());
     let provider = source

@@ -1,4 +1,4 @@
-//! A target group as a plan has it.
+//! A target group as a Terraform plan describes it.
 
 use std::sync::Arc;
 
@@ -12,9 +12,9 @@ pub struct PlannedGroup {
     pub group: Group,
     pub tags: PlannedTags,
     pub unknown_fields: Vec<Inferred>,
-    /// If it is `Keep`, AWS knows better than the plan.
+    /// What the plan does to the target group. For `Keep`, data from AWS takes precedence over the plan's.
     pub action: Action,
-    /// It is, or may be, in another region.
+    /// Whether the target group is, or may be, in another region than the one being checked.
     pub may_be_elsewhere: bool,
 }
 
@@ -89,7 +89,7 @@ impl PlannedGroup {
         self.group.arn.planned_name() == Some(&PlannedName::Unknown)
     }
 
-    /// `None` if that turns on what is not known yet.
+    /// Whether the target group matches `selector`, or `None` if that depends on values unknown until the apply.
     pub fn matches(&self, selector: &Selector) -> Option<bool> {
         match selector {
             Selector::Tags(wanted) => self.tags.matches(wanted),

@@ -1,4 +1,4 @@
-//! What a plan does to the group that a binding uses today.
+//! Works out how a Terraform plan affects the target group that a binding uses today.
 
 use std::collections::BTreeSet;
 
@@ -14,27 +14,28 @@ use crate::resources::{AwsError, Facts, Pending, Placeholders, Scope};
 use crate::text::{Quoted, quoted_list};
 use crate::verdict::Concern;
 
-/// How a binding stands once the plan is applied.
+/// The situation of a binding once the Terraform plan is applied.
 #[derive(Clone, Copy)]
 pub struct Outlook<'a> {
     pub afterwards: Afterwards,
-    /// The group that its selector then means.
+    /// The target group that the binding's selector finds after the apply.
     pub found: Option<&'a Group>,
     pub placeholders: Placeholders<'a>,
-    /// Whether the server rebinds.
+    /// Whether arnhook runs with `--rebind`, and so moves bindings to replacement target groups.
     pub rebinds: bool,
 }
 
-/// What becomes of the binding.
+/// Whether arnhook will rebind a binding to another target group after the plan is applied.
 enum Fate {
     Follows(&'static str),
     Stays(String),
-    /// It follows only if the group that exists is free, and AWS has not said whether it is.
+    /// The binding is rebound only if no one else uses the other target group, and its targets could not be read.
     Untold(AwsError),
 }
 
 impl Plan {
-    /// What the plan does by replacing, deleting or retagging the binding's group. `facts` has the plan applied.
+    /// Returns the effect on a binding if the plan replaces, deletes or retags its target group. `facts` holds the
+    /// answers as they will be after the apply.
     pub fn impact_on_binding(
         &self,
         binding: &Binding<'_>,
@@ -122,14 +123,15 @@ impl Plan {
                 Fate::Untold(why) => Impact {
                     doubt: Some(why),
                     ..follows(
-                        "follows only if the other group that fits it is empty or holds its targets",
+                        "is rebound only if the other matching target group is empty or has the binding's targets",
                     )
                 },
             },
         )
     }
 
-    /// Of the groups that the plan changes. One whose provider ignores some of the tags counts if it has another.
+    /// Returns the target groups that the plan changes and that `selector` matches today. If the provider ignores some
+    /// of the selector's tags, a target group counts when it has one of the other tags.
     fn selected_today<'a>(
         &'a self,
         selector: &'a Selector,
@@ -148,7 +150,7 @@ impl Plan {
             .filter(is_selected)
     }
 
-    /// The keys by whose change an update takes a group from `selector`.
+    /// Returns the tag keys whose planned change stops the target group from matching `selector` or this cluster.
     fn lost_tags(
         &self,
         former: &PlannedGroup,
@@ -174,7 +176,8 @@ impl Plan {
         keys.into_iter().filter(is_changed).cloned().collect()
     }
 
-    /// Two groups cannot have one name at the same time.
+    /// Describes what goes wrong if the plan replaces a target group under the same name. AWS does not allow two target
+    /// groups with one name at the same time.
     fn trouble_with_name(&self, former: &PlannedGroup) -> Option<&'static str> {
         let mut namesakes = self.groups.named(former.known_name()?);
         namesakes.find(|planned| !planned.group.arn.is_assigned() && !former.may_be_elsewhere)?;
@@ -183,7 +186,7 @@ impl Plan {
                 creates_first: true,
             } => "and creates the new one first, so the apply will fail on the duplicate name",
             _ => {
-                "so the old one must go first, and no request is served until the new one has targets"
+                "so the old one must be deleted first, and no request is served until the new one has targets"
             }
         })
     }
@@ -201,7 +204,7 @@ impl Plan {
             rebinds,
             ..
         } = outlook;
-        // A binding with only an ARN follows the name inside it.
+        // A binding that has only an ARN is rebound by the target group name inside that ARN.
         let by_name = || {
             GroupName::parse(former.group.name())
                 .ok()
@@ -225,17 +228,18 @@ impl Plan {
         if is_lost {
             return Ok(Fate::Stays("no other group fits it".to_owned()));
         }
-        // A new group gets another name or, if it gets the same, can come only after the old one has gone.
+        // A binding that selects by name cannot be rebound in time. The new target group either has another name, or
+        // can be created only after the old target group is deleted.
         if matches!(&followed, Some(Selector::Name(name)) if name.as_str() == former.group.name()) {
             return Ok(Fate::Stays(
-                "it follows only a group of the same name. Select the group by its tags".to_owned(),
+                "rebinding by name accepts only a group of the same name. Select the target group by its tags".to_owned(),
             ));
         }
         if let Err(why) = Eligibility::of(binding).check(rebinds) {
             let hint = if rebinds {
                 ""
             } else {
-                ", as far as check has been told by --values or --rebind"
+                " (if rebinding is enabled, pass --values or --rebind to arnhook check)"
             };
             return Ok(Fate::Stays(format!(
                 "{why}{hint}. It keeps the old ARN until it is deleted and applied again"
@@ -272,10 +276,10 @@ impl Plan {
                 Fate::Stays("it is denied once the plan is applied".to_owned())
             }
             Some((_, false)) if afterwards != Afterwards::Found => Fate::Follows(
-                "has opted in to rebinding, but there is no telling yet whether a new group fits it",
+                "has opted in to rebinding, but the plan does not show yet whether a new target group matches its selector",
             ),
             _ if former.action == Action::Update => {
-                Fate::Follows("will follow once that group is no longer in service")
+                Fate::Follows("will follow once no load balancer forwards to the old target group")
             }
             Some((planned, true))
                 if !planned.group.is_in_service()
@@ -289,7 +293,7 @@ impl Plan {
                 }) =>
             {
                 Fate::Follows(
-                    "will follow, but only create_before_destroy would keep requests served meanwhile",
+                    "will follow, but requests will fail during the replacement unless you set create_before_destroy",
                 )
             }
             _ => Fate::Follows("will follow"),
@@ -297,7 +301,8 @@ impl Plan {
     }
 }
 
-/// `None` if the server would move the binding from `old` to `new`, which exists already.
+/// Checks the targets of the existing target group `new`. Returns `None` if they allow arnhook to rebind the binding
+/// from `old` to `new`, and otherwise the reason why they may not.
 fn unless_free(
     binding: &Binding<'_>,
     old: &Group,
@@ -320,7 +325,7 @@ fn unless_free(
     let obstacle = Occupancy::of(new, &of_new, &own, old.vpc_id.as_deref()).obstacle(is_contested);
     Ok(obstacle.map(|obstacle| {
         Fate::Stays(format!(
-            "the other group that fits it, {}, {obstacle}",
+            "the other matching target group, {}, {obstacle}",
             Quoted(new.name())
         ))
     }))

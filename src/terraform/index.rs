@@ -1,4 +1,4 @@
-//! Finds a plan's groups without a pass over all of them for each binding.
+//! Indexes a Terraform plan's target groups, so that checking a binding does not scan all of them.
 
 use std::collections::HashMap;
 
@@ -6,16 +6,17 @@ use super::group::PlannedGroup;
 use super::resource::Action;
 use crate::resources::target_group::{GroupArn, Selector};
 
-/// The numbers are places in `all`.
+/// A plan's target groups, indexed by ARN, name and tag. Each `usize` is an index into `all`.
 #[derive(Default)]
 pub struct PlanIndex {
     all: Vec<PlannedGroup>,
     by_arn: HashMap<GroupArn, usize>,
     by_name: HashMap<String, Vec<usize>>,
-    /// One group that may have any name says as much as all of them.
+    /// One target group whose name the plan does not know yet. One is enough to make a lookup by name uncertain.
     nameless: Option<usize>,
     by_tag: HashMap<String, HashMap<String, Vec<usize>>>,
-    /// Those that may have tags that the plan does not show, by the keys that it does. Modules make few such sets.
+    /// The target groups that may have tags that the plan does not show, grouped by the tag keys that it does show.
+    /// Terraform modules produce few distinct sets of keys.
     by_known_keys: HashMap<Vec<String>, Vec<usize>>,
 }
 
@@ -71,7 +72,7 @@ impl PlanIndex {
         positions.map_or(&[], Vec::as_slice)
     }
 
-    /// All that may match `selector`, and perhaps others, in the order of their addresses.
+    /// Returns every target group that may match `selector`, and perhaps others, ordered by Terraform address.
     pub fn candidates(&self, selector: &Selector) -> Vec<&PlannedGroup> {
         let lists: Vec<&[usize]> = match selector {
             Selector::Name(name) => {

@@ -1,4 +1,4 @@
-//! Which load balancers forward to which groups once a plan is applied.
+//! Works out which load balancers forward to which target groups once a Terraform plan is applied.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,11 +8,12 @@ use crate::resources::target_group::{Group, UnknownLoadBalancer};
 
 #[derive(Default)]
 pub struct Listeners {
-    /// By a group's ARN or, if it is new, its address. `None` is one that the plan gives no ARN for.
+    /// The load balancer ARNs for each target group, keyed by its ARN or, if it is new, its Terraform address. `None`
+    /// stands for a load balancer whose ARN the plan does not show.
     load_balancers: HashMap<String, Vec<Option<String>>>,
-    /// The groups that some listener or rule stops forwarding to.
+    /// The ARNs of the target groups that a listener or listener rule stops forwarding to.
     left: HashSet<String>,
-    /// Some listener forwards to a new group, and there is no telling which.
+    /// Whether a listener forwards to a new target group that cannot be identified from the plan.
     has_unknown_target: bool,
 }
 
@@ -54,7 +55,7 @@ impl Listeners {
         listeners
     }
 
-    /// `group`, from AWS or from the plan, with the load balancers that it will have.
+    /// Returns the target group with the load balancers that it will have once the plan is applied.
     pub fn apply_to(&self, group: Group) -> Group {
         let planned = self
             .load_balancers
@@ -64,7 +65,7 @@ impl Listeners {
         let may_have_others = if !group.arn.is_assigned() {
             planned.is_empty() && self.has_unknown_target
         } else if group.arn.address().is_some() || self.left.contains(group.arn.as_str()) {
-            // A listener outside the plan may forward to it too.
+            // A listener that is not in the plan may also forward to this target group.
             true
         } else {
             arns.extend_from_slice(&group.load_balancers);
@@ -83,7 +84,7 @@ impl Listeners {
     }
 }
 
-/// The ARNs that it forwards to, and how many more are unknown.
+/// Returns the target group ARNs that a listener or rule forwards to, and the number of ARNs not known yet.
 fn targets(attributes: Option<&Attribute>) -> (Vec<String>, usize) {
     const KEYS: [&str; 6] = [
         "target_group_arn",
@@ -112,7 +113,7 @@ fn targets(attributes: Option<&Attribute>) -> (Vec<String>, usize) {
 }
 
 fn load_balancer(attributes: &Attribute) -> Option<String> {
-    // A listener's ARN is its load balancer's, with one more ID.
+    // A listener rule names only its listener. The load balancer's ARN is derived from the listener's ARN.
     let of_listener = || {
         Some(
             attributes

@@ -1,6 +1,7 @@
-//! Terraform's or OpenTofu's plans, taken as already applied. No I/O.
+//! Models AWS as it will be after Terraform or OpenTofu plans are applied. This module does no I/O.
 //!
-//! What a plan cannot know is [`AwsError::Unchecked`](crate::resources::AwsError::Unchecked), never a guess.
+//! If a plan does not know a value, the answer is [`AwsError::Unchecked`](crate::resources::AwsError::Unchecked), never
+//! a guess.
 
 mod answers;
 mod attributes;
@@ -38,44 +39,46 @@ use crate::verdict::Concern;
 
 pub struct Plan {
     groups: PlanIndex,
-    /// Those that it changes or deletes, as they were.
+    /// The target groups that the plan changes or deletes, as they are before the apply.
     former_groups: PlanIndex,
     listeners: Listeners,
     changed_load_balancers: HashSet<String>,
     certificates: PlannedCertificates,
     detachments: Vec<security_groups::Detachment>,
-    /// By ARN or ID, the groups, certificates and security groups that it deletes or replaces, with their addresses.
+    /// The Terraform addresses of the target groups, certificates and security groups that the plan deletes or
+    /// replaces, by ARN or ID.
     deleted: HashMap<String, (Concern, String)>,
-    /// How often a missing name has been compared with all of its groups.
+    /// How many times the plan's target groups have been scanned for names similar to a name that was not found.
     names_compared: AtomicUsize,
-    /// Its resources as they are before the apply. They are only indexed if that is asked for.
+    /// The plan's resources as they are before the apply. They are indexed only when `today` is first called.
     todays_resources: Vec<Resource>,
     today: OnceLock<Box<Self>>,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "two plans change one resource, as {0} and as {1}, so they cannot both be applied. Give only one of them"
+    "two plans change one resource, at the addresses {0} and {1}, so they cannot both be applied. Give only one of them"
 )]
 pub struct Overlap(String, String);
 
 impl Plan {
-    /// Each of `plans` is from [`parse`].
+    /// Merges several Terraform plans into one. Each element of `plans` is a result of [`parse`].
     pub fn new(plans: Vec<Vec<Resource>>) -> Result<Self, Overlap> {
         Ok(Self::of(merge(plans)?))
     }
 
-    /// A plan that has the same resources and changes nothing.
+    /// Returns a plan that has the resources as they are before the apply, and changes nothing.
     pub fn today(&self) -> &Self {
         self.today
             .get_or_init(|| Box::new(Self::of(self.todays_resources.clone())))
     }
 
-    /// An outage if the plan deletes what an object has pasted at `path`, where arnhook fills nothing in.
+    /// Reports an outage if the plan deletes the resource whose ARN or ID is hard-coded at `path` in an object. arnhook
+    /// does not update such values.
     pub fn impact_on_pasted(&self, identifier: &str, path: &str) -> Option<Impact> {
         let (concern, address) = self.deleted.get(identifier)?;
         let text = format!(
-            "the plan deletes or replaces {address}, which is pasted in {path}. Nothing updates that value"
+            "the plan deletes or replaces {address}, which is pasted in {path}. arnhook does not update that value"
         );
         Some(Impact::new(*concern, text))
     }
@@ -142,14 +145,15 @@ fn deletion(resource: &Resource) -> Option<(String, (Concern, String))> {
     Some((identifier?.to_owned(), (concern, resource.address.clone())))
 }
 
-/// A resource that several plans have counts once. Two root modules can use one address, so that says nothing.
+/// Merges the resources of several plans, and keeps one copy of a resource that they share. Resources are compared by
+/// ARN or name, because two root modules can use the same Terraform address.
 fn merge(plans: Vec<Vec<Resource>>) -> Result<Vec<Resource>, Overlap> {
     let mut resources: Vec<(usize, Resource)> = plans
         .into_iter()
         .enumerate()
         .flat_map(|(plan, resources)| resources.into_iter().map(move |resource| (plan, resource)))
         .collect();
-    // No verdict may depend on the order in which a plan lists its changes.
+    // Sort the resources, so that no result depends on the order in which a plan lists its changes.
     resources.sort_by_cached_key(|(_, resource)| {
         (
             !resource.is_changed(),
@@ -159,7 +163,7 @@ fn merge(plans: Vec<Vec<Resource>>) -> Result<Vec<Resource>, Overlap> {
     });
     let mut owners: HashMap<&str, &(usize, Resource)> = HashMap::new();
     let mut repeats = HashSet::new();
-    for (place, entry @ (plan, resource)) in resources.iter().enumerate() {
+    for (position, entry @ (plan, resource)) in resources.iter().enumerate() {
         let new_name = resource
             .after
             .as_ref()
@@ -171,13 +175,13 @@ fn merge(plans: Vec<Vec<Resource>>) -> Result<Vec<Resource>, Overlap> {
                 (_, first) if resource.is_changed() => {
                     return Err(Overlap(first.address.clone(), resource.address.clone()));
                 }
-                _ => drop(repeats.insert(place)),
+                _ => drop(repeats.insert(position)),
             }
         }
     }
     let kept = resources
         .into_iter()
         .enumerate()
-        .filter(|(place, _)| !repeats.contains(place));
+        .filter(|(position, _)| !repeats.contains(position));
     Ok(kept.map(|(_, (_, resource))| resource).collect())
 }

@@ -1,4 +1,4 @@
-//! What a provider's block does to its resources that their own values do not show.
+//! The settings of a Terraform `provider` block that affect its resources but do not show in their attributes.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::text::constant_regex;
 
-/// The plan does not say what an expression does with a variable, so any other value is not the region itself.
+/// Matches an AWS region name. A plan shows which variable an expression uses but not how, so the variable's value is
+/// taken as the region only if it looks like one.
 static REGION: LazyLock<Regex> = LazyLock::new(|| constant_regex("^[a-z]+(?:-[a-z]+)+-[0-9]+$"));
 
 #[derive(Default)]
@@ -20,7 +21,7 @@ pub struct Provider {
 
 #[derive(Default, PartialEq, Eq)]
 pub enum Region {
-    /// The environment's, which is ours too.
+    /// The provider takes its region from the environment, so it is assumed to be the region that arnhook uses.
     #[default]
     Usual,
     Named(String),
@@ -28,7 +29,8 @@ pub enum Region {
 }
 
 impl Provider {
-    /// `constant` gives an expression's value if the plan has it, and `is_settled` says whether the plan knew it.
+    /// Reads a `provider` block. `constant` returns an expression's value if the plan contains it. `is_settled` says
+    /// whether Terraform knew an expression's value at plan time.
     pub fn read(
         block: &Value,
         constant: impl Fn(&Value) -> Option<Value>,
@@ -48,7 +50,7 @@ impl Provider {
                 .ok()
                 .map(Option::unwrap_or_default),
         };
-        // If they cannot be read, any key may be ignored.
+        // If the provider's `ignore_tags` settings cannot be read, assume that it may ignore any tag key.
         let (ignored_keys, ignored_prefixes) = ignored("keys")
             .zip(ignored("key_prefixes"))
             .unwrap_or((Vec::new(), vec![String::new()]));

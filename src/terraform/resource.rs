@@ -1,4 +1,4 @@
-//! One instance of a resource that we have a use for, and what a plan does to it.
+//! A Terraform resource instance of a type that arnhook reads, and what the plan does to it.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::tags::PlannedTags;
 pub enum ResourceType {
     TargetGroup,
     LoadBalancer,
-    /// Or one of its rules.
+    /// A listener or a listener rule.
     Listener,
     Certificate,
     CertificateValidation,
@@ -39,7 +39,7 @@ impl ResourceType {
         })
     }
 
-    /// No other attribute is kept.
+    /// Whether arnhook uses `attribute` of this resource type. Other attributes are dropped when the plan is read.
     pub fn has_use_for(self, attribute: &str) -> bool {
         let own: &[&str] = match self {
             Self::TargetGroup => &[
@@ -93,9 +93,9 @@ pub enum Action {
         creates_first: bool,
     },
     Delete,
-    /// An earlier apply replaced it, and failed to delete it.
+    /// Deletes a deposed resource, which an earlier apply replaced but failed to delete.
     DeleteLeftover,
-    /// It is replaced by one in another region.
+    /// Replaces the resource with a resource in another region.
     MoveAway,
 }
 
@@ -107,11 +107,11 @@ pub struct Resource {
     pub before: Option<Attribute>,
     pub after: Option<Attribute>,
     pub provider: Arc<Provider>,
-    /// The addresses of the instances that its unknown ARNs or IDs will come from.
+    /// The addresses of the Terraform resources that will supply the ARNs or IDs that this resource does not know yet.
     pub refers_to: Vec<String>,
-    /// The provider drops all of a certificate's other names from the plan if one is unknown.
+    /// Whether the plan may lack the certificate's alternative names. The provider drops all if one is unknown.
     pub may_lack_names: bool,
-    /// `before` is in another region, so only its ARN can mean it.
+    /// Whether the resource is in another region before the apply, so that only its ARN can select it.
     pub was_elsewhere: bool,
 }
 
@@ -152,7 +152,7 @@ impl Resource {
         ))
     }
 
-    /// As it would be if the plan left it alone. `None` if it does not exist in our region today.
+    /// Returns the resource as if the plan did not change it, or `None` if it is not in the checked region today.
     pub fn unchanged(self) -> Option<Self> {
         Some(Self {
             action: Action::Keep,
@@ -163,7 +163,7 @@ impl Resource {
         })
     }
 
-    /// As it looks from `region`.
+    /// Restricts the resource to `region`. If the apply leaves it in another region, it counts as absent afterwards.
     pub fn seen_from(mut self, region: Option<&str>) -> Self {
         let is_elsewhere = |attributes: &Attribute| {
             let theirs = attributes.region().or(self.provider.region());

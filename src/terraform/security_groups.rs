@@ -1,4 +1,5 @@
-//! What a plan does to bindings' rules by taking security groups off load balancers.
+//! Finds bindings whose `spec.networking` rule stops working when a Terraform plan removes security groups from a load
+//! balancer.
 
 use std::collections::HashSet;
 
@@ -9,12 +10,12 @@ use crate::kinds::binding::{Binding, Selectors, networking};
 use crate::resources::{Facts, Pending, Placeholders};
 use crate::verdict::Concern;
 
-/// A load balancer that loses a security group.
+/// A load balancer from which the plan removes a security group.
 pub struct Detachment {
     address: String,
     arn: String,
     before: Vec<String>,
-    /// Those of `before` that it keeps, and any other that it is known to get.
+    /// The IDs of the security groups that the load balancer is known to have after the apply.
     after: Vec<String>,
 }
 
@@ -30,7 +31,8 @@ pub fn detachments(resources: &[Resource]) -> Vec<Detachment> {
             load_balancer.after.as_ref()?,
         );
         let (before, listed) = (ids(old), new.get("security_groups"));
-        // The provider hides the whole list if one of its IDs is unknown. The groups' own resources then show which go.
+        // The provider hides the whole list of security groups if one ID is unknown. In that case, a security group
+        // counts as removed if the plan deletes it or the load balancer no longer refers to it.
         let is_left_out = |group: &Resource| {
             let references = &load_balancer.refers_to;
             let refers_to_it = |reference: &String| {
@@ -86,7 +88,8 @@ impl Plan {
         !self.detachments.is_empty()
     }
 
-    /// An outage if the binding's rule would allow none of a load balancer's groups. `today` does not have the plan applied.
+    /// Reports an outage if, after the apply, the binding's rule allows none of its load balancer's security groups.
+    /// `today` holds the answers from before the apply.
     pub fn impact_on_rule(
         &self,
         binding: &Binding<'_>,
@@ -94,7 +97,7 @@ impl Plan {
         today: &mut Facts,
     ) -> Result<Option<Impact>, Pending> {
         let side = networking::side(binding);
-        // A rule with an address range may let the load balancer in by that.
+        // Skip a rule with an `ipBlock`, because that address range may still admit the load balancer.
         let has_rule = side
             .value
             .map_or(side.query.is_some(), |rule| !rule.contains("ipBlock"));
@@ -111,10 +114,10 @@ impl Plan {
         let load_balancers = group.map(|group| group.load_balancers).unwrap_or_default();
         let held = side.value.map(networking::group_ids);
         let cuts_it_off = |detachment: &&Detachment| {
-            // A manifest that has only the annotation holds what the load balancer has today.
+            // If the manifest has only the annotation, assume that its rule allows the current security groups.
             let allowed = held.as_ref().unwrap_or(&detachment.before);
             let allows = |ids: &[String]| ids.iter().any(|id| allowed.contains(id));
-            // If the group's load balancers are not known, the IDs in its rule are the evidence.
+            // If the target group's load balancers are unknown, identify them by the security group IDs in the rule.
             let serves_it = load_balancers.contains(&detachment.arn)
                 || (load_balancers.is_empty() && held.is_some());
             serves_it && allows(&detachment.before) && !allows(&detachment.after)
@@ -122,8 +125,8 @@ impl Plan {
         Ok(self.detachments.iter().find(cuts_it_off).map(|detachment| {
             let text = format!(
                 "the plan takes every security group that this binding's rule allows off the load balancer {}, which \
-                 then cannot reach the pods. Attach the new group first, let the rule follow, and remove the old one \
-                 in a later apply, as docs/guides/security-groups.md shows",
+                 then cannot reach the pods. Attach the new security group first, wait until the rule includes it, \
+                 and remove the old one in a later apply, as docs/guides/security-groups.md shows",
                 detachment.address
             );
             Impact::new(Concern::RuleOutage, text)

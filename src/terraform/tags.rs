@@ -1,4 +1,4 @@
-//! A resource's tags, as far as a plan knows them.
+//! A resource's tags, as far as a Terraform plan knows them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,21 +11,22 @@ use crate::resources::{TagSelector, Tags};
 pub struct PlannedTags {
     pub known: Arc<Tags>,
     unknown_keys: BTreeSet<String>,
-    /// One unknown value hides all the provider's default tags.
+    /// Whether the resource may have tags that the plan does not list. A single unknown tag value hides all of the
+    /// provider's default tags.
     may_have_more: bool,
-    /// The plan says nothing of the tags that this ignores.
+    /// The resource's provider. The plan does not show the tags that the provider's `ignore_tags` covers.
     provider: Arc<Provider>,
 }
 
 impl PlannedTags {
-    /// `is_planned` is false for values that were read from AWS.
+    /// Reads a resource's tags from a plan. `is_planned` is false for values that Terraform read from AWS.
     pub fn read(attributes: &Attribute, provider: &Arc<Provider>, is_planned: bool) -> Self {
         let all = attributes.get("tags_all");
         let own = attributes.get("tags");
         let mut known = Tags::new();
         let mut unknown_keys = BTreeSet::new();
         let mut may_have_more = own.is_unknown();
-        // The Cloud Control provider has a list of pairs.
+        // The Cloud Control provider (`awscc`) writes tags as a list of key-value pairs instead of a map.
         let pairs = own
             .items()
             .iter()
@@ -44,9 +45,9 @@ impl PlannedTags {
                 )),
             }
         }
-        // `tags_all` repeats the values of `tags` without their marks.
+        // `tags_all` repeats the values of `tags` without flagging them as sensitive or unknown, so drop those values.
         known.retain(|key, _| !unknown_keys.contains(key) && !own.is_unknown());
-        // With no tags at all, the provider leaves `tags_all` unknown too.
+        // An unknown `tags_all` counts only if the resource has tags, as the provider also leaves it unknown for none.
         may_have_more |= all.is_unknown() && !own.entries().is_empty();
         let shows_defaults = all.entries().len() > own.entries().len();
         may_have_more |= is_planned && provider.may_have_unknown_default_tags && !shows_defaults;
@@ -58,7 +59,8 @@ impl PlannedTags {
         }
     }
 
-    /// With those of `today`'s that the plan leaves alone, as it has them neither `before` nor after.
+    /// Returns the planned tags, plus the tags in AWS (`today`) that the plan mentions neither before nor after the
+    /// apply, and so leaves alone.
     pub fn on_top_of(&self, today: &Tags, before: &Self) -> Self {
         let mut known = today.clone();
         known.retain(|key, _| !before.known.contains_key(key) && !self.unknown_keys.contains(key));
@@ -70,7 +72,7 @@ impl PlannedTags {
         }
     }
 
-    /// `None` unless all that Terraform manages are known.
+    /// Returns the tags, or `None` unless the plan knows every tag that Terraform manages on the resource.
     pub fn all(&self) -> Option<Arc<Tags>> {
         (self.unknown_keys.is_empty() && !self.may_have_more).then(|| self.known.clone())
     }
@@ -86,7 +88,7 @@ impl PlannedTags {
                 || self.provider.ignores_tag(key))
     }
 
-    /// `None` if that turns on what is not known yet.
+    /// Whether the tags match `selector`, or `None` if that depends on tags that the plan does not know.
     pub fn matches(&self, selector: &TagSelector) -> Option<bool> {
         let mut is_sure = true;
         for (key, value) in selector.tags() {

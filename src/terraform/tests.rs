@@ -1,4 +1,4 @@
-//! The rules for outages, on small plans and without a process.
+//! Tests which Terraform changes count as outages, on small plans and without starting arnhook.
 
 use serde_json::{Value, json};
 
@@ -52,7 +52,8 @@ fn in_words(impact: Option<Impact>) -> String {
     })
 }
 
-/// `targets` gives the one target of each group that has any. It is `None` if AWS is not asked.
+/// Describes a plan's effect on a binding. `targets` gives the single target of each target group that has one, and is
+/// `None` if AWS is not called.
 fn on_binding(
     plan: &Plan,
     spec: Value,

@@ -1,24 +1,24 @@
-//! What a plan does to one object.
+//! Types that describe how applying a Terraform plan affects one Kubernetes object.
 
 use crate::resources::AwsError;
 use crate::verdict::Concern;
 
-/// What the object's annotations come to once the plan is applied.
+/// The result of looking up what an object's annotations select, once the Terraform plan is applied.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Afterwards {
     Found,
     NotFound,
-    /// It is denied for another reason than that.
+    /// The object is denied for a reason other than a missing AWS resource.
     Denied,
     Unchecked,
 }
 
-/// The effect of one change on an object.
+/// The effect that one change in a Terraform plan has on a Kubernetes object.
 #[derive(Debug)]
 pub struct Impact {
     pub concern: Concern,
     pub text: String,
-    /// Why there is no telling whether the object will follow.
+    /// The error that leaves it unknown whether arnhook will move the object to the replacement resource.
     pub doubt: Option<AwsError>,
 }
 
@@ -31,7 +31,7 @@ impl Impact {
         }
     }
 
-    /// The most serious of `impacts` decides, and the first of those if several are as serious.
+    /// Returns the most serious of `impacts`, or the first of them if several are equally serious.
     pub fn gravest(impacts: impl IntoIterator<Item = Self>) -> Option<Self> {
         impacts
             .into_iter()

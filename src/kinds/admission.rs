@@ -1,4 +1,4 @@
-//! Sends an admission request to the rules of its kind.
+//! Dispatches an admission request to the rules for the object's kind.
 
 use super::certificates::descriptor::Descriptor;
 use super::request::Request;
@@ -7,7 +7,7 @@ use super::{Kind, binding, certificates, reference};
 use crate::resources::{Facts, Pending};
 use crate::verdict::Verdict;
 
-/// The API server calls the one, and then the other on what that has patched.
+/// The admission phase. The API server calls the mutating webhook, and then the validating webhook on the result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Mutate,
@@ -15,8 +15,9 @@ pub enum Phase {
 }
 
 impl Kind {
-    /// Whether an admission may reuse recent reads. Following and rebinds write through admission, and act on what
-    /// they have just read. So a request that asks for a new lookup, or gives an ARN, needs fresh reads.
+    /// Whether this admission request may use cached AWS responses. A request that forces a new lookup, or gives an
+    /// ARN, may not. arnhook's watcher sends such requests when it switches to a successor or rebinds a binding, and
+    /// the webhook must not answer them from older data than the watcher has just read.
     pub fn may_reuse_reads(self, request: &Request<'_>) -> bool {
         let object = View::read(request.object);
         let stored = request.stored.map(View::read);
@@ -36,7 +37,7 @@ impl Kind {
                 .is_some_and(|stored| reference::asks_again(&object.metadata, &stored.metadata))
     }
 
-    /// The verdict, once `facts` has all that it takes.
+    /// Returns the admission decision, or `Pending` if the rules need AWS data that is not in `facts` yet.
     pub fn verdict(
         self,
         phase: Phase,

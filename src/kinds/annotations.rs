@@ -1,7 +1,8 @@
-//! The annotations that several kinds share.
+//! arnhook's annotations that apply to several Kubernetes kinds.
 
 pub const PREFIX: &str = "arnhook.dev/";
-/// A new value has a reference looked up again, in full.
+/// Changing this annotation makes arnhook look up the object's certificates or security groups again from scratch.
 pub const REFRESH: &str = "arnhook.dev/refresh";
-/// A new value has a reference follow its successor. The watcher writes it too.
+/// Changing this annotation switches the object's certificates or security groups to their successors.
+/// Both users and arnhook's watcher write it.
 pub const FOLLOWED: &str = "arnhook.dev/followed";

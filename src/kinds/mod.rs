@@ -1,4 +1,5 @@
-//! The kinds of object that arnhook judges: for each, its view, what it needs from AWS, and its rules. No I/O.
+//! The Kubernetes kinds that arnhook handles: the fields it reads, what it needs from AWS, and its admission rules.
+//! This module does no I/O.
 
 mod admission;
 pub mod annotations;
@@ -42,7 +43,7 @@ impl Kind {
         }
     }
 
-    /// The same kind in the version before, which is all that an older CRD serves.
+    /// Returns this kind in its previous API version, if it has one. An older CRD serves only that version.
     pub fn older(self) -> Option<Self> {
         match self {
             Self::Binding(_) => None,
@@ -71,22 +72,25 @@ impl Kind {
         }
     }
 
-    /// With its API group, as a CRD is named.
+    /// Returns the plural name with its API group, in the form of a CRD's name.
     pub fn resource_name(self) -> String {
         let (group, _) = self.group_and_version();
         let dot = if group.is_empty() { "" } else { "." };
         format!("{}{dot}{group}", self.plural())
     }
 
-    /// The start of a command that acts on one object. Without the API group, kubectl takes a binding for
-    /// Auto Mode's, where a delete destroys the target group.
+    /// Returns the start of a kubectl command that acts on one object. It always names the API group. Otherwise kubectl
+    /// picks EKS Auto Mode's TargetGroupBinding kind, and deleting such a binding also deletes its target group.
     pub fn kubectl(self, verb: &str, namespace: &str, name: &str) -> String {
-        let place = if self.is_namespaced() {
+        let namespace_flag = if self.is_namespaced() {
             format!("-n {namespace} ")
         } else {
             String::new()
         };
-        format!("kubectl {place}{verb} {} {name}", self.resource_name())
+        format!(
+            "kubectl {namespace_flag}{verb} {} {name}",
+            self.resource_name()
+        )
     }
 
     pub fn group_and_version(self) -> (&'static str, &'static str) {

@@ -1,23 +1,23 @@
-//! The next step that an Event or `status` suggests for an object of any kind.
+//! The advice on what to do next, which an Event or `arnhook status` gives for an object of any kind.
 
 use crate::kinds::Kind;
 use crate::kinds::binding::BindingApi;
 use crate::kinds::binding::annotations::REBIND_TO;
 
-/// One or more sentences, and a command that is safe to paste.
+/// Advice for the user: one or more sentences, and optionally a command that is safe to paste into a shell.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NextStep {
-    /// The text ends with a colon if there is a command.
+    /// The sentences of the advice. They end with a colon if a command comes after them.
     pub text: String,
     pub command: Option<Command>,
 }
 
-/// A command without the flags that choose a cluster or an AWS account.
+/// A command to suggest to the user, without the flags that choose a cluster or an AWS account.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
     /// A whole command line that starts with `kubectl`.
     Kubectl(String),
-    /// The arguments of an arnhook command that asks AWS.
+    /// The arguments of an arnhook command that calls AWS.
     Arnhook(Vec<String>),
     StatusInRegion {
         name: String,
@@ -32,14 +32,14 @@ pub enum Command {
     },
 }
 
-/// Why a command could not find out an object's state.
+/// Why an arnhook command could not compare an object with AWS.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum BlindSpot {
     #[default]
     AwsFailed,
     NoCredentials,
     NoScope,
-    /// The object's ARN is in this region, and the command looked in another.
+    /// The object's ARN is in the given AWS region, but the command searched another region.
     OtherRegion(String),
 }
 
@@ -58,7 +58,7 @@ impl NextStep {
         }
     }
 
-    /// Returns the step on one line, for an Event. Its reader may have kubectl and no arnhook command.
+    /// Returns the advice as one line for an Event, whose reader may have kubectl but not the arnhook CLI.
     pub fn for_event(&self) -> String {
         let command = match &self.command {
             Some(Command::Kubectl(line)) => line.clone(),
@@ -75,7 +75,7 @@ impl NextStep {
                 )
             }
             Some(Command::Doctor) => "arnhook doctor".to_owned(),
-            // Only a command has the blind spots that these two are for.
+            // Only the CLI suggests `StatusInRegion` and `AwsIdentity`, so an Event never has to show them.
             Some(Command::StatusInRegion { .. } | Command::AwsIdentity) | None => {
                 return self.text.clone();
             }
@@ -91,21 +91,22 @@ impl Command {
 }
 
 impl BlindSpot {
-    /// `name` is the object's name in the form that `status` takes.
+    /// Returns advice on how to make the AWS lookup work. `name` is the object's name in the form that `status` takes.
     pub fn next_step(&self, name: String) -> NextStep {
         match self {
-            Self::AwsFailed => {
-                NextStep::run("See whether the server can ask AWS:", Command::Doctor)
-            }
+            Self::AwsFailed => NextStep::run(
+                "Check whether the arnhook server can reach AWS:",
+                Command::Doctor,
+            ),
             Self::NoCredentials => NextStep::run(
-                "Log in to AWS. This shows whether that has worked:",
+                "Log in to AWS. Then check that the login works:",
                 Command::AwsIdentity,
             ),
             Self::NoScope => NextStep::say(
-                "Ask whoever runs arnhook for the cluster's scope, and give it with --scope. If there is none, give --scope ''.",
+                "Ask whoever runs arnhook for the cluster's scope (the AWS tags that identify this cluster), and pass it with --scope. If the cluster has no scope, pass --scope ''.",
             ),
             Self::OtherRegion(region) => NextStep::run(
-                "Look in its own region:",
+                "Check the object in the AWS region of its ARN:",
                 Command::StatusInRegion {
                     name,
                     region: region.clone(),

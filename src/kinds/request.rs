@@ -1,3 +1,5 @@
+//! The input to the admission rules: the object, who sent it, and arnhook's settings.
+
 use serde_json::value::RawValue;
 
 use super::view::object::View;
@@ -5,19 +7,20 @@ use crate::policy::{Policy, User};
 use crate::resources::target_group::GroupArn;
 use crate::resources::{Placeholders, Scope};
 
-/// Where an object comes from.
+/// Where the object in an admission request comes from: the API server or a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// A create may then be a restore from a backup, with values that arnhook once filled in.
+    /// The API server sent the object. A create may be a restore from a backup, with values that arnhook once
+    /// filled in.
     ApiServer,
-    /// Every value in it is its author's, and no other webhook has seen it yet.
+    /// The object is from a manifest file. Its author wrote every value, and no other webhook has changed it yet.
     Manifest,
-    /// As `kubectl get` prints it.
+    /// The object is from a file that holds a stored object, as `kubectl get` prints it.
     Stored,
 }
 
 impl Origin {
-    /// Of an object that was read from a file.
+    /// Returns the origin of an object that was read from a file. Only a stored object has a UID.
     pub fn of(object: &RawValue) -> Self {
         match View::read(object).metadata.uid.text() {
             None | Some("") => Self::Manifest,
@@ -26,12 +29,13 @@ impl Origin {
     }
 }
 
-/// A create of any kind, or an update if there is a `stored` object.
+/// An admission request for an object of any kind. It is an update if `stored` is set, and otherwise a create.
 pub struct Request<'a> {
     pub origin: Origin,
     pub object: &'a RawValue,
     pub stored: Option<&'a RawValue>,
-    /// The group that a binding has been given, if it has no ARN that could be written into `object`.
+    /// A target group to use as the binding's ARN. A target group that exists only in a Terraform plan has no ARN
+    /// that could be written into `object`.
     pub group: Option<&'a GroupArn>,
     pub namespace: &'a str,
     pub user: &'a User,
@@ -45,10 +49,10 @@ impl<'a> Request<'a> {
     }
 }
 
-/// What the rules know of the installation.
+/// The settings of the arnhook installation that the admission rules depend on.
 #[derive(Default)]
 pub struct Settings {
-    /// Whether `--rebind` is on.
+    /// Whether `--rebind` is on, which lets arnhook recreate a binding to move it to another target group.
     pub rebinding: bool,
     pub scope: Scope,
     pub load_balancer_classes: Vec<String>,

@@ -1,4 +1,4 @@
-//! The one-word state of a stored object, as `status` and the metrics show it.
+//! The one-word result of comparing a stored object with AWS, as `arnhook status` and the metrics show it.
 
 use serde::{Deserialize, Serialize};
 

@@ -6,10 +6,11 @@ use super::{binding, certificates, one_of_each_name};
 use crate::text::{Quoted, edit_distance};
 use crate::verdict::{Concern, Verdict};
 
-/// The API server passes on 4,096 characters of warnings in all.
+/// The most unknown annotations to warn about. The API server returns only 4,096 characters of warnings in total.
 const MAX_UNKNOWN_ANNOTATIONS: usize = 5;
 
-/// `known` are those that users write on this kind, and `own` those that arnhook does.
+/// Warns about `arnhook.dev/` annotations that this kind does not take.
+/// `known` lists the annotations that users write on this kind, and `own` the annotations that arnhook writes.
 pub fn warn_of_unknown(
     metadata: &Metadata<'_>,
     known: &[&'static str],
@@ -41,7 +42,7 @@ pub fn warn_of_unknown(
     }
 }
 
-/// The kinds that take `key`, in words, if it is one of ours.
+/// Returns a phrase that names the kinds on which the annotation `key` works, or `None` if arnhook does not know it.
 pub fn belongs_on(key: &str) -> Option<String> {
     if [certificates::DOMAINS, certificates::TAGS].contains(&key) {
         let names = Vec::from_iter(one_of_each_name().into_iter().map(|kind| kind.name));
@@ -55,7 +56,7 @@ pub fn belongs_on(key: &str) -> Option<String> {
 
 pub fn nearest(key: &str, known: &[&'static str]) -> &'static str {
     let key = stem(key);
-    // "name" and "tags" alone are fewer edits from "rebind" than from what they abbreviate.
+    // Prefer a suffix match. By edit distance, "name" is nearer to "rebind" than to "target-group-name", as is "tags".
     let distance = |known: &&str| {
         let known = stem(known);
         if known.ends_with(&key) {
@@ -71,7 +72,8 @@ pub fn nearest(key: &str, known: &[&'static str]) -> &'static str {
         .unwrap_or_default()
 }
 
-/// The letters after the prefix, so that `example.com/targetGroupName` compares equal to ours.
+/// Returns an annotation key's letters and digits in lower case, without its prefix.
+/// This makes `example.com/targetGroupName` compare equal to `arnhook.dev/target-group-name`.
 pub fn stem(key: &str) -> String {
     let name = key.rsplit('/').next().unwrap_or(key);
     name.chars()

@@ -1,4 +1,4 @@
-//! The annotations that ask for certificates.
+//! The annotations with which an object asks arnhook for ACM certificates.
 
 pub const DOMAINS: &str = "arnhook.dev/certificate-domains";
 

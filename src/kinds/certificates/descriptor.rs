@@ -1,4 +1,4 @@
-//! Describes a kind that takes certificates: its API, and where it keeps its ARNs and its hosts.
+//! Describes a Kubernetes kind that takes certificates: its API, and the fields that hold its ARNs and host names.
 
 use std::fmt;
 
@@ -9,7 +9,7 @@ use crate::kinds::Request;
 use crate::resources::certificate::Listener;
 use crate::verdict::{Denial, Verdict};
 
-/// An object can have too many to read.
+/// The host names that an object serves, or a denial if the object has more than arnhook reads.
 pub type Hosts = Result<Vec<String>, Denial>;
 
 pub struct Descriptor {
@@ -19,21 +19,21 @@ pub struct Descriptor {
     pub name: &'static str,
     pub plural: &'static str,
     pub is_namespaced: bool,
-    /// If so, its CRD may be absent.
+    /// Whether the kind is a custom resource, whose CRD may not be installed.
     pub is_custom: bool,
     pub field: CertificateField,
-    /// What will get an object's certificates, or why nothing can.
+    /// Returns the type of listener that will use an object's certificates, or why no listener can use them.
     pub listener: fn(&RawValue) -> Result<Listener, String>,
-    /// The hosts that an object serves, if its kind says.
+    /// Returns the host names that an object serves. It is `None` for a kind that lists no host names.
     pub hosts: Option<fn(&RawValue) -> Hosts>,
     pub validation: Option<Validation>,
 }
 
-/// Rules for the validating phase, which hold whether or not an object asks for a certificate.
+/// A kind's extra rules for the validating webhook. They apply whether or not an object asks for a certificate.
 #[derive(Clone, Copy)]
 pub struct Validation {
     pub rules: fn(&Request<'_>) -> Verdict,
-    /// Upstream's annotations that they are about.
+    /// The controller's annotations that these validation rules check.
     pub annotations: &'static [&'static str],
 }
 
@@ -42,7 +42,7 @@ impl Descriptor {
         self.hosts.map_or(Ok(Vec::new()), |hosts| hosts(object))
     }
 
-    /// If so, the API server need not send the rest of each object.
+    /// Whether arnhook reads only this kind's metadata, so that the API server need not send the rest of each object.
     pub fn is_all_in_metadata(&self) -> bool {
         self.hosts.is_none() && self.field.is_in_metadata()
     }

@@ -1,4 +1,4 @@
-//! Where an object keeps the ARNs that upstream reads. All reading and writing of them goes through this.
+//! Reads and writes the field in which an object gives its certificate ARNs to the controller. No other code does so.
 
 use std::fmt;
 
@@ -14,11 +14,12 @@ use crate::verdict::Verdict;
 
 #[derive(Clone, Copy)]
 pub enum CertificateField {
-    /// With commas between the ARNs.
+    /// An annotation that holds the ARNs, separated by commas.
     Annotation(&'static str),
-    /// A list of ARNs, named as `spec.key`.
+    /// A field that holds a list of ARNs. The string is the field's path, in the form `spec.key`.
     List(&'static str),
-    /// On each entry of a list that is replaced whole, so that no field manager says who set them.
+    /// The ARNs are on each entry of a list of listeners. Kubernetes replaces that list as a whole, so
+    /// `managedFields` does not show who set the ARNs.
     Listeners,
 }
 
@@ -38,17 +39,18 @@ impl CertificateField {
         matches!(self, Self::Annotation(_))
     }
 
-    /// If so, an annotation that is already stored wins over any value that arrives.
+    /// Whether `managedFields` cannot show who set the ARNs. In that case, once the object is stored with arnhook's
+    /// annotation, the annotation overrides any ARNs that an update brings.
     pub fn has_no_owner(self) -> bool {
         matches!(self, Self::Listeners)
     }
 
-    /// Its place in a CRD's schema, if older ones lack it.
+    /// Returns the JSON pointer to this field in the CRD's schema, if older versions of the CRD may lack the field.
     pub fn in_schema(self) -> Option<String> {
         matches!(self, Self::List(_)).then(|| format!("/properties/spec/properties/{}", self.key()))
     }
 
-    /// The smallest spec of a custom resource that has room for it.
+    /// Returns the smallest custom resource `spec` in which arnhook can fill in a certificate.
     pub fn least_spec(self) -> Value {
         match self {
             Self::Annotation(_) | Self::List(_) => json!({}),
@@ -56,7 +58,7 @@ impl CertificateField {
         }
     }
 
-    /// `None` if it is absent or empty.
+    /// Returns the certificate ARNs in `object`, or `None` if the field is absent or empty.
     pub fn value(self, object: &View<'_>) -> Option<Literal> {
         Literal::new(match self {
             Self::Annotation(key) => vec![object.metadata.annotation(key)?.to_owned()],
@@ -83,7 +85,7 @@ impl CertificateField {
         }
     }
 
-    /// `value` has commas between the ARNs.
+    /// Adds a patch to `verdict` that sets this field to `value`, a comma-separated list of ARNs.
     pub fn set(self, object: &View<'_>, value: &str, verdict: &mut Verdict) {
         let arns = Vec::from_iter(list_items(value));
         match (self, object.spec) {
@@ -97,7 +99,7 @@ impl CertificateField {
             (Self::List(_), Some(spec)) if spec.get().starts_with('{') => {
                 verdict.set(&["spec", self.key()], arns)
             }
-            // The API server refuses such a spec, and says why.
+            // The API server rejects a `spec` that is not a mapping, with an error message of its own.
             (Self::List(_), Some(_)) => {}
             (Self::Listeners, _) => listeners::set(object, &arns, verdict),
         }
@@ -113,7 +115,8 @@ impl CertificateField {
         }
     }
 
-    /// The verb and the last arguments of a kubectl command that removes it. `None` if any apply does.
+    /// Returns the verb and the last arguments of a kubectl command that removes this field.
+    /// Returns `None` if no command is needed, because the next apply removes the field.
     pub fn removal_by_kubectl(self) -> Option<(&'static str, String)> {
         let patch = json!({"spec": {self.key(): null}});
         match self {

@@ -1,4 +1,4 @@
-//! Ingresses.
+//! Describes where an Ingress keeps its certificate ARNs, and reads its host names.
 
 use std::collections::HashSet;
 
@@ -49,7 +49,7 @@ struct Rule<'a> {
     host: Field<'a, String>,
 }
 
-/// Those that it serves, in lower case and without repeats.
+/// Returns the host names in an Ingress's `spec.tls` and `spec.rules`, in lower case and without duplicates.
 fn hosts(ingress: &RawValue) -> Hosts {
     let spec = Field::<View<'_>>::read(ingress)
         .or_default()

@@ -1,10 +1,10 @@
-//! IngressClassParams, whose certificates override those of every Ingress of a class.
+//! Describes the IngressClassParams kind, whose certificates override the certificates of every Ingress of a class.
 
 use super::descriptor::Descriptor;
 use super::field::CertificateField;
 use crate::resources::certificate::Listener;
 
-/// The warning for a class that gets its first certificate.
+/// The warning that arnhook returns when it fills in a certificate on an IngressClassParams that had none.
 pub const LOSES_PORT_80: &str = "with a certificate here, every Ingress of this class that has no annotation \
     alb.ingress.kubernetes.io/listen-ports serves only HTTPS on port 443, and loses port 80. Add listen-ports to each \
     Ingress that needs HTTP";

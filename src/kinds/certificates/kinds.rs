@@ -1,4 +1,4 @@
-//! The list of the kinds that take certificates. Admission, the watcher and every command read it.
+//! Lists the Kubernetes kinds that take certificates. The webhook, the watcher and every command use this list.
 
 use super::descriptor::Descriptor;
 use super::{ingress, ingress_class_params, load_balancer_configuration};
@@ -12,7 +12,7 @@ pub static DESCRIPTORS: [&Descriptor; 5] = [
     &load_balancer_configuration::V1,
 ];
 
-/// Auto Mode's kinds have the names of upstream's, and are counted with them.
+/// Returns one descriptor per kind name. An EKS Auto Mode kind is counted as the controller's kind of the same name.
 pub fn one_of_each_name() -> Vec<&'static Descriptor> {
     let mut kinds = DESCRIPTORS.to_vec();
     kinds.dedup_by_key(|kind| kind.name);

@@ -30,7 +30,7 @@ impl<'a> Spec<'a> {
         Field::read(object.spec.unwrap_or(RawValue::NULL)).or_default()
     }
 
-    /// The entries that take certificates, each with its place in the list.
+    /// Returns the HTTPS and TLS entries of `listenerConfigurations`, each with its index in the list.
     fn secure(&self) -> impl Iterator<Item = (usize, Listener, &Entry<'a>)> {
         let entries = self.listener_configurations.enumerate();
         entries.filter_map(|(index, entry)| {
@@ -55,7 +55,8 @@ fn protocol(protocol_port: Option<&str>) -> Option<Listener> {
     }
 }
 
-/// All get the same certificates, and HTTPS takes any that TLS does.
+/// Returns `Tls` if the object has a TLS listener, and otherwise `Https`. All its listeners get the same certificates,
+/// and an HTTPS listener accepts every certificate that a TLS listener accepts.
 pub fn strictest_listener(object: &RawValue) -> Result<Listener, String> {
     let spec = Spec::of(&View::read(object));
     if spec.listener_configurations.is_too_long()
@@ -64,14 +65,15 @@ pub fn strictest_listener(object: &RawValue) -> Result<Listener, String> {
             .any(|(.., entry)| entry.certificates.is_too_long())
     {
         return Err(format!(
-            "spec.{LISTENERS} has more than {MAX_ITEMS} entries, or certificates in one, and arnhook reads no more. Remove some."
+            "spec.{LISTENERS} has more than {MAX_ITEMS} entries, or an entry has more than {MAX_ITEMS} certificates, which is arnhook's limit. Remove some."
         ));
     }
-    // Adding an entry is not advised: one in a GatewayClass's configuration replaces a Gateway's whole, mutual TLS included.
+    // The error does not advise adding a listener entry. An entry in a GatewayClass's configuration replaces the
+    // Gateway's whole entry for that listener, including its mutual TLS settings.
     let listeners = spec.secure().map(|(_, listener, _)| listener);
     listeners.max_by_key(|listener| *listener == Listener::Tls).ok_or_else(|| {
         format!(
-            "spec.{LISTENERS} has no HTTPS: or TLS: entry, in capitals, so {DOMAINS} has nowhere to put a certificate. \
+            "spec.{LISTENERS} has no HTTPS: or TLS: entry (protocolPort must be in capitals), so arnhook has nowhere to put the certificate for {DOMAINS}. \
              Annotate the LoadBalancerConfiguration that has the listener instead."
         )
     })

@@ -1,16 +1,17 @@
-//! The ARNs that an object holds.
+//! The certificate ARNs that are written in a Kubernetes object.
 
 use std::collections::HashSet;
 
 use crate::resources::certificate::agree;
 use crate::text::list_items;
 
-/// Those of each listener, with commas and as the user spelt them. Listeners that all hold the same count as one.
+/// An object's certificate ARNs: one comma-separated string for each listener, as the user wrote it.
+/// If all listeners have the same string, it is stored only once.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Literal(Vec<String>);
 
 impl Literal {
-    /// `None` if all are empty.
+    /// Takes a comma-separated string of ARNs for each listener. Returns `None` if all the strings are empty.
     pub fn new(mut lists: Vec<String>) -> Option<Self> {
         if lists.iter().all(|list| Some(list) == lists.first()) {
             lists.truncate(1);
@@ -19,12 +20,12 @@ impl Literal {
         has_any.then_some(Self(lists))
     }
 
-    /// One listener's, from the items of a list.
+    /// Joins one listener's ARNs with commas, and skips empty items.
     pub fn join<'a>(arns: impl Iterator<Item = &'a String>) -> String {
         Vec::from_iter(arns.map(String::as_str).filter(|arn| !arn.is_empty())).join(",")
     }
 
-    /// `None` if the listeners differ.
+    /// Returns the ARNs that all listeners share, or `None` if the listeners have different ARNs.
     pub fn shared(&self) -> Option<&str> {
         match self.0.as_slice() {
             [only] => Some(only),
@@ -40,7 +41,7 @@ impl Literal {
             .collect()
     }
 
-    /// Those of the first listener that has any, and does not hold `found`.
+    /// Returns the ARNs of the first listener whose certificates differ from `found`. Skips listeners without ARNs.
     pub fn other_than(&self, found: &[String]) -> Option<&str> {
         let agrees =
             |list: &str| agree(&Vec::from_iter(list_items(list).map(str::to_owned)), found);

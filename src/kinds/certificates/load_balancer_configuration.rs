@@ -1,4 +1,4 @@
-//! The Gateway API's LoadBalancerConfiguration, which has the certificates on each of its listeners.
+//! Describes LoadBalancerConfiguration, the controller's Gateway API kind, which has certificates on each listener.
 
 use super::descriptor::Descriptor;
 use super::field::CertificateField;

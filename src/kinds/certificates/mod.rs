@@ -1,4 +1,4 @@
-//! Certificates by domain: the kinds that take them, where each keeps its ARNs, and the rules that fill those in.
+//! Fills in ACM certificate ARNs from domain names: the kinds that take certificates, their ARN fields, and the rules.
 
 pub mod annotations;
 pub mod descriptor;

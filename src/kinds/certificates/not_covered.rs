@@ -1,15 +1,15 @@
-//! The message for a domain that no certificate covers. Denials and Events share it.
+//! Builds the message for a domain that no certificate covers. Both denials and Events use this message.
 
 use crate::text::Quoted;
 
-/// `place` is empty, or says where we looked.
-pub fn not_covered(domain: &str, place: &str, closest: &[String]) -> String {
+/// Says that no certificate covers `domain`. `searched` is empty, or names the tags, account and region searched.
+pub fn not_covered(domain: &str, searched: &str, closest: &[String]) -> String {
     let closest: String = closest
         .iter()
         .flat_map(|sentence| [" ", sentence])
         .collect();
     format!(
-        "no usable certificate{place} covers {}.{closest}",
+        "no usable certificate{searched} covers {}.{closest}",
         Quoted(domain)
     )
 }

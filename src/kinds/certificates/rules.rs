@@ -1,4 +1,4 @@
-//! Certificates by domain, on any kind that has a [`Descriptor`].
+//! The admission rules that fill in certificate ARNs from domain names, for any kind that has a [`Descriptor`].
 
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -26,10 +26,11 @@ struct Asked {
     listener: Listener,
 }
 
-/// What cannot be asked is the reason why.
+/// One version of an object, with its certificate request and its ARNs. An invalid request is held as an error message.
 type CertificateSide<'a> = Side<'a, Result<Asked, String>, Literal>;
 
-/// `from` is the version of the object to follow from.
+/// Builds the certificate search for an object. If `from`, a stored version of the object, has ARNs and asks for
+/// the same tags, the search starts from those certificates and looks for their successors.
 fn search(
     kind: &'static Descriptor,
     object: &View<'_>,
@@ -107,7 +108,7 @@ fn read_query(
     match (metadata.annotation(DOMAINS), metadata.annotation(TAGS)) {
         (Some(domains), tags) => Some(parse(domains, tags)),
         (None, Some(_)) => Some(Err(format!(
-            "annotation {TAGS} only narrows down the certificates for some domains. Add the annotation {DOMAINS}."
+            "annotation {TAGS} does nothing alone: it only filters the certificates that match a list of domains. Add the annotation {DOMAINS}."
         ))),
         (None, None) => None,
     }
@@ -128,7 +129,8 @@ pub fn mutate(
     let mut stored = before
         .as_ref()
         .map(|before| side(kind, before, placeholders));
-    // One that was stored before arnhook knew its kind has no value yet, and the controller must not wait for that.
+    // Let a change of finalizers through without a lookup. An object that was stored before arnhook handled its kind
+    // has no ARNs yet, and the controller must not have to wait for them.
     if let Some(before) = &before
         && !kind.field.is_in_metadata()
         && is_finalizer_write(&object, before)
@@ -143,7 +145,7 @@ pub fn mutate(
     let decision = reference::decision(&new, stored.as_ref(), request.origin, || {
         kind.field.is_set_by_manifest(&object) || (kind.field.has_no_owner() && is_newly_annotated)
     });
-    // A pasted ARN may be a renewed certificate's, so the stored one is not put back without asking ACM.
+    // An ARN that the user wrote may belong to a renewed certificate, so ask ACM before restoring the stored ARN.
     let held = stored.as_ref().and_then(|stored| stored.value.as_ref());
     let pasted = overruled
         .as_ref()
@@ -157,7 +159,7 @@ pub fn mutate(
             None => Verdict::default(),
             Some(key) => {
                 let harm = if kind.field.has_no_owner() {
-                    "get whichever the controller finds"
+                    "get whichever certificate the controller discovers"
                 } else {
                     "serve plaintext"
                 };
@@ -229,8 +231,9 @@ pub fn mutate(
     Ok(verdict)
 }
 
-/// Returns a full lookup in place of `search` if that gives the `pasted` certificates. Otherwise an outdated ARN in
-/// a manifest would move the listener to whichever certificate ranks highest, on every apply.
+/// Returns a search that ignores the stored certificates if that search finds the ARNs that the user wrote (`pasted`).
+/// Otherwise returns `search`, so that an outdated ARN in a manifest does not move the listener to the highest-ranked
+/// certificate on every apply.
 fn allowing_for(
     pasted: Option<&Literal>,
     search: CertificateSearch,
@@ -253,7 +256,7 @@ fn allowing_for(
     )
 }
 
-/// Judges the object as it will be stored.
+/// Validates the object in the form in which it will be stored, after all mutating webhooks have run.
 pub fn validate(kind: &'static Descriptor, request: &Request<'_>) -> Verdict {
     let (object, before) = (View::read(request.object), request.stored.map(View::read));
     let new = side(kind, &object, request.placeholders());
@@ -277,12 +280,13 @@ fn is_finalizer_write(new: &View<'_>, old: &View<'_>) -> bool {
         && new.metadata.has_same_annotations(&old.metadata)
 }
 
-/// For a field that has no owner: takes a changed value out of an update, if the annotation wins over it.
+/// Removes and returns the ARNs that an update changed, if arnhook's annotation overrides them.
+/// This is only for a field for which `managedFields` cannot show who set the ARNs.
 fn set_aside(new: &mut CertificateSide<'_>, stored: &mut CertificateSide<'_>) -> Option<Literal> {
     if new.value == stored.value || stored.query.is_none() {
         return None;
     }
-    // Which listener held what can no longer be told, so it cannot be put back.
+    // If the stored listeners had different ARNs, arnhook cannot tell which listener had which, so it restores none.
     stored.value.take_if(|value| value.shared().is_none());
     let wins = new.query.is_some() && !stored.metadata.is_being_deleted();
     new.value.take_if(|_| wins)
@@ -309,13 +313,13 @@ fn warn_that_it_stays(
 
 fn warn_that_it_was_replaced(kind: &Descriptor, verdict: &mut Verdict) {
     let warning = format!(
-        "{} held other certificates than {DOMAINS} means now, and has been replaced",
+        "{} held other certificates than the ones that {DOMAINS} selects now, and has been replaced",
         kind.field
     );
     verdict.warn(Concern::ValueReplaced, &warning);
 }
 
-/// A new key that was surely meant to be [`DOMAINS`], on an object that has no certificate.
+/// Returns a newly added annotation key that looks like a misspelling of [`DOMAINS`], if the object has no certificate.
 fn misspelling<'a>(
     new: &CertificateSide<'a>,
     stored: Option<&CertificateSide<'_>>,
@@ -347,7 +351,7 @@ fn fill_in(
     match given {
         Given::CarriedOver(value) if value.shared() == Some(&text) => {}
         Given::OnCreate(value) | Given::ByManifest(value) if value.agrees_with(&found) => {
-            // The user's own spelling stays, so that GitOps tools see no difference.
+            // Keep the ARNs exactly as the user wrote them, so that GitOps tools see no difference.
             if value.shared().is_none() {
                 kind.field.set(object, &text, &mut verdict);
             }
@@ -359,7 +363,7 @@ fn fill_in(
                 "the field and the annotation"
             };
             let message = format!(
-                "{two} disagree: {} is {}, but {DOMAINS} means {}. Remove the first, or make both mean the same certificates. \
+                "{two} disagree: {} is {}, but {DOMAINS} means {}. Remove the ARNs, or make the ARNs and the domains mean the same certificates. \
                  If your chart always renders it, set it empty.",
                 kind.field,
                 Quoted(value.other_than(&found).unwrap_or_default()),
@@ -387,7 +391,7 @@ fn warn_about(choice: &Choice, verdict: &mut Verdict) {
         );
     } else if let Some(failure) = &choice.marks_failure {
         verdict.warn(Concern::CertificateTagsUnread, &format!(
-            "the chosen certificate may have the tag {RETIRED}, or be one that the controller will delete: {failure}"
+            "the chosen certificate may have the tag {RETIRED}, or be one that the controller will delete. Its tags were not read: {failure}"
         ));
     }
     let hosts = &choice.uncovered_hosts;
@@ -401,7 +405,7 @@ fn warn_about(choice: &Choice, verdict: &mut Verdict) {
         verdict.warn(
             Concern::HostNotCovered,
             &format!(
-                "{DOMAINS} gives no certificate for the host {}{more}; add it there",
+                "{DOMAINS} gives no certificate for the host {}{more}; add each host to that annotation",
                 quoted_list(named, "or")
             ),
         );
@@ -420,7 +424,7 @@ fn look_up(
             Err(Stop::aws(facts, None, &query.in_words(), &failure))
         }
         Err(CertificateError::NotCovered { domain, closest }) => {
-            let scope = facts.locations.get(None, None)?;
+            let location = facts.locations.get(None, None)?;
             let written = object.metadata.annotation(TAGS).unwrap_or_default();
             if let Some(mistake) = query
                 .tags
@@ -428,34 +432,34 @@ fn look_up(
                 .and_then(|tags| tags.likely_mistake(written))
             {
                 let message = format!(
-                    "no certificate for {} in {scope} fits the annotation {TAGS}: {mistake}",
+                    "no certificate for {} in {location} matches the annotation {TAGS}: {mistake}",
                     Quoted(&domain)
                 );
                 return Err(Denial::new(Cause::NotFound, message)
-                    .looked_in(&scope)
+                    .looked_in(&location)
                     .into());
             }
             let tags = query
                 .tags
                 .as_ref()
                 .map(|tags| format!(" with tags {}", Quoted(&tags.to_string())));
-            let place = format!("{} in {scope}", tags.unwrap_or_default());
+            let searched = format!("{} in {location}", tags.unwrap_or_default());
             let message = format!(
                 "{} Check the domain, account and region, or have ACM issue or import a certificate for it.",
-                not_covered(&domain, &place, &closest)
+                not_covered(&domain, &searched, &closest)
             );
             Err(Denial::new(Cause::NotFound, message)
-                .looked_in(&scope)
+                .looked_in(&location)
                 .into())
         }
     }
 }
 
-/// How an object from a file comes by its certificates.
+/// The certificates of an object that was read from a file: which ARNs it has, who set them, and what it asks for.
 pub struct Usage {
     pub held: Vec<String>,
     pub is_set_by_manifest: bool,
-    /// The full lookup that its annotations ask for.
+    /// The certificate search that the object's annotations ask for. The search ignores the object's current ARNs.
     pub search: Option<CertificateSearch>,
 }
 
@@ -473,13 +477,13 @@ pub fn usage(kind: &'static Descriptor, request: &Request<'_>) -> Usage {
     }
 }
 
-/// Whether its listeners hold different certificates, which one annotation cannot say.
+/// Whether the object's listeners have different certificates. arnhook's annotation gives every listener the same.
 pub fn is_mixed(kind: &Descriptor, object: &RawValue) -> bool {
     let value = kind.field.value(&View::read(object));
     value.is_some_and(|value| value.shared().is_none())
 }
 
-/// What the watcher and `status` keep of a stored object, if it asks for certificates.
+/// Returns what the watcher and `status` need to check a stored object's certificates, if the object asks for any.
 pub fn stored_reference(
     kind: &'static Descriptor,
     object: &impl Serialize,
@@ -494,7 +498,7 @@ pub fn stored_reference(
     );
     let wanted = |query| match search(kind, &object, &query, scope, Some(&side)) {
         Ok(_) if is_mixed(kind, &json) => Err(format!(
-            "its listeners hold different certificates, so it was stored while arnhook was not called. Apply it again, or set {REFRESH}."
+            "the object's listeners hold different certificates, so it was stored without passing through arnhook's webhook. Apply it again, or give the annotation {REFRESH} a new value."
         )),
         Ok(search) => Ok(Wanted::Certificates(search)),
         Err(denial) => Err(denial.message().to_owned()),

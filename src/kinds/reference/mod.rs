@@ -1,5 +1,5 @@
-//! References: an annotation of ours says what is wanted, and arnhook fills in the field that upstream reads.
-//! Certificates and a binding's `spec.networking` both follow the table in `docs/reference/references.md`.
+//! Decides when to fill in a reference: a field that the controller reads, and that arnhook sets from an annotation.
+//! Certificate ARNs and a binding's `spec.networking` both use the decision table in `docs/reference/references.md`.
 
 mod stored;
 pub mod unfilled;
@@ -10,20 +10,20 @@ use crate::kinds::Origin;
 use crate::kinds::annotations::{FOLLOWED, REFRESH};
 use crate::kinds::view::Metadata;
 
-/// One version of an object, as far as a reference goes.
+/// The new or the stored version of an object, reduced to its metadata, what it asks for, and the field to fill in.
 pub struct Side<'a, Q, V> {
     pub metadata: &'a Metadata<'a>,
-    /// What its annotations ask for.
+    /// The certificates or the security group rule that the object's annotations ask for.
     pub query: Option<Q>,
-    /// `None` if the field is absent or empty.
+    /// The value of the field that arnhook fills in, or `None` if the field is absent or empty.
     pub value: Option<V>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Decision<'a, Q, V> {
-    /// The field is none of ours.
+    /// arnhook does not manage the field on this object, and leaves it unchanged.
     Leave,
-    /// The stored value stays.
+    /// The field keeps its stored value, without a lookup in AWS.
     Keep {
         put_back: Option<&'a V>,
         lost_its_annotation: bool,
@@ -31,19 +31,20 @@ pub enum Decision<'a, Q, V> {
     LookUp(&'a Q, Given<'a, V>),
 }
 
-/// The value that came with a request that takes a lookup.
+/// The value that a request already has in the field that arnhook is about to look up, and where that value came from.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Given<'a, V> {
     Nothing,
-    /// It is only there because the update was merged into the stored object.
+    /// The value is in the request only because the update was merged into the stored object.
     CarriedOver(&'a V),
-    /// From a backup or a rebind. The lookup wins.
+    /// The value came with a create, such as a restore from a backup or a rebind. The result of the lookup replaces it.
     OnCreate(&'a V),
-    /// The lookup must agree with it.
+    /// The user's manifest sets the value. The request is denied unless the lookup gives the same value.
     ByManifest(&'a V),
 }
 
-/// `manifest_sets` says whether a field manager owns the field.
+/// Decides whether to leave the field alone, keep its stored value, or look the value up in AWS.
+/// `manifest_sets` returns whether the user's manifest sets the field, according to its field managers.
 pub fn decision<'a, Q: PartialEq, V: PartialEq>(
     new: &'a Side<'_, Q, V>,
     stored: Option<&'a Side<'_, Q, V>>,
@@ -85,7 +86,7 @@ pub fn decision<'a, Q: PartialEq, V: PartialEq>(
             keep(true)
         };
     };
-    // An update that changes none of these takes no lookup, so that controllers can write while we are down.
+    // Any other update needs no lookup, so that controllers can still write the object while arnhook is down.
     if is_changed
         || stored.value.is_none()
         || new.query != stored.query
@@ -97,13 +98,13 @@ pub fn decision<'a, Q: PartialEq, V: PartialEq>(
     }
 }
 
-/// Whether an update that takes a lookup goes on from the stored value. If not, it asks for a full lookup.
+/// Whether an update's lookup starts from the stored value and looks for its successor, instead of starting afresh.
 pub fn follows<Q, V: PartialEq>(new: &Side<'_, Q, V>, stored: &Side<'_, Q, V>) -> bool {
     (new.value.is_none() || new.value == stored.value)
         && !is_new(REFRESH, new.metadata, stored.metadata)
 }
 
-/// Whether an update changes one of the annotations that force a lookup.
+/// Whether an update changes `arnhook.dev/refresh` or `arnhook.dev/followed`, which forces a lookup in AWS.
 pub fn asks_again(new: &Metadata<'_>, stored: &Metadata<'_>) -> bool {
     [REFRESH, FOLLOWED]
         .iter()

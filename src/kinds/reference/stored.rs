@@ -1,4 +1,4 @@
-//! A reference in the cluster, and how it stands against AWS now.
+//! Compares the certificates or security groups that arnhook filled in on a stored object with what AWS has now.
 
 use serde::{Deserialize, Serialize};
 
@@ -22,9 +22,9 @@ pub struct Reference {
     pub namespace: String,
     pub name: String,
     pub uid: String,
-    /// Or why its annotations cannot be read.
+    /// What the object's annotations ask for, or why they are invalid.
     pub wanted: Result<Wanted, String>,
-    /// The certificates' ARNs or the security groups' IDs that it holds.
+    /// The certificate ARNs or security group IDs that the stored object has now.
     pub held: Vec<String>,
     pub is_set_by_manifest: bool,
 }
@@ -35,7 +35,7 @@ pub enum Wanted {
     SecurityGroups {
         group: GroupArn,
         role: Option<Role>,
-        /// A sentence, if the stored rule's ports are not the annotation's.
+        /// A sentence that describes the difference, if the stored rule opens other ports than the annotation lists.
         other_ports: Option<String>,
     },
 }
@@ -44,14 +44,15 @@ pub enum Wanted {
 #[serde(rename_all = "camelCase")]
 pub enum Finding {
     Current,
-    /// It is current, but a full lookup would give these.
+    /// The object's certificates have no successor, but a lookup from scratch would choose these other ARNs.
     Outranked(Vec<String>),
-    /// With what following gives.
+    /// The object's value is outdated. These are the certificate ARNs or security group IDs that it should have now.
     Replaced(Vec<String>),
-    /// It is replaced, but following would do harm.
+    /// The object's certificate has a successor, but arnhook does not switch to it, because that would do harm.
     Deferred(Deferral),
-    /// Each of these says why.
+    /// AWS has nothing that matches the object's annotations. The string says why.
     Missing(String),
+    /// arnhook could not compare the object with AWS. The string says why.
     Unknown(String),
 }
 
@@ -74,7 +75,7 @@ impl Finding {
 }
 
 impl Reference {
-    /// `None` for an object that is being deleted.
+    /// Records what a stored object asks for and what it has. Returns `None` if the object is being deleted.
     pub fn new(
         kind: Kind,
         metadata: &Metadata<'_>,
@@ -118,7 +119,7 @@ impl Reference {
         }
     }
 
-    /// An ARN that shows the account and region in which it was filled in.
+    /// Returns an ARN that shows the AWS account and region in which arnhook looked up the object's value.
     pub fn home(&self) -> Option<&str> {
         match self.wanted.as_ref().ok()? {
             Wanted::Certificates(_) => self.held.first().map(String::as_str),
@@ -126,7 +127,7 @@ impl Reference {
         }
     }
 
-    /// `result` is `None` if the group is gone.
+    /// Compares a binding's stored security groups with `result`, which is `None` if the target group was deleted.
     pub fn against_security_groups(
         &self,
         group: &GroupArn,
@@ -134,7 +135,7 @@ impl Reference {
     ) -> Finding {
         let Some(result) = result else {
             return Finding::Missing(format!(
-                "target group {} was deleted. The rule is filled in again when the binding moves to another group.",
+                "target group {} was deleted. arnhook fills in the security group rule again when the binding moves to another target group.",
                 Quoted(group.name())
             ));
         };
@@ -152,7 +153,7 @@ impl Reference {
         }
     }
 
-    /// Says what is wrong, or returns `None` if all is well.
+    /// Describes how the object differs from what AWS has now, or returns `None` if the object is up to date.
     pub fn cause(&self, finding: &Finding) -> Option<String> {
         let held = if self.held.is_empty() {
             "nothing".to_owned()
@@ -162,28 +163,30 @@ impl Reference {
         Some(match finding {
             Finding::Current => return None,
             Finding::Outranked(best) => format!(
-                "A full lookup would give {}. By itself, arnhook switches only to a newer certificate with the same domain name.",
+                "A full lookup would give {} instead of the current certificates. By itself, arnhook switches only to a newer certificate with the same domain name.",
                 best.join(", ")
             ),
             Finding::Deferred(Deferral { arns, why }) => {
                 format!(
-                    "It does not follow, because {why}. It holds {held}, and would get {}.",
+                    "arnhook does not switch to the newer certificate, because {why}. The object has {held}, and would get {}.",
                     arns.join(", ")
                 )
             }
             Finding::Replaced(now) => match self.other_ports() {
-                Some(other_ports) if *now == self.held => format!("{other_ports} It holds {held}."),
+                Some(other_ports) if *now == self.held => {
+                    format!("{other_ports} The rule allows traffic from {held}.")
+                }
                 _ => format!(
-                    "Its annotation now means {}. It holds {held}.",
+                    "The object's annotation now resolves to {}, but the object still has {held}.",
                     now.join(", ")
                 ),
             },
-            Finding::Missing(why) => format!("It keeps {held}, but {why}"),
+            Finding::Missing(why) => format!("The object keeps {held}, but {why}"),
             Finding::Unknown(why) => why.clone(),
         })
     }
 
-    /// Says what the object's owner can do. `following` says whether `--follow` is on.
+    /// Returns advice on what the object's owner can do. `following` says whether `--follow` is on.
     pub fn next_step(
         &self,
         finding: &Finding,
@@ -207,14 +210,16 @@ impl Reference {
                 annotate(REFRESH),
             ),
             (Finding::Replaced(_), _) if self.is_set_by_manifest => NextStep::say(
-                "The manifest sets that value itself, so arnhook leaves it: remove it there, or change it.",
+                "The manifest sets that value itself, so arnhook does not update it. Remove the value from the manifest, or correct it there.",
             ),
             (Finding::Replaced(_), _) if following => NextStep::say(
-                "arnhook will try to fill that in, and sends FollowFailed if it cannot.",
+                "arnhook will try to fill in the new value, and sends a FollowFailed Event if it cannot.",
             ),
-            (Finding::Replaced(_), _) => NextStep::run("To fill that in, run:", annotate(FOLLOWED)),
+            (Finding::Replaced(_), _) => {
+                NextStep::run("To fill in the new value, run:", annotate(FOLLOWED))
+            }
             (Finding::Deferred(_), _) => NextStep::say(format!(
-                "Fix that cause, and then it can follow. A new value of the annotation {REFRESH} takes the best certificate regardless."
+                "Fix the cause, and arnhook can then switch certificates. To switch to the highest-ranked certificate anyway, give the annotation {REFRESH} a new value."
             )),
             (Finding::Missing(_), Ok(Wanted::Certificates(search))) => {
                 let (domains, tags) = (
@@ -223,13 +228,13 @@ impl Reference {
                 );
                 let tags = tags.iter().flat_map(|tags| ["--tags", tags]);
                 NextStep::run(
-                    "With AWS credentials, this shows when ACM has a certificate for it:",
+                    "To check whether ACM now has a matching certificate, run this with AWS credentials:",
                     Command::arnhook(["resolve", "--domains", &domains].into_iter().chain(tags)),
                 )
             }
-            (Finding::Missing(_), _) => {
-                NextStep::say("You can also remove the annotation and write the rule yourself.")
-            }
+            (Finding::Missing(_), _) => NextStep::say(
+                "You can also remove the annotation and write the rule in spec.networking yourself.",
+            ),
             (Finding::Unknown(_), Err(_)) => {
                 NextStep::say("Correct the annotation in the manifest.")
             }

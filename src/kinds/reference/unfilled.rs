@@ -1,12 +1,14 @@
-//! Refuses an object that has one of our annotations and no value. Kubernetes does not call arnhook again when a
-//! later mutating webhook adds the annotation. `cel.referenceIsUnfilled` in the chart mirrors this rule.
+//! Denies an object that has an arnhook annotation but lacks the value that arnhook should have filled in. That happens
+//! when a later mutating webhook adds the annotation, because Kubernetes does not call arnhook again.
+//! `cel.referenceIsUnfilled` in the Helm chart mirrors this rule.
 
 use super::Side;
 use crate::kinds::Origin;
 use crate::kinds::binding::annotations::CHECKPOINT;
 use crate::verdict::{Cause, Denial};
 
-/// `annotation` asks for the value, and `harm` says what storing the object without the value would do.
+/// Returns a denial if the object has `annotation` but the field that it asks arnhook to fill in is empty.
+/// `harm` says what would happen if the object were stored with the empty field.
 pub fn denial<Q, V>(
     origin: Origin,
     new: &Side<'_, Q, V>,

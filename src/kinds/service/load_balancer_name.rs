@@ -11,12 +11,12 @@ const TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-type";
 const TARGET_TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-nlb-target-type";
 pub const ANNOTATIONS: [&str; 4] = [NAME, MISSPELT_NAME, TYPE, TARGET_TYPE];
 
-/// The classes whose controllers honour the name: upstream's default, and Auto Mode's.
+/// The `loadBalancerClass` values that honour the name annotation: the controller's default, and EKS Auto Mode's.
 pub const DEFAULT_CLASSES: [&str; 2] = ["service.k8s.aws/nlb", "eks.amazonaws.com/nlb"];
 
 #[derive(Clone, Copy)]
 pub enum Stage<'a> {
-    /// A manifest: upstream's mutator may yet give it a class.
+    /// The Service is from a manifest file, so the controller's mutating webhook may still set its `loadBalancerClass`.
     Manifest,
     Create,
     Update {
@@ -117,7 +117,7 @@ fn is_rename(name: &str, stored: &View<'_>) -> bool {
     let Some(ingress) = stored.load_balancer.ingress.iter().next() else {
         return false;
     };
-    // The host name is NAME-ID.elb…, so going back to the real name is no rename.
+    // The load balancer's host name is NAME-ID.elb…. Setting the annotation back to that NAME is not a rename.
     let label = ingress
         .hostname
         .text()

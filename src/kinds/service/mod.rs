@@ -1,4 +1,4 @@
-//! Services.
+//! Describes where a Service keeps its certificate ARNs, and warns about Service settings that will not work.
 
 pub mod load_balancer_name;
 mod view;
@@ -44,7 +44,8 @@ fn validate(request: &Request<'_>) -> Verdict {
     verdict
 }
 
-/// This waits for the validating phase, as upstream's mutator runs after ours and may give the Service its class.
+/// Warns if a Service gets several certificates but the legacy cloud provider, which takes only one, handles it.
+/// This runs in validation, because the controller's mutating webhook runs after arnhook's and may set the class.
 fn warn_of_several_certificates(
     service: &View<'_>,
     count: usize,
@@ -62,7 +63,7 @@ fn warn_of_several_certificates(
         };
         verdict.warn(Concern::SeveralCertificates, &format!(
 "these domains take {count} certificates, but {unless}the legacy provider handles this Service, and takes only one. \
-Use one certificate for all, or spec.loadBalancerClass: service.k8s.aws/nlb"
+Use one certificate, or set spec.loadBalancerClass: service.k8s.aws/nlb"
 ));
     }
 }

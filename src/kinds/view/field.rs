@@ -1,16 +1,16 @@
-//! The parts that views are made of.
+//! Lenient JSON field, list and mapping types for reading Kubernetes objects that no schema has checked yet.
 
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-/// How long a mapping and a list may be, which bounds what a hostile review can cost. One more than that is
-/// read, to show that it is too long.
+/// The most entries that arnhook reads from a mapping, and below from a list. The limits bound the cost of a hostile
+/// admission request. One extra entry is read, to detect that a limit was exceeded.
 pub const MAX_ENTRIES: usize = 10_000;
 pub const MAX_ITEMS: usize = 128;
 
-/// A value that should be a `T`, but may be absent, null or of any other type.
+/// A JSON value that should be a `T`, but may be absent, null or of any other type.
 #[derive(Debug)]
 pub struct Field<'a, T> {
     json: Option<&'a RawValue>,
@@ -19,7 +19,7 @@ pub struct Field<'a, T> {
 
 impl<'a, T: Deserialize<'a>> Field<'a, T> {
     pub fn read(json: &'a RawValue) -> Self {
-        // serde would take a list for a struct, so lists have a type of their own.
+        // Reject JSON arrays here, because serde would deserialize an array into a struct. `List` reads arrays.
         let value = if json.get().starts_with('[') {
             None
         } else {
@@ -37,17 +37,17 @@ impl<'a, T> Field<'a, T> {
         self.value.as_ref()
     }
 
-    /// Whatever is there, unless it is null.
+    /// Returns the field's raw JSON, whatever its type, or `None` if the field is absent or null.
     pub fn json(&self) -> Option<&'a RawValue> {
         self.json
     }
 
-    /// What it is, in words, if it is there and is not a `T`.
+    /// Returns the name of the field's JSON type, such as "a list", if the field is present but is not a `T`.
     pub fn wrong_type(&self) -> Option<&'static str> {
         self.json.filter(|_| self.value.is_none()).map(type_name)
     }
 
-    /// With `T`'s default in place of anything that is not a `T`.
+    /// Returns the field's value, or `T`'s default if the field is absent or is not a `T`.
     pub fn or_default(self) -> T
     where
         T: Default,
@@ -88,11 +88,11 @@ pub fn type_name(json: &RawValue) -> &'static str {
     }
 }
 
-/// The first items of a list that are `T`s. What is not a list has none.
+/// A JSON list, read up to a length limit. Items that are not a `T` are skipped, and any other JSON reads as empty.
 #[derive(Debug)]
 pub struct List<'a, T, const MAX: usize = MAX_ITEMS>(Vec<Field<'a, T>>);
 
-/// For a list that real objects can make long.
+/// A `List` with a higher length limit, for lists that are long in real objects, such as an Ingress's rules.
 pub type LongList<'a, T> = List<'a, T, MAX_ENTRIES>;
 
 impl<T, const MAX: usize> List<'_, T, MAX> {
@@ -104,7 +104,7 @@ impl<T, const MAX: usize> List<'_, T, MAX> {
         self.0.iter().filter_map(Field::get)
     }
 
-    /// Each with its place in the whole list.
+    /// Returns the items that are a `T`, each with its index in the original JSON list.
     pub fn enumerate(&self) -> impl Iterator<Item = (usize, &T)> {
         let items = self.0.iter().enumerate();
         items.filter_map(|(index, item)| Some((index, item.get()?)))
@@ -143,7 +143,7 @@ impl<'a, T: Deserialize<'a>, const MAX: usize> Visitor<'a> for List<'a, T, MAX> 
     }
 }
 
-/// The first entries of a mapping whose keys are not known beforehand, in their order.
+/// A JSON mapping with arbitrary keys, read in its original order up to a length limit.
 #[derive(Debug)]
 pub struct Entries<'a, T = IgnoredAny>(Vec<(String, Field<'a, T>)>);
 
@@ -163,7 +163,7 @@ impl<'a, T> Entries<'a, T> {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
     }
 
-    /// Its keys with their JSON, in an order in which two mappings can be compared.
+    /// Returns the mapping's keys and raw JSON values, sorted so that two mappings can be compared.
     pub fn sorted(&self) -> Vec<(&str, &'a str)> {
         let mut entries: Vec<_> = self
             .iter()
@@ -179,7 +179,7 @@ impl<'a> Entries<'a> {
         Field::read(json).or_default()
     }
 
-    /// The value that the keys of `path` lead to.
+    /// Returns the JSON value at `path`, a list of nested keys.
     pub fn find(json: &'a RawValue, path: &[impl AsRef<str>]) -> Option<&'a RawValue> {
         path.iter()
             .try_fold(json, |json, key| Self::read(json).get(key.as_ref())?.json())

@@ -1,4 +1,4 @@
-//! The `metadata` that every kind has.
+//! The fields of a Kubernetes object's `metadata` that arnhook reads.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -8,8 +8,8 @@ use super::{Entries, Field, List, MAX_ENTRIES, MAX_ITEMS};
 use crate::verdict::{Cause, Denial};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-/// The field manager of `kubernetes_manifest`. Each of its updates sends back what webhooks have filled in, and so
-/// comes to own those values.
+/// The field manager name of Terraform's `kubernetes_manifest` resource. Each Terraform update sends back the values
+/// that webhooks filled in, so Terraform becomes their owner although the user never wrote them.
 const TERRAFORM: &str = "Terraform";
 
 #[derive(Debug, Default, Deserialize)]
@@ -37,7 +37,8 @@ impl<'a> Metadata<'a> {
         self.deletion_timestamp.json().is_some()
     }
 
-    /// What was not read could change the verdict. An object that is being deleted must still be able to go.
+    /// Denies an object with more metadata entries than arnhook reads, as the unread entries could change the decision.
+    /// An object that is being deleted is exempt, so that its deletion can finish.
     pub fn check_limits(&self) -> Result<(), Denial> {
         let parts = [
             (
@@ -107,8 +108,8 @@ impl<'a> Metadata<'a> {
     }
 
     /// Whether the user's manifest sets the value at `path`, rather than a webhook having filled it in.
-    /// The API server records field managers before admission, so what webhooks add has none.
-    /// What Terraform owns does not count. Callers take any value that a request changes for the manifest's.
+    /// The API server records field managers before admission, so a value that a webhook adds has no manager.
+    /// Fields that Terraform owns do not count. Callers treat any value that a request changes as set by the manifest.
     pub fn manifest_sets(&self, path: &[&str], except_manager: Option<&str>) -> bool {
         let keys: Vec<String> = path.iter().map(|key| format!("f:{key}")).collect();
         let managers = self.managed_fields.iter();
@@ -135,6 +136,6 @@ impl<'a> Metadata<'a> {
 pub fn too_many(limit: usize, what: &str) -> Denial {
     Denial::new(
         Cause::Invalid,
-        format!("it has more than {limit} {what}, and arnhook reads no more. Remove some."),
+        format!("the object has more than {limit} {what}, which is arnhook's limit. Remove some."),
     )
 }

@@ -1,4 +1,4 @@
-//! The parts that every Kubernetes object has.
+//! A view of the `metadata` and the raw `spec` of a Kubernetes object of any kind.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;

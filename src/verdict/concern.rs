@@ -1,6 +1,8 @@
+//! The codes that classify arnhook's warnings.
+
 use serde::Serialize;
 
-/// What a warning is about. Serialised, it is the stable code that `docs/reference/check.md` lists.
+/// The subject of a warning. It serializes to one of the stable codes that `docs/reference/check.md` lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Concern {
@@ -20,14 +22,14 @@ pub enum Concern {
     HealthCheckPort,
     RuleAcrossVpcs,
     CertificateTagsUnread,
-    /// These two are only from the server.
+    /// Only the webhook server reports `CrdUnread` and `HttpListenerLost`. The CLI does not.
     CrdUnread,
     HttpListenerLost,
     HostNotCovered,
     SeveralCertificates,
     LoadBalancerNameIgnored,
     LoadBalancerNameInvalid,
-    /// These two are only from `status`.
+    /// Only `arnhook status` reports `ServiceMissing` and `BeingDeleted`.
     ServiceMissing,
     BeingDeleted,
     ServiceRenamed,

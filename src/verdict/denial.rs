@@ -1,4 +1,4 @@
-//! A refusal: its fixed cause, its status code and its words.
+//! The denial of an admission request: its machine-readable cause, its HTTP status code and its message.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 use crate::resources::{AwsError, AwsLocation};
 use crate::text::constant_regex;
 
-/// Flux with `force` deletes an object whose update fails with these words.
+/// Matches the phrases that make Flux, with `force` on, delete an object when they appear in an update's error.
 static WORDS_THAT_DELETE: LazyLock<Regex> =
     LazyLock::new(|| constant_regex(r"(?i)is\s+immutable|immutable\s+field"));
 
@@ -24,12 +24,13 @@ pub enum Cause {
     Policy,
     AwsRefused,
     AwsUnavailable,
-    /// Never from the server.
+    /// A CLI command could not check the object, for example because it ran offline. The webhook server never
+    /// uses this.
     Unchecked,
 }
 
 impl Cause {
-    /// The word for metrics, logs, JSON output and `doctor`.
+    /// Returns the name of the denial's cause, as metrics, logs, JSON output and `doctor` use it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Invalid => "invalid",
@@ -48,7 +49,7 @@ impl Cause {
     }
 }
 
-/// What a program may read from a denial. The API server passes each on in `status.details.causes`.
+/// A machine-readable detail of a denial. The API server passes each detail to the client in `status.details.causes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
     Cause,
@@ -86,8 +87,8 @@ impl Denial {
         }
     }
 
-    /// `asked` could not be looked up.
-    pub fn aws(asked: &str, scope: &AwsLocation, failure: &AwsError) -> Self {
+    /// Returns the denial for a failed AWS call. `asked` describes what arnhook tried to look up.
+    pub fn aws(asked: &str, location: &AwsLocation, failure: &AwsError) -> Self {
         let cause = match failure {
             AwsError::Forbidden { .. }
             | AwsError::RoleRefused { .. }
@@ -95,15 +96,16 @@ impl Denial {
             _ => Cause::AwsUnavailable,
         };
         let message = format!(
-            "could not look up {asked} in {scope}: {failure}. {}",
-            advice(failure, scope)
+            "could not look up {asked} in {location}: {failure}. {}",
+            advice(failure, location)
         );
         Self::new(cause, message)
-            .looked_in(scope)
+            .looked_in(location)
             .with(Detail::AwsError, Some(failure.class().as_str()))
     }
 
-    /// The only way for the words that delete to get into a message.
+    /// Starts the message with "`field` is immutable", which makes Flux with `force` delete and recreate the object.
+    /// No other code can put that phrase into a denial.
     pub fn inviting_deletion(self, field: &str) -> Self {
         Self {
             message: format!("{field} is immutable: {}", self.message),
@@ -115,9 +117,9 @@ impl Denial {
         self.message.extend([" ", &defuse(sentence)]);
     }
 
-    pub fn looked_in(self, scope: &AwsLocation) -> Self {
-        self.with(Detail::Account, scope.account.as_deref())
-            .with(Detail::Region, Some(&scope.region))
+    pub fn looked_in(self, location: &AwsLocation) -> Self {
+        self.with(Detail::Account, location.account.as_deref())
+            .with(Detail::Region, Some(&location.region))
     }
 
     pub fn with(mut self, detail: Detail, value: Option<&str>) -> Self {
@@ -126,7 +128,8 @@ impl Denial {
         self
     }
 
-    /// Never 409 or 422, on which tools delete the object, nor 404 or 429, which clients misread.
+    /// Returns the denial's HTTP status code. It is never 409 or 422, which make some tools delete the object, and
+    /// never 404 or 429, which clients misinterpret.
     pub fn code(&self) -> u16 {
         match self.cause {
             Cause::Policy | Cause::AwsRefused => 403,
@@ -135,7 +138,7 @@ impl Denial {
         }
     }
 
-    /// Whether AWS could not tell us, so that nothing is known to be wrong with the object.
+    /// Whether the request was denied because an AWS call failed, so that nothing is known to be wrong with the object.
     pub fn is_about_aws(&self) -> bool {
         matches!(self.cause, Cause::AwsRefused | Cause::AwsUnavailable)
     }
@@ -153,8 +156,8 @@ impl Denial {
     }
 }
 
-fn advice(failure: &AwsError, scope: &AwsLocation) -> String {
-    let identity = scope
+fn advice(failure: &AwsError, location: &AwsLocation) -> String {
+    let identity = location
         .identity
         .as_deref()
         .unwrap_or("arnhook's identity (STS did not say which it is)");
@@ -167,7 +170,7 @@ fn advice(failure: &AwsError, scope: &AwsLocation) -> String {
             has_external_id,
         } => format!(
             "The trust policy of {role} must allow the principal {identity}, whose own policy must allow \
-             sts:AssumeRole on that role. If the principal's role has a path, put it in, as STS leaves it out. With \
+             sts:AssumeRole on that role. If the principal's role has a path, add the path to that ARN, because STS omits it. With \
              Pod Identity, both policies must allow sts:TagSession too. {}",
             if *has_external_id {
                 "Check too that spec.assumeRoleExternalId is the one that the trust policy asks for."
@@ -175,7 +178,7 @@ fn advice(failure: &AwsError, scope: &AwsLocation) -> String {
                 "If the trust policy asks for an external ID, set spec.assumeRoleExternalId."
             }
         ),
-        AwsError::BadCredentials(_) | AwsError::NoCredentials(_) if scope.is_users => {
+        AwsError::BadCredentials(_) | AwsError::NoCredentials(_) if location.is_users => {
             "Log in to AWS, or give --profile.".to_owned()
         }
         AwsError::BadCredentials(_) => {
@@ -191,9 +194,10 @@ fn advice(failure: &AwsError, scope: &AwsLocation) -> String {
     }
 }
 
-/// Breaks up the words that make Flux delete, wherever a user's or AWS's text brought them in.
+/// Escapes the spaces in phrases like "is immutable", which make Flux delete an object. Text from a user or from AWS
+/// can bring such a phrase into a message.
 fn defuse(mut message: String) -> String {
-    // A replacement can only join words, so this ends; it loops for "is immutable field".
+    // Each pass removes whitespace, so the loop ends. "is immutable field" needs two passes.
     while let Some(found) = WORDS_THAT_DELETE.find(message.as_bytes()) {
         let range = found.range();
         let joined = message[range.clone()]

@@ -1,4 +1,4 @@
-//! What arnhook answers, for any kind of object. No I/O.
+//! arnhook's answer to an admission request: allowed or denied, with patches and warnings. This module does no I/O.
 
 mod concern;
 mod denial;
@@ -15,17 +15,17 @@ pub use stop::Stop;
 use crate::resources::Placeholders;
 use crate::resources::target_group::{Group, GroupArn};
 
-/// Clients may cut a warning of 256 characters or more.
+/// The longest warning that arnhook returns. Clients may truncate a warning of 256 characters or more.
 const MAX_WARNING_CHARS: usize = 255;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Outcome {
-    /// Allowed as it came.
+    /// The object is allowed unchanged.
     #[default]
     Untouched,
-    /// Allowed, with the stored values kept, and put back if they were dropped.
+    /// The object is allowed and keeps its stored values. arnhook restores any that the update dropped.
     Kept,
-    /// Allowed, with what was looked up filled in.
+    /// The object is allowed, with the values that arnhook looked up in AWS filled in.
     Resolved,
     Denied(Denial),
 }
@@ -38,12 +38,12 @@ pub enum PolicyVerdict {
     Denied,
 }
 
-/// A user's update that makes the watcher move a binding to another group.
+/// A user's update that makes the watcher rebind a binding to another target group.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MoveRequest {
-    /// The user set `rebind-to` to this value.
+    /// The user set the annotation `arnhook.dev/rebind-to` to this value.
     RebindTo(String),
-    /// The user changed the selector, and it now means the group with this ARN.
+    /// The user changed the binding's selector, and it now selects the target group with this ARN.
     Retarget(String),
 }
 
@@ -52,16 +52,16 @@ pub struct Verdict {
     pub outcome: Outcome,
     /// The ARN that the object ends up with, for the logs.
     pub arn: Option<String>,
-    /// In its place, if that comes from a plan: the address.
+    /// The Terraform address that is reported instead of `arn`, if the resource comes from a Terraform plan.
     pub planned: Option<String>,
     pub group: Option<GroupArn>,
-    /// What AWS said about the group, if it was looked up.
+    /// The description of the target group that AWS returned, if arnhook looked it up.
     pub found: Option<Group>,
     pub selector: Option<String>,
     pub policy: Option<PolicyVerdict>,
     pub move_request: Option<Box<MoveRequest>>,
     warnings: Vec<String>,
-    /// One for each warning.
+    /// The code of each warning, in the same order as `warnings`.
     concerns: Vec<Concern>,
     edits: Vec<PatchOperation>,
 }
@@ -90,7 +90,7 @@ impl Verdict {
         self.group = Some(group.clone());
     }
 
-    /// Adds or replaces the value at `path`, whose parent must exist.
+    /// Adds a patch that creates or replaces the value at `path`. The parent of `path` must exist in the object.
     pub fn set(&mut self, path: &[&str], value: impl Into<Value>) {
         let path = PointerBuf::from_tokens(path.iter().copied());
         self.edits.push(PatchOperation::Add(AddOperation {
@@ -111,7 +111,7 @@ impl Verdict {
             .push(crate::text::shorten(warning, MAX_WARNING_CHARS));
     }
 
-    /// The command gets a warning of its own if the two would be cut short together.
+    /// Adds a warning that ends with a command. If the two exceed the length limit, the command is a separate warning.
     pub fn warn_with_command(&mut self, concern: Concern, warning: &str, command: &str) {
         if warning.len() + command.len() < MAX_WARNING_CHARS {
             self.warn(concern, &format!("{warning} {command}"));
@@ -121,7 +121,7 @@ impl Verdict {
         }
     }
 
-    /// Has a denial show what each of `written` stands for, if it has placeholders.
+    /// If the request is denied, appends to the message how the placeholders in each `written` annotation value expand.
     pub fn explain_placeholders<'a>(
         &mut self,
         placeholders: Placeholders<'_>,

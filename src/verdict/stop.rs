@@ -1,7 +1,9 @@
+//! The early exits from the admission rules.
+
 use super::{Cause, Denial, Verdict};
 use crate::resources::{AwsError, Facts, Pending, Role};
 
-/// Why the rules did not get as far as allowing an object.
+/// Why the admission rules stopped early: they denied the object, or they need AWS data that is not fetched yet.
 pub enum Stop {
     Denied(Denial),
     Pending(Pending),
@@ -20,14 +22,15 @@ impl From<Pending> for Stop {
 }
 
 impl Stop {
-    /// `asked` could not be looked up. The denial says where and as whom, which may take a lookup itself.
+    /// Returns the denial for a failed lookup of `asked`. The denial names the AWS account, region and identity, so
+    /// the result is `Pending` until those have been looked up too.
     pub fn aws(facts: &mut Facts, role: Option<&Role>, asked: &str, failure: &AwsError) -> Self {
         if let AwsError::Unchecked(why) = failure {
             return Denial::new(Cause::Unchecked, format!("could not check {asked}: {why}."))
                 .into();
         }
         match facts.locations.get(role, Some(failure.clone())) {
-            Ok(scope) => Denial::aws(asked, &scope, failure).into(),
+            Ok(location) => Denial::aws(asked, &location, failure).into(),
             Err(pending) => pending.into(),
         }
     }

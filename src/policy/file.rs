@@ -1,4 +1,4 @@
-//! The policy file's format.
+//! Parses the YAML policy file, which says which namespaces may bind which target groups.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,7 @@ struct PolicyFile {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RuleEntry {
-    // Without this, serde would read a missing key as an empty one.
+    // `deserialize_with` makes the key required. Without it, serde would report a missing key as an empty one.
     #[serde(deserialize_with = "Patterns::deserialize")]
     namespaces: Patterns,
     #[serde(default)]
@@ -37,7 +37,7 @@ struct RuleEntry {
     roles: Patterns,
 }
 
-// A key with nothing under it is refused: read as left out, it would allow every group.
+// An empty key in a policy rule is an error. If it were treated as omitted, the rule would allow every target group.
 #[derive(Default, Deserialize)]
 #[serde(try_from = "Option<Vec<String>>")]
 struct Patterns(Vec<String>);
@@ -66,12 +66,16 @@ impl TryFrom<Option<BTreeMap<String, String>>> for TagPatterns {
 
 fn check_not_empty(count: usize) -> Result<(), String> {
     if count == 0 {
-        return Err("a key of this rule is empty: give it an entry or leave it out".to_owned());
+        return Err(
+            "a key of this policy rule is empty: add an entry under the key, or remove the key"
+                .to_owned(),
+        );
     }
     Ok(())
 }
 
-/// Fills in the scope's placeholders. `{namespace}` waits for a request.
+/// Replaces the placeholders in a rule's patterns with the cluster's `--scope` values.
+/// `{namespace}` stays, because its value differs for each request.
 fn expand(rule: &mut Rule, scope: &Scope, file: &str) -> Result<(), PolicyError> {
     let lists = [&mut rule.namespaces, &mut rule.names, &mut rule.roles];
     for pattern in lists.into_iter().flatten().chain(rule.tags.values_mut()) {
@@ -79,11 +83,11 @@ fn expand(rule: &mut Rule, scope: &Scope, file: &str) -> Result<(), PolicyError>
             let line = file
                 .lines()
                 .position(|line| line.contains(pattern.as_str()));
-            let place = line
+            let at_line = line
                 .map(|index| format!(" at line {}", index + 1))
                 .unwrap_or_default();
             PolicyError(format!(
-                "the pattern {pattern:?}{place} cannot be used: {why}"
+                "the pattern {pattern:?}{at_line} cannot be used: {why}"
             ))
         };
         let expanded = scope
@@ -95,7 +99,7 @@ fn expand(rule: &mut Rule, scope: &Scope, file: &str) -> Result<(), PolicyError>
             .contains(['{', '}'])
         {
             return Err(refusal(
-                "it has a brace that is part of no placeholder".to_owned(),
+                "it has a brace that does not belong to a placeholder".to_owned(),
             ));
         }
         *pattern = expanded;

@@ -1,4 +1,4 @@
-//! Which namespaces may bind which groups. No I/O.
+//! The policy that says which namespaces may bind which target groups. This module does no I/O.
 
 mod file;
 
@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 
 use crate::resources::Tags;
 
-/// The policy in force, which a reload swaps.
+/// The policy in force, which is replaced whenever the policy file is reloaded.
 pub type CurrentPolicy = Arc<Mutex<Option<Arc<Policy>>>>;
 
 const NAMESPACE_PLACEHOLDER: &str = "{namespace}";
@@ -31,7 +31,7 @@ pub struct Policy {
     rules: Vec<Rule>,
 }
 
-/// An empty list is one that the file left out.
+/// One rule of the policy file. An empty list means that the file omitted that key.
 #[derive(Clone, Debug)]
 struct Rule {
     namespaces: Vec<String>,
@@ -40,7 +40,7 @@ struct Rule {
     roles: Vec<String>,
 }
 
-/// Who made a request, as the API server has authenticated them.
+/// The user who sent an admission request, as the API server authenticated them.
 #[derive(Debug, Default)]
 pub struct User {
     pub username: String,
@@ -48,7 +48,7 @@ pub struct User {
 }
 
 impl User {
-    /// Returns a ServiceAccount as the API server authenticates it.
+    /// Returns the username and Kubernetes groups with which the API server authenticates a ServiceAccount.
     pub fn service_account(namespace: &str, name: &str) -> Self {
         Self {
             username: format!("system:serviceaccount:{namespace}:{name}"),
@@ -60,7 +60,7 @@ impl User {
         }
     }
 
-    /// For manifests, which no one has sent yet.
+    /// Returns an empty user, for checking a manifest that nobody has sent to the API server yet.
     pub fn nobody() -> &'static Self {
         static NOBODY: User = User {
             username: String::new(),
@@ -70,7 +70,7 @@ impl User {
     }
 }
 
-/// Who is asking for a group.
+/// The namespace of a binding that asks for a target group, and the IAM role that the binding names, if any.
 #[derive(Clone, Copy, Debug)]
 pub struct Claimant<'a> {
     pub namespace: &'a str,
@@ -81,7 +81,7 @@ pub struct Claimant<'a> {
 pub enum Judgement {
     Allowed,
     Refused,
-    /// Only a rule on tags could allow it, and the tags were not given.
+    /// Only a policy rule with tags could allow the target group, and the caller did not pass the target group's tags.
     NeedsTags,
 }
 
@@ -94,12 +94,12 @@ impl Policy {
                 .any(|group| self.exempt_groups.contains(group))
     }
 
-    /// Whether any group at all could be allowed to `claimant`.
+    /// Whether any policy rule applies to the namespace and IAM role of `claimant`.
     pub fn has_rule_for(&self, claimant: Claimant<'_>) -> bool {
         self.rules.iter().any(|rule| rule.covers(claimant))
     }
 
-    /// Whether arnhook must not assume the role that `claimant` gives.
+    /// Whether the policy forbids arnhook to assume the IAM role that a binding names.
     pub fn refuses_role(&self, claimant: Claimant<'_>) -> bool {
         self.mode == Mode::Enforce && claimant.role.is_some() && !self.has_rule_for(claimant)
     }
@@ -125,7 +125,7 @@ impl Policy {
         judgement
     }
 
-    /// What `claimant` may bind, a phrase for each rule.
+    /// Describes the target groups that `claimant` may bind, with one phrase for each policy rule that applies.
     pub fn allowed_groups(&self, claimant: Claimant<'_>) -> Vec<String> {
         let fill = |pattern: &String| pattern.replace(NAMESPACE_PLACEHOLDER, claimant.namespace);
         let describe = |rule: &Rule| {
@@ -178,7 +178,7 @@ fn any_matches(patterns: &[String], claimant: Claimant<'_>, text: &str) -> bool 
 }
 
 fn matches(pattern: &str, claimant: Claimant<'_>, text: &str) -> bool {
-    // A real namespace holds no wildcard, but one in a manifest given to `check` could.
+    // A real namespace name has no wildcard characters, but the namespace in a manifest given to `check` could.
     if pattern.contains(NAMESPACE_PLACEHOLDER) && claimant.namespace.contains(['*', '?']) {
         return false;
     }

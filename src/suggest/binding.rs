@@ -1,4 +1,4 @@
-//! Suggestions for a binding's target group and its security groups.
+//! Suggests annotations to replace a binding's hard-coded target group ARN and security group IDs.
 
 use std::sync::Arc;
 
@@ -54,7 +54,9 @@ pub fn target_group(
     facts: &mut Facts,
 ) -> Result<Advice, Stop> {
     let Some(arn) = literal_arn(object) else {
-        return Ok(Advice::None("it has no ARN.".to_owned()));
+        return Ok(Advice::None(
+            "the binding has no target group ARN.".to_owned(),
+        ));
     };
     let role = role(api, object)?;
     let name = arn.name();
@@ -67,7 +69,7 @@ pub fn target_group(
         return dead_arn(&arn, role, facts);
     }
     let add_tags = format!(
-        "In Terraform, give the group a tag that no other has, such as tags = {{ binding = {} }}, and run this again.",
+        "In Terraform, give the target group a tag that no other target group has, such as tags = {{ binding = {} }}, and run this again.",
         Quoted(object["metadata"]["name"].as_str().unwrap_or("web"))
     );
     let scope = &trial.settings.scope;
@@ -80,13 +82,14 @@ pub fn target_group(
     }
     if let Some(foreign) = scope.rules_out(&tags) {
         return Ok(Advice::None(format!(
-            "the group is another cluster's: it has {foreign}."
+            "the target group is another cluster's: it has {foreign}."
         )));
     }
     let without_arn = without(object, ARN_FIELD);
-    let mut prove =
-        |annotations: Annotations, note: Option<String>| -> Result<Option<Advice>, Stop> {
-            match try_out(
+    let mut prove = |annotations: Annotations,
+                     note: Option<String>|
+     -> Result<Option<Advice>, Stop> {
+        match try_out(
                 Kind::Binding(api),
                 without_arn.clone(),
                 &annotations,
@@ -97,16 +100,16 @@ pub fn target_group(
                     Ok(Some(Advice::Write { annotations, note }))
                 }
                 Ok(_) => Ok(Some(Advice::None(
-                    "the selector would mean another group.".to_owned(),
+                    "a selector made from this target group's name or tags would select a different target group.".to_owned(),
                 ))),
                 Err(denial) if denial.cause() == Cause::Ambiguous => Ok(None),
                 Err(denial) => Err(denial.into()),
             }
-        };
+    };
     let naming = Naming::of(name);
-    let mut lack = "the group has no tag that a replacement would keep".to_owned();
+    let mut lack = "the target group has no tag that a replacement would keep".to_owned();
     if !trial.tag_keys.is_empty() {
-        lack = "the group has none of the keys in --tag-keys".to_owned();
+        lack = "the target group has none of the tag keys in --tag-keys".to_owned();
     }
     if may_need_tags(name)
         && let (Some(selector), note) = trial.choose_tags(&tags, Some(name))
@@ -115,19 +118,19 @@ pub fn target_group(
             return Ok(advice);
         }
         lack = format!(
-            "another group carries all its lasting tags, {}",
+            "another group carries all its lasting tags (the tags that a replacement would keep), {}",
             Quoted(&selector.to_string())
         );
     }
     let none = Advice::None(format!(
-        "the name {} is generated, and {lack}. {add_tags}",
+        "the target group name {} looks generated, so a replacement would change it, and {lack}. {add_tags}",
         Quoted(name)
     ));
     if naming == Naming::Generated {
         return Ok(none);
     }
     let note = (naming != Naming::Chosen).then(|| {
-        "the end of that name could be random. If it is, a replacement changes it, so select the group by a tag of its own instead.".to_owned()
+        "the end of the target group's name could be random. If it is, the name changes when the target group is replaced, so select the target group by a unique tag instead.".to_owned()
     });
     Ok(prove(
         Annotations::from([(NAME, with_placeholders(name, scope))]),
@@ -143,20 +146,20 @@ fn without(binding: &Value, field: &str) -> Value {
 }
 
 fn dead_arn(arn: &GroupArn, role: Option<&Role>, facts: &mut Facts) -> Result<Advice, Stop> {
-    let scope = facts.locations.get(role, None)?;
+    let location = facts.locations.get(role, None)?;
     let namesake = match GroupName::parse(arn.name()) {
         Ok(name) => facts.groups.get(role, Selector::Name(name))?.ok(),
         Err(_) => None,
     };
     let next = match namesake {
-        _ if scope.region != arn.region() || scope.account.as_deref().is_some_and(|account| account != arn.account()) => {
+        _ if location.region != arn.region() || location.account.as_deref().is_some_and(|account| account != arn.account()) => {
             format!("Run this with the credentials of {}.", arn.whereabouts())
         }
-        Some(group) => format!("The group of that name is now {}. If that is the one you mean, put its ARN in and run this again.", group.arn),
-        None => "Have Terraform create the group, or put in the ARN of the one that replaced it, and run this again.".to_owned(),
+        Some(group) => format!("The target group with the same name now has the ARN {}. If you mean that target group, put its ARN in the manifest and run this again.", group.arn),
+        None => "Have Terraform create the group, or put the ARN of its replacement in the manifest, and run this again.".to_owned(),
     };
     Ok(Advice::None(format!(
-        "no group in {scope} has that ARN. {next}"
+        "no target group in {location} has that ARN. {next}"
     )))
 }
 
@@ -168,11 +171,11 @@ pub fn security_groups(
 ) -> Result<Advice, Stop> {
     let rule_of = |object: &Value| Rule::read(&object["spec"]["networking"].to_string());
     let Some(today) = rule_of(object) else {
-        return Ok(Advice::None("the annotation writes one rule, from security groups only, and this has more. Keep it as it is.".to_owned()));
+        return Ok(Advice::None("the annotation writes one rule, from security groups only, and this spec.networking has more rules or other sources. Keep spec.networking as it is.".to_owned()));
     };
     if today.ports.is_empty() {
         return Ok(Advice::None(
-            "its list of ports is empty, so it opens nothing. Remove it, or give it ports."
+            "the rule's list of ports is empty, so it opens nothing. Remove the rule, or add ports to it."
                 .to_owned(),
         ));
     }
@@ -191,7 +194,7 @@ pub fn security_groups(
             note: None,
         },
         rule => Advice::None(format!(
-            "it allows {}, but the group's load balancers would give {}. In Terraform, give them exactly those security groups, or keep it as it is.",
+            "it allows {}, but the annotation, which uses the security groups of the target group's load balancers, would give {}. In Terraform, give the load balancers exactly the security groups that the rule allows now, or keep spec.networking as it is.",
             today.in_words(),
             rule.map_or_else(|| "no rule".to_owned(), |rule| rule.in_words())
         )),

@@ -1,4 +1,4 @@
-//! Suggestions for an object's certificates.
+//! Suggests annotations to replace an object's hard-coded certificate ARNs.
 
 use serde_json::Value;
 
@@ -33,7 +33,7 @@ pub fn advise(
     let arns = held(kind, object);
     if is_mixed(kind, &to_json(object)) {
         return Ok(Advice::None(format!(
-            "its listeners hold different certificates, and {DOMAINS} gives each the same. Make them alike, or keep the ARNs."
+            "the object's listeners hold different certificates, but {DOMAINS} gives every listener the same ones. Use the same certificates on all listeners, or keep the ARNs."
         )));
     }
     let listener = match (kind.listener)(&to_json(object)) {
@@ -53,9 +53,9 @@ pub fn advise(
         let asked = format!("certificate {}", Quoted(arn));
         let Some(found) = answer?.map_err(|failure| Stop::aws(facts, None, &asked, &failure))?
         else {
-            let scope = facts.locations.get(None, None)?;
+            let location = facts.locations.get(None, None)?;
             return Ok(Advice::None(format!(
-                "ACM in {scope} has no {asked}. Have Terraform create or import it there, put its ARN in, and run this again."
+                "ACM in {location} has no {asked}. Have Terraform create or import it there, put its ARN in the manifest, and run this again."
             )));
         };
         if let Some(fault) = found.exclusion(listener, certificate::now()) {
@@ -96,12 +96,12 @@ pub fn advise(
         }
     }
     Ok(Advice::None(format!(
-        "its domains would get {}. In Terraform, give today's certificates a tag that the others lack, such as tags = {{ use = \"ingress\" }}, and run this again.",
+        "with the annotation {DOMAINS}, the object would get {} instead of its current certificates. In Terraform, give the current certificates a tag that the others lack, such as tags = {{ use = \"ingress\" }}, and run this again.",
         instead.as_deref().unwrap_or("no certificate")
     )))
 }
 
-/// The domains that the object itself says it serves.
+/// Returns the host names that the object declares, in its spec or in its ExternalDNS annotation.
 fn hosts(kind: &'static Descriptor, object: &Value) -> Vec<String> {
     let published = object["metadata"]["annotations"][EXTERNAL_DNS].as_str();
     let mut hosts = kind.hosts_of(&to_json(object)).unwrap_or_default();
@@ -109,8 +109,9 @@ fn hosts(kind: &'static Descriptor, object: &Value) -> Vec<String> {
     hosts
 }
 
-/// What to try, each with its note, the best first: the object's hosts, and then all of each certificate's names.
-/// Only tags keep another stack's certificate for those from winning later, so they come with tags if there are any.
+/// Returns the annotations to try, each with a note: first for the object's hosts, then for all the certificates'
+/// names. Both include the certificates' shared tags, if any. Only tags stop another stack's certificate being chosen
+/// later.
 fn candidates(
     hosts: &[String],
     today: &[Certificate],
@@ -124,7 +125,7 @@ fn candidates(
                 .filter(|host| certificate.covers(host))
                 .collect();
             for domain in if covered.is_empty() {
-                // There is no telling which of them it relies on.
+                // The certificate covers no host that the object declares, so clients may rely on any of its names.
                 Vec::from_iter(&certificate.names)
             } else {
                 covered

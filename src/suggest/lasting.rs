@@ -1,4 +1,5 @@
-//! Which names and tags outlast a replacement. AWS does not say, so this goes by how they look.
+//! Guesses which names and tags stay the same when an AWS resource is replaced. AWS does not say, so this
+//! uses patterns.
 
 use std::sync::LazyLock;
 
@@ -7,29 +8,29 @@ use regex::bytes::Regex;
 use crate::resources::{Scope, TagSelector, Tags};
 use crate::text::constant_regex;
 
-/// The suffixes of Terraform's `name_prefix`, of Pulumi and `random_id`, and of CloudFormation.
+/// Matches the name suffixes that Terraform's `name_prefix` and `random_id`, Pulumi and CloudFormation generate.
 static GENERATED_SUFFIX: LazyLock<Regex> =
     LazyLock::new(|| constant_regex("(?:[0-9a-f]{20,}|-[0-9a-f]{7,}|[a-z].*-[A-Z0-9]{12,})$"));
 
-/// A `random_id` of two or three bytes, or a `random_string`, with both letters and digits.
+/// Matches a name suffix with both letters and digits, as from Terraform's `random_string` or a short `random_id`.
 static MIXED_SUFFIX: LazyLock<Regex> = LazyLock::new(|| {
     constant_regex(
         "-(?:[0-9a-f]*(?:[0-9][a-f]|[a-f][0-9])[0-9a-f]*|[0-9a-z]*[0-9][a-z]+[0-9][0-9a-z]*)$",
     )
 });
 
-/// One that came out as digits alone, or as a word.
+/// Matches a name suffix that could be a short Terraform `random_id`, but could also be a number or a word ("cafe").
 static HEXADECIMAL_SUFFIX: LazyLock<Regex> =
     LazyLock::new(|| constant_regex("-(?:[0-9a-f]{2}){2,3}$"));
 
-/// Keys that describe one build, or a setting whose change replaces the group.
+/// Matches tag keys that describe a single build, or a setting whose change replaces the target group.
 static PASSING_KEY: LazyLock<Regex> = LazyLock::new(|| {
     constant_regex(
         "(?i)^aws:|^crossplane-name$|(?:^|[^a-z])(?:port|protocol|sha|hash|date|time|build|git|yor|ttl)(?:$|[^a-z])|version|revision|commit|timestamp|created|updated|modified|deployed|expir",
     )
 });
 
-/// ARNs, IDs, dates, hashes and versions.
+/// Matches tag values that are likely to change when a resource is replaced: ARNs, IDs, dates, hashes and versions.
 static PASSING_VALUE: LazyLock<Regex> = LazyLock::new(|| {
     constant_regex(
         r"^arn:|[0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9a-f]{17}|[0-9a-f]{8}-[0-9a-f]{4}-|^[a-z]+-[0-9a-f]{8}$|^v?[0-9]+\.[0-9]+\.[0-9]",
@@ -71,7 +72,7 @@ pub fn may_need_tags(name: &str) -> bool {
     )
 }
 
-/// All the tags that a replacement would keep, if there are any, and the keys of the others.
+/// Returns a selector for the tags that a replacement resource would keep, if any, and the keys of the other tags.
 pub fn lasting_tags<'a>(
     tags: &'a Tags,
     generated_name: Option<&str>,
@@ -83,13 +84,14 @@ pub fn lasting_tags<'a>(
     })
 }
 
-/// One for the tags that `keeps` accepts, and the keys of the others.
+/// Returns a selector for the tags that `keeps` accepts, and the keys of the other tags.
 pub fn selector(
     tags: &Tags,
     keeps: impl Fn(&str, &str) -> bool,
 ) -> (Option<TagSelector>, Vec<&str>) {
     let is_kept = |(key, value): &(&String, &String)| {
-        // A selector drops the space around a value, and refuses what looks like a template.
+        // Skip a tag that a selector cannot express. The parser trims values, and rejects text that looks
+        // like a template.
         let reads_back = TagSelector::parse(&serde_json::json!({*key: value}).to_string())
             .is_ok_and(|selector| selector.matches(tags));
         reads_back && keeps(key, value)
@@ -105,7 +107,7 @@ pub fn selector(
     )
 }
 
-/// `text` with a placeholder for each whole word that is one of the scope's values, so that it serves every cluster.
+/// Replaces each whole word of `text` that is a `--scope` value with its placeholder, so that it suits every cluster.
 pub fn with_placeholders(text: &str, scope: &Scope) -> String {
     let (mut portable, mut rest) = (String::new(), text);
     let is_in_word = |c: char| c.is_ascii_alphanumeric();
@@ -135,7 +137,7 @@ pub fn with_placeholders(text: &str, scope: &Scope) -> String {
     portable
 }
 
-/// `BuildDate` as `Build Date`.
+/// Splits a camel-case tag key into words: `BuildDate` becomes `Build Date`.
 fn in_words(key: &str) -> String {
     let mut words = String::new();
     for c in key.chars() {

@@ -1,6 +1,6 @@
-//! For an AWS identifier in a manifest, the annotations to write instead. No I/O.
+//! Suggests the annotations that can replace an AWS identifier in a manifest. This module does no I/O.
 //!
-//! Each suggestion is proven: the webhook's own rules, run on the changed manifest, must give today's value.
+//! Each suggestion is verified: the webhook's own rules, run on the changed manifest, must give the current identifier.
 
 mod binding;
 mod certificates;
@@ -23,7 +23,7 @@ use crate::verdict::{Denial, Stop};
 
 pub type Annotations = BTreeMap<&'static str, String>;
 
-/// A pasted identifier.
+/// The type of an AWS identifier that is hard-coded in a manifest.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Identifier {
     TargetGroup,
@@ -31,29 +31,30 @@ pub enum Identifier {
     Certificates,
 }
 
-/// Where a suggestion is tried out.
+/// The settings and the namespace with which a suggested annotation is tested against the admission rules.
 #[derive(Clone, Copy)]
 pub struct Trial<'a> {
     pub settings: &'a Settings,
     pub namespace: &'a str,
-    /// The only keys to suggest, unless it is empty.
+    /// The tag keys from `--tag-keys`. If there are any, a suggested selector uses only those keys.
     pub tag_keys: &'a [String],
 }
 
 impl Trial<'_> {
-    /// The tags to select by, if there are any, and a note on that choice. `name` is a generated one.
+    /// Returns a tag selector to suggest, if any tags are suitable, and a note for the user about the choice.
+    /// `name` is the target group's name, if a tool generated it.
     fn choose_tags(self, tags: &Tags, name: Option<&str>) -> (Option<TagSelector>, Option<String>) {
-        // A provider's default tags make a selector longer than this.
+        // A selector with more tags than this probably includes a Terraform provider's default tags.
         const FEW: usize = 3;
         let mut tags = tags.clone();
-        // The scope's keys are left out, so that one selector serves every cluster.
+        // Leave out the tag keys of `--scope`, which identify the cluster, so that one selector works in every cluster.
         tags.retain(|key, _| {
             self.settings
                 .scope
                 .pairs()
                 .all(|(of_scope, _)| key != of_scope)
         });
-        // A value that has the generated name in it is recognised only as it is.
+        // Put no placeholders in a tag value that contains the generated name, or `lasting_tags` would miss the name.
         tags.values_mut()
             .filter(|value| name.is_none_or(|name| !value.contains(name)))
             .for_each(|value| *value = lasting::with_placeholders(value, &self.settings.scope));
@@ -63,9 +64,9 @@ impl Trial<'_> {
         }
         let (selector, dropped) = lasting::lasting_tags(&tags, name);
         let notes = [
-            (!dropped.is_empty()).then(|| format!("left out, as a replacement may change them: the tags {}.", quoted_list(&dropped, "and"))),
+            (!dropped.is_empty()).then(|| format!("the selector leaves out the tags {}, because they may change when the resource is replaced.", quoted_list(&dropped, "and"))),
             selector.as_ref().filter(|selector| selector.tags().len() > FEW).map(|_| {
-                "--tag-keys app,env suggests only those keys, so that a change to another, such as a cost centre, breaks nothing.".to_owned()
+                "--tag-keys app,env suggests only those keys, so that a change to another tag, such as a cost centre, does not break the selector.".to_owned()
             }),
         ];
         let notes = Vec::from_iter(notes.into_iter().flatten());
@@ -78,14 +79,14 @@ pub enum Advice {
         annotations: Annotations,
         note: Option<String>,
     },
-    /// Why there is nothing to write, and what would change that.
+    /// No annotation can replace the identifier. The string says why, and what the user can change.
     None(String),
-    /// AWS could not be asked.
+    /// An AWS call failed, so arnhook cannot tell what to suggest. The string describes the failure.
     Unknown(String),
 }
 
 impl Identifier {
-    /// Those in `object` that no annotation stands for yet, each with its value in words.
+    /// Returns the AWS identifiers in `object` that no arnhook annotation manages yet, each with its value as text.
     pub fn all_in(kind: Kind, object: &Value) -> Vec<(Self, String)> {
         match kind {
             Kind::Binding(api) => binding::identifiers(api, object),
@@ -131,7 +132,8 @@ impl Identifier {
     }
 }
 
-/// What the webhook makes of a create of `object` with `annotations`.
+/// Runs the mutating webhook's rules on a create of `object` with `annotations`. Returns the patched object
+/// or a denial.
 fn try_out(
     kind: Kind,
     mut object: Value,
@@ -158,7 +160,7 @@ fn try_out(
     match verdict.denial() {
         Some(denial) if denial.is_about_aws() => Err(denial.clone().into()),
         Some(denial) => Ok(Err(denial.clone())),
-        // A patch that did not apply would leave the value out, and so prove nothing.
+        // If the patch fails to apply, return null. The object would lack the value, and could not verify a suggestion.
         None => Ok(Ok(json_patch::patch(
             &mut object,
             &verdict.patch().unwrap_or_default(),

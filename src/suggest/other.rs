@@ -1,4 +1,4 @@
-//! AWS identifiers in any document, in places where arnhook can prove no suggestion.
+//! Finds AWS identifiers in any YAML or JSON document, in fields for which arnhook cannot verify a suggestion.
 
 use std::sync::LazyLock;
 
@@ -12,14 +12,14 @@ use crate::kinds::certificates::annotations::DOMAINS;
 use crate::kinds::view::to_json;
 use crate::text::constant_regex;
 
-/// An ARN that has an account, or the ID of something in a VPC.
+/// Matches an ARN that has an account ID, or the ID of a VPC resource such as a subnet or a security group.
 static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
     constant_regex(
         r"\b(?:arn:aws[a-z-]*:[a-z0-9-]+:[a-z0-9-]*:[0-9]{12}:[A-Za-z0-9_+=.@:/*-]+|(?:sg|subnet|vpc|eipalloc|pl|ipam-pool)-(?:[0-9a-f]{17}|[0-9a-f]{8})\b)",
     )
 });
 
-/// What the API server and kubectl add only repeats the rest.
+/// The fields that the search for identifiers skips. The API server and kubectl add them, and they repeat other fields.
 const NOT_WRITTEN: [&[&str]; 3] = [
     &["status"],
     &["metadata", "managedFields"],
@@ -31,14 +31,15 @@ const NOT_WRITTEN: [&[&str]; 3] = [
 ];
 
 pub struct Other {
-    /// Its key's path, as in `spec.rules[0].host`.
+    /// The path of the field that holds the identifier, such as `spec.rules[0].host`.
     pub path: String,
-    /// With commas between several.
+    /// The AWS identifiers in the field, separated by commas.
     pub value: String,
     pub advice: Option<String>,
 }
 
-/// `kind` is the object's, if arnhook has rules for it. What those cover is left out.
+/// Returns the AWS identifiers in `object`, except in the fields that arnhook can fill in.
+/// `kind` is the object's kind, if arnhook has admission rules for it.
 pub fn others(kind: Option<Kind>, object: &Value) -> Vec<Other> {
     let mut object = object.clone();
     let mut left_out: Vec<&[&str]> = Vec::new();
@@ -55,7 +56,7 @@ pub fn others(kind: Option<Kind>, object: &Value) -> Vec<Other> {
                 return Vec::new();
             }
             left_out.extend([&["spec", ARN_FIELD][..], &["spec", "networking"]]);
-            // In a stored binding, a webhook has most likely filled it in.
+            // Skip `spec.vpcID` in a stored binding, because a webhook has most likely filled it in.
             left_out.extend(binding.metadata.uid.get().map(|_| &["spec", "vpcID"][..]));
         }
         None => {}
@@ -106,7 +107,7 @@ fn search<'a>(
                 .find_iter(text.as_bytes())
                 .filter_map(|found| text.get(found.range()));
             let mut identifiers = Vec::from_iter(matches);
-            // That of a classic web ACL is a bare UUID.
+            // The ID of a WAF Classic web ACL is a bare UUID, so only the annotation key identifies it.
             if identifiers.is_empty()
                 && !text.is_empty()
                 && text != "none"
@@ -128,21 +129,25 @@ fn advice(key: &str, identifier: &str) -> Option<String> {
     let is_a = |part: &str| identifier.contains(part);
     let starts = |prefix: &str| identifier.starts_with(prefix);
     Some(if is_a(":targetgroup/") && key.contains("/actions.") {
-        "In the action, give the group's name as targetGroupName.".to_owned()
+        "In the action, give the target group's name as targetGroupName.".to_owned()
     } else if is_a(":targetgroup/") {
-        format!("If it goes into a binding, give that the annotation {NAME} or {TAGS}.")
+        format!(
+            "If this ARN ends up in a TargetGroupBinding, give the binding the annotation {NAME} or {TAGS}."
+        )
     } else if is_a(":acm:") {
         format!(
-            "Give the object that it goes into the annotation {DOMAINS}. An Ingress must be networking.k8s.io/v1."
+            "Add the annotation {DOMAINS} to the object that uses this certificate. An Ingress must be networking.k8s.io/v1."
         )
     } else if starts("sg-") && key == "groupID" {
-        format!("If it is the load balancer's, give the binding the annotation {ALLOW_FROM}.")
+        format!(
+            "If this is the load balancer's security group, give the binding the annotation {ALLOW_FROM}."
+        )
     } else if starts("sg-") {
         "For a load balancer, the controller also takes a security group's Name tag.".to_owned()
     } else if starts("subnet-") {
         "The controller also takes a subnet's Name tag, or finds subnets by their tags.".to_owned()
     } else if starts("vpc-") && key == "vpcID" {
-        "Leave it out of a binding, and it is filled in from the group.".to_owned()
+        "Leave vpcID out of a binding. It is filled in from the target group.".to_owned()
     } else if is_a(":wafv2:") {
         "Give the web ACL's name in the annotation alb.ingress.kubernetes.io/wafv2-acl-name."
             .to_owned()

@@ -1,4 +1,4 @@
-//! Health, readiness and metrics.
+//! Serves `/healthz`, `/readyz` and `/metrics` on the admin port.
 
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ use super::callers::Callers;
 use crate::metrics::{self, Metrics};
 use crate::tls::ServingCert;
 
-/// Readiness never depends on AWS: an outage there would also take away the answers that need no AWS.
+/// Returns the admin port's routes. Readiness never depends on AWS, because an AWS outage would then also block the
+/// admission requests that need no AWS call.
 pub fn router(
     metrics: Arc<Metrics>,
     dropped_lines: ErrorCounter,

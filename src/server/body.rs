@@ -1,4 +1,4 @@
-//! Reading bodies within a fixed amount of memory.
+//! Reads HTTP request bodies within a fixed amount of memory.
 
 use axum::body::{Body, HttpBody};
 use futures::StreamExt;
@@ -11,7 +11,7 @@ use super::limits::{
 };
 use super::refusal::Refusal;
 
-/// A permit is a byte.
+/// The memory that all request bodies may use together. Each semaphore permit stands for one byte.
 pub struct BodyMemory {
     small: Semaphore,
     large: Semaphore,
@@ -27,7 +27,8 @@ impl Default for BodyMemory {
 }
 
 impl BodyMemory {
-    /// The body, and its share of the memory, to be held for as long as anything read from it is.
+    /// Reads a request body, and returns it with a permit for the memory that it uses. Hold the permit for as long as
+    /// the body or anything parsed from it is in use.
     pub async fn read(
         &self,
         body: Body,
@@ -53,16 +54,18 @@ impl BodyMemory {
         let mut is_large = false;
         let mut chunks = body.into_data_stream();
         while let Some(chunk) = chunks.next().await {
-            let chunk = chunk.map_err(|_| Refusal::NotAReview("it was cut off".to_owned()))?;
+            let chunk =
+                chunk.map_err(|_| Refusal::NotAReview("the body was cut off".to_owned()))?;
             let length = bytes.len() + chunk.len();
             if length > MAX_BODY_BYTES {
                 return Err(Refusal::TooLarge);
             }
-            // Memory is only taken for what has come, so a client that sends little holds little.
+            // Reserve memory only for bytes that have arrived, so a client that sends little holds little.
             if length <= SMALL_BODY_BYTES {
                 reserved.merge(reserve(&self.small, chunk.len())?);
             } else if !std::mem::replace(&mut is_large, true) {
-                // All at once, or large bodies that arrive together would each get half way.
+                // Reserve memory for the whole body at once. Otherwise large bodies that arrive together could each get
+                // part of the memory, and none would finish.
                 let whole = declared.unwrap_or(MAX_BODY_BYTES);
                 reserved = reserve(&self.large, whole)?;
                 bytes.reserve_exact(whole.saturating_sub(bytes.len()));

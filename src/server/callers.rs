@@ -1,4 +1,5 @@
-//! Who is answered. The API server shows a webhook no credentials on EKS, so its address is all there is to go by.
+//! Decides which clients the webhook answers. On EKS the API server sends a webhook no credentials, so arnhook can only
+//! check the client's IP address.
 
 use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -11,14 +12,16 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::cluster::ClusterError;
 
-/// An API server that is being replaced leaves the list before its last review.
+/// How long an API server's address stays allowed after it leaves the EndpointSlices of `default/kubernetes`. An API
+/// server that is being replaced leaves them before it sends its last admission request.
 const REMEMBERED_FOR: Duration = Duration::from_mins(10);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-/// Only an address that leaves waits for this. One that comes has the list read at once.
+/// The longest wait between two reads of the API server's addresses. It only delays noticing a removed address, because
+/// a connection from an unknown address triggers a read at once.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// An entry of `--callers`.
+/// An entry of `--callers`, the flag that lists the clients that may call the webhook.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caller {
     ApiServer,
@@ -40,7 +43,7 @@ impl FromStr for Caller {
 }
 
 pub struct Callers {
-    /// If there is none, anyone is answered.
+    /// The clients that may call the webhook. An empty list allows every client.
     allowed: Vec<Caller>,
     api_servers: watch::Sender<ApiServers>,
     is_read_wanted: Notify,
@@ -48,9 +51,10 @@ pub struct Callers {
 
 #[derive(Default)]
 struct ApiServers {
-    /// With the time at which each left the list, if it has. `None` until a read has succeeded.
+    /// Each API server address, with the time at which it left the EndpointSlices, if it has. The field is `None` until
+    /// a read has succeeded.
     addresses: Option<HashMap<IpAddr, Option<Instant>>>,
-    /// Of the last read that has ended, well or not.
+    /// When the last finished read of the API server's addresses began, whether it succeeded or failed.
     read_began: Option<Instant>,
 }
 
@@ -63,7 +67,7 @@ impl Callers {
         }
     }
 
-    /// If so, [`Self::watch`] must run.
+    /// Whether `--callers` includes `api-server`. In that case [`Self::watch`] must run, to read its addresses.
     pub fn names_api_server(&self) -> bool {
         self.allowed.contains(&Caller::ApiServer)
     }
@@ -77,7 +81,7 @@ impl Callers {
         Ok(())
     }
 
-    /// By what is known now.
+    /// Whether `address` may call the webhook, based on the API server addresses that have been read so far.
     pub fn allows(&self, address: IpAddr) -> bool {
         let names = |caller: &Caller| match caller {
             Caller::Network(network) => network.contains(&address),
@@ -94,21 +98,22 @@ impl Callers {
             || self.allowed.iter().any(names)
     }
 
-    /// Has the list read again unless `address` is allowed, as it may be a new API server's.
+    /// Triggers a new read of the API server's addresses if `address` is not allowed, as it may be a new API server.
     pub fn note_connection(&self, address: IpAddr) {
         if !self.allows(address) {
             self.is_read_wanted.notify_one();
         }
     }
 
-    /// Waits until [`Self::allows`] rests on a read that began after `connected`, unless it says yes sooner.
+    /// Waits until `address` is allowed, or until a read of the API server's addresses that began after `connected` has
+    /// finished.
     pub async fn catch_up(&self, address: IpAddr, connected: Instant) {
         let mut reads = self.api_servers.subscribe();
         while self.names_api_server()
             && !self.allows(address)
             && reads.borrow_and_update().read_began < Some(connected)
         {
-            // The sender is in `self`, so this cannot fail.
+            // Waiting on the channel cannot fail, because `self` owns its sender.
             drop(reads.changed().await);
         }
     }

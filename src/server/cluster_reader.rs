@@ -1,4 +1,5 @@
-//! What an admission asks of Kubernetes: which targets are the cluster's own, and whether a CRD is too old.
+//! Reads from Kubernetes during admission: which IP addresses and instances belong to this cluster, and whether a CRD
+//! has the field that arnhook fills in.
 
 use kube::Client;
 use tokio::sync::{Mutex, OnceCell, Semaphore};
@@ -9,10 +10,11 @@ use crate::kinds::Kind;
 use crate::resources::target_group::{OwnSource, OwnUnreadable};
 use crate::verdict::{Cause, Denial};
 
-/// Each list holds a page of objects in memory, and thousands of admissions can wait at once.
+/// The most EndpointSlice lists that run at once. Each holds its objects in memory, and thousands of admission requests
+/// can wait at once.
 const LISTS_AT_ONCE: usize = 8;
 
-/// Most installations never ask, so it connects on first use.
+/// Reads from the Kubernetes API during admission. It connects on first use, because most installations never need it.
 pub struct ClusterReader {
     access: cluster::Access,
     client: OnceCell<Client>,
@@ -37,7 +39,7 @@ impl ClusterReader {
             .await
     }
 
-    /// Reads the addresses or instance IDs that `source` stands for.
+    /// Reads the IP addresses of a Service's endpoints, or the EC2 instance IDs of the Nodes, as `source` specifies.
     pub async fn own_targets(
         &self,
         source: &OwnSource,
@@ -49,7 +51,7 @@ impl ClusterReader {
             match source {
                 OwnSource::Nodes => self.instance_ids(client).await,
                 OwnSource::Service(name) => {
-                    let _turn = self.endpoint_lists.acquire().await;
+                    let _permit = self.endpoint_lists.acquire().await;
                     cluster::endpoint_addresses(client, namespace, name).await
                 }
             }
@@ -62,7 +64,8 @@ impl ClusterReader {
             })
     }
 
-    /// Admissions that wait together share one list, which begins after all of them have asked.
+    /// Lists the Nodes' EC2 instance IDs. Concurrent admission requests share one list call, which begins after all of
+    /// them have asked, so that no request gets stale data.
     async fn instance_ids(&self, client: &Client) -> Result<Vec<String>, ClusterError> {
         let asked_at = Instant::now();
         let mut last = self.nodes.lock().await;
@@ -93,7 +96,7 @@ impl ClusterReader {
         let name = kind.resource_name();
         let unread = |why: String| {
             format!(
-                "if the CRD {name} is too old for {field}, that is dropped. It could not be read: {why}"
+                "{field} is dropped if the CRD {name} is too old to have it. The CRD could not be read: {why}"
             )
         };
         match timeout_at(deadline, read).await {

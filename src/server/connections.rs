@@ -1,4 +1,4 @@
-//! Accepting connections, holding them to the limits, and draining them.
+//! Accepts connections, enforces their limits, and drains them at shutdown.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -33,9 +33,9 @@ pub struct Server {
     pub tls: Option<TlsAcceptor>,
     pub callers: Arc<Callers>,
     pub metrics: Arc<Metrics>,
-    /// From here on, clients are asked not to reuse their connections.
+    /// Once this token is cancelled, the server asks clients not to reuse their connections.
     pub stopping: CancellationToken,
-    /// From here on, nothing new is accepted.
+    /// Once this token is cancelled, the server accepts no new connections.
     pub draining: CancellationToken,
 }
 
@@ -47,13 +47,13 @@ pub struct Connection {
 
 #[derive(Clone, Copy)]
 struct Activity {
-    /// When it opened, or last began or ended a request.
+    /// When the connection opened, or when a request on it last began or ended.
     at: Instant,
     has_sent_request: bool,
     reviews_under_way: usize,
 }
 
-/// While this lives, the connection is not closed to make room.
+/// A guard that keeps a connection from being closed to make room for a new connection.
 pub struct Busy<'a>(&'a Connection);
 
 impl Connection {
@@ -94,7 +94,7 @@ impl Drop for Busy<'_> {
 }
 
 impl Server {
-    /// Serves until told to drain, and then until the requests under way are answered.
+    /// Serves connections until `draining` is cancelled, and then waits for the requests in progress to be answered.
     pub async fn run(self, listener: TcpListener) {
         let capacity = if self.tls.is_some() {
             limits::MAX_CONNECTIONS
@@ -106,11 +106,11 @@ impl Server {
         let mut open: Vec<Weak<Connection>> = Vec::new();
         while let Some(accepted) = server.draining.run_until_cancelled(listener.accept()).await {
             let Ok((stream, peer)) = accepted else {
-                // Out of file descriptors, most likely; trying again at once would spin.
+                // `accept` most likely failed for lack of file descriptors. Retrying at once would be a busy loop.
                 sleep(Duration::from_millis(50)).await;
                 continue;
             };
-            // On an IPv6 socket, an IPv4 caller has a mapped address.
+            // On an IPv6 socket, an IPv4 client has an IPv4-mapped address. Convert it back to IPv4.
             let caller = peer.ip().to_canonical();
             let connected = Instant::now();
             server.callers.note_connection(caller);
@@ -149,17 +149,18 @@ impl Server {
     }
 
     async fn serve(&self, stream: TcpStream, connection: &Arc<Connection>, connected: Instant) {
-        // Without it a small answer can wait 40 ms for an acknowledgement. It only fails on a dead socket.
+        // Without TCP_NODELAY, a small response can wait 40 ms for an ACK. Setting it only fails on a dead socket.
         drop(stream.set_nodelay(true));
         let Some(tls) = &self.tls else {
             return self.speak_http(stream, connection).await;
         };
-        // Before the handshake, so that a stranger who waits holds only a socket.
+        // Wait for the API server's addresses before the TLS handshake, so an unknown client holds only a socket.
         self.callers.catch_up(connection.caller, connected).await;
         let Ok(Ok(mut stream)) = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await else {
             return self.metrics.refused_request("handshake");
         };
-        // Go's client pools a connection that it turned out not to need, and would not replay a POST if we closed it.
+        // Wait for an allowed client's first byte before starting the header timeout. Go's HTTP client keeps unused
+        // connections in its pool, and would not retry a POST if arnhook closed one.
         if self.callers.allows(connection.caller)
             && self
                 .draining
@@ -172,7 +173,7 @@ impl Server {
         self.speak_http(stream, connection).await;
     }
 
-    /// The API server shows this text to whoever deploys.
+    /// Returns the 403 response for a client that is not allowed. The API server shows its text to whoever deploys.
     fn refuse(&self, caller: IpAddr) -> Response {
         self.metrics.caller_refused();
         // Istio's sidecar calls from 127.0.0.6 or ::6.
@@ -203,7 +204,7 @@ impl Server {
             connection.note_request();
             request.extensions_mut().insert(connection.clone());
             let is_allowed = self.callers.allows(connection.caller);
-            // Closing an idle HTTP/1.1 connection races with its next request; asking the client to does not.
+            // Send `Connection: close`, because closing an idle HTTP/1.1 connection races with its next request.
             let is_last = (self.stopping.is_cancelled() || !is_allowed)
                 && request.version() < Version::HTTP_2;
             let answer = if is_allowed {
@@ -232,7 +233,7 @@ impl Server {
             .max_header_list_size(limits::MAX_HEADER_BYTES.into());
         let mut serving = pin!(http.serve_connection(TokioIo::new(stream), service));
         tokio::select! {
-            // An error here is the client's own, and it has been told or is gone.
+            // Ignore a connection error: the client caused it, and has either received a response or disconnected.
             _ = serving.as_mut() => {}
             () = connection.first_headers_overdue() => {}
             () = self.draining.cancelled() => {
@@ -243,9 +244,12 @@ impl Server {
     }
 }
 
-/// At capacity, closes a connection, so that idle and slow ones cannot keep out a real one. A stranger's goes first,
-/// and a stranger never takes an allowed caller's place. Among strangers, the one with the most connections gives way,
-/// as another may be a new API server. Otherwise the one that has been quiet longest does.
+/// Returns whether a new connection can be accepted. At the connection limit, it closes an open connection, so that
+/// idle and slow clients cannot keep out the API server.
+///
+/// Connections from unknown addresses are closed first, starting with the address that has the most, because another
+/// unknown address may be a new API server. Otherwise the connection that has been idle longest is closed. An unknown
+/// client never displaces an allowed client.
 fn make_room(
     open: &mut Vec<Weak<Connection>>,
     capacity: usize,
@@ -258,22 +262,22 @@ fn make_room(
     if open.len() < capacity {
         return true;
     }
-    let mut by_stranger: HashMap<IpAddr, usize> = HashMap::new();
+    let mut by_unknown_caller: HashMap<IpAddr, usize> = HashMap::new();
     for connection in open
         .iter()
         .filter_map(Weak::upgrade)
         .filter(|connection| !callers.allows(connection.caller))
     {
-        *by_stranger.entry(connection.caller).or_default() += 1;
+        *by_unknown_caller.entry(connection.caller).or_default() += 1;
     }
-    if by_stranger.is_empty() && !callers.allows(newcomer) {
+    if by_unknown_caller.is_empty() && !callers.allows(newcomer) {
         return false;
     }
     let rank = |(index, connection): (usize, &Weak<Connection>)| {
         let connection = connection.upgrade()?;
         let activity = *lock(&connection.activity);
         (activity.reviews_under_way == 0).then_some((
-            Reverse(by_stranger.get(&connection.caller)),
+            Reverse(by_unknown_caller.get(&connection.caller)),
             activity.at,
             index,
         ))

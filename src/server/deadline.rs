@@ -1,6 +1,8 @@
+//! Works out how long the webhook has to answer an admission request.
+
 use std::time::Duration;
 
-/// The API server's `?timeout=`, less a margin for the answer to get there.
+/// Returns the time allowed for a request: the API server's `?timeout=`, minus a margin for the response to arrive.
 pub fn time_to_answer(query: Option<&str>) -> Duration {
     const DEFAULT: Duration = Duration::from_secs(10);
     const LONGEST: Duration = Duration::from_secs(30);

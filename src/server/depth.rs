@@ -1,4 +1,5 @@
-//! serde_json holds to its limit on depth only where it builds a value, and most of a review is skipped.
+//! Limits how deeply a request's JSON is nested. serde_json enforces its own limit only on values that it builds, and
+//! it skips over most of an AdmissionReview.
 
 use super::limits::MAX_JSON_DEPTH;
 

@@ -1,4 +1,4 @@
-//! Which namespaces keep having bindings denied. Their lookups get a smaller share of the AWS budget.
+//! Tracks the namespaces whose bindings were recently denied. Their lookups get a smaller share of arnhook's AWS calls.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -12,7 +12,7 @@ use crate::verdict::Denial;
 /// How long a namespace counts as failing after its last denial.
 const REMEMBERED_FOR: Duration = Duration::from_secs(10);
 
-/// By namespace, when a binding that took a lookup was last denied.
+/// Records, for each namespace, when arnhook last denied a binding that needed an AWS lookup.
 #[derive(Default)]
 pub struct FailingNamespaces(Mutex<HashMap<String, Instant>>);
 
@@ -23,7 +23,8 @@ impl FailingNamespaces {
             .is_some_and(|at| at.elapsed() < REMEMBERED_FOR)
     }
 
-    /// Trouble at AWS is not the namespace's mistake. But if it `was_failing`, a timeout may hide its next mistake.
+    /// Records a denial against the namespace. A denial caused by an AWS error is not the namespace's mistake, so it
+    /// counts only if the namespace was already failing, when a timeout may hide another mistake.
     pub fn note(&self, namespace: &str, denial: &Denial, was_failing: bool) {
         if was_failing || !denial.is_about_aws() {
             let mut namespaces = lock(&self.0);

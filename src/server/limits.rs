@@ -1,28 +1,30 @@
-//! What a client may cost us. `docs/reference/limits.md` gives the same figures.
+//! Limits on the memory, connections and time that clients can use. `docs/reference/limits.md` lists the same figures.
 
 use std::time::Duration;
 
-/// An object goes up to 3 MiB, and an update carries two.
+/// The largest request body. A Kubernetes object can be 3 MiB, and an UPDATE request holds the old and the new object.
 pub const MAX_BODY_BYTES: usize = 8 << 20;
-/// Larger bodies draw on memory of their own, so that they cannot crowd out ordinary ones.
+/// Request bodies above this size use a separate memory pool, so that they cannot starve ordinary requests.
 pub const SMALL_BODY_BYTES: usize = 32 << 10;
 pub const MEMORY_FOR_SMALL_BODIES: usize = 24 << 20;
 pub const MEMORY_FOR_LARGE_BODIES: usize = 24 << 20;
 pub const MAX_JSON_DEPTH: usize = 128;
 pub const MAX_HEADER_BYTES: u16 = 16 << 10;
 
-/// Whatever its body, a request takes some kilobytes.
+/// The most requests in progress at once. Each uses a few kilobytes of memory, however small its body is.
 pub const MAX_REQUESTS: usize = 6000;
 pub const MAX_CONNECTIONS: usize = 1024;
 pub const MAX_ADMIN_CONNECTIONS: usize = 64;
 pub const MAX_STREAMS_PER_CONNECTION: u32 = 250;
 
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
-/// From their first byte, or for a stranger from the handshake.
+/// How long a connection's first request headers may take to arrive. The time starts at the first byte for an allowed
+/// client, and at the end of the TLS handshake for an unknown client.
 pub const FIRST_HEADERS_TIMEOUT: Duration = Duration::from_secs(10);
 pub const BODY_TIMEOUT: Duration = Duration::from_secs(5);
-/// Longer than the API server keeps an idle connection (90 s): were we the one to close it, a review
-/// sent at that moment would fail.
+/// How long an idle connection stays open. It is longer than the API server's own limit (90 s), because an admission
+/// request would fail if it were sent just as arnhook closed the connection.
 pub const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
-/// With the default shutdown delay, this fits in a pod's 30 s of grace.
+/// How long shutdown waits for requests in progress. Added to the default `--shutdown-delay`, it fits in a pod's
+/// termination grace period of 30 s.
 pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);

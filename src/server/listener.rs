@@ -1,11 +1,12 @@
-//! Opens a port, so that `[::]` works in IPv4 and IPv6 clusters alike.
+//! Opens a listening socket, in such a way that the address `[::]` works in both IPv4 and IPv6 clusters.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use tokio::net::{TcpListener, TcpSocket};
 
-/// The API server opens a connection for each review under way, and a fleet-wide deploy has hundreds.
+/// The length of the TCP accept queue. The API server opens a connection for each concurrent admission request, and a
+/// deploy of many applications causes hundreds.
 const BACKLOG: u32 = 2048;
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -25,11 +26,11 @@ fn open(
     }
     match new_v6() {
         Ok(socket) => {
-            // Some nodes have IPv6 sockets refuse IPv4 by default.
+            // On some nodes, IPv6 sockets refuse IPv4 connections by default.
             socket2::SockRef::from(&socket).set_only_v6(false)?;
             Ok((socket, address))
         }
-        // A kernel that was started without IPv6 has no such sockets.
+        // A kernel that was started without IPv6 cannot create IPv6 sockets, so listen on IPv4 instead.
         Err(_) if address.ip().is_unspecified() => Ok((
             TcpSocket::new_v4()?,
             (Ipv4Addr::UNSPECIFIED, address.port()).into(),

@@ -1,4 +1,4 @@
-//! The webhook's HTTP side.
+//! The webhook's HTTP server, which receives AdmissionReviews, runs the admission rules and sends the response.
 
 pub mod admin;
 mod body;
@@ -128,12 +128,13 @@ async fn decide(app: &App, phase: Phase, review: &Review<'_>, deadline: Instant)
     if let Ok(verdict) = rules(&mut facts) {
         return verdict;
     }
-    // Boxed, as thousands of admissions can wait at once.
-    let doubt = match Box::pin(webhook.cluster.schema_refusal(kind, deadline)).await {
+    // Box this future to keep each request small, because thousands of admission requests can wait at once.
+    let crd_warning = match Box::pin(webhook.cluster.schema_refusal(kind, deadline)).await {
         Ok(Some(denial)) => return Verdict::deny(denial),
         known => known.err(),
     };
-    // Only bindings draw on the ELBv2 calls that the controller needs too.
+    // Only TargetGroupBindings use the ELBv2 rate limit that arnhook shares with the controller, so only their denials
+    // reduce a namespace's share of AWS calls.
     let is_binding = matches!(kind, Kind::Binding(_));
     let keeps_failing = is_binding && app.failing.contains(&review.namespace);
     let look_up = async |facts: &mut Facts, may_reuse: bool| {
@@ -152,7 +153,7 @@ async fn decide(app: &App, phase: Phase, review: &Review<'_>, deadline: Instant)
         (verdict, admission.has_reused.load(Ordering::Relaxed))
     };
     let (mut verdict, has_reused) = look_up(&mut facts, kind.may_reuse_reads(&request)).await;
-    // A denial never rests on a reused read.
+    // Never deny a request because of cached AWS data. Read from AWS again, and decide again.
     if has_reused
         && verdict
             .denial()
@@ -164,13 +165,13 @@ async fn decide(app: &App, phase: Phase, review: &Review<'_>, deadline: Instant)
     if let Some(denial) = verdict.denial().filter(|_| is_binding) {
         app.failing.note(&review.namespace, denial, keeps_failing);
     }
-    if let Some(doubt) = doubt {
-        verdict.warn(Concern::CrdUnread, &doubt);
+    if let Some(warning) = crd_warning {
+        verdict.warn(Concern::CrdUnread, &warning);
     }
     verdict
 }
 
-/// Where the webhook gets its facts.
+/// Fetches the data that the admission rules ask for, from AWS and from the Kubernetes API.
 struct AwsAndCluster<'a> {
     webhook: &'a Webhook,
     asker: Asker<'a>,

@@ -1,8 +1,10 @@
+//! The HTTP errors for requests that are refused before any admission rule runs.
+
 use axum::http::StatusCode;
 
 use super::limits;
 
-/// Why a request did not get as far as a review.
+/// Why an HTTP request was refused before any admission rule ran.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("the body is not an admission.k8s.io/v1 AdmissionReview: {0}")]

@@ -1,4 +1,4 @@
-//! The log line and the metrics of one decision.
+//! Writes the log line and updates the metrics for each admission decision.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use crate::kinds::Phase;
 use crate::metrics::Metrics;
 use crate::verdict::{Denial, MoveRequest, Outcome, PolicyVerdict, Verdict};
 
-/// Longer than any name that Kubernetes accepts.
+/// The length at which a logged value is truncated. It is longer than any name that Kubernetes accepts.
 const MAX_LOGGED_BYTES: usize = 512;
 
 pub fn decision(
@@ -68,7 +68,8 @@ pub fn decision(
     }
 }
 
-/// The watcher makes the move under arnhook's own name, so only this line says which user wanted it.
+/// Logs which user asked to move a binding to another target group. arnhook makes the move later with its own
+/// ServiceAccount, so only this log line names the user.
 fn log_move_request(review: &Review<'_>, request: &MoveRequest) {
     let (what, to) = match request {
         MoveRequest::RebindTo(arn) => ("asked for a rebind", arn),

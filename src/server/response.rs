@@ -1,4 +1,4 @@
-//! The answer to a review, on the wire.
+//! Encodes arnhook's decision as the JSON of an AdmissionReview response.
 
 use std::collections::BTreeMap;
 

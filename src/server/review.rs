@@ -1,4 +1,4 @@
-//! The envelope of an `admission.k8s.io/v1` review. Its objects stay JSON, for each kind's view to read.
+//! Parses an `admission.k8s.io/v1` AdmissionReview. Its objects stay raw JSON, which the rules for each kind parse.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -60,7 +60,7 @@ struct GroupKind {
     kind: String,
 }
 
-/// The `request` of a review. A field of the wrong type reads as absent.
+/// The `request` of an AdmissionReview. A field of the wrong type is treated as absent.
 pub struct Review<'a> {
     pub uid: String,
     pub name: String,
@@ -68,7 +68,7 @@ pub struct Review<'a> {
     pub user: User,
     pub operation: Operation,
     pub is_dry_run: bool,
-    /// `None` for a subresource, and for a kind that arnhook has no rules for.
+    /// The object's kind. It is `None` for a subresource, and for a kind that arnhook has no rules for.
     pub kind: Option<Kind>,
     pub object: &'a RawValue,
     pub old_object: &'a RawValue,
@@ -83,7 +83,7 @@ impl<'a> Review<'a> {
         let review: AdmissionReview<'a> =
             serde_json::from_slice(bytes).map_err(|error| refusal(&error.to_string()))?;
         if review.api_version != API_VERSION || review.kind != KIND {
-            return Err(refusal("it has another apiVersion or kind"));
+            return Err(refusal("its apiVersion or kind is different"));
         }
         let request = review
             .request

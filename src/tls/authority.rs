@@ -1,4 +1,4 @@
-//! Making a CA and serving certificates. All times are the wall clock's.
+//! Generates the webhook's CA and serving certificates. All times are wall-clock times.
 
 use std::time::{Duration, SystemTime};
 
@@ -8,7 +8,7 @@ use rcgen::{
     KeyUsagePurpose, PublicKeyData,
 };
 
-/// So that an API server whose clock is behind ours accepts a new certificate.
+/// How far a new certificate's `notBefore` is backdated, so that an API server with a slow clock accepts it.
 const BACKDATE: Duration = Duration::from_mins(10);
 
 /// A CA's certificate, without its key.
@@ -19,7 +19,7 @@ pub struct CaCert {
 }
 
 impl CaCert {
-    /// The certificates in a PEM bundle. What cannot be read trusts nothing.
+    /// Returns the certificates in a PEM bundle. It skips an unreadable certificate, and returns none for invalid PEM.
     pub fn parse_bundle(bundle: &[u8]) -> Vec<Self> {
         let blocks = pem::parse_many(bundle)
             .unwrap_or_default()
@@ -65,7 +65,7 @@ impl Authority {
             .ok_or(rcgen::Error::CouldNotParseCertificate)
     }
 
-    /// `None` unless both can be read and they belong together.
+    /// Parses a CA's certificate and key. Returns `None` if either is unreadable, or if they do not belong together.
     pub fn parse(cert_pem: &[u8], key_pem: &[u8]) -> Option<Self> {
         let cert = CaCert::parse_bundle(cert_pem).into_iter().next()?;
         let key_pem = std::str::from_utf8(key_pem).ok()?.to_owned();
@@ -79,7 +79,7 @@ impl Authority {
         belong_together.then_some(Self { cert, key_pem })
     }
 
-    /// A serving certificate and its key, in PEM. The key is never stored.
+    /// Issues a serving certificate, and returns it with its key in PEM. The key is only ever kept in memory.
     pub fn issue(
         &self,
         dns_names: &[String],

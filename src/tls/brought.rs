@@ -1,4 +1,5 @@
-//! A certificate from files: whether the registrations trust it, and making them if its CA is given.
+//! Handles a serving certificate that the user supplies in files. It checks that the webhook configurations trust the
+//! certificate, and adds its CA to their `caBundle` if `--tls-ca` is given.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,7 @@ pub struct Brought {
 }
 
 impl Brought {
-    /// The replica is unready from here until the first sync.
+    /// Creates the sync state, and makes the replica unready until the `caBundle` has been checked for the first time.
     pub fn new(client: &kube::Client, registration: &str, cert: Arc<ServingCert>) -> Self {
         cert.set_trusted(false);
         Self {
@@ -45,7 +46,7 @@ impl Keeper for Brought {
         let read = self.registrations.read().await;
         match &read {
             Err(SyncError::NotRegistered(_)) => self.cert.set_trusted(false),
-            // With no right to look, there is no reason to doubt it.
+            // If RBAC forbids reading the webhook configurations, assume that they trust the certificate.
             Err(SyncError::Cluster(error)) if error.code() == Some(403) => {
                 self.cert.set_trusted(true)
             }

@@ -16,19 +16,19 @@ const PREVIOUS_KEY: &str = "previous.crt";
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "it holds data that this release of arnhook did not write, and is left as it is; delete it, or set --ca-secret"
+    "it holds data that this release of arnhook did not write, and is left as it is; delete the Secret, or name another with --ca-secret"
 )]
 pub struct ForeignSecret;
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct SharedCa {
     pub current: Authority,
-    /// Earlier CAs that some replica may still be serving from.
+    /// Earlier CAs that stay trusted, because some replica may still serve a certificate that they signed.
     pub previous: Vec<CaCert>,
 }
 
 impl SharedCa {
-    /// Keeps each of `previous` once, unless it has expired.
+    /// Combines the current CA with the `previous` CAs, leaving out duplicates and expired certificates.
     pub fn new(current: Authority, previous: impl IntoIterator<Item = CaCert>) -> Self {
         let mut shared = Self {
             current,
@@ -46,7 +46,8 @@ impl SharedCa {
         std::iter::once(&self.current.cert).chain(&self.previous)
     }
 
-    /// `None` for a Secret that is empty, or is ours and damaged. Either may be written over.
+    /// Reads the CAs from the Secret. Returns `None` if the Secret is empty, or if arnhook wrote it and it is damaged.
+    /// In both cases the Secret may be overwritten.
     pub fn read(secret: &Secret) -> Result<Option<Self>, ForeignSecret> {
         let Some(data) = secret.data.as_ref().filter(|data| !data.is_empty()) else {
             return Ok(None);
@@ -97,7 +98,7 @@ mod tests {
         let [new, old] = [(); 2].map(|()| Authority::generate(Duration::from_secs(3600)).unwrap());
         let cert = CaCert::to_bundle([&new.cert]);
         let previous = CaCert::to_bundle([&old.cert]);
-        // The keys are spelt out: this is what released versions have stored.
+        // The Secret's keys are written as literals, because released versions have stored exactly these keys.
         let stored = secret(&[
             ("version", "1"),
             ("ca.crt", &cert),

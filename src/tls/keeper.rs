@@ -1,4 +1,5 @@
-//! The loop that keeps a replica's certificate and the registrations in step, wherever the certificate comes from.
+//! The loop that keeps a replica's serving certificate and the `caBundle` of the webhook configurations consistent. It
+//! runs both for a certificate that arnhook issues and for a certificate from files.
 
 use std::fmt::Debug;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use super::TlsError;
 use super::ca_secret::ForeignSecret;
 use crate::cluster::ClusterError;
 
-/// Between two syncs, if nothing has changed.
+/// The longest wait between two syncs of the serving certificate and the `caBundle`, if nothing has changed.
 pub const LONGEST_TICK: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
@@ -30,7 +31,7 @@ pub enum SyncError {
 }
 
 impl SyncError {
-    /// Another replica was first.
+    /// Whether a write failed with 409 Conflict, which usually means that another replica wrote first.
     pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Cluster(error) if error.code() == Some(409))
     }
@@ -39,7 +40,7 @@ impl SyncError {
 pub type Changes = BoxStream<'static, ()>;
 
 pub trait Keeper {
-    /// What calls for a sync at once.
+    /// Returns streams of the changes that trigger an immediate sync of the certificate and the `caBundle`.
     fn changes(&self) -> Vec<Changes>;
 
     fn tick(&self) -> Duration;
@@ -62,7 +63,7 @@ pub async fn run(mut keeper: impl Keeper) {
                 if last_error.replace(error.clone()).as_ref() != Some(&error) {
                     tracing::warn!(
                         error,
-                        "could not keep the certificates in step; trying again"
+                        "could not sync the webhook's serving certificate and caBundle; trying again"
                     );
                 }
                 keeper.tick().min(Duration::from_secs(1))
@@ -72,7 +73,7 @@ pub async fn run(mut keeper: impl Keeper) {
     }
 }
 
-/// Wakes the loop when the object changes. If the watch fails, the loop's timer still comes round.
+/// Returns a stream that yields whenever the named object changes. If the watch fails, the periodic sync still runs.
 pub fn changes<K>(api: Api<K>, name: &str) -> Changes
 where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,

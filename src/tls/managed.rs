@@ -1,7 +1,7 @@
-//! Keeping the shared CA, the `caBundle` and this replica's certificate in step.
+//! Manages the CA that the replicas share, the webhooks' `caBundle`, and this replica's serving certificate.
 //!
-//! There is no leader. The Secret is the one truth, every write names the version it replaces, and a
-//! replica serves from a CA only after it has seen that CA in the registrations.
+//! There is no leader. The CA's Secret is the source of truth, and every update carries the `resourceVersion` that it
+//! replaces. A replica serves a certificate from a CA only after it has seen that CA in the webhook configurations.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -29,7 +29,7 @@ pub struct ManagedSettings {
 }
 
 impl ManagedSettings {
-    /// Time for every API server to see a new bundle.
+    /// Returns how long to wait for every API server to see a new `caBundle`, before serving from the new CA.
     fn settle(&self) -> Duration {
         (self.ca_lifetime / 15).min(Duration::from_secs(15))
     }
@@ -49,12 +49,12 @@ pub struct Manager {
     settings: ManagedSettings,
     secrets: Api<Secret>,
     registrations: Registrations,
-    /// What the Secret held when it was last read.
+    /// The CA certificates that the shared CA's Secret held when it was last read.
     trusted: Vec<CaCert>,
     cert: Arc<ServingCert>,
     metrics: Arc<Metrics>,
     serving: Option<Serving>,
-    /// The newest CA, and when we first saw it in every registration.
+    /// The newest CA, and when this replica first saw it in the `caBundle` of every webhook configuration.
     published: Option<(CaCert, Instant)>,
 }
 
@@ -70,7 +70,7 @@ impl Keeper for Manager {
     }
 
     async fn sync(&mut self) -> Result<(), SyncError> {
-        // Renewal needs no API server, so it goes on through an outage.
+        // Renewing the serving certificate needs no API server, so renew even if the sync with the cluster fails.
         self.sync_with_cluster()
             .await
             .and(self.renew_if_due().map_err(SyncError::from))
@@ -98,7 +98,8 @@ impl Manager {
     }
 
     async fn sync_with_cluster(&mut self) -> Result<(), SyncError> {
-        // Read before the Secret, so that the bundle we make from it is no older than theirs.
+        // Read the webhook configurations before the CA's Secret, so that a `caBundle` built from the Secret is never
+        // older than the `caBundle` that it replaces.
         let read = self.registrations.read().await;
         if matches!(read, Err(SyncError::NotRegistered(_))) {
             self.cert.set_trusted(false);
@@ -113,7 +114,8 @@ impl Manager {
 
     async fn publish_and_adopt(&mut self) -> Result<(), SyncError> {
         let shared = match (self.shared_ca().await, &self.serving) {
-            // A change of mode takes the Secret away from replicas that must serve until the new ones are ready.
+            // Changing the chart's `certificates.mode` takes the CA's Secret away from the old replicas. They must
+            // serve until the new replicas are ready, so keep their CA in the `caBundle`.
             (Err(error), Some(serving)) if !error.is_conflict() && !self.is_trusted() => {
                 self.registrations
                     .publish(std::slice::from_ref(&serving.from.cert))
@@ -141,7 +143,7 @@ impl Manager {
             .serving
             .as_ref()
             .is_some_and(|serving| serving.from == shared.current);
-        // With nothing trusted to serve meanwhile, waiting would protect nobody.
+        // Switch to the new CA without waiting if the current serving certificate is not trusted anyway.
         if !is_current && (published_at.elapsed() >= self.settings.settle() || !self.is_trusted()) {
             self.serve_from(shared.current, Instant::now())?;
         }
@@ -155,7 +157,7 @@ impl Manager {
             .is_some_and(|serving| bundles.all(|bundle| bundle.contains(&serving.from.cert)))
     }
 
-    /// The Secret's contents, after making, replacing or retiring a CA if that is due.
+    /// Returns the CAs in the shared Secret, after creating, rotating or removing a CA if that is due.
     async fn shared_ca(&self) -> Result<SharedCa, SyncError> {
         let name = &self.settings.secret;
         let secret = call(self.secrets.get_opt(name)).await?;
@@ -192,7 +194,7 @@ impl Manager {
         tracing::info!(
             secret = name,
             previous_cas = wanted.previous.len(),
-            "stored the CA"
+            "stored the webhook's CA in its Secret"
         );
         Ok(wanted)
     }
@@ -200,12 +202,12 @@ impl Manager {
     fn wanted(&self, stored: Option<&SharedCa>) -> Result<SharedCa, rcgen::Error> {
         let lifetime = self.settings.ca_lifetime;
         let Some(stored) = stored else {
-            // Replicas are still serving from the CA that was lost, so it stays trusted for now.
+            // The Secret is missing or damaged. Replicas still serve from the lost CA, so keep trusting it for now.
             let in_use = self.registrations.bundles().flatten();
-            let ours = self.serving.iter().map(|serving| serving.from.cert.clone());
+            let own_ca = self.serving.iter().map(|serving| serving.from.cert.clone());
             return Ok(SharedCa::new(
                 Authority::generate(lifetime)?,
-                in_use.chain(ours),
+                in_use.chain(own_ca),
             ));
         };
         if stored.current.cert.expires < SystemTime::now() + lifetime / 3 {

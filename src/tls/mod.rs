@@ -1,4 +1,4 @@
-//! The serving certificate: from files, or from a CA that the replicas share.
+//! The webhook's TLS serving certificate, which is read from files or issued by a CA that the replicas share.
 
 mod authority;
 pub mod brought;
@@ -30,7 +30,7 @@ pub enum TlsError {
     NoCertificate,
     #[error("there is no private key in PEM form; give an unencrypted PKCS#1, PKCS#8 or SEC1 key")]
     NoKey,
-    #[error("the CA's file has no readable CERTIFICATE in PEM form")]
+    #[error("the --tls-ca file has no readable CERTIFICATE in PEM form")]
     NoCa,
     #[error("the key does not belong to the certificate")]
     KeyMismatch,
@@ -42,7 +42,7 @@ pub enum TlsError {
     Issue(#[from] rcgen::Error),
 }
 
-/// The certificate that new connections get.
+/// Holds the serving certificate that the webhook presents to new TLS connections.
 #[derive(Debug, Default)]
 pub struct ServingCert {
     state: Mutex<State>,
@@ -52,7 +52,7 @@ pub struct ServingCert {
 #[derive(Debug, Default)]
 struct State {
     current: Option<(Arc<CertifiedKey>, SystemTime)>,
-    /// From `--tls-ca`.
+    /// The CA certificates from the `--tls-ca` file.
     cas: Vec<CaCert>,
     is_distrusted: bool,
 }
@@ -68,7 +68,7 @@ impl ServingCert {
         Ok(TlsAcceptor::from(Arc::new(config)))
     }
 
-    /// Swaps in a new pair, if it is usable, and returns when it expires.
+    /// Replaces the serving certificate and key, if the new pair is usable, and returns when the certificate expires.
     pub fn install(
         &self,
         chain_pem: &[u8],
@@ -99,7 +99,7 @@ impl ServingCert {
         Ok(expires)
     }
 
-    /// The same from files, with the CAs to publish if there is a file for those.
+    /// Installs a serving certificate and key that were read from files. `ca_pem` holds the CAs for the `caBundle`.
     pub fn install_files(
         &self,
         chain_pem: &[u8],
@@ -135,7 +135,7 @@ impl ServingCert {
                 Err("the serving certificate has expired")
             }
             Some(_) if state.is_distrusted => {
-                Err("the registration's caBundle does not trust the serving certificate")
+                Err("the webhook configuration's caBundle does not trust the serving certificate")
             }
             Some(_) => Ok(()),
         }
@@ -151,7 +151,7 @@ impl ResolvesServerCert for ServingCert {
     }
 }
 
-/// What stands outside its blocks is ignored, and may be in any encoding.
+/// Decodes a PEM file as text. Anything outside the PEM blocks is ignored later, so it may be in any encoding.
 fn pem_text(pem: &[u8]) -> String {
     crate::text::decode(pem).map_or_else(|error| error.lossy, String::from)
 }

@@ -1,7 +1,7 @@
-//! The `caBundle` of our webhook configurations.
+//! Reads and updates the `caBundle` of arnhook's webhook configurations.
 //!
-//! Replicas with different CAs serve side by side while `certificates.mode` changes. So each adds its own CA to the
-//! bundle, and takes out another's only once that rollout must be over.
+//! Replicas with different CAs serve side by side while the chart's `certificates.mode` changes. So each replica adds
+//! its own CA to the bundle, and removes another replica's CA only after the rollout has had time to finish.
 
 use std::time::Duration;
 
@@ -20,17 +20,17 @@ use super::keeper::{self, Changes, SyncError};
 use super::trust;
 use crate::cluster::{ClusterError, FIELD_MANAGER, call};
 
-/// Time for every other replica to move to a new CA, once this one has.
+/// The longest time that an old CA stays trusted, so that the other replicas can also switch to the new CA.
 pub const LONGEST_OVERLAP: Duration = Duration::from_hours(1);
 
 pub struct Registrations {
-    /// The mutating kind, then the validating one.
+    /// The API clients for MutatingWebhookConfigurations and ValidatingWebhookConfigurations, in that order.
     apis: [Api<DynamicObject>; 2],
     name: String,
     overlap: Duration,
-    /// As last read or written.
+    /// arnhook's webhook configurations, as they were last read or written.
     current: Vec<Registration>,
-    /// The CAs in the bundle that are not this replica's, each with the time at which it may be taken out.
+    /// The CAs in the `caBundle` that are not this replica's, each with the time at which it may be removed.
     others: Vec<(CaCert, Instant)>,
 }
 
@@ -78,7 +78,7 @@ impl Registrations {
         Ok(())
     }
 
-    /// What each webhook trusts.
+    /// Returns the CA certificates in each webhook's `caBundle`.
     pub fn bundles(&self) -> impl Iterator<Item = Vec<CaCert>> {
         self.current
             .iter()
@@ -86,7 +86,7 @@ impl Registrations {
             .map(bundle_of)
     }
 
-    /// Whether each webhook that is called through a Service would accept `chain`.
+    /// Whether the API server would accept the certificate `chain` for every webhook that it calls through a Service.
     pub fn trust(&self, chain: &[CertificateDer<'_>]) -> bool {
         self.current
             .iter()
@@ -104,13 +104,14 @@ impl Registrations {
             })
     }
 
-    /// Has the next [`Self::publish`] take out a CA that no replica serves from any more.
+    /// Makes the next [`Self::publish`] remove from the `caBundle` a CA that no replica uses any more.
     pub fn retire(&mut self, ca: CaCert) {
         self.others.retain(|(other, _)| *other != ca);
         self.others.push((ca, Instant::now()));
     }
 
-    /// Fails with 409 if one has changed since it was read, so an older bundle never replaces a newer one.
+    /// Writes this replica's CAs into every `caBundle`. It fails with 409 if a webhook configuration has changed since
+    /// it was read, so an older bundle never replaces a newer bundle.
     pub async fn publish(&mut self, own: &[CaCert]) -> Result<(), SyncError> {
         let now = Instant::now();
         let present = Vec::from_iter(self.bundles().flatten());
@@ -127,7 +128,7 @@ impl Registrations {
             .filter(|(_, until)| *until > now)
             .map(|(ca, _)| ca);
         let wanted: Vec<&CaCert> = own.iter().chain(staying).collect();
-        // In whatever order, or replicas that each put their own first would never agree.
+        // Accept the CAs in any order. Otherwise replicas that each put their own CA first would never agree.
         let is_right = |bundle: Vec<CaCert>| {
             own.iter().all(|ca| bundle.contains(ca)) && bundle.iter().all(|ca| wanted.contains(&ca))
         };
@@ -172,7 +173,8 @@ impl Registration {
         Ok(())
     }
 
-    /// Helm 4 stops half way through an upgrade at a `caBundle` that has an owner, be that we or cert-manager.
+    /// Removes the `managedFields` entries of arnhook and cert-manager from the webhook configuration. A Helm 4 upgrade
+    /// fails part way through if another field manager owns the `caBundle`.
     async fn disown_bundle(&mut self) -> Result<(), ClusterError> {
         let mut managers = self.object.managed_fields().to_vec();
         managers.retain(|entry| {
@@ -181,7 +183,7 @@ impl Registration {
                 .as_ref()
                 .is_some_and(|name| name == FIELD_MANAGER || name.ends_with("cainjector"))
         });
-        // An empty list would leave them as they are.
+        // The API server ignores a patch that sets `managedFields` to an empty list, so do not send one.
         if managers.is_empty() || managers.len() == self.object.managed_fields().len() {
             return Ok(());
         }

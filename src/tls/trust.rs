@@ -1,5 +1,6 @@
-//! Whether the API server would accept a certificate. A wrong no would take every replica out of the Service, so this
-//! only says no to what Go's verifier is sure to refuse. rustls's own refuses more, such as a self-signed CA.
+//! Predicts whether the API server would accept a serving certificate. A false rejection would make every replica
+//! unready, so this module rejects only what Go's verifier is sure to reject. The verifier in rustls is stricter: for
+//! example, it rejects a self-signed CA as a serving certificate.
 
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::server::ParsedCertificate;

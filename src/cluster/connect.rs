@@ -10,7 +10,7 @@ use kube::{Client, Config};
 use super::ClusterError;
 use crate::text::root_cause;
 
-/// The flags that choose a cluster.
+/// The `--kubeconfig` and `--context` flags, which choose the cluster to connect to.
 #[derive(Clone, Default)]
 pub struct Access {
     pub kubeconfig: Option<PathBuf>,
@@ -29,7 +29,8 @@ pub async fn connect(access: &Access) -> Result<Client, ClusterError> {
         (None, Some(_)) => Config::from_kubeconfig(&options).await.map_err(no_config)?,
         (None, None) => Config::infer().await.map_err(no_config)?,
     };
-    // The client would take a webhook's 503 for the API server's own, and send the binding again and again.
+    // Turn off retries. The Kubernetes client would mistake a webhook's 503 for the API server's own, and would send
+    // the same binding again and again.
     config.default_retry = false;
     Client::try_from(config).map_err(|error| match error {
         kube::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
@@ -49,8 +50,8 @@ pub async fn connect(access: &Access) -> Result<Client, ClusterError> {
     })
 }
 
-/// Reads `--kubeconfig`, or else merges the files in `KUBECONFIG`. Like kubectl, it skips a file of that list that
-/// does not exist.
+/// Reads the `--kubeconfig` file, or else merges the files in `KUBECONFIG`. Like kubectl, it skips any file in
+/// `KUBECONFIG` that does not exist.
 fn read_kubeconfig(access: &Access) -> Result<Option<Kubeconfig>, ClusterError> {
     let read = |path: &Path| {
         Kubeconfig::read_from(path).map_err(|error| {

@@ -1,4 +1,4 @@
-//! Which custom resources the cluster has. Any of them may be absent, or be installed later.
+//! Finds out which CRDs the cluster has. Any CRD that arnhook uses may be absent, or be installed later.
 
 use std::pin::pin;
 
@@ -15,8 +15,8 @@ fn definitions() -> ApiResource {
     ApiResource::from_gvk(&kind)
 }
 
-/// The kind in the newest version that is served, or `None` without its CRD.
-/// Discovery is open to every user, while a list would be refused before it could say so.
+/// Returns `kind` in the newest API version that the cluster serves, or `None` if its CRD is not installed. It uses API
+/// discovery, which every user may read. A list call could fail on RBAC before showing that the CRD is missing.
 pub async fn served(client: &Client, kind: Kind) -> Result<Option<Kind>, ClusterError> {
     if !kind.is_custom() {
         return Ok(Some(kind));
@@ -37,7 +37,7 @@ pub async fn served(client: &Client, kind: Kind) -> Result<Option<Kind>, Cluster
     Ok(None)
 }
 
-/// Whether the schema of the kind's version has what `pointer` leads to.
+/// Whether the CRD's schema for this version of `kind` has the field at the JSON pointer `pointer`.
 pub async fn has_in_schema(
     client: &Client,
     kind: Kind,
@@ -59,7 +59,7 @@ pub async fn has_in_schema(
         }))
 }
 
-/// Waits until the CRD exists, or until that can no longer be watched.
+/// Waits until the CRD of `kind` exists, or until the watch on that CRD fails.
 pub async fn until_defined(client: &Client, kind: Kind) {
     let api: Api<MetadataOnly> = Api::all_with(client.clone(), &definitions());
     let only = format!("metadata.name={}", kind.resource_name());

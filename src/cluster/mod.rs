@@ -1,4 +1,4 @@
-//! Reaching the Kubernetes API.
+//! Helpers for calling the Kubernetes API.
 
 mod connect;
 pub mod crds;
@@ -27,13 +27,14 @@ use crate::kinds::binding::watching::coverage::Endpoint;
 use crate::kinds::service::SERVICE;
 use crate::text::root_cause;
 
-/// It owns the annotations that the watcher writes.
+/// The field manager name that the arnhook server uses when it patches objects.
 pub const FIELD_MANAGER: &str = "arnhook";
 
-/// How many objects the server lists at once, if users decide how large they are. A page is held in memory whole.
+/// The page size for listing objects that users can make very large. It is small, as a whole page is held in memory.
 pub const SMALL_PAGE: u32 = 20;
 
-/// Room for every webhook on a binding to use its own time limit.
+/// The timeout of one Kubernetes API call. It leaves time for each admission webhook on a binding to use its own
+/// timeout.
 const CALL_TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -64,7 +65,7 @@ impl ClusterError {
         }
     }
 
-    /// The message of the cause with `reason` in the status's details.
+    /// Returns the message of the entry in the API error's `details.causes` that has the given `reason`.
     pub fn detail(&self, reason: &str) -> Option<&str> {
         let Self::Refused(status) = self else {
             return None;
@@ -83,7 +84,7 @@ impl ClusterError {
     }
 }
 
-/// One request, with a time limit.
+/// Sends one request to the Kubernetes API, with a timeout.
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ClusterError> {
     match tokio::time::timeout(CALL_TIMEOUT, request).await {
         Ok(Ok(answer)) => Ok(answer),
@@ -93,10 +94,10 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
     }
 }
 
-/// Creates an object, or fails with 409 if one with other contents exists.
+/// Creates an object, or fails with 409 if it already exists with different contents.
 ///
-/// RBAC cannot tie a POST to a name, but it can tie an apply to one. A manager's name that nobody has
-/// used makes the apply conflict with whoever was first.
+/// It uses server-side apply, because RBAC can restrict a patch to one object name but cannot restrict a POST. A random
+/// field manager name makes the apply conflict with whoever created the object first.
 pub async fn create_named<K>(api: &Api<K>, object: &K) -> Result<K, ClusterError>
 where
     K: Resource + Clone + Debug + Serialize + DeserializeOwned,
@@ -120,7 +121,7 @@ pub fn binding_resource(binding_api: BindingApi) -> ApiResource {
 /// An object without its spec and status, which the API server then does not send.
 pub type MetadataOnly = PartialObjectMeta<DynamicObject>;
 
-/// The metadata of the objects of one namespace, or of all.
+/// Returns an API client that reads only the metadata of objects of `kind`, in one namespace or in all.
 pub fn metadata(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<MetadataOnly> {
     match namespace.filter(|_| kind.is_namespaced()) {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource(kind)),
@@ -136,7 +137,7 @@ pub fn bindings(
     objects(client, Kind::Binding(binding_api), namespace)
 }
 
-/// The objects of one namespace, or of all.
+/// Returns an API client for the objects of `kind`, in one namespace or in all.
 pub fn objects(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<DynamicObject> {
     let resource = resource(kind);
     match namespace.filter(|_| kind.is_namespaced()) {
@@ -145,12 +146,13 @@ pub fn objects(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<Dyna
     }
 }
 
-/// Selects one object in a list, which takes no right to `get`.
+/// Returns list parameters that select one object by name. Listing needs no RBAC permission to `get` the object.
 pub fn named(name: &str) -> ListParams {
     ListParams::default().fields(&format!("metadata.name={name}"))
 }
 
-/// `None` if there is none. It is listed, as arnhook's role has no `get` on Services.
+/// Returns a Service's spec, or `None` if the Service does not exist. It uses `list`, because arnhook's RBAC role
+/// cannot `get` Services.
 pub async fn service(
     client: &Client,
     namespace: &str,
@@ -176,7 +178,7 @@ pub async fn endpoint_addresses(
         .collect())
 }
 
-/// What a Service's EndpointSlices hold, ready or not.
+/// Returns all the endpoints in a Service's EndpointSlices, whether or not they are ready.
 pub async fn endpoints(
     client: &Client,
     namespace: &str,
@@ -219,7 +221,7 @@ pub async fn instance_ids(client: &Client) -> Result<Vec<String>, ClusterError> 
     .await
 }
 
-/// The entry that resolves names. Its name is the same in every installation.
+/// The name of the mutating webhook that fills in target group ARNs. It is the same in every installation.
 pub const WEBHOOK: &str = "resolve.arnhook.dev";
 
 pub const CERTIFICATE_WEBHOOK: &str = "certificates.arnhook.dev";
@@ -237,7 +239,7 @@ pub async fn registered_namespace(client: &Client) -> Result<Option<String>, Clu
     Ok(service.map(|service| service.namespace))
 }
 
-/// What `read` makes of every object, a page at a time.
+/// Lists all objects a page at a time, and collects the values that `read` returns for them.
 pub async fn list<K, T>(
     api: &Api<K>,
     read: impl Fn(&K) -> Option<T>,
@@ -248,7 +250,7 @@ where
     list_where(api, &ListParams::default(), read).await
 }
 
-/// The same for those that `only` selects.
+/// Lists the objects that `only` selects a page at a time, and collects the values that `read` returns for them.
 pub async fn list_where<K, T>(
     api: &Api<K>,
     only: &ListParams,

@@ -1,4 +1,4 @@
-//! An object whose spec stays JSON. As a tree, the spec of a large Ingress takes thirty times the memory.
+//! A Kubernetes object whose spec stays raw JSON. A large Ingress's spec takes thirty times the memory once parsed.
 
 use std::borrow::Cow;
 
@@ -8,7 +8,7 @@ use kube::core::DynamicResourceScope;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-/// The status is left out.
+/// A Kubernetes object's metadata and its spec as raw JSON, without its status.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Unparsed {
     pub metadata: ObjectMeta,

@@ -19,35 +19,37 @@ Examples:
   arnhook check -o json binding.yaml | jq '.bindings[].arn'
   arnhook check -o yaml manifests/ | kubectl apply -f -
 
-Exits 0 when all pass or are unchecked, 1 on a denial or what --fail-on names, 2 when it could not
-tell (bad input, AWS unreachable).";
+Exits 0 when every object passes or is unchecked, 1 when an object is denied or reaches the
+--fail-on level, 2 on an error (bad input, AWS unreachable).";
 
 #[derive(Args)]
 pub struct CheckArgs {
     /// YAML or JSON files, folders of them, or - for standard input
     #[arg(value_name = "FILE|DIR|-", default_value = "-")]
     pub inputs: Vec<PathBuf>,
-    /// Namespace of manifests that give none
+    /// Namespace for manifests that do not set one
     #[arg(short, long, env = "ARNHOOK_NAMESPACE", default_value = "default")]
     pub namespace: String,
-    /// Policy to apply
+    /// Policy file to check the manifests against
     #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
     pub policy: Option<PathBuf>,
     #[command(flatten)]
     pub installation: InstallationArgs,
-    /// Check all that needs no AWS, and report the rest as unchecked
+    /// Run only the checks that need no call to AWS, and report the rest as unchecked
     #[arg(long, env = "ARNHOOK_OFFLINE", value_parser = BoolishValueParser::new())]
     pub offline: bool,
-    /// The output of `tofu show -json` for a plan, to be taken as already applied; can be repeated
+    /// Output of `tofu show -json` for a plan; manifests are checked as if the plan were already applied. Can be
+    /// repeated
     #[arg(long, env = "ARNHOOK_PLAN", value_name = "FILE")]
     pub plan: Vec<PathBuf>,
-    /// The server rebinds, so a binding that opted in follows what the plan replaces
+    /// Assume that the server runs with --rebind, so a binding that opted in is rebound when the plan replaces its
+    /// target group
     #[arg(long, env = "ARNHOOK_REBIND", value_parser = BoolishValueParser::new())]
     pub rebind: bool,
-    /// The server follows certificates that the plan replaces
+    /// Assume that the server runs with --follow, so it switches to the new certificate when the plan replaces one
     #[arg(long, env = "ARNHOOK_FOLLOW", value_parser = BoolishValueParser::new())]
     pub follow: bool,
-    /// Exit 1 from this level up
+    /// Exit 1 on any result that is at least this severe
     #[arg(
         long,
         env = "ARNHOOK_FAIL_ON",
@@ -55,13 +57,13 @@ pub struct CheckArgs {
         value_name = "LEVEL"
     )]
     pub fail_on: Level,
-    /// Look literal ARNs up too
+    /// Also look up in AWS the ARNs that are hard-coded in the manifests
     #[arg(long, env = "ARNHOOK_VERIFY_ARNS", value_parser = BoolishValueParser::new())]
     pub verify_arns: bool,
-    /// Exit 2 if the input holds nothing that arnhook judges
+    /// Exit 2 if the input has no object for arnhook to check
     #[arg(long, env = "ARNHOOK_REQUIRE_INPUT", value_parser = BoolishValueParser::new())]
     pub require_input: bool,
-    /// A table, a JSON report, all the input with the ARNs filled in, or annotations for GitHub Actions
+    /// Output format: a table, a JSON report, all the input with the ARNs filled in, or annotations for GitHub Actions
     #[arg(
         short,
         long,
@@ -87,7 +89,7 @@ pub enum CheckOutput {
     Github,
 }
 
-/// The gravest comes first.
+/// The severity of a result of `arnhook check`, from most to least severe.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Level {
     #[default]

@@ -6,10 +6,10 @@ use super::shared::ReportOutput;
 
 #[derive(Args)]
 pub struct DoctorArgs {
-    /// A target group that exists, to prove that arnhook looks in the right account and region
+    /// Name of an existing target group, to test that arnhook searches the right account and region
     #[arg(long, env = "ARNHOOK_TARGET_GROUP", value_name = "NAME")]
     pub target_group: Option<String>,
-    /// Lines for people, or a JSON report
+    /// Output format: readable text, or a JSON report
     #[arg(
         short,
         long,

@@ -14,13 +14,13 @@ pub struct GlobalArgs {
     /// AWS region [default: AWS_REGION, AWS_DEFAULT_REGION, or the profile's]
     #[arg(long, global = true, value_parser = NonEmptyStringValueParser::new())]
     pub region: Option<String>,
-    /// AWS profile, which wins over keys in the environment [default: AWS_PROFILE]
+    /// AWS profile, which takes precedence over access keys in the environment [default: AWS_PROFILE]
     #[arg(long, global = true, value_parser = NonEmptyStringValueParser::new())]
     pub profile: Option<String>,
-    /// The kubeconfig [default: KUBECONFIG, or ~/.kube/config]
+    /// Path of the kubeconfig file [default: KUBECONFIG, or ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// Context of the kubeconfig [default: the current one]
+    /// Kubeconfig context to use [default: the current context]
     #[arg(long, global = true, env = "ARNHOOK_CONTEXT")]
     pub context: Option<String>,
     /// Namespace to work in [default: the kubeconfig's]

@@ -1,4 +1,4 @@
-//! Commands, flags and their variables. `docs/reference/cli.md` is generated from here.
+//! Defines the commands, flags and environment variables. `docs/reference/cli.md` is generated from this module.
 
 mod check;
 mod doctor;
@@ -28,7 +28,7 @@ pub use shared::{InstallationArgs, ReportOutput, SurveyArgs};
 pub use status::{StatusArgs, StatusOutput};
 pub use suggest::SuggestArgs;
 
-/// Fills in target groups, certificates and security groups, so that charts hold no AWS identifier.
+/// Fills in target groups, certificates and security groups, so that Helm charts need no AWS identifiers.
 #[derive(Parser)]
 #[command(version, max_term_width = 100)]
 pub struct Cli {
@@ -42,26 +42,28 @@ pub struct Cli {
 pub enum Command {
     /// Run the admission webhook
     Serve(Box<ServeArgs>),
-    /// Give the webhook's verdict on manifests, with no cluster
+    /// Check whether the webhook would accept manifests, without a cluster
     #[command(after_help = check::HELP)]
     Check(CheckArgs),
-    /// For each AWS identifier in manifests, say which annotation to write instead
+    /// Suggest an annotation to replace each hard-coded AWS identifier in manifests
     #[command(after_help = suggest::HELP)]
     Suggest(SuggestArgs),
-    /// Compare each binding, certificate and security group in the cluster with AWS now
+    /// Compare the cluster's bindings, certificates and security group rules with what is in AWS now
     #[command(after_help = status::HELP)]
     Status(StatusArgs),
-    /// Print the ARN that the webhook would fill in for a name, some tags or some domains
+    /// Print the ARN that the webhook would fill in for a target group name, tags or domain names
     #[command(after_help = resolve::HELP)]
     Resolve(ResolveArgs),
-    /// Ask the server to move a binding to another target group, and wait until it has
+    /// Ask the arnhook server to move a binding to another target group, and wait for the move
     #[command(after_help = rebind::HELP)]
     Rebind(RebindArgs),
-    /// Copy a target group's targets into its replacement, before the listener moves
+    /// Copy a target group's targets into its replacement, before the listener switches to the replacement
     #[command(after_help = prefill::HELP)]
     Prefill(PrefillArgs),
-    /// Find what is wrong with an installation
-    #[command(after_help = "Writes nothing: its bindings are dry runs. Exits 1 on any failure.")]
+    /// Diagnose problems with an arnhook installation
+    #[command(
+        after_help = "The command changes nothing: it creates its test bindings as dry runs. Exits 1 if any check fails."
+    )]
     Doctor(DoctorArgs),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(arnhook completions bash)")]

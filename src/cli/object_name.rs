@@ -1,9 +1,10 @@
-//! How an object is named on the command line.
+//! Parses the name of a Kubernetes object on the command line.
 
 use crate::kinds::binding::KIND;
 use crate::kinds::{DESCRIPTORS, Kind};
 
-/// `NAME`, `NAMESPACE/NAME` as alerts give it, `Kind/NAME` as `status` prints it, or `Kind/NAMESPACE/NAME`.
+/// An object's name as a command takes it: `NAME`, `NAMESPACE/NAME` (as in alerts), `Kind/NAME` (as `arnhook status`
+/// prints it), or `Kind/NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ObjectName {
     pub kind: Option<&'static str>,
@@ -14,7 +15,7 @@ pub struct ObjectName {
 impl ObjectName {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let mut parts: Vec<&str> = text.trim().split('/').collect();
-        // No namespace has a capital letter.
+        // A kind cannot be mistaken for a namespace, because a namespace's name never has a capital letter.
         let mut kinds = DESCRIPTORS.into_iter().map(|kind| kind.name).chain([KIND]);
         let kind = kinds.find(|kind| parts.len() > 1 && parts.first() == Some(kind));
         parts.drain(..usize::from(kind.is_some()));

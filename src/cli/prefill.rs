@@ -17,30 +17,33 @@ Example, in an aws_lb_target_group with create_before_destroy:
     command = \"arnhook prefill --tags app=web,env=prod --load-balancer shop ${self.arn}\"
   }
 
-It only adds targets, and can be run twice. Exits 0 when the new group has them or replaces none, 1 when
-it cannot be filled (nothing is written), 2 when AWS failed.";
+The command only adds targets, so it is safe to run twice. Exits 0 when the new target group has the
+targets or there is no old group to copy from, 1 when the targets cannot be copied (nothing is
+written), 2 when a call to AWS failed.";
 
 #[derive(Args)]
 pub struct PrefillArgs {
     /// ARN of the new target group, which also gives the region
     #[arg(value_parser = group_arn)]
     pub arn: GroupArn,
-    /// The tags that the binding selects by, such as app=web,env=prod
+    /// Tags by which the binding selects its target group, such as app=web,env=prod
     #[arg(long, env = "ARNHOOK_TAGS", value_name = "SELECTOR", value_parser = TagSelector::parse)]
     pub tags: TagSelector,
-    /// The cluster's scope, such as env=prod,cluster=blue; no other cluster's group is copied
+    /// Tags that identify the cluster, such as env=prod,cluster=blue; targets are never copied from another cluster's
+    /// target group
     #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
     pub scope: Option<Scope>,
-    /// The load balancer that the new group is for; only a group on it is copied
+    /// Load balancer that the new target group is for; targets are copied only from a target group on it
     #[arg(long, env = "ARNHOOK_LOAD_BALANCER", value_name = "NAME|ARN", value_parser = load_balancer)]
     pub load_balancer: Option<LoadBalancerId>,
-    /// Then wait until the predecessor's healthy targets are healthy in the new group, which must be in service
+    /// After copying, wait until the old target group's healthy targets are healthy in the new group, which a load
+    /// balancer must already use
     #[arg(long, env = "ARNHOOK_WAIT_HEALTHY", value_parser = BoolishValueParser::new())]
     pub wait_healthy: bool,
-    /// Say what would be registered, and write nothing
+    /// Print the targets that would be registered, and change nothing
     #[arg(long, env = "ARNHOOK_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub dry_run: bool,
-    /// Role to assume first, as the provider's assume_role does
+    /// IAM role to assume before calling AWS, like assume_role in the Terraform AWS provider
     #[arg(long, env = "ARNHOOK_ROLE_ARN", value_name = "ARN", value_parser = role)]
     pub role_arn: Option<Role>,
     /// How long to wait for AWS [default: 2m, or 10m with --wait-healthy]

@@ -7,11 +7,11 @@ use clap::{Arg, Command, CommandFactory, FromArgMatches};
 use super::Cli;
 
 impl Cli {
-    /// It exits on a mistake, and after printing help.
+    /// Parses the command line and the environment. Exits the process on a usage error, and after printing help.
     pub fn read() -> Self {
         let mut command = Self::command().bin_name(Self::program());
         for name in ["status", "resolve", "rebind"] {
-            // Someone on call rarely needs these, so only `--help` shows them.
+            // Someone on call rarely needs the AWS rate limit flags, so `--help` shows them and `-h` does not.
             command = command.mut_subcommand(name, |one| {
                 one.mut_args(|arg| {
                     let is_budget = ["aws_rate", "aws_burst"].contains(&arg.get_id().as_str());
@@ -19,7 +19,7 @@ impl Cli {
                 })
             });
         }
-        // One variable serves all commands, so each passes over a format that only another has.
+        // All commands read `ARNHOOK_OUTPUT`, so a command ignores a format that only other commands support.
         if let Ok(format) = std::env::var("ARNHOOK_OUTPUT")
             && command
                 .get_subcommands()
@@ -43,7 +43,7 @@ impl Cli {
         Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
     }
 
-    /// What the user types to run it. kubectl runs a plugin by the name of its link.
+    /// Returns the program's name as the user types it: `kubectl arnhook` if run as a kubectl plugin, else `arnhook`.
     pub fn program() -> &'static str {
         let called = std::env::args_os().next().unwrap_or_default();
         if Path::new(&called).ends_with("kubectl-arnhook") {

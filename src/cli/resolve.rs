@@ -13,24 +13,25 @@ Examples:
   arnhook resolve --tags app=web,env=prod
   arnhook resolve --domains shop.example.com --tags app=shop
 
-Exits 0 with the ARN, 1 on a denial, 2 when AWS could not be asked.";
+Exits 0 after printing the ARN, 1 when the webhook would deny the request, 2 when a call to AWS
+failed.";
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("selector").required(true).multiple(true))]
 pub struct ResolveArgs {
-    /// A target group's name
+    /// Name of the target group to find
     #[arg(long, group = "selector", conflicts_with_all = ["tags", "domains"])]
     pub name: Option<String>,
-    /// A target group's tags, such as app=web,env=prod; with --domains, the certificates'
+    /// Tags of the target group to find, such as app=web,env=prod; with --domains, tags of the certificates
     #[arg(long, group = "selector")]
     pub tags: Option<String>,
-    /// Domains to find certificates for, with commas between them
+    /// Comma-separated domain names to find ACM certificates for
     #[arg(long, group = "selector", conflicts_with = "role_arn")]
     pub domains: Option<String>,
-    /// Role to assume first, as a binding's iamRoleArnToAssume is
+    /// IAM role to assume before calling AWS, like a binding's iamRoleArnToAssume
     #[arg(long, value_name = "ARN", value_parser = role)]
     pub role_arn: Option<Role>,
-    /// The ARN alone, or a JSON report
+    /// Output format: only the ARN, or a JSON report
     #[arg(
         short,
         long,
@@ -39,10 +40,11 @@ pub struct ResolveArgs {
         value_name = "FORMAT"
     )]
     pub output: ReportOutput,
-    /// The cluster's scope, such as env=prod,cluster=blue [default: that of arnhook's Deployment, if there is a kubeconfig]
+    /// Tags that identify the cluster, such as env=prod,cluster=blue [default: the scope of arnhook's Deployment, if
+    /// there is a kubeconfig]
     #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
     pub scope: Option<Scope>,
-    /// Namespace that arnhook runs in [default: its registration's, or arnhook]
+    /// Namespace that arnhook runs in [default: the namespace in its webhook configuration, or arnhook]
     #[arg(long, env = "ARNHOOK_INSTALL_NAMESPACE", value_name = "NAMESPACE")]
     pub install_namespace: Option<String>,
     /// How long to wait for AWS

@@ -32,7 +32,8 @@ pub struct ServeArgs {
         value_name = "ADDRESS"
     )]
     pub admin_listen: SocketAddr,
-    /// Who is answered besides loopback: CIDRs, and api-server for its addresses [default: anyone]
+    /// Clients that may call the webhook, besides loopback: CIDRs, and api-server for the API server's addresses
+    /// [default: anyone]
     #[arg(
         long,
         env = "ARNHOOK_CALLERS",
@@ -40,10 +41,10 @@ pub struct ServeArgs {
         value_name = "LIST"
     )]
     pub callers: Vec<Caller>,
-    /// Policy that says which namespaces may bind which groups; reloaded when it changes
+    /// Policy file that says which namespaces may bind which target groups; reloaded when it changes
     #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
     pub policy: Option<PathBuf>,
-    /// The tags that say which cluster this is, such as env=prod,cluster=blue
+    /// AWS tags that identify this cluster, such as env=prod,cluster=blue
     #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
     pub scope: Option<Scope>,
     /// Namespace of arnhook's own Service, Secret, Lease and ConfigMaps [default: the pod's or the kubeconfig's]
@@ -57,10 +58,10 @@ pub struct ServeArgs {
         value_name = "FORMAT"
     )]
     pub log_format: LogFormat,
-    /// Exit at start if the pod was created without Pod Identity, IRSA or keys, which it would never get
+    /// Exit at startup if the pod has no Pod Identity, IRSA or access keys, because a running pod cannot gain them
     #[arg(long, env = "ARNHOOK_REQUIRE_CREDENTIALS", value_parser = BoolishValueParser::new())]
     pub require_credentials: bool,
-    /// How long to go on serving after SIGTERM, while the Service stops sending requests here
+    /// How long to keep serving after SIGTERM, so that the Service has time to stop sending requests to this pod
     #[arg(long, env = "ARNHOOK_SHUTDOWN_DELAY", default_value = "5s", value_name = "TIME", value_parser = humantime::parse_duration)]
     pub shutdown_delay: Duration,
     #[command(flatten)]
@@ -76,7 +77,8 @@ pub struct ServeArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Certificates")]
 pub struct TlsArgs {
-    /// Serving certificate chain in PEM; reloaded when it changes. Without it arnhook manages its own
+    /// Serving certificate chain in PEM; reloaded when it changes. Without this flag, arnhook issues its own
+    /// certificate
     #[arg(
         long,
         env = "ARNHOOK_TLS_CERT",
@@ -84,7 +86,7 @@ pub struct TlsArgs {
         value_name = "FILE"
     )]
     pub tls_cert: Option<PathBuf>,
-    /// Its private key in PEM: RSA or EC, as PKCS#1, PKCS#8 or SEC1
+    /// Private key of --tls-cert in PEM: RSA or EC, as PKCS#1, PKCS#8 or SEC1
     #[arg(
         long,
         env = "ARNHOOK_TLS_KEY",
@@ -92,10 +94,11 @@ pub struct TlsArgs {
         value_name = "FILE"
     )]
     pub tls_key: Option<PathBuf>,
-    /// The CAs in PEM that sign it, to be kept in the caBundle of --registration
+    /// CA certificates in PEM that sign --tls-cert; arnhook keeps them in the caBundle of the webhook configurations
+    /// named by --registration
     #[arg(long, env = "ARNHOOK_TLS_CA", requires_all = ["tls_cert", "registration"], value_name = "FILE")]
     pub tls_ca: Option<PathBuf>,
-    /// Service that the API server calls, which a managed certificate names
+    /// Service that the API server calls; arnhook issues its serving certificate for this Service's DNS name
     #[arg(
         long,
         env = "ARNHOOK_SERVICE",
@@ -114,10 +117,10 @@ pub struct TlsArgs {
     /// Name of the webhook configurations whose caBundle must trust this replica [default: 00-arnhook; none with --tls-cert]
     #[arg(long, env = "ARNHOOK_REGISTRATION", value_name = "NAME")]
     pub registration: Option<String>,
-    /// Lifetime of a managed CA; it is replaced when a third is left
+    /// Lifetime of the CA that arnhook generates; the CA is replaced when a third of its lifetime is left
     #[arg(long, env = "ARNHOOK_CA_LIFETIME", default_value = "365d", value_name = "TIME", value_parser = period)]
     pub ca_lifetime: Duration,
-    /// Lifetime of a managed serving certificate; it is replaced when half is left
+    /// Lifetime of a serving certificate that arnhook issues; it is replaced when half of its lifetime is left
     #[arg(long, env = "ARNHOOK_CERT_LIFETIME", default_value = "30d", value_name = "TIME", value_parser = period)]
     pub cert_lifetime: Duration,
 }
@@ -128,13 +131,13 @@ pub struct WatchArgs {
     /// Report target groups, certificates and security groups that were replaced or are missing
     #[arg(long, env = "ARNHOOK_WATCH", value_parser = BoolishValueParser::new())]
     pub watch: bool,
-    /// Time between sweeps
+    /// Time between sweeps, each of which compares the watched objects with AWS
     #[arg(long, env = "ARNHOOK_WATCH_INTERVAL", default_value = "30s", value_name = "TIME", value_parser = period)]
     pub watch_interval: Duration,
-    /// Time after which an Event that is still true is sent again; the API server keeps one for an hour
+    /// How often to repeat an Event whose cause persists; the API server keeps an Event for an hour
     #[arg(long, env = "ARNHOOK_EVENT_RENEWAL", default_value = "30m", value_name = "TIME", value_parser = period)]
     pub event_renewal: Duration,
-    /// Lease through which one replica at a time does the watching
+    /// Lease for leader election, so that only one replica at a time compares objects with AWS
     #[arg(
         long,
         env = "ARNHOOK_LEASE",
@@ -142,22 +145,24 @@ pub struct WatchArgs {
         value_name = "NAME"
     )]
     pub lease: String,
-    /// Recreate bindings annotated arnhook.dev/rebind on their new group; implies --watch
+    /// When a target group is replaced, recreate its bindings that are annotated arnhook.dev/rebind on the new group;
+    /// implies --watch
     #[arg(long, env = "ARNHOOK_REBIND", value_parser = BoolishValueParser::new())]
     pub rebind: bool,
-    /// Most retargets off a group in service in any ten minutes
+    /// Most bindings that may be moved, in any ten minutes, away from target groups that a load balancer still uses
     #[arg(long, env = "ARNHOOK_REBIND_LIMIT", default_value_t = 10, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     pub rebind_limit: u16,
-    /// How long a rebind may wait for health checks in a group that already holds the pods; 0s never waits
+    /// How long a rebind may wait for health checks to pass, if the pods are already registered in the new target
+    /// group; 0s never waits
     #[arg(long, env = "ARNHOOK_REBIND_WAIT", default_value = "10m", value_name = "TIME", value_parser = humantime::parse_duration)]
     pub rebind_wait: Duration,
-    /// Fill in new certificates and security groups without a deploy; implies --watch
+    /// Switch objects to the successors of replaced certificates and security groups, without a deploy; implies --watch
     #[arg(long, env = "ARNHOOK_FOLLOW", value_parser = BoolishValueParser::new())]
     pub follow: bool,
 }
 
 impl WatchArgs {
-    /// `None` if nothing is to be watched.
+    /// Returns the watcher's settings, or `None` if none of `--watch`, `--rebind` and `--follow` is set.
     pub fn settings(&self) -> Option<watch::WatchSettings> {
         (self.watch || self.rebind || self.follow).then(|| watch::WatchSettings {
             interval: self.watch_interval,

@@ -12,10 +12,10 @@ use crate::resources::Scope;
 
 #[derive(Args)]
 pub struct BudgetArgs {
-    /// ELBv2 calls a second, for each account; the tagging API gets twice as many
+    /// Most ELBv2 API calls per second in each AWS account; the limit for the tagging API is twice as high
     #[arg(long, env = "ARNHOOK_AWS_RATE", default_value_t = 5.0, value_name = "CALLS", value_parser = rate)]
     aws_rate: f64,
-    /// ELBv2 calls that may be made at once after a quiet time
+    /// Most ELBv2 API calls in one burst after an idle period
     #[arg(long, env = "ARNHOOK_AWS_BURST", default_value_t = 15, value_name = "CALLS", value_parser = clap::value_parser!(u32).range(1..))]
     aws_burst: u32,
 }
@@ -38,27 +38,30 @@ pub struct ClassArgs {
 
 #[derive(Args)]
 pub struct InstallationArgs {
-    /// The scope of the cluster that the manifests are for, such as env=prod,cluster=blue
+    /// Tags that identify the cluster that the manifests are for, such as env=prod,cluster=blue
     #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
     pub scope: Option<Scope>,
-    /// arnhook's own Helm values, for its scope, policy, rebinding and following; later files and flags win
+    /// Values file of arnhook's Helm chart, to read its scope, policy, rebind and follow settings from; later files and
+    /// flags take precedence
     #[arg(long, env = "ARNHOOK_VALUES", value_name = "FILE")]
     pub values: Vec<PathBuf>,
 }
 
-/// For a command that holds the cluster's objects against AWS.
+/// The flags of the commands that compare the cluster's objects with AWS.
 #[derive(Args)]
 pub struct SurveyArgs {
-    /// How long to wait
+    /// How long the command may wait before it gives up
     #[arg(long, env = "ARNHOOK_TIMEOUT", default_value = "2m", value_name = "TIME", value_parser = period)]
     pub timeout: Duration,
-    /// Namespace that arnhook runs in, which holds its rebind records [default: its registration's, or arnhook]
+    /// Namespace that arnhook runs in and records unfinished rebinds in [default: the namespace in its webhook
+    /// configuration, or arnhook]
     #[arg(long, env = "ARNHOOK_INSTALL_NAMESPACE", value_name = "NAMESPACE")]
     pub install_namespace: Option<String>,
-    /// The cluster's scope, such as env=prod,cluster=blue [default: that of arnhook's Deployment]
+    /// Tags that identify the cluster, such as env=prod,cluster=blue [default: the scope of arnhook's Deployment]
     #[arg(long, env = "ARNHOOK_SCOPE", value_name = "TAGS", value_parser = Scope::parse)]
     pub scope: Option<Scope>,
-    /// Policy to warn by, and whose rules on roles to keep to [default: warn by that of arnhook's Deployment]
+    /// Policy file: warn about bindings that violate it, and assume only the IAM roles that it allows [default: only
+    /// warn, using the policy of arnhook's Deployment]
     #[arg(long, env = "ARNHOOK_POLICY", value_name = "FILE")]
     pub policy: Option<PathBuf>,
     #[command(flatten)]

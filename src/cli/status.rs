@@ -12,21 +12,21 @@ Examples:
   arnhook status -n shop -l app=web -o wide
   arnhook status shop/web
 
-Exits 0 if every row is Current, 1 if any is not, 2 if the cluster could not be read or has no
-object of that name.";
+Exits 0 if every row has the state Current, 1 if any row does not, 2 if the cluster could not be
+read or a named object does not exist.";
 
 #[derive(Args)]
 pub struct StatusArgs {
     /// Objects to explain in full: NAME, NAMESPACE/NAME or Kind/NAME
     #[arg(value_name = "NAME", value_parser = ObjectName::parse)]
     pub names: Vec<ObjectName>,
-    /// Only objects with these labels, such as app=web
+    /// Show only objects with these labels, such as app=web
     #[arg(short = 'l', long, conflicts_with = "names")]
     pub selector: Option<String>,
-    /// Look in every namespace
+    /// Show objects in all namespaces
     #[arg(short = 'A', long, env = "ARNHOOK_ALL_NAMESPACES", value_parser = BoolishValueParser::new())]
     pub all_namespaces: bool,
-    /// A table, one with nothing cut short, or a JSON report
+    /// Output format: a table, a wide table with nothing truncated, or a JSON report
     #[arg(
         short,
         long,

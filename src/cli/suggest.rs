@@ -13,18 +13,18 @@ Examples:
   helm template shop ./chart | arnhook suggest -
   kubectl get targetgroupbindings.elbv2.k8s.aws,ingresses,services -A -o yaml | arnhook suggest -
 
-It changes no file. Exits 0 when every identifier that arnhook can fill in has a suggestion, 1 when
-one has none, 2 when it could not tell (bad input, AWS unreachable).";
+The command changes no file. Exits 0 when every identifier that arnhook can fill in has a
+suggestion, 1 when any has no suggestion, 2 on an error (bad input, AWS unreachable).";
 
 #[derive(Args)]
 pub struct SuggestArgs {
     /// YAML or JSON files, folders of them, or - for standard input
     #[arg(value_name = "FILE|DIR|-", default_value = "-")]
     pub inputs: Vec<PathBuf>,
-    /// Namespace of manifests that give none
+    /// Namespace for manifests that do not set one
     #[arg(short, long, env = "ARNHOOK_NAMESPACE", default_value = "default")]
     pub namespace: String,
-    /// A table or a JSON report
+    /// Output format: a table, or a JSON report
     #[arg(
         short,
         long,
@@ -33,7 +33,8 @@ pub struct SuggestArgs {
         value_name = "FORMAT"
     )]
     pub output: ReportOutput,
-    /// The only tags to suggest, such as app,env [default: all that a replacement would keep]
+    /// Use only these tag keys in suggestions, such as app,env [default: all tags that are likely to stay the same when
+    /// the resource is replaced]
     #[arg(
         long,
         env = "ARNHOOK_TAG_KEYS",

@@ -1,6 +1,7 @@
-//! A Kubernetes admission webhook that lets a TargetGroupBinding give its target group's name or tags.
+//! A Kubernetes admission webhook that lets a TargetGroupBinding give its target group's name or tags instead of an
+//! ARN.
 //!
-//! The product's interface is the command line; `docs/contributing/code-map.md` says where things are.
+//! arnhook's interface is its command line, not this library. `docs/contributing/code-map.md` describes the modules.
 
 #![cfg_attr(
     not(test),

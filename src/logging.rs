@@ -1,4 +1,4 @@
-//! The server's log. A thread of its own writes it, so that a reader that has stopped holds up no admission.
+//! The server's log. A separate thread writes it, so that a blocked standard output delays no admission request.
 
 use std::sync::mpsc;
 use std::time::Duration;
@@ -8,7 +8,8 @@ use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGua
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-/// More than the reviews of the largest burst. Further lines are dropped, and counted.
+/// The most log lines that can wait to be written, which is more than the largest burst of admission requests. Further
+/// lines are dropped and counted.
 const MAX_WAITING_LINES: usize = 8192;
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
@@ -18,7 +19,7 @@ pub enum LogFormat {
     Text,
 }
 
-/// Dropping this writes the lines that still wait.
+/// A handle to the running logger. Dropping the handle flushes the log lines that are still buffered.
 pub struct Log {
     pub dropped_lines: ErrorCounter,
     writer: Option<WorkerGuard>,
@@ -32,7 +33,7 @@ pub fn start(format: LogFormat) -> Log {
         dropped_lines: lines.error_counter(),
         writer: Some(writer),
     };
-    // Only our own lines: the SDK's can hold what was sent to AWS.
+    // Log only arnhook's own lines, because the AWS SDK's lines can contain what was sent to AWS.
     let logs =
         tracing_subscriber::registry().with(Targets::new().with_target("arnhook", Level::INFO));
     let layer = tracing_subscriber::fmt::layer()
@@ -57,7 +58,8 @@ pub fn start(format: LogFormat) -> Log {
 
 impl Drop for Log {
     fn drop(&mut self) {
-        // A guard that cannot flush says so on standard output, where it would wait for ever.
+        // Flush on another thread, with a timeout. If flushing fails, `WorkerGuard` prints an error to standard output,
+        // which would block for ever if nothing reads it.
         let (flushing, flushed) = mpsc::channel::<()>();
         let writer = self.writer.take();
         if std::thread::Builder::new()

@@ -1,4 +1,5 @@
-//! Every metric. Label values are fixed words, or names that the API server has held to letters, digits, `-` and `.`.
+//! Defines all the Prometheus metrics. Label values are fixed words, or Kubernetes names, which the API server
+//! restricts to letters, digits, `-` and `.`.
 
 use std::collections::HashSet;
 use std::sync::Mutex;
@@ -33,7 +34,7 @@ pub struct StaleBinding {
 
 pub struct Metrics {
     registry: Registry,
-    /// Not registered: it is the sum of `aws_calls`.
+    /// The total number of AWS calls. It is not exported as a metric, because it is the sum of `aws_calls`.
     aws_calls_made: Counter,
     admissions: Family<Labels<3>, Counter>,
     admission_duration: Family<Labels<2>, Histogram>,
@@ -55,11 +56,11 @@ pub struct Metrics {
     references: Family<Labels<2>, Gauge>,
     follows: Family<Labels<1>, Counter>,
     sweeps: Family<Labels<1>, Counter>,
-    /// The series that `stale_bindings` holds.
+    /// The label sets that the `stale_bindings` metric currently has.
     stale_series: Mutex<HashSet<StaleBinding>>,
 }
 
-/// Counts a review until it is answered or its client has gone.
+/// A guard that counts an admission request as in flight, until it is answered or its client disconnects.
 pub struct InFlight<'a>(&'a Gauge);
 
 impl Drop for InFlight<'_> {
@@ -79,24 +80,34 @@ impl Default for Metrics {
         let histogram: fn() -> Histogram = || Histogram::new(DURATION_BUCKETS);
         Self {
             aws_calls_made: Counter::default(),
-            admissions: add(r, "admissions", "Reviews answered", Family::default()),
+            admissions: add(
+                r,
+                "admissions",
+                "Admission requests answered",
+                Family::default(),
+            ),
             admission_duration: add(
                 r,
                 "admission_duration_seconds",
-                "Time to answer a review",
+                "Time taken to answer an admission request",
                 Family::new_with_constructor(histogram),
             ),
             in_flight: add(
                 r,
                 "reviews_in_flight",
-                "Reviews being decided",
+                "Admission requests in progress",
                 Gauge::default(),
             ),
-            denials: add(r, "denials", "Denials by cause", Family::default()),
+            denials: add(
+                r,
+                "denials",
+                "Denied admission requests, by cause",
+                Family::default(),
+            ),
             refused_requests: add(
                 r,
                 "refused_requests",
-                "Requests and connections refused before a review",
+                "Requests and connections refused before any admission rule ran",
                 Family::default(),
             ),
             callers_refused: add(
@@ -114,74 +125,79 @@ impl Default for Metrics {
             log_lines_dropped: add(
                 r,
                 "log_lines_dropped",
-                "Log lines that nobody read in time",
+                "Log lines dropped because standard output was not read fast enough",
                 Counter::default(),
             ),
             aws_calls: add(
                 r,
                 "aws_calls",
-                "Calls to AWS, each attempt counted",
+                "Calls to AWS, including retries",
                 Family::default(),
             ),
             policy_verdicts: add(
                 r,
                 "policy_verdicts",
-                "Bindings judged by the policy",
+                "Bindings checked against the policy file, by result",
                 Family::default(),
             ),
             file_broken: add(
                 r,
                 "file_broken",
-                "1 while a changed file cannot be used and the last good one stands",
+                "1 while a changed certificate or policy file is unusable, and its last good version stays in use",
                 Family::default(),
             ),
             certificate_expiry: add(
                 r,
                 "certificate_expiry_timestamp_seconds",
-                "When a certificate in use expires",
+                "When the webhook's serving certificate or CA expires",
                 Family::default(),
             ),
             bindings: add(
                 r,
                 "bindings",
-                "Bindings by state, on the replica that watches",
+                "TargetGroupBindings by state, reported only by the replica that holds the Lease",
                 Family::default(),
             ),
             last_sweep: add(
                 r,
                 "last_sweep_timestamp_seconds",
-                "When this replica last finished a sweep",
+                "When this replica last finished comparing the watched objects with AWS",
                 Family::default(),
             ),
-            rebinds: add(r, "rebinds", "Rebinds by result", Family::default()),
+            rebinds: add(
+                r,
+                "rebinds",
+                "Attempts to move a binding to another target group, by result",
+                Family::default(),
+            ),
             rebinds_pending: add(
                 r,
                 "rebinds_pending",
-                "Rebinds that have a record and are unfinished",
+                "Moves of a binding to another target group that have started and not finished",
                 Family::default(),
             ),
             stale_bindings: add(
                 r,
                 "stale_binding",
-                "1 for a binding that is not Current",
+                "1 for each binding whose state is not Current, such as one whose target group was replaced",
                 Family::default(),
             ),
             references: add(
                 r,
                 "references",
-                "Certificates and security group rules by state, on the replica that watches",
+                "Certificates and security group rules by state, reported only by the replica that holds the Lease",
                 Family::default(),
             ),
             follows: add(
                 r,
                 "follows",
-                "Attempts to follow a reference, by result",
+                "Attempts to switch a certificate or security group rule to its successor, by result",
                 Family::default(),
             ),
             sweeps: add(
                 r,
                 "sweeps",
-                "Sweeps that have ended, one for each role or kind of reference",
+                "Finished passes that compare watched objects with AWS, counted separately for each IAM role or kind of resource",
                 Family::default(),
             ),
             stale_series: Mutex::default(),
@@ -292,7 +308,8 @@ impl Metrics {
         self.last_sweep.get_or_create(&[]).set(unix_seconds);
     }
 
-    /// Replaces the series with the first of `stale`. Those that stay are never absent from a scrape.
+    /// Sets the `arnhook_stale_binding` series to the first `MAX_STALE_SERIES` bindings in `stale`. A series that stays
+    /// is updated in place, so that no scrape misses it.
     pub fn stale_bindings(&self, stale: impl Iterator<Item = StaleBinding>) {
         let now: HashSet<StaleBinding> = stale.take(MAX_STALE_SERIES).collect();
         let mut series = lock(&self.stale_series);
@@ -311,7 +328,7 @@ impl Metrics {
             .set(i64::try_from(count).unwrap_or(i64::MAX));
     }
 
-    /// Withdraws the watcher's figures, so that a sum over replicas counts each binding once.
+    /// Removes the watcher's gauges when this replica stops watching, so a sum over replicas counts each binding once.
     pub fn stopped_watching(&self) {
         self.bindings.clear();
         self.references.clear();

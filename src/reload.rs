@@ -1,4 +1,4 @@
-//! Files that are picked up again when they change.
+//! Reloads files, such as the policy and the serving certificate, when they change.
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -9,12 +9,13 @@ use tokio::io::AsyncReadExt;
 
 use crate::metrics::Metrics;
 
-/// Contents are compared, which sees through the kubelet's symlink swap as change events would not.
+/// How often to read the files and compare their contents. File change events would miss an update, because the kubelet
+/// updates a mounted volume by replacing a symlink.
 const POLL: Duration = Duration::from_millis(500);
-/// No certificate, policy or values file is near this size. A ConfigMap holds 1 MiB.
+/// The largest file that is read. No certificate, policy or values file is near this size: a ConfigMap holds 1 MiB.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-/// A file, and the flag that named it.
+/// The path of a file, and the command-line flag that gave the path.
 pub struct FlagFile {
     pub flag: &'static str,
     pub path: PathBuf,
@@ -74,8 +75,8 @@ async fn read_all(files: &[FlagFile]) -> Result<Vec<Vec<u8>>, FileError> {
     Ok(contents)
 }
 
-/// Applies the files now, and again after each change. A change that `apply` refuses is logged and
-/// counted under `label`, and what it last accepted stays in force.
+/// Calls `apply` with the files' contents now, and again after each change. If `apply` rejects a change, the error is
+/// logged and shown in a metric under `label`, and the last accepted contents stay in use.
 pub async fn watch<E: Display>(
     label: &'static str,
     files: Vec<FlagFile>,
@@ -92,7 +93,7 @@ pub async fn watch<E: Display>(
             tokio::time::sleep(POLL).await;
             let now = read_all(&files).await;
             if now != seen {
-                // Wait until it holds still: half a policy can be a valid and wider one.
+                // Wait until the contents stop changing. A half-written policy can be valid and allow too much.
                 (seen, is_handled) = (now, false);
             } else if !std::mem::replace(&mut is_handled, true) {
                 let result = now
@@ -103,7 +104,7 @@ pub async fn watch<E: Display>(
                     Err(error) => tracing::error!(
                         file = label,
                         error = error.to_string(),
-                        "keeping the last good one"
+                        "could not reload a changed file; keeping the last good one"
                     ),
                 }
             }

@@ -1,21 +1,21 @@
-//! The one loop that runs rules, and fetches the facts that they ask for.
+//! The loop that runs the admission rules, fetches the data (the facts) that they ask for, and runs the rules again.
 
 use std::convert::Infallible;
 
 use crate::aws::{Asker, Aws};
 use crate::resources::{Facts, Pending};
 
-/// Where facts come from.
+/// A source of the data that the admission rules ask for, such as AWS or a Terraform plan.
 pub trait Source {
     type Error;
 
-    /// Answers at least one of the open questions.
+    /// Fetches the answer to at least one of the unanswered queries in `facts`.
     fn answer(&mut self, facts: &mut Facts)
     -> impl Future<Output = Result<(), Self::Error>> + Send;
 }
 
-/// Runs `rules` until they have all the facts that they ask for. They read their object anew each time, so
-/// that an admission which waits for AWS holds only its JSON.
+/// Runs the admission `rules` repeatedly, until they have all the data that they ask for. The rules parse their object
+/// on each run, so that a request that is waiting for AWS keeps only its raw JSON in memory.
 pub async fn settle<T, S: Source>(
     facts: &mut Facts,
     source: &mut S,
@@ -29,7 +29,7 @@ pub async fn settle<T, S: Source>(
     }
 }
 
-/// AWS as it is now.
+/// Fetches the data that the admission rules ask for from the live AWS APIs.
 pub struct Live<'a> {
     pub aws: &'a Aws,
     pub asker: Asker<'a>,

@@ -1,4 +1,4 @@
-//! Other people's text: reading it, and putting it into our messages.
+//! Helpers that decode text from users and other programs, and quote it in arnhook's messages.
 
 use std::borrow::Cow;
 use std::error::Error;
@@ -7,7 +7,7 @@ use std::fmt;
 use rapidfuzz::distance::osa;
 use regex::bytes::{Regex, RegexBuilder};
 
-/// Long enough for an ARN.
+/// The most characters of a value that a message quotes. It is long enough for an ARN.
 const MAX_QUOTED_CHARS: usize = 140;
 
 /// Shows text in quotes, on one line, and cut short if it is long.
@@ -19,7 +19,7 @@ impl fmt::Display for Quoted<'_> {
     }
 }
 
-/// At most `max_chars` characters, the last three being dots if any were cut.
+/// Truncates `text` to at most `max_chars` characters. Truncated text ends in three dots.
 pub fn shorten(text: &str, max_chars: usize) -> String {
     if text.chars().nth(max_chars).is_none() {
         return text.to_owned();
@@ -28,7 +28,7 @@ pub fn shorten(text: &str, max_chars: usize) -> String {
     format!("{kept}...")
 }
 
-/// `"a"`, `"a" or "b"`, `"a", "b" or "c"`.
+/// Quotes the items and joins them into an English list, such as `"a", "b" or "c"`.
 pub fn quoted_list(items: &[impl AsRef<str>], conjunction: &str) -> String {
     let quoted: Vec<String> = items
         .iter()
@@ -42,7 +42,7 @@ pub fn quoted_list(items: &[impl AsRef<str>], conjunction: &str) -> String {
     }
 }
 
-/// `namespace/name`, or the name alone for an object that has no namespace.
+/// Returns `namespace/name`, or only the name for an object that has no namespace.
 pub fn qualified(namespace: &str, name: &str) -> String {
     let slash = if namespace.is_empty() { "" } else { "/" };
     format!("{namespace}{slash}{name}")
@@ -51,23 +51,23 @@ pub fn qualified(namespace: &str, name: &str) -> String {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("it is not UTF-8 text; save it as UTF-8")]
 pub struct NotText {
-    /// For a format that reads only what is ASCII.
+    /// The text with its invalid bytes replaced, which is enough for a format that reads only ASCII, such as PEM.
     pub lossy: String,
 }
 
-/// The text of a user's file, without byte-order marks. Files that were joined with cat each bring theirs.
+/// Decodes a user's file, and removes byte-order marks. Files that were joined with `cat` can each have their own.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
-    const MARKED_LINE: &str = "\n\u{feff}";
+    const LINE_WITH_BOM: &str = "\n\u{feff}";
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, true) => Err(NotText {
             lossy: text.into_owned(),
         }),
-        (text, ..) if text.contains(MARKED_LINE) => Ok(text.replace(MARKED_LINE, "\n").into()),
+        (text, ..) if text.contains(LINE_WITH_BOM) => Ok(text.replace(LINE_WITH_BOM, "\n").into()),
         (text, ..) => Ok(text),
     }
 }
 
-/// A pattern from the source code, over ASCII.
+/// Compiles an ASCII-only regular expression that is a constant in the source code.
 #[expect(
     clippy::expect_used,
     reason = "the pattern is a constant, and a unit test uses each one"
@@ -79,32 +79,32 @@ pub fn constant_regex(pattern: &'static str) -> Regex {
         .expect("a valid pattern")
 }
 
-/// Edits between two texts, a swap of neighbours counting as one.
+/// Returns the edit distance between two strings. Transposing two adjacent characters counts as one edit.
 pub fn edit_distance(a: &str, b: &str) -> usize {
-    // Kubernetes keys are shorter than this; the bound keeps a huge one from costing time.
+    // Kubernetes label and annotation keys are shorter than this limit, which keeps a huge input from wasting time.
     const MAX_BYTES: usize = 320;
     osa::distance(a.bytes().take(MAX_BYTES), b.bytes().take(MAX_BYTES))
 }
 
-/// The innermost cause, which is the one that says what went wrong.
+/// Returns the message of an error's innermost cause, which says what actually went wrong.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     let innermost = std::iter::successors(Some(error), |&error| error.source()).last();
     innermost.unwrap_or(error).to_string().replace('\n', " ")
 }
 
-/// Whether a template tool left its own syntax in `text`.
+/// Whether `text` contains unrendered template syntax such as `{{`, or a template's output for a missing value.
 pub fn is_unrendered(text: &str) -> bool {
     text.contains("{{") || text.contains("${") || lacks_a_value(text)
 }
 
-/// Whether it holds what a Go template, such as Helm's, prints for a value that is not set.
+/// Whether `text` contains what a Go template, such as Helm's, prints for a value that is not set.
 pub fn lacks_a_value(text: &str) -> bool {
     ["<no value>", "<nil>", "%!"]
         .iter()
-        .any(|mark| text.contains(mark))
+        .any(|output| text.contains(output))
 }
 
-/// What is wrong with text that [`is_unrendered`].
+/// Returns the error message for text that contains an unrendered template or a missing template value.
 pub fn unrendered(text: &str) -> &'static str {
     if lacks_a_value(text) {
         "it holds what a template prints for a value that is not set; set that value"
@@ -113,7 +113,7 @@ pub fn unrendered(text: &str) -> &'static str {
     }
 }
 
-/// The items of a list as people write one. Spaces, newlines and a trailing comma or dot make no difference.
+/// Splits a hand-written list at commas and whitespace. It ignores empty items, and dots at the end of an item.
 pub fn list_items(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c == ',' || c.is_whitespace())
         .map(|item| item.trim_end_matches('.'))

@@ -1,4 +1,4 @@
-//! Turns the watcher's findings into the causes and the advice that its Events give.
+//! Turns what the watcher found out about a binding into the cause and the advice that its Events give.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::kinds::binding::watching::advice::{
 use crate::kinds::binding::watching::rebind::Hold;
 use crate::kinds::binding::watching::state::{Finding, Replacement};
 
-/// Returns the note of the Event for a rebind that may not start yet.
+/// Returns the text of the Event that says why a binding may not be rebound yet.
 pub fn deferral(
     binding: &Stored,
     replacement: &Replacement,

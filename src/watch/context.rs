@@ -1,4 +1,4 @@
-//! What all sweeps of one process share.
+//! The clients and settings shared by all sweeps (passes that compare the cluster's objects with AWS) of one process.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -18,7 +18,8 @@ use crate::resources::Scope;
 use crate::resources::target_group::Observation;
 use crate::sync::lock;
 
-/// What a step of a sweep may take even when the interval is shorter, as it only gets the calls that admissions leave.
+/// The shortest timeout for one step of a pass over the watched objects, even if the watch interval is shorter. A step
+/// can be slow, because it gets only the AWS calls that admission requests leave unused.
 const MIN_STEP_TIME: Duration = Duration::from_secs(100);
 
 pub struct Context {
@@ -30,26 +31,26 @@ pub struct Context {
     pub(super) interval: Duration,
     pub(super) bindings: AllBindings,
     mode: Mode,
-    /// The roles whose lanes poll between sweeps. Lanes in one account share its rate of calls.
+    /// The IAM roles whose bindings are polled between full passes. Roles in one AWS account share its rate of calls.
     pub(super) polling_roles: Mutex<HashSet<Option<Role>>>,
 }
 
 enum Mode {
-    /// The leader sweeps at each interval, and acts on what it finds.
+    /// The replica that holds the Lease compares the objects with AWS at each interval, and acts on what it finds.
     Leader {
         rebinder: Option<Arc<Rebinder>>,
         following: bool,
     },
-    /// A command sweeps once, and changes nothing.
+    /// A CLI command compares the objects with AWS once, and changes nothing.
     Command {
         deadline: Instant,
-        /// What the sweep saw of each binding, by UID.
+        /// The target groups that the command found in AWS for each binding, by the binding's UID.
         observations: Mutex<HashMap<String, Observation>>,
     },
 }
 
 impl Context {
-    /// It changes nothing, and takes `--rebind` to be on.
+    /// Creates the context for a CLI command, which changes nothing and judges bindings as if `--rebind` were on.
     pub fn for_command(
         client: Client,
         aws: Arc<Aws>,
@@ -101,7 +102,7 @@ impl Context {
         }
     }
 
-    /// Whether bindings are judged as with `--rebind`. A command always judges them so.
+    /// Returns whether bindings are judged as if `--rebind` were on. That is always true for a CLI command.
     pub(super) fn is_rebinding(&self) -> bool {
         self.is_command() || self.rebinder().is_some()
     }
@@ -129,7 +130,7 @@ impl Context {
         }
     }
 
-    /// Returns the deadline for a step of a sweep that begins now.
+    /// Returns the deadline for AWS calls that the watcher or a CLI command starts now.
     pub(super) fn deadline(&self) -> Instant {
         match self.mode {
             Mode::Command { deadline, .. } => deadline,

@@ -1,4 +1,4 @@
-//! Kubernetes Events.
+//! Builds and sends the Kubernetes Events that the watcher reports on objects.
 
 use std::time::Duration;
 
@@ -15,11 +15,12 @@ use crate::kinds::binding::Stored;
 use crate::kinds::next_step::NextStep;
 use crate::kinds::reference::Reference;
 
-/// An Event about a state carries its finding as JSON in this annotation, so that `status` need not parse its note.
+/// The annotation in which an Event about an object's state carries the details as JSON, so that `arnhook status` need
+/// not parse the Event's text.
 pub const FINDING_ANNOTATION: &str = "arnhook.dev/finding";
 
 const MAX_NOTE_BYTES: usize = 1024;
-/// A name has at most 253 characters, and the time takes 17 of an Event's.
+/// How much of an object's name fits into its Event's name. The limit is 253 characters, and the timestamp takes 17.
 const MAX_NAME_BYTES: usize = 236;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,7 +55,8 @@ impl Reason {
     }
 }
 
-/// Joins a cause and a next step into an Event's note. A long cause is cut short, so that the command stays whole.
+/// Joins a problem's cause and the suggested fix into an Event's text. A long cause is cut, so that the fix stays
+/// whole.
 pub fn note(cause: &str, step: Option<NextStep>) -> String {
     let step = step
         .map(|step| format!(" {}", step.for_event()))
@@ -72,9 +74,9 @@ pub fn note(cause: &str, step: Option<NextStep>) -> String {
 #[derive(Clone)]
 pub struct Events {
     client: Client,
-    /// This replica's identity in the Lease.
+    /// The name under which this replica holds the Lease.
     pub replica: String,
-    /// Events expire, so one that is still true is sent again after this long.
+    /// How long to wait before sending an Event again if it is still true. Kubernetes deletes old Events.
     pub renewal: Duration,
 }
 
@@ -86,7 +88,7 @@ pub struct Regarding<'a> {
     pub uid: &'a str,
 }
 
-/// What the watcher keeps of an object.
+/// The watcher's in-memory copy of a Kubernetes object, about which Events can be sent.
 pub trait Watched: Send + Sync + 'static {
     fn regarding(&self) -> Regarding<'_>;
 }
@@ -122,7 +124,7 @@ impl Events {
         }
     }
 
-    /// `false` if it could not be sent.
+    /// Sends an Event about an object. Returns `false` if the Event could not be sent.
     pub async fn send(&self, regarding: Regarding<'_>, reason: Reason, note: &str) -> bool {
         self.send_with_finding(regarding, reason, note, None).await
     }
@@ -151,7 +153,8 @@ impl Events {
         };
         let now = Timestamp::now();
         let prefix = name[..name.floor_char_boundary(MAX_NAME_BYTES)].trim_end_matches(['.', '-']);
-        // The Recorder of kube does not shorten a name, and it folds Events of one reason together and loses their notes.
+        // kube's `Recorder` is not used. It does not shorten long names, and it merges Events that have the same
+        // reason, which loses their text.
         let event = Event {
             metadata: ObjectMeta {
                 name: Some(format!("{prefix}.{:x}", now.as_nanosecond())),

@@ -1,4 +1,4 @@
-//! Reading whose targets a group holds: from AWS, and from the cluster.
+//! Finds out whether a target group's targets belong to a binding, by reading from AWS and from the cluster.
 
 use kube::Client;
 use tokio::sync::OnceCell;
@@ -11,7 +11,8 @@ use crate::kinds::binding::occupancy::{Occupancy, OwnTargets};
 use crate::resources::AwsError;
 use crate::resources::target_group::{Group, GroupArn, Target};
 
-/// It lasts for one look, and lists the Nodes at most once.
+/// Finds out whose targets are in target groups. An inspector serves one round of checks, and lists the Nodes at most
+/// once.
 pub struct Inspector {
     client: Client,
     instances: OnceCell<Result<Vec<String>, ClusterError>>,
@@ -27,8 +28,11 @@ impl Inspector {
         }
     }
 
-    /// `bound` is the binding's group, unless that is known to be gone. `own` is what earlier looks have shown. Each
-    /// other source is only read if it can matter.
+    /// Reads the targets of `group`, and returns whether they belong to the binding.
+    ///
+    /// `bound` is the binding's current target group, unless that is known to be deleted. `own` holds the targets
+    /// already known to be the binding's. Nodes, EndpointSlices and `bound` are read only if they can change the
+    /// answer.
     pub async fn occupancy(
         &self,
         groups: &TargetGroups,
@@ -42,7 +46,7 @@ impl Inspector {
             .await
     }
 
-    /// The same for a group whose `targets` have been asked for.
+    /// Returns whether the targets of `group` belong to the binding, for a caller that has already fetched `targets`.
     pub async fn occupancy_by(
         &self,
         targets: &Result<Vec<Target>, AwsError>,
@@ -79,7 +83,8 @@ impl Inspector {
             bound.filter(|_| !matches!(against(&own), Occupancy::Empty | Occupancy::Own(_)))
         {
             let ids = match groups.targets(bound, self.deadline).await {
-                // A bound group that has been deleted no longer shows which targets are the binding's own.
+                // If the binding's current target group was deleted, it can no longer show which targets are the
+                // binding's.
                 Err(AwsError::NotFound { .. }) => Ok(Vec::new()),
                 listed => listed.map(|listed| listed.into_iter().map(|target| target.id).collect()),
             };

@@ -1,4 +1,4 @@
-//! The cluster's objects, cut down to what a sweep needs.
+//! Watches the cluster's objects, and keeps in memory only the fields that are needed to compare them with AWS.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -22,11 +22,11 @@ use crate::text::root_cause;
 
 enum Objects<T> {
     NotAskedYet,
-    /// The first listing has failed so far.
+    /// No attempt to list the objects of this kind has succeeded yet.
     Unreadable,
     /// The CRD is not installed.
     NotServed,
-    /// By namespace and name.
+    /// The objects of this kind, by namespace and name.
     Listed(BTreeMap<(String, String), Arc<T>>),
 }
 
@@ -34,7 +34,7 @@ pub struct Inventory<T> {
     client: Client,
     kinds: Vec<watch::Receiver<Objects<T>>>,
     interval: Duration,
-    /// Dropping these ends the watches.
+    /// The tasks that run the Kubernetes watches. Dropping the tasks ends the watches.
     watches: JoinSet<()>,
 }
 
@@ -48,7 +48,8 @@ impl<T: Send + Sync + 'static> Inventory<T> {
         }
     }
 
-    /// Keeps what `read` makes of each object, and nothing of the others. It is given the kind as that is served.
+    /// Starts to watch one kind of object, and stores what `read` returns for each object. Objects for which it returns
+    /// `None` are left out. `read` is given the kind in the API version that the cluster serves.
     pub fn watch<K>(
         &mut self,
         kind: Kind,
@@ -78,7 +79,8 @@ impl<T: Send + Sync + 'static> Inventory<T> {
         });
     }
 
-    /// Waits, for at most an interval, until the API server has answered about each kind.
+    /// Waits until the API server has answered the first request for each watched kind, or one watch interval has
+    /// passed.
     pub async fn first_answers(&mut self) {
         let answers = self.kinds.iter_mut().map(async |kind| {
             drop(
@@ -89,7 +91,8 @@ impl<T: Send + Sync + 'static> Inventory<T> {
         drop(tokio::time::timeout(self.interval, join_all(answers)).await);
     }
 
-    /// Those of the kinds that have been listed, so that one which may not be holds up no other.
+    /// Returns the objects of every kind that has been listed. A kind that arnhook may not list does not block the
+    /// others.
     pub fn snapshot(&self) -> Vec<Arc<T>> {
         let mut all = Vec::new();
         for kind in &self.kinds {
@@ -100,13 +103,13 @@ impl<T: Send + Sync + 'static> Inventory<T> {
         all
     }
 
-    /// Whether every kind has been listed, or is known not to be installed.
+    /// Returns whether every watched kind of object has been listed, or is known not to be installed.
     pub fn is_complete(&self) -> bool {
         (self.kinds.iter())
             .all(|kind| matches!(*kind.borrow(), Objects::Listed(_) | Objects::NotServed))
     }
 
-    /// Whether it has listed nothing, though there may be something to list.
+    /// Returns whether no kind of object has been listed yet, although at least one kind may be installed.
     pub fn is_blind(&self) -> bool {
         let any = |is: fn(&Objects<T>) -> bool| self.kinds.iter().any(|kind| is(&kind.borrow()));
         !any(|objects| matches!(objects, Objects::Listed(_)))
@@ -114,7 +117,7 @@ impl<T: Send + Sync + 'static> Inventory<T> {
     }
 }
 
-/// It returns once the kind is no longer served.
+/// Keeps `objects` up to date from a Kubernetes watch. Returns when the API server no longer serves the kind.
 async fn keep_up<K, T>(
     kind: Kind,
     api: Api<K>,
@@ -167,7 +170,7 @@ fn note_failure<T>(
         group,
         resource = kind.plural(),
         error = root_cause(error),
-        "could not watch"
+        "could not watch this kind of object in the Kubernetes API"
     );
     if !matches!(*objects.borrow(), Objects::Listed(_)) {
         objects.send_replace(Objects::Unreadable);

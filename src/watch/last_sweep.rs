@@ -1,4 +1,5 @@
-//! What the watcher writes on its Lease about its last sweep, for users who cannot ask AWS themselves.
+//! The summary of its last sweep (a pass that compares all objects with AWS) that the watcher writes on its Lease. The
+//! summary is for users who cannot call AWS themselves.
 //!
 //! Events alone cannot show that an object is `Current`. They expire, and none is sent when AWS fails.
 
@@ -13,12 +14,14 @@ use crate::kinds::state::State;
 
 pub const LAST_SWEEPS_ANNOTATION: &str = "arnhook.dev/last-sweeps";
 
-/// The Lease is written every two seconds, so the list must stay small.
+/// How many objects' states are listed on the Lease. The Lease is written every two seconds, so it must stay small.
 const MAX_OBJECTS_LISTED: usize = 500;
-/// After this long, the alert `ArnhookSweepsStalled` also takes the sweeps to have stalled.
+/// The shortest time for which the results on the Lease count as valid. The alert `ArnhookSweepsStalled` uses the same
+/// time to decide that the watcher has stalled.
 const SHORTEST_VALIDITY: Duration = Duration::from_mins(5);
 
-/// A sweep is `None` until it has ended for the first time, and while a kind of object cannot be listed.
+/// The results of the watcher's last pass over bindings, and over certificates and security group rules. A result is
+/// `None` until the first pass has ended, and while a kind of object cannot be listed.
 #[derive(Default, Serialize, Deserialize)]
 pub struct LastSweeps {
     pub bindings: Option<LastSweep>,
@@ -30,16 +33,16 @@ pub struct LastSweeps {
 pub struct LastSweep {
     pub ended_at: Timestamp,
     pub expires_at: Timestamp,
-    /// The state of each object that is not `Current`, by the start of its UID.
+    /// The state of each object that is not `Current`, keyed by the first characters of the object's UID.
     not_current: BTreeMap<String, State>,
-    /// Whether every object that is not `Current` fitted into the list.
+    /// Whether every object that is not `Current` fitted into the size-limited list on the Lease.
     is_complete: bool,
-    /// Why the state of one of the objects is `Unknown`.
+    /// An error that made the state of at least one object `Unknown`.
     pub error: Option<String>,
 }
 
 impl LastSweep {
-    /// `states` has each object with its state, or with `None` if it has not been judged yet.
+    /// Summarizes one pass over the watched objects. In `states`, `None` means that an object has not been checked yet.
     pub(super) fn new(
         ended_at: Timestamp,
         interval: Duration,
@@ -50,7 +53,7 @@ impl LastSweep {
             .iter()
             .map(|(state, object)| (state.unwrap_or(State::Unknown), object.uid));
         let mut not_current = Vec::from_iter(states.filter(|(state, _)| *state != State::Current));
-        // The worst states come first, so they are the last to be left out.
+        // Sort the worst states first, so that they are kept if the list is too long.
         not_current.sort_unstable();
         let listed = not_current.iter().take(MAX_OBJECTS_LISTED);
         Self {
@@ -76,7 +79,7 @@ impl LastSweep {
     }
 }
 
-/// Returns the first 48 random bits of a UID.
+/// Shortens a UID to its first 48 random bits, to save space on the Lease.
 fn key(uid: &str) -> &str {
     uid.get(..13).unwrap_or(uid)
 }

@@ -1,4 +1,4 @@
-//! The work of the replica that holds the Lease.
+//! Runs the watcher on the one replica that holds the Lease.
 
 use std::sync::{Arc, Mutex};
 
@@ -18,36 +18,38 @@ use super::sweeper::Lanes;
 use crate::sync::lock;
 
 impl Watcher {
-    /// Watches whenever this replica holds the Lease, until `stopping`.
+    /// Runs the watcher whenever this replica holds the Lease, until `stopping` is cancelled.
     pub async fn run(self, stopping: CancellationToken) {
         let mut leadership = Leadership::new(&self.client, &self.namespace, &self.settings.lease);
         let last_sweeps = leadership.last_sweeps.clone();
-        let take_turns = async {
+        let lead_when_elected = async {
             loop {
                 leadership.acquire().await;
-                tracing::info!("this replica now watches the bindings");
+                tracing::info!("this replica holds the Lease, and now watches the bindings");
                 let events = Events::new(
                     &self.client,
                     leadership.identity(),
                     self.settings.event_renewal,
                 );
                 tokio::select! {
-                    () = leadership.hold() => tracing::warn!("lost the Lease; another replica will watch"),
+                    () = leadership.hold() => tracing::warn!("lost the Lease; another replica will watch the bindings"),
                     () = self.lead(&events, &last_sweeps) => {}
                 }
                 self.metrics.stopped_watching();
             }
         };
-        let _: Option<()> = stopping.run_until_cancelled(take_turns).await;
+        let _: Option<()> = stopping.run_until_cancelled(lead_when_elected).await;
         self.metrics.stopped_watching();
         leadership.release().await;
     }
 
-    /// Dropping this stops all that it started; the next leader goes on from the rebind records.
+    /// Does the Lease holder's work. Dropping the future stops every task that it started. The next Lease holder
+    /// resumes unfinished rebinds from their stored records.
     async fn lead(&self, events: &Events, last_sweeps: &Mutex<LastSweeps>) {
         let deposed = CancellationToken::new();
         let _depose = deposed.clone().drop_guard();
-        // A binding with a rule has a state in each.
+        // Two reporters are needed, because a binding has one state for its target group and another for its security
+        // group rule.
         let (of_bindings, binding_events) = Reporter::new(events);
         let (of_references, reference_events) = Reporter::new(events);
         let rebinder = || Rebinder::new(self, events.clone(), of_bindings.clone(), deposed);
@@ -61,7 +63,7 @@ impl Watcher {
         tokio::join!(supervise, binding_events, reference_events, resume_rebinds);
     }
 
-    /// Hands the cluster's objects to the lanes, and sets the gauges.
+    /// Repeatedly hands the cluster's objects to the tasks that compare them with AWS, and updates the gauges.
     async fn supervise(
         &self,
         context: &Arc<Context>,

@@ -1,8 +1,8 @@
-//! One replica at a time, through a Lease.
+//! Leader election through a Kubernetes Lease, so that only one replica runs the watcher at a time.
 //!
-//! No crate fits. kube-leader-election needs an older kube. kube-lease-manager creates its Lease with a
-//! POST, which RBAC cannot tie to a name; it also renews without a `resourceVersion`, and judges expiry
-//! by the holder's clock, so two replicas could rebind at once.
+//! No crate fits. kube-leader-election needs an older kube. kube-lease-manager creates its Lease with a POST, which
+//! RBAC cannot restrict to one name. It also renews without a `resourceVersion`, and judges expiry by the holder's
+//! clock, so two replicas could rebind at once.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::cluster::{self, ClusterError, call};
 use crate::sync::lock;
 
 const DURATION_SECONDS: u8 = 15;
-/// The holder stops acting this long after its last renewal, well before another may start.
+/// How long after its last renewal the Lease holder stops acting. This is well before another replica may take over.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
 
@@ -27,10 +27,11 @@ pub struct Leadership {
     api: Api<Lease>,
     name: String,
     identity: String,
-    /// The version last seen, and since when. Expiry goes by our own clock, not by the holder's.
+    /// The Lease's last seen `resourceVersion`, and when it was first seen. Expiry is judged by this replica's clock,
+    /// not by the holder's.
     observed: Option<(Option<String>, Instant)>,
     renewed: Instant,
-    /// Each renewal writes this on the Lease.
+    /// The results of the watcher's last passes, which each renewal writes into an annotation on the Lease.
     pub last_sweeps: Arc<Mutex<LastSweeps>>,
 }
 
@@ -71,7 +72,7 @@ impl Leadership {
         }
     }
 
-    /// Renews the Lease, and returns when it can no longer be counted on.
+    /// Keeps renewing the Lease. Returns when another replica has taken it, or it could not be renewed in time.
     pub async fn hold(&mut self) {
         loop {
             let deadline = self.renewed + RENEW_DEADLINE;
@@ -85,7 +86,7 @@ impl Leadership {
         }
     }
 
-    /// Lets another replica take over at once. If this fails, it does when the Lease runs out.
+    /// Releases the Lease, so that another replica can take over at once. If this fails, the takeover waits for expiry.
     pub async fn release(&self) {
         let release = async {
             let mut lease = self.api.get(&self.name).await?;

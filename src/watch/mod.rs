@@ -1,4 +1,5 @@
-//! After admission: noticing that what an object holds was replaced, and healing it for those who ask.
+//! The watcher. It notices when the AWS resource that a stored object names has been replaced, reports that, and
+//! updates the objects that opted in.
 
 mod advice;
 mod bindings;
@@ -36,8 +37,8 @@ use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
 use crate::resources::Scope;
 
-/// Of each kind of write to the API server. Upstream asks AWS for each binding that is created, and refuses most
-/// of a larger crowd. This many share our own calls.
+/// How many writes of each kind the watcher sends to the API server at once. The controller calls AWS for each new
+/// binding, and refuses most creates if many more arrive together. This many can share arnhook's own AWS calls.
 const WRITES_AT_ONCE: usize = 20;
 
 pub struct Watcher {
@@ -48,21 +49,21 @@ pub struct Watcher {
     pub policy: CurrentPolicy,
     pub scope: Scope,
     pub settings: WatchSettings,
-    /// This starts empty, and the watcher keeps it up to date.
+    /// The list of the cluster's bindings. It starts empty, and the watcher keeps it up to date.
     pub bindings: AllBindings,
 }
 
 pub struct WatchSettings {
     pub interval: Duration,
     pub event_renewal: Duration,
-    /// The Lease's name.
+    /// The name of the Lease that elects the one replica that runs the watcher.
     pub lease: String,
     pub rebind: bool,
     pub follow: bool,
-    /// How many bindings may be moved off groups in service in ten minutes.
+    /// How many bindings may be rebound in ten minutes away from target groups that a load balancer still uses.
     pub rebind_limit: u16,
     pub rebind_wait: Duration,
 }
 
-/// The cluster's bindings, as the watch last showed them.
+/// A shared list of the cluster's TargetGroupBindings, as the Kubernetes watch last reported them.
 pub type AllBindings = Arc<Mutex<Vec<Arc<Stored>>>>;

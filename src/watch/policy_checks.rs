@@ -1,4 +1,4 @@
-//! What the policy lets the watcher do and say on a namespace's behalf.
+//! Applies arnhook's policy to the watcher: which IAM roles it may assume for a namespace, and what Events may reveal.
 
 use crate::kinds::binding::Stored;
 use crate::policy::{Claimant, CurrentPolicy, Judgement, Mode, Policy};
@@ -7,7 +7,7 @@ use crate::resources::target_group::Group;
 use crate::sync::lock;
 use crate::text::Quoted;
 
-/// Why the role must not be assumed, if the policy says so.
+/// Returns why the policy forbids assuming the IAM role for this namespace, or `None` if the role is allowed.
 pub fn role_refusal(
     namespace: &str,
     role: Option<&Role>,
@@ -28,13 +28,15 @@ pub fn role_refusal(
         })
 }
 
-/// The namespace reads its Events, so they keep to the policy as denials do.
+/// Returns whether the policy lets an Event on the binding name this target group. The namespace's users can read
+/// Events, so Events must hide the same target groups that denials hide.
 pub fn may_name(policy: &CurrentPolicy, binding: &Stored, group: &Group) -> bool {
     let claimant = Claimant {
         namespace: &binding.namespace,
         role: binding.role().map(Role::arn),
     };
-    // If it needs tags, they were not read, which means that the binding gave this very name.
+    // If the policy needs tags that were not read, the binding itself gave this target group's name, so nothing is
+    // revealed.
     lock(policy).as_ref().is_none_or(|policy| {
         policy.mode == Mode::Warn
             || policy.judge(claimant, group.name(), group.tags.as_deref()) != Judgement::Refused

@@ -1,4 +1,4 @@
-//! The one reporter: each object's last state, for the metrics, and one Event for each change.
+//! Remembers each watched object's last state for the metrics, and sends one Event for each change.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
@@ -18,13 +18,13 @@ use crate::sync::lock;
 
 pub struct Reporter {
     renewal: Duration,
-    /// By UID.
+    /// What was last reported about each object, by the object's UID.
     reports: Mutex<HashMap<String, Report>>,
     outbox: mpsc::UnboundedSender<Unsent>,
     hasher: RandomState,
 }
 
-/// The hash and the time of the last Event.
+/// The hash of the last Event that was sent about an object, and when it was sent.
 type Sent = Option<(u64, Instant)>;
 
 #[derive(Default)]
@@ -47,7 +47,7 @@ struct Unsent {
 }
 
 impl Reporter {
-    /// Events are sent for as long as the future is polled.
+    /// Returns a reporter, and a future that sends the reporter's Events for as long as it is polled.
     pub fn new(events: &Events) -> (Arc<Self>, impl Future<Output = ()>) {
         let (outbox, mut unsent) = mpsc::unbounded_channel();
         let reporter = Arc::new(Self {
@@ -75,7 +75,7 @@ impl Reporter {
             .send_with_finding(regarding, event.reason, &event.note, event.finding)
             .await
         {
-            // The next sweep then takes it for news.
+            // Forget the Event that could not be sent, so that the watcher's next pass sends it again.
             self.with_sent(&event.uid, event.reason, Option::take);
         }
     }
@@ -105,7 +105,7 @@ impl Reporter {
                 namespace,
                 name,
                 reason,
-                "its state is unknown"
+                "could not compare this object with AWS, so its state is unknown"
             );
         }
         match notice.event {
@@ -117,7 +117,7 @@ impl Reporter {
         }
     }
 
-    /// Sends an Event unless it repeats a recent one of its kind. Returns whether it is news.
+    /// Sends an Event, unless the same Event was sent recently. Returns whether it differs from the previous Event.
     pub fn event(&self, object: &impl Watched, reason: Reason, note: String) -> bool {
         self.event_with_finding(object, reason, note, None)
     }
@@ -153,7 +153,7 @@ impl Reporter {
             name,
             uid,
         } = object.regarding();
-        // This fails only once this replica has stopped watching.
+        // Queueing the Event fails only after this replica has stopped watching.
         drop(self.outbox.send(Unsent {
             kind,
             namespace: namespace.to_owned(),
@@ -202,7 +202,7 @@ impl Reporter {
         LastSweep::new(ended_at, interval, &states, error)
     }
 
-    /// The state of each that has been judged. It forgets the objects that are gone.
+    /// Returns the state of each object that has been compared with AWS, and forgets the objects that no longer exist.
     pub fn states<'a, T: Watched>(&self, objects: &'a [Arc<T>]) -> Vec<(State, Regarding<'a>)> {
         let mut reports = lock(&self.reports);
         let objects = || objects.iter().map(|object| object.regarding());
@@ -214,13 +214,13 @@ impl Reporter {
     }
 }
 
-/// A finding as the reporter takes it.
+/// What to report about one object after comparing it with AWS: its state, and any Event to send.
 pub struct Notice {
     pub state: State,
-    /// What it holds is known to take traffic still.
+    /// Whether a load balancer is known to still use the target group that the binding points to.
     pub is_in_service: bool,
     pub why_unknown: Option<String>,
     pub event: Option<(Reason, String)>,
-    /// The finding as JSON, for the Event to carry.
+    /// The details of the object's state as JSON, to be put in an annotation of the Event.
     pub finding: Option<String>,
 }

@@ -1,10 +1,11 @@
-//! When a lane sweeps, and when it only looks. No I/O.
+//! Decides when a watcher task makes a full pass over its objects (a sweep), and when only a quick poll. It does no
+//! I/O.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// How soon a changed object reaches its lane, and a finding the metrics.
+/// How often the watcher passes changed objects to its tasks and updates the metrics.
 pub const TICK: Duration = Duration::from_millis(500);
 
 pub struct Schedule {
@@ -36,13 +37,14 @@ impl Schedule {
         }
         self.last_turn = now;
         match poll_period {
-            // The last look before a sweep is due gives way to it, so that the two share a listing.
+            // If a full pass is due before the next poll, run it now instead of this poll, so that one AWS listing
+            // serves both.
             Some(period) if now + period <= self.next_sweep => Turn::Poll,
             _ => Turn::Sweep,
         }
     }
 
-    /// Counted from the start of the sweep that has just ended.
+    /// Schedules the next full pass for `time` after the start of the pass that has just ended.
     pub fn sweep_again_after(&mut self, time: Duration) {
         self.next_sweep = self.last_turn + time;
     }

@@ -1,4 +1,5 @@
-//! The one watch loop. A kind of object supplies a [`Sweeper`], which says how to judge it, and nothing else.
+//! The loop that regularly compares watched objects with AWS. One pass is called a sweep. Each kind of object supplies
+//! only a [`Sweeper`], which says how to judge objects of that kind.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -23,12 +24,14 @@ use crate::sync::lock;
 pub trait Sweeper: Send + Sized + 'static {
     type Object: Watched;
     type Finding: Clone + Send + Sync;
-    /// The objects of a lane share their AWS calls. Each lane has its own task, so its trouble holds up no other.
+    /// The key that groups objects into lanes. The objects of a lane share their AWS calls. Each lane has its own task,
+    /// so a slow or failing lane does not delay the others.
     type Lane: Clone + Eq + Hash + Send;
-    /// For the metrics.
+    /// The name of this kind of watched object in metric labels and logs.
     const NAME: &'static str;
 
-    /// Or the finding that needs no AWS.
+    /// Returns the object's lane (the set of objects that it shares AWS calls with), or its result if that needs no AWS
+    /// call.
     fn lane(
         object: &Self::Object,
         policy: Option<&Policy>,
@@ -36,17 +39,18 @@ pub trait Sweeper: Send + Sized + 'static {
 
     fn new(context: Arc<Context>, lane: Self::Lane) -> Self;
 
-    /// The account that this lane reads.
+    /// Returns the AWS account that this sweeper reads from.
     fn account(&self) -> &Account;
 
-    /// Gives `sink` a finding for each, and returns how long after its start the next sweep is due.
+    /// Compares each object with AWS and gives the result to `sink`. Returns how long after this pass began the next is
+    /// due.
     fn sweep(
         &mut self,
         objects: &[Arc<Self::Object>],
         sink: &Sink<Self>,
     ) -> impl Future<Output = Duration> + Send;
 
-    /// How often to look between sweeps, if any of them cannot wait for one.
+    /// Returns how often to poll AWS between full passes, or `None` if every object can wait for the next full pass.
     fn poll_period(&mut self, _objects: &[Arc<Self::Object>]) -> Option<Duration> {
         None
     }
@@ -62,10 +66,10 @@ pub trait Sweeper: Send + Sized + 'static {
     fn notice(context: &Context, object: &Self::Object, finding: &Self::Finding) -> Notice;
 }
 
-/// Where findings go.
+/// The destination for the results of comparing objects with AWS.
 pub enum Sink<S: Sweeper> {
     Report(Arc<Context>, Arc<Reporter>),
-    /// By UID, for `status`.
+    /// Keeps each object's result by UID, for a command such as `arnhook status` to print.
     Keep(Mutex<HashMap<String, S::Finding>>),
 }
 
@@ -104,13 +108,13 @@ impl<S: Sweeper> Sink<S> {
     }
 }
 
-/// The finding, if the object alone decides it.
+/// Returns the result of checking the object, if it can be decided without calling AWS.
 pub fn without_aws<S: Sweeper>(context: &Context, object: &S::Object) -> Option<S::Finding> {
     let finding = S::lane(object, lock(&context.policy).as_deref()).err()?;
     Some(*finding)
 }
 
-/// Each object with its finding, from one sweep of each lane.
+/// Compares the objects with AWS once, and returns each object with its result.
 pub async fn sweep_once<S: Sweeper>(
     context: &Arc<Context>,
     objects: &[Arc<S::Object>],
@@ -132,7 +136,7 @@ pub async fn sweep_once<S: Sweeper>(
     objects.iter().filter_map(with_finding).collect()
 }
 
-/// The tasks that watch one kind of object. Dropping this ends them.
+/// The tasks that compare one kind of object with AWS. Dropping this value ends the tasks.
 pub struct Lanes<S: Sweeper> {
     context: Arc<Context>,
     sink: Arc<Sink<S>>,
@@ -154,7 +158,8 @@ impl<S: Sweeper> Lanes<S> {
         }
     }
 
-    /// Hands each object to its lane's task.
+    /// Hands each object to the task for its lane (the objects that share AWS calls), and starts or ends tasks as
+    /// needed.
     pub fn assign(&mut self, objects: &[Arc<S::Object>]) {
         let lanes = self.sink.by_lane(&self.context, objects);
         self.tasks.retain(|lane, _| lanes.contains_key(lane));
@@ -169,7 +174,8 @@ impl<S: Sweeper> Lanes<S> {
         }
     }
 
-    /// A sweep has ended once every lane's has.
+    /// Returns the oldest of the times at which each task last finished a pass, or `None` if a task has not finished
+    /// any.
     pub fn swept_at(&self) -> Option<Timestamp> {
         let times = self.tasks.values().map(|task| *task.swept_at.borrow());
         times.min().unwrap_or(Some(Timestamp::now()))
@@ -196,7 +202,7 @@ impl<S: Sweeper> Lanes<S> {
                             tracing::warn!(
                                 of = S::NAME,
                                 seconds = began.elapsed().as_secs(),
-                                "a sweep was late, because it had to wait for the budget of AWS calls (aws.rate)"
+                                "a sweep (a comparison of all objects with AWS) was late, because it had to wait for the budget of AWS calls (aws.rate)"
                             );
                         }
                         has_swept.send_replace(Some(Timestamp::now()));

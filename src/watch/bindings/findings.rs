@@ -1,5 +1,5 @@
-//! From a search to a finding for each binding: observe, confirm what is not `Current`, and read the targets
-//! that a rebind would turn on.
+//! Decides each binding's state from a search of the target groups. A state other than `Current` is confirmed by a
+//! second read, and targets are read where a rebind depends on them.
 
 use std::sync::Arc;
 
@@ -16,11 +16,12 @@ use crate::resources::target_group::{Group, GroupArn, Observation};
 use crate::watch::inspector::Inspector;
 use crate::watch::sweeper::Sink;
 
-/// Reading targets takes a call for each group, so the first rebinds do not wait for all of them.
+/// How many target groups have their targets read in one batch. Each takes an AWS call, so batches let the first
+/// rebinds start before all have been read.
 pub const TARGET_READS_AT_ONCE: usize = 40;
 const MAX_TARGET_REREADS: usize = 3;
 
-/// A binding that has all that it takes to look it up.
+/// A binding that has both an ARN and a selector (a name or tags), and so can be looked up in AWS.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub binding: &'a Arc<Stored>,
@@ -43,7 +44,8 @@ pub fn queries<'a>(subjects: &[Subject<'a>]) -> Vec<BindingQuery<'a>> {
 }
 
 impl BindingSweeper {
-    /// `false` if some were left for later, because their targets would have taken over `max_target_reads`.
+    /// Decides and reports each binding's state. Returns `false` if some bindings were left for later, because reading
+    /// their targets would have taken more than `max_target_reads` calls.
     pub(super) async fn find(
         &mut self,
         search: &mut Search,
@@ -69,7 +71,8 @@ impl BindingSweeper {
                     continue;
                 }
             };
-            // Another match may be another cluster's even while it is out of service, which only its targets show.
+            // A second matching target group may be another cluster's even if no load balancer uses it. Only its
+            // targets show that, so a binding that can be rebound is examined further.
             if state::is_uncontested(&seen) || (state::is_current(&seen) && !self.rebinds(binding))
             {
                 self.conclude(
@@ -93,7 +96,8 @@ impl BindingSweeper {
                     != Inspection::None;
             match self.memory.confirmed(binding, &seen) {
                 Some(known) if !self.is_rebind_due(binding, &known.finding) => {
-                    // Targets come and go without a trace in the listing.
+                    // Targets must be reread from time to time, because a listing of target groups does not show when
+                    // they change.
                     let patience =
                         self.context.interval * if self.rebinds(binding) { 1 } else { 10 };
                     if reads_targets && known.at.elapsed() >= patience {
@@ -116,11 +120,12 @@ impl BindingSweeper {
                 .take(MAX_TARGET_REREADS)
                 .map(|(_, subject)| subject),
         );
-        // After a fault the same bindings must not be tried again without a pause.
+        // After an AWS error, report the pass as complete, so that the same bindings are not retried without a pause.
         !self.confirm(search, &doubtful, sink).await || target_reads <= max_target_reads
     }
 
-    /// `false` if a read failed.
+    /// Reads the bindings' target groups a second time, and reports the confirmed states. Returns `false` if a read
+    /// failed.
     async fn confirm(
         &mut self,
         search: &mut Search,
@@ -214,8 +219,8 @@ impl BindingSweeper {
         (finding, target_history)
     }
 
-    /// `Unknown`, unless `bound` is known to be in the account and region where we looked. Any group
-    /// there shows which account that is, without STS.
+    /// Returns the state `Unknown`, unless the ARN `bound` is known to be in the AWS account and region that were
+    /// searched. The ARN of any listed target group shows which account that is, which saves a call to STS.
     async fn if_elsewhere(&self, search: &Search, bound: &GroupArn) -> Option<Finding> {
         let aws = &self.context.aws;
         let in_that_account = match (search.groups().first(), &self.role) {
@@ -225,7 +230,7 @@ impl BindingSweeper {
                 Ok(identity) => identity,
                 Err(failure) => {
                     return Some(Finding::Unknown(format!(
-                        "could not tell which account arnhook looks in: {failure}"
+                        "could not tell which AWS account arnhook is searching: {failure}"
                     )));
                 }
             },
@@ -243,18 +248,20 @@ impl BindingSweeper {
     ) {
         self.report(binding, &finding, true, sink);
         self.context.note_observation(&binding.uid, &seen);
-        // The annotation is brought in line, so that the next replica to watch knows too.
+        // Update the `arnhook.dev/contested` annotation, so that the next Lease holder also knows whether the selector
+        // has matched another cluster's target group.
         let is_contested = target_history.is_contested && !state::is_uncontested(&seen);
         if let Some(rebinder) = self.context.rebinder()
             && is_contested != binding.is_contested
             && (!is_contested || self.rebinds(binding))
         {
-            rebinder.mark(binding, is_contested);
+            rebinder.set_contested(binding, is_contested);
         }
         self.memory.note(binding, finding, seen, target_history);
     }
 
-    /// Only a finding that `is_fresh` can start a rebind.
+    /// Reports the binding's state, and rebinds it if that is due. Only a result just read from AWS (`is_fresh`) starts
+    /// a rebind.
     fn report(&self, binding: &Arc<Stored>, finding: &Finding, is_fresh: bool, sink: &Sink<Self>) {
         sink.found(binding, finding);
         if let (Some(rebinder), Finding::Replaced(replacement)) = (self.context.rebinder(), finding)
@@ -263,7 +270,7 @@ impl BindingSweeper {
         }
     }
 
-    /// Whether a rebind would start if `finding` were confirmed now.
+    /// Returns whether the binding would be rebound if a second read from AWS confirmed `finding` now.
     fn is_rebind_due(&self, binding: &Stored, finding: &Finding) -> bool {
         matches!((self.context.rebinder(), finding), (Some(rebinder), Finding::Replaced(new)) if rebinder.is_due(binding, new))
     }

@@ -1,4 +1,4 @@
-//! The state of one lane: the bindings that are looked up through the same role.
+//! The state of the task that watches one lane: all bindings that are looked up through the same IAM role.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::watch::context::Context;
 pub struct BindingSweeper {
     pub(super) context: Arc<Context>,
     pub(super) role: Option<Role>,
-    /// Held, so that its session and its remembered tags last however many roles there are.
+    /// The role's AWS account. Holding it here keeps its session and cached tags alive, however many roles there are.
     pub(super) account: Arc<Account>,
     pub(super) memory: Memory,
     pub(super) swept_at: Option<Instant>,

@@ -1,4 +1,4 @@
-//! What one lane remembers of its bindings between sweeps. No I/O.
+//! What a watcher task remembers about its bindings from one pass to the next. This module does no I/O.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -8,16 +8,20 @@ use crate::kinds::binding::Stored;
 use crate::kinds::binding::watching::state::Finding;
 use crate::resources::target_group::{Group, GroupArn, Observation};
 
-/// What reading targets has shown of a binding since its selector last matched only the bound group.
+/// What has been learned from the targets of the target groups that a binding's selector matches. It is reset when the
+/// selector matches only the binding's current target group.
 #[derive(Clone, Default)]
 pub struct TargetHistory {
-    /// A match has held only others' targets. This counts before the mark is on the binding.
+    /// Whether a matching target group has held only targets that are not the binding's. This takes effect even before
+    /// the `arnhook.dev/contested` annotation is written.
     pub is_contested: bool,
-    /// A match that has held the binding's own targets, with their IDs. It stays free while the pods change.
+    /// A matching target group that has held the binding's own targets, with the IDs of those targets. The binding may
+    /// still be rebound to it after the pods change.
     pub own_group: Option<(GroupArn, BTreeSet<String>)>,
 }
 
-/// A finding that a second read has confirmed. It stands while the listing shows the same.
+/// A binding's state that a second read from AWS has confirmed. It is reused while the binding and its listed target
+/// groups stay the same.
 pub struct Confirmed {
     binding: Arc<Stored>,
     seen: Observation,
@@ -25,12 +29,12 @@ pub struct Confirmed {
     pub at: Instant,
 }
 
-/// Each map is by UID.
+/// What the watcher remembers about each binding between passes. Each map is keyed by the binding's UID.
 #[derive(Default)]
 pub struct Memory {
-    /// Those that are `Current` on a group in service.
+    /// The bindings that are `Current` and whose target group a load balancer uses.
     steady: HashMap<String, Arc<Stored>>,
-    /// Those that are not `Current`, or whose selector matches other groups too.
+    /// The bindings that are not `Current`, or whose selector also matches other target groups.
     confirmed: HashMap<String, Confirmed>,
     target_history: HashMap<String, TargetHistory>,
 }
@@ -81,7 +85,7 @@ impl Memory {
         );
     }
 
-    /// What its targets have shown still holds.
+    /// Forgets the binding's state after a failed read from AWS. What was learned from reading targets is kept.
     pub fn note_failure(&mut self, binding: &Stored) {
         self.confirmed.remove(&binding.uid);
         self.steady.remove(&binding.uid);

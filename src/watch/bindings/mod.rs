@@ -1,5 +1,5 @@
-//! How bindings are judged, a lane for each role: a sweep of all at each interval, and quick looks at those that
-//! opted in.
+//! Compares bindings with AWS, in one task for each IAM role. Each task checks all its bindings at every interval, and
+//! polls more often for the bindings that opted in to rebinding.
 
 mod findings;
 mod lane;
@@ -34,7 +34,8 @@ use crate::resources::target_group::GroupArn;
 use crate::resources::{AwsError, Role};
 use crate::sync::lock;
 
-/// With one more interval, a retag of a bound group is noticed within five minutes.
+/// How long the watcher takes to reread the cached tags of all target groups. Adding one watch interval, a changed tag
+/// on a binding's target group is noticed within five minutes.
 const TAG_REFRESH_TIME: Duration = Duration::from_secs(265);
 
 pub fn inventory(context: &Context) -> Inventory<Stored> {
@@ -61,10 +62,9 @@ impl Sweeper for BindingSweeper {
             .role
             .clone()
             .map_err(|error| Finding::Unknown(error.to_string()))?;
-        let unnamed = binding
-            .selector
-            .is_none()
-            .then(|| "the name inside its ARN is not one that AWS allows".to_owned());
+        let unnamed = binding.selector.is_none().then(|| {
+            "the target group name in the binding's ARN is not a name that AWS allows".to_owned()
+        });
         match role_refusal(&binding.namespace, role.as_ref(), policy)
             .or(binding.selector_error.clone())
             .or(unnamed)
@@ -110,7 +110,8 @@ impl Sweeper for BindingSweeper {
         self.pace(&self.opted_in(bindings)).map(|pace| pace.period)
     }
 
-    /// A failure here is left for the next sweep to report.
+    /// Checks the target groups of the bindings that opted in to rebinding. An AWS error is left for the next full pass
+    /// to report.
     async fn poll(&mut self, bindings: &[Arc<Stored>], sink: &Sink<Self>) {
         let opted_in = self.opted_in(bindings);
         let poll = async {
@@ -167,7 +168,9 @@ impl BindingSweeper {
         }))
     }
 
-    /// `since_last` is given if some tags are to be read again. `false` if it has left changes for later.
+    /// Lists the target groups and checks each binding against them. Returns `false` if some bindings were left for
+    /// later. If `since_last` (the time since the last full pass) is given, a share of the cached tags is also read
+    /// again.
     async fn search_for(
         &mut self,
         subjects: &[Subject<'_>],
@@ -179,7 +182,8 @@ impl BindingSweeper {
             .target_groups
             .search(self.context.deadline())
             .await?;
-        // Those whose outage may have begun do not wait for the tags or the targets of the others.
+        // First check the opted-in bindings whose target group no load balancer uses. Their outage may have begun, so
+        // they must not wait while tags and targets are read for other bindings.
         let serving = search.groups().iter().filter(|group| group.is_in_service());
         let in_service: HashSet<&GroupArn> = serving.map(|group| &group.arn).collect();
         let (urgent, rest): (Vec<Subject<'_>>, Vec<Subject<'_>>) =
@@ -215,7 +219,7 @@ impl BindingSweeper {
             }
             Err(failure) => tracing::warn!(
                 error = failure.to_string(),
-                "could not read the groups' tags again"
+                "could not refresh the cached tags of the target groups"
             ),
         }
     }

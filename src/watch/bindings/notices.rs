@@ -1,4 +1,4 @@
-//! A binding's finding as an Event, and all of their states as gauges.
+//! Turns the result of checking a binding into an Event, and publishes the states of all bindings as gauges.
 
 use std::sync::Arc;
 
@@ -25,11 +25,12 @@ pub fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice 
     };
     let (reason, new) = match finding {
         Finding::Current => {
-            let note = "The binding's selector again means the group that it holds.".to_owned();
+            let note = "The binding's selector (its name or tags) again resolves to the target group that it is bound to.".to_owned();
             notice.event = Some((Reason::TargetGroupCurrent, note));
             return notice;
         }
-        // An outage at AWS is no news about the binding.
+        // An AWS outage says nothing about the binding, so an Event is sent only if the policy refuses the binding's
+        // role.
         Finding::Unknown(why) => {
             let refusal = role_refusal(
                 &binding.namespace,
@@ -37,7 +38,9 @@ pub fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice 
                 lock(&context.policy).as_deref(),
             );
             let note = |why| {
-                format!("The binding is not watched: {why}. Ask whoever runs arnhook for a rule.")
+                format!(
+                    "The binding is not watched: {why}. Ask whoever runs arnhook for a policy rule that allows the role."
+                )
             };
             notice.event = refusal.map(|why| (Reason::RoleNotAllowed, note(why)));
             notice.why_unknown = Some(why.clone());
@@ -72,18 +75,19 @@ pub fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice 
     notice
 }
 
-/// `rebinding` names the unfinished rebinds.
+/// Sets the gauges of the bindings' states. `rebinding` holds the namespace and name of each unfinished rebind.
 pub fn publish(
     context: &Context,
     reporter: &Reporter,
     bindings: &[Arc<Stored>],
     rebinding: Vec<(String, String)>,
 ) {
-    /// `Replaced`, but with nothing down, so that no alert on that state fires.
+    /// The metric label for a `Replaced` binding whose rebind is waiting while traffic still flows. No alert fires on
+    /// it.
     const WAITING: &str = "Waiting";
     let metrics = &context.metrics;
     let mut states = reporter.states(bindings);
-    // The worst come first, as only so many are named.
+    // Sort the worst states first, because the metrics name only a limited number of bindings.
     states.sort_by_key(|(state, _)| *state);
     let label = |state: State, binding: &Regarding<'_>| match context.rebinder() {
         Some(rebinder)

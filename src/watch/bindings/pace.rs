@@ -1,8 +1,8 @@
-//! How often to look for a bound group that is gone or has left service.
+//! Chooses how often to poll AWS for a binding's target group being deleted or removed from its load balancer.
 
 use std::time::Duration;
 
-/// All that the watcher asks of one account while nothing changes stays under one call a second.
+/// The watcher's budget of calls to one AWS account while nothing changes. It stays just under one call a second.
 const CALLS_PER_SECOND: f64 = 0.95;
 
 const MIN_PERIOD: Duration = Duration::from_secs(2);
@@ -10,18 +10,19 @@ const MIN_PERIOD: Duration = Duration::from_secs(2);
 pub struct Costs {
     pub interval: Duration,
     pub calls_to_list: usize,
-    /// `None` if only a listing will do.
+    /// How many calls it takes to describe the bindings' target groups by ARN, or `None` if a full listing is needed.
     pub calls_to_describe: Option<usize>,
-    /// What keeping the remembered tags fresh takes.
+    /// How many AWS calls a second go to refreshing the cached tags of target groups.
     pub refresh_calls_per_second: f64,
-    /// How many roles look in this account.
+    /// How many IAM roles poll this AWS account, and so share its budget of calls.
     pub roles: usize,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Pace {
     pub period: Duration,
-    /// Whether to describe only the bound groups, and list all only if one has changed.
+    /// Whether a poll describes only the bindings' target groups by ARN, and lists all target groups only after a
+    /// change.
     pub by_arn: bool,
 }
 
@@ -31,7 +32,7 @@ pub fn choose(costs: &Costs) -> Pace {
         period.max(MIN_PERIOD).min(costs.interval)
     };
     let rate = CALLS_PER_SECOND / costs.roles.max(1) as f64 - costs.refresh_calls_per_second;
-    // A sweep takes the place of a listing, but comes on top of the looks by ARN.
+    // A full pass replaces a poll that lists all target groups, but its calls come on top of polls by ARN.
     let listing = period(costs.calls_to_list, rate);
     let sweeps_rate = costs.calls_to_list as f64 / costs.interval.as_secs_f64();
     let cheaper = costs

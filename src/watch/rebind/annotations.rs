@@ -13,8 +13,9 @@ use crate::text::Quoted;
 use crate::watch::events::{Reason, Watched};
 
 impl Shared {
-    /// A failure is left for the next look at the binding's groups.
-    pub async fn mark(&self, binding: &Stored, is_contested: bool) {
+    /// Sets or removes the `arnhook.dev/contested` annotation, which says that the binding's selector has matched
+    /// another cluster's target group. A failure is retried when the watcher next checks the binding's target groups.
+    pub async fn set_contested(&self, binding: &Stored, is_contested: bool) {
         let Stored {
             namespace, name, ..
         } = binding;
@@ -22,18 +23,24 @@ impl Shared {
             .annotate(binding, None, CONTESTED, is_contested.then_some("true"))
             .await
         {
-            Ok(()) => tracing::info!(namespace, name, is_contested, "changed a binding's mark"),
+            Ok(()) => tracing::info!(
+                namespace,
+                name,
+                is_contested,
+                "updated the binding's {CONTESTED} annotation"
+            ),
             Err(error) => tracing::warn!(
                 namespace,
                 name,
                 is_contested,
                 error = error.to_string(),
-                "could not change a binding's mark"
+                "could not update the binding's {CONTESTED} annotation"
             ),
         }
     }
 
-    /// Keeps at removing the request, so that it cannot fire later, and says why.
+    /// Refuses a user's `rebind-to` request, and says why in an Event. It retries until the annotation is removed, so
+    /// that the request cannot take effect later.
     pub async fn refuse_request(&self, binding: &Stored, why: &str) {
         let asked = Quoted(binding.rebind_request.as_deref().unwrap_or_default());
         let tell = async |fate: &str| {
@@ -61,7 +68,7 @@ impl Shared {
                         namespace,
                         name,
                         error = error.to_string(),
-                        "could not remove a refused request; trying again"
+                        "could not remove the {REBIND_TO} annotation of a refused rebind request; trying again"
                     );
                     has_warned = has_warned
                         || tell("cannot be removed yet, so a replica that takes over may still carry it out. It is refused").await;
@@ -71,7 +78,7 @@ impl Shared {
         }
     }
 
-    /// `false` if its user has changed it or taken it back meanwhile.
+    /// Removes the `rebind-to` annotation. Returns `false` if the user has changed or removed the request meanwhile.
     async fn remove_request(&self, binding: &Stored) -> Result<bool, ClusterError> {
         let api = cluster::bindings(&self.client, binding.binding_api, Some(&binding.namespace));
         let live = call(api.get_opt(&binding.name)).await?.filter(|live| {
@@ -85,7 +92,8 @@ impl Shared {
             .map(|()| true)
     }
 
-    /// Only on that very object, and only at `resource_version` if there is one.
+    /// Sets or removes one annotation on a binding. The patch applies only to the same UID and, if given,
+    /// `resource_version`.
     async fn annotate(
         &self,
         binding: &Stored,

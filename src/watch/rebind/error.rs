@@ -1,4 +1,4 @@
-//! What can hold a rebind up, in the words of its Event.
+//! The errors that can delay or stop a rebind. Their messages appear in Events on the binding.
 
 use crate::cluster::ClusterError;
 use crate::kinds::binding::occupancy::Obstacle;
@@ -8,23 +8,29 @@ use crate::resources::AwsError;
 pub enum RebindError {
     #[error("a dry run shows that the new binding would be refused: {0}")]
     WouldBeRefused(ClusterError),
-    #[error("the bound group is in service, and the binding may not be moved off it")]
+    #[error(
+        "the bound group is in service (a load balancer uses it), so the binding is not rebound automatically"
+    )]
     StillInService,
     #[error(
-        "the bound group is in service and the new one is not. Have a load balancer use the new group first"
+        "the bound group is in service and the new one is not. Have a load balancer use the new target group first"
     )]
     NewNotInService,
     #[error("{0}")]
     Contradicted(String),
-    #[error("the new group does not exist, or is not one of those that the selector matches")]
+    #[error(
+        "the new target group does not exist, or is not one of those that the selector matches"
+    )]
     NoMatch,
-    #[error("the selector means no single group now")]
+    #[error(
+        "the binding's selector means no single group now: it matches no usable target group, or several"
+    )]
     NothingToChoose,
     #[error("the new group {0}")]
     NotFree(Obstacle),
     #[error("{0}")]
     RoleRefused(String),
-    #[error("AWS could not be asked about the groups: {0}")]
+    #[error("AWS could not be asked about the target groups: {0}")]
     Aws(#[from] AwsError),
     #[error("the rebind record could not be stored: {0}")]
     NotRecorded(ClusterError),

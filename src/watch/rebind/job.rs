@@ -18,7 +18,7 @@ pub const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
 pub const LONGEST_RETRY: Duration = Duration::from_secs(15);
 
-/// What the ledger is told along the way.
+/// The stage that a running rebind reports to the table of all rebinds, which feeds the metrics.
 #[derive(Clone, Copy)]
 pub enum Progress {
     Waiting,
@@ -31,12 +31,12 @@ pub struct Job<'a> {
     pub(super) record: Record,
     pub(super) seen: Observed,
     pub(super) deleted_at: Option<Instant>,
-    /// The object that `seen.binding` is about.
+    /// The binding as it was last read from the API server, if it existed.
     pub(super) live: Option<DynamicObject>,
-    pub(super) create_turn: Option<SemaphorePermit<'a>>,
-    pub(super) rule_turn: Option<SemaphorePermit<'a>>,
+    pub(super) create_permit: Option<SemaphorePermit<'a>>,
+    pub(super) rule_permit: Option<SemaphorePermit<'a>>,
     pub(super) wait: Wait,
-    /// `None` if an earlier process deleted the old binding.
+    /// The old binding's `targetType`, or `None` if an earlier process deleted the old binding.
     pub(super) old_target_type: Option<String>,
     pub(super) checked_at: Instant,
     pub(super) pause: Duration,
@@ -47,7 +47,7 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// `checks` is what the watcher has just found.
+    /// Creates the state for a new rebind. `checks` holds what the watcher has just read about the target groups.
     pub fn new(shared: &'a Shared, mut record: Record, checks: Checks) -> Self {
         if let Some(occupancy) = &checks.occupancy {
             record.note(occupancy);
@@ -62,8 +62,8 @@ impl<'a> Job<'a> {
             },
             deleted_at: None,
             live: None,
-            create_turn: None,
-            rule_turn: None,
+            create_permit: None,
+            rule_permit: None,
             wait: Wait::new(),
             old_target_type: None,
             checked_at: Instant::now(),
@@ -84,7 +84,8 @@ impl<'a> Job<'a> {
     }
 }
 
-/// What a wait began with, and the last that it has learnt.
+/// The state of a rebind's wait before the delete: its start time, the Service's endpoints at that time, and whether
+/// the new binding would keep the same security group rule.
 pub struct Wait {
     pub began: Instant,
     pub endpoints: Option<BTreeSet<Endpoint>>,

@@ -1,4 +1,4 @@
-//! Giving a recreated binding its field managers back.
+//! Restores the old binding's field managers (`managedFields`) on the binding that a rebind has created.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::ResourceExt;
@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 use super::record::Record;
 use crate::kinds::binding::REBIND_MANAGER;
 
-/// The merge patch that puts the old managers in place of ours, so that Helm's next server-side apply meets no
-/// conflict. `None` if ours is not there.
+/// Returns the merge patch that replaces arnhook's field manager with the old binding's managers, so that Helm's next
+/// server-side apply has no conflict. Returns `None` if arnhook's field manager is not on the binding.
 pub fn restoring_patch(record: &Record, live: &DynamicObject) -> Option<Value> {
     let (ours, newer): (Vec<_>, Vec<_>) = live
         .managed_fields()
@@ -29,7 +29,8 @@ pub fn restoring_patch(record: &Record, live: &DynamicObject) -> Option<Value> {
         .cloned()
         .partition(is_superseded);
     managers.extend(newer);
-    // A server-side apply since the create could not remove a field that it dropped, because we owned that field too.
+    // If a server-side apply dropped a field after the new binding was created, the field stayed, because arnhook also
+    // owned it. The patch removes such fields.
     let applied = superseded
         .iter()
         .filter(|old| old.operation.as_deref() == Some("Apply"));
@@ -44,7 +45,7 @@ pub fn restoring_patch(record: &Record, live: &DynamicObject) -> Option<Value> {
         },
         "spec": nulls("/f:spec"),
     });
-    // An empty list would leave them as they are; one empty entry clears them.
+    // The API server ignores an empty `managedFields` list. A list with one empty entry clears the managers.
     if managers.is_empty() {
         managers.push(ManagedFieldsEntry::default());
     }
@@ -56,7 +57,7 @@ fn fields(entry: &ManagedFieldsEntry) -> Option<&Value> {
     entry.fields_v1.as_ref().map(|fields| &fields.0)
 }
 
-/// A null for each key under `path` that one of `applied` had and none of `owned` has.
+/// Returns a merge-patch null for each field under `path` that is in a field set of `applied` but in none of `owned`.
 fn nulls_for_dropped(path: &str, applied: &[&Value], owned: &[&Value]) -> Map<String, Value> {
     let keys = |sets: &[&Value]| -> Vec<String> {
         let maps = sets.iter().filter_map(|set| set.pointer(path)?.as_object());

@@ -1,5 +1,5 @@
-//! Rebinding: the one place where arnhook deletes something. This file decides when one starts, and `machine` what
-//! it does next.
+//! Rebinding deletes a TargetGroupBinding and creates it again with a new target group. No other part of arnhook
+//! deletes users' objects. This file decides when a rebind starts, and `machine` decides each of its steps.
 
 mod annotations;
 mod error;
@@ -41,15 +41,17 @@ use crate::resources::target_group::GroupArn;
 use crate::sync::lock;
 
 const LIMIT_WINDOW: Duration = Duration::from_mins(10);
-/// Sweeps before a binding that was rebound is moved off a group in service again.
+/// How many watch intervals after a rebind the binding may again be moved off a target group that a load balancer uses.
 const SWEEPS_AFTER_REBIND: u32 = 10;
-/// The pause after a failure doubles up to this many sweeps, as each dry run costs AWS calls.
+/// The longest pause after a failed rebind, in watch intervals. The pause doubles, because each dry run costs AWS
+/// calls.
 const MAX_SWEEPS_AFTER_FAILURE: u32 = 4;
 
-/// Upstream checks its rule of one binding to a group on a cache, which takes a moment to show a new binding.
+/// How long a finished rebind keeps other bindings away from its new target group. The controller enforces one binding
+/// per target group from a cache, which takes a moment to show a new binding.
 const CLAIM_LINGERS: Duration = Duration::from_secs(2);
 
-/// An API, a namespace and a name, which outlive a rebind.
+/// Identifies a binding by API group, namespace and name. Unlike the UID, these stay the same across a rebind.
 type Key = (BindingApi, String, String);
 
 pub struct Rebinder {
@@ -63,17 +65,18 @@ pub struct Rebinder {
 #[derive(Default)]
 struct Ledger {
     rebinds: HashMap<Key, Rebind>,
-    /// When each rebind that counts towards the limit began.
+    /// The start time of each rebind that counts towards the limit on rebinds in ten minutes.
     limited: Vec<Timestamp>,
     unreadable_records: usize,
-    /// Until the records have been listed, a new rebind could cross an old one.
+    /// Whether the stored records of unfinished rebinds have been listed. Until then, no rebind starts, because it
+    /// could collide with an unfinished rebind.
     has_resumed: bool,
 }
 
 #[derive(Default)]
 struct Rebind {
     phase: Phase,
-    /// The group that it is moving to, and whether it would share it.
+    /// The target group that the binding is moving to, and whether the binding allows sharing that target group.
     claim: Option<(GroupArn, bool)>,
     cooldown_until: Option<Timestamp>,
 }
@@ -83,13 +86,14 @@ enum Phase {
     #[default]
     Idle,
     Starting,
-    /// The new group holds the pods, so nothing is down.
+    /// The rebind is waiting. The pods are already registered in the new target group, so no traffic is lost.
     Waiting,
-    /// The pods are unhealthy in the new group, so the binding counts as `Replaced` and its alert fires.
+    /// The rebind is paused, because the pods are unhealthy in the new target group. The binding counts as `Replaced`,
+    /// so its alert fires.
     Held,
     Recorded(Instant),
     Finished(Instant),
-    /// It is tried again at once if the binding or its new group changes.
+    /// The rebind failed. It is retried after `pause`, or at once if the binding or its new target group changes.
     Failed {
         binding: Arc<Stored>,
         at: Instant,
@@ -106,12 +110,12 @@ enum Decision {
 
 struct Attempt {
     binding: Arc<Stored>,
-    /// Or why a request is refused.
+    /// The target group to move to, or the reason why the user's `rebind-to` request is refused.
     new_group: Result<GroupArn, String>,
     checks: Checks,
-    /// Its entry among those that count towards the limit.
+    /// This attempt's entry in the list of rebinds that count towards the rate limit, if it counts.
     counted: Option<Timestamp>,
-    /// Before the next, if this one fails.
+    /// How long to wait before retrying, if this attempt fails.
     pause: Duration,
 }
 
@@ -124,13 +128,15 @@ impl Ledger {
                 .is_some_and(Rebind::is_under_way)
     }
 
-    /// Whether this same attempt has just failed, or another binding is on its way to the group.
+    /// Returns whether a rebind must wait, because the same attempt has just failed or because another binding is
+    /// moving to the same target group.
     fn must_wait(&self, binding: &Stored, successor: &GroupArn) -> bool {
         let failure = self
             .rebinds
             .get(&key(binding))
             .and_then(|own| own.last_failure(binding, successor));
-        // Both would pass their dry runs, and upstream would then admit only one.
+        // Two bindings that move to one target group would both pass their dry runs, but the controller would admit
+        // only one.
         let wants_same_group = |other: &Rebind| {
             let contests = |(arn, is_shared): &(GroupArn, bool)| {
                 arn == successor && !(*is_shared && binding.is_shared)
@@ -155,7 +161,8 @@ impl Rebind {
             || matches!(self.phase, Phase::Finished(at) if at.elapsed() < CLAIM_LINGERS)
     }
 
-    /// When this same attempt last failed, and the pause that it was given.
+    /// Returns when the rebind of this binding to this target group last failed, and how long to pause after that
+    /// failure.
     fn last_failure(&self, binding: &Stored, successor: &GroupArn) -> Option<(Instant, Duration)> {
         let Phase::Failed {
             binding: failed,
@@ -202,7 +209,8 @@ impl Rebinder {
         )
     }
 
-    /// Starts a rebind if it is due and the finding `is_fresh`, or says why there is none.
+    /// Starts a rebind if one is due and AWS was just read (`is_fresh`). If the rebind is refused or deferred, sends an
+    /// Event that says why.
     pub fn consider(
         self: &Arc<Self>,
         binding: &Arc<Stored>,
@@ -211,7 +219,8 @@ impl Rebinder {
     ) {
         let mut ledger = lock(&self.ledger);
         match self.decide(&ledger, binding, replacement) {
-            // Its `TargetGroupReplaced` says all that the namespace may know.
+            // The policy hides the new target group from this namespace, so the `TargetGroupReplaced` Event is all that
+            // it gets.
             Decision::Refuse(_) | Decision::Defer(_)
                 if !may_name(&self.shared.policy, binding, &replacement.successor) => {}
             Decision::Refuse(why) => {
@@ -259,7 +268,8 @@ impl Rebinder {
         }
     }
 
-    /// Starts the rebind that `rebind-to` asks for. It needs no sweep, and neither keeps to the limit nor counts.
+    /// Starts the rebind that a user asked for with the `rebind-to` annotation. It does not wait for the watcher's next
+    /// pass, and the rate limit on rebinds neither delays it nor counts it.
     pub fn take_request(self: &Arc<Self>, binding: &Arc<Stored>) {
         let Some(asked) = &binding.rebind_request else {
             return;
@@ -286,10 +296,10 @@ impl Rebinder {
         self.spawn(self.clone().start(attempt));
     }
 
-    pub fn mark(self: &Arc<Self>, binding: &Arc<Stored>, is_contested: bool) {
+    pub fn set_contested(self: &Arc<Self>, binding: &Arc<Stored>, is_contested: bool) {
         let rebinder = self.clone();
         let binding = binding.clone();
-        self.spawn(async move { rebinder.shared.mark(&binding, is_contested).await });
+        self.spawn(async move { rebinder.shared.set_contested(&binding, is_contested).await });
     }
 
     fn decide(&self, ledger: &Ledger, binding: &Stored, replacement: &Replacement) -> Decision {
@@ -376,7 +386,7 @@ impl Rebinder {
         }
     }
 
-    /// Whether it ended with a new binding.
+    /// Runs one rebind to its end, and returns whether the binding now exists again with a new target group.
     async fn run(&self, key: &Key, job: Job<'_>) -> bool {
         let on_progress = |progress: Progress| {
             lock(&self.ledger)
@@ -400,7 +410,7 @@ impl Rebinder {
         is_rebound
     }
 
-    /// Takes up the records that nobody is working on, now and at each interval.
+    /// Resumes each stored rebind that this replica is not already running. It checks now and at each watch interval.
     pub async fn resume_records(self: &Arc<Self>) {
         loop {
             match self.shared.records.list(&self.shared.scope).await {
@@ -474,7 +484,7 @@ impl Rebinder {
             .is_some_and(|rebind| matches!(rebind.phase, Phase::Waiting))
     }
 
-    /// Sets the gauge, and returns the namespace and name of each unfinished rebind.
+    /// Sets the gauge of unfinished rebinds, and returns the namespace and name of each binding that has one.
     pub fn publish_pending(&self) -> Vec<(String, String)> {
         let ledger = lock(&self.ledger);
         let recorded = ledger

@@ -1,4 +1,4 @@
-//! What is stored before a binding is deleted, so that any replica can finish the job.
+//! The record that a rebind stores before it deletes a binding, so that any replica can finish the rebind.
 //! `docs/reference/rebinding.md` gives the format.
 
 use std::collections::BTreeSet;
@@ -25,11 +25,11 @@ pub struct Record {
     version: u32,
     pub namespace: String,
     pub name: String,
-    /// With `resource_version`, the very object that may be deleted.
+    /// The old binding's UID. Together with `resource_version`, it identifies the exact object that may be deleted.
     pub uid: String,
     pub resource_version: String,
     pub old_arn: String,
-    /// The group that it is moving to. Older records have none.
+    /// The ARN of the target group that the binding is moving to. Records from older releases do not have it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     new_arn: Option<String>,
     #[serde(
@@ -38,37 +38,40 @@ pub struct Record {
         skip_serializing_if = "Trigger::is_automatic"
     )]
     pub trigger: Trigger,
-    /// The new group has held the binding's own targets, or a retarget chose it.
+    /// Whether the new target group is known to be meant for this binding: it has held the binding's own targets, or a
+    /// user chose it by changing the selector.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub cleared: bool,
-    /// The IDs of those targets. Older records have none.
+    /// The IDs of the binding's own targets that were seen in the new target group. Records from older releases have
+    /// none.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub own_targets: BTreeSet<String>,
-    /// A group that it was to move to has held only others' targets.
+    /// Whether a target group that the binding was going to move to has held only targets that are not the binding's.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub contested: bool,
-    /// The binding's Service existed when the rebind began.
+    /// Whether the binding's Service existed when the rebind began.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub had_service: bool,
-    /// The old binding's VPC, which the replacement leaves out.
+    /// The old binding's `vpcID`. It is stored separately, because the manifest for the new binding leaves it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     vpc_id: Option<String>,
-    /// The cluster's version when the old binding was last read. What became of it since is in the history from there.
+    /// The list `resourceVersion` at which the old binding was last read. A watch from there shows all later changes to
+    /// it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history_from: Option<String>,
     pub replacement: DynamicObject,
     pub managed_fields: Vec<ManagedFieldsEntry>,
-    /// The version of its ConfigMap, if it was read from one.
+    /// The `resourceVersion` of the ConfigMap that this record was read from, if any.
     #[serde(skip)]
     pub(super) listed_version: Option<String>,
-    /// The scope of the process that reads it.
+    /// The tags that identify this cluster's AWS resources, as configured in the process that reads the record.
     #[serde(skip)]
     scope: Scope,
 }
 
 impl Record {
-    /// The replacement has a selector, no ARN, and only those inferred fields that the manifest sets.
-    /// The webhooks fill in the rest as the group is at the create.
+    /// Builds the record for rebinding `old` to `new_arn`. Its manifest for the new binding has a selector and no ARN.
+    /// Fields such as `targetType` are kept only if the user set them. At the create, the webhooks fill in the rest.
     pub fn of(old: &DynamicObject, new_arn: &GroupArn, scope: &Scope) -> Self {
         Self {
             new_arn: Some(new_arn.to_string()),
@@ -160,7 +163,8 @@ impl Record {
         self.replacement.data["spec"]["networking"]["ingress"][0].is_object()
     }
 
-    /// Takes in a later version of the old binding, and says whether that changes the new one.
+    /// Updates the record from a later version of the old binding. Returns whether that changes the binding to be
+    /// created.
     pub fn carry_over(&mut self, old: &DynamicObject) -> bool {
         let newer = Self::without_group(old, &self.scope);
         self.resource_version = newer.resource_version;
@@ -170,7 +174,8 @@ impl Record {
         is_changed
     }
 
-    /// Whoever asked for the first group did not ask for this one.
+    /// Points the record at another target group. The rebind then counts as automatic, because a user who asked for the
+    /// first target group did not ask for this one.
     pub fn choose_again(&mut self, arn: &GroupArn) {
         self.new_arn = Some(arn.to_string());
         self.trigger = Trigger::Replacement;
@@ -178,7 +183,7 @@ impl Record {
         self.own_targets.clear();
     }
 
-    /// Takes in what the new group's targets have shown, and says whether that is news.
+    /// Records whose targets the new target group holds, and returns whether the record changed.
     pub fn note(&mut self, occupancy: &Occupancy) -> bool {
         match occupancy {
             Occupancy::Own(ids) => {
@@ -190,7 +195,8 @@ impl Record {
         }
     }
 
-    /// Whether the new group must be free. That cannot be judged again if the record lacks the targets that cleared it.
+    /// Returns whether the rebind must check the new target group for another cluster's targets. If the record says
+    /// that the check passed but lacks the target IDs, the check cannot be repeated and is skipped.
     pub fn needs_free_group(&self) -> bool {
         let is_waived = self.trigger == Trigger::Request
             || self.binding().is_shared
@@ -198,7 +204,7 @@ impl Record {
         !is_waived
     }
 
-    /// The old binding, as far as the record has it.
+    /// Returns the old binding, rebuilt from the fields that the rebind's record holds.
     pub fn binding(&self) -> Stored {
         let binding = Stored::read(BindingApi::Controller, &self.replacement, &self.scope);
         Stored {
@@ -225,7 +231,8 @@ impl Record {
         }
     }
 
-    /// It carries the very ARN that was judged. The selector alone could mean another group by now, or reach no webhook.
+    /// Returns the new binding to create, with the exact ARN that was checked. With only a selector, it could resolve
+    /// to another target group by now, or get no ARN if the webhook is not called.
     pub fn to_create(&self) -> DynamicObject {
         let mut object = self.replacement.clone();
         if self.contested {
@@ -244,7 +251,7 @@ impl Record {
         let value: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
         if value["version"] != VERSION {
             return Err(format!(
-                "its version is {}, and this release reads {VERSION}",
+                "its version is {}, and this release of arnhook reads only rebind records of version {VERSION}",
                 value["version"]
             ));
         }
@@ -266,7 +273,7 @@ mod tests {
 
     use super::*;
 
-    /// As released versions store it.
+    /// Returns a rebind record in the format that released versions store.
     fn format_1() -> Value {
         json!({
             "version": 1, "namespace": "shop", "name": "web", "uid": "u-1", "resourceVersion": "7", "oldArn": "arn:old",

@@ -1,7 +1,7 @@
-//! Keeps the rebind records in ConfigMaps in arnhook's namespace.
+//! Stores the records of unfinished rebinds in ConfigMaps in arnhook's namespace.
 //!
-//! Two replicas can lead for a moment, for example after someone deletes the Lease. So each record names the replica that
-//! holds it, and only that replica may change or remove it.
+//! Two replicas can both act as leader for a moment, for example after someone deletes the Lease. So each record names
+//! the replica that holds it, and only that replica may change or remove it.
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams, Preconditions};
@@ -32,10 +32,10 @@ fn config_map(record: &Record, holder: &str, version: Option<String>) -> kube::R
 }
 
 pub enum Holder {
-    /// With the ConfigMap's version, on which a write is conditional.
+    /// This replica holds the record. The value is the ConfigMap's `resourceVersion`, for use as a write precondition.
     Us(Option<String>),
     Another,
-    /// The record is gone.
+    /// The record's ConfigMap no longer exists.
     Nobody,
 }
 
@@ -54,13 +54,14 @@ impl Records {
         call(create).await.map(drop)
     }
 
-    /// Fails with a 404 or a 409 if the record has been removed or changed since it was listed.
+    /// Makes this replica the holder of a rebind's record. Fails with a 404 or a 409 if the record has been removed or
+    /// changed since it was listed.
     pub async fn take_over(&self, record: &Record, us: &str) -> Result<(), ClusterError> {
         self.replace(record, us, record.listed_version.clone())
             .await
     }
 
-    /// Does nothing unless the record is ours.
+    /// Writes the rebind's record to its ConfigMap. Does nothing unless this replica holds the record.
     pub async fn update(&self, record: &Record, us: &str) -> Result<(), ClusterError> {
         match self.holder(record, us).await? {
             Holder::Us(version) => self.replace(record, us, version).await,
@@ -99,8 +100,8 @@ impl Records {
         })
     }
 
-    /// The records, and the name and fault of each that cannot be read. Such a one is left where it
-    /// is: it may be all that remains of a binding.
+    /// Returns all rebind records, and the ConfigMap name and error for each record that cannot be parsed. An
+    /// unreadable record is not deleted, because it may be the only copy of a binding.
     pub async fn list(
         &self,
         scope: &Scope,
@@ -120,7 +121,7 @@ impl Records {
         Ok((records, unreadable))
     }
 
-    /// Does nothing unless the record is ours.
+    /// Deletes the ConfigMap with the rebind's record. Does nothing unless this replica holds the record.
     pub async fn remove(&self, record: &Record, us: &str) -> Result<(), ClusterError> {
         let Holder::Us(resource_version) = self.holder(record, us).await? else {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Runs one rebind. It asks `machine` for each step, and tells the binding's owner how it goes.
+//! Runs one rebind. It asks `machine` for each step, and reports progress in Events on the binding.
 
 use std::mem::discriminant;
 use std::sync::Arc;
@@ -22,14 +22,14 @@ use crate::watch::policy_checks::may_name;
 use crate::watch::schedule::TICK;
 
 impl Job<'_> {
-    /// Works until there is no record, and says whether there is a new binding.
+    /// Runs the rebind to its end, and returns whether the binding now exists again with a new target group.
     pub async fn run(mut self, on: impl Fn(Progress)) -> bool {
         loop {
             self.seen.since_delete = self.deleted_at.map(|at| at.elapsed());
             self.seen.without_service = self.service_gone_at.map(|at| at.elapsed());
             self.seen.waited = self.wait.began.elapsed();
-            self.seen.has_rule_turn = self.rule_turn.is_some();
-            self.seen.has_create_turn = self.create_turn.is_some();
+            self.seen.has_rule_permit = self.rule_permit.is_some();
+            self.seen.has_create_permit = self.create_permit.is_some();
             self.seen.checks_age = self.checked_at.elapsed();
             let step = machine::next_step(&self.record, &self.seen);
             self.seen.now += 1;
@@ -62,12 +62,13 @@ impl Job<'_> {
                 }
                 Step::StartAfresh => {
                     self.forget_checks();
-                    // This moves the record's place in the API server's history up.
+                    // Save the latest `resourceVersion` in the record, so that another replica can still start a watch
+                    // from it.
                     self.save().await;
                     Ok(())
                 }
                 Step::TakeCreateTurn => {
-                    self.create_turn = self.shared.creates.acquire().await.ok();
+                    self.create_permit = self.shared.creates.acquire().await.ok();
                     Ok(())
                 }
                 Step::AwaitReconcile => {
@@ -87,7 +88,8 @@ impl Job<'_> {
                     Ok(())
                 }
                 Step::Retry(why) => {
-                    // The first failure may only mean that the group was replaced again, which the checks will show.
+                    // Do not report the first failure. The target group may just have been replaced again, which the
+                    // repeated checks will show.
                     if std::mem::replace(&mut self.has_failed, true) {
                         self.report_trouble(&why).await;
                     }
@@ -96,8 +98,8 @@ impl Job<'_> {
                     Ok(())
                 }
                 Step::End(outcome) => {
-                    self.create_turn = None;
-                    self.rule_turn = None;
+                    self.create_permit = None;
+                    self.rule_permit = None;
                     return self.end(outcome).await;
                 }
             };
@@ -109,7 +111,8 @@ impl Job<'_> {
         if is_overdue {
             self.report_trouble(&RebindError::StillFinalizing).await;
         }
-        // The group is empty from the moment the old binding goes, so that moment is looked for often.
+        // Poll often, because the new target group gets no targets until the old binding is gone and the new one is
+        // created.
         self.rest(TICK).await;
     }
 
@@ -119,8 +122,8 @@ impl Job<'_> {
     }
 
     async fn rest(&mut self, longest: Duration) {
-        self.create_turn = None;
-        self.rule_turn = None;
+        self.create_permit = None;
+        self.rule_permit = None;
         sleep(self.pause.min(longest)).await;
         self.pause = (self.pause * 2).min(longest);
     }
@@ -131,8 +134,8 @@ impl Job<'_> {
         match &outcome {
             Outcome::Rebound(arn) => {
                 let caveat = if self.seen.history == History::Lost {
-                    " The API server no longer had the old binding's last moments, so a label or annotation set then \
-                     is lost."
+                    " The API server no longer had the old binding's final changes, so any label or annotation set just \
+                     before its deletion is lost."
                 } else {
                     ""
                 };
@@ -140,9 +143,9 @@ impl Job<'_> {
                 let misfit = self
                     .misfit()
                     .await
-                    .map(|why| format!(" It cannot serve as it is: {why}."));
+                    .map(|why| format!(" The new binding cannot serve traffic yet: {why}."));
                 let note = format!(
-                    "Recreated on {arn}; it held {}.{}{caveat}",
+                    "Recreated on {arn}; the binding's previous target group was {}.{}{caveat}",
                     record.old_arn,
                     misfit.unwrap_or_default()
                 );
@@ -158,7 +161,7 @@ impl Job<'_> {
             Outcome::Overtaken => tracing::info!(
                 namespace = record.namespace,
                 name = record.name,
-                "a rebind ends, as the binding, its groups or its record have changed"
+                "a rebind ends early, because the binding, its target groups or the rebind record changed"
             ),
             Outcome::Unwanted(why) => {
                 let note = format!(
@@ -172,7 +175,7 @@ impl Job<'_> {
                     .await
             }
         }
-        // It keeps at it, since a record left behind would bring back a binding that someone has deleted.
+        // Retry until the record is removed. A leftover record would bring back a binding that someone has deleted.
         while self.seen.storage == Storage::Stored
             && let Err(error) = shared.records.remove(record, &shared.events.replica).await
         {
@@ -185,7 +188,7 @@ impl Job<'_> {
         matches!(outcome, Outcome::Rebound(_))
     }
 
-    /// Why the Service does not fit the new binding, if that has another target type than the old one had.
+    /// Returns why the Service cannot work with the new binding, if the rebind has changed the `targetType`.
     async fn misfit(&self) -> Option<String> {
         let json = to_json(self.live.as_ref()?);
         let view = View::read(&json);
@@ -200,7 +203,8 @@ impl Job<'_> {
         Some(Demand::of(&binding).misfit(name, &service, target_type)?.1)
     }
 
-    /// Each kind of trouble in a row counts once, and its Event is renewed.
+    /// Reports an error that the rebind will retry. Repeats of the same kind of error count once in the metrics, and
+    /// only renew the Event.
     async fn report_trouble(&mut self, why: &RebindError) {
         let repeated = self.reported.filter(|(kind, _)| *kind == discriminant(why));
         if repeated.is_some_and(|(_, at)| at.elapsed() < self.shared.events.renewal) {
@@ -213,10 +217,10 @@ impl Job<'_> {
             Some(Live::Terminating | Live::Absent | Live::NamespaceGone) => {
                 "the binding then stays deleted"
             }
-            None => "a binding that is already deleted then stays so",
+            None => "a binding that is already deleted then stays that way",
         };
         let note = format!(
-            "arnhook keeps trying. Deleting the ConfigMap {} in arnhook's namespace cancels it, and {fate}. The cause: {}",
+            "arnhook keeps trying to rebind. Deleting the ConfigMap {} in arnhook's namespace cancels the rebind, and {fate}. The cause: {}",
             self.record.config_map_name(),
             self.explain(why)
         );
@@ -248,7 +252,7 @@ impl Job<'_> {
             return cause;
         }
         format!(
-            "the old binding is gone, and {cause} If that group is for this binding, apply the binding's manifest \
+            "the old binding is gone, and {cause} If that target group is for this binding, apply the binding's manifest \
              with spec.targetGroupARN: {}",
             group.arn
         )
@@ -259,11 +263,12 @@ impl Job<'_> {
             namespace, name, ..
         } = &self.record;
         self.shared.metrics.rebind("failed");
-        tracing::warn!(namespace, name, note, "a rebind is in trouble");
+        tracing::warn!(namespace, name, note, "a rebind has run into an error");
         self.send(Reason::RebindFailed, note).await;
     }
 
-    /// On the new binding once the rebind is over, and until then on the old one, where `status` looks.
+    /// Sends an Event about the rebind. It goes to the new binding once the rebind is over. Until then it goes to the
+    /// old binding, where `arnhook status` reads it.
     async fn send(&self, reason: Reason, note: &str) {
         let new = self
             .live

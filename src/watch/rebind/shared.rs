@@ -21,7 +21,7 @@ use crate::watch::events::{Events, Reason};
 use crate::watch::report::Reporter;
 use crate::watch::{AllBindings, WRITES_AT_ONCE, Watcher};
 
-/// What all rebinds share.
+/// The clients, settings and concurrency limits that all running rebinds use.
 pub struct Shared {
     pub records: Records,
     pub metrics: Arc<Metrics>,
@@ -31,15 +31,15 @@ pub struct Shared {
     pub aws: Arc<Aws>,
     pub policy: CurrentPolicy,
     pub scope: Scope,
-    /// The cluster's bindings, as the watch last showed them.
+    /// The cluster's TargetGroupBindings, as the Kubernetes watch last reported them.
     pub bindings: AllBindings,
-    /// Apart, so that a binding that is already gone never waits behind dry runs.
+    /// Limits concurrent dry runs. Real creates have their own limit, so a deleted binding never waits behind dry runs.
     pub dry_runs: Semaphore,
     pub creates: Semaphore,
     pub longest_wait: Duration,
-    /// So that many waiting rebinds leave the watcher its share of the background calls.
+    /// Limits concurrent reads of target health, so that many waiting rebinds do not use up the watcher's AWS calls.
     pub health_reads: Semaphore,
-    pub swaps_with_rules: Semaphore,
+    pub rebinds_with_rules: Semaphore,
 }
 
 impl Shared {
@@ -58,11 +58,12 @@ impl Shared {
             creates: Semaphore::new(WRITES_AT_ONCE),
             longest_wait: watcher.settings.rebind_wait,
             health_reads: Semaphore::new(1),
-            swaps_with_rules: Semaphore::new(1),
+            rebinds_with_rules: Semaphore::new(1),
         }
     }
 
-    /// The record for moving `judged` to `new_arn`, not yet stored. `None` if the binding has changed since.
+    /// Builds the record for rebinding `judged` to `new_arn`, without storing it. Returns `None` if the binding has
+    /// changed since the watcher checked it.
     pub async fn draft(
         &self,
         judged: &Stored,
@@ -79,7 +80,8 @@ impl Shared {
         Ok(Some(record))
     }
 
-    /// Every look and every poll comes to the same decision, so it is counted only when its Event is news.
+    /// Sends an Event about a rebind that was refused or deferred. Every poll repeats the same decision, so the metric
+    /// counts it only when the Event differs from the previous Event.
     pub fn tell(&self, binding: &Stored, reason: Reason, note: String, result: &'static str) {
         if self.reporter.event(binding, reason, note) {
             self.metrics.rebind(result);

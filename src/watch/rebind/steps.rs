@@ -1,4 +1,5 @@
-//! The calls that each step of a rebind takes. None decides what comes next: each only notes what it has seen.
+//! The Kubernetes and AWS calls for each step of a rebind. A step only records what it saw, and never picks the next
+//! step.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -43,7 +44,8 @@ impl Job<'_> {
             .await
         {
             Ok(()) => self.seen.storage = Storage::Stored,
-            // An earlier try of ours may have gone through although its answer was lost.
+            // This replica's earlier attempt to take over the record may have succeeded, even though the response was
+            // lost.
             Err(error) if is_overtaken(&error) => self.read_holder().await?,
             Err(error) => return Err(RebindError::NotRecorded(error)),
         }
@@ -68,17 +70,20 @@ impl Job<'_> {
         if self.seen.storage == Storage::Stored {
             self.read_holder().await?;
         }
-        // A list also gives the cluster's version now. The object's own may be long out of the history.
+        // List instead of get, because a list also returns the current `resourceVersion` to watch from later. The
+        // binding's own version may be too old for a watch.
         let only = ListParams::default().fields(&self.field_selector());
         let mut listed = call(self.api().list(&only)).await?;
-        // An uninstall deletes the Service first, so the Service is read after the binding. It is also read before
-        // the record takes in any edit, or the retry after a failed read would not see that edit.
+        // An uninstall deletes the Service first, so read the Service after the binding. Read it before the record is
+        // updated from the binding. Otherwise, if this read failed, the retry would not notice that the binding was
+        // edited.
         if self.seen.storage == Storage::Stored {
             self.read_service().await?;
         }
         let live = listed.items.pop();
         let binding = match &live {
-            // A first try at the create shows by itself that the namespace is gone.
+            // Check the namespace only after a failure. The first attempt to create the binding shows anyway if it is
+            // gone.
             None if self.has_failed && self.has_lost_namespace().await => Live::NamespaceGone,
             None => {
                 self.seen.is_group_taken = self.is_group_taken().await?;
@@ -98,7 +103,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// Brings the record up to date with the old binding, and says what was different.
+    /// Updates the rebind's record from the old binding, and returns how the two differed.
     async fn take_in(&mut self, old: &DynamicObject) -> Live {
         self.old_target_type = old.data["spec"][Inferred::TargetType.field()]
             .as_str()
@@ -111,7 +116,7 @@ impl Job<'_> {
         let is_other_version =
             old.resource_version().as_ref() != Some(&self.record.resource_version);
         let has_other_request = binding.rebind_request != self.record.binding().rebind_request;
-        // Older records do not say who asked.
+        // Rebind records from older releases do not say whether a user asked for the rebind.
         self.record.trigger = Trigger::of(&binding);
         Live::Old(Old {
             has_finalizer: !old.finalizers().is_empty(),
@@ -142,7 +147,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// `group`, if the selector matches it and the scope does not rule it out.
+    /// Returns the target group if the binding's selector matches it and its tags do not assign it to another cluster.
     async fn if_selected(&self, group: Option<Group>) -> Result<Option<Group>, RebindError> {
         let Stored {
             selector, scope, ..
@@ -184,9 +189,10 @@ impl Job<'_> {
     }
 
     pub(super) async fn dry_run(&mut self) -> Result<(), RebindError> {
-        let _turn = self.shared.dry_runs.acquire().await;
+        let _permit = self.shared.dry_runs.acquire().await;
         match self.post(true).await {
-            // Every webhook runs before the API server notices that the name is taken.
+            // "Already exists" means that the dry run passed, because every webhook runs before the API server checks
+            // the name.
             Err(error) if !error.is_already_exists() => {
                 return Err(RebindError::WouldBeRefused(error));
             }
@@ -212,11 +218,12 @@ impl Job<'_> {
         stored.map_err(RebindError::NotRecorded)
     }
 
-    /// It goes by version, so it takes off only the one finalizer that was read.
+    /// Removes the controller's finalizer from the old binding. The patch requires the `resourceVersion` that was read,
+    /// so it cannot remove a finalizer that was added since.
     pub(super) async fn remove_finalizer(&mut self) -> Result<(), RebindError> {
-        self.seen.swap_tries += 1;
+        self.seen.finalizer_removals += 1;
         let patch = json!({"metadata": {"resourceVersion": self.record.resource_version, "finalizers": null}});
-        // A failure is not reported, because an ordinary delete still works.
+        // A failure to remove the finalizer is not reported, because an ordinary delete still works.
         if let Ok(bare) = self.patch(patch).await
             && bare.finalizers().is_empty()
         {
@@ -241,7 +248,8 @@ impl Job<'_> {
             sent => sent,
         };
         self.deleted_at = Some(Instant::now());
-        // A status in place of the object says that this very version went at once, so it has no history.
+        // If the delete returns a Status instead of the object, this exact version was deleted at once. There are then
+        // no later changes to read.
         if sent.map_err(RebindError::NotDeleted)?.is_right() {
             self.seen.saw(Live::Absent);
             self.seen.history = History::Read;
@@ -249,7 +257,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// Takes in the old binding as it was when it went, from the API server's history since it was last read.
+    /// Updates the record with the old binding's final state, by replaying a watch from the version that was last read.
     pub(super) async fn read_history(&mut self) -> Result<(), RebindError> {
         let api = self.api();
         let params = WatchParams::default().fields(&self.field_selector());
@@ -272,7 +280,8 @@ impl Job<'_> {
                             if !self.is_resumed {
                                 break;
                             }
-                            // While no replica looked, a new binding may have come and gone. The history has no end mark.
+                            // While no replica was running the rebind, a new binding may have been created and deleted.
+                            // A watch does not signal that it has caught up, so wait briefly for more events.
                             patience = TICK;
                         }
                         WatchEvent::Deleted(_) => self.seen.was_recreated = true,
@@ -294,7 +303,8 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// The selector has come to mean another group since the record was made.
+    /// Chooses the new target group again, because the selector no longer matches the target group in the rebind's
+    /// record.
     pub(super) async fn choose_group(&mut self) -> Result<(), RebindError> {
         let selector = self
             .record
@@ -319,7 +329,7 @@ impl Job<'_> {
     }
 
     pub(super) async fn create(&mut self) -> Result<(), RebindError> {
-        let _turn = self.create_turn.take();
+        let _permit = self.create_permit.take();
         match self.post(false).await {
             Err(error) if namespace_is_gone(&error) => self.seen.saw(Live::NamespaceGone),
             Err(error) if error.is_already_exists() => self.seen.checks.lost_races.push(error),
@@ -334,7 +344,8 @@ impl Job<'_> {
             && let Some(patch) = managers::restoring_patch(&self.record, live)
         {
             match self.patch(patch).await {
-                // The controller has just added its finalizer, or someone has deleted the new binding.
+                // The patch lost a race: the controller has just added its finalizer, or someone has deleted the new
+                // binding.
                 Err(error) if is_overtaken(&error) => {
                     self.seen.checks.lost_races.push(error);
                     return Ok(());
@@ -351,14 +362,15 @@ impl Job<'_> {
         call(self.api().patch(&self.record.name, &params, &patch)).await
     }
 
-    /// Puts into the record what was changed on the old binding while it was terminating.
+    /// Copies into the rebind's record the changes that were made to the old binding while it was terminating.
     async fn carry_over(&mut self, old: &DynamicObject) {
         if self.record.carry_over(old) {
             self.save().await;
         }
     }
 
-    /// This process goes on from memory either way.
+    /// Saves the rebind's record if it is already stored. A failure is only logged, as this process continues from
+    /// memory.
     pub(super) async fn save(&self) {
         if self.seen.storage == Storage::Stored
             && let Err(error) = self
@@ -422,12 +434,12 @@ impl Job<'_> {
     }
 }
 
-/// Whether the object is no longer the one that the write was meant for.
+/// Returns whether a write failed because the object was deleted or changed (404 or 409).
 fn is_overtaken(error: &ClusterError) -> bool {
     matches!(error.code(), Some(404 | 409))
 }
 
-/// Whether the write is sure not to have been made.
+/// Returns whether the error proves that the API server did not make the write (any 4xx status).
 fn is_definite(error: &ClusterError) -> bool {
     matches!(error.code(), Some(400..500))
 }

@@ -1,4 +1,5 @@
-//! Reads the signs that nobody wants a binding back: its Service or namespace is gone, or another binding has its group.
+//! Checks for signs that a binding deleted by a rebind should not be created again: its Service or namespace is gone,
+//! or another binding has taken the new target group.
 
 use k8s_openapi::api::events::v1::Event;
 use kube::Api;
@@ -17,7 +18,8 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// arnhook may not read namespaces. The API server checks the namespace first, so the dry run of an empty Event shows it.
+    /// Returns whether the binding's namespace is gone or terminating. arnhook has no permission to read namespaces, so
+    /// it dry-runs the creation of an empty Event. The API server checks the namespace before it validates the Event.
     pub(super) async fn has_lost_namespace(&self) -> bool {
         let events = Api::namespaced(self.shared.client.clone(), &self.record.namespace);
         let dry_run = PostParams {
@@ -29,7 +31,7 @@ impl Job<'_> {
             .is_err_and(|error| namespace_is_gone(&error))
     }
 
-    /// Whether another binding holds the new group, and the two may not share it.
+    /// Returns whether another binding already points to the new target group, and the two may not share it.
     pub(super) async fn is_group_taken(&self) -> Result<bool, ClusterError> {
         let (own, new_arn) = (self.record.binding(), self.record.new_arn());
         let has_taken_it = |other: &Stored| {
@@ -44,7 +46,7 @@ impl Job<'_> {
         let Some(other) = watched else {
             return Ok(false);
         };
-        // The watch can lag, and a wrong answer would lose the binding.
+        // Confirm with the API server. The watch can lag, and a wrong answer would leave the binding deleted for good.
         let api = cluster::bindings(
             &self.shared.client,
             other.binding_api,

@@ -1,4 +1,5 @@
-//! The steps of a rebind that is in no hurry, because the new group already holds the pods.
+//! The steps in which a rebind waits. It can afford to, because the pods are already registered in the new target
+//! group.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -22,14 +23,16 @@ use crate::resources::target_group::{Group, GroupArn, Target};
 use crate::watch::events::Reason;
 
 const POLL: Duration = Duration::from_secs(1);
-/// A hold has no time limit, so it asks AWS less often.
+/// How often a rebind polls AWS while all pods are unhealthy in the new target group. That pause has no time limit, so
+/// it polls less often than other waits.
 const HOLD_POLL: Duration = Duration::from_secs(5);
-/// How long it queues behind other rebinds before it looks at the binding and its pods again.
+/// How long a rebind queues behind other rebinds before it reads the binding and its pods again.
 const QUEUEING: Duration = Duration::from_secs(4);
-/// Upstream reports no reconcile while a gated pod is unhealthy, nor if it is down.
+/// How long to wait for the controller to reconcile the new binding. The controller reports no reconcile while a pod
+/// with a readiness gate is unhealthy, or while the controller is down.
 const RECONCILE_PATIENCE: Duration = Duration::from_secs(10);
 
-/// What came of asking for a group's targets.
+/// The result of asking AWS for a target group's targets.
 enum Reading {
     Targets(Vec<Target>),
     GroupGone,
@@ -38,7 +41,8 @@ enum Reading {
 }
 
 impl Job<'_> {
-    /// Returns `None` if a read failed. That is no reason to give the rebind up.
+    /// Returns whether the Service's pods are registered and healthy in the new target group. Returns `None` if a read
+    /// failed, which does not end the rebind.
     pub(super) async fn read_coverage(&mut self, group: &Group) -> Option<Coverage> {
         let coverage = self.coverage_of_pods(group).await?;
         if coverage != Coverage::Lacking && self.wait.keeps_rule.is_none() {
@@ -52,7 +56,8 @@ impl Job<'_> {
 
     async fn coverage_of_pods(&mut self, group: &Group) -> Option<Coverage> {
         let is_own = matches!(self.seen.checks.occupancy, Some(Occupancy::Own(_)));
-        // No gate goes by an instance's health, and only the controller knows which Nodes it wants.
+        // Health is not read for instance targets. No readiness gate depends on it, and only the controller knows which
+        // Nodes it would register.
         if group.target_type.as_deref() == Some("instance") {
             return Some(if is_own {
                 Coverage::Healthy
@@ -70,17 +75,18 @@ impl Job<'_> {
         if last == Some(Coverage::Healthy) {
             return last;
         }
-        match self.targets_in_turn(&group.arn).await {
+        match self.queue_for_targets(&group.arn).await {
             Reading::Targets(targets) => Some(Coverage::of(group, &targets, &endpoints)),
             Reading::GroupGone => Some(Coverage::Lacking),
-            // Many wait at once. This one's pods were there when it last looked, or when the watcher did.
+            // Many rebinds are queueing to read health. Assume that the pods are still registered, as this rebind or
+            // the watcher last saw them.
             Reading::StillQueued => last.or(is_own.then_some(Coverage::Unsettled)),
             Reading::Failed => None,
         }
     }
 
-    async fn targets_in_turn(&self, arn: &GroupArn) -> Reading {
-        let Ok(_turn) = timeout(QUEUEING, self.shared.health_reads.acquire()).await else {
+    async fn queue_for_targets(&self, arn: &GroupArn) -> Reading {
+        let Ok(_permit) = timeout(QUEUEING, self.shared.health_reads.acquire()).await else {
             return Reading::StillQueued;
         };
         let Ok(groups) = self.groups() else {
@@ -93,7 +99,7 @@ impl Job<'_> {
         }
     }
 
-    /// Whether the webhook would give the new binding the rule that the old one has.
+    /// Returns whether the webhook would give the new binding the same security group rule that the old binding has.
     async fn keeps_rule(&self, group: &Group) -> Result<bool, AwsError> {
         let old = self
             .live
@@ -125,11 +131,12 @@ impl Job<'_> {
         let reasons = Vec::from_iter(reasons.iter().map(String::as_str)).join(", ");
         self.announce(format!(
             "every ready pod is unhealthy in the new group (AWS's reason: {reasons}), so a rebind would close \
-             their readiness gates. Correct the group's health check, and the rebind goes on by itself."
+             their readiness gates. Correct the target group's health check, and the rebind continues by itself."
         ));
-        self.rule_turn = None;
+        self.rule_permit = None;
         sleep(HOLD_POLL).await;
-        // Once the check is corrected, the targets turn healthy one by one. They get the whole wait for that.
+        // Restart the wait. After the health check is corrected, the targets become healthy one by one and need the
+        // full time.
         self.wait = Wait::new();
         self.seen.checks.at.wait = self.seen.now;
     }
@@ -144,24 +151,24 @@ impl Job<'_> {
         );
     }
 
-    /// `false` if there turned out to be nothing to wait for.
+    /// Makes the rebind wait briefly for `awaited`. Returns `false` if there turned out to be nothing to wait for.
     pub(super) async fn wait_for(&mut self, awaited: Awaited) -> bool {
         if awaited == Awaited::Turn {
-            self.rule_turn = timeout(QUEUEING, self.shared.swaps_with_rules.acquire())
+            self.rule_permit = timeout(QUEUEING, self.shared.rebinds_with_rules.acquire())
                 .await
                 .ok()
                 .and_then(Result::ok);
         }
-        if awaited == Awaited::Turn && self.rule_turn.is_some() {
+        if awaited == Awaited::Turn && self.rule_permit.is_some() {
             return false;
         }
         self.announce(format!(
-            "the new group already holds the pods, and {awaited}. It moves at once if the pods change."
+            "the new target group already holds the pods, and {awaited}. The binding is rebound at once if the pods change."
         ));
         sleep(POLL).await;
         if awaited == Awaited::OldGroup
             && let Some(old) = GroupArn::parse(&self.record.old_arn)
-            && matches!(self.targets_in_turn(&old).await, Reading::GroupGone)
+            && matches!(self.queue_for_targets(&old).await, Reading::GroupGone)
         {
             self.seen.saw_bound_group(BoundGroup::Gone);
         }
@@ -180,6 +187,6 @@ impl Job<'_> {
             }
         };
         let _: Result<(), _> = timeout(RECONCILE_PATIENCE, reconciled).await;
-        self.rule_turn = None;
+        self.rule_permit = None;
     }
 }

@@ -1,4 +1,5 @@
-//! Holding references against AWS, with calls that admissions can spare.
+//! Compares the certificates and security group rules that arnhook filled in with what AWS has now. It uses only the
+//! AWS calls that admission requests leave unused.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -13,10 +14,11 @@ use crate::resources::certificate::CertificateSearch;
 use crate::resources::load_balancer::{self, NoSecurityGroups};
 use crate::resources::target_group::GroupArn;
 
-/// For each group that exists.
+/// The security groups of each existing target group's load balancers, by the target group's ARN.
 type SecurityGroups = HashMap<GroupArn, Result<Vec<String>, NoSecurityGroups>>;
 
-/// A finding for each, and how many calls for certificates that took. Their tags may be up to `max_age` old.
+/// Compares each filled-in certificate or security group rule with AWS. Returns the results, and the number of AWS
+/// calls made for certificates. Cached certificate tags may be up to `max_age` old.
 pub async fn find(
     account: &Account,
     references: &[Arc<Reference>],

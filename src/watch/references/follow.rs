@@ -1,4 +1,5 @@
-//! Having the webhook fill in a reference's new value, and backing off when that fails.
+//! Switches an object to a new certificate or security group rule by making the webhook fill in the value again. After
+//! a failure it backs off.
 
 use std::time::Duration;
 
@@ -21,25 +22,26 @@ const LONGEST_REST_IN_INTERVALS: u32 = 20;
 #[derive(Debug, thiserror::Error)]
 pub enum FollowError {
     #[error(
-        "the API server refused the change. Let arnhook's service account make it. The refusal: {0}"
+        "the API server refused arnhook's patch. Allow arnhook's service account to patch this object. The refusal: {0}"
     )]
     Refused(ClusterError),
     #[error(
-        "setting {FOLLOWED} changed nothing, so the webhook was probably not called for this object. Run: arnhook doctor"
+        "setting the annotation {FOLLOWED} changed nothing, so the webhook was probably not called for this object. Run: arnhook doctor"
     )]
     Unchanged,
 }
 
-/// The last attempt to follow one change.
+/// The last attempt to switch an object to a new certificate or security group rule.
 pub struct Attempt {
     at: Instant,
-    /// How many have failed in a row.
+    /// How many attempts in a row have failed.
     failures: u32,
     pub error: Option<FollowError>,
 }
 
 impl Attempt {
-    /// After a success the object changes, and this is only asked if our copy of it is behind.
+    /// Returns whether it is time to try the update again. The delay doubles with each failure. A success gets the
+    /// longest delay, because the object then looks outdated only while arnhook's copy of it lags behind.
     pub fn is_due_again(&self, interval: Duration) -> bool {
         let intervals = match self.error {
             Some(_) => 2_u32.saturating_pow(self.failures),
@@ -57,13 +59,18 @@ impl Attempt {
             ..
         } = reference;
         match &error {
-            None => tracing::info!(kind = kind.name(), namespace, name, "followed"),
+            None => tracing::info!(
+                kind = kind.name(),
+                namespace,
+                name,
+                "switched the object to its new certificate or security group rule"
+            ),
             Some(error) => tracing::warn!(
                 kind = kind.name(),
                 namespace,
                 name,
                 error = error.to_string(),
-                "could not follow"
+                "could not switch the object to its new certificate or security group rule"
             ),
         }
         Self {
@@ -74,8 +81,8 @@ impl Attempt {
     }
 }
 
-/// Were we to write the value itself, we would own the field, and the user's next server-side apply of it
-/// would conflict.
+/// Sets an annotation on the object, so that the webhook fills in the new value. If arnhook wrote the value directly,
+/// it would become the field's manager, and the user's next server-side apply of that field would conflict.
 async fn follow(context: &Context, reference: &Reference) -> Result<(), FollowError> {
     let Reference {
         kind,

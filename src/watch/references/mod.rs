@@ -1,4 +1,5 @@
-//! How certificates and security group rules are judged, and followed for those who ask.
+//! Checks whether filled-in certificates and security group rules are still current, and switches the objects that
+//! opted in to the new values.
 
 mod findings;
 mod follow;
@@ -29,14 +30,17 @@ use crate::metrics::Metrics;
 use crate::policy::Policy;
 use crate::resources::{Role, elsewhere};
 
-/// A sweep that takes more than this for certificates puts off the next, which keeps to one call a second by default.
+/// How many AWS calls for certificates the watcher may make per interval. A pass that needs more delays the next pass.
+/// With the default interval, that is one call a second.
 const CALLS_PER_INTERVAL: f64 = 30.0;
-/// For how many intervals a certificate's tags are remembered. With the sweep that follows, that is ten.
+/// For how many watch intervals a certificate's tags are cached. A changed tag is noticed one interval later, so within
+/// ten.
 const INTERVALS_OF_TAGS: u32 = 9;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Lane {
-    /// Tags take calls of their own, which AWS throttles apart.
+    /// Objects that use certificates. Those that need tags are checked separately, because reading tags takes extra
+    /// calls, which AWS throttles separately.
     Certificates {
         with_tags: bool,
     },
@@ -47,7 +51,7 @@ pub struct ReferenceSweeper {
     context: Arc<Context>,
     role: Option<Role>,
     account: Arc<Account>,
-    /// By UID, those that are `Replaced` or `Missing`.
+    /// The objects whose certificate or security group rule is confirmed to be `Replaced` or `Missing`, by UID.
     confirmed: HashMap<String, Confirmed>,
 }
 
@@ -107,7 +111,7 @@ impl Sweeper for ReferenceSweeper {
             sink.found(reference, &finding);
             match (before.remove(&reference.uid), finding.state()) {
                 (_, State::Current) | (None, State::Unknown) => {}
-                // An outage at AWS must not make news of what was known before it.
+                // Keep the earlier result during an AWS outage, so that it is not treated as a new change afterwards.
                 (Some(known), State::Unknown) => {
                     drop(self.confirmed.insert(reference.uid.clone(), known))
                 }
@@ -143,7 +147,7 @@ impl Sweeper for ReferenceSweeper {
         };
         let note = || {
             if finding.state() == State::Current {
-                return Some("It again holds what its annotation means.".to_owned());
+                return Some("The object's certificates or security group rules match its arnhook annotation again.".to_owned());
             }
             let step = reference.next_step(finding, context.is_following(), &BlindSpot::default());
             Some(note(&reference.cause(finding)?, step))
@@ -165,7 +169,8 @@ impl Sweeper for ReferenceSweeper {
 }
 
 impl ReferenceSweeper {
-    /// In the wrong region or account everything looks missing.
+    /// Changes a result to `Unknown` if the object's ARN is in another AWS region or account than arnhook searched.
+    /// Every such resource would otherwise seem to be missing.
     async fn leave_out_those_elsewhere(
         &self,
         references: &[Arc<Reference>],
@@ -195,8 +200,8 @@ impl ReferenceSweeper {
         }
     }
 
-    /// Finds again each change that is news. A deletion between two pages of a listing can hide what is still
-    /// there, and remembered tags can be out of date.
+    /// Reads AWS a second time to confirm each newly found change. A deletion between two pages of a listing can hide a
+    /// resource that still exists, and cached tags can be out of date.
     async fn confirm(&self, references: &[Arc<Reference>], findings: &mut [Finding]) {
         let is_news = |reference: &Reference, finding: &Finding| {
             matches!(finding.state(), State::Replaced | State::Missing)
@@ -224,7 +229,8 @@ impl ReferenceSweeper {
     }
 }
 
-/// Returns what to remember, by UID.
+/// Switches the object to its new certificate or security group rule, if that is enabled and due. Returns the object's
+/// UID and what to remember for the next pass.
 async fn follow(
     context: &Context,
     reference: &Reference,
@@ -253,8 +259,9 @@ async fn follow(
         .as_ref()
         .and_then(|attempt| attempt.error.as_ref())
     {
-        let note =
-            format!("arnhook could not follow, and will try again less and less often: {error}");
+        let note = format!(
+            "arnhook could not switch this object to its new certificate or security group rule, and will retry at growing intervals: {error}"
+        );
         sink.event(reference, Reason::FollowFailed, note);
     }
     (reference.uid.clone(), known)

@@ -1,4 +1,4 @@
-//! Reading the objects that ask for certificates.
+//! Lists and watches the Kubernetes objects whose annotations ask arnhook for certificates.
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ use crate::resources::Scope;
 use crate::watch::context::Context;
 use crate::watch::inventory::Inventory;
 
-/// Most objects have no annotation of ours, and cost nothing.
+/// Returns the certificates that an object asks for and holds. Most objects have no arnhook annotation, and are skipped
+/// without being parsed.
 pub fn read(
     kind: Kind,
     object: &(impl ResourceExt + Serialize),

@@ -1,10 +1,11 @@
-//! Decides what a rebind does next. `next_step` is a pure function of the record and of what the steps have observed.
+//! Decides what a rebind does next. `next_step` is a pure function of the stored record and of what the steps observed.
 //!
-//! A rebind dry-runs the new binding, waits while that costs nothing, stores its record and deletes the old binding.
-//! It then waits for the controller's finalizer, creates the new binding and restores its field managers. If the bound
-//! group is gone, it takes the finalizer off before the delete, which is called a swap.
+//! A rebind dry-runs the new binding, waits for as long as waiting loses no traffic, stores its record and deletes the
+//! old binding. It then waits for the controller's finalizer, creates the new binding and restores its field managers.
+//! If the old target group has been deleted, the rebind removes the finalizer itself before the delete.
 //!
-//! Whatever is unknown or out of date is read by a step of its own, so it does not matter where an earlier process stopped.
+//! Anything unknown or out of date is read by a step of its own, so a rebind can resume wherever an earlier process
+//! stopped.
 
 mod observed;
 
@@ -20,30 +21,38 @@ use crate::kinds::binding::watching::rebind::{Trigger, contradiction};
 use crate::kinds::binding::watching::state::BoundGroup;
 use crate::resources::target_group::{Group, GroupArn};
 
-/// Longer than the API server works on a request, so no earlier delete can still go through after it.
+/// How long after it was sent a delete may still take effect. This is longer than the API server works on a request.
 const DELETE_MAY_LAND: Duration = Duration::from_mins(2);
 const FINALIZER_PATIENCE: Duration = Duration::from_mins(2);
-/// Terraform destroys the old group right after it has moved the listener, if it is going to.
+/// How long a rebind waits for the old target group to be deleted. If Terraform is going to destroy that target group,
+/// it does so right after it has moved the listener.
 const OLD_GROUP_WAIT: Duration = Duration::from_secs(30);
-/// The controller puts its finalizer back as soon as it sees it gone.
-const SWAP_TRIES: u32 = 5;
-/// An upgrade that replaces the Service brings it back within this time.
+/// How often a rebind tries to remove the controller's finalizer. The controller adds it back as soon as it notices.
+const MAX_FINALIZER_REMOVALS: u32 = 5;
+/// How long a rebind waits for the binding's missing Service. An upgrade that replaces the Service brings it back in
+/// time.
 const SERVICE_PATIENCE: Duration = Duration::from_mins(1);
-/// A write that loses a race is tried again at once. After this many, something keeps refusing it.
+/// How many conflicting writes a rebind retries at once. After this many, it assumes that something keeps refusing
+/// them.
 const MAX_LOST_RACES: usize = 10;
-/// If the finalizer holds for longer, the checks are made again.
+/// How long a rebind waits for the controller's finalizer before it repeats its checks of the target groups.
 const GOES_STALE: Duration = Duration::from_secs(30);
 
-/// What a rebind waits for while the new group holds its pods. Each follows "Not rebound yet:" in an Event.
+/// What a rebind waits for while the pods are already registered in the new target group. Each message becomes part of
+/// a `RebindDeferred` Event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Awaited {
-    #[error("it waits for their first health checks there, so that no readiness gate closes")]
+    #[error(
+        "the rebind waits for the pods' first health checks, so that their readiness gates do not make them NotReady"
+    )]
     HealthChecks,
     #[error(
-        "it waits a moment for the old group's deletion, so that the security group rule stays"
+        "the rebind waits briefly for the old group's deletion, so that the controller does not revoke the security group rule"
     )]
     OldGroup,
-    #[error("it waits for other bindings' rebinds, so that the security group rules stay")]
+    #[error(
+        "the rebind waits for other bindings' rebinds, so that the controller does not revoke a security group rule"
+    )]
     Turn,
 }
 
@@ -56,7 +65,7 @@ pub enum Step {
     ReadTargets(Group),
     ReadCoverage(Group),
     Wait(Awaited),
-    /// Every ready pod is unhealthy in the new group, for these reasons.
+    /// Pauses the rebind, because every ready pod is unhealthy in the new target group. The set holds AWS's reasons.
     Hold(BTreeSet<String>),
     DryRun,
     StoreRecord,
@@ -80,16 +89,17 @@ pub enum Step {
 #[derive(Debug)]
 pub enum Outcome {
     Rebound(GroupArn),
-    /// Someone else made the new binding, and no webhook filled it in.
+    /// Someone else created the new binding first, and no webhook filled in its ARN.
     RecreatedWithoutArn,
-    /// What it began on has changed. If a rebind is still due, the next look starts one afresh.
+    /// The binding, its target groups or its record changed during the rebind. If a rebind is still due, the watcher's
+    /// next poll starts a new rebind.
     Overtaken,
-    /// Nothing was deleted.
+    /// The rebind failed, and the old binding was not deleted.
     GaveUp(RebindError),
     Unwanted(Unwanted),
 }
 
-/// Why a binding is not to be created again. Each follows "The rebind has ended" in an Event.
+/// Why a rebind does not create the binding again. Each message comes after "The rebind has ended" in an Event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unwanted {
     #[error("because the binding's Service has been gone for a minute, as after an uninstall")]
@@ -98,7 +108,7 @@ pub enum Unwanted {
     NamespaceGone,
     #[error("because the new binding was created, and someone then deleted it")]
     DeletedAgain,
-    #[error("because another binding now holds the new group")]
+    #[error("because another binding now holds the new target group")]
     GroupTaken,
 }
 
@@ -114,7 +124,7 @@ pub fn next_step(record: &Record, seen: &Observed) -> Step {
         Storage::Removed | Storage::TakenOver => return Step::End(Outcome::Overtaken),
         Storage::NotYet | Storage::Stored => {}
     }
-    // Any step can take long, so the binding is read again unless the last step saw it.
+    // Any step can take a long time, so read the binding again unless the previous step has just seen it.
     let Some(binding) = seen
         .binding
         .as_ref()
@@ -125,7 +135,7 @@ pub fn next_step(record: &Record, seen: &Observed) -> Step {
     match binding {
         Live::Old(old) if is_as_recorded(old, seen) => towards_delete(record, seen, old),
         Live::Old(_) => Step::End(Outcome::Overtaken),
-        // Someone else deleted it, so it is not to come back.
+        // arnhook sent no delete, so someone else deleted the binding, and it must not be created again.
         _ if seen.since_delete.is_none() => Step::End(Outcome::Overtaken),
         Live::NamespaceGone => Step::End(Outcome::Unwanted(Unwanted::NamespaceGone)),
         Live::Absent if seen.was_recreated => Step::End(Outcome::Unwanted(Unwanted::DeletedAgain)),
@@ -135,20 +145,21 @@ pub fn next_step(record: &Record, seen: &Observed) -> Step {
         },
         Live::Absent => towards_create(record, seen),
         Live::Recreated(_) if !seen.has_restored_managers => Step::RestoreManagers,
-        Live::Recreated(_) if seen.has_rule_turn => Step::AwaitReconcile,
+        Live::Recreated(_) if seen.has_rule_permit => Step::AwaitReconcile,
         Live::Recreated(Some(arn)) => Step::End(Outcome::Rebound(arn.clone())),
         Live::Recreated(None) => Step::End(Outcome::RecreatedWithoutArn),
     }
 }
 
-/// Whether the record still stands for this binding, so that it may be deleted.
+/// Returns whether the live binding still matches the rebind's record, so that it is safe to delete.
 fn is_as_recorded(old: &Old, seen: &Observed) -> bool {
-    // The controller writes often to a binding whose group is gone, and a swap makes versions of its own. An earlier
-    // process may also have taken the finalizer off and sent a delete.
-    let is_swapping = seen.checks.bound_group == Some(BoundGroup::Gone)
-        || seen.swap_tries > 0
+    // A newer `resourceVersion` is expected if the old target group is deleted. The controller then writes to the
+    // binding often, and removing the finalizer also changes the version. An earlier process may also have removed the
+    // finalizer and sent a delete.
+    let is_skipping_finalizer = seen.checks.bound_group == Some(BoundGroup::Gone)
+        || seen.finalizer_removals > 0
         || !old.has_finalizer;
-    let may_be_newer = seen.storage == Storage::NotYet || is_swapping;
+    let may_be_newer = seen.storage == Storage::NotYet || is_skipping_finalizer;
     !(old.is_edited || old.has_other_request || old.is_ineligible)
         && (may_be_newer || !old.is_other_version)
 }
@@ -158,14 +169,15 @@ fn towards_delete(record: &Record, seen: &Observed, old: &Old) -> Step {
         return step;
     }
     let checks = &seen.checks;
-    // The watcher has just found otherwise, and its next look will say what has changed. It never judges a request.
+    // If a check now contradicts what the watcher has just found, end quietly, because its next poll will report the
+    // change. The watcher never checks a user's `rebind-to` request, so that failure is reported here.
     let refuse = |why: RebindError| match (seen.since_delete, record.trigger) {
         (None, Trigger::Replacement | Trigger::Retarget) => Step::End(Outcome::Overtaken),
         _ => stop(why, seen),
     };
     let new_group = match &checks.new_group {
         None => return Step::ReadNewGroup,
-        // The first release's records name no group.
+        // Rebind records written by arnhook's first release do not name the new target group.
         Some(NewGroup::NoMatch) if record.new_arn().is_none() => return Step::ChooseGroup,
         Some(NewGroup::Matches(group)) if group.arn.as_str() != record.old_arn => group,
         Some(_) => return refuse(RebindError::NoMatch),
@@ -188,7 +200,7 @@ fn towards_delete(record: &Record, seen: &Observed, old: &Old) -> Step {
     if let Some(step) = unless_free(record, checks, new_group, refuse) {
         return step;
     }
-    // A rebind that cannot succeed is reported at once, and not after a wait.
+    // Do the dry run before any wait, so that a rebind that cannot succeed is reported at once.
     if checks.at.dry_run == 0 {
         return Step::DryRun;
     }
@@ -197,19 +209,23 @@ fn towards_delete(record: &Record, seen: &Observed, old: &Old) -> Step {
     {
         return step;
     }
-    // The finalizer would revoke the rule and open every gate. It must still empty a group that exists.
-    let is_swap =
-        bound_group == BoundGroup::Gone && old.has_finalizer && seen.swap_tries < SWAP_TRIES;
+    // Skip the controller's finalizer if the old target group is deleted. It would revoke the security group rule and
+    // open every pod's readiness gate. If the target group still exists, the finalizer must run to deregister the
+    // targets.
+    let skips_finalizer = bound_group == BoundGroup::Gone
+        && old.has_finalizer
+        && seen.finalizer_removals < MAX_FINALIZER_REMOVALS;
     match seen.storage {
         Storage::NotYet => Step::StoreRecord,
-        // A swap queues beforehand, so that nothing stands between its delete and its create.
-        _ if is_swap && !seen.has_create_turn => Step::TakeCreateTurn,
-        _ if is_swap => Step::RemoveFinalizer,
+        // When skipping the finalizer, get the permit to create first, so that the create comes right after the delete.
+        _ if skips_finalizer && !seen.has_create_permit => Step::TakeCreateTurn,
+        _ if skips_finalizer => Step::RemoveFinalizer,
         _ => Step::Delete,
     }
 }
 
-/// Repeats the checks that a wait has outdated. A dry run can queue for long too, and a listener can move back meanwhile.
+/// Returns the step that repeats a check made before the rebind last waited, or `None` if all checks are recent. A dry
+/// run can also queue for a long time, and a listener can move back to the old target group meanwhile.
 fn unless_up_to_date(record: &Record, checks: &Checks, new_group: &Group) -> Option<Step> {
     let at = &checks.at;
     let was_bound_group_read_before =
@@ -231,7 +247,8 @@ fn unless_up_to_date(record: &Record, checks: &Checks, new_group: &Group) -> Opt
     })
 }
 
-/// `None` if there is nothing to wait for, or waiting would cost traffic.
+/// Returns the next step of the wait before the old binding is deleted. Returns `None` if there is nothing to wait for,
+/// or if waiting would lose traffic.
 fn unless_in_a_hurry(
     record: &Record,
     seen: &Observed,
@@ -252,10 +269,11 @@ fn unless_in_a_hurry(
     }
     let may_wait = seen.waited < seen.longest_wait;
     let has_rule = record.has_rule();
-    // A failed read prolongs a wait, because the last coverage stands. It never starts one.
+    // If reading target health fails, the previous result is used. So a failure can prolong a wait, but never starts
+    // one.
     let awaited = match (checks.coverage.as_ref()?, bound_group) {
         (Coverage::Lacking, _) => return None,
-        // The listener may have moved on, or back.
+        // Read the new target group again, because the listener may have moved to another target group during the wait.
         (Coverage::Unused | Coverage::Unhealthy(_), _) if checks.at.new_group < checks.at.wait => {
             return Some(Step::ReadNewGroup);
         }
@@ -267,8 +285,9 @@ fn unless_in_a_hurry(
         {
             Awaited::OldGroup
         }
-        // The controller computes all rules whenever it reconciles one binding, and would drop that of one that is absent.
-        (_, BoundGroup::Gone) if has_rule && !seen.has_rule_turn => Awaited::Turn,
+        // Rebind bindings with security group rules one at a time. The controller recomputes all rules whenever it
+        // reconciles any binding, and would drop the rule of a binding that is deleted at that moment.
+        (_, BoundGroup::Gone) if has_rule && !seen.has_rule_permit => Awaited::Turn,
         _ => return None,
     };
     Some(Step::Wait(awaited))
@@ -288,7 +307,7 @@ fn towards_create(record: &Record, seen: &Observed) -> Step {
         None => Step::ReadNewGroup,
         Some(NewGroup::NoMatch) => Step::ChooseGroup,
         Some(NewGroup::Matches(group)) => {
-            let create = if seen.has_create_turn {
+            let create = if seen.has_create_permit {
                 Step::Create
             } else {
                 Step::TakeCreateTurn
@@ -298,7 +317,8 @@ fn towards_create(record: &Record, seen: &Observed) -> Step {
     }
 }
 
-/// Nothing is deleted or created while the Service is gone, because an uninstall may be under way.
+/// Returns a step that waits or ends the rebind if the binding's Service is gone, and otherwise `None`. Nothing is
+/// deleted or created without the Service, because the application may be being uninstalled.
 fn unless_installed(seen: &Observed) -> Option<Step> {
     Some(if seen.without_service? < SERVICE_PATIENCE {
         Step::AwaitService
@@ -307,7 +327,8 @@ fn unless_installed(seen: &Observed) -> Option<Step> {
     })
 }
 
-/// `None` if the binding may take the group.
+/// Returns `None` if the binding may take the target group without removing another cluster's targets. Otherwise
+/// returns the step that reads the targets or refuses the rebind.
 fn unless_free(
     record: &Record,
     checks: &Checks,
@@ -324,7 +345,8 @@ fn unless_free(
     Some(refuse(RebindError::NotFree(obstacle)))
 }
 
-/// It gives up only if the old binding is sure to stay. Otherwise the record may be all that is left of it.
+/// Returns the step after a failure. The rebind gives up only if the old binding is sure to remain. Otherwise it
+/// retries, because its record may be the only copy of the binding.
 fn stop(why: RebindError, seen: &Observed) -> Step {
     let steps_since_read = seen.now - seen.binding_at;
     let was_just_there = matches!(seen.binding, Some(Live::Old(_)))

@@ -1,4 +1,4 @@
-//! What the steps of a rebind have observed. These are facts only, and `next_step` draws the conclusions.
+//! What the steps of a rebind have observed. These types hold only observations, and `next_step` draws the conclusions.
 
 use std::time::Duration;
 
@@ -9,56 +9,57 @@ use crate::kinds::binding::watching::state::BoundGroup;
 use crate::resources::target_group::{Group, GroupArn};
 use crate::watch::rebind::error::RebindError;
 
-/// The number of a step, counted from 1. It is 0 for what has not happened, and for what the watcher found beforehand.
+/// The sequence number of a step in a rebind, counted from 1. The value 0 means that something has not happened yet, or
+/// that the watcher observed it before the rebind began.
 pub type Moment = u64;
 
 #[derive(Debug, Default)]
 pub struct Observed {
-    /// The step that is being taken, or was taken last.
+    /// The number of the rebind step that is running, or that ran last.
     pub now: Moment,
     pub storage: Storage,
-    /// How long ago a delete of ours was last sent, or may have been sent by an earlier process.
+    /// How long ago arnhook last sent a delete for the old binding, or an earlier process may have sent one.
     pub since_delete: Option<Duration>,
     pub history: History,
     pub was_recreated: bool,
-    /// How long the Service that the binding had has been gone.
+    /// How long the binding's Service has been missing, if it existed when the rebind began.
     pub without_service: Option<Duration>,
-    /// Another binding holds the new group.
+    /// Whether another binding already points to the new target group.
     pub is_group_taken: bool,
     pub has_restored_managers: bool,
-    /// How often we have tried to take the controller's finalizer off.
-    pub swap_tries: u32,
-    /// `--rebind-wait`, and how much of it has passed.
+    /// How many times this rebind has tried to remove the controller's finalizer from the old binding.
+    pub finalizer_removals: u32,
+    /// The longest time that a rebind may wait for health checks (`--rebind-wait`). `waited` is how much has passed.
     pub longest_wait: Duration,
     pub waited: Duration,
-    /// The Service's endpoints are not those that the wait began with.
+    /// Whether the Service's endpoints have changed since the rebind began to wait.
     pub have_pods_changed: bool,
-    /// No other binding with a rule swaps while this rebind has the turn.
-    pub has_rule_turn: bool,
-    pub has_create_turn: bool,
-    /// What stood under the binding's name at `binding_at`.
+    /// Whether this rebind holds the permit that makes bindings with security group rules rebind one at a time.
+    pub has_rule_permit: bool,
+    pub has_create_permit: bool,
+    /// The object that had the binding's name when it was last read, in step number `binding_at`.
     pub binding: Option<Live>,
     pub binding_at: Moment,
     pub checks: Checks,
     pub checks_age: Duration,
 }
 
-/// What holds for one attempt. It is all found out anew after a failure.
+/// The results of the checks in one attempt at a rebind. After a failure, all checks are made again.
 #[derive(Debug, Default)]
 pub struct Checks {
-    /// Why the last step failed.
+    /// Why the rebind's last step failed.
     pub failure: Option<RebindError>,
-    /// The answers to the writes that found the binding changed or gone.
+    /// The API server's errors for the writes that failed because the binding had changed or was gone.
     pub lost_races: Vec<ClusterError>,
     pub bound_group: Option<BoundGroup>,
     pub new_group: Option<NewGroup>,
     pub occupancy: Option<Occupancy>,
-    /// The last that was read. A failed read leaves it as it was.
+    /// The last known health of the Service's pods in the new target group. A failed read leaves it unchanged.
     pub coverage: Option<Coverage>,
     pub at: Moments,
 }
 
-/// When each of these was last read, or last happened.
+/// The number of the rebind step in which each check, dry run or wait last took place.
 #[derive(Debug, Default)]
 pub struct Moments {
     pub bound_group: Moment,
@@ -73,16 +74,16 @@ pub struct Moments {
 pub enum Storage {
     #[default]
     NotYet,
-    /// Another replica or an earlier process stored the record, and this one has yet to take it over.
+    /// Another replica or an earlier process stored the rebind's record, and this replica has not taken it over yet.
     Found,
     Stored,
-    /// Another replica holds the record now, and will finish the rebind.
+    /// Another replica now holds the rebind's record, and will finish the rebind.
     TakenOver,
-    /// Someone has deleted the record, which cancels the rebind.
+    /// Someone has deleted the ConfigMap that held the rebind's record, which cancels the rebind.
     Removed,
 }
 
-/// Whether the record holds the old binding as it was when it went.
+/// Whether the rebind's record includes the last changes made to the old binding before it was deleted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum History {
     #[default]
@@ -91,34 +92,35 @@ pub enum History {
     Lost,
 }
 
-/// What stands under the binding's name.
+/// What the API server has under the name of the binding that is being rebound.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Live {
     Old(Old),
     Terminating,
     Absent,
     NamespaceGone,
-    /// The new binding. It is as good if a GitOps tool made it first.
+    /// The new binding exists, with this ARN. It also counts if a GitOps tool created it before arnhook did.
     Recreated(Option<GroupArn>),
 }
 
-/// The old binding, and how it differs from the version that the record held.
+/// How the old binding in the cluster differs from the version in the rebind's record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Old {
     pub has_finalizer: bool,
     pub is_other_version: bool,
-    /// It differs in something that the new binding would have.
+    /// Whether the old binding has changed in a field that would be copied to the new binding.
     pub is_edited: bool,
-    /// Its `rebind-to` has changed, which the new binding would not show.
+    /// Whether the `rebind-to` annotation has changed. It is compared separately, as it is not copied to the new
+    /// binding.
     pub has_other_request: bool,
-    /// It may no longer be rebound, for example because it has gained another finalizer.
+    /// Whether the binding may no longer be rebound, for example because someone has added another finalizer.
     pub is_ineligible: bool,
 }
 
 #[derive(Debug)]
 pub enum NewGroup {
     Matches(Group),
-    /// It is gone, or the selector does not match it.
+    /// The new target group no longer exists, or the binding's selector does not match it.
     NoMatch,
 }
 
@@ -143,7 +145,8 @@ impl Observed {
         self.checks.at.occupancy = self.now;
     }
 
-    /// `None` if the read failed.
+    /// Records the pods' health in the new target group. `None` means that the read failed, and keeps the previous
+    /// value.
     pub fn saw_coverage(&mut self, coverage: Option<Coverage>) {
         self.checks.coverage = coverage.or(self.checks.coverage.take());
         self.checks.at.coverage = self.now;

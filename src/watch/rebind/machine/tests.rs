@@ -1,12 +1,12 @@
-//! The table of what a rebind does next.
+//! Table tests for the function that chooses a rebind's next step.
 
 use serde_json::json;
 
 use super::*;
 use crate::cluster::ClusterError;
 
-/// Each word is one step that sets one thing, so their order says what is out of date. The binding is then read
-/// again, unless the last word is `unread`.
+/// Returns a rebind's next step after the history in `words`. Each word is one step that sets one observation, so their
+/// order says which are out of date. The binding is then read again, unless the last word is `unread`.
 fn step_after(words: &str) -> String {
     let old = serde_json::from_value(json!({"metadata": {}, "spec": {}})).unwrap();
     let new = Group::example("new", &[]);
@@ -14,7 +14,7 @@ fn step_after(words: &str) -> String {
     let mut seen = Observed::default();
     let mut old = Old::default();
     seen.checks.occupancy = Some(Occupancy::Empty);
-    seen.has_create_turn = true;
+    seen.has_create_permit = true;
     for word in words.split_whitespace() {
         seen.now += 1;
         let spec = &mut record.replacement.data["spec"];
@@ -45,10 +45,10 @@ fn step_after(words: &str) -> String {
             "dry-run" => seen.checks.at.dry_run = seen.now,
             "checked-long-ago" => seen.checks_age = Duration::from_mins(1),
             "failed" => seen.checks.failure = Some(RebindError::RoleRefused(String::new())),
-            "lost-swaps" => seen.swap_tries = SWAP_TRIES,
+            "lost-swaps" => seen.finalizer_removals = MAX_FINALIZER_REMOVALS,
             "lost-a-race" => seen.checks.lost_races = vec![ClusterError::too_slow()],
             "lost-races" => seen.checks.lost_races = vec![ClusterError::too_slow(); MAX_LOST_RACES],
-            "no-create-turn" => seen.has_create_turn = false,
+            "no-create-turn" => seen.has_create_permit = false,
 
             "may-wait" => {
                 seen.longest_wait = Duration::from_mins(3);
@@ -58,7 +58,7 @@ fn step_after(words: &str) -> String {
             "wait" => seen.checks.at.wait = seen.now,
             "waited-1m" => seen.waited = Duration::from_mins(1),
             "waited-3m" => seen.waited = Duration::from_mins(3),
-            "turn" => seen.has_rule_turn = true,
+            "turn" => seen.has_rule_permit = true,
             "lacking" => seen.saw_coverage(Some(Coverage::Lacking)),
             "initial" => seen.saw_coverage(Some(Coverage::Unsettled)),
             "healthy" => seen.saw_coverage(Some(Coverage::Healthy)),

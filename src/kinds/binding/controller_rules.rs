@@ -1,4 +1,4 @@
-//! What the controller's own webhooks refuse, as far as a binding and its group show it.
+//! Predicts, from a binding and its target group, whether the controller's own webhooks would refuse the binding.
 
 use std::sync::LazyLock;
 
@@ -60,7 +60,7 @@ pub fn refusal(binding: &Binding<'_>, group: Option<&Group>) -> Option<String> {
     Some(format!("the controller would refuse it: {why}"))
 }
 
-/// The controller compares these fields with the group. It does not compare the target type.
+/// Describes the first `spec` field that contradicts the target group. The controller does not compare `targetType`.
 fn contradiction(binding: &Binding<'_>, group: &Group) -> Option<String> {
     [Inferred::IpAddressType, Inferred::VpcId, Inferred::Protocol]
         .into_iter()

@@ -1,4 +1,5 @@
-//! Whether a binding can be rebound: the one rule that admission, the watcher and the Events share.
+//! Decides whether a binding can be rebound (recreated on a new target group). Admission, the watcher and Events all
+//! use this rule.
 
 use super::{Binding, BindingApi, annotations};
 use crate::text::{Quoted, shorten};
@@ -13,9 +14,9 @@ pub enum Ineligible {
     ControllerMade,
     #[error("arnhook runs without --rebind (the chart's value rebind.enabled)")]
     TurnedOff,
-    #[error("the finalizer {} is not the controller's, and could leave the binding half deleted", Quoted(.0))]
+    #[error("the finalizer {} is not the controller's, and could keep the old binding terminating during a rebind", Quoted(.0))]
     ForeignFinalizer(String),
-    /// This comes last, so it also says that opting in would be enough.
+    /// The binding has not opted in to rebinding. This reason is checked last, so opting in would be enough.
     #[error("the binding lacks the annotation {}: \"true\"", annotations::REBIND)]
     NotOptedIn,
 }
@@ -42,7 +43,7 @@ impl Eligibility {
         }
     }
 
-    /// `rebinding` says whether `--rebind` is on.
+    /// Checks that arnhook may rebind the binding automatically. `rebinding` says whether `--rebind` is on.
     pub fn check(&self, rebinding: bool) -> Result<(), Ineligible> {
         self.check_request(rebinding)?;
         self.has_opted_in
@@ -50,7 +51,7 @@ impl Eligibility {
             .ok_or(Ineligible::NotOptedIn)
     }
 
-    /// The same for `rebind-to`, which takes no opt-in.
+    /// Checks that a user may request a rebind with the `rebind-to` annotation, which needs no opt-in.
     pub fn check_request(&self, rebinding: bool) -> Result<(), Ineligible> {
         if self.binding_api == BindingApi::AutoMode {
             Err(Ineligible::AutoMode)

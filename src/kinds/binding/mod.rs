@@ -1,4 +1,4 @@
-//! TargetGroupBindings: what one says, the rules for admitting it, and how a stored one stands.
+//! Reads TargetGroupBindings, and holds the rules for admitting them and for checking stored bindings against AWS.
 
 pub mod admission;
 pub mod annotations;
@@ -36,7 +36,7 @@ pub const NAME_FIELD: &str = "targetGroupName";
 /// The field manager of a binding that a rebind has created, until the old managers are restored.
 pub const REBIND_MANAGER: &str = "arnhook-rebind";
 
-/// Who defines the binding's CRD.
+/// Which product defines the binding's CRD: the AWS Load Balancer Controller or EKS Auto Mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum BindingApi {
     Controller,
@@ -74,7 +74,7 @@ impl BindingApi {
     }
 }
 
-/// A field of `spec` that repeats a fact about the group.
+/// A field of a binding's `spec` that repeats a property of the target group, so arnhook can fill it in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Inferred {
     TargetType,
@@ -90,7 +90,7 @@ impl Inferred {
         Self::VpcId,
         Self::Protocol,
     ];
-    /// Those that upstream does not let an update change.
+    /// The `spec` fields, among those that arnhook fills in, that the controller does not let an update change.
     pub const FIXED: [Self; 3] = [Self::TargetType, Self::IpAddressType, Self::VpcId];
 
     pub fn field(self) -> &'static str {
@@ -111,7 +111,7 @@ impl Inferred {
         }
     }
 
-    /// `value` is `group`'s. No ID is repeated from a plan.
+    /// Formats the target group's `value` of this field for a message. A VPC ID from a Terraform plan is not shown.
     pub fn shown(self, group: &Group, value: &str) -> String {
         match (self, group.arn.address()) {
             (Self::VpcId, Some(_)) => "another".to_owned(),
@@ -129,21 +129,22 @@ impl Inferred {
     }
 }
 
-/// The fields that matter to us. An empty string in `spec` reads as absent, as templates leave them.
+/// The fields of a TargetGroupBinding that arnhook uses. An empty string in `spec` counts as absent, because templates
+/// often render unset values that way.
 #[derive(Clone, Debug)]
 pub struct Binding<'a> {
     pub binding_api: BindingApi,
     pub has_spec: bool,
-    /// `spec.targetGroupARN` as written, which may be a name.
+    /// The text of `spec.targetGroupARN`, which may be a target group name instead of an ARN.
     pub arn_text: Option<&'a str>,
-    /// The same, if it is a real ARN as it stands.
+    /// The parsed `spec.targetGroupARN`, if the field holds a valid ARN exactly as written.
     pub arn: Option<GroupArn>,
     pub name_field: Option<&'a str>,
     pub name_annotation: Option<&'a str>,
     pub tags_annotation: Option<&'a str>,
     pub role_arn: Option<&'a str>,
     pub external_id: Option<&'a str>,
-    /// The first of these fields that is not a string. It reads as absent.
+    /// The error for the first field or annotation that should be a string but is not. That field counts as absent.
     pub wrong_type: Option<SelectorError>,
     inferred: [Option<&'a str>; 4],
     pub metadata: &'a Metadata<'a>,
@@ -173,7 +174,8 @@ impl<'a> Binding<'a> {
                 .then(|| field(inferred.field(), inferred.in_spec(spec)))
                 .flatten()
         });
-        // Auto Mode's CRD drops these before a webhook sees them; `check` must not see them either.
+        // EKS Auto Mode's CRD drops the controller-only fields before a webhook sees them, so `arnhook check` must
+        // ignore them too.
         let mut controller_only = |key, value| {
             (binding_api == BindingApi::Controller)
                 .then(|| field(key, value))
@@ -210,12 +212,12 @@ impl<'a> Binding<'a> {
         self.name_annotation.is_some() || self.tags_annotation.is_some()
     }
 
-    /// Whether it says which group it means anywhere but in `spec.targetGroupARN`.
+    /// Whether the binding selects its target group by an annotation or by `spec.targetGroupName`.
     pub fn has_selector(&self) -> bool {
         self.has_selector_annotation() || self.name_field.is_some()
     }
 
-    /// Every place where it may say which group it means, as written.
+    /// Returns the raw text of each annotation and field that can select the binding's target group.
     pub fn selector_texts(&self) -> [Option<&'a str>; 4] {
         [
             self.name_annotation,
@@ -229,13 +231,13 @@ impl<'a> Binding<'a> {
         self.metadata.annotation(annotations::REBIND).map(str::trim) == Some("true")
     }
 
-    /// What `rebind-to` asks for, which may be no ARN at all. One for the bound group asks for nothing.
+    /// Returns the `rebind-to` annotation's value, which may not be a valid ARN. The current ARN counts as no request.
     pub fn rebind_request(&self) -> Option<&'a str> {
         let asked = self.metadata.annotation(annotations::REBIND_TO)?.trim();
         (!asked.is_empty() && Some(asked) != self.arn_text).then_some(asked)
     }
 
-    /// The Service's name, if a Service can have it. It goes into a label selector.
+    /// Returns the name of the binding's Service, if the name is valid and so is safe to use in a label selector.
     pub fn service(&self) -> Option<&'a str> {
         let name = self.view.spec.service_ref.get()?.name.text()?;
         let is_label = (1..=63).contains(&name.len())
@@ -245,18 +247,18 @@ impl<'a> Binding<'a> {
         is_label.then_some(name)
     }
 
-    /// Whether it says that other bindings, here or in other clusters, use its group too.
+    /// Whether the binding sets `multiClusterTargetGroup`, which says that other bindings use its target group too.
     pub fn is_shared(&self) -> bool {
         self.view.spec.multi_cluster_target_group.get() == Some(&true)
     }
 
-    /// The label with which a controller marks what it made for an Ingress, a Service or a Gateway.
+    /// Returns the label that the controller puts on the bindings that it creates for an Ingress, Service or Gateway.
     pub fn stack_label(&self) -> Option<&'a str> {
         self.metadata.label_keys().find(|key| is_stack_label(key))
     }
 
-    /// Whether it holds something that no controller writes: a selector, or an annotation of ours.
-    /// `rebind-to` does not count, or a request would make the controller's binding ours to delete.
+    /// Whether the binding has a target group name or an arnhook annotation, which the controller never writes.
+    /// `rebind-to` does not count, or setting it would let arnhook delete a binding that the controller owns.
     pub fn addresses_arnhook(&self) -> bool {
         self.name_field.is_some()
             || (self.arn_text.is_some() && self.arn.is_none())
@@ -266,7 +268,7 @@ impl<'a> Binding<'a> {
                 .any(|key| key.starts_with(PREFIX) && key != annotations::REBIND_TO)
     }
 
-    /// The label alone does not say so, as people copy it onto bindings of their own.
+    /// Whether the controller created the binding. Its stack label alone is no proof, because users copy that label.
     pub fn is_controller_made(&self) -> bool {
         self.stack_label().is_some() && !self.addresses_arnhook()
     }
@@ -277,7 +279,7 @@ impl<'a> Binding<'a> {
 
     /// Whether the user's manifest sets `spec.<field>`.
     pub fn user_sets(&self, field: &str) -> bool {
-        // A rebind passes on the user's fields, but the ARN is its own choice.
+        // A rebind copies the user's fields to the new binding, but the ARN there is arnhook's choice, not the user's.
         self.metadata.manifest_sets(
             &["spec", field],
             (field == ARN_FIELD).then_some(REBIND_MANAGER),

@@ -1,4 +1,5 @@
-//! Whether a group is free. A binding on another cluster's group would have upstream deregister that cluster's targets.
+//! Decides whether a target group is free, meaning that no other cluster uses it. If a binding took another cluster's
+//! target group, the controller would deregister that cluster's targets.
 
 use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
@@ -9,19 +10,19 @@ use crate::resources::target_group::{Group, Target};
 
 pub const MAX_TARGETS_NAMED: usize = 3;
 
-/// Whose targets a group holds, draining ones aside.
+/// Whether a target group's targets belong to a given binding. Draining targets are ignored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Occupancy {
-    /// At least one is the binding's, or was until the pods changed. These are the IDs of all that have been.
+    /// At least one target is the binding's, or was until its pods changed. The set has the IDs of all such targets.
     Own(BTreeSet<String>),
     Empty,
-    /// Some of their IDs.
+    /// No target belongs to the binding. The list has a few of the targets' IDs, for messages.
     Others(Vec<String>),
-    /// What could not be read, and why.
+    /// The owner of the targets is unknown. The text says what could not be read, and why.
     Unreadable(String),
 }
 
-/// Why a group is not free. Each follows the group's name in a sentence.
+/// Why a binding must not move to a target group. Each message continues a sentence that starts with the group's name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "camelCase")]
 pub enum Obstacle {
@@ -30,19 +31,20 @@ pub enum Obstacle {
     #[error("holds only targets that are not this binding's, such as {}, and may be another cluster's", .0.join(", "))]
     Others(Vec<String>),
     #[error(
-        "is empty now, but a group that the selector matches has held only others' targets, so it may be another \
-         cluster's"
+        "is empty now, but the selector once matched a target group that held only another owner's targets, so this \
+         group may be another cluster's"
     )]
     Contested,
     #[error("may be another cluster's, and arnhook could not read {0}")]
     Unreadable(String),
 }
 
-/// The Service's addresses, the cluster's instances, and the targets of the bound group, as far as they were read.
+/// The target IDs known to be a binding's own: its Service's addresses, the cluster's instances, and the targets of its
+/// current target group.
 #[derive(Default)]
 pub struct OwnTargets {
     ids: HashSet<String>,
-    /// The binding's targets that the group held at an earlier look.
+    /// The binding's own targets that were in the target group at an earlier poll.
     held_before: BTreeSet<String>,
     unreadable: Option<String>,
 }
@@ -67,21 +69,22 @@ impl OwnTargets {
     }
 }
 
-/// An IPv6 address has many spellings.
+/// Normalizes a target ID for comparison, because one IPv6 address can be written in many ways.
 pub fn canonical(id: &str) -> String {
     id.parse()
         .map_or_else(|_| id.to_owned(), |address: IpAddr| address.to_string())
 }
 
 impl Occupancy {
-    /// `own_vpc` is the binding's. Ports are left out of it: a change of port is the usual reason for a replacement.
+    /// Decides whose targets `group` holds. `own_vpc` is the binding's VPC. Ports are not compared, because a changed
+    /// port is the usual reason to replace a target group.
     pub fn of(group: &Group, targets: &[Target], own: &OwnTargets, own_vpc: Option<&str>) -> Self {
         let staying: Vec<&str> = targets
             .iter()
             .filter(|target| !target.is_leaving)
             .map(|target| target.id.as_str())
             .collect();
-        // Two VPCs can use the same addresses.
+        // Two VPCs can use the same IP addresses, so a matching address in another VPC proves nothing.
         let is_elsewhere = group
             .vpc_id
             .as_deref()
@@ -96,7 +99,8 @@ impl Occupancy {
             .map(|id| canonical(id))
             .filter(is_own)
             .collect();
-        // A group that was free stays so while the pods change, until it serves someone else.
+        // A target group that held the binding's pods stays the binding's while the pods are replaced, until another
+        // owner's target is healthy in it.
         let was_free = !own.held_before.is_empty();
         if !held.is_empty() || (was_free && !targets.iter().any(Target::is_healthy)) {
             held.extend(own.held_before.iter().cloned());
@@ -125,7 +129,8 @@ impl Occupancy {
         own: &OwnTargets,
         own_vpc: Option<&str>,
     ) -> Vec<String> {
-        // Two clusters' Auto Scaling groups can be attached to one group, so an own instance proves nothing.
+        // Two clusters' Auto Scaling groups can share a target group, so finding one of this cluster's instances there
+        // does not prove that the other instances are this cluster's too.
         let holds_instances = group.target_type.as_deref() == Some("instance");
         if !holds_instances && Self::of(group, targets, own, own_vpc).is_own() {
             return Vec::new();
@@ -146,7 +151,8 @@ impl Occupancy {
         matches!(self, Self::Own(_))
     }
 
-    /// `None` if the group is free. A contested binding must not take one that has only scaled to zero.
+    /// Returns why the binding must not move to the target group, if there is a reason. `is_contested` means that the
+    /// selector has matched another owner's group before. An empty group is then refused: it may have scaled to zero.
     pub fn obstacle(&self, is_contested: bool) -> Option<Obstacle> {
         match self {
             Self::Own(_) => None,

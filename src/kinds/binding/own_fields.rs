@@ -1,4 +1,4 @@
-//! Compares the fields of two bindings that only their owner writes.
+//! Compares two versions of a binding on the `spec` fields that arnhook never fills in.
 
 use super::{ARN_FIELD, Binding, Inferred, annotations, networking};
 use crate::kinds::view::Entries;
@@ -25,7 +25,7 @@ impl Binding<'_> {
                 .into_iter()
                 .filter(|(key, _)| !is_filled_in(key))
         });
-        // The API server writes both in one canonical form.
+        // Comparing the JSON text is enough, because the API server writes both specs in one canonical form.
         ours.eq(theirs)
     }
 }

@@ -1,4 +1,4 @@
-//! Which group a new one replaces, and which of its targets to copy.
+//! The rules of `arnhook prefill`: which target group a new target group replaces, and which targets to copy from it.
 
 use crate::kinds::binding::Inferred;
 use crate::resources::load_balancer::LoadBalancerId;
@@ -9,12 +9,12 @@ use crate::text::{Quoted, quoted_list};
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PrefillRefusal {
     #[error(
-        "target group {} does not carry the tags {}, so no binding with that selector would follow to it. Give \
-         --tags the binding's selector, and the group those tags",
+        "target group {} does not carry the tags {}, so no binding with that selector would move to it. Set --tags to \
+         the binding's selector, and add those tags to the target group",
         Quoted(.name), Quoted(.tags)
     )]
     LacksTags { name: String, tags: String },
-    #[error("target group {} has {foreign}. Give --scope the scope of the cluster that it is for", Quoted(.name))]
+    #[error("target group {} has {foreign}. Set --scope to the scope of the cluster that will use this target group", Quoted(.name))]
     Foreign { name: String, foreign: Foreign },
     #[error(
         "no load balancer forwards to target group {}, so AWS does not check its targets' health. Add it to the \
@@ -23,8 +23,9 @@ pub enum PrefillRefusal {
     )]
     NotInService(String),
     #[error(
-        "{} other groups carry those tags ({}), and {in_service} of them are in service, so there is no telling \
-         which one this replaces. Delete or retag those that it does not, or add a tag that tells them apart",
+        "{} other groups carry those tags ({}), and {in_service} of them are in service, so arnhook cannot tell which \
+         of them the new target group replaces. Delete or retag the groups that it does not replace, or add a tag \
+         that tells them apart",
         .names.len(), quoted_list(.names.get(..10).unwrap_or(.names), "and")
     )]
     Several {
@@ -43,9 +44,9 @@ pub enum PrefillRefusal {
         new: String,
     },
     #[error(
-        "{} has the tag {} with the value {}, and the new group has {}, so it may belong to another stack. Give \
-         --load-balancer the name of the load balancer that the new group is for, and only a group on that one is \
-         copied",
+        "{} has the tag {} with the value {}, and the new group has {}, so it may belong to another stack. Set \
+         --load-balancer to the name of the new group's load balancer, so that targets are copied only from a target \
+         group on that load balancer",
         Quoted(.other), Quoted(.key), Quoted(.old), Quoted(.new)
     )]
     OtherStack {
@@ -56,7 +57,7 @@ pub enum PrefillRefusal {
     },
 }
 
-/// `matches` are the groups that carry the tags, the new one among them.
+/// Returns the target group that `new` replaces, if any. `matches` are all groups with the tags, including `new`.
 pub fn predecessor<'a>(
     new: &Group,
     selector: &TagSelector,
@@ -135,7 +136,8 @@ fn check_targets_fit(old: &Group, new: &Group) -> Result<(), PrefillRefusal> {
     ] {
         let [was, is] = [old, new].map(|group| field.of(group).unwrap_or(unset).to_owned());
         let fits = match field {
-            // A QUIC target needs a server ID, and no other may have one.
+            // Targets cannot be copied between QUIC and other protocols: only a QUIC target has, and needs, a server
+            // ID.
             Inferred::Protocol => was.contains("QUIC") == is.contains("QUIC"),
             _ => was == is,
         };
@@ -151,7 +153,7 @@ fn check_targets_fit(old: &Group, new: &Group) -> Result<(), PrefillRefusal> {
     Ok(())
 }
 
-/// Those that are healthy among `old` and not yet among `new`, each as `new` has it.
+/// Returns the targets that are healthy in the old target group but not yet in the new group, with their state there.
 pub fn not_yet_healthy(old: &[Target], new: &[Target]) -> Vec<Target> {
     let in_new = |target: &Target| {
         let listed = new.iter().find(|other| other.is_same(target)).cloned();
@@ -168,7 +170,7 @@ pub fn not_yet_healthy(old: &[Target], new: &[Target]) -> Vec<Target> {
         .collect()
 }
 
-/// Those of `wanted` that are staying, and that `present` lacks.
+/// Returns the targets of `wanted` that are not draining, and that are absent or draining in `present`.
 pub fn missing_targets(wanted: &[Target], present: &[Target]) -> Vec<Target> {
     let is_present = |target: &Target| {
         present

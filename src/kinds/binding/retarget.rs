@@ -1,4 +1,5 @@
-//! What the webhook leaves on a binding for the watcher, when it admits a change that takes a rebind.
+//! The annotation that the webhook writes for the watcher when it admits an update that needs a rebind (recreating the
+//! binding on another target group).
 
 use std::collections::BTreeMap;
 
@@ -13,13 +14,13 @@ const MAX_BYTES: usize = 64 * 1024;
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Retarget {
-    /// The selector that the user changed to. Without it, a changed selector and moved tags look the same.
+    /// The user's new selector. Without it, the watcher could not tell an edited selector from tags that moved in AWS.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
-    /// The ARN that it meant then. The user has asked for no other group that it may come to mean.
+    /// The ARN that the new selector matched at admission. The user has not asked for any later match.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
-    /// Values of the manifest that upstream would refuse on the old binding.
+    /// The manifest's `spec` values that wait for the new binding, because the controller refuses to change them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub spec: BTreeMap<String, String>,
 }
@@ -40,7 +41,7 @@ impl Retarget {
             .is_some_and(|to| *to == selector.to_string())
     }
 
-    /// `None` if there is nothing to tell the watcher.
+    /// Returns the JSON for the `retarget` annotation, or `None` if there is nothing to tell the watcher.
     pub fn to_annotation(&self) -> Option<String> {
         serde_json::to_string(self)
             .ok()

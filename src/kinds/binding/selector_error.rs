@@ -7,7 +7,7 @@ use crate::resources::target_group::NameError;
 use crate::resources::{RoleError, TagsError, UnknownPlaceholder};
 use crate::text::{Quoted, is_unrendered};
 
-/// Where a name was written.
+/// The annotation or field of a binding in which a target group name was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NameSource {
     Annotation,

@@ -1,21 +1,22 @@
-//! The four ways in which a binding says which group it means.
+//! Parses the four ways to select a binding's target group: by name annotation, tags annotation, `spec.targetGroupName`
+//! or `spec.targetGroupARN`.
 
 use super::Binding;
 use super::selector_error::{NameSource, SelectorError};
 use crate::resources::target_group::{GroupArn, GroupName, Selector};
 use crate::resources::{Placeholders, TagSelector};
 
-/// Every selector on a binding, each well formed. They may still disagree.
+/// All the target group selectors on a binding. Each is well formed, but they may select different target groups.
 #[derive(Clone, Debug, Default)]
 pub struct Selectors {
-    /// A real ARN, once the space around it is dropped.
+    /// The ARN that the user wrote in `spec.targetGroupARN`, without surrounding whitespace.
     pub arn: Option<GroupArn>,
     pub names: Vec<(NameSource, GroupName)>,
     pub tags: Option<TagSelector>,
 }
 
 impl Selectors {
-    /// `arn_is_given` tells a real ARN that the user wrote from one that a webhook filled in earlier.
+    /// Parses the binding's selectors. `arn_is_given` is false if a webhook, not the user, filled in the ARN.
     pub fn parse(
         binding: &Binding<'_>,
         arn_is_given: bool,
@@ -36,7 +37,7 @@ impl Selectors {
         };
         for (source, text) in [
             (NameSource::Annotation, binding.name_annotation),
-            // Upstream documents that the ARN wins over its name field.
+            // The controller's documentation says that `targetGroupARN` takes precedence over `targetGroupName`.
             (
                 NameSource::NameField,
                 binding.name_field.filter(|_| selectors.arn.is_none()),
@@ -59,7 +60,7 @@ impl Selectors {
         Ok(selectors)
     }
 
-    /// The one to look up. Tags come first: only a search shows that they are unique.
+    /// Returns the selector to look up in AWS. Tags come before a name, as only a search shows that one group has them.
     pub fn primary(&self) -> Option<Selector> {
         let by_name = || {
             self.names

@@ -1,4 +1,5 @@
-//! Whether a binding's Service can fill its group. The controller admits most bindings that it cannot.
+//! Checks that a binding's Service can supply targets for its target group. The controller admits most bindings whose
+//! Service cannot.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -9,10 +10,10 @@ use super::networking::{self, Port, PortId, Rule};
 use crate::text::Quoted;
 use crate::verdict::Concern;
 
-/// Where the API server takes node ports from, unless it is told otherwise.
+/// The start of the API server's default range for node ports.
 const FIRST_NODE_PORT: u16 = 30000;
 
-/// A Service's `spec`.
+/// The fields of a Service's `spec` that are compared with a binding.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ServiceSpec {
@@ -37,17 +38,17 @@ enum PortRef {
 }
 
 impl ServiceSpec {
-    /// `None` if the API server would refuse it.
+    /// Parses a Service's `spec`. Returns `None` if it is malformed, in which case the API server would refuse it too.
     pub fn read(spec: &Value) -> Option<Self> {
         Self::deserialize(spec).ok()
     }
 }
 
-/// What a binding asks of its Service.
+/// The ports that a binding expects its Service to have.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Demand {
     port: Option<PortRef>,
-    /// Those that its rule opens.
+    /// The ports that the binding's security group rule opens.
     opens: Option<Vec<Port>>,
 }
 
@@ -64,7 +65,7 @@ impl Demand {
         }
     }
 
-    /// Why the Service called `name` gives a group of `target_type` no traffic.
+    /// Returns why a target group of `target_type` would get no traffic through the Service `name`, if it would not.
     pub fn misfit(
         &self,
         name: &str,
@@ -123,7 +124,7 @@ impl Demand {
         };
         let text = format!(
             "the security group rule leaves out the port that the load balancer sends to, which for Service {name} is {needed}. \
-             Give that in {ALLOW_FROM} or spec.networking"
+             Add that port to {ALLOW_FROM} or spec.networking"
         );
         (!opens.iter().any(reaches)).then_some((Concern::RulePort, text))
     }
@@ -136,7 +137,7 @@ impl ServicePort {
             .unwrap_or(PortRef::Number(self.port))
     }
 
-    /// Only the pods know which number a name has.
+    /// Whether the `opened` port may be the pods' port. A name may match any number, as only the pods define it.
     fn reaches_pods(&self, opened: &PortId) -> bool {
         match (opened, self.on_pods()) {
             (PortId::Number(number), PortRef::Number(needed)) => *number == needed,

@@ -9,7 +9,7 @@ use crate::kinds::view::{Field, Metadata};
 pub struct View<'a> {
     pub metadata: Metadata<'a>,
     pub spec: Spec<'a>,
-    /// `None` unless `spec` is a mapping.
+    /// The raw JSON of the binding's `spec`, or `None` if `spec` is not a JSON object.
     pub spec_json: Option<&'a RawValue>,
 }
 

@@ -1,4 +1,4 @@
-//! Filling in `spec.networking` for `arnhook.dev/allow-from-load-balancer`.
+//! Fills in `spec.networking` for a binding with the annotation `arnhook.dev/allow-from-load-balancer`.
 
 use serde_json::Value;
 
@@ -15,11 +15,11 @@ use crate::resources::{AwsError, Facts, Role};
 use crate::text::Quoted;
 use crate::verdict::{Cause, Concern, Denial, Outcome, Stop, Verdict};
 
-/// What is to become of `spec.networking`, as far as that takes no AWS.
+/// What to do with a binding's `spec.networking`, as far as that can be decided without calling AWS.
 pub enum RuleAction {
     Leave,
     Keep {
-        /// The stored rule, if it was dropped or its ports were stale.
+        /// The security group rule to write back, if the update dropped the stored rule or its ports were out of date.
         put_back: Option<Value>,
         lost_its_annotation: bool,
     },
@@ -45,9 +45,9 @@ pub fn action(request: &BindingRequest<'_>) -> Result<RuleAction, Denial> {
     }
     let mut new = networking::side(binding);
     let stored = request.stored.as_ref().map(networking::side);
-    let mended = with_mended_ports(binding, new.query.as_ref(), stored.as_ref());
-    // The second of our webhooks sees what the first has mended, which is no change of the user's.
-    if mended.is_some() && mended == new.value.and_then(networking::parse) {
+    let updated = with_updated_ports(binding, new.query.as_ref(), stored.as_ref());
+    // arnhook's second webhook sees the ports that its first webhook updated. That is not a change by the user.
+    if updated.is_some() && updated == new.value.and_then(networking::parse) {
         new.value = stored.as_ref().and_then(|stored| stored.value);
     }
     let is_new_value = stored
@@ -60,8 +60,8 @@ pub fn action(request: &BindingRequest<'_>) -> Result<RuleAction, Denial> {
     {
         return Err(invalid(format!(
             "spec.networking has the groupID {}, which is not the ID of a security group (sg-…). The controller would \
-             store it, and then fail the rules of other bindings with it. Give an ID, or leave spec.networking out and \
-             set the annotation {ALLOW_FROM} to the ports.",
+             accept it, and then fail to apply the security group rules of other bindings too. Give an ID, or leave \
+             spec.networking out and set the annotation {ALLOW_FROM} to the ports.",
             Quoted(&id)
         )));
     }
@@ -74,7 +74,7 @@ pub fn action(request: &BindingRequest<'_>) -> Result<RuleAction, Denial> {
                 put_back,
                 lost_its_annotation,
             } => RuleAction::Keep {
-                put_back: mended.or_else(|| networking::parse(put_back?)),
+                put_back: updated.or_else(|| networking::parse(put_back?)),
                 lost_its_annotation,
             },
             Decision::LookUp(..) if binding.binding_api == BindingApi::AutoMode => {
@@ -90,9 +90,9 @@ pub fn action(request: &BindingRequest<'_>) -> Result<RuleAction, Denial> {
     )
 }
 
-/// The stored rule with the annotation's ports, if it has others, as after a change while arnhook was away.
-/// That takes no lookup, so a controller's own write can carry it.
-fn with_mended_ports(
+/// Returns the stored security group rule with the annotation's ports, if the two differ, as after an edit while
+/// arnhook was down. This needs no call to AWS, so it can be applied even to the controller's own updates.
+fn with_updated_ports(
     binding: &Binding<'_>,
     ports: Option<&Result<Vec<Port>, String>>,
     stored: Option<&NetworkingSide<'_>>,
@@ -112,7 +112,8 @@ fn read_given(given: &Given<'_, &str>) -> Result<Option<(Rule, GivenBy)>, Denial
         Given::ByManifest(json) => (json, Some(GivenBy::Manifest)),
     };
     let rule = Rule::read(json).ok_or_else(|| invalid(format!(
-        "spec.networking holds more than one rule from security groups, and {ALLOW_FROM} would replace all of it. Remove the one or the other."
+        "spec.networking holds something other than a single rule from security groups, and {ALLOW_FROM} would \
+         replace all of it. Remove either the annotation or spec.networking."
     )))?;
     Ok(by.map(|by| (rule, by)))
 }
@@ -121,7 +122,7 @@ fn invalid(message: String) -> Denial {
     Denial::new(Cause::Invalid, message)
 }
 
-/// Adds to the `verdict` of a binding that is otherwise admitted.
+/// Applies `action` to `spec.networking`, adding patches and warnings to the `verdict` that admits the binding.
 pub fn carry_out(
     action: RuleAction,
     request: &BindingRequest<'_>,
@@ -145,7 +146,7 @@ pub fn carry_out(
                     name,
                 );
                 verdict.warn_with_command(Concern::ValueKept,
-                    &format!("spec.networking stays without {ALLOW_FROM}, so that traffic goes on. To remove it, run:"),
+                    &format!("spec.networking is kept without {ALLOW_FROM}, so traffic continues. To remove it, run:"),
                     &format!(r#"{patch} --type=merge -p '{{"spec":{{"networking":null}}}}'"#),
                 );
             }
@@ -161,7 +162,8 @@ pub fn carry_out(
         Some((rule, GivenBy::Create)) => Some(&rule.security_groups),
         _ => None,
     };
-    // The binding that a rebind replaces has been deleted, and the watcher will report a stale rule.
+    // A rebind has already deleted the old binding, so a failed lookup must not deny the new binding. The watcher will
+    // report the security group rule if it is out of date.
     let is_rebind = request.binding.is_made_by_rebind();
     let security_groups = match (look_up(request, &arn, &ports, facts, verdict), brought) {
         (Ok(Ok(security_groups)), _) => security_groups,
@@ -190,7 +192,7 @@ pub fn carry_out(
             )).into());
         }
         Some((_, GivenBy::Create)) => verdict.warn(Concern::ValueReplaced, &format!(
-            "spec.networking held another rule than {ALLOW_FROM} means now, and has been replaced"
+            "spec.networking differed from the rule that {ALLOW_FROM} now gives, and has been replaced"
         )),
         None => {}
     }
@@ -201,7 +203,7 @@ pub fn carry_out(
     Ok(())
 }
 
-/// Denies a retarget if a create on `group` would be denied for its rule.
+/// Denies a change of target group if a new binding on `group` would be denied because of its security group rule.
 pub fn check_as_create(
     request: &BindingRequest<'_>,
     group: &Group,
@@ -244,7 +246,7 @@ fn look_up(
         let failure = AwsError::Unchecked(unknown.to_string());
         return Err(Stop::aws(facts, role, &asked, &failure));
     }
-    // All are asked for before any is read, so that they are looked up together.
+    // Request every load balancer before using any, so that they are fetched together.
     let answers: Vec<_> = group
         .load_balancers
         .iter()
@@ -257,8 +259,8 @@ fn look_up(
     Ok(load_balancer::security_groups(load_balancers.iter()))
 }
 
-/// Denies new ports that cannot carry the group's traffic. Ports that are already in use only get a warning, because
-/// another rule may carry the traffic, and a denial would stop a restore, a rebind or following.
+/// Denies new ports that cannot carry the target group's traffic. Ports already in use only get a warning: another rule
+/// may carry the traffic, and a denial would block a restore, a rebind or a switch to new security groups.
 fn check_traffic_gets_through(
     request: &BindingRequest<'_>,
     group: &Group,
@@ -303,7 +305,7 @@ fn warn_if_cut_off(group: &Group, ports: &[Port], role: Option<&Role>, verdict: 
     }
 }
 
-/// Nodes have no named ports.
+/// Returns the first named port if the target type is `instance`, because nodes have no named ports.
 fn port_that_does_not_fit<'a>(target_type: Option<&str>, ports: &'a [Port]) -> Option<&'a Port> {
     let named = ports.iter().find(|port| matches!(port.id, PortId::Name(_)));
     named.filter(|_| target_type == Some("instance"))

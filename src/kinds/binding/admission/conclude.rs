@@ -1,4 +1,4 @@
-//! From AWS's answer to a verdict.
+//! Decides whether to admit a binding, and how to patch it, once its target group has been looked up in AWS.
 
 use super::denial::BindingDenial;
 use super::gather::{Found, gather};
@@ -44,7 +44,7 @@ fn verdict_or_stop(
     other_is_gone: bool,
     facts: &mut Facts,
 ) -> Result<Verdict, Stop> {
-    // Policy goes first, since every later denial names the group.
+    // Check the policy first, because every later denial reveals the target group's name.
     if !request.already_holds(&group.arn)
         && request.ask_policy(group.name(), group.tags.as_deref()) != Judgement::Allowed
     {
@@ -106,7 +106,8 @@ fn verdict_or_stop(
             request, stored, stored_arn, lookup, group,
         ));
     }
-    // Flux deletes the binding on a retarget's denial, so the create that follows must be one that is admitted.
+    // Flux may delete and recreate a binding when a change of target group is denied, so first check that the create
+    // would be admitted.
     occupied::check(request, lookup, group, None, facts)?;
     allow_from::check_as_create(request, group, facts)?;
     Err(BindingDenial::Retarget {
@@ -126,7 +127,8 @@ fn storable_value(field: Inferred, group: &Group) -> Option<&str> {
         .filter(|value| field != Inferred::Protocol || CRD_PROTOCOLS.contains(value))
 }
 
-/// The selector wins, and all that was filled in for the old group is replaced.
+/// Admits a restored binding whose ARN is out of date. The ARN and the fields that were filled in with it are replaced
+/// from the target group that the selector matches now.
 fn restore(binding: &Binding<'_>, dead_arn: &GroupArn, group: &Group) -> Verdict {
     let mut verdict = edits::with_arn(Outcome::Resolved, binding, &group.arn);
     for &field in binding.binding_api.inferred_fields() {
@@ -145,8 +147,8 @@ fn restore(binding: &Binding<'_>, dead_arn: &GroupArn, group: &Group) -> Verdict
         "is in another account or region"
     };
     verdict.warn(Concern::ValueReplaced, &format!(
-        "the target group in spec.targetGroupARN {why}, so the annotation wins: the ARN and the fields that repeat \
-         facts about the group are now those of {}",
+        "the target group in spec.targetGroupARN {why}, so the annotation wins: the ARN and the fields that describe \
+         the group now come from {}",
         Quoted(group.name())
     ));
     verdict
@@ -211,7 +213,7 @@ fn check_fields_fit(request: &BindingRequest<'_>, group: &Group) -> Result<(), D
     Ok(())
 }
 
-/// Whether the watcher can see the new selector in the stored object, and reach both groups.
+/// Whether the watcher will find the new selector in the stored binding, and can reach both target groups.
 fn watcher_can_rebind(
     request: &BindingRequest<'_>,
     lookup: &Lookup,
@@ -225,7 +227,7 @@ fn watcher_can_rebind(
             .names
             .iter()
             .all(|(source, _)| *source == NameSource::NameField);
-    // Elsewhere, or under another role, the stored ARN is out of reach, for the watcher and for upstream.
+    // After a change of account, region or IAM role, neither the watcher nor the controller can reach the stored ARN.
     let is_within_reach = stored.arn.as_ref().map(GroupArn::scope) == Some(group.arn.scope())
         && binding.role_arn == stored.role_arn;
     selector_survives && lookup.given.arn.is_none() && is_within_reach
@@ -257,7 +259,7 @@ fn keep_until_rebound(
         group: asked_for.filter(|_| is_users_choice),
         ..Retarget::default()
     };
-    // Upstream would refuse a change to these, so they wait for the new binding.
+    // The controller refuses changes to these fields, so the new values are saved for the recreated binding.
     for field in Inferred::FIXED {
         if let (Some(given), Some(was)) = (binding.inferred(field), stored.inferred(field))
             && given != was

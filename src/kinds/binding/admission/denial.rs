@@ -1,4 +1,4 @@
-//! Every reason to refuse a binding, in words.
+//! Defines every reason to deny a binding, and the message for each.
 
 use crate::kinds::Origin;
 use crate::kinds::binding::occupancy::MAX_TARGETS_NAMED;
@@ -11,7 +11,7 @@ use crate::verdict::{Cause, Denial, Detail};
 const MAX_SUGGESTIONS: usize = 3;
 const MAX_AMBIGUOUS_NAMES: usize = 10;
 
-/// Groups to mention: those that the policy lets us name, and a count of the others.
+/// The target groups that a denial mentions: the names that the policy lets arnhook show, and a count of the others.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Names {
     pub shown: Vec<String>,
@@ -48,7 +48,7 @@ pub enum BindingDenial {
         origin: Origin,
         misspelling: Option<String>,
     },
-    /// Two selectors, each in words.
+    /// Two selectors on the binding disagree. Each string describes one of them.
     Conflict(String, String),
     Unusable {
         arn: GroupArn,
@@ -62,37 +62,38 @@ pub enum BindingDenial {
     },
     NotFound {
         asked: Selector,
-        scope: AwsLocation,
+        location: AwsLocation,
         near: Names,
         unmatched: Vec<String>,
         without_hints: Option<AwsError>,
     },
-    /// The verdict depends on the tags of the ARN that the request gave, and AWS has no such group.
+    /// Admission needs the tags of the ARN that the request gave, but AWS has no such target group.
     NoSuchArn {
         group: String,
-        scope: AwsLocation,
+        location: AwsLocation,
     },
-    /// Nothing has the tags, and this says what is likely wrong with their text.
+    /// No target group has the tags. `mistake` says what is probably wrong with how they were written.
     Misread {
-        scope: AwsLocation,
+        location: AwsLocation,
         mistake: String,
     },
-    /// A name in `targetGroupARN` is not stored, so this need not be a retarget, on which some tools delete.
+    /// A name with placeholders in `targetGroupARN` now selects another target group. The name is not stored, so the
+    /// user may have changed nothing. This denial is separate from `Retarget`, on which some tools delete the binding.
     ScopeMayHaveChanged {
         from: GroupArn,
         to: GroupArn,
     },
-    /// The group of that name is another cluster's.
+    /// The target group with the requested name belongs to another cluster.
     Foreign {
         arn: GroupArn,
         foreign: Foreign,
     },
-    /// The ARN beside `spec.targetGroupName` is that of another cluster's group.
+    /// The binding has both `spec.targetGroupName` and an ARN, and the ARN is that of another cluster's target group.
     ForeignArn {
         arn: GroupArn,
         foreign: Foreign,
     },
-    /// Every group that carries the tags is another cluster's, and this is one of them.
+    /// Every target group with the selector's tags belongs to another cluster. `arn` is one of those groups.
     OnlyForeign {
         asked: String,
         arn: GroupArn,
@@ -100,32 +101,32 @@ pub enum BindingDenial {
     },
     Ambiguous {
         asked: Selector,
-        scope: AwsLocation,
+        location: AwsLocation,
         matches: Names,
         in_service: Names,
     },
-    /// The group has healthy targets that the controller would deregister.
+    /// The target group has healthy targets that the controller would deregister.
     Occupied {
         asked: Selector,
         arn: GroupArn,
         evicted: Vec<String>,
         holds_instances: bool,
-        /// The scope's pairs that the group lacks. It is empty if the cluster has no scope.
+        /// The tags that identify this cluster and that the target group lacks. Empty if the cluster has no scope.
         missing_tags: Vec<String>,
     },
-    /// The group has healthy targets, and Kubernetes did not say whether they are this cluster's.
+    /// The target group has healthy targets, and a failed Kubernetes call left it unknown if they are this cluster's.
     OwnUnreadable {
         arn: GroupArn,
         source: OwnSource,
         why: OwnUnreadable,
     },
-    /// A binding's first selector means another group than the live one that it holds.
+    /// An update adds a selector to a binding that had only an ARN, and the selector matches another target group.
     Migration {
         asked: String,
         from: GroupArn,
         to: GroupArn,
     },
-    /// A change to a terminating binding that a rebind would not carry over.
+    /// An update changes a terminating binding, and the change would be lost when a rebind recreates the binding.
     BeingRebound,
     Retarget {
         binding_api: BindingApi,
@@ -133,7 +134,7 @@ pub enum BindingDenial {
         from: GroupArn,
         to: GroupArn,
         is_by_tags: bool,
-        /// Why it is not rebound instead, if the reason is in the binding or the installation.
+        /// Why arnhook cannot rebind the binding instead, if the reason lies in the binding or in arnhook's settings.
         ineligible: Option<Ineligible>,
     },
     Policy {
@@ -159,13 +160,13 @@ impl From<BindingDenial> for Denial {
                 ..
             } => denial.inviting_deletion("spec.targetGroupARN"),
             BindingDenial::NotFound {
-                scope,
+                location,
                 without_hints,
                 ..
             } => {
                 let why = without_hints.map(|failure| failure.to_string());
                 denial
-                    .looked_in(&scope)
+                    .looked_in(&location)
                     .with(Detail::TaggingError, why.as_deref())
             }
             _ => denial,
@@ -218,20 +219,21 @@ impl BindingDenial {
                 Quoted(arn.name()),
                 arn.whereabouts()
             ),
-            Self::NotFound { asked, scope, near, unmatched, without_hints } => {
+            Self::NotFound { asked, location, near, unmatched, without_hints } => {
                 let caveat = without_hints.as_ref().map(|failure| {
                     format!(
-                        " The tagging API gave no hints ({failure}), so a retagged group may take a few tries to find."
+                        " The tagging API gave no hints ({failure}), so you may need to retry a few times if the \
+                         target group was just retagged."
                     )
                 });
-                not_found(asked, scope, near, unmatched) + &caveat.unwrap_or_default()
+                not_found(asked, location, near, unmatched) + &caveat.unwrap_or_default()
             }
-            Self::NoSuchArn { group, scope } => format!(
-                "the ARN of {group} was not found in {scope}, so its tags could not be checked. Check the ARN. If \
+            Self::NoSuchArn { group, location } => format!(
+                "the ARN of {group} was not found in {location}, so its tags could not be checked. Check the ARN. If \
                  the group was created seconds ago, retry."
             ),
-            Self::Misread { scope, mistake } => {
-                format!("no target group in {scope} fits the annotation {}: {mistake}", annotations::TAGS)
+            Self::Misread { location, mistake } => {
+                format!("no target group in {location} fits the annotation {}: {mistake}", annotations::TAGS)
             }
             Self::Foreign { arn, foreign } => format!(
                 "target group {} in {} is another cluster's: it has {foreign}. Name this cluster's group, with \
@@ -252,19 +254,21 @@ impl BindingDenial {
                 arn.whereabouts(),
                 Quoted(arn.name())
             ),
-            Self::Ambiguous { asked, scope, matches, in_service } => ambiguous(asked, scope, matches, in_service),
+            Self::Ambiguous { asked, location, matches, in_service } => ambiguous(asked, location, matches, in_service),
             Self::Occupied { asked, arn, evicted, holds_instances, missing_tags } => {
                 occupied(arn, evicted, *holds_instances, missing_tags) + helm_hint(asked)
             }
             Self::OwnUnreadable { arn, source, why } => own_unreadable(arn, source, why),
             Self::ScopeMayHaveChanged { from, to } => format!(
                 "the binding holds {from}, but the name in spec.targetGroupARN now means {to}, perhaps because arnhook's \
-                 scope has changed. To keep the group, give the name {} there. To move to the other, rename the binding.",
+                 scope has changed. To keep the current target group, set that field to {}. To move to the new target \
+                 group, rename the binding.",
                 Quoted(from.name())
             ),
             Self::Migration { asked, from, to } => format!(
                 "the binding holds {from}, but its first selector asks for {asked}, which in {} is {to}. Give a \
-                 selector that means the group it holds. To move it to another group, do that in a later change.",
+                 selector that matches the binding's current target group. To move the binding to another group, do \
+                 that in a later change.",
                 to.whereabouts()
             ),
             Self::BeingRebound => "the binding is being deleted, perhaps for arnhook to recreate it on a new target \
@@ -273,7 +277,8 @@ impl BindingDenial {
                 .to_owned(),
             Self::Retarget { binding_api, asked, from, to, is_by_tags, ineligible } => {
                 let caution = is_by_tags.then_some(
-                    " Before you move it, see whose targets the new group holds. The controller will deregister any that belong to another cluster.",
+                    " Before you move the binding, check the new target group's targets. The controller will \
+                     deregister any that belong to another cluster.",
                 );
                 format!(
                     "the binding holds {from}, and this update asks for {asked}, which in {} is {to}.{} {}",
@@ -291,7 +296,7 @@ impl BindingDenial {
                 };
                 format!(
                     "policy does not let namespace {} bind {group}{through}. {next}. \
-                     Ask whoever runs arnhook for a rule if it needs more.",
+                     Ask whoever runs arnhook for a rule if the namespace needs more access.",
                     Quoted(namespace)
                 )
             }
@@ -301,7 +306,7 @@ impl BindingDenial {
 
 fn no_selector(binding_api: BindingApi, origin: Origin, misspelling: Option<&str>) -> String {
     let hint = misspelling.unwrap_or(match binding_api {
-        // No CRD has dropped anything from a manifest.
+        // A manifest file has not passed through the API server, so an old CRD cannot have dropped the field.
         BindingApi::Controller if origin == Origin::Manifest => {
             "If a Kustomize overlay supplies it, check the output of kustomize build instead."
         }
@@ -317,8 +322,13 @@ fn no_selector(binding_api: BindingApi, origin: Origin, misspelling: Option<&str
     )
 }
 
-fn not_found(asked: &Selector, scope: &AwsLocation, near: &Names, unmatched: &[String]) -> String {
-    let mut sentences = vec![format!("{} was not found in {scope}.", asked.in_words())];
+fn not_found(
+    asked: &Selector,
+    location: &AwsLocation,
+    near: &Names,
+    unmatched: &[String],
+) -> String {
+    let mut sentences = vec![format!("{} was not found in {location}.", asked.in_words())];
     if !unmatched.is_empty() {
         sentences.push(format!(
             "No group carries {}.",
@@ -333,7 +343,7 @@ fn not_found(asked: &Selector, scope: &AwsLocation, near: &Names, unmatched: &[S
     }
     if near.hidden > 0 {
         sentences.push(format!(
-            "Policy keeps {} similar from being named here.",
+            "Policy keeps {} similar target group(s) from being named here.",
             near.hidden
         ));
     }
@@ -346,14 +356,19 @@ fn not_found(asked: &Selector, scope: &AwsLocation, near: &Names, unmatched: &[S
     sentences.join(" ")
 }
 
-fn ambiguous(asked: &Selector, scope: &AwsLocation, matches: &Names, in_service: &Names) -> String {
+fn ambiguous(
+    asked: &Selector,
+    location: &AwsLocation,
+    matches: &Names,
+    in_service: &Names,
+) -> String {
     let in_service = if in_service.count() == 0 {
         "none of them".to_owned()
     } else {
         in_service.in_words()
     };
     format!(
-        "{} is ambiguous: {} groups in {scope} carry those tags: {}. In service: {in_service}. Add a tag that tells \
+        "{} is ambiguous: {} groups in {location} carry those tags: {}. In service: {in_service}. Add a tag that tells \
          them apart, or, if one is replacing another, retry once the old one is gone.{}",
         asked.in_words(),
         matches.count(),
@@ -362,7 +377,7 @@ fn ambiguous(asked: &Selector, scope: &AwsLocation, matches: &Names, in_service:
     )
 }
 
-/// A selector with one tag may be what is left of a longer one.
+/// Returns a hint for a selector with one tag, because `helm --set` may have cut a longer selector at a comma.
 fn helm_hint(asked: &Selector) -> &'static str {
     match asked {
         Selector::Tags(tags) if tags.tags().len() == 1 => {

@@ -13,7 +13,7 @@ pub fn with_arn(outcome: Outcome, binding: &Binding<'_>, arn: &GroupArn) -> Verd
     verdict
 }
 
-/// Puts back the stored ARN, and any inferred field that the update dropped.
+/// Restores the stored ARN, and any field that the update dropped and that arnhook fills in, such as `targetType`.
 pub fn keep(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> Verdict {
     let mut verdict = with_arn(Outcome::Kept, binding, stored_arn);
     fill_gaps(&mut verdict, binding, |field| stored.inferred(field));
@@ -32,7 +32,7 @@ pub fn fill_gaps<'a>(
     }
 }
 
-/// Sets or removes the note for the watcher. Only a binding that opted in has a use for one.
+/// Sets or removes the `retarget` annotation for the watcher. Only a binding that opted in to rebinding keeps it.
 pub fn set_retarget(verdict: &mut Verdict, binding: &Binding<'_>, note: Option<&str>) {
     let path = ["metadata", "annotations", annotations::RETARGET];
     match note.filter(|_| binding.wants_rebind()) {
@@ -42,7 +42,8 @@ pub fn set_retarget(verdict: &mut Verdict, binding: &Binding<'_>, note: Option<&
     }
 }
 
-/// With the checkpoint from a backup, upstream would take the targets for registered, and register none.
+/// Removes the controller's checkpoint annotations. With a checkpoint from a backup, the controller would assume that
+/// the targets are already registered, and would register none.
 pub fn drop_checkpoint(verdict: &mut Verdict, binding: &Binding<'_>) {
     for key in annotations::CHECKPOINT {
         if binding.metadata.annotation_field(key).is_some() {
@@ -51,7 +52,8 @@ pub fn drop_checkpoint(verdict: &mut Verdict, binding: &Binding<'_>) {
     }
 }
 
-/// A replace drops the watcher's mark along with the ARN. The watcher's own removal of it keeps the ARN.
+/// Restores the `contested` annotation if an update dropped it along with the ARN, as `kubectl replace` does. When the
+/// watcher removes the annotation on purpose, its update keeps the ARN.
 pub fn keep_contested(verdict: &mut Verdict, binding: &Binding<'_>, stored: &Binding<'_>) {
     let [given, was] =
         [binding, stored].map(|binding| binding.metadata.annotation(annotations::CONTESTED));

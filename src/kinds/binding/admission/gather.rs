@@ -1,4 +1,4 @@
-//! What a binding needs from AWS.
+//! Asks for the AWS data that is needed to admit a binding.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,9 +14,11 @@ use crate::text::Quoted;
 use crate::verdict::Stop;
 
 pub struct Found {
-    /// With its tags, if the scope, the policy or a warning turns on them.
+    /// The selected target group. Its tags are included if the cluster's scope, the policy or a warning depends on
+    /// them.
     pub group: Group,
-    /// Whether the group of the ARN in a backup, or of the one that a migration would leave, is known to be gone.
+    /// Whether the binding's previous target group is known to be deleted. That is checked only when a binding is
+    /// restored from a backup, or gets its first selector.
     pub other_is_gone: bool,
 }
 
@@ -36,7 +38,7 @@ pub fn gather(
             .get(role, lookup.selector.clone())?
             .or_else(|error| explain(request, lookup, error, facts))?,
     };
-    // Both are asked for before either is read, so that they are looked up together.
+    // Request the tags and the previous target group before using either, so that both are fetched together.
     let tags = need_for_tags(request, lookup, &group)
         .map(|need| (need, facts.group_tags.get(role, (group.arn.clone(), need))));
     let other =
@@ -60,7 +62,7 @@ pub fn gather(
     })
 }
 
-/// The group of [`Lookup::preferred`], if the selector matches it. No other group is read.
+/// Returns the target group of [`Lookup::preferred`], if the selector matches it. No other target group is read.
 fn preferred_group(lookup: &Lookup, facts: &mut Facts) -> Result<Option<Group>, Stop> {
     let (Some(arn), role) = (lookup.preferred(), lookup.role.as_ref()) else {
         return Ok(None);
@@ -84,8 +86,8 @@ fn preferred_group(lookup: &Lookup, facts: &mut Facts) -> Result<Option<Group>, 
     })
 }
 
-/// Reads the tags of an ARN that the request gave, which `group` describes in words. No lookup has shown that the
-/// group exists, so "not found" is a denial that a retry is unlikely to cure.
+/// Reads the tags of a target group whose ARN the request gave. `group` describes it for messages. No lookup has shown
+/// that the group exists, so "not found" is a denial that a retry is unlikely to fix.
 pub fn tags_of_given_arn(
     arn: &GroupArn,
     role: Option<&Role>,
@@ -99,7 +101,7 @@ pub fn tags_of_given_arn(
         Ok(tags) => Ok(tags),
         Err(AwsError::NotFound { .. }) => Err(BindingDenial::NoSuchArn {
             group: group.to_owned(),
-            scope: facts.locations.get(role, None)?,
+            location: facts.locations.get(role, None)?,
         }
         .into()),
         Err(failure) => Err(Stop::aws(
@@ -111,8 +113,8 @@ pub fn tags_of_given_arn(
     }
 }
 
-/// Applies the policy before a given ARN is looked up. The policy's own webhook runs later, when a refused role
-/// would already have been assumed.
+/// Applies the policy before an ARN from the request is looked up. The validating webhook checks the policy too late:
+/// by then arnhook would already have assumed an IAM role that the policy refuses.
 pub fn check_policy(
     request: &BindingRequest<'_>,
     role: Option<&Role>,
@@ -175,7 +177,7 @@ fn failed(lookup: &Lookup, failure: &AwsError, facts: &mut Facts) -> Stop {
     )
 }
 
-/// The denial for a lookup that gave no group.
+/// Builds the denial for a lookup that did not find exactly one target group.
 fn explain(
     request: &BindingRequest<'_>,
     lookup: &Lookup,
@@ -195,11 +197,11 @@ fn explain(
     let denial = match error {
         LookupError::Failed(failure) => return Err(failed(lookup, &failure, facts)),
         LookupError::NoSuchName { near } => {
-            let scope = facts.locations.get(role, None)?;
+            let location = facts.locations.get(role, None)?;
             let near = suggestions(request, lookup, &near, facts)?;
             BindingDenial::NotFound {
                 asked,
-                scope,
+                location,
                 near,
                 unmatched: Vec::new(),
                 without_hints: None,
@@ -210,30 +212,30 @@ fn explain(
             closest,
             without_hints,
         } => {
-            let scope = facts.locations.get(role, None)?;
+            let location = facts.locations.get(role, None)?;
             if let (Selector::Tags(tags), Some(written)) = (&asked, request.binding.tags_annotation)
                 && let Some(mistake) = tags.likely_mistake(written)
             {
-                return Err(BindingDenial::Misread { scope, mistake }.into());
+                return Err(BindingDenial::Misread { location, mistake }.into());
             }
             if let Some(denial) = other_clusters(request, lookup, &closest) {
                 return Err(denial.into());
             }
             BindingDenial::NotFound {
                 asked,
-                scope,
+                location,
                 near: names(&closest),
                 unmatched,
                 without_hints,
             }
         }
         LookupError::Ambiguous(mut groups) => {
-            let scope = facts.locations.get(role, None)?;
+            let location = facts.locations.get(role, None)?;
             let matches = names(&groups);
             groups.retain(|group| group.is_in_service());
             BindingDenial::Ambiguous {
                 asked,
-                scope,
+                location,
                 matches,
                 in_service: names(&groups),
             }
@@ -242,7 +244,8 @@ fn explain(
     Err(denial.into())
 }
 
-/// The policy or the scope may turn on the tags of the `near` names. Those of the nearest are read for that.
+/// Returns the similar target group names that a "not found" denial may suggest. Reads the tags of the closest matches,
+/// if the policy or the cluster's scope needs tags to decide that.
 fn suggestions(
     request: &BindingRequest<'_>,
     lookup: &Lookup,
@@ -267,7 +270,7 @@ fn suggestions(
             .get(role, (group.arn, Need::ForWarning))?
             .ok())
     };
-    // All are asked for before any is read, so that they are looked up together.
+    // Request every target group's tags before using any, so that they are fetched together.
     let asked = near.iter().filter(|name| needs_tags(name)).take(MAX_READ);
     let answers: Vec<_> = asked
         .map(|name| tags_of(name).map(|tags| (name, tags)))
@@ -283,7 +286,7 @@ fn suggestions(
     ))
 }
 
-/// If one of `groups` carries all the tags, only the scope has ruled it out.
+/// Returns a denial if one of `groups` has all the selector's tags, but is ruled out as another cluster's.
 fn other_clusters(
     request: &BindingRequest<'_>,
     lookup: &Lookup,
@@ -307,7 +310,7 @@ fn other_clusters(
     })
 }
 
-/// Names the groups that the policy is known to allow, and counts the rest.
+/// Returns the names of the target groups that the policy is known to allow, and a count of the rest.
 fn visible<'a>(
     request: &BindingRequest<'_>,
     groups: impl Iterator<Item = (&'a str, Option<&'a Tags>)>,

@@ -1,4 +1,4 @@
-//! Finds a selector that was misspelled, or was written as a label.
+//! Finds a selector annotation that was misspelled, or was written as a label.
 
 use crate::kinds::annotations::PREFIX;
 use crate::kinds::binding::Binding;
@@ -6,7 +6,7 @@ use crate::kinds::binding::annotations::{KNOWN, NAME, OWN, TAGS};
 use crate::kinds::unknown_annotations::{belongs_on, nearest, stem};
 use crate::text::{Quoted, edit_distance};
 
-/// A sentence on what looks like an attempt at a selector, if the binding has one.
+/// Returns a hint for the user, if the binding has a label or a misspelled annotation that was meant as a selector.
 pub fn misspelling(binding: &Binding<'_>) -> Option<String> {
     if let Some(key) = binding
         .metadata

@@ -1,5 +1,5 @@
-//! What to answer about a binding. `triage` decides all that it can without AWS, `gather` says what else is
-//! needed, and `conclude` decides the rest.
+//! Answers admission requests for bindings. `triage` decides all that it can without AWS, `gather` asks for the AWS
+//! data that is needed, and `conclude` decides the rest.
 
 mod allow_from;
 mod conclude;

@@ -1,8 +1,8 @@
-//! Keeping a repeated apply from counting as a change.
+//! Keeps a repeated apply of the same manifest from counting as a change.
 //!
-//! A name in `targetGroupARN` differs from the stored ARN, so the API server stamps the applier's
-//! `managedFields` entry with a new time before we put the ARN back. It would overlook the time alone,
-//! but not that the entry now sorts after the controller's.
+//! A name in `targetGroupARN` differs from the stored ARN, so the API server gives the applier's `managedFields` entry
+//! a new time before arnhook puts the ARN back. The API server ignores a changed time, but the entry now sorts after
+//! the controller's entry, and the new order counts as a change.
 
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -10,11 +10,11 @@ use serde_json::value::RawValue;
 use crate::kinds::Request;
 use crate::verdict::{Outcome, Verdict};
 
-/// This compares the two objects as whole trees, so huge ones do without.
+/// The largest binding that is checked for a no-op update. The check parses the old and new objects in full.
 const MAX_OBJECT_BYTES: usize = 128 << 10;
 const MANAGERS: &str = "/metadata/managedFields";
 
-/// Puts the stored times back, if after the verdict's edits nothing else differs from the stored object.
+/// Restores the stored `managedFields` times, if nothing else differs from the stored object after arnhook's patch.
 pub fn restore_times(request: &Request<'_>, verdict: &mut Verdict) {
     if verdict.outcome == Outcome::Kept
         && let Some(managers) = stored_managers_if_unchanged(request, verdict)
@@ -38,7 +38,7 @@ fn tree(json: &RawValue) -> Option<Value> {
     serde_json::from_str(Some(json.get()).filter(|text| text.len() <= MAX_OBJECT_BYTES)?).ok()
 }
 
-/// Sorted, since the API server orders them by time.
+/// Returns the `managedFields` entries without their times, and sorted, because the API server orders them by time.
 fn without_times(managers: &Value) -> Option<Vec<String>> {
     let text = |manager: &Value| {
         let mut manager = manager.as_object()?.clone();

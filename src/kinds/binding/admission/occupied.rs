@@ -1,5 +1,5 @@
-//! Keeps a binding off a group that serves another cluster. The controller deregisters every target that its
-//! binding does not account for.
+//! Denies a binding to a target group that serves another cluster, because the controller deregisters every target that
+//! does not belong to the binding.
 
 use super::Lookup;
 use super::denial::BindingDenial;
@@ -14,7 +14,8 @@ use crate::verdict::Stop;
 
 /// Denies a binding that would deregister another cluster's healthy targets from `group`.
 ///
-/// `rebound_from` is the stored binding if a rebind will move it. Its group's targets then count as its own.
+/// `rebound_from` is the stored binding, if a rebind will move it. The targets in its current target group then count
+/// as the binding's own.
 pub fn check(
     request: &BindingRequest<'_>,
     lookup: &Lookup,
@@ -80,7 +81,7 @@ pub fn check(
     .into())
 }
 
-/// Whether the group carries traffic, and nothing shows that the user means to take it over.
+/// Whether the target group takes traffic, and nothing shows that the user means to take it over.
 fn is_in_doubt(request: &BindingRequest<'_>, lookup: &Lookup, group: &Group) -> bool {
     let binding = &request.binding;
     let is_known_to_be_meant = if lookup.scope.is_empty() {
@@ -88,7 +89,7 @@ fn is_in_doubt(request: &BindingRequest<'_>, lookup: &Lookup, group: &Group) -> 
     } else {
         missing_tags(lookup, group).is_empty()
     };
-    // The commands have no cluster to compare the targets with.
+    // Only the webhook makes this check, because arnhook's commands have no cluster to compare the targets with.
     request.origin == Origin::ApiServer
         && group.is_in_service()
         && !is_known_to_be_meant

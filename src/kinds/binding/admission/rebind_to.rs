@@ -1,4 +1,4 @@
-//! What admission says of `arnhook.dev/rebind-to`. The watcher carries it out, or refuses it.
+//! Handles the annotation `arnhook.dev/rebind-to` at admission. The watcher later performs or refuses the rebind.
 
 use super::request::BindingRequest;
 use crate::kinds::Origin;
@@ -22,7 +22,7 @@ pub fn receive(request: &BindingRequest<'_>, verdict: &mut Verdict) {
         return;
     }
     if !request.rebinding {
-        // No watcher would remove it, and it must not fire on the day that rebinding is turned on.
+        // Drop the annotation. Otherwise it would stay, and cause a rebind whenever rebinding is turned on later.
         verdict.remove(&["metadata", "annotations", REBIND_TO]);
         verdict.warn(
             Concern::RebindTo,

@@ -50,7 +50,7 @@ impl<'a> BindingRequest<'a> {
             .and_then(|stored| Some((stored, stored.arn.as_ref()?)))
     }
 
-    /// For comparing. Text that cannot be expanded is denied elsewhere.
+    /// Expands the placeholders in `text` for a comparison. Invalid text is returned unchanged, and denied elsewhere.
     pub fn expand<'t>(&self, text: &'t str) -> Cow<'t, str> {
         self.placeholders.expand(text.trim()).unwrap_or(text.into())
     }
@@ -62,7 +62,7 @@ impl<'a> BindingRequest<'a> {
         }
     }
 
-    /// The policy, if it can deny this request.
+    /// Returns the policy, if it is enforced and does not exempt the requesting user.
     pub fn enforced_policy(&self) -> Option<&Policy> {
         self.policy
             .filter(|policy| policy.mode == Mode::Enforce && !policy.exempts(self.user))
@@ -74,7 +74,8 @@ impl<'a> BindingRequest<'a> {
         })
     }
 
-    /// Whether the stored binding already holds `arn` through the same role. Policy leaves that alone.
+    /// Whether the stored binding already uses `arn` through the same IAM role. The policy does not deny such a
+    /// binding.
     pub fn already_holds(&self, arn: &GroupArn) -> bool {
         let holds = |stored: &Binding<'_>| {
             stored.arn.as_ref() == Some(arn) && stored.role_arn == self.binding.role_arn
@@ -82,7 +83,7 @@ impl<'a> BindingRequest<'a> {
         self.stored.as_ref().is_some_and(holds)
     }
 
-    /// Whether it adds the binding's first selector.
+    /// Whether the update adds a name or tags selector to a binding that had only an ARN.
     pub fn is_migration(&self) -> bool {
         self.binding.has_selector()
             && self
@@ -91,7 +92,7 @@ impl<'a> BindingRequest<'a> {
                 .is_some_and(|stored| !stored.has_selector())
     }
 
-    /// Whether it could come from a backup, which holds a selector and the ARN that we once filled in for it.
+    /// Whether the request may restore a backup, which has both a selector and the ARN that arnhook once filled in.
     pub fn may_be_restore(&self) -> bool {
         self.origin != Origin::Manifest
             && self.stored.is_none()
@@ -99,7 +100,7 @@ impl<'a> BindingRequest<'a> {
             && !self.binding.is_made_by_rebind()
     }
 
-    /// Whether a field's value is only there because the update was merged into the stored object.
+    /// Whether a field's value comes only from the stored object that the update was merged into, not from the user.
     pub fn is_carried_over(
         &self,
         field: &str,

@@ -1,5 +1,5 @@
-//! A backup of a binding that used `spec.targetGroupName` holds both the name and the ARN, and the ARN wins.
-//! Restored in another cluster, it would take the first cluster's group.
+//! Keeps a binding that is restored in another cluster from taking the original cluster's target group. A backup of a
+//! binding that used `spec.targetGroupName` has both the name and the ARN, and the ARN takes precedence.
 
 use super::denial::BindingDenial;
 use super::gather;
@@ -9,7 +9,7 @@ use crate::resources::Facts;
 use crate::text::Quoted;
 use crate::verdict::{Cause, Stop, Verdict};
 
-/// Denies a create with a literal ARN beside `spec.targetGroupName`, if the scope rules that group out.
+/// Denies a create that has both an ARN and `spec.targetGroupName`, if the ARN is another cluster's target group.
 pub fn check(
     request: &BindingRequest<'_>,
     verdict: &Verdict,
@@ -17,7 +17,7 @@ pub fn check(
 ) -> Result<(), Stop> {
     let binding = &request.binding;
     let scope = request.placeholders.scope;
-    // A selector has already been held to the scope, and so has the group of a rebind.
+    // A target group that a selector found, or that a rebind chose, was already checked against the cluster's scope.
     let applies = request.stored.is_none()
         && binding.name_field.is_some()
         && verdict.selector.is_none()
@@ -38,7 +38,7 @@ pub fn check(
             }
             .into())
         }),
-        // Offline, `check` reports it as a literal ARN that was not looked up.
+        // Without AWS access, `arnhook check` reports the binding as having a literal ARN that was not looked up.
         Err(Stop::Denied(denial)) if denial.cause() == Cause::Unchecked => Ok(()),
         Err(stop) => Err(stop),
     }

@@ -1,4 +1,4 @@
-//! The rules as tables, and as properties of any JSON.
+//! Tests the admission rules for bindings, with tables of cases and with property tests on arbitrary JSON.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};

@@ -1,4 +1,4 @@
-//! Everything that can be decided without AWS.
+//! Decides as much of a binding's admission as is possible without calling AWS.
 
 use super::denial::BindingDenial;
 use super::misspelling::misspelling;
@@ -20,16 +20,18 @@ pub enum Triage {
 pub struct Lookup {
     pub selector: Selector,
     pub role: Option<Role>,
-    /// The only group that may be read: the policy refuses the role, but the binding already holds this through it.
+    /// The only target group that may be read, if the policy refuses the binding's IAM role but the stored binding
+    /// already uses this group through that role.
     pub confined_to: Option<GroupArn>,
-    /// Empty for a literal ARN, which no scope rules out.
+    /// The tags that identify this cluster. They are empty for a literal ARN, which may name any cluster's group.
     pub scope: Scope,
-    /// All that the binding gives, for the answer to be held against.
+    /// All of the binding's selectors. The target group that AWS returns must agree with each of them.
     pub(super) given: Selectors,
 }
 
 impl Lookup {
-    /// The group to try first, such as a real ARN's beside tags. If it matches, it is taken whichever others do.
+    /// Returns the target group to try first, such as an ARN given together with tags. If the selector matches that
+    /// group, it is chosen even if other groups match too.
     pub fn preferred(&self) -> Option<&GroupArn> {
         self.confined_to.as_ref().or(self
             .given
@@ -38,7 +40,7 @@ impl Lookup {
             .filter(|_| self.given.tags.is_some()))
     }
 
-    /// The ARN beside the selector, if the two could come from a backup.
+    /// Returns the ARN that the binding has in addition to its selector, if the binding may come from a backup.
     pub fn restored_arn(&self, request: &BindingRequest<'_>) -> Option<&GroupArn> {
         self.given.arn.as_ref().filter(|_| request.may_be_restore())
     }
@@ -75,7 +77,7 @@ pub fn triage(request: &BindingRequest<'_>) -> Triage {
     }
 }
 
-/// Whether a rebind could not carry this update of a terminating binding over to the new one.
+/// Whether this update to a terminating binding would be lost when a rebind recreates the binding.
 fn would_be_lost(
     request: &BindingRequest<'_>,
     stored: &Binding<'_>,
@@ -90,7 +92,7 @@ fn would_be_lost(
             == stored.metadata.annotation(annotations::REBIND_TO)
         && (protocol.is_none() || protocol == stored.inferred(Inferred::Protocol))
         && binding.has_same_own_fields(stored);
-    // An update that drops the last finalizer ends the object without ever being stored.
+    // An update that removes the last finalizer deletes the object, so the update itself is never stored.
     let is_stored = binding.metadata.finalizers().next().is_some();
     !(asks_as_before
         && (is_stored
@@ -99,10 +101,10 @@ fn would_be_lost(
                 .has_same_labels_and_annotations(stored.metadata)))
 }
 
-/// Keeps the ARN, and a retarget that is still to be carried out.
+/// Admits the update with the stored ARN, and keeps the `retarget` annotation of a rebind that is still pending.
 fn keep_as_stored(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> Verdict {
     let mut verdict = edits::keep(binding, stored, stored_arn);
-    // An update that holds the ARN may not be sent to us at all, so the note is its own to keep or drop.
+    // An update that includes the ARN may bypass this webhook, so it is left to keep or drop the annotation itself.
     if binding.arn.is_none() {
         edits::set_retarget(
             &mut verdict,
@@ -141,7 +143,8 @@ fn update_without_lookup(
     })
 }
 
-/// Whether all that the update gives is as stored. Leaving something out is no change.
+/// Whether the update's selectors, role and fixed fields equal the stored binding's. An omitted selector or fixed field
+/// counts as unchanged.
 fn asks_for_the_same(
     request: &BindingRequest<'_>,
     stored: &Binding<'_>,
@@ -187,7 +190,8 @@ fn as_create(request: &BindingRequest<'_>) -> Result<Triage, Denial> {
                 return Ok(Triage::Done(verdict));
             }
             scope = Scope::default();
-            // It may only be called a retarget once a lookup shows that a create would be admitted.
+            // Look up a changed ARN too. Some tools delete a binding whose ARN cannot change, so that denial is given
+            // only if the binding could be created again.
             given
                 .names
                 .extend(GroupName::parse(arn.name()).map(|name| (NameSource::ArnField, name)));
@@ -223,7 +227,7 @@ fn as_create(request: &BindingRequest<'_>) -> Result<Triage, Denial> {
     }))
 }
 
-/// A real ARN with none of our annotations beside it. `None` if it is not the stored one.
+/// Admits a binding that has a literal ARN and no selector annotation. Returns `None` if an update changes the ARN.
 fn literal(request: &BindingRequest<'_>, arn: &GroupArn) -> Option<Verdict> {
     let binding = &request.binding;
     match request.stored_with_arn() {
@@ -235,7 +239,7 @@ fn literal(request: &BindingRequest<'_>, arn: &GroupArn) -> Option<Verdict> {
     }
 }
 
-/// A binding that may be rebound must not hold two ideas of its group.
+/// Denies a binding that may be rebound if `spec.targetGroupName` and its ARN name different target groups.
 fn refuse_overruled_name(request: &BindingRequest<'_>, arn: &GroupArn) -> Result<(), Denial> {
     match request.binding.name_field.map(str::trim) {
         Some(name)
@@ -260,7 +264,7 @@ fn check_names_agree(request: &BindingRequest<'_>, given: &Selectors) -> Result<
     if let Some(other) = given.names.iter().find(|(_, name)| *name != first.1) {
         return Err(BindingDenial::Conflict(name_in_words(first), name_in_words(other)).into());
     }
-    // Whether the ARN in a backup still counts takes a lookup to tell.
+    // A restored binding's ARN may be out of date, which only a lookup can show, so it is not compared here.
     match given.arn.as_ref().filter(|_| !request.may_be_restore()) {
         Some(arn) if arn.name() != first.1.as_str() => {
             Err(BindingDenial::Conflict(name_in_words(first), arn_in_words(arn)).into())

@@ -1,4 +1,4 @@
-//! The verdict on a binding as it will be stored: whether its rule was filled in, and what the policy says.
+//! Validates a binding as it will be stored: its security group rule must be filled in, and the policy must allow it.
 
 use super::gather;
 use super::request::BindingRequest;
@@ -102,7 +102,7 @@ fn undecided(request: &BindingRequest<'_>, denial: Denial) -> Verdict {
     verdict
 }
 
-/// The group as the user spoke of it. Who asked by tags has not seen its name, and must not learn it here.
+/// Describes the target group as the user selected it. A user who selected by tags must not learn its name here.
 fn group_in_words(request: &BindingRequest<'_>) -> String {
     let binding = &request.binding;
     match (

@@ -1,4 +1,4 @@
-//! What is worth saying about a binding without refusing it.
+//! Adds admission warnings, which report problems with a binding without denying it.
 
 use super::request::BindingRequest;
 use crate::kinds::Origin;
@@ -22,7 +22,7 @@ pub(super) fn add(request: &BindingRequest<'_>, mut verdict: Verdict) -> Verdict
     if verdict.denial().is_some() {
         return verdict;
     }
-    // Not one from a backup, which has been replaced.
+    // Ignore an ARN that came from a backup and that arnhook has just replaced.
     let given_arn = binding
         .arn
         .as_ref()

@@ -1,4 +1,4 @@
-//! `spec.networking`: the rule that lets a group's load balancers reach the pods.
+//! Handles a binding's `spec.networking`, the security group rule that lets load balancers reach the pods.
 
 mod ports;
 mod rule;
@@ -16,7 +16,8 @@ use crate::text::Quoted;
 
 pub const PATH: [&str; 2] = ["spec", "networking"];
 
-/// Ports that cannot be read are the reason why. The value is JSON, which the API server writes in one canonical form.
+/// One version of a binding's security group rule: the annotation's ports (or why they are invalid), and the JSON of
+/// `spec.networking`. The JSON can be compared as text, because the API server writes it in one canonical form.
 pub type NetworkingSide<'a> = Side<'a, Result<Vec<Port>, String>, &'a str>;
 
 pub fn side<'a>(binding: &Binding<'a>) -> NetworkingSide<'a> {
@@ -41,13 +42,13 @@ pub fn manifest_sets(binding: &Binding<'_>) -> bool {
 
 pub fn no_security_groups(group: &GroupArn, why: &NoSecurityGroups) -> String {
     let name = Quoted(group.name());
-    let scope = group.whereabouts();
+    let location = group.whereabouts();
     match why {
         NoSecurityGroups::NotInService => format!(
-            "no load balancer forwards to target group {name} in {scope}, so there is no security group to allow. Attach the group to a listener first."
+            "no load balancer forwards to target group {name} in {location}, so there is no security group to allow. Attach the group to a listener first."
         ),
         NoSecurityGroups::Lacking(load_balancer) => format!(
-            "load balancer {}, which forwards to target group {name} in {scope}, has no security group. \
+            "load balancer {}, which forwards to target group {name} in {location}, has no security group. \
              Remove the annotation {ALLOW_FROM}, and write spec.networking with an ipBlock for the load balancer's subnets.",
             Quoted(load_balancer)
         ),

@@ -1,4 +1,4 @@
-//! The ports of `arnhook.dev/allow-from-load-balancer`.
+//! Parses and checks the list of ports in the annotation `arnhook.dev/allow-from-load-balancer`.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use crate::resources::target_group::Group;
 use crate::text::{Quoted, is_unrendered, list_items, shorten, unrendered};
 
 const MAX_PORTS: usize = 60;
-/// Kubernetes' limit for the name of a port.
+/// The longest port name that Kubernetes allows.
 const MAX_NAME_BYTES: usize = 15;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,7 +63,7 @@ pub enum PortError {
     TooMany,
 }
 
-/// In the user's order, without repeats.
+/// Parses a list of ports such as `8080, 53/UDP`. Keeps the user's order, and drops duplicates.
 pub fn parse(text: &str) -> Result<Vec<Port>, PortError> {
     if is_unrendered(text) {
         return Err(PortError::Unrendered(unrendered(text)));
@@ -121,12 +121,12 @@ pub fn in_words(ports: &[Port]) -> String {
     ports.join(", ")
 }
 
-/// Says what `ports` leave out that the group's traffic needs, and what to add.
+/// Describes the target group's traffic that `ports` would not let in, if any, and which port to add.
 pub fn blocked_traffic(ports: &[Port], group: &Group) -> Option<String> {
     let over = |protocol: Protocol| ports.iter().filter(move |port| port.protocol == protocol);
     let may_be_one_port = |tcp: &Port, udp: &Port| match (&tcp.id, &udp.id) {
         (PortId::Number(tcp), PortId::Number(udp)) => tcp == udp,
-        // A Service's TCP and UDP ports have different names, so names prove nothing.
+        // A Service gives its TCP and UDP ports different names, so two names may still mean the same port number.
         _ => true,
     };
     let has_both =
@@ -155,7 +155,7 @@ pub fn blocked_traffic(ports: &[Port], group: &Group) -> Option<String> {
         }))
 }
 
-/// Whether TCP may get through to `port`. A named port could have any number, and so could a `port` of `None`.
+/// Whether `ports` may let TCP through to `port`. A named port, or a `port` of `None`, could have any number.
 pub fn may_allow_tcp(ports: &[Port], port: Option<u16>) -> bool {
     let mut over_tcp = ports.iter().filter(|open| open.protocol == Protocol::Tcp);
     over_tcp.any(|open| match (&open.id, port) {
@@ -174,7 +174,7 @@ impl fmt::Display for PortId {
     }
 }
 
-/// As the annotation spells it.
+/// Formats a port as it is written in the annotation, such as `8080` or `53/UDP`.
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.id.fmt(f)?;

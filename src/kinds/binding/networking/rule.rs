@@ -1,4 +1,4 @@
-//! The one shape of `spec.networking` that arnhook writes.
+//! Reads and writes the only form of `spec.networking` that arnhook produces: one ingress rule from security groups.
 
 use std::collections::BTreeSet;
 
@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use super::ports::{self, Port, PortId, Protocol};
 
-/// Far more than the rules that a security group can hold. Anything larger is not read.
+/// The largest `spec.networking` that is parsed. It is far more than the rules of one security group need.
 const MAX_BYTES: usize = 64 << 10;
 
-/// One ingress rule, from security groups only.
+/// A `spec.networking` with a single ingress rule, whose sources are all security groups.
 #[derive(Clone, Debug)]
 pub struct Rule {
-    /// Sorted.
+    /// The IDs of the source security groups, sorted.
     pub security_groups: Vec<String>,
     pub ports: Vec<Port>,
 }
@@ -52,7 +52,7 @@ struct RulePort {
 }
 
 impl Rule {
-    /// `None` if it has another shape.
+    /// Parses `spec.networking`. Returns `None` unless it is a single ingress rule from security groups only.
     pub fn read(json: &str) -> Option<Self> {
         let Networking { ingress: [rule] } = parse(json)?;
         let ids: BTreeSet<String> = rule
@@ -60,7 +60,7 @@ impl Rule {
             .into_iter()
             .map(|peer| peer.security_group.group_id)
             .collect();
-        // An entry with no port opens every one, but a list with no entry opens none.
+        // A `ports` entry without a port opens every port, but an empty `ports` list opens none.
         let ports = rule.ports.into_iter().flatten();
         let ports = ports.map(read_port).collect::<Option<_>>()?;
         (!ids.is_empty()).then(|| Self {
@@ -73,7 +73,7 @@ impl Rule {
         self.security_groups == other.security_groups && self.opens(&other.ports)
     }
 
-    /// Whether it opens just these, in any order.
+    /// Whether the rule opens exactly `ports`, in any order.
     pub fn opens(&self, ports: &[Port]) -> bool {
         BTreeSet::from_iter(&self.ports) == BTreeSet::from_iter(ports)
     }
@@ -120,14 +120,14 @@ pub fn parse<T: serde::de::DeserializeOwned>(json: &str) -> Option<T> {
     serde_json::from_str(Some(json).filter(|json| json.len() <= MAX_BYTES)?).ok()
 }
 
-/// Its JSON, unless it holds no rule, as when a server-side apply has removed the list.
+/// Returns the JSON of `spec.networking`, or `None` if it has no rule, as after a server-side apply removed the list.
 pub fn unless_empty(networking: &RawValue) -> Option<&str> {
     let empty = [json!({}), json!({"ingress": []}), json!({"ingress": null})];
     let is_empty = parse::<Value>(networking.get()).is_some_and(|value| empty.contains(&value));
     (!is_empty).then(|| networking.get())
 }
 
-/// The first `groupID` that is not the ID of a security group, whatever the shape around it.
+/// Returns the first `groupID` in any rule of `spec.networking` that is not a valid security group ID.
 pub fn bad_group_id(json: &str) -> Option<String> {
     let is_id = |text: &str| {
         text.strip_prefix("sg-").is_some_and(|rest| {

@@ -9,7 +9,7 @@ use crate::kinds::binding::annotations::ALLOW_FROM;
 use crate::kinds::reference::{Reference, Side, Wanted};
 use crate::text::Quoted;
 
-/// What the watcher and `status` keep of a stored binding's rule, if it asks for one.
+/// Returns what the watcher and `status` need to check a binding's security group rule, if it asks arnhook for a rule.
 pub fn stored_reference(binding: &Binding<'_>) -> Option<Reference> {
     let Side { query, value, .. } = side(binding);
     let ports = query?;

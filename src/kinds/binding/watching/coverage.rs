@@ -1,4 +1,4 @@
-//! Whether a new group already takes a binding's traffic, so that the rebind is in no hurry.
+//! Decides whether a new target group already serves a binding's pods, in which case the rebind is not urgent.
 
 use std::collections::BTreeSet;
 
@@ -13,23 +13,26 @@ pub struct Endpoint {
     pub is_ready: bool,
 }
 
-/// The controller closes a pod's readiness gate for every state of its target but `healthy`.
+/// How well a new target group already serves a binding's pods. Health matters because the controller fails a pod's
+/// readiness gate unless the pod's target is `healthy`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Coverage {
-    /// A pod gets no traffic until the rebind, or no health check can pass.
+    /// The new target group lacks a ready pod, or holds none of the pods, so waiting for health checks would not help.
     Lacking,
-    /// The group holds every ready pod, and some have not passed their checks yet.
+    /// The new target group holds every ready pod, but some have not passed their health checks yet.
     Unsettled,
-    /// The same, but AWS says that some are `unused`. The checks have not begun, or the group has left service.
+    /// The new target group holds every ready pod, but AWS reports some as `unused`. Either health checks have not
+    /// begun, or no load balancer uses the group any more.
     Unused,
-    /// Every ready pod fails its checks. These are AWS's reasons.
+    /// Every ready pod fails the new target group's health checks. The set has the reasons that AWS gives.
     Unhealthy(BTreeSet<String>),
-    /// A rebind would close no gate.
+    /// Moving the binding to the new target group would fail no pod's readiness gate.
     Healthy,
 }
 
 impl Coverage {
-    /// For an `ip` group. A pod that is not ready may or may not be a target, as its gate may be all that it waits for.
+    /// Compares an `ip` target group's targets with the Service's endpoints. A pod that is not ready may or may not be
+    /// a target, because it may be waiting only for its readiness gate.
     pub fn of(group: &Group, targets: &[Target], endpoints: &BTreeSet<Endpoint>) -> Self {
         let is_ipv6 = group.ip_address_type.as_deref() == Some("ipv6");
         let (mut ready, mut not_ready) = (Vec::new(), Vec::new());

@@ -1,4 +1,4 @@
-//! What to do about a `Replaced` binding.
+//! Decides whether and when to rebind a binding whose selector now matches another target group.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,16 +7,16 @@ use crate::kinds::binding::{Ineligible, Inferred, Stored};
 use crate::resources::target_group::{Group, GroupArn};
 use crate::text::Quoted;
 
-/// Who wants the binding on its new group.
+/// What caused a rebind, which is the move of a binding to a new target group.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Trigger {
-    /// No user: the selector has come to mean it.
+    /// No user asked for the rebind. The unchanged selector now matches another target group.
     #[default]
     Replacement,
-    /// A user changed the selector.
+    /// A user changed the binding's selector to match another target group.
     Retarget,
-    /// A user set `rebind-to`.
+    /// A user requested the rebind with the `rebind-to` annotation.
     Request,
 }
 
@@ -38,41 +38,42 @@ impl Trigger {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// The binding or the installation has not asked for rebinding.
+    /// Do not rebind, because rebinding is turned off or does not apply to this binding.
     Leave,
-    /// It has asked, and it cannot be done.
+    /// The binding has opted in to rebinding, but cannot be rebound. The text says why.
     Refuse(String),
     Wait(Hold),
-    /// The outage has begun.
+    /// Rebind now, because the binding's target group is deleted or unused, so its pods already get no traffic.
     RebindAtOnce,
-    /// This takes traffic from a live group.
+    /// Rebind if the rate limit allows, because the binding's current target group still takes traffic.
     RebindWithinLimit,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Hold {
     #[error(
-        "the tags have moved to another group, or the scope has changed, while the bound group is still in service, so it \
-         waits until the bound group leaves service"
+        "the tags have moved to another group, or the scope has changed, while the bound group is still in service, \
+         so the rebind waits until the bound group leaves service"
     )]
     TagsMoved,
     #[error(
-        "the bound group is in service and the new one is not, so it waits until a load balancer uses the new group \
-         or none uses the bound one"
+        "the bound group is in service and the new one is not, so the rebind waits until a load balancer uses the new \
+         group or none uses the bound one"
     )]
     SuccessorNotInService,
     #[error(
         "{limit} bindings were moved off groups in service within ten minutes, which is the limit (the chart's value \
-         rebind.limit), so it waits until {until} or until the bound group leaves service"
+         rebind.limit), so this rebind waits until {until} or until the bound group leaves service"
     )]
     Limit { limit: usize, until: String },
     #[error(
-        "it was rebound a short time ago, so it waits until {until} or until the bound group leaves service"
+        "the binding was rebound a short time ago, so the next rebind waits until {until} or until the bound group \
+         leaves service"
     )]
     Cooldown { until: String },
 }
 
-/// `rebinding` says whether `--rebind` is on.
+/// Decides what to do about a binding whose target group was replaced. `rebinding` says whether `--rebind` is on.
 pub fn action(binding: &Stored, replacement: &Replacement, rebinding: bool) -> Action {
     match binding.eligibility.check(rebinding) {
         Ok(()) => {}
@@ -96,7 +97,7 @@ pub fn action(binding: &Stored, replacement: &Replacement, rebinding: bool) -> A
     }
 }
 
-/// The group that `rebind-to` asks for, or why the request is refused, as far as that takes no AWS.
+/// Returns the ARN that the `rebind-to` annotation asks for, or why the request is refused. Makes no call to AWS.
 pub fn requested_group(binding: &Stored, asked: &str) -> Result<GroupArn, String> {
     binding
         .eligibility
@@ -110,7 +111,7 @@ pub fn requested_group(binding: &Stored, asked: &str) -> Result<GroupArn, String
     binding.role.as_ref().map_err(ToString::to_string)?;
     if arn.scope() != bound.scope() {
         return Err(format!(
-            "the bound group is in {}, and a rebind cannot leave that",
+            "the bound group is in {}, and a rebind cannot leave that account and region",
             bound.whereabouts()
         ));
     }

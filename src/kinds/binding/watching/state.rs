@@ -1,4 +1,4 @@
-//! How a stored binding stands against AWS now. `docs/reference/watching.md` has the same table.
+//! Compares a stored binding with AWS, and decides its state. `docs/reference/watching.md` lists the same states.
 
 use serde::{Deserialize, Serialize};
 
@@ -29,46 +29,48 @@ impl BoundGroup {
 pub enum Finding {
     Current,
     Replaced(Replacement),
-    /// The only way on is a group that may be another cluster's.
+    /// The selector now matches another target group, but that group may belong to another cluster.
     NotFree(Replacement, Obstacle),
-    /// The selector matches the bound group, and another group that is in service.
+    /// The selector matches both the binding's current target group and another group that a load balancer uses.
     Ambiguous(BoundGroup),
-    /// Each of these says why.
+    /// The selector identifies no target group that the binding could use. The text says why.
     Missing(String),
     Unknown(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Replacement {
-    /// The group that the selector means now.
+    /// The target group that the binding's selector matches now.
     pub successor: Group,
     pub bound: BoundGroup,
-    /// Whether the selector matches other groups too, so that a plain create would be denied.
+    /// Whether the selector matches other target groups too, so that an ordinary create of the binding would be denied.
     pub has_other_matches: bool,
-    /// `None` if the successor's targets were not read.
+    /// Whose targets the new target group holds, or `None` if its targets were not read.
     pub occupancy: Option<Occupancy>,
 }
 
-/// The groups whose targets are to be read for a finding.
+/// Which target groups' targets the watcher must read to finish checking a binding.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Inspection<'a> {
     None,
-    /// It must be free.
+    /// Read the new target group's targets, because the binding may move there only if no other cluster uses it.
     Successor,
-    /// arnhook will not move the binding, but its advice depends on whether the successor is free.
+    /// Read the new target group's targets only to advise the binding's owner. arnhook will not move the binding.
     SuccessorForAdvice,
-    /// There is nowhere to go yet. If one of these holds only others' targets, the binding is contested.
+    /// Read the targets of the other target groups that the selector matches, although none is a replacement yet. If a
+    /// group holds only another owner's targets, the binding gets the `contested` annotation.
     OtherMatches(Vec<&'a Group>),
 }
 
 impl<'a> Inspection<'a> {
-    /// `rebinding` says whether `--rebind` is on.
+    /// Decides which target groups' targets to read for the binding. `rebinding` says whether `--rebind` is on.
     pub fn of(binding: &Stored, finding: &Finding, seen: &'a Observation, rebinding: bool) -> Self {
         let is_rebound = binding.eligibility.check(rebinding).is_ok();
         let is_other_match = |group: &&Group| binding.bound.as_ref() != Some(&group.arn);
         match finding {
             _ if binding.is_shared => Self::None,
-            // While the bound group matches too, only its targets make the other one the successor.
+            // The current target group still matches too, so only the other group's targets can show it is a
+            // replacement.
             Finding::Replaced(_) if matches_bound(seen) => Self::Successor,
             Finding::Replaced(new)
                 if binding.retargeted_to.as_ref() == Some(&new.successor.arn) =>
@@ -112,7 +114,7 @@ impl Finding {
         Self::Missing("the binding is stored with no ARN".to_owned())
     }
 
-    /// Whether it shows that a load balancer still forwards to the bound group.
+    /// Whether this result shows that a load balancer still forwards to the binding's current target group.
     pub fn is_in_service(&self) -> bool {
         match self {
             Self::Replaced(Replacement { bound, .. })
@@ -139,7 +141,7 @@ fn matches_bound(seen: &Observation) -> bool {
         .is_some_and(|bound| seen.matches.iter().any(|group| group.arn == bound.arn))
 }
 
-/// Whether [`finding`] would say `Current`.
+/// Whether the selector still matches the binding's target group, and matches no other group that is in service.
 pub fn is_current(seen: &Observation) -> bool {
     let is_other_match = |group: &Group| {
         group.is_in_service()
@@ -151,12 +153,13 @@ pub fn is_current(seen: &Observation) -> bool {
     matches_bound(seen) && !seen.matches.iter().any(is_other_match)
 }
 
-/// Whether the selector matches the bound group and no other, so that no other cluster's group contests it.
+/// Whether the selector matches only the binding's current target group, and so matches no other cluster's group.
 pub fn is_uncontested(seen: &Observation) -> bool {
     matches_bound(seen) && seen.match_count == 1
 }
 
-/// As far as the listing goes. An [`Inspection`] may yet show that a successor is not free.
+/// Decides a binding's state from the target groups that its selector matches. No targets are read, so an
+/// [`Inspection`] may still show that the new target group is another cluster's.
 pub fn finding(selector: &Selector, seen: &Observation) -> Finding {
     let bound = BoundGroup::of(seen.bound.as_ref());
     let count = seen.match_count;
@@ -179,7 +182,7 @@ pub fn finding(selector: &Selector, seen: &Observation) -> Finding {
     }
     if let Some(foreign) = seen.foreign.as_ref().filter(|_| count == 0) {
         return Finding::Missing(format!(
-            "no group of this cluster's fits its selector, and the one that it holds has {foreign}"
+            "no target group of this cluster matches the binding's selector, and the bound group has {foreign}"
         ));
     }
     match (

@@ -15,10 +15,10 @@ use crate::resources::target_group::{GroupArn, GroupName, Selector};
 use crate::resources::{Role, RoleError, Scope, depends_on_scope};
 use crate::text::shorten;
 
-/// Longer than any ARN.
+/// How much of the `rebind-to` annotation's value is kept. Every valid ARN is shorter.
 const MAX_REQUEST_CHARS: usize = 256;
 
-/// How a binding says which group it means.
+/// How a binding selects its target group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum SelectedBy {
@@ -37,29 +37,31 @@ pub struct Stored {
     pub name: String,
     pub uid: String,
     pub bound: Option<GroupArn>,
-    /// With no selector that counts, it is the name inside its ARN.
+    /// The binding's selector. If the binding has no valid selector, this is the target group name inside its ARN.
     pub selector: Option<Selector>,
     pub selected_by: SelectedBy,
-    /// What rules out the group of that name. Empty for a literal ARN that has not opted in to rebinding.
+    /// The tags that identify this cluster, which rule out another cluster's target group with the same name. They are
+    /// empty for a binding that has only an ARN and has not opted in to rebinding.
     pub scope: Scope,
-    /// Its selector has a placeholder that the scope has lost.
+    /// The error message, if the selector uses a placeholder that the cluster's scope (`--scope`) no longer defines.
     pub selector_error: Option<String>,
     pub role: Result<Option<Role>, RoleError>,
     pub eligibility: Eligibility,
     pub is_being_deleted: bool,
     pub is_shared: bool,
     pub is_contested: bool,
-    /// See [`Binding::rebind_request`].
+    /// The value of the `rebind-to` annotation, if it requests a move. See [`Binding::rebind_request`].
     pub rebind_request: Option<String>,
     pub service: Option<String>,
     pub vpc_id: Option<String>,
-    /// Whether the user changed the selector to mean another group than the bound one.
+    /// Whether the user changed the selector to match a target group other than the binding's current group.
     pub is_retargeted: bool,
-    /// The group that the new selector meant then. Only that one need not be free.
+    /// The target group that the user's new selector matched at admission. The user chose that group, so the watcher
+    /// does not check whether another cluster uses it.
     pub retargeted_to: Option<GroupArn>,
     /// Whether the manifest has a value in `spec.targetGroupARN`, which may be a name.
     pub manifest_sets_arn: bool,
-    /// The inferred fields that the manifest sets, with its values.
+    /// The `spec` fields that arnhook could fill in but that the user's manifest sets, with the manifest's values.
     pub manifest_fields: Vec<(Inferred, String)>,
     pub networking: Option<Arc<Reference>>,
 }
@@ -85,7 +87,8 @@ impl Stored {
             .or_else(|| name_in_arn().map(Selector::Name));
         let retarget = Retarget::of(&binding);
         let is_retargeted = match &selector {
-            // A group is never renamed, so only the user can have made the two differ, or a changed scope.
+            // Target groups cannot be renamed. If the selector's name differs from the name in the ARN, the user
+            // changed it, unless the name has a placeholder whose value may have changed.
             Some(Selector::Name(name))
                 if !binding
                     .selector_texts()
@@ -122,7 +125,7 @@ impl Stored {
                 Some(Selector::Name(_)) => SelectedBy::Name,
                 Some(Selector::Tags(_)) => SelectedBy::Tags,
                 None if binding.is_controller_made() => SelectedBy::Controller,
-                // The annotation is there, but it could not be parsed.
+                // The binding has a selector annotation, but its value could not be parsed.
                 None if binding.tags_annotation.is_some() => SelectedBy::Tags,
                 None if binding.name_annotation.is_some() => SelectedBy::Name,
                 None => SelectedBy::Arn,
@@ -165,7 +168,7 @@ impl Stored {
         Kind::Binding(self.binding_api).kubectl(verb, &self.namespace, &self.name)
     }
 
-    /// Whether this binding holds `group`, so that the controller would refuse `other` there.
+    /// Whether this binding uses target group `group`, so that the controller would refuse to bind `other` to it.
     pub fn keeps_from(&self, other: &Self, group: &GroupArn) -> bool {
         self.bound.as_ref() == Some(group)
             && (&self.namespace, &self.name) != (&other.namespace, &other.name)

@@ -16,40 +16,40 @@ use crate::text::{Quoted, quoted_list};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Cause {
-    /// The selector still means the bound group.
+    /// The selector still matches the binding's current target group.
     Current,
     Replaced {
         bound: BoundGroup,
         successor: Candidate,
-        /// Whether the selector matches other groups too, so that a new binding would be denied.
+        /// Whether the selector matches other target groups too, so that a new binding would be denied.
         has_other_matches: bool,
     },
-    /// The selector now means a group that the policy does not let the binding's namespace know about.
+    /// The selector now matches a target group that the policy does not let the binding's namespace know about.
     ReplacedByHiddenGroup,
     SeveralInService(BoundGroup),
     Missing(String),
     Unknown(String),
 }
 
-/// A group that the binding could move to.
+/// A target group that the binding could move to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Candidate {
     pub arn: String,
-    /// The group's name, load balancers and VPC, in words.
+    /// The target group's name, load balancers and VPC, as text for a message.
     pub description: String,
     pub is_in_service: bool,
-    /// The field of the manifest that does not fit this group, in words.
+    /// A description of the manifest's field that contradicts this target group, if there is such a field.
     pub contradiction: Option<String>,
-    /// `None` if the group is free.
+    /// Why the binding must not move to this target group, or `None` if nothing else is known to use the group.
     pub obstacle: Option<Obstacle>,
 }
 
-/// The cluster's bindings. The controller allows only one binding for each group.
+/// All of the cluster's bindings. They matter because the controller allows only one binding for each target group.
 #[derive(Clone, Copy)]
 pub struct OtherBindings<'a> {
     pub all: &'a [Arc<Stored>],
-    /// Whether the reader may learn the name of a binding in another namespace.
+    /// Whether a message may reveal the name of a binding in another namespace.
     pub may_name_all: bool,
 }
 
@@ -70,7 +70,7 @@ impl OtherBindings<'_> {
 }
 
 impl Candidate {
-    /// `by_targets` is what the group's targets say against it.
+    /// Describes `group` as a destination for `binding`. `by_targets` is any obstacle found by reading its targets.
     pub fn new(
         binding: &Stored,
         group: &Group,
@@ -144,7 +144,7 @@ impl fmt::Display for Cause {
     }
 }
 
-/// Names a group with its load balancers and its VPC, which show a reader whose group it is.
+/// Describes a target group by its name, load balancers and VPC, which help a reader to tell who owns it.
 pub fn describe(group: &Group) -> String {
     let names = Vec::from_iter(
         group

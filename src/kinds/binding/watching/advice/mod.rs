@@ -1,6 +1,6 @@
 //! Decides what the owner of a stored binding should do. Events, `status` and `rebind` only render the result.
 //!
-//! An action changes something only if the change is safe and would succeed.
+//! The advice recommends a change only if the change is safe and would succeed.
 
 mod cause;
 #[cfg(test)]
@@ -24,38 +24,38 @@ pub struct Advice {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
     Nothing,
-    /// arnhook is about to move the binding.
+    /// arnhook is about to move the binding to its new target group.
     AwaitRebind,
-    /// A user has asked for a move to this ARN.
+    /// A user has already asked arnhook to move the binding to the target group with this ARN.
     AwaitRequest(String),
-    /// A rebind waits for this reason, and ending the wait would do harm.
+    /// A rebind is waiting, and forcing it now would do harm. The text says why it waits.
     LeaveWaiting(String),
-    /// The binding stays until no load balancer forwards to the bound group.
+    /// The binding should not move until no load balancer forwards to its current target group.
     AwaitListener {
         moves_by_itself: bool,
     },
-    /// `why_by_hand` says why arnhook does not move the binding by itself.
+    /// The owner should run `arnhook rebind`. `why_by_hand` says why arnhook does not move the binding by itself.
     Rebind {
         to: String,
         why_by_hand: String,
     },
-    /// Delete the binding and apply it again, because arnhook cannot move it.
+    /// The owner should delete the binding and apply it again, because arnhook cannot move it.
     Recreate {
         why_by_hand: Ineligible,
         contradiction: Option<String>,
     },
-    /// Leave only one group with the tags, because a new binding would be denied.
+    /// The owner should leave the tags on only one target group, because a recreated binding would otherwise be denied.
     RemoveOtherMatches(Ineligible),
     FixManifest(String),
     FixFailure {
         failure: String,
         is_retried: bool,
     },
-    /// Another binding in the cluster holds the new group.
+    /// Another binding in the cluster already uses the new target group.
     FreeTheGroup,
-    /// Find out whose the new group is.
+    /// The owner should find out who uses the new target group, because it may be another cluster's.
     CheckOwner,
-    /// Make the selector match one group. `free` has the ARNs that the binding could safely move to.
+    /// The owner should make the selector match only one target group. `free` has the ARNs that are safe to move to.
     TellGroupsApart {
         is_up: bool,
         free: Vec<String>,
@@ -66,7 +66,7 @@ pub enum Action {
     AskForPolicyRule,
     FixService(Concern),
     CheckPods,
-    /// No replica holds the Lease, so nothing would carry out a rebind.
+    /// No arnhook replica holds the leader Lease, so nothing would carry out a rebind.
     CheckArnhook,
     FinishRebind(Unfinished),
     SaveManifest,
@@ -77,7 +77,7 @@ pub enum Action {
 pub enum Rebinding {
     Off,
     On,
-    /// Rebinding is turned on, but no replica holds the Lease.
+    /// Rebinding is turned on, but no arnhook replica holds the leader Lease.
     Down,
 }
 
@@ -89,7 +89,7 @@ pub enum Progress {
     Unfinished(Unfinished),
 }
 
-/// A rebind that has stored its record, and so may have deleted the old binding.
+/// An unfinished rebind. It has saved the binding in a ConfigMap (its record), and may have deleted the old binding.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unfinished {
     pub record_namespace: String,
@@ -99,23 +99,23 @@ pub struct Unfinished {
     pub failure: Option<String>,
 }
 
-/// Everything that the advice depends on.
+/// Everything that the advice to a binding's owner depends on.
 #[derive(Clone)]
 pub struct Situation<'a> {
     pub binding: &'a Stored,
     pub cause: Cause,
     pub rebinding: Rebinding,
     pub progress: Option<Progress>,
-    /// The other groups that the selector matches, if their targets were read.
+    /// The other target groups that the binding's selector matches, if their targets were read.
     pub candidates: &'a [Candidate],
-    /// The first warning about the binding.
+    /// The subject of the first warning about the binding, if there is a warning.
     pub concern: Option<Concern>,
-    /// Whether the bound group is known to be in service with no healthy target.
+    /// Whether a load balancer is known to use the binding's target group while that group has no healthy target.
     pub lacks_healthy_targets: bool,
     pub blind_spot: BlindSpot,
 }
 
-/// Why the server would refuse a request to move a binding.
+/// Why the arnhook server would refuse a request to move a binding to another target group.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error("the new group {0}")]
@@ -128,7 +128,7 @@ pub enum Refusal {
     LeavesService,
 }
 
-/// The harm that a requested move could do. `arnhook rebind` asks first.
+/// The harm that moving a binding could do. `arnhook rebind` asks the user to confirm before it takes the risk.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Risk {
     #[error(
@@ -141,7 +141,8 @@ pub enum Risk {
     )]
     Unchecked,
     #[error(
-        "A rebind of it is waiting. If you end that wait, its pods may become NotReady or lose their security group rule."
+        "A rebind of this binding is waiting. If you force it now, the binding's pods may become NotReady or lose \
+         their security group rule."
     )]
     EndsWait,
     #[error("Someone has asked for a rebind to {0}, and your request would replace that one.")]
@@ -239,7 +240,8 @@ impl<'a> Situation<'a> {
             (Err(Ineligible::AutoMode), None) => return Action::AddAutoModeBinding,
             _ => {}
         }
-        // A move empties the bound group, so only a user's retarget may take the binding off a group that serves.
+        // Moving a binding empties its current target group. While that group takes traffic, a move is advised only if
+        // the user changed the selector and the new group is in service.
         if self.is_bound_in_service() && !(self.binding.is_retargeted && successor.is_in_service) {
             return Action::AwaitListener {
                 moves_by_itself: automatic.is_ok(),
@@ -268,7 +270,7 @@ impl<'a> Situation<'a> {
             (Ok(()), _, Some(Progress::Deferred(why))) if self.is_waiting() => {
                 Action::LeaveWaiting(why.clone())
             }
-            // Only the limit on retargets holds it back, and a user's request is exempt from that.
+            // Only the rate limit on rebinds delays the move, and `arnhook rebind` is exempt from that limit.
             (Ok(()), _, Some(Progress::Deferred(why))) => Action::Rebind {
                 to: successor.arn.clone(),
                 why_by_hand: why.clone(),
@@ -281,7 +283,7 @@ impl<'a> Situation<'a> {
         }
     }
 
-    /// Judges a user's request to move the binding to a group. `Ok(None)` means that the move is safe.
+    /// Checks a user's request to move the binding to a target group. `Ok(None)` means that the move is safe.
     pub fn check_move(&self, to: &Candidate) -> Result<Option<Risk>, Refusal> {
         match (&to.obstacle, &to.contradiction) {
             (Some(bound @ Obstacle::Bound(_)), _) => Err(Refusal::Bound(bound.clone())),
@@ -295,7 +297,7 @@ impl<'a> Situation<'a> {
         }
     }
 
-    /// Returns the harm that a request could do whichever group it asks for.
+    /// Returns the harm that a rebind request could do, whichever target group it asks for.
     pub fn risk_of_any_move(&self) -> Option<Risk> {
         let replaces = self
             .binding
@@ -311,7 +313,7 @@ impl<'a> Situation<'a> {
             .check_request(self.rebinding != Rebinding::Off)
     }
 
-    /// Whether the watcher has begun a rebind and waits, so that no readiness gate closes and no rule is lost.
+    /// Whether the watcher is delaying a rebind so that pods stay ready and keep their security group rule.
     fn is_waiting(&self) -> bool {
         matches!(self.progress, Some(Progress::Deferred(_)))
             && self.cause.successor().is_some()

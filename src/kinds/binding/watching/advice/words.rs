@@ -1,4 +1,4 @@
-//! Puts each action into words.
+//! Writes the text, and any command to run, for each kind of advice to a binding's owner.
 
 use super::{Action, Unfinished};
 use crate::kinds::binding::Stored;
@@ -7,7 +7,7 @@ use crate::resources::target_group::Selector;
 use crate::verdict::Concern;
 
 impl Action {
-    /// Returns `None` if there is nothing to say.
+    /// Returns the advice as text with an optional command, or `None` if the binding needs no advice.
     pub fn next_step(&self, binding: &Stored) -> Option<NextStep> {
         let Stored {
             namespace, name, ..
@@ -19,7 +19,7 @@ impl Action {
         Some(match self {
             Self::Nothing => return None,
             Self::AwaitRebind => NextStep::say(
-                "There is nothing to do, because arnhook is recreating it on the new group.",
+                "There is nothing to do, because arnhook is recreating the binding on the new target group.",
             ),
             Self::AwaitRequest(arn) => NextStep::say(format!(
                 "There is nothing to do, because someone has already asked for a rebind to {arn}."
@@ -28,12 +28,12 @@ impl Action {
             Self::AwaitListener {
                 moves_by_itself: true,
             } => NextStep::say(
-                "Nothing is down. arnhook moves it once the load balancer forwards to the new group instead.",
+                "Nothing is down. arnhook moves the binding once the load balancer forwards to the new group instead.",
             ),
             Self::AwaitListener {
                 moves_by_itself: false,
             } => NextStep::say(
-                "Nothing is down. Do not move it until the load balancer forwards to the new group instead.",
+                "Nothing is down. Do not move the binding until the load balancer forwards to the new group instead.",
             ),
             Self::Rebind { to, why_by_hand } => NextStep::run(
                 format!("{why_by_hand} To move it now, run:").trim_start(),
@@ -50,21 +50,21 @@ impl Action {
                 let first = match contradiction {
                     Some(contradiction) => format!(" First fix the manifest: {contradiction}."),
                     None if binding.manifest_sets_arn => {
-                        " First see that the manifest no longer holds the old ARN.".to_owned()
+                        " First make sure that the manifest no longer holds the old ARN.".to_owned()
                     }
                     None => String::new(),
                 };
                 NextStep::run(
                     format!(
-                        "arnhook does not move it, because {why_by_hand}.{first} You must delete the binding and apply \
-                         it again. To delete it, run:"
+                        "arnhook does not move the binding, because {why_by_hand}.{first} You must delete the binding \
+                         and apply it again. To delete it, run:"
                     ),
                     Command::Kubectl(binding.kubectl("delete")),
                 )
             }
             Self::RemoveOtherMatches(why) => NextStep::say(format!(
-                "arnhook does not move it, because {why}. A new binding would be denied while several groups carry the \
-                 tags, so first delete or retag the other groups."
+                "arnhook does not move the binding, because {why}. A new binding would be denied while several groups \
+                 carry the tags, so first delete or retag the other groups."
             )),
             Self::FixManifest(why) => {
                 NextStep::say(format!("arnhook cannot rebind it, because {why}."))
@@ -81,8 +81,8 @@ impl Action {
                 }
             )),
             Self::FreeTheGroup => NextStep::say(
-                "The controller allows one binding for each group, so a rebind would be refused. If two selectors were \
-                 swapped, swap them back, and swap the bindings' Services instead.",
+                "The controller allows one binding for each group, so a rebind would be refused. If two selectors \
+                 were swapped, swap them back, and swap the bindings' Services instead.",
             ),
             Self::CheckOwner => NextStep::say(
                 "Do not move the binding there until you know whose group that is. If it is not for this binding, bring \
@@ -97,7 +97,7 @@ impl Action {
                 let free = match free.as_slice() {
                     [] => String::new(),
                     arns => format!(
-                        " You can also choose a free group with the --to of arnhook rebind: {}.",
+                        " You can also choose one of these free target groups with the --to flag of arnhook rebind: {}.",
                         arns.join(", ")
                     ),
                 };
@@ -122,20 +122,22 @@ impl Action {
                 in_namespace("get services"),
             ),
             Self::FixService(_) => NextStep::run(
-                "Make the binding's manifest fit its Service:",
+                "Change the binding's manifest to match its Service, which this command shows:",
                 in_namespace(&format!("get service {service} -o yaml")),
             ),
             Self::CheckPods => NextStep::run(
-                "It is on the right group, but no target there is healthy. See whether the Service has ready pods:",
+                "The binding has the right target group, but no target there is healthy. See whether the Service has \
+                 ready pods:",
                 in_namespace(&format!("describe service {service}")),
             ),
             Self::CheckArnhook => NextStep::run(
-                "No replica of arnhook is watching, so nothing can rebind it. See why:",
+                "No replica of arnhook is watching, so nothing can rebind the binding. To find out why, run:",
                 Command::Doctor,
             ),
             Self::FinishRebind(rebind) => finish_rebind(rebind),
             Self::SaveManifest => NextStep::run(
-                "If it is still wanted, apply its manifest again once it has gone. If you have no manifest, save this first:",
+                "If you still need the binding, apply its manifest again once the deletion has finished. If you have \
+                 no manifest, save this first:",
                 show(),
             ),
             Self::Investigate(blind_spot) => blind_spot.next_step(format!("{namespace}/{name}")),
@@ -159,8 +161,8 @@ fn restore_group(binding: &Stored) -> NextStep {
         .into_iter()
         .flat_map(|role| ["--role-arn", role.arn()]);
     NextStep::run(
-        "Have Terraform create the group or put its tags back, or correct the selector. With AWS credentials, this shows \
-         what comes closest:",
+        "Have Terraform create the group or put its tags back, or correct the selector. With AWS credentials, this \
+         command shows the closest matches:",
         Command::arnhook(["resolve", flag, &value].into_iter().chain(role)),
     )
 }
@@ -174,14 +176,14 @@ fn finish_rebind(
     }: &Unfinished,
 ) -> NextStep {
     let cancel = format!(
-        "Deleting the ConfigMap {record_namespace}/{record_name} cancels it, and the binding then stays deleted if its \
-         deletion has begun."
+        "Deleting the ConfigMap {record_namespace}/{record_name} cancels the rebind, and the binding then stays \
+         deleted if its deletion has begun."
     );
     match (failure, is_terminating) {
         (_, true) => NextStep::run(
             format!(
-                "A rebind waits for the controller's finalizer on the old binding. {cancel} Only the controller can let \
-                 the old binding go, so see that it runs:"
+                "A rebind waits for the controller's finalizer on the old binding. {cancel} Only the controller can \
+                 remove that finalizer, so check that the controller is running:"
             ),
             Command::Kubectl(
                 "kubectl get deployments -A -l app.kubernetes.io/name=aws-load-balancer-controller"
@@ -190,14 +192,17 @@ fn finish_rebind(
         ),
         (Some(failure), false) => NextStep::run(
             format!(
-                "{failure} Once you fix that, arnhook finishes by itself. The record holds the binding that it creates:"
+                "{failure} Once you fix that, arnhook finishes the rebind by itself. This ConfigMap holds the binding \
+                 that arnhook will create:"
             ),
             Command::Kubectl(format!(
                 "kubectl -n {record_namespace} get configmap {record_name} -o yaml"
             )),
         ),
         (None, false) => NextStep::run(
-            format!("A rebind is under way. {cancel} If this lasts, see that arnhook runs:"),
+            format!(
+                "A rebind is under way. {cancel} If the rebind does not finish, check that arnhook is running:"
+            ),
             Command::Kubectl(format!("kubectl -n {record_namespace} get deployments")),
         ),
     }

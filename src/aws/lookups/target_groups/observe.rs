@@ -255,23 +255,7 @@ impl Search {
     /// Reads the target groups that `queries` depend on a second time: by name, or by a new listing if that is cheaper.
     async fn read_groups_again(&mut self, queries: &[BindingQuery<'_>]) -> Result<(), AwsError> {
         let by_name = |group: Group| (group.name().to_owned(), group);
-        let mut names = BTreeSet::new();
-        let mut unmatched = Vec::new();
-        for (query, seen) in queries
-            .iter()
-            .zip(self.observations(queries, &Ok(())).into_iter().flatten())
-        {
-            names.extend(
-                seen.groups()
-                    .map(Group::name)
-                    .chain([query.bound.name()])
-                    .map(str::to_owned),
-            );
-            match query.selector {
-                Selector::Name(name) => names.extend([name.as_str().to_owned()]),
-                Selector::Tags(tags) => unmatched.extend((seen.match_count == 0).then_some(tags)),
-            }
-        }
+        let (names, unmatched) = to_read_again(queries, self.observations(queries, &Ok(())));
         // A selector without a match may now match an existing target group that was tagged recently.
         drop(self.source.ask_for_hints(&unmatched).await);
         let listed: HashSet<&str> = self.groups.iter().map(Group::name).collect();
@@ -301,5 +285,55 @@ impl Search {
             self.groups.drain(..).chain(second).map(by_name).collect();
         self.groups = groups.into_values().collect();
         Ok(())
+    }
+}
+
+/// Returns the names of the target groups that `queries` depend on, and the tag selectors that match nothing.
+fn to_read_again<'a>(
+    queries: &[BindingQuery<'a>],
+    observations: Observations,
+) -> (BTreeSet<String>, Vec<&'a TagSelector>) {
+    let mut names = BTreeSet::new();
+    let mut unmatched = Vec::new();
+    for (query, seen) in queries.iter().zip(observations) {
+        let Ok(seen) = seen else { continue };
+        names.extend(
+            seen.groups()
+                .map(Group::name)
+                .chain([query.bound.name()])
+                .map(str::to_owned),
+        );
+        match query.selector {
+            Selector::Name(name) => names.extend([name.as_str().to_owned()]),
+            Selector::Tags(tags) => unmatched.extend((seen.match_count == 0).then_some(tags)),
+        }
+    }
+    (names, unmatched)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unreadable_group_does_not_keep_a_later_bindings_group_from_being_read_again() {
+        let [unreadable, web] = ["unreadable", "web"].map(|name| {
+            let arn = format!("arn:aws:elasticloadbalancing:us-east-1:123456789012:targetgroup/{name}/0123456789abcdef");
+            let tags = TagSelector::parse(&format!("app={name}")).unwrap();
+            (GroupArn::parse(&arn).unwrap(), Selector::Tags(tags))
+        });
+        let scope = &Scope::default();
+        let queries = [&unreadable, &web].map(|(bound, selector)| BindingQuery {
+            bound,
+            selector,
+            scope,
+        });
+        let observations = vec![
+            Err(DESCRIBE_TAGS.did_not_find()),
+            Ok(GroupIndex::new(&[]).observe(&web.0, &web.1, scope)),
+        ];
+        let (names, unmatched) = to_read_again(&queries, observations);
+        assert_eq!(Vec::from_iter(names), ["web"]);
+        assert_eq!(unmatched, [queries[1].tags().unwrap()]);
     }
 }

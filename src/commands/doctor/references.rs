@@ -81,7 +81,7 @@ async fn if_in_use(client: &Client, kinds: &[&'static Descriptor], failure: Chec
             &Scope::default(),
         )
         .await;
-        if found.is_ok_and(|found| !found.is_empty()) {
+        if !found.is_ok_and(|found| found.is_empty()) {
             return failure;
         }
     }
@@ -121,7 +121,7 @@ pub async fn security_groups(client: &Client, reply: Reply) -> Check {
         Stored::read(BindingApi::Controller, object, &Scope::default()).networking
     })
     .await;
-    if rules.is_ok_and(|rules| !rules.is_empty()) {
+    if !rules.is_ok_and(|rules| rules.is_empty()) {
         return failure;
     }
     as_note(

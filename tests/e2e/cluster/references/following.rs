@@ -253,6 +253,17 @@ fn doctor_fails_for_a_missing_permission_only_once_something_needs_it() {
             "security groups can be read",
         ],
     );
+    let resources = "--resource=ingresses,services,targetgroupbindings.elbv2.k8s.aws";
+    world
+        .kubectl(&[
+            "create",
+            "clusterrole",
+            "creator",
+            "--verb=create",
+            resources,
+        ])
+        .ok();
+    let cannot_list = world.add_user("creator", &["clusterrolebinding", "--clusterrole=creator"]);
     for (action, user) in [
         ("ListCertificates", by_domains(&ingress("shop"), "shop.com")),
         ("DescribeLoadBalancers", allowing("web", "80")),
@@ -268,6 +279,14 @@ fn doctor_fails_for_a_missing_permission_only_once_something_needs_it() {
         aws.state().forbidden_actions = [action].into();
         until("doctor fails", || doctor().code == 1);
         assert_has(&doctor().stdout, &[action, "iam-policy.json"]);
+
+        // A list that is forbidden does not show that nothing needs the permission.
+        let output = run(world
+            .arnhook_command()
+            .env("KUBECONFIG", &cannot_list)
+            .args(["doctor", "--target-group=web"]));
+        assert_has(&output.stdout, &[action, "iam-policy.json"]);
+        assert_eq!(output.code, 1, "{}", output.stdout);
     }
 }
 

@@ -205,7 +205,7 @@ impl PlannedCertificates {
 fn choose(search: &CertificateSearch, certificates: &[Certificate]) -> Option<Choice> {
     let catalog = Catalog {
         certificates,
-        marks_failure: None,
+        exclusions_failure: None,
         now: certificate::now(),
     };
     match certificate::choose(search, catalog) {

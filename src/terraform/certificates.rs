@@ -170,7 +170,7 @@ impl PlannedCertificates {
         loop {
             let catalog = Catalog {
                 certificates: &certificates,
-                marks_failure: listing.marks_failure.as_ref(),
+                exclusions_failure: listing.exclusions_failure.as_ref(),
                 now: certificate::now(),
             };
             let reads = match certificate::choose(search, catalog) {
@@ -220,7 +220,7 @@ impl PlannedCertificates {
                 search,
                 Catalog {
                     certificates,
-                    marks_failure: None,
+                    exclusions_failure: None,
                     now,
                 },
             )
@@ -293,7 +293,7 @@ fn read(address: &str, attributes: &Attribute, tags: &PlannedTags) -> Certificat
     Certificate {
         arn: attributes.text("arn").unwrap_or(address).to_owned(),
         planned: Some(address.into()),
-        first_name: names.first().cloned().unwrap_or_default(),
+        domain_name: names.first().cloned().unwrap_or_default(),
         names,
         unlisted_names: UnlistedNames::None,
         status: attributes.text("status").unwrap_or_default().to_owned(),
@@ -312,6 +312,6 @@ fn read(address: &str, attributes: &Attribute, tags: &PlannedTags) -> Certificat
         not_after: time("not_after"),
         tags: Some(tags.known.clone()),
         hinted_tags: None,
-        mark: None,
+        excluding_tag: None,
     }
 }

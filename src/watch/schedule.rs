@@ -14,7 +14,7 @@ pub struct Schedule {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Turn {
+pub enum Due {
     Wait(Duration),
     Poll,
     Sweep,
@@ -28,19 +28,19 @@ impl Schedule {
         }
     }
 
-    pub fn turn(&mut self, now: Instant, poll_period: Option<Duration>) -> Turn {
+    pub fn due(&mut self, now: Instant, poll_period: Option<Duration>) -> Due {
         let next = poll_period.map_or(self.next_sweep, |period| {
             self.next_sweep.min(self.last_turn + period)
         });
         if now < next {
-            return Turn::Wait(TICK.min(next - now));
+            return Due::Wait(TICK.min(next - now));
         }
         self.last_turn = now;
         match poll_period {
             // If a full pass is due before the next poll, run it now instead of this poll, so that one AWS listing
             // serves both.
-            Some(period) if now + period <= self.next_sweep => Turn::Poll,
-            _ => Turn::Sweep,
+            Some(period) if now + period <= self.next_sweep => Due::Poll,
+            _ => Due::Sweep,
         }
     }
 
@@ -68,10 +68,10 @@ mod tests {
             let mut elapsed = Duration::ZERO;
             let mut turns = Vec::new();
             while elapsed <= Duration::from_mins(1) {
-                match schedule.turn(start + elapsed, poll_period.map(Duration::from_secs)) {
-                    Turn::Wait(time) => elapsed += time,
-                    Turn::Poll => turns.push(format!("L{}", elapsed.as_secs())),
-                    Turn::Sweep => {
+                match schedule.due(start + elapsed, poll_period.map(Duration::from_secs)) {
+                    Due::Wait(time) => elapsed += time,
+                    Due::Poll => turns.push(format!("L{}", elapsed.as_secs())),
+                    Due::Sweep => {
                         turns.push(format!("S{}", elapsed.as_secs()));
                         elapsed += Duration::from_secs(sweep_takes);
                         schedule.sweep_again_after(Duration::from_secs(30));

@@ -16,7 +16,7 @@ use super::context::Context;
 use super::events::{Reason, Watched};
 use super::report::Notice;
 use super::report::Reporter;
-use super::schedule::{Schedule, Turn};
+use super::schedule::{Due, Schedule};
 use crate::aws::Account;
 use crate::policy::Policy;
 use crate::sync::lock;
@@ -192,10 +192,10 @@ impl<S: Sweeper> Lanes<S> {
             let mut schedule = Schedule::new(Instant::now());
             loop {
                 let objects = assigned.borrow().clone();
-                match schedule.turn(Instant::now(), sweeper.poll_period(&objects)) {
-                    Turn::Wait(time) => sleep(time).await,
-                    Turn::Poll => sweeper.poll(&objects, &sink).await,
-                    Turn::Sweep => {
+                match schedule.due(Instant::now(), sweeper.poll_period(&objects)) {
+                    Due::Wait(time) => sleep(time).await,
+                    Due::Poll => sweeper.poll(&objects, &sink).await,
+                    Due::Sweep => {
                         let began = Instant::now();
                         schedule.sweep_again_after(sweeper.sweep(&objects, &sink).await);
                         if began.elapsed() > interval && sweeper.account().is_short_of_calls() {

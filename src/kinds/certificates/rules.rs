@@ -389,7 +389,7 @@ fn warn_about(choice: &Choice, verdict: &mut Verdict) {
             Concern::ValueKept,
             &format!("the certificate stays, because {}", deferral.why),
         );
-    } else if let Some(failure) = &choice.marks_failure {
+    } else if let Some(failure) = &choice.exclusions_failure {
         verdict.warn(Concern::CertificateTagsUnread, &format!(
             "the chosen certificate may have the tag {RETIRED}, or be one that the controller will delete. Its tags were not read: {failure}"
         ));

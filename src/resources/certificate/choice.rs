@@ -11,7 +11,7 @@ use crate::resources::AwsError;
 pub struct Catalog<'a> {
     pub certificates: &'a [Certificate],
     /// The error, if arnhook could not read which certificates are tagged as retired or as the controller's.
-    pub marks_failure: Option<&'a AwsError>,
+    pub exclusions_failure: Option<&'a AwsError>,
     pub now: i64,
 }
 
@@ -112,7 +112,7 @@ impl<'a> Chooser<'a> {
                 .into_iter()
                 .map(str::to_owned)
                 .collect(),
-            marks_failure: self.catalog.marks_failure.cloned(),
+            exclusions_failure: self.catalog.exclusions_failure.cloned(),
             ..choice
         })
     }
@@ -232,7 +232,7 @@ impl<'a> Chooser<'a> {
 pub(super) mod tests {
     use super::*;
     use crate::resources::certificate::{
-        CertificateQuery, Domains, Held, Listener, MARKS, Origin, UnlistedNames,
+        CertificateQuery, Domains, EXCLUDING_TAGS, Held, Listener, Origin, UnlistedNames,
     };
     use crate::resources::{Scope, TagSelector, Tags};
 
@@ -249,7 +249,7 @@ pub(super) mod tests {
         Certificate {
             planned: None,
             arn: words[0].into(),
-            first_name: list(words[1]).remove(0),
+            domain_name: list(words[1]).remove(0),
             names: list(words[1]),
             unlisted_names: if has("cut") {
                 UnlistedNames::Unknown
@@ -288,7 +288,7 @@ pub(super) mod tests {
                 .iter()
                 .find_map(|word| word.split_once('~'))
                 .map(|(key, value)| Tags::from([(key.into(), value.into())]).into()),
-            mark: has("retired").then_some(MARKS[0].1),
+            excluding_tag: has("retired").then_some(EXCLUDING_TAGS[0].1),
         }
     }
 
@@ -334,12 +334,12 @@ pub(super) mod tests {
             }),
         };
         let certificates: Vec<Certificate> = case.listing.split(';').map(certificate).collect();
-        let marks_failure = (!case.knows_marks).then_some(&AwsError::TooSlow);
+        let exclusions_failure = (!case.knows_marks).then_some(&AwsError::TooSlow);
         match choose(
             &search,
             Catalog {
                 certificates: &certificates,
-                marks_failure,
+                exclusions_failure,
                 now: NOW,
             },
         ) {

@@ -183,7 +183,7 @@ impl<'a> Chooser<'a> {
     }
 
     fn unknown_marks(&self) -> Option<String> {
-        let failure = self.catalog.marks_failure?;
+        let failure = self.catalog.exclusions_failure?;
         Some(format!(
             "arnhook could not read which certificates are retired or belong to the controller: {failure}"
         ))
@@ -191,7 +191,7 @@ impl<'a> Chooser<'a> {
 }
 
 fn succeeds(new: &Certificate, old: &Certificate) -> bool {
-    new.first_name == old.first_name && new.made_at > old.made_at
+    new.domain_name == old.domain_name && new.made_at > old.made_at
 }
 
 #[cfg(test)]

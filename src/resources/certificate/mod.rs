@@ -21,7 +21,7 @@ use super::Tags;
 
 pub const RETIRED: &str = "arnhook.dev/retired";
 /// The tag keys that stop arnhook from choosing a certificate, whatever their values, each with the reason to show.
-pub const MARKS: [(&str, &str); 2] = [
+pub const EXCLUDING_TAGS: [(&str, &str); 2] = [
     (RETIRED, "it has the tag arnhook.dev/retired"),
     (
         "elbv2.k8s.aws/cluster",
@@ -37,7 +37,7 @@ pub struct Certificate {
     /// The certificate's Terraform address, if it comes from a plan.
     pub planned: Option<Arc<str>>,
     /// The certificate's domain name (`DomainName` in ACM). A successor must have the same domain name.
-    pub first_name: String,
+    pub domain_name: String,
     /// The domain names that the certificate is known to cover, in lower case.
     pub names: Vec<String>,
     pub unlisted_names: UnlistedNames,
@@ -56,8 +56,8 @@ pub struct Certificate {
     /// The certificate's tags from the tagging API, if it was asked. They can exclude the certificate, but only the
     /// tags from ACM can confirm a match.
     pub hinted_tags: Option<Arc<Tags>>,
-    /// The reason to exclude the certificate, if the tagging API reports that it has a tag from [`MARKS`].
-    pub mark: Option<&'static str>,
+    /// The reason to exclude the certificate, if the tagging API reports that it has a tag from [`EXCLUDING_TAGS`].
+    pub excluding_tag: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,10 +125,18 @@ impl Certificate {
                 .as_ref()
                 .is_some_and(|tags| tags.contains_key(key))
         };
-        let tagged = || MARKS.iter().find(|(key, _)| has(key)).map(|(_, why)| *why);
+        let tagged = || {
+            EXCLUDING_TAGS
+                .iter()
+                .find(|(key, _)| has(key))
+                .map(|(_, why)| *why)
+        };
         let too_large = (self.key == Key::Rsa4096 && listener == Listener::Tls)
             .then_some("its key is RSA 4096, which a Network Load Balancer refuses");
-        self.fault(now).or(self.mark).or_else(tagged).or(too_large)
+        self.fault(now)
+            .or(self.excluding_tag)
+            .or_else(tagged)
+            .or(too_large)
     }
 
     pub fn covers(&self, domain: &str) -> bool {
@@ -162,7 +170,7 @@ pub enum Detail {
 pub struct CertificateListing {
     pub certificates: Vec<Certificate>,
     /// The error, if arnhook could not read which certificates are tagged as retired or as the controller's.
-    pub marks_failure: Option<super::AwsError>,
+    pub exclusions_failure: Option<super::AwsError>,
 }
 
 /// Whether a certificate with the lower-case domain names `names` covers `domain`.

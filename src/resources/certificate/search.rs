@@ -93,7 +93,7 @@ pub struct Choice {
     pub uncovered_hosts: Vec<String>,
     pub deferral: Option<Deferral>,
     /// The error, if arnhook could not read which certificates are tagged as retired or as the controller's.
-    pub marks_failure: Option<AwsError>,
+    pub exclusions_failure: Option<AwsError>,
 }
 
 /// A switch to newer certificates that arnhook has postponed, because it could do harm.

@@ -67,7 +67,7 @@ impl Job<'_> {
                     self.save().await;
                     Ok(())
                 }
-                Step::TakeCreateTurn => {
+                Step::TakeCreatePermit => {
                     self.create_permit = self.shared.creates.acquire().await.ok();
                     Ok(())
                 }

@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -18,11 +17,11 @@ use crate::resources::target_group::GroupArn;
 type SecurityGroups = HashMap<GroupArn, Result<Vec<String>, NoSecurityGroups>>;
 
 /// Compares each filled-in certificate or security group rule with AWS. Returns the results, and the number of AWS
-/// calls made for certificates. Cached certificate tags may be up to `max_age` old.
+/// calls made for certificates. With `may_hint`, certificate tags may come from the tagging API, which can lag.
 pub async fn find(
     account: &Account,
     references: &[Arc<Reference>],
-    max_age: Duration,
+    may_hint: bool,
     deadline: Instant,
 ) -> (Vec<Finding>, usize) {
     let in_full = |search: &CertificateSearch| CertificateSearch {
@@ -39,7 +38,7 @@ pub async fn find(
     }
     let certificates = account
         .certificates
-        .find_all(searches.iter().collect(), max_age, deadline)
+        .find_all(searches.iter().collect(), may_hint, deadline)
         .await;
     let security_groups = security_groups(account, &groups, deadline).await;
     let finding = |reference: &Arc<Reference>| match (&reference.wanted, &security_groups) {

@@ -33,9 +33,6 @@ use crate::resources::{Role, elsewhere};
 /// How many AWS calls for certificates the watcher may make per interval. A pass that needs more delays the next pass.
 /// With the default interval, that is one call a second.
 const CALLS_PER_INTERVAL: f64 = 30.0;
-/// For how many watch intervals a certificate's tags are cached. A changed tag is noticed one interval later, so within
-/// ten.
-const INTERVALS_OF_TAGS: u32 = 9;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Lane {
@@ -99,9 +96,8 @@ impl Sweeper for ReferenceSweeper {
 
     async fn sweep(&mut self, references: &[Arc<Reference>], sink: &Sink<Self>) -> Duration {
         let interval = self.context.interval;
-        let max_age = interval * INTERVALS_OF_TAGS;
         let (mut findings, calls) =
-            findings::find(&self.account, references, max_age, self.context.deadline()).await;
+            findings::find(&self.account, references, true, self.context.deadline()).await;
         self.leave_out_those_elsewhere(references, &mut findings)
             .await;
         self.confirm(references, &mut findings).await;
@@ -201,7 +197,7 @@ impl ReferenceSweeper {
     }
 
     /// Reads AWS a second time to confirm each newly found change. A deletion between two pages of a listing can hide a
-    /// resource that still exists, and cached tags can be out of date.
+    /// resource that still exists, and the tagging API can lag.
     async fn confirm(&self, references: &[Arc<Reference>], findings: &mut [Finding]) {
         let is_news = |reference: &Reference, finding: &Finding| {
             matches!(finding.state(), State::Replaced | State::Missing)
@@ -216,13 +212,8 @@ impl ReferenceSweeper {
             .zip(findings)
             .filter(|(reference, finding)| is_news(reference, finding))
             .unzip();
-        let (second, _) = findings::find(
-            &self.account,
-            &doubtful,
-            Duration::ZERO,
-            self.context.deadline(),
-        )
-        .await;
+        let (second, _) =
+            findings::find(&self.account, &doubtful, false, self.context.deadline()).await;
         for (slot, finding) in slots.into_iter().zip(second) {
             *slot = finding;
         }

@@ -15,7 +15,7 @@ use crate::aws::lookups::cursor::Cursor;
 use crate::aws::lookups::tagging::Filter;
 use crate::aws::rate_limit::budget::Priority;
 use crate::aws::sdk::action::Action;
-use crate::resources::certificate::{Certificate, Key, MARKS, Origin, UnlistedNames};
+use crate::resources::certificate::{Certificate, EXCLUDING_TAGS, Key, Origin, UnlistedNames};
 use crate::resources::{AwsError, Tags};
 
 const LIST_CERTIFICATES: Action = Action::new("acm:ListCertificates", &[]);
@@ -79,7 +79,7 @@ impl Certificates {
 
     /// Returns the ARNs of the certificates that a tag such as `arnhook.dev/retired` excludes, each with the reason.
     /// It uses the tagging API, because ACM would need one call per certificate.
-    pub(super) async fn marks(
+    pub(super) async fn exclusions(
         &self,
         priority: Priority,
     ) -> Result<HashMap<String, &'static str>, AwsError> {
@@ -89,7 +89,7 @@ impl Certificates {
                 .await?;
             Ok::<_, AwsError>(tagged.into_iter().map(move |(arn, _)| (arn, why)))
         };
-        let [retired, controllers] = MARKS;
+        let [retired, controllers] = EXCLUDING_TAGS;
         let (retired, controllers) = tokio::try_join!(with(retired), with(controllers))?;
         Ok(controllers.chain(retired).collect())
     }
@@ -174,7 +174,7 @@ fn read_summary(summary: CertificateSummary) -> Option<Certificate> {
     Some(Certificate {
         planned: None,
         arn: summary.certificate_arn?,
-        first_name: summary
+        domain_name: summary
             .domain_name
             .as_deref()
             .unwrap_or_default()
@@ -204,7 +204,7 @@ fn read_summary(summary: CertificateSummary) -> Option<Certificate> {
         not_after: millis(summary.not_after),
         tags: None,
         hinted_tags: None,
-        mark: None,
+        excluding_tag: None,
     })
 }
 

@@ -3,18 +3,16 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::time::Instant;
 
 use super::Certificates;
 use super::calls::DESCRIBE_CERTIFICATE;
 use crate::aws::lookups::tagging::{Filter, TAGGED_PER_PAGE};
 use crate::aws::rate_limit::budget::Priority;
 use crate::resources::certificate::{
-    self, Catalog, Certificate, CertificateError, CertificateSearch, Choice, Detail, MARKS,
-    Progress, Read, UnlistedNames,
+    self, Catalog, Certificate, CertificateError, CertificateSearch, Choice, Detail,
+    EXCLUDING_TAGS, Progress, Read, UnlistedNames,
 };
 use crate::resources::{AwsError, Tags};
 use crate::sync::lock;
@@ -26,22 +24,18 @@ const READS_AT_ONCE: usize = 10;
 /// A reimport can change the names, so the key is the ARN and the import time.
 pub type RememberedNames = HashMap<(String, i64), Arc<[String]>>;
 
-/// A cache of certificate tags by ARN, with the time of each read.
-/// Only the watcher uses the cache, and it reads the tags again before it changes anything.
-pub type RememberedTags = HashMap<String, (Instant, Arc<Tags>)>;
-
 /// The result of listing certificates, before any certificate is read individually.
 #[derive(Clone)]
 pub struct Summaries {
     certificates: Vec<Certificate>,
-    marks: Result<HashMap<String, &'static str>, AwsError>,
+    exclusions: Result<HashMap<String, &'static str>, AwsError>,
 }
 
 pub struct Listing<'a> {
     source: &'a Certificates,
     priority: Priority,
     certificates: Vec<Certificate>,
-    marks: Result<HashMap<String, &'static str>, AwsError>,
+    exclusions: Result<HashMap<String, &'static str>, AwsError>,
     /// The ARNs of certificates that the listing lacks, and that `DescribeCertificate` did not find either.
     gone: HashSet<String>,
     failures: HashMap<Read, AwsError>,
@@ -52,10 +46,11 @@ pub struct Listing<'a> {
 
 impl<'a> Listing<'a> {
     pub async fn read(source: &'a Certificates, priority: Priority) -> Result<Self, AwsError> {
-        let marks = async { Ok::<_, AwsError>(source.marks(priority).await) };
-        let ((mut certificates, pages), marks) = tokio::try_join!(source.list(priority), marks)?;
+        let exclusions = async { Ok::<_, AwsError>(source.exclusions(priority).await) };
+        let ((mut certificates, pages), exclusions) =
+            tokio::try_join!(source.list(priority), exclusions)?;
         source.pages.store(pages, Ordering::Relaxed);
-        let mut calls = pages as usize + MARKS.len();
+        let mut calls = pages as usize + EXCLUDING_TAGS.len();
         let arns: HashSet<String> = certificates
             .iter()
             .map(|certificate| certificate.arn.clone())
@@ -75,9 +70,9 @@ impl<'a> Listing<'a> {
             .iter()
             .map(|certificate| certificate.arn.clone())
             .collect();
-        if let Ok(marks) = &marks {
+        if let Ok(exclusions) = &exclusions {
             for certificate in &mut certificates {
-                certificate.mark = marks.get(&certificate.arn).copied();
+                certificate.excluding_tag = exclusions.get(&certificate.arn).copied();
             }
         }
         Ok(Self {
@@ -88,7 +83,7 @@ impl<'a> Listing<'a> {
                 priority,
                 Summaries {
                     certificates,
-                    marks,
+                    exclusions,
                 },
             )
         })
@@ -103,7 +98,7 @@ impl<'a> Listing<'a> {
             source,
             priority,
             certificates: summaries.certificates,
-            marks: summaries.marks,
+            exclusions: summaries.exclusions,
             gone: HashSet::new(),
             failures: HashMap::new(),
             has_several_pages: false,
@@ -114,14 +109,14 @@ impl<'a> Listing<'a> {
     pub fn into_whole(self) -> certificate::CertificateListing {
         certificate::CertificateListing {
             certificates: self.certificates,
-            marks_failure: self.marks.err(),
+            exclusions_failure: self.exclusions.err(),
         }
     }
 
     pub fn summaries(&self) -> Summaries {
         Summaries {
             certificates: self.certificates.clone(),
-            marks: self.marks.clone(),
+            exclusions: self.exclusions.clone(),
         }
     }
 
@@ -156,19 +151,8 @@ impl<'a> Listing<'a> {
     fn catalog(&self) -> Catalog<'_> {
         Catalog {
             certificates: &self.certificates,
-            marks_failure: self.marks.as_ref().err(),
+            exclusions_failure: self.exclusions.as_ref().err(),
             now: certificate::now(),
-        }
-    }
-
-    /// Fills in the cached certificate tags that are newer than `max_age`, and evicts older tags from the cache.
-    pub fn recall_tags(&mut self, max_age: Duration) {
-        let mut remembered = lock(&self.source.remembered_tags);
-        remembered.retain(|_, (at, _)| at.elapsed() < max_age);
-        for certificate in &mut self.certificates {
-            if let Some((_, tags)) = remembered.get(&certificate.arn) {
-                certificate.tags.get_or_insert_with(|| tags.clone());
-            }
         }
     }
 
@@ -188,16 +172,13 @@ impl<'a> Listing<'a> {
         }
         let tagged = self.source.tagged(&Filter::new(), self.priority).await;
         let mut tagged: HashMap<String, Tags> = tagged.into_iter().flatten().collect();
-        let mut remembered = lock(&self.source.remembered_tags);
+        self.calls += pages;
         for certificate in self
             .certificates
             .iter_mut()
             .filter(|certificate| certificate.tags.is_none())
         {
-            if let Some((arn, tags)) = tagged.remove_entry(&certificate.arn) {
-                let tags = certificate.tags.insert(Arc::new(tags)).clone();
-                remembered.insert(arn, (Instant::now(), tags));
-            }
+            certificate.tags = tagged.remove(&certificate.arn).map(Arc::new);
         }
         true
     }
@@ -310,9 +291,13 @@ impl<'a> Listing<'a> {
                 }
                 (Read::Unlisted(arn), Ok(None)) => drop(self.gone.insert(arn.clone())),
                 (Read::Unlisted(arn), Ok(Some(certificate))) => {
-                    let mark = self.marks.iter().find_map(|marks| marks.get(arn)).copied();
+                    let excluding_tag = self
+                        .exclusions
+                        .iter()
+                        .find_map(|exclusions| exclusions.get(arn))
+                        .copied();
                     self.certificates.push(Certificate {
-                        mark,
+                        excluding_tag,
                         ..certificate
                     });
                 }
@@ -331,10 +316,6 @@ impl<'a> Listing<'a> {
             &(Read::Tags(position) | Read::HintedTags(position)) => {
                 let certificate = self.certificates[position].clone();
                 let tags = self.source.tags(&certificate.arn, self.priority).await?;
-                if self.priority == Priority::Background {
-                    lock(&self.source.remembered_tags)
-                        .insert(certificate.arn.clone(), (Instant::now(), tags.clone()));
-                }
                 Ok(Some(Certificate {
                     tags: Some(tags),
                     ..certificate

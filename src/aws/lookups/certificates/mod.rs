@@ -6,12 +6,11 @@ mod listing;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use aws_sdk_acm as acm;
 use tokio::time::Instant;
 
-use self::listing::{Listing, RememberedNames, RememberedTags, Summaries};
+use self::listing::{Listing, RememberedNames, Summaries};
 use super::recent::Recent;
 use super::tagging::Tagging;
 use crate::aws::Asker;
@@ -35,7 +34,6 @@ pub struct Certificates {
     /// The last certificate listing that was made for an admission request, cached for reuse.
     recent: Recent<Summaries>,
     remembered_names: Mutex<RememberedNames>,
-    remembered_tags: Mutex<RememberedTags>,
     /// The certificate ARNs in the last listing.
     listed: Mutex<HashSet<String>>,
     pages: AtomicU32,
@@ -64,7 +62,6 @@ impl Certificates {
             tagging,
             recent: Recent::default(),
             remembered_names: Mutex::default(),
-            remembered_tags: Mutex::default(),
             listed: Mutex::default(),
             pages: AtomicU32::new(1),
         })
@@ -96,11 +93,12 @@ impl Certificates {
         self.within(asker.deadline, Priority::Admission, load).await
     }
 
-    /// Runs many certificate searches at once, at background priority. It accepts cached tags up to `max_age` old.
+    /// Runs many certificate searches at once, at background priority.
+    /// With `may_hint`, it may take tags from the tagging API, which is cheaper than ACM but can lag.
     pub async fn find_all(
         &self,
         mut queries: Vec<&CertificateSearch>,
-        max_age: Duration,
+        mut may_hint: bool,
         deadline: Instant,
     ) -> AllResults {
         let mut results = HashMap::new();
@@ -110,10 +108,6 @@ impl Certificates {
                 return Ok(());
             }
             let mut listing = Listing::read(self, Priority::Background).await?;
-            let mut may_hint = !max_age.is_zero();
-            if may_hint {
-                listing.recall_tags(max_age);
-            }
             while !queries.is_empty() {
                 let mut reads = Vec::new();
                 queries.retain(|&query| match listing.progress(query) {

@@ -69,7 +69,7 @@ pub enum Step {
     Hold(BTreeSet<String>),
     DryRun,
     StoreRecord,
-    TakeCreateTurn,
+    TakeCreatePermit,
     RemoveFinalizer,
     Delete,
     AwaitFinalizer {
@@ -218,7 +218,7 @@ fn towards_delete(record: &Record, seen: &Observed, old: &Old) -> Step {
     match seen.storage {
         Storage::NotYet => Step::StoreRecord,
         // When skipping the finalizer, get the permit to create first, so that the create comes right after the delete.
-        _ if skips_finalizer && !seen.has_create_permit => Step::TakeCreateTurn,
+        _ if skips_finalizer && !seen.has_create_permit => Step::TakeCreatePermit,
         _ if skips_finalizer => Step::RemoveFinalizer,
         _ => Step::Delete,
     }
@@ -310,7 +310,7 @@ fn towards_create(record: &Record, seen: &Observed) -> Step {
             let create = if seen.has_create_permit {
                 Step::Create
             } else {
-                Step::TakeCreateTurn
+                Step::TakeCreatePermit
             };
             unless_free(record, &seen.checks, group, Step::Retry).unwrap_or(create)
         }

@@ -263,7 +263,7 @@ fn the_finalizer_is_taken_off_only_if_the_bound_group_is_gone_and_the_record_sto
         ("live new-idle dry-run old-gone stored", "Delete"),
         (
             "live new-idle dry-run finalizer old-gone stored no-create-turn",
-            "TakeCreateTurn",
+            "TakeCreatePermit",
         ),
     ]);
 }
@@ -411,7 +411,7 @@ fn after_the_delete_it_waits_creates_and_hands_the_binding_back() {
         ("stored deleted terminating checked-long-ago", "StartAfresh"),
         (
             "stored deleted absent history new-idle no-create-turn",
-            "TakeCreateTurn",
+            "TakeCreatePermit",
         ),
         ("stored deleted absent new-idle", "ReadHistory"),
         ("stored deleted absent history", "ReadNewGroup"),

@@ -51,7 +51,7 @@ pub enum ClusterError {
 
 impl ClusterError {
     pub fn too_slow() -> Self {
-        Self::Unreachable("it did not answer in time".to_owned())
+        Self::Unreachable("the request timed out".to_owned())
     }
 
     pub fn is_forbidden(&self) -> bool {

@@ -123,7 +123,7 @@ pub async fn run(global: &GlobalArgs, args: ServeArgs) -> Result<Exit, Error> {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         Some(_) = cert_manager.join_next() => return Err(Error::Stopped("certificate manager")),
-        _ = draining_tasks.join_next() => return Err(Error::Stopped("server or the watcher")),
+        _ = draining_tasks.join_next() => return Err(Error::Stopped("arnhook server or its watcher")),
     }
     tracing::info!("shutting down");
     stopping.cancel();

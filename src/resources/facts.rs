@@ -19,7 +19,8 @@ use super::{AwsError, AwsLocation, Role, Tags};
 #[derive(Debug)]
 pub struct Pending(());
 
-/// The questions and answers of one admission request, with a table for each kind of lookup.
+/// The AWS and Kubernetes lookups that the admission rules need for one request, and the results of those lookups.
+/// Each kind of lookup has its own table.
 #[derive(Default)]
 pub struct Facts {
     pub groups: Table<Selector, Result<Group, LookupError>>,

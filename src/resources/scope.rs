@@ -31,7 +31,7 @@ pub enum ScopeError {
     #[error("{} must be 1 to 128 letters, digits, inner spaces and characters among _.:/@+-", Quoted(.0))]
     Word(String),
     #[error(
-        "the key {NAMESPACE} is taken, because {{{NAMESPACE}}} stands for each object's namespace"
+        "the key {NAMESPACE} is reserved, because {{{NAMESPACE}}} stands for each object's namespace"
     )]
     Namespace,
 }
@@ -290,7 +290,7 @@ mod tests {
             ("env={cluster}", "must be"),
             ("env=prod cluster=blue", "must be"),
             ("env=a,env=b", "is repeated"),
-            ("namespace=shop", "is taken"),
+            ("namespace=shop", "is reserved"),
         ] {
             let message = Scope::parse(text).unwrap_err().to_string();
             assert!(message.contains(words), "{text}: {message}");

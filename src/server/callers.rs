@@ -128,7 +128,7 @@ impl Callers {
             let began = Instant::now();
             let too_slow = |_| {
                 Err(ClusterError::Unreachable(
-                    "it did not answer in time".to_owned(),
+                    "the API server did not answer in time".to_owned(),
                 ))
             };
             let listed = timeout(READ_TIMEOUT, read()).await.unwrap_or_else(too_slow);

@@ -194,7 +194,7 @@ pub fn security_groups(
             note: None,
         },
         rule => Advice::None(format!(
-            "it allows {}, but the annotation, which uses the security groups of the target group's load balancers, would give {}. In Terraform, give the load balancers exactly the security groups that the rule allows now, or keep spec.networking as it is.",
+            "spec.networking allows {}, but the annotation, which uses the security groups of the target group's load balancers, would give {}. In Terraform, give the load balancers exactly the security groups that the rule allows now, or keep spec.networking as it is.",
             today.in_words(),
             rule.map_or_else(|| "no rule".to_owned(), |rule| rule.in_words())
         )),

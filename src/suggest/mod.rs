@@ -125,7 +125,7 @@ impl Identifier {
                 Ok(Advice::Unknown(denial.message().to_owned()))
             }
             Err(Stop::Denied(denial)) => Ok(Advice::None(format!(
-                "the webhook would deny it: {}",
+                "the webhook would deny the suggestion: {}",
                 denial.message()
             ))),
         }

@@ -67,7 +67,7 @@ impl PlannedCertificates {
         let stays = |why: &str| {
             Impact::new(
                 Concern::CertificateOutage,
-                format!("{change}. It will not follow, because {why}"),
+                format!("{change}. The object will not switch certificates, because {why}"),
             )
         };
         let moves =
@@ -94,8 +94,10 @@ impl PlannedCertificates {
             new.names.is_empty() && new.planned == former.certificate.planned
         };
         let words = match following {
-            Some(choice) if !choice.arns.contains(&former.certificate.arn) => "It will follow",
-            None if has_another => "It will follow",
+            Some(choice) if !choice.arns.contains(&former.certificate.arn) => {
+                "The object will switch to the new certificate"
+            }
+            None if has_another => "The object will switch to the new certificate",
             Some(Choice {
                 deferral: Some(deferral),
                 ..

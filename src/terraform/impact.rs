@@ -105,7 +105,7 @@ impl Plan {
         let subject = if is_sure {
             "This binding"
         } else {
-            "If this binding is still on it, it"
+            "If this binding still uses that target group, it"
         };
         let follows = |words: &str| {
             Impact::new(
@@ -118,7 +118,7 @@ impl Plan {
                 Fate::Follows(words) => follows(words),
                 Fate::Stays(why) => Impact::new(
                     Concern::GroupOutage,
-                    format!("the plan {change}. {subject} will not follow, because {why}"),
+                    format!("the plan {change}. {subject} will not be rebound, because {why}"),
                 ),
                 Fate::Untold(why) => Impact {
                     doubt: Some(why),
@@ -226,7 +226,9 @@ impl Plan {
             _ => successor.is_none(),
         };
         if is_lost {
-            return Ok(Fate::Stays("no other group fits it".to_owned()));
+            return Ok(Fate::Stays(
+                "no other target group matches its selector".to_owned(),
+            ));
         }
         // A binding that selects by name cannot be rebound in time. The new target group either has another name, or
         // can be created only after the old target group is deleted.
@@ -273,19 +275,21 @@ impl Plan {
         }
         Ok(match successor {
             _ if afterwards == Afterwards::Denied => {
-                Fate::Stays("it is denied once the plan is applied".to_owned())
+                Fate::Stays("the binding is denied once the plan is applied".to_owned())
             }
             Some((_, false)) if afterwards != Afterwards::Found => Fate::Follows(
                 "has opted in to rebinding, but the plan does not show yet whether a new target group matches its selector",
             ),
-            _ if former.action == Action::Update => {
-                Fate::Follows("will follow once no load balancer forwards to the old target group")
-            }
+            _ if former.action == Action::Update => Fate::Follows(
+                "will be rebound once no load balancer forwards to the old target group",
+            ),
             Some((planned, true))
                 if !planned.group.is_in_service()
                     && planned.group.unknown_load_balancer.is_none() =>
             {
-                Fate::Follows("will follow, but no listener in the plan forwards to the new group")
+                Fate::Follows(
+                    "will be rebound, but no listener in the plan forwards to the new group",
+                )
             }
             _ if former.action
                 == (Action::Replace {
@@ -293,10 +297,10 @@ impl Plan {
                 }) =>
             {
                 Fate::Follows(
-                    "will follow, but requests will fail during the replacement unless you set create_before_destroy",
+                    "will be rebound, but requests will fail during the replacement unless you set create_before_destroy",
                 )
             }
-            _ => Fate::Follows("will follow"),
+            _ => Fate::Follows("will be rebound"),
         })
     }
 }

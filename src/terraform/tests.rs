@@ -136,11 +136,11 @@ fn a_binding_follows_only_to_a_group_that_is_new_or_free() {
     for (targets, words) in [
         (
             Some(&[("old", "10.0.0.1")][..]),
-            &["GroupChanges", "will follow"][..],
+            &["GroupChanges", "will be rebound"][..],
         ),
         (
             Some(&[("old", "10.0.0.1"), ("other", "10.0.0.1")]),
-            &["GroupChanges", "will follow"],
+            &["GroupChanges", "will be rebound"],
         ),
         (
             Some(&[("old", "10.0.0.1"), ("other", "10.9.9.9")]),
@@ -151,7 +151,10 @@ fn a_binding_follows_only_to_a_group_that_is_new_or_free() {
         assert_says(&on_tags(&to_existing, targets), words);
     }
     let to_new = plan(&[replace_group("old", Some("new"))]);
-    assert_says(&on_tags(&to_new, None), &["GroupChanges", "will follow"]);
+    assert_says(
+        &on_tags(&to_new, None),
+        &["GroupChanges", "will be rebound"],
+    );
 }
 
 #[test]
@@ -196,7 +199,13 @@ fn the_most_serious_change_decides_in_whatever_order_the_plan_lists_them() {
         &expected[0],
         &["CertificateOutage", "aws_acm_certificate.b"],
     );
-    assert_says(&expected[1], &["CertificateChanges", "It will follow"]);
+    assert_says(
+        &expected[1],
+        &[
+            "CertificateChanges",
+            "The object will switch to the new certificate",
+        ],
+    );
     assert_says(&expected[2], &["GroupOutage", "aws_lb_target_group.b"]);
     for seed in 0..50 {
         fastrand::Rng::with_seed(seed).shuffle(&mut changes);

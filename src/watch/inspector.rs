@@ -88,7 +88,7 @@ impl Inspector {
                 Err(AwsError::NotFound { .. }) => Ok(Vec::new()),
                 listed => listed.map(|listed| listed.into_iter().map(|target| target.id).collect()),
             };
-            own.add("the bound group's targets", ids);
+            own.add("the targets of the binding's current target group", ids);
         }
         against(&own)
     }

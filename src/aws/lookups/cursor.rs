@@ -34,7 +34,7 @@ impl Cursor {
         match &self.marker {
             None => self.done = true,
             Some(marker) if self.seen.len() < MAX_PAGES && self.seen.insert(marker.clone()) => {}
-            Some(_) => return Err(action.fault("its pages never end")),
+            Some(_) => return Err(action.fault("AWS kept returning more pages of results")),
         }
         Ok(())
     }

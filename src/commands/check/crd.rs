@@ -105,7 +105,7 @@ pub fn refusal(binding: &Binding<'_>, object: &RawValue) -> Option<String> {
         BindingApi::AutoMode => AUTO_MODE_SPEC,
     };
     let fault = schema.fault("spec", &spec)?;
-    Some(format!("the API server would refuse it: {fault}."))
+    Some(format!("the API server would refuse this object: {fault}."))
 }
 
 impl Type {

@@ -122,7 +122,7 @@ impl Entry {
     pub fn excuse(&mut self, concern: Concern) {
         let lead = match concern {
             Concern::BecomesAmbiguous => {
-                "the plan gives its tags to a second group. A stored binding keeps its group, but a new one is denied"
+                "the plan gives the selector's tags to a second target group. A stored binding keeps its group, but a new one is denied"
             }
             _ => "this problem exists without the plan too",
         };
@@ -137,12 +137,12 @@ impl Entry {
         self.warn(impact.concern, impact.text);
         match impact.doubt.filter(|_| self.result == Grade::Pass) {
             Some(AwsError::Unchecked(why)) => {
-                self.leave_unchecked(format!("the groups' targets are not known: {why}"))
+                self.leave_unchecked(format!("the target groups' targets are not known: {why}"))
             }
             Some(failure) => {
                 self.deny(
                     Cause::AwsUnavailable.as_str(),
-                    format!("the groups' targets could not be read: {failure}"),
+                    format!("the target groups' targets could not be read: {failure}"),
                 );
                 self.result = Grade::Unknown;
             }

@@ -168,12 +168,12 @@ impl Report {
         let outages = self.entries().filter(has_outage).count();
         if outages > 0 {
             let hint = if self.fail_on < Level::Outage {
-                "; --fail-on outage exits 1 on that"
+                "; --fail-on outage makes check exit 1 on an outage"
             } else {
                 ""
             };
             sentences.push(format!(
-                "The plan would cause an outage for {outages} of them{hint}."
+                "The plan would cause an outage for {outages} of the checked objects{hint}."
             ));
         }
         match self

@@ -60,7 +60,7 @@ pub fn scan(args: &CheckArgs, judge: &mut Judge, report: &mut Report) -> (Vec<Fo
         report.errors.push(InputError {
             file: Vec::from_iter(args.inputs.iter().map(name)).join(", "),
             line: None,
-            message: "it holds nothing that arnhook judges, and --require-input is set. Check that the chart was rendered".to_owned(),
+            message: "the input holds nothing that arnhook judges, and --require-input is set. Check that the chart was rendered".to_owned(),
         });
     }
     (objects, outputs)

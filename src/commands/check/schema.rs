@@ -19,7 +19,7 @@ pub fn refusal_of_name(object: &Value) -> Option<String> {
         None => object["metadata"]["generateName"].is_string(),
     };
     let rule = "metadata.name must be a string of lower-case letters, digits, hyphens and dots";
-    (!is_fine).then(|| format!("the API server would refuse it: {rule}."))
+    (!is_fine).then(|| format!("the API server would refuse this object: {rule}."))
 }
 
 pub fn refusal_of_metadata(object: &Value) -> Option<String> {
@@ -28,7 +28,7 @@ pub fn refusal_of_metadata(object: &Value) -> Option<String> {
         Value::Object(entries) => {
             entries.iter().find(|(_, value)| !value.is_string() && !value.is_null()).map(|(key, value)| {
                 format!(
-                    "the API server would refuse it: the value of {} in metadata.{map} must be a string, but it is {}. \
+                    "the API server would refuse this object: the value of {} in metadata.{map} must be a string, but it is {}. \
                  Put it in quotes.",
                     Quoted(key),
                     type_name(&to_json(value))
@@ -36,7 +36,7 @@ pub fn refusal_of_metadata(object: &Value) -> Option<String> {
             })
         }
         other => Some(format!(
-            "the API server would refuse it: metadata.{map} must be a mapping, but it is {}.",
+            "the API server would refuse this object: metadata.{map} must be a mapping, but it is {}.",
             type_name(&to_json(other))
         )),
     })

@@ -91,7 +91,7 @@ async fn if_in_use(client: &Client, kinds: &[&'static Descriptor], failure: Chec
     };
     as_note(
         failure,
-        &format!("no {what} asks for a certificate yet, and one that did would fail"),
+        &format!("no {what} asks for a certificate yet, and any that asks will be denied"),
     )
 }
 
@@ -126,7 +126,7 @@ pub async fn security_groups(client: &Client, reply: Reply) -> Check {
     }
     as_note(
         failure,
-        "no binding asks for a security group rule for its load balancer yet, and one that did would fail",
+        "no binding asks for a security group rule for its load balancer yet, and any that asks will be denied",
     )
 }
 

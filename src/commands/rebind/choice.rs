@@ -58,7 +58,7 @@ pub fn make(
         (Some(to), _) => situation.check_move(to).map_err(|why| why.to_string())?,
         (None, Some(seen)) if seen.match_count <= MAX_MATCHES => {
             return Err(format!(
-                "{arn} does not exist, or is not one of the groups that its selector matches"
+                "{arn} does not exist, or is not one of the groups that the binding's selector matches"
             ));
         }
         (None, _) => Some(Risk::Unchecked),

@@ -56,7 +56,7 @@ pub async fn run(global: &GlobalArgs, args: RebindArgs) -> Result<Exit, Error> {
     let is_asked_already = |asked: &String| args.to.as_ref().is_none_or(|to| to.as_str() == asked);
     let asked = if binding.is_being_deleted {
         return Err(refused(format!(
-            "it is being deleted, perhaps by a rebind. For details, run: {status}"
+            "the binding is being deleted, perhaps by a rebind. For details, run: {status}"
         )));
     } else if let Some(asked) = binding
         .rebind_request

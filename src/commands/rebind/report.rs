@@ -96,7 +96,7 @@ pub async fn until_done(
 fn unfinished(old: &Stored, stage: &str, shell: &Shell) -> Error {
     Error::Unfinished(if stage == ASKED {
         format!(
-            "no replica has taken up the request, but the rebind may still start. To find out why, run: {}. To take it back, run: {}",
+            "no replica has taken up the request, but the rebind may still start. To find out why, run: {}. To withdraw the request, run: {}",
             shell.line(&Command::Doctor),
             shell.line(&Command::Kubectl(format!(
                 "{} {REBIND_TO}-",

@@ -130,7 +130,7 @@ fn notes(name: &str, Diagnosis { cause, step, .. }: &Diagnosis, warnings: &[Stri
 /// Returns a phrase saying how long ago arnhook's watcher found a state. It is empty if the command asked AWS itself.
 pub fn source(swept_at: Option<Timestamp>) -> String {
     swept_at.map_or_else(String::new, |at| {
-        format!(", as the watcher found {} ago", age(at))
+        format!(", as arnhook's watcher found {} ago", age(at))
     })
 }
 

@@ -80,7 +80,9 @@ impl Server {
     pub async fn policy(&self, client: &Client) -> Option<Policy> {
         let file = deployment::policy_files(self.pods.as_ref().ok()?).next()?;
         let read = async {
-            let source = file.source.ok_or("it is not mounted from a ConfigMap")?;
+            let source = file
+                .source
+                .ok_or("the policy file is not mounted from a ConfigMap")?;
             let text = deployment::config_map_text(client, &self.namespace, source).await;
             let text = text
                 .map_err(|error| error.to_string())?

@@ -36,7 +36,7 @@ pub fn by_uid(warnings: impl Iterator<Item = Warning>) -> HashMap<String, Vec<(C
 
 /// Returns a warning for each binding that is being deleted. `bindings` excludes those that a rebind is deleting.
 pub fn of_deletion(bindings: &[LiveBinding]) -> impl Iterator<Item = Warning> {
-    const TEXT: &str = "it is being deleted, and arnhook will not create it again";
+    const TEXT: &str = "the binding is being deleted, and arnhook will not create it again";
     let deleted = bindings.iter().filter(|live| live.stored.is_being_deleted);
     deleted.map(|live| {
         (

@@ -62,14 +62,19 @@ impl WatcherReport {
         let lease = self
             .lease
             .as_ref()
-            .map_err(|error| format!("its Lease could not be read: {error}"))?;
+            .map_err(|error| format!("arnhook's Lease could not be read: {error}"))?;
         let lease = lease.as_ref().ok_or("no replica is watching")?;
         let sweeps = (lease.annotations().get(LAST_SWEEPS_ANNOTATION))
             .and_then(|json| serde_json::from_str(json).ok());
         match sweeps.and_then(choose) {
             Some(sweep) if sweep.expires_at > Timestamp::now() => Ok(sweep),
-            Some(sweep) => Err(format!("its last sweep ended {} ago", age(sweep.ended_at))),
-            None => Err("it has not finished checking all of them yet".to_owned()),
+            Some(sweep) => Err(format!(
+                "the arnhook server's last comparison with AWS ended {} ago",
+                age(sweep.ended_at)
+            )),
+            None => Err(
+                "the arnhook server has not finished comparing the objects with AWS yet".to_owned(),
+            ),
         }
     }
 }
@@ -85,15 +90,17 @@ impl Survey {
         let last_sweep = |what: &str, is_needed: bool, choose| {
             let complain = |why: &String| {
                 warn(&format!(
-                    "the watcher's states of {what} are not shown, because {why}"
+                    "the states that arnhook's watcher found for {what} are not shown, because {why}"
                 ))
             };
             is_needed.then(|| watcher.last_sweep(choose).inspect_err(complain).ok())?
         };
         let of_bindings = last_sweep("bindings", !objects.bindings.is_empty(), |all| all.bindings);
-        let of_references = last_sweep("references", !objects.references.is_empty(), |all| {
-            all.references
-        });
+        let of_references = last_sweep(
+            "certificates and security group rules",
+            !objects.references.is_empty(),
+            |all| all.references,
+        );
         for binding in &objects.bindings {
             self.bindings.push(
                 match (
@@ -170,9 +177,11 @@ impl Survey {
 fn why_no_cause(sweep: &LastSweep, state: State) -> String {
     match (state, &sweep.error) {
         (State::Unknown, Some(error)) => {
-            format!("the watcher could not tell either. One of its errors is: {error}.")
+            format!(
+                "arnhook's watcher could not determine the state either. One of its errors is: {error}."
+            )
         }
-        (State::Unknown, None) => "the watcher has not checked this object yet.".to_owned(),
-        _ => "the watcher's Event about this object was not found.".to_owned(),
+        (State::Unknown, None) => "arnhook's watcher has not checked this object yet.".to_owned(),
+        _ => "no Event from arnhook's watcher about this object was found.".to_owned(),
     }
 }

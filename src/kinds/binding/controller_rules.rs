@@ -57,7 +57,7 @@ pub fn refusal(binding: &Binding<'_>, group: Option<&Group>) -> Option<String> {
     } else {
         contradiction(binding, group?)?
     };
-    Some(format!("the controller would refuse it: {why}"))
+    Some(format!("the controller would refuse this binding: {why}"))
 }
 
 /// Describes the first `spec` field that contradicts the target group. The controller does not compare `targetType`.

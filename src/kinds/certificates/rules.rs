@@ -363,7 +363,7 @@ fn fill_in(
                 "the field and the annotation"
             };
             let message = format!(
-                "{two} disagree: {} is {}, but {DOMAINS} means {}. Remove the ARNs, or make the ARNs and the domains mean the same certificates. \
+                "{two} disagree: {} is {}, but {DOMAINS} resolves to {}. Remove the ARNs, or make the domains resolve to those ARNs. \
                  If your chart always renders it, set it empty.",
                 kind.field,
                 Quoted(value.other_than(&found).unwrap_or_default()),

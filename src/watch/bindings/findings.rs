@@ -120,7 +120,8 @@ impl BindingSweeper {
                 .take(MAX_TARGET_REREADS)
                 .map(|(_, subject)| subject),
         );
-        // After an AWS error, report the pass as complete, so that the same bindings are not retried without a pause.
+        // Returning `false` makes the caller check the remaining bindings at once. So return `true` after an AWS error,
+        // or the failing AWS calls would be repeated without a pause.
         !self.confirm(search, &doubtful, sink).await || target_reads <= max_target_reads
     }
 

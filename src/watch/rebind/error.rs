@@ -9,11 +9,11 @@ pub enum RebindError {
     #[error("a dry run shows that the new binding would be refused: {0}")]
     WouldBeRefused(ClusterError),
     #[error(
-        "the bound group is in service (a load balancer uses it), so the binding is not rebound automatically"
+        "the binding's current target group is in service (a load balancer uses it), so the binding is not rebound automatically"
     )]
     StillInService,
     #[error(
-        "the bound group is in service and the new one is not. Have a load balancer use the new target group first"
+        "the binding's current target group is in service and the new one is not. Have a load balancer use the new target group first"
     )]
     NewNotInService,
     #[error("{0}")]
@@ -22,9 +22,7 @@ pub enum RebindError {
         "the new target group does not exist, or is not one of those that the selector matches"
     )]
     NoMatch,
-    #[error(
-        "the binding's selector means no single group now: it matches no usable target group, or several"
-    )]
+    #[error("the binding's selector now matches no usable target group, or more than one")]
     NothingToChoose,
     #[error("the new group {0}")]
     NotFree(Obstacle),

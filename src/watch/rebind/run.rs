@@ -245,7 +245,7 @@ impl Job<'_> {
             return why.to_string();
         };
         let cause = format!(
-            "the selector now means {}, which {obstacle}.",
+            "the selector now matches {}, which {obstacle}.",
             advice::describe(group)
         );
         if self.seen.binding != Some(Live::Absent) {

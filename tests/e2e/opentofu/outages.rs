@@ -109,7 +109,7 @@ fn the_guides_pipelines_fail_a_plan_that_an_object_will_not_follow() {
     write_chart(&tofu, &follower);
     assert_has(
         &pipeline(&tofu, WITH_A_CHART, &values, true).ok(),
-        &["will follow"],
+        &["will be rebound"],
     );
     for object in [
         &follower,
@@ -119,7 +119,10 @@ fn the_guides_pipelines_fail_a_plan_that_an_object_will_not_follow() {
     }
     assert_has(
         &pipeline(&tofu, ONLY_TERRAFORM, &values, true).ok(),
-        &["This binding will follow", "It will follow"],
+        &[
+            "This binding will be rebound",
+            "The object will switch to the new certificate",
+        ],
     );
     world.delete(&follower);
 
@@ -174,7 +177,7 @@ fn the_guides_pipelines_fail_a_plan_that_an_object_will_not_follow() {
             assert_eq!(output.code, 1, "{output:?}");
             assert_has(
                 &output.stdout,
-                &["outage: ", words, "an outage for 1 of them"],
+                &["outage: ", words, "an outage for 1 of the checked objects"],
             );
         }
         world.delete(&object);
@@ -280,7 +283,7 @@ fn the_examples_port_change_passes_with_its_values_and_fails_on_a_default_instal
     let values = json!({"scope": {"env": "prod"}, "rebind": {"enabled": true}});
     assert_has(
         &pipeline(&tofu, WITH_A_CHART, &values, true).ok(),
-        &["This binding will follow\n", "1 binding: 1 passed"],
+        &["This binding will be rebound\n", "1 binding: 1 passed"],
     );
     let defaults: Value = serde_saphyr::from_str(
         &std::fs::read_to_string(repo("deploy/helm/arnhook/values.yaml")).unwrap(),
@@ -344,7 +347,11 @@ fn what_a_plan_hides_is_read_from_aws_or_unchecked_and_what_it_takes_away_is_an_
 
     both(
         asking("widened.example.com"),
-        &["pass", "certificate_changes", "It will follow"],
+        &[
+            "pass",
+            "certificate_changes",
+            "The object will switch to the new certificate",
+        ],
     );
     both(
         asking("www.renamed.example.com"),

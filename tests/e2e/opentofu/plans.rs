@@ -218,7 +218,7 @@ fn a_plan_that_replaces_or_deletes_a_group_says_whether_its_binding_will_follow(
         &[
             "pass",
             "the plan replaces target group 'svc-",
-            "This binding will follow\"",
+            "This binding will be rebound\"",
         ],
     );
     both(
@@ -229,7 +229,7 @@ fn a_plan_that_replaces_or_deletes_a_group_says_whether_its_binding_will_follow(
         by_tags("b", "app=web"),
         &[
             "pass",
-            "will not follow, because the binding lacks the annotation",
+            "will not be rebound, because the binding lacks the annotation",
         ],
     );
     both(
@@ -237,7 +237,7 @@ fn a_plan_that_replaces_or_deletes_a_group_says_whether_its_binding_will_follow(
         &[
             "not_found",
             "the plan deletes target group 'idle'",
-            "no other group fits it",
+            "no other target group matches its selector",
         ],
     );
     both(
@@ -245,7 +245,7 @@ fn a_plan_that_replaces_or_deletes_a_group_says_whether_its_binding_will_follow(
         &[
             "pass",
             "the plan deletes target group 'idle'",
-            "will not follow",
+            "will not be rebound",
         ],
     );
     both(

@@ -187,7 +187,7 @@ pub fn carry_out(
         Some((given, _)) if given.allows_the_same(&rule) => return Ok(()),
         Some((given, GivenBy::Manifest)) => {
             return Err(invalid(format!(
-                "the annotation and the field disagree: spec.networking allows {}, but {ALLOW_FROM} means {}. Remove spec.networking, or make both mean the same.",
+                "the annotation and the field disagree: spec.networking allows {}, but {ALLOW_FROM} resolves to {}. Remove spec.networking, or make both allow the same traffic.",
                 given.in_words(), rule.in_words()
             )).into());
         }

@@ -273,8 +273,8 @@ fn keep_until_rebound(
     edits::set_retarget(&mut verdict, binding, retarget.to_annotation().as_deref());
     let when = match (is_users_choice, group.is_in_service()) {
         (true, true) => "",
-        (true, false) => ", once that group is in service or the bound one is not",
-        (false, _) => ", once the bound group is not in service",
+        (true, false) => ", once that group is in service or the current target group is not",
+        (false, _) => ", once its current target group is not in service",
     };
     let name = Quoted(group.name());
     verdict.warn(Concern::AwaitsRebind, &format!(

@@ -29,8 +29,7 @@ impl Names {
         let parts = [
             (!shown.is_empty()).then(|| quoted_list(shown, "and")),
             (unlisted > 0).then(|| format!("{unlisted} more")),
-            (self.hidden > 0)
-                .then(|| format!("{} that policy keeps from being named here", self.hidden)),
+            (self.hidden > 0).then(|| format!("{} whose name(s) the policy hides", self.hidden)),
         ];
         parts
             .into_iter()
@@ -203,7 +202,7 @@ impl BindingDenial {
             ),
             Self::NoSelector { binding_api, origin, misspelling } => no_selector(*binding_api, *origin, misspelling.as_deref()),
             Self::Conflict(one, other) => {
-                format!("the selectors disagree: {one}, but {other}. Remove one, or make both mean the same group.")
+                format!("the selectors disagree: {one}, but {other}. Remove one, or make both match the same group.")
             }
             Self::Unusable { arn, target_type } => format!(
                 "target group {} in {} has target type {}, which cannot hold pods or nodes. \
@@ -260,7 +259,7 @@ impl BindingDenial {
             }
             Self::OwnUnreadable { arn, source, why } => own_unreadable(arn, source, why),
             Self::ScopeMayHaveChanged { from, to } => format!(
-                "the binding holds {from}, but the name in spec.targetGroupARN now means {to}, perhaps because arnhook's \
+                "the binding holds {from}, but the name in spec.targetGroupARN now resolves to {to}, perhaps because arnhook's \
                  scope has changed. To keep the current target group, set that field to {}. To move to the new target \
                  group, rename the binding.",
                 Quoted(from.name())
@@ -290,9 +289,9 @@ impl BindingDenial {
             Self::Policy { namespace, group, role, allowed_groups } => {
                 let through = role.as_deref().map(|role| format!(" through role {}", Quoted(role))).unwrap_or_default();
                 let next = match (allowed_groups.is_empty(), role) {
-                    (true, Some(_)) => "No rule lets it use that role".to_owned(),
+                    (true, Some(_)) => "No rule lets the namespace use that role".to_owned(),
                     (true, None) => "No rule covers that namespace".to_owned(),
-                    (false, _) => format!("It may bind {}", allowed_groups.join("; or ")),
+                    (false, _) => format!("The namespace may bind {}", allowed_groups.join("; or ")),
                 };
                 format!(
                     "policy does not let namespace {} bind {group}{through}. {next}. \
@@ -343,7 +342,7 @@ fn not_found(
     }
     if near.hidden > 0 {
         sentences.push(format!(
-            "Policy keeps {} similar target group(s) from being named here.",
+            "arnhook's policy hides {} similar target group(s) from this namespace.",
             near.hidden
         ));
     }
@@ -449,7 +448,7 @@ fn ways_to_move(
             Some(why @ (Ineligible::ForeignFinalizer(_) | Ineligible::ControllerMade)),
         ) => {
             format!(
-                "arnhook cannot rebind it: {why}. To move it, rename the binding, or delete it and apply again."
+                "arnhook cannot rebind the binding: {why}. To move it, rename the binding, or delete it and apply again."
             )
         }
         (BindingApi::Controller, _) => format!(

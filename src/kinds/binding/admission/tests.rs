@@ -553,7 +553,7 @@ fn a_retarget_of_a_binding_with_a_foreign_finalizer_is_denied_and_names_it() {
         .message()
         .to_owned();
     assert!(
-        message.contains(r#"cannot rebind it: the finalizer "example.com/hold""#),
+        message.contains(r#"cannot rebind the binding: the finalizer "example.com/hold""#),
         "{message}"
     );
 }

@@ -52,23 +52,23 @@ pub enum Action {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Hold {
     #[error(
-        "the tags have moved to another group, or the scope has changed, while the bound group is still in service, \
-         so the rebind waits until the bound group leaves service"
+        "the tags have moved to another group, or the scope has changed, while the binding's current target group is \
+         still in service, so the rebind waits until that group leaves service"
     )]
     TagsMoved,
     #[error(
-        "the bound group is in service and the new one is not, so the rebind waits until a load balancer uses the new \
-         group or none uses the bound one"
+        "the binding's current target group is in service and the new one is not, so the rebind waits until a load \
+         balancer uses the new group or none uses the current one"
     )]
     SuccessorNotInService,
     #[error(
         "{limit} bindings were moved off groups in service within ten minutes, which is the limit (the chart's value \
-         rebind.limit), so this rebind waits until {until} or until the bound group leaves service"
+         rebind.limit), so this rebind waits until {until} or until its current target group leaves service"
     )]
     Limit { limit: usize, until: String },
     #[error(
-        "the binding was rebound a short time ago, so the next rebind waits until {until} or until the bound group \
-         leaves service"
+        "the binding was rebound a short time ago, so the next rebind waits until {until} or until its current \
+         target group leaves service"
     )]
     Cooldown { until: String },
 }
@@ -111,7 +111,7 @@ pub fn requested_group(binding: &Stored, asked: &str) -> Result<GroupArn, String
     binding.role.as_ref().map_err(ToString::to_string)?;
     if arn.scope() != bound.scope() {
         return Err(format!(
-            "the bound group is in {}, and a rebind cannot leave that account and region",
+            "the binding's current target group is in {}, and a rebind cannot leave that account and region",
             bound.whereabouts()
         ));
     }

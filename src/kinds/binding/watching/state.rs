@@ -182,7 +182,7 @@ pub fn finding(selector: &Selector, seen: &Observation) -> Finding {
     }
     if let Some(foreign) = seen.foreign.as_ref().filter(|_| count == 0) {
         return Finding::Missing(format!(
-            "no target group of this cluster matches the binding's selector, and the bound group has {foreign}"
+            "no target group of this cluster matches the binding's selector, and its current target group has {foreign}"
         ));
     }
     match (
@@ -200,7 +200,7 @@ pub fn finding(selector: &Selector, seen: &Observation) -> Finding {
             Finding::Missing("no target group carries those tags".to_owned())
         }
         _ => Finding::Missing(format!(
-            "{count} target groups carry those tags, and the bound one is not among them"
+            "{count} target groups carry those tags, and the binding's current target group is not among them"
         )),
     }
 }

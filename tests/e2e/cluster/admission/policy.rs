@@ -178,7 +178,7 @@ fn a_namespace_gets_its_own_groups_and_no_others() {
     for refused in [by_name("b", "shop-far"), by_arn("b", &far)] {
         world
             .create(&shop(&merged(&refused, role.clone())))
-            .denied(403, &["No rule lets it use that role"]);
+            .denied(403, &["No rule lets the namespace use that role"]);
     }
     assert_eq!(aws.count("AssumeRole"), 0);
 
@@ -207,10 +207,10 @@ fn no_denial_names_a_group_outside_the_rules_that_the_user_did_not_name() {
         (
             by_tags("b", "tier=front"),
             400,
-            "\"shop-web\", plus 1 that policy keeps from being named",
+            "\"shop-web\", plus 1 whose name(s) the policy hides",
         ),
-        (by_tags("b", "app=pay,x=y"), 400, "Policy keeps 1 similar"),
-        (by_name("b", "paymentz"), 400, "Policy keeps 1 similar"),
+        (by_tags("b", "app=pay,x=y"), 400, "policy hides 1 similar"),
+        (by_name("b", "paymentz"), 400, "policy hides 1 similar"),
     ] {
         assert_lacks(
             &world.create(&shop(&object)).denied(code, &[words]),

@@ -300,7 +300,12 @@ fn a_name_in_the_arn_field_follows_to_no_other_clusters_group_before_or_after_th
     world.delete(&crate::rig::features::rebinding::lease());
     world.start(&[REBINDING, &[BLUE]].concat());
     finalize(&world, &moving("next"));
-    wait_for_event(&world, "moving", "RebindFailed", &["means no single group"]);
+    wait_for_event(
+        &world,
+        "moving",
+        "RebindFailed",
+        &["matches no usable target group, or more than one"],
+    );
     assert_eq!(world.find(&moving("next")), None);
     wait_for_rebind(
         &world,

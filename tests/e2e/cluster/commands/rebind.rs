@@ -92,11 +92,11 @@ fn it_refuses_what_the_server_would_and_passes_on_the_servers_own_refusal() {
         (String::new(), &["no single group", &idle, &taken][..]),
         (
             format!("--to {stranger}"),
-            &["not one of the groups that its selector matches"],
+            &["not one of the groups that the binding's selector matches"],
         ),
         (
             format!("--to {idle}"),
-            &["the bound group is in service and the new one is not"],
+            &["the binding's current target group is in service and the new one is not"],
         ),
         (
             format!("--to {}", taken.replace("us-east-1", "eu-west-1")),
@@ -160,7 +160,10 @@ fn without_credentials_it_asks_first_and_giving_up_on_it_loses_nothing() {
     );
     assert_has(
         &unheard.stderr,
-        &["no replica has taken up the request", "To take it back"],
+        &[
+            "no replica has taken up the request",
+            "To withdraw the request",
+        ],
     );
     assert_has(
         &rebind(&world, "--timeout 1s").stdout,

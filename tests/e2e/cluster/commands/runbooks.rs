@@ -139,9 +139,9 @@ fn replaced() {
     aws.delete("old");
     let new = aws.add_in_service("new", WEB);
     let words = [
-        "is Replaced, as the watcher found",
+        "is Replaced, as arnhook's watcher found",
         "target group \"new\"",
-        "the bound group was deleted",
+        "the binding's current target group was deleted",
         "the binding lacks the annotation",
     ];
     let page = OnCall::new(&world).follow("Replaced", &words);
@@ -152,7 +152,7 @@ fn replaced() {
     );
     assert_lacks(
         &follow(&world, ADMINISTRATOR, "Replaced")[0].stdout,
-        &["pass this on", "the watcher found"],
+        &["pass this on", "arnhook's watcher found"],
     );
     paste(&world, next_step(&page)).ok();
     assert_eq!(arn_of(&world.get(&binding)), new);

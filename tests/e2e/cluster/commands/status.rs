@@ -287,7 +287,7 @@ fn without_credentials_it_gives_the_watchers_states_only_while_those_are_fresh()
     };
     let no_login = "unset AWS_ACCESS_KEY_ID AWS_REGION";
     assert_eq!(
-        shows(&world, no_login, "\n2 Current, as the watcher found ").code,
+        shows(&world, no_login, "\n2 Current, as arnhook's watcher found ").code,
         0
     );
 
@@ -300,7 +300,7 @@ fn without_credentials_it_gives_the_watchers_states_only_while_those_are_fresh()
         );
         assert_has(
             &output.stdout,
-            &["1 Current, 1 Missing, as the watcher found ", "s ago"],
+            &["1 Current, 1 Missing, as arnhook's watcher found ", "s ago"],
         );
         assert_eq!(
             (output.code, output.stderr.matches("Log in to AWS").count()),
@@ -319,7 +319,7 @@ fn without_credentials_it_gives_the_watchers_states_only_while_those_are_fresh()
     aws.state().forbidden_actions = ["DescribeTargetGroups"].into();
     assert_has(
         &shows(&world, no_login, "\n2 Unknown").stdout,
-        &["could not tell either", "AWS refused"],
+        &["could not determine the state either", "AWS refused"],
     );
     aws.state().forbidden_actions.clear();
     shows(&world, no_login, "\n2 Current");
@@ -336,7 +336,7 @@ fn without_credentials_it_gives_the_watchers_states_only_while_those_are_fresh()
     for (changes, why) in [
         (
             json!({"metadata": {"annotations": {key: sweeps.to_string()}}}),
-            "its last sweep ended",
+            "last comparison with AWS ended",
         ),
         (
             json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}),

@@ -279,7 +279,7 @@ fn a_successor_does_not_delete_a_binding_whose_listener_has_moved_back() {
         "web",
         "RebindFailed",
         &[
-            "the bound group is in service",
+            "the binding's current target group is in service",
             "the old binding then stays.",
         ],
     );

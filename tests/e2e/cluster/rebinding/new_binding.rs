@@ -265,7 +265,7 @@ fn nothing_is_deleted_unless_it_is_asked_for_and_safe() {
     }
     assert_has(
         &world.events("forbidden", "TargetGroupReplaced").concat(),
-        &["now means another group"],
+        &["now matches another group"],
     );
 }
 
@@ -389,7 +389,7 @@ fn a_retarget_that_a_foreign_finalizer_would_block_is_denied() {
             400,
             &[
                 "is immutable",
-                "cannot rebind it: the finalizer \"example.com/hold\"",
+                "cannot rebind the binding: the finalizer \"example.com/hold\"",
             ],
         );
 }

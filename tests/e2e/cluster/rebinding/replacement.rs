@@ -177,7 +177,7 @@ fn tags_that_move_off_a_live_group_wait_until_it_leaves_service() {
     aws.change("old", |group| group.tags.clear());
     let words = [
         "the tags have moved",
-        "until the bound group leaves service",
+        "until that group leaves service",
         "Nothing is down",
     ];
     assert_lacks(
@@ -186,7 +186,10 @@ fn tags_that_move_off_a_live_group_wait_until_it_leaves_service() {
     );
     assert_has(
         status_of(&world, "web").1["reason"].as_str().unwrap(),
-        &["the bound group still takes traffic", "Nothing is down"],
+        &[
+            "the binding's current target group still takes traffic",
+            "Nothing is down",
+        ],
     );
     aws.change("idle", |group| group.in_service = true);
     stays(&world, &stored);

@@ -38,7 +38,7 @@ fn a_rebind_ends_if_a_renamed_binding_takes_the_group_or_the_namespace_goes_whil
         &world,
         "api",
         "RebindFailed",
-        &["no single group", "stays deleted"],
+        &["no usable target group, or more than one", "stays deleted"],
     );
     world
         .delete(&reference("v1", "Namespace", "", "shop"))

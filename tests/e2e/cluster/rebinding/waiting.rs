@@ -90,7 +90,7 @@ fn it_waits_for_health_checks_without_an_alert_and_then_swaps() {
             .contains("first health checks")
     );
     let page = run(world.arnhook_command().args(["status", "web"])).stdout;
-    assert_has(&page, &["Do not move it by hand"]);
+    assert_has(&page, &["Do not move the binding by hand"]);
     assert_lacks(&page, &["arnhook rebind"]);
     let unconfirmed = run(world.arnhook_command().args(["rebind", "web"]));
     assert_has(

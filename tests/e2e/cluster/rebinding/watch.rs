@@ -152,7 +152,7 @@ fn a_change_of_state_is_one_event_and_shows_in_status() {
     );
     assert_has(
         &expected["reason"].to_string(),
-        &["the bound group was deleted"],
+        &["the binding's current target group was deleted"],
     );
     assert_eq!(
         [

@@ -272,7 +272,7 @@ fn doctor_fails_for_a_missing_permission_only_once_something_needs_it() {
         // The server reuses its last read for some seconds.
         until("doctor has a note", || {
             let output = doctor().ok();
-            output.contains("one that did would fail") && output.contains(action)
+            output.contains("any that asks will be denied") && output.contains(action)
         });
         aws.state().forbidden_actions.clear();
         world.create(&user).admitted();

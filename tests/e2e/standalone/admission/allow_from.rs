@@ -167,7 +167,7 @@ fn the_policy_applies_before_the_lookup() {
         .denied(403, &["policy does not let"]);
     webhook
         .create(&far)
-        .denied(403, &["No rule lets it use that role"]);
+        .denied(403, &["No rule lets the namespace use that role"]);
     assert_eq!(aws.take_calls().len(), 0);
 }
 

@@ -266,7 +266,7 @@ fn a_value_beside_the_domains_gives_way_on_a_create_and_must_agree_on_an_update(
     let stored = restored.admitted();
     assert_eq!(certificates_of(&stored), format!("{new},{api}"));
     let update = |value: &str| webhook.post("/mutate", &review(&holding(value), Some(&stored)));
-    update(&format!("{api},{new}")).denied(400, &["disagree", &format!("means {new},{api}")]);
+    update(&format!("{api},{new}")).denied(400, &["disagree", &format!("resolves to {new},{api}")]);
     update("PLACEHOLDER").denied(400, &["If your chart always renders it, set it empty"]);
     let spaced = format!("{new}, {api}");
     assert_eq!(certificates_of(&update(&spaced).admitted()), spaced);

@@ -87,6 +87,6 @@ fn a_misspelt_name_is_offered_the_group_that_the_policy_allows_by_its_tags() {
     let webhook = Direct::start(&aws.url, &["--policy", policy.path().to_str().unwrap()]);
     let message = webhook
         .create(&by_name("web", "carr"))
-        .denied(400, &["Did you mean \"cart\"?", "keeps 1 similar"]);
+        .denied(400, &["Did you mean \"cart\"?", "hides 1 similar"]);
     assert_lacks(&message, &["card"]);
 }

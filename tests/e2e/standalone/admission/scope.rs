@@ -263,7 +263,7 @@ fn values_files_are_merged_as_helm_merges_them_and_flags_win() {
     let shared = by_name("web", "shared");
     assert_has(
         &check(&["--values", &common], &shared).stdout,
-        &["It may bind groups named cart-prod-*"],
+        &["The namespace may bind groups named cart-prod-*"],
     );
     check(&["--values", &common, "--values", &open], &shared).ok();
     let parent = write(
@@ -332,7 +332,7 @@ fn serve_refuses_an_invalid_scope() {
     let output =
         run(arnhook::command("http://127.0.0.1:9").args(["serve", "--scope=namespace=shop"]));
     assert_eq!(output.code, 2);
-    assert_has(&output.stderr, &["--scope", "is taken"]);
+    assert_has(&output.stderr, &["--scope", "is reserved"]);
 }
 
 #[test]

@@ -57,7 +57,10 @@ fn aws_returns_cut_off_xml() {
 
 #[test]
 fn aws_returns_only_empty_pages() {
-    is_denied_and_then_recovers(Fault::EndlessEmptyPages, "its pages never end");
+    is_denied_and_then_recovers(
+        Fault::EndlessEmptyPages,
+        "AWS kept returning more pages of results",
+    );
 }
 
 #[test]

@@ -138,7 +138,7 @@ fn a_binding_from_before_the_policy_moves_to_a_selector_and_its_role_reads_no_ot
         by_tags("b", "app=other"),
         by_tags("b", "app=absent"),
     ] {
-        update(other).denied(403, &["No rule lets it use that role"]);
+        update(other).denied(403, &["No rule lets the namespace use that role"]);
     }
     assert_eq!(aws.count("GetResources"), 0);
 }

@@ -156,7 +156,7 @@ fn reports_every_binding_and_prints_no_yaml_on_a_failure() {
     assert_has(
         &table,
         &[
-            "the API server would refuse it: the value of \"port\" in metadata.annotations must be a string",
+            "the API server would refuse this object: the value of \"port\" in metadata.annotations must be a string",
         ],
     );
     assert_has(

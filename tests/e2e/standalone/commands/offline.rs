@@ -134,7 +134,7 @@ fn require_input_fails_a_pipe_whose_first_command_printed_nothing_of_ours() {
         assert_eq!(output.code, 2);
         assert_has(
             &output.stdout,
-            &["<stdin>: it holds nothing that arnhook judges"],
+            &["<stdin>: the input holds nothing that arnhook judges"],
         );
         assert_lacks(&output.stdout, &["could not be read"]);
     }
@@ -378,7 +378,7 @@ fn a_plan_is_not_misread() {
             ],
             by_app.clone(),
             "unchecked",
-            "If this binding is still on it",
+            "If this binding still uses that target group",
         ),
         (
             vec![change(
@@ -390,7 +390,7 @@ fn a_plan_is_not_misread() {
             )],
             annotated(&by_app, json!({ALLOW_FROM: "80"})),
             "unusable",
-            "replaces target group aws_lb_target_group.it. This binding will follow",
+            "replaces target group aws_lb_target_group.it. This binding will be rebound",
         ),
         (
             vec![change(

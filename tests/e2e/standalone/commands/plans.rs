@@ -276,9 +276,14 @@ fn a_stored_object_fails_only_for_what_the_plan_makes_worse() {
             vec![second.clone()],
             vec![stored(&web)],
             0,
-            "its tags to a second group",
+            "the selector's tags to a second target group",
         ),
-        (vec![second], vec![web], 0, "its tags to a second group"),
+        (
+            vec![second],
+            vec![web],
+            0,
+            "the selector's tags to a second target group",
+        ),
     ] {
         let output = check(&aws, &[plan(&changes)], &["--fail-on=outage"], &objects);
         assert_eq!(output.code, code, "{output:?}");

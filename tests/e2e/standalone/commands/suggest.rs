@@ -116,7 +116,7 @@ fn where_no_selector_can_be_proven_it_says_why_and_what_to_add() {
             &by_arn("a", &new),
             json!({"spec": {"targetType": "instance"}}),
         ),
-        &["the webhook would deny it", "spec.targetType"],
+        &["the webhook would deny the suggestion", "spec.targetType"],
     );
 }
 
@@ -142,7 +142,7 @@ fn a_rule_is_suggested_only_if_the_annotation_would_reproduce_it() {
     assert_has_none(
         &aws,
         with(rule(&["sg-0b"], 80)),
-        &["it allows sg-0b to 80", SECURITY_GROUP],
+        &["spec.networking allows sg-0b to 80", SECURITY_GROUP],
     );
     several["ingress"][0]["from"]
         .as_array_mut()

@@ -123,18 +123,20 @@ impl Cause {
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let standing = |bound: &BoundGroup| match bound {
-            BoundGroup::Gone => "the bound group was deleted",
-            BoundGroup::NotInService => "no load balancer forwards to the bound group",
-            BoundGroup::InService => "the bound group still takes traffic",
+            BoundGroup::Gone => "the binding's current target group was deleted",
+            BoundGroup::NotInService => {
+                "no load balancer forwards to the binding's current target group"
+            }
+            BoundGroup::InService => "the binding's current target group still takes traffic",
         };
         match self {
-            Self::Current => f.write_str("its selector means the bound group."),
+            Self::Current => f.write_str("the binding's selector matches its current target group."),
             Self::Replaced { bound, successor, .. } => {
-                write!(f, "its selector now means {}, and {}.", successor.description, standing(bound))?;
+                write!(f, "its selector now matches {}, and {}.", successor.description, standing(bound))?;
                 (successor.obstacle.iter()).try_for_each(|obstacle| write!(f, " The new group {obstacle}."))
             }
             Self::ReplacedByHiddenGroup => {
-                f.write_str("its selector now means another group, which policy does not let this namespace bind.")
+                f.write_str("its selector now matches another group, which policy does not let this namespace bind.")
             }
             Self::SeveralInService(bound) => {
                 write!(f, "several target groups with those tags are in service, and {}.", standing(bound))

@@ -123,7 +123,7 @@ pub enum Refusal {
     #[error("{0}")]
     Contradicted(String),
     #[error(
-        "the bound group is in service and the new one is not. Have a load balancer use the new group first"
+        "the binding's current target group is in service and the new one is not. Have a load balancer use the new group first"
     )]
     LeavesService,
 }
@@ -278,7 +278,7 @@ impl<'a> Situation<'a> {
             (Ok(()), ..) => Action::AwaitRebind,
             (Err(why), ..) => Action::Rebind {
                 to: successor.arn.clone(),
-                why_by_hand: format!("arnhook does not move it by itself, because {why}."),
+                why_by_hand: format!("arnhook does not move the binding by itself, because {why}."),
             },
         }
     }

@@ -120,7 +120,7 @@ fn each_situation_has_one_action_and_a_command_only_if_that_is_safe() {
             "opted-in deferred",
             "LeaveWaiting",
             "None",
-            "Do not move it by hand. It waits.",
+            "Do not move the binding by hand. It waits.",
         ),
         // A preview environment's group has the same tags and one more.
         (

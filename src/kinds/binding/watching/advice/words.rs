@@ -24,7 +24,9 @@ impl Action {
             Self::AwaitRequest(arn) => NextStep::say(format!(
                 "There is nothing to do, because someone has already asked for a rebind to {arn}."
             )),
-            Self::LeaveWaiting(why) => NextStep::say(format!("Do not move it by hand. {why}")),
+            Self::LeaveWaiting(why) => {
+                NextStep::say(format!("Do not move the binding by hand. {why}"))
+            }
             Self::AwaitListener {
                 moves_by_itself: true,
             } => NextStep::say(
@@ -67,7 +69,7 @@ impl Action {
                  carry the tags, so first delete or retag the other groups."
             )),
             Self::FixManifest(why) => {
-                NextStep::say(format!("arnhook cannot rebind it, because {why}."))
+                NextStep::say(format!("arnhook cannot rebind the binding, because {why}."))
             }
             Self::FixFailure {
                 failure,

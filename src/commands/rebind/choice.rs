@@ -27,6 +27,12 @@ pub fn make(
         })?;
     let asked = match (to, &case.cause) {
         (Some(arn), _) => arn.as_str(),
+        // The watcher's state can be a sweep old, so it does not show which group is the right one now.
+        (None, _) if case.swept_at.is_some() => {
+            return Err(format!(
+                "without AWS credentials, this command cannot choose the target group. Give --to, or to learn more, run: {status}"
+            ));
+        }
         (None, Cause::Current) => return Ok(None),
         (None, Cause::Replaced { successor, .. }) => &successor.arn,
         (None, cause) if case.candidates.is_empty() => {

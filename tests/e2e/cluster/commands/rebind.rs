@@ -141,6 +141,11 @@ fn without_credentials_it_asks_first_and_giving_up_on_it_loses_nothing() {
                 .env_remove("AWS_ACCESS_KEY_ID"),
         )
     };
+    until("status shows the watcher's state", || {
+        paste(&world, "unset AWS_ACCESS_KEY_ID; arnhook status")
+            .stdout
+            .contains("Replaced")
+    });
     assert_has(&rebind(&world, "").failed(), &["Give --to"]);
     let unconfirmed = rebind(&world, &format!("--to {new}"));
     assert_has(&unconfirmed.stdout, &["cannot tell"]);

@@ -49,16 +49,18 @@ fn eventually_within<T, E: Debug>(
     what: &str,
     mut check: impl FnMut() -> Result<T, E>,
 ) -> T {
-    let deadline = Instant::now() + patience;
+    let began = Instant::now();
     loop {
         match check() {
             Ok(value) => return value,
             Err(last) => assert!(
-                Instant::now() < deadline,
+                began.elapsed() < patience,
                 "gave up waiting until {what}: {last:?}"
             ),
         }
-        std::thread::sleep(Duration::from_millis(50));
+        // Polling often during a long wait would only slow down what is being waited for.
+        let pause = (began.elapsed() / 10).as_millis().clamp(40, 400);
+        std::thread::sleep(Duration::from_millis(pause as u64));
     }
 }
 

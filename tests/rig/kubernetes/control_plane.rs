@@ -84,8 +84,8 @@ impl ControlPlane {
         let mut etcd = go_server(tool("cluster", "etcd"));
         etcd.args([
             "--unsafe-no-fsync",
-            "--heartbeat-interval=20",
-            "--election-timeout=100",
+            "--heartbeat-interval=100",
+            "--election-timeout=500",
         ]);
         etcd.args([
             format!("--data-dir={}", certs.path("etcd")),

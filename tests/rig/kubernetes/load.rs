@@ -39,7 +39,10 @@ pub fn under_load(
     );
     let stream = || {
         let going = || !stopped.load(Ordering::Relaxed) && Instant::now() < give_up;
+        // Without a pause the streams would take all the processor time from other tests.
+        let pause = || std::thread::sleep(Duration::from_millis(fastrand::u64(..200)));
         std::iter::from_fn(|| going().then(|| cluster.dry_run(binding)))
+            .inspect(|_| pause())
             .map(|reply| (reply.code != 200).then(|| (Instant::now(), reply.message)))
             .collect::<Vec<_>>()
     };

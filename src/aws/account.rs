@@ -49,13 +49,14 @@ impl Shared {
         Self {
             memory: Arc::default(),
             elbv2: budget(1.0, limit.burst),
-            // The tagging API allows 15 calls a second, and the controller does not need it to register targets.
+            // Use twice the ELBv2 rate, because AWS allows the tagging API 15 calls a second and using them cannot
+            // delay the controller's target registration.
             tagging: budget(2.0, limit.burst.saturating_mul(2)),
             // With the chart's defaults, all replicas together stay within ACM's limits: eight list calls and ten other
             // reads a second.
             acm_listings: budget(1.6, limit.burst / 3),
             acm_reads: budget(2.0, limit.burst / 3),
-            // STS allows 600 calls a second.
+            // Use ten times the ELBv2 rate, because STS allows 600 calls a second.
             sts: budget(10.0, limit.burst.saturating_mul(10)),
         }
     }

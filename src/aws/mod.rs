@@ -127,7 +127,8 @@ impl Aws {
         if let Some(account) = recent.get(role) {
             return account.clone();
         }
-        // Evict a role that could not be assumed first, so that such roles cannot push working roles out of the cache.
+        // Prefer to evict a role that could not be assumed, so that such roles cannot push working roles out of the
+        // cache.
         let is_refused = |account: &Arc<Account>| {
             Arc::strong_count(account) == 1 && !account.sessions.has_session()
         };

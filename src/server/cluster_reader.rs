@@ -96,7 +96,7 @@ impl ClusterReader {
         let name = kind.resource_name();
         let unread = |why: String| {
             format!(
-                "{field} is dropped if the CRD {name} is too old to have it. The CRD could not be read: {why}"
+                "the API server drops {field} if the CRD {name} lacks it, and that CRD could not be read: {why}"
             )
         };
         match timeout_at(deadline, read).await {

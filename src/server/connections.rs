@@ -176,7 +176,7 @@ impl Server {
     /// Returns the 403 response for a client that is not allowed. The API server shows its text to whoever deploys.
     fn refuse(&self, caller: IpAddr) -> Response {
         self.metrics.caller_refused();
-        // Istio's sidecar calls from 127.0.0.6 or ::6.
+        // Treat ::6 as loopback too, because Istio's sidecar forwards calls from 127.0.0.6 or ::6.
         let advice = if caller.is_loopback() || caller == Ipv6Addr::from(6) {
             "That is a loopback address, so a service mesh's sidecar is probably passing the calls on. Turn off sidecar \
              injection for arnhook's pods. Do not allow the address, because every caller arrives from it."

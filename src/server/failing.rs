@@ -23,8 +23,9 @@ impl FailingNamespaces {
             .is_some_and(|at| at.elapsed() < REMEMBERED_FOR)
     }
 
-    /// Records a denial against the namespace. A denial caused by an AWS error is not the namespace's mistake, so it
-    /// counts only if the namespace was already failing, when a timeout may hide another mistake.
+    /// Marks the namespace as failing after a denial. A denial caused by an AWS error is not the namespace's mistake,
+    /// so it counts only if the namespace was already failing: its lookup may have timed out before finding the
+    /// mistake.
     pub fn note(&self, namespace: &str, denial: &Denial, was_failing: bool) {
         if was_failing || !denial.is_about_aws() {
             let mut namespaces = lock(&self.0);

@@ -83,7 +83,7 @@ impl<'a> Review<'a> {
         let review: AdmissionReview<'a> =
             serde_json::from_slice(bytes).map_err(|error| refusal(&error.to_string()))?;
         if review.api_version != API_VERSION || review.kind != KIND {
-            return Err(refusal("its apiVersion or kind is different"));
+            return Err(refusal("it has the wrong apiVersion or kind"));
         }
         let request = review
             .request

@@ -114,8 +114,8 @@ impl Manager {
 
     async fn publish_and_adopt(&mut self) -> Result<(), SyncError> {
         let shared = match (self.shared_ca().await, &self.serving) {
-            // Changing the chart's `certificates.mode` takes the CA's Secret away from the old replicas. They must
-            // serve until the new replicas are ready, so keep their CA in the `caBundle`.
+            // An old replica loses access to the CA's Secret when the chart's `certificates.mode` changes. It must
+            // serve until the new replicas are ready, so it puts its own CA back in the `caBundle`.
             (Err(error), Some(serving)) if !error.is_conflict() && !self.is_trusted() => {
                 self.registrations
                     .publish(std::slice::from_ref(&serving.from.cert))

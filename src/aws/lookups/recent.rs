@@ -27,7 +27,8 @@ impl<T> Default for Recent<T> {
 }
 
 impl<T: Send + Sync + 'static> Recent<T> {
-    /// Caches `value`, whose read started at `began`, instead of the old value. `permit` is held while it is cached.
+    /// Replaces the cached value with `value`, whose read from AWS started at `began`. Holds `permit`, which limits how
+    /// many values are in memory, until `value` expires or is replaced.
     pub fn keep(&self, value: Arc<T>, began: Instant, permit: impl Send + 'static) {
         let expires_at = began + REUSED_FOR;
         *lock(&self.0) = Some(Kept {

@@ -103,8 +103,8 @@ impl Tagging {
         }
         let call = self.service.call_patiently(GET_RESOURCES, priority, send);
         let Ok(output) = timeout(PAGE_TIME, call).await else {
-            // A lower-priority call may only have been waiting for arnhook's rate limit, so its timeout does not show
-            // that the tagging API is slow.
+            // Only a timeout at admission priority marks the tagging API as slow, because a lower-priority call may
+            // just have been waiting for arnhook's own rate limit.
             if priority == Priority::Admission {
                 *lock(&self.slow_at) = Some(Instant::now());
             }

@@ -20,7 +20,8 @@ pub struct Asker<'a> {
 /// The state that all AWS lookups for one admission request share.
 #[derive(Default)]
 pub struct Admission {
-    /// Whether AWS data cached by other admission requests may be used. A new call confirms the ARN either way.
+    /// Whether a lookup may use AWS data cached by other admission requests. Even if it does, a new AWS call confirms
+    /// the ARN that it returns.
     pub may_reuse: bool,
     /// Whether a lookup has used cached AWS data. A denial must then be confirmed without the cache.
     pub has_reused: AtomicBool,

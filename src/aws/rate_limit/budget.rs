@@ -17,8 +17,8 @@ const HANDOVER: Duration = Duration::from_millis(20);
 const RECENTLY: Duration = Duration::from_millis(500);
 /// The longest that low-priority lookups yield to normal admission requests before they get one AWS call.
 const LONGEST_LOW_PRIORITY_WAIT: Duration = Duration::from_secs(2);
-/// How many batches of lookups a namespace may have at normal priority: one for each kind of ELBv2 lookup.
-/// Only a namespace that uses many IAM roles at once has more.
+/// How many batches of lookups a namespace may have queued before further batches get low priority. It allows one for
+/// each kind of ELBv2 lookup, so only a namespace that uses many IAM roles at once exceeds it.
 const BATCHES_PER_NAMESPACE: u32 = 5;
 /// The largest fraction of the AWS call rate that all namespaces whose lookups keep failing may use together.
 const SHARE_WHEN_FAILING: f64 = 0.25;
@@ -113,7 +113,8 @@ impl Budget {
         }
     }
 
-    /// Adds a batch to the queue. A batch for several namespaces is counted against the namespace with the fewest.
+    /// Adds a batch of lookups to the rate limiter's queue. A batch that serves several namespaces counts against the
+    /// namespace with the fewest queued batches.
     pub fn enqueue<'a>(
         self: &Arc<Self>,
         namespaces: impl Iterator<Item = &'a Arc<str>>,
@@ -219,7 +220,8 @@ impl Budget {
     fn claim(&self, bucket: &mut Bucket, calls: u32, priority: Priority) -> Duration {
         let now = bucket.at;
         let until = |time: Option<Instant>| time.unwrap_or(now).saturating_duration_since(now);
-        // A failing namespace reserves no tokens while it waits for the slower bucket, so the watcher can use them.
+        // While a namespace whose lookups keep failing waits for its own lower rate limit, it reserves no tokens from
+        // the main bucket, so that background work can use them.
         if priority == Priority::Failing && bucket.failing_tokens < calls.into() {
             return self.time_for(f64::from(calls) - bucket.failing_tokens, SHARE_WHEN_FAILING);
         }

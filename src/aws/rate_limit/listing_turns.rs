@@ -8,7 +8,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use super::budget::Priority;
 
 const LISTINGS_AT_ONCE: usize = 8;
-/// How long a listing counts against the concurrency limit, so that slow AWS accounts do not block other accounts.
+/// After this time, a running target group listing stops counting against the concurrency limit, so that slow AWS
+/// accounts do not block other accounts.
 const LONGEST_TURN: Duration = Duration::from_secs(5);
 
 /// The hard limit on concurrent background listings, including those that have outlasted [`LONGEST_TURN`].

@@ -60,7 +60,8 @@ impl<C: Clone> Service<C> {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            // If the role cannot be assumed, no token is taken from this service's rate limiter.
+            // Get the client before taking a token, so that a role that cannot be assumed does not use up this
+            // service's rate limit.
             let answer = match self.client().await {
                 Ok(client) => {
                     attempt_within_budget(
@@ -78,8 +79,8 @@ impl<C: Clone> Service<C> {
                 Ok(output) => return Ok(output),
                 Err(failure) => failure,
             };
-            // The timeout came while fetching credentials, so nothing was sent and no attempt is counted.
-            // The caller's own timeout ends this loop.
+            // The timeout came while fetching credentials, so nothing was sent and the attempt does not count. This
+            // cannot loop forever, because the caller has its own timeout.
             if let (AwsError::TooSlow, Some(delay)) = (&failure, self.sessions.credentials.delay())
             {
                 *lock(&self.last_failure) = Some((Instant::now(), delay));

@@ -52,7 +52,8 @@ impl Access {
         let Some(name) = &self.profile else {
             return loader.load().await;
         };
-        // The SDK's default chain would prefer access keys in environment variables to the profile's credentials.
+        // Take credentials only from the profile, because the SDK's default chain would prefer access keys in
+        // environment variables.
         let config = loader.profile_name(name).load().await;
         let credentials = ProfileFileCredentialsProvider::builder()
             .configure(&ProviderConfig::without_region().with_region(config.region().cloned()))

@@ -23,7 +23,7 @@ pub fn classify<E: ProvideErrorMetadata + Error + 'static>(
 ) -> AwsError {
     let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
     if causes.any(<dyn Error>::is::<CredentialsError>) {
-        // With IRSA, the remaining causes may include the error that STS returned.
+        // With IRSA, credentials come from STS, so look for an STS error code among the error's deeper causes.
         return match causes.find_map(|cause| cause.downcast_ref::<ErrorMetadata>()?.code()) {
             Some(code @ ("AccessDenied" | "InvalidIdentityToken" | "ExpiredTokenException")) => {
                 AwsError::BadCredentials(format!("{code} on sts:AssumeRoleWithWebIdentity"))

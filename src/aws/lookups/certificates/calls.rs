@@ -168,7 +168,7 @@ fn read_summary(summary: CertificateSummary) -> Option<Certificate> {
         (Some(CertificateKeyPairOrigin::Acme), _) => {
             Some("it was issued through ACME, so ACM does not hold its key")
         }
-        (_, Some(_)) => Some("it belongs to another AWS service"),
+        (_, Some(_)) => Some("another AWS service manages it for its own use"),
         _ => None,
     };
     Some(Certificate {
@@ -179,7 +179,8 @@ fn read_summary(summary: CertificateSummary) -> Option<Certificate> {
             .as_deref()
             .unwrap_or_default()
             .to_ascii_lowercase(),
-        // If ACM omits the subject alternative names, it is unknown whether clients accept the common name.
+        // If ACM's summary omits the subject alternative names, record no domain names, because clients accept the
+        // common name only if the certificate really has no alternative names.
         names: summary
             .subject_alternative_name_summaries
             .map(|names| read_names(summary.domain_name, Some(names)))

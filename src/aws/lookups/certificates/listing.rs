@@ -190,7 +190,8 @@ impl<'a> Listing<'a> {
         let unlisted =
             held.filter(|arn| self.catalog().position(arn).is_none() && !self.gone.contains(*arn));
         let reads: Vec<Read> = unlisted.cloned().map(Read::Unlisted).collect();
-        // Before replacing an object's certificate that the listing lacks, ask ACM for that certificate by ARN.
+        // The listing may have skipped a certificate that the Kubernetes object already uses, so ask ACM for that
+        // certificate by ARN before choosing a replacement.
         let progress = if reads.is_empty() {
             certificate::choose(search, self.catalog())
         } else {
@@ -233,7 +234,8 @@ impl<'a> Listing<'a> {
         }
     }
 
-    /// Fetches the tags of the certificates at `positions` from the tagging API. A failed call excludes no certificate.
+    /// Fetches the tags of the certificates at `positions` from the tagging API. They are only hints, so a failed call
+    /// is treated as if it had found no tags.
     async fn read_hints(&mut self, positions: &[usize]) {
         for positions in positions.chunks(TAGGED_PER_PAGE.into()) {
             let arns: Vec<String> = positions

@@ -158,7 +158,8 @@ impl Certificates {
 
 impl Load<CertificateSearch> for Certificates {
     type Value = CertificateResult;
-    /// The controller does not need ACM to register targets, so certificate batches are not spaced out under load.
+    /// Never delay a batch of certificate searches to save calls, because ACM calls cannot slow the controller's target
+    /// registration.
     const FULL: usize = 1;
 
     fn calls(&self) -> u32 {

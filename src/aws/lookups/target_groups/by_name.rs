@@ -47,9 +47,8 @@ impl TargetGroups {
             .await
     }
 
-    /// Finds a target group by name. If the tags are needed too, to check the cluster's scope tags, that normally takes
-    /// two calls. With a cached listing, reading the tags is enough, because that call fails if the target group is
-    /// gone.
+    /// Finds a target group by name, with its tags if the admission request needs them. If a cached listing has the
+    /// name, only the tags are read, because that call also proves that the target group still exists.
     pub(super) async fn named_with_tags_if_needed(
         self: &Arc<Self>,
         name: &GroupName,
@@ -88,8 +87,8 @@ impl TargetGroups {
         calls.push(Instant::now());
     }
 
-    /// Returns target group names similar to the missing `name`.
-    /// It makes a new listing for that only if the rate limit allows the calls without waiting.
+    /// Returns target group names similar to the missing `name`, as suggestions. If no listing is cached, it lists the
+    /// target groups, but only if the rate limit allows that without waiting.
     pub(super) async fn suggest(
         self: &Arc<Self>,
         name: &GroupName,
@@ -149,11 +148,13 @@ impl Load<NameQuery> for TargetGroups {
     async fn load(self: Arc<Self>, batch: &NameBatch) -> Result<(), AwsError> {
         let recent = self.recent.get();
         if self.reusable_listing().is_some() {
-            // Requests for a listing that arrived while the cached listing was being made need no new listing.
+            // A listing was cached while these requests for a listing were queued, so answer them without listing
+            // again.
             batch.answer(|query| (*query == NameQuery::AllNames).then_some(Answer::Sure(None)));
         }
         let queries = batch.keys();
-        // One missing name fails a whole call, so each name that the cached listing lacks needs a call of its own.
+        // A name that the cached listing lacks may not exist, and AWS fails a whole call for one missing name. So each
+        // such name needs a call of its own.
         let is_doubtful = |query: &NameQuery| {
             (query.name().zip(recent.as_ref()))
                 .is_some_and(|(name, listing)| listing.named(name).is_none())
@@ -186,7 +187,8 @@ impl Load<NameQuery> for TargetGroups {
 
 fn listing_is_cheaper(likely: usize, doubtful: usize, pages: usize, can_list_now: bool) -> bool {
     let calls = doubtful + likely.div_ceil(BATCH);
-    // List in anticipation of more names only if the rate limit has calls to spare.
+    // A long queue of names suggests that more are coming, so list all target groups if the rate limit has calls to
+    // spare.
     let has_many_names = likely > MAX_NAMES_BY_BATCH && can_list_now;
     has_many_names || calls > pages
 }

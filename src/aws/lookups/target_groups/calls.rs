@@ -166,8 +166,8 @@ impl TargetGroups {
         while !cursor.is_done() {
             groups.extend(self.list_page(&mut cursor, priority).await?);
         }
-        // Pages can overlap while target groups are created or deleted, and a duplicate would look like an ambiguous
-        // match. If a target group was replaced meanwhile, the later page has the current version.
+        // Keep one target group per name, because pages can overlap and a duplicate would look like an ambiguous match.
+        // Keep the last, because it is the current version if the target group was replaced between pages.
         groups.reverse();
         groups.sort_by(|a, b| a.name().cmp(b.name()));
         groups.dedup_by(|a, b| a.name() == b.name());

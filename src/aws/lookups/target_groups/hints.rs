@@ -17,7 +17,8 @@ use crate::resources::{AwsError, TagSelector};
 use crate::sync::lock;
 
 const RESOURCE_TYPE: &str = "elasticloadbalancing:targetgroup";
-/// The maximum number of pages to read for one tag query. Tags that match more target groups are ambiguous anyway.
+/// The maximum number of pages to read for one tagging API query. More pages would not help, because a selector that
+/// matches so many target groups is ambiguous.
 const MAX_PAGES_OF_A_QUERY: usize = 3;
 /// The maximum number of tagging API queries for one search.
 /// More would exceed the rate limit, and take longer than scanning all target groups.
@@ -37,8 +38,8 @@ pub struct Hints {
 }
 
 impl TargetGroups {
-    /// Asks the tagging API which target groups may match `selectors`.
-    /// The first call scans all target groups instead, because each would otherwise have to be read from ELBv2.
+    /// Asks the tagging API which target groups may match `selectors`. Until one scan of all target groups has
+    /// finished, it runs that scan instead, which saves reading every target group's tags from ELBv2.
     pub(super) async fn ask_for_hints(&self, selectors: &[&TagSelector]) -> Result<(), AwsError> {
         if selectors.is_empty() {
             return Ok(());
@@ -70,8 +71,8 @@ impl TargetGroups {
         }
     }
 
-    /// Advances the watcher's repeating tagging API scan by the fraction `share` of `groups` target groups.
-    /// Returns the number of calls allotted to that.
+    /// Reads the next pages of the watcher's repeating tagging API scan, enough to cover the fraction `share` of the
+    /// account's `groups` target groups. Returns the planned number of calls, even if the scan stops early.
     pub(super) async fn hint_some(&self, groups: usize, share: f64) -> usize {
         let pages = (groups.div_ceil(TAGGED_PER_PAGE.into()) as f64 * share).ceil() as usize;
         for _ in 0..pages {

@@ -14,7 +14,8 @@ use crate::resources::target_group::{Group, GroupArn, GroupIndex, Observation, S
 use crate::resources::{AwsError, Scope, TagSelector};
 use crate::sync::lock;
 
-/// The target group that a binding is bound to, and the selector and scope tags that say which it should be bound to.
+/// What the watcher needs to check one binding: its current target group, its selector, and the tags that any target
+/// group of this cluster must have (the scope).
 #[derive(Clone, Copy)]
 pub struct BindingQuery<'a> {
     pub bound: &'a GroupArn,
@@ -93,8 +94,9 @@ impl TargetGroups {
         self.in_background(deadline, read).await
     }
 
-    /// Describes target groups by name, and returns those that exist.
-    /// Returns `None` if a full listing is cheaper, or if a missing name in `likely` fails a call for several names.
+    /// Describes target groups by name, and returns those that exist. `likely` names share calls, and `doubtful` names
+    /// do not. Returns `None` if the caller must list all target groups: that is cheaper, or a shared call failed
+    /// because a name is missing.
     async fn describe_if_cheaper(
         &self,
         likely: &[String],
@@ -174,7 +176,8 @@ impl Search {
             let read = source
                 .in_background(deadline, self.read_tags(&wanted))
                 .await;
-            // If reading the tags caused a new listing, loop again to confirm that listing too.
+            // Reading tags lists the target groups again if one was deleted. A single listing can skip a target group,
+            // so in that case loop to read the target groups a second time.
             if self.listings == listings {
                 return self.observations(queries, &read);
             }
@@ -212,7 +215,8 @@ impl Search {
         let (mut own, others): (Vec<&GroupArn>, Vec<&GroupArn>) =
             stalest.iter().partition(|arn| bound.contains(arn));
         own.truncate((own.len() as f64 * share).ceil() as usize);
-        // The remaining target groups fill up the last call, which always has room for at least one of them.
+        // Unbound target groups fill the spare room in the last call. Leave room for at least one, so that their tags
+        // are refreshed too.
         let calls = (own.len() + usize::from(!others.is_empty())).div_ceil(BATCH);
         let wanted = Wanted {
             fresh: own
@@ -229,7 +233,8 @@ impl Search {
         if own.len() + others.len() <= wanted.fresh.len() {
             return Ok(calls);
         }
-        // The tagging API shows tag changes on the remaining target groups in a fifth of the calls, though it may lag.
+        // Check the other target groups for tag changes with the tagging API, because it needs a fifth as many calls as
+        // ELBv2, although its data can lag.
         Ok(calls + source.hint_some(self.groups.len(), share).await)
     }
 
@@ -243,7 +248,8 @@ impl Search {
         let index = GroupIndex::new(&groups);
         let observe = |query: &BindingQuery<'_>| match tags_read {
             Err(failure) if query.needs_tags() => Err(failure.clone()),
-            // AWS lists the target group but did not find its tags, so do not report it as missing or rebind.
+            // AWS lists the target group but did not find its tags. Return an error, so that the watcher neither
+            // reports the target group as missing nor rebinds the binding.
             _ if self.unreadable.iter().any(|arn| query.refers_to(arn)) => {
                 Err(DESCRIBE_TAGS.did_not_find())
             }
@@ -256,7 +262,8 @@ impl Search {
     async fn read_groups_again(&mut self, queries: &[BindingQuery<'_>]) -> Result<(), AwsError> {
         let by_name = |group: Group| (group.name().to_owned(), group);
         let (names, unmatched) = to_read_again(queries, self.observations(queries, &Ok(())));
-        // A selector without a match may now match an existing target group that was tagged recently.
+        // Ask the tagging API about the selectors without a match, because a target group may have been given matching
+        // tags since its tags were cached.
         drop(self.source.ask_for_hints(&unmatched).await);
         let listed: HashSet<&str> = self.groups.iter().map(Group::name).collect();
         let (likely, doubtful): (Vec<String>, Vec<String>) = names
@@ -276,7 +283,8 @@ impl Search {
             }
             None => {
                 let listing = self.source.list_all(Background).await?;
-                // A deletion between pages can hide a target group, so keep those that only one paged listing lacks.
+                // A deletion between pages can hide a target group, so if the new listing has several pages, also keep
+                // the target groups from the earlier listing.
                 self.groups.retain(|_| listing.has_several_pages);
                 listing.groups
             }

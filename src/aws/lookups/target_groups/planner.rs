@@ -14,12 +14,12 @@ use crate::resources::{TagSelector, Tags};
 /// The target groups whose tags a search must read, in addition to every target group with no cached tags.
 #[derive(Default)]
 pub struct Wanted<'a> {
-    /// Tag selectors. The tags of the target groups that may match them are read again.
+    /// The tag selectors to search for. The tags of every target group that may match a selector are read again.
     pub selectors: Vec<&'a TagSelector>,
     /// Target groups whose tags must be read again, even if they are cached.
     pub fresh: HashSet<&'a GroupArn>,
-    /// Target groups for which tags cached from ELBv2 are enough.
-    /// If this set is not empty, every target group whose tags may have changed is read too.
+    /// Target groups whose tags are read only if no ELBv2 read of them is cached. If this set is not empty, the search
+    /// also reads the tags of any target group that shows signs of having been retagged.
     pub remembered: HashSet<&'a GroupArn>,
 }
 
@@ -152,7 +152,8 @@ impl<'a> Planner<'a> {
         matching.map(|(group, _)| *group)
     }
 
-    /// Returns the one target group that matches `selector`, unless cached tags or the tagging API suggest a second.
+    /// Returns the only target group that matches `selector`. Returns `None` if there is not exactly one, or if cached
+    /// tags or the tagging API suggest that another target group may match too.
     pub fn sole_match<'s>(&'s self, selector: &'s TagSelector) -> Option<&'s Group> {
         let [only] = self.index.matching(selector)[..] else {
             return None;

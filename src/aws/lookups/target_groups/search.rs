@@ -114,8 +114,8 @@ impl Search {
         Ok(())
     }
 
-    /// Reads target groups' tags until `wanted` is satisfied.
-    /// Tags already read stay cached after an error or a timeout.
+    /// Reads from ELBv2 the target group tags that `wanted` asks for. Tags are cached as they arrive, so an error or a
+    /// timeout does not lose them.
     pub(super) async fn read_tags(&mut self, wanted: &Wanted<'_>) -> Result<(), AwsError> {
         if wanted.is_empty() {
             return Ok(());

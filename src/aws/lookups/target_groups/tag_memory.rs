@@ -25,10 +25,10 @@ pub struct Remembered {
     tags: Option<Packed>,
     /// When the ELBv2 call that read these tags began, or `None` if only the tagging API has reported them.
     pub read_at: Option<Instant>,
-    /// Different tags that the tagging API has reported since the last read from ELBv2.
+    /// Tags that the tagging API reported after the last read from ELBv2, and that differ from what ELBv2 returned.
     pub hinted: Option<Packed>,
-    /// Whether the target group was attached to a load balancer after its tags were read.
-    /// Whoever attached it may also have changed its tags.
+    /// Whether the target group was attached to a load balancer after its tags were cached. Whoever attached it may
+    /// also have retagged it, so the cached tags may be stale.
     pub has_entered_service: bool,
     is_in_service: bool,
     /// Whether the last listing lacked this target group, but had several pages and so may have skipped it.

@@ -33,7 +33,8 @@ const TARGETS_PER_CALL: usize = 200;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct TargetsOf(GroupArn);
 
-/// `DescribeTargetHealth` takes one target group per call. The batch loader is still used, to be fair to namespaces.
+/// `DescribeTargetHealth` takes one target group per call, so these lookups cannot share calls. They still go through
+/// the batch loader, because it serves namespaces in rotation.
 impl Load<TargetsOf> for TargetGroups {
     type Value = Arc<[Target]>;
     const FULL: usize = 1;

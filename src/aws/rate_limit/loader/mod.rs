@@ -21,8 +21,8 @@ const MAX_WAITING: usize = 8192;
 /// Other work spends the same tokens, so the wait could otherwise be endless.
 const LONGEST_SAVING: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(50);
-/// This many concurrent lookups indicate a large deployment, when each AWS call by arnhook uses rate limit that the
-/// controller needs.
+/// This many concurrent lookups suggest a large rollout. arnhook then spaces out its batches, because the controller
+/// needs the same AWS rate limit to register the new targets.
 const BUSY_LOOKUPS: usize = 4;
 /// When many lookups arrive at once, batches are spaced this many times further apart than the rate limit requires.
 const BUSY_SPACING: u32 = 5;
@@ -205,14 +205,15 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + 'static> BatchLoader<K, V>
                     queue.has_worker = false;
                     return None;
                 }
-                // A request from another namespace may have joined the batch, so renew its entry in the rate limiter.
+                // Queue the batch in the rate limiter again, because a request from another namespace may have joined
+                // it and changed its priority.
                 *queue_entry = None;
                 let namespaces = queue.waiting.iter().map(|waiter| &waiter.namespace);
                 let priority = queue_entry
                     .insert(self.budget.enqueue(namespaces, self.priority))
                     .priority;
-                // Wait until the rate limit covers the whole batch.
-                // It finishes no later, and requests that arrive meanwhile can join it.
+                // Wait until the rate limiter has tokens for all of the batch's calls. The batch finishes no later than
+                // if it waited before each call, and requests that arrive meanwhile can join it.
                 let saving_up = if began.elapsed() < LONGEST_SAVING {
                     calls.saturating_sub(1)
                 } else {

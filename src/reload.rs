@@ -93,7 +93,8 @@ pub async fn watch<E: Display>(
             tokio::time::sleep(POLL).await;
             let now = read_all(&files).await;
             if now != seen {
-                // Wait until the contents stop changing. A half-written policy can be valid and allow too much.
+                // Apply the change only once two reads agree, because a half-written policy can be valid and allow too
+                // much.
                 (seen, is_handled) = (now, false);
             } else if !std::mem::replace(&mut is_handled, true) {
                 let result = now

@@ -81,7 +81,7 @@ pub fn constant_regex(pattern: &'static str) -> Regex {
 
 /// Returns the edit distance between two strings. Transposing two adjacent characters counts as one edit.
 pub fn edit_distance(a: &str, b: &str) -> usize {
-    // Kubernetes label and annotation keys are shorter than this limit, which keeps a huge input from wasting time.
+    // Compare only this many bytes, so that a huge input wastes no time. Any label or annotation key is shorter.
     const MAX_BYTES: usize = 320;
     osa::distance(a.bytes().take(MAX_BYTES), b.bytes().take(MAX_BYTES))
 }

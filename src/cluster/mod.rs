@@ -146,7 +146,7 @@ pub fn objects(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<Dyna
     }
 }
 
-/// Returns list parameters that select one object by name. Listing needs no RBAC permission to `get` the object.
+/// Returns list parameters that select one object by name, so that it can be read without RBAC permission to `get` it.
 pub fn named(name: &str) -> ListParams {
     ListParams::default().fields(&format!("metadata.name={name}"))
 }

@@ -60,7 +60,7 @@ pub fn advise(
         };
         if let Some(fault) = found.exclusion(listener, certificate::now()) {
             return Ok(Advice::None(format!(
-                "{asked} would not be chosen, because {fault}. Replace it first."
+                "arnhook would not choose {asked}, because {fault}. Replace the certificate first."
             )));
         }
         if let Some(foreign) = found
@@ -110,8 +110,8 @@ fn hosts(kind: &'static Descriptor, object: &Value) -> Vec<String> {
 }
 
 /// Returns the annotations to try, each with a note: first for the object's hosts, then for all the certificates'
-/// names. Both include the certificates' shared tags, if any. Only tags stop another stack's certificate being chosen
-/// later.
+/// names. Both also select by the certificates' shared tags, if any, because a name alone could later match another
+/// stack's certificate.
 fn candidates(
     hosts: &[String],
     today: &[Certificate],
@@ -125,7 +125,8 @@ fn candidates(
                 .filter(|host| certificate.covers(host))
                 .collect();
             for domain in if covered.is_empty() {
-                // The certificate covers no host that the object declares, so clients may rely on any of its names.
+                // The certificate covers no host that the object declares, so ask for all of its names: clients may
+                // rely on any of them.
                 Vec::from_iter(&certificate.names)
             } else {
                 covered

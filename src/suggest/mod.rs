@@ -44,7 +44,7 @@ impl Trial<'_> {
     /// Returns a tag selector to suggest, if any tags are suitable, and a note for the user about the choice.
     /// `name` is the target group's name, if a tool generated it.
     fn choose_tags(self, tags: &Tags, name: Option<&str>) -> (Option<TagSelector>, Option<String>) {
-        // A selector with more tags than this probably includes a Terraform provider's default tags.
+        // Above this many tags, suggest `--tag-keys`, because the selector probably includes Terraform's default tags.
         const FEW: usize = 3;
         let mut tags = tags.clone();
         // Leave out the tag keys of `--scope`, which identify the cluster, so that one selector works in every cluster.
@@ -54,7 +54,8 @@ impl Trial<'_> {
                 .pairs()
                 .all(|(of_scope, _)| key != of_scope)
         });
-        // Put no placeholders in a tag value that contains the generated name, or `lasting_tags` would miss the name.
+        // Leave a tag value unchanged if it contains the target group's generated name, so that `lasting_tags` can
+        // still find the name there and drop the tag.
         tags.values_mut()
             .filter(|value| name.is_none_or(|name| !value.contains(name)))
             .for_each(|value| *value = lasting::with_placeholders(value, &self.settings.scope));
@@ -160,7 +161,7 @@ fn try_out(
     match verdict.denial() {
         Some(denial) if denial.is_about_aws() => Err(denial.clone().into()),
         Some(denial) => Ok(Err(denial.clone())),
-        // If the patch fails to apply, return null. The object would lack the value, and could not verify a suggestion.
+        // If the webhook's patch cannot be applied, return null, so that the suggestion fails its verification.
         None => Ok(Ok(json_patch::patch(
             &mut object,
             &verdict.patch().unwrap_or_default(),

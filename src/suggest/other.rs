@@ -143,16 +143,16 @@ fn advice(key: &str, identifier: &str) -> Option<String> {
             "If this is the load balancer's security group, give the binding the annotation {ALLOW_FROM}."
         )
     } else if starts("sg-") {
-        "For a load balancer, the controller also takes a security group's Name tag.".to_owned()
+        "For a load balancer, give the security group's Name tag instead of its ID.".to_owned()
     } else if starts("subnet-") {
-        "The controller also takes a subnet's Name tag, or finds subnets by their tags.".to_owned()
+        "Give the subnet's Name tag instead of its ID, or let the controller find subnets by their tags.".to_owned()
     } else if starts("vpc-") && key == "vpcID" {
         "Leave vpcID out of a binding. It is filled in from the target group.".to_owned()
     } else if is_a(":wafv2:") {
         "Give the web ACL's name in the annotation alb.ingress.kubernetes.io/wafv2-acl-name."
             .to_owned()
     } else if is_a(":truststore/") {
-        "The controller also takes the trust store's name.".to_owned()
+        "Give the trust store's name instead of its ARN.".to_owned()
     } else {
         return None;
     })

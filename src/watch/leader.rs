@@ -48,8 +48,8 @@ impl Watcher {
     async fn lead(&self, events: &Events, last_sweeps: &Mutex<LastSweeps>) {
         let deposed = CancellationToken::new();
         let _depose = deposed.clone().drop_guard();
-        // Two reporters are needed, because a binding has one state for its target group and another for its security
-        // group rule.
+        // A reporter keeps one state per object. A binding has one for its target group and another for its security
+        // group rule, so two reporters are needed.
         let (of_bindings, binding_events) = Reporter::new(events);
         let (of_references, reference_events) = Reporter::new(events);
         let rebinder = || Rebinder::new(self, events.clone(), of_bindings.clone(), deposed);

@@ -37,8 +37,9 @@ use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
 use crate::resources::Scope;
 
-/// How many writes of each kind the watcher sends to the API server at once. The controller calls AWS for each new
-/// binding, and refuses most creates if many more arrive together. This many can share arnhook's own AWS calls.
+/// How many writes of each kind the watcher sends to the API server at once. It is limited because the controller calls
+/// AWS for each new binding, and refuses most creates if many more arrive together. It is not lower, because concurrent
+/// writes share the AWS calls of arnhook's webhook.
 const WRITES_AT_ONCE: usize = 20;
 
 pub struct Watcher {

@@ -35,8 +35,8 @@ pub fn may_name(policy: &CurrentPolicy, binding: &Stored, group: &Group) -> bool
         namespace: &binding.namespace,
         role: binding.role().map(Role::arn),
     };
-    // If the policy needs tags that were not read, the binding itself gave this target group's name, so nothing is
-    // revealed.
+    // Allow the name if the policy could decide only with tags that were not read. Tags are unread only if the binding
+    // selects by name, so the Event reveals nothing new.
     lock(policy).as_ref().is_none_or(|policy| {
         policy.mode == Mode::Warn
             || policy.judge(claimant, group.name(), group.tags.as_deref()) != Judgement::Refused

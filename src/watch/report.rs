@@ -153,7 +153,7 @@ impl Reporter {
             name,
             uid,
         } = object.regarding();
-        // Queueing the Event fails only after this replica has stopped watching.
+        // Ignore an error, because the Event queue closes only when this replica has stopped watching.
         drop(self.outbox.send(Unsent {
             kind,
             namespace: namespace.to_owned(),

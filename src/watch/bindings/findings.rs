@@ -71,8 +71,8 @@ impl BindingSweeper {
                     continue;
                 }
             };
-            // A second matching target group may be another cluster's even if no load balancer uses it. Only its
-            // targets show that, so a binding that can be rebound is examined further.
+            // If a binding can be rebound and its selector matches a second target group, do not call it `Current` yet.
+            // Only that target group's targets can show whether it is another cluster's.
             if state::is_uncontested(&seen) || (state::is_current(&seen) && !self.rebinds(binding))
             {
                 self.conclude(

@@ -14,7 +14,8 @@ use crate::watch::context::Context;
 pub struct BindingSweeper {
     pub(super) context: Arc<Context>,
     pub(super) role: Option<Role>,
-    /// The role's AWS account. Holding it here keeps its session and cached tags alive, however many roles there are.
+    /// The IAM role's AWS account. It is held here so that its session and cached tags are not evicted when many roles
+    /// are in use.
     pub(super) account: Arc<Account>,
     pub(super) memory: Memory,
     pub(super) swept_at: Option<Instant>,

@@ -12,11 +12,11 @@ use crate::resources::target_group::{Group, GroupArn, Observation};
 /// selector matches only the binding's current target group.
 #[derive(Clone, Default)]
 pub struct TargetHistory {
-    /// Whether a matching target group has held only targets that are not the binding's. This takes effect even before
-    /// the `arnhook.dev/contested` annotation is written.
+    /// Whether a target group that the selector matches has held only targets that are not the binding's, and so may be
+    /// another cluster's. It is kept in memory so that it applies before `arnhook.dev/contested` is written.
     pub is_contested: bool,
-    /// A matching target group that has held the binding's own targets, with the IDs of those targets. The binding may
-    /// still be rebound to it after the pods change.
+    /// A target group that the selector matches and that has held the binding's own targets, with their IDs. It is
+    /// remembered so that those targets do not look like another cluster's after the pods change.
     pub own_group: Option<(GroupArn, BTreeSet<String>)>,
 }
 

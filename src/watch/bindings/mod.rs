@@ -34,8 +34,8 @@ use crate::resources::target_group::GroupArn;
 use crate::resources::{AwsError, Role};
 use crate::sync::lock;
 
-/// How long the watcher takes to reread the cached tags of all target groups. Adding one watch interval, a changed tag
-/// on a binding's target group is noticed within five minutes.
+/// How long the watcher takes to reread the cached tags of all target groups. This time plus the default watch interval
+/// is under five minutes, so a changed tag on a binding's target group is noticed within that time.
 const TAG_REFRESH_TIME: Duration = Duration::from_secs(265);
 
 pub fn inventory(context: &Context) -> Inventory<Stored> {
@@ -182,8 +182,8 @@ impl BindingSweeper {
             .target_groups
             .search(self.context.deadline())
             .await?;
-        // First check the opted-in bindings whose target group no load balancer uses. Their outage may have begun, so
-        // they must not wait while tags and targets are read for other bindings.
+        // First check the bindings that opted in to rebinding and whose target group no load balancer uses. They may
+        // already be losing traffic, so they must not wait while tags and targets are read for other bindings.
         let serving = search.groups().iter().filter(|group| group.is_in_service());
         let in_service: HashSet<&GroupArn> = serving.map(|group| &group.arn).collect();
         let (urgent, rest): (Vec<Subject<'_>>, Vec<Subject<'_>>) =

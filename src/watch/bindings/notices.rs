@@ -29,8 +29,8 @@ pub fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice 
             notice.event = Some((Reason::TargetGroupCurrent, note));
             return notice;
         }
-        // An AWS outage says nothing about the binding, so an Event is sent only if the policy refuses the binding's
-        // role.
+        // The state is unknown. Send an Event only if the cause is that the policy refuses the binding's IAM role,
+        // because an AWS outage is not a problem with the binding.
         Finding::Unknown(why) => {
             let refusal = role_refusal(
                 &binding.namespace,
@@ -39,7 +39,7 @@ pub fn notice(context: &Context, binding: &Stored, finding: &Finding) -> Notice 
             );
             let note = |why| {
                 format!(
-                    "The binding is not watched: {why}. Ask whoever runs arnhook for a policy rule that allows the role."
+                    "arnhook does not check this binding against AWS: {why}. Ask whoever runs arnhook for a policy rule that allows the role."
                 )
             };
             notice.event = refusal.map(|why| (Reason::RoleNotAllowed, note(why)));

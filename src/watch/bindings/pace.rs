@@ -32,7 +32,8 @@ pub fn choose(costs: &Costs) -> Pace {
         period.max(MIN_PERIOD).min(costs.interval)
     };
     let rate = CALLS_PER_SECOND / costs.roles.max(1) as f64 - costs.refresh_calls_per_second;
-    // A full pass replaces a poll that lists all target groups, but its calls come on top of polls by ARN.
+    // A full pass replaces one poll that lists all target groups, but no poll by ARN. So only polling by ARN must leave
+    // part of the call budget for full passes.
     let listing = period(costs.calls_to_list, rate);
     let sweeps_rate = costs.calls_to_list as f64 / costs.interval.as_secs_f64();
     let cheaper = costs

@@ -71,7 +71,7 @@ impl Shared {
                         "could not remove the {REBIND_TO} annotation of a refused rebind request; trying again"
                     );
                     has_warned = has_warned
-                        || tell("cannot be removed yet, so a replica that takes over may still carry it out. It is refused").await;
+                        || tell("cannot be removed yet, so a replica that takes over may still carry it out. This replica refuses the request").await;
                     sleep(LONGEST_RETRY).await;
                 }
             }

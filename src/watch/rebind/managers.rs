@@ -29,8 +29,8 @@ pub fn restoring_patch(record: &Record, live: &DynamicObject) -> Option<Value> {
         .cloned()
         .partition(is_superseded);
     managers.extend(newer);
-    // If a server-side apply dropped a field after the new binding was created, the field stayed, because arnhook also
-    // owned it. The patch removes such fields.
+    // Remove the fields that a server-side apply has dropped since the new binding was created. The API server kept
+    // them only because arnhook's field manager also owned them.
     let applied = superseded
         .iter()
         .filter(|old| old.operation.as_deref() == Some("Apply"));

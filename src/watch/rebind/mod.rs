@@ -41,14 +41,15 @@ use crate::resources::target_group::GroupArn;
 use crate::sync::lock;
 
 const LIMIT_WINDOW: Duration = Duration::from_mins(10);
-/// How many watch intervals after a rebind the binding may again be moved off a target group that a load balancer uses.
+/// How many watch intervals must pass after a rebind before the same binding may be moved off a target group that a
+/// load balancer still uses.
 const SWEEPS_AFTER_REBIND: u32 = 10;
 /// The longest pause after a failed rebind, in watch intervals. The pause doubles, because each dry run costs AWS
 /// calls.
 const MAX_SWEEPS_AFTER_FAILURE: u32 = 4;
 
-/// How long a finished rebind keeps other bindings away from its new target group. The controller enforces one binding
-/// per target group from a cache, which takes a moment to show a new binding.
+/// How long after a rebind no other binding is moved to the same target group. The controller's check of one binding
+/// per target group reads a cache, so it would miss the new binding for a moment.
 const CLAIM_LINGERS: Duration = Duration::from_secs(2);
 
 /// Identifies a binding by API group, namespace and name. Unlike the UID, these stay the same across a rebind.
@@ -88,8 +89,8 @@ enum Phase {
     Starting,
     /// The rebind is waiting. The pods are already registered in the new target group, so no traffic is lost.
     Waiting,
-    /// The rebind is paused, because the pods are unhealthy in the new target group. The binding counts as `Replaced`,
-    /// so its alert fires.
+    /// The rebind is paused, because the pods are unhealthy in the new target group. Unlike `Waiting`, this needs a
+    /// person, so the metrics show the binding as `Replaced` and its alert fires.
     Held,
     Recorded(Instant),
     Finished(Instant),
@@ -113,7 +114,7 @@ struct Attempt {
     /// The target group to move to, or the reason why the user's `rebind-to` request is refused.
     new_group: Result<GroupArn, String>,
     checks: Checks,
-    /// This attempt's entry in the list of rebinds that count towards the rate limit, if it counts.
+    /// The start time under which this attempt counts towards the rate limit on rebinds, or `None` if it is exempt.
     counted: Option<Timestamp>,
     /// How long to wait before retrying, if this attempt fails.
     pause: Duration,
@@ -135,8 +136,8 @@ impl Ledger {
             .rebinds
             .get(&key(binding))
             .and_then(|own| own.last_failure(binding, successor));
-        // Two bindings that move to one target group would both pass their dry runs, but the controller would admit
-        // only one.
+        // Move only one binding at a time to a target group. Two would both pass their dry runs and be deleted, but the
+        // controller would admit only one of the new bindings.
         let wants_same_group = |other: &Rebind| {
             let contests = |(arn, is_shared): &(GroupArn, bool)| {
                 arn == successor && !(*is_shared && binding.is_shared)
@@ -219,8 +220,8 @@ impl Rebinder {
     ) {
         let mut ledger = lock(&self.ledger);
         match self.decide(&ledger, binding, replacement) {
-            // The policy hides the new target group from this namespace, so the `TargetGroupReplaced` Event is all that
-            // it gets.
+            // Send no Event about the refusal or delay, because it could reveal a target group that the policy hides
+            // from this namespace. The binding still gets its `TargetGroupReplaced` Event.
             Decision::Refuse(_) | Decision::Defer(_)
                 if !may_name(&self.shared.policy, binding, &replacement.successor) => {}
             Decision::Refuse(why) => {

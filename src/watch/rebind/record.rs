@@ -46,7 +46,8 @@ pub struct Record {
     /// none.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub own_targets: BTreeSet<String>,
-    /// Whether a target group that the binding was going to move to has held only targets that are not the binding's.
+    /// Whether the rebind has found a candidate target group that held only targets that are not the binding's. If so,
+    /// the new binding gets the `arnhook.dev/contested` annotation.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub contested: bool,
     /// Whether the binding's Service existed when the rebind began.

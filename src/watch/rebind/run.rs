@@ -88,8 +88,8 @@ impl Job<'_> {
                     Ok(())
                 }
                 Step::Retry(why) => {
-                    // Do not report the first failure. The target group may just have been replaced again, which the
-                    // repeated checks will show.
+                    // Report a failure only from the second one on. The first may only mean that the target group was
+                    // replaced again, which the retry will find out.
                     if std::mem::replace(&mut self.has_failed, true) {
                         self.report_trouble(&why).await;
                     }
@@ -213,11 +213,11 @@ impl Job<'_> {
         self.reported = Some((discriminant(why), Instant::now()));
         let fate = match self.seen.binding {
             Some(Live::Old(_)) => "the old binding then stays",
-            Some(Live::Recreated(_)) => "the new binding then stays as it is",
+            Some(Live::Recreated(_)) => "leaves the new binding as it is",
             Some(Live::Terminating | Live::Absent | Live::NamespaceGone) => {
                 "the binding then stays deleted"
             }
-            None => "a binding that is already deleted then stays that way",
+            None => "the binding is not created again if it is already deleted",
         };
         let note = format!(
             "arnhook keeps trying to rebind. Deleting the ConfigMap {} in arnhook's namespace cancels the rebind, and {fate}. The cause: {}",

@@ -44,8 +44,8 @@ impl Job<'_> {
             .await
         {
             Ok(()) => self.seen.storage = Storage::Stored,
-            // This replica's earlier attempt to take over the record may have succeeded, even though the response was
-            // lost.
+            // After a 404 or 409, read who holds the rebind's record. It may be this replica, if an earlier attempt to
+            // take it over succeeded but the response was lost.
             Err(error) if is_overtaken(&error) => self.read_holder().await?,
             Err(error) => return Err(RebindError::NotRecorded(error)),
         }
@@ -74,16 +74,16 @@ impl Job<'_> {
         // binding's own version may be too old for a watch.
         let only = ListParams::default().fields(&self.field_selector());
         let mut listed = call(self.api().list(&only)).await?;
-        // An uninstall deletes the Service first, so read the Service after the binding. Read it before the record is
-        // updated from the binding. Otherwise, if this read failed, the retry would not notice that the binding was
-        // edited.
+        // Read the Service after the binding, so that an uninstall, which deletes the Service first, is noticed. Read
+        // it before the binding is copied into the record, because a retry after a failed read would otherwise miss
+        // that the binding was edited.
         if self.seen.storage == Storage::Stored {
             self.read_service().await?;
         }
         let live = listed.items.pop();
         let binding = match &live {
-            // Check the namespace only after a failure. The first attempt to create the binding shows anyway if it is
-            // gone.
+            // Check whether the namespace is gone only after a failure, because a missing namespace makes the first
+            // create fail anyway.
             None if self.has_failed && self.has_lost_namespace().await => Live::NamespaceGone,
             None => {
                 self.seen.is_group_taken = self.is_group_taken().await?;
@@ -116,7 +116,8 @@ impl Job<'_> {
         let is_other_version =
             old.resource_version().as_ref() != Some(&self.record.resource_version);
         let has_other_request = binding.rebind_request != self.record.binding().rebind_request;
-        // Rebind records from older releases do not say whether a user asked for the rebind.
+        // Work out from the binding whether a user asked for the rebind, because records from older releases do not
+        // say.
         self.record.trigger = Trigger::of(&binding);
         Live::Old(Old {
             has_finalizer: !old.finalizers().is_empty(),
@@ -248,8 +249,8 @@ impl Job<'_> {
             sent => sent,
         };
         self.deleted_at = Some(Instant::now());
-        // If the delete returns a Status instead of the object, this exact version was deleted at once. There are then
-        // no later changes to read.
+        // A Status in the response, instead of the object, means that this exact version was deleted at once. So the
+        // old binding has no later changes to copy into the record.
         if sent.map_err(RebindError::NotDeleted)?.is_right() {
             self.seen.saw(Live::Absent);
             self.seen.history = History::Read;
@@ -280,8 +281,9 @@ impl Job<'_> {
                             if !self.is_resumed {
                                 break;
                             }
-                            // While no replica was running the rebind, a new binding may have been created and deleted.
-                            // A watch does not signal that it has caught up, so wait briefly for more events.
+                            // Keep reading events, because a new binding may have been created and deleted while no
+                            // replica ran the rebind. Wait only briefly, because a watch never signals that it has
+                            // caught up.
                             patience = TICK;
                         }
                         WatchEvent::Deleted(_) => self.seen.was_recreated = true,

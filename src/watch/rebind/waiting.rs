@@ -1,5 +1,5 @@
-//! The steps in which a rebind waits. It can afford to, because the pods are already registered in the new target
-//! group.
+//! The steps in which a rebind waits. Waiting loses no traffic, because the pods are already registered in the new
+//! target group.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -28,8 +28,8 @@ const POLL: Duration = Duration::from_secs(1);
 const HOLD_POLL: Duration = Duration::from_secs(5);
 /// How long a rebind queues behind other rebinds before it reads the binding and its pods again.
 const QUEUEING: Duration = Duration::from_secs(4);
-/// How long to wait for the controller to reconcile the new binding. The controller reports no reconcile while a pod
-/// with a readiness gate is unhealthy, or while the controller is down.
+/// The longest wait for the controller to reconcile the new binding. A limit is needed, because no reconcile is
+/// reported while a pod with a readiness gate is unhealthy, or while the controller is down.
 const RECONCILE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The result of asking AWS for a target group's targets.
@@ -56,8 +56,8 @@ impl Job<'_> {
 
     async fn coverage_of_pods(&mut self, group: &Group) -> Option<Coverage> {
         let is_own = matches!(self.seen.checks.occupancy, Some(Occupancy::Own(_)));
-        // Health is not read for instance targets. No readiness gate depends on it, and only the controller knows which
-        // Nodes it would register.
+        // Do not read the health of instance targets, because no readiness gate depends on it, and only the controller
+        // knows which Nodes it would register.
         if group.target_type.as_deref() == Some("instance") {
             return Some(if is_own {
                 Coverage::Healthy
@@ -78,8 +78,8 @@ impl Job<'_> {
         match self.queue_for_targets(&group.arn).await {
             Reading::Targets(targets) => Some(Coverage::of(group, &targets, &endpoints)),
             Reading::GroupGone => Some(Coverage::Lacking),
-            // Many rebinds are queueing to read health. Assume that the pods are still registered, as this rebind or
-            // the watcher last saw them.
+            // Health could not be read in time, because other rebinds are ahead in the queue. Assume that the pods are
+            // still registered, as this rebind or the watcher last saw them.
             Reading::StillQueued => last.or(is_own.then_some(Coverage::Unsettled)),
             Reading::Failed => None,
         }
@@ -135,8 +135,8 @@ impl Job<'_> {
         ));
         self.rule_permit = None;
         sleep(HOLD_POLL).await;
-        // Restart the wait. After the health check is corrected, the targets become healthy one by one and need the
-        // full time.
+        // Restart the `--rebind-wait` timer, because the targets need the full time to become healthy once the health
+        // check is corrected.
         self.wait = Wait::new();
         self.seen.checks.at.wait = self.seen.now;
     }

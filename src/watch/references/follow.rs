@@ -40,8 +40,8 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    /// Returns whether it is time to try the update again. The delay doubles with each failure. A success gets the
-    /// longest delay, because the object then looks outdated only while arnhook's copy of it lags behind.
+    /// Returns whether it is time to try switching the object again. The delay doubles with each failure. After a
+    /// success it is longest, because an object that still looks outdated is only arnhook's lagging copy.
     pub fn is_due_again(&self, interval: Duration) -> bool {
         let intervals = match self.error {
             Some(_) => 2_u32.saturating_pow(self.failures),

@@ -27,10 +27,11 @@ const FINALIZER_PATIENCE: Duration = Duration::from_mins(2);
 /// How long a rebind waits for the old target group to be deleted. If Terraform is going to destroy that target group,
 /// it does so right after it has moved the listener.
 const OLD_GROUP_WAIT: Duration = Duration::from_secs(30);
-/// How often a rebind tries to remove the controller's finalizer. The controller adds it back as soon as it notices.
+/// The most times that a rebind tries to remove the controller's finalizer. One try may not be enough, because the
+/// controller adds the finalizer back as soon as it notices.
 const MAX_FINALIZER_REMOVALS: u32 = 5;
-/// How long a rebind waits for the binding's missing Service. An upgrade that replaces the Service brings it back in
-/// time.
+/// How long a rebind waits for the binding's missing Service before it ends. The wait is for an upgrade that deletes
+/// the Service and creates it again.
 const SERVICE_PATIENCE: Duration = Duration::from_mins(1);
 /// How many conflicting writes a rebind retries at once. After this many, it assumes that something keeps refusing
 /// them.
@@ -153,9 +154,9 @@ pub fn next_step(record: &Record, seen: &Observed) -> Step {
 
 /// Returns whether the live binding still matches the rebind's record, so that it is safe to delete.
 fn is_as_recorded(old: &Old, seen: &Observed) -> bool {
-    // A newer `resourceVersion` is expected if the old target group is deleted. The controller then writes to the
-    // binding often, and removing the finalizer also changes the version. An earlier process may also have removed the
-    // finalizer and sent a delete.
+    // A changed `resourceVersion` normally means that the stored record is out of date. Accept it if the old target
+    // group is deleted or the finalizer was removed, because the controller's frequent writes and the removal (also by
+    // an earlier process) change the version too.
     let is_skipping_finalizer = seen.checks.bound_group == Some(BoundGroup::Gone)
         || seen.finalizer_removals > 0
         || !old.has_finalizer;
@@ -169,15 +170,15 @@ fn towards_delete(record: &Record, seen: &Observed, old: &Old) -> Step {
         return step;
     }
     let checks = &seen.checks;
-    // If a check now contradicts what the watcher has just found, end quietly, because its next poll will report the
-    // change. The watcher never checks a user's `rebind-to` request, so that failure is reported here.
+    // If a check fails before an automatic rebind has sent its delete, end without an Event, because the watcher's next
+    // poll reports what changed. Report a failed `rebind-to` request here, because no poll checks it.
     let refuse = |why: RebindError| match (seen.since_delete, record.trigger) {
         (None, Trigger::Replacement | Trigger::Retarget) => Step::End(Outcome::Overtaken),
         _ => stop(why, seen),
     };
     let new_group = match &checks.new_group {
         None => return Step::ReadNewGroup,
-        // Rebind records written by arnhook's first release do not name the new target group.
+        // A record from arnhook's first release does not name the new target group, so choose a target group now.
         Some(NewGroup::NoMatch) if record.new_arn().is_none() => return Step::ChooseGroup,
         Some(NewGroup::Matches(group)) if group.arn.as_str() != record.old_arn => group,
         Some(_) => return refuse(RebindError::NoMatch),
@@ -209,9 +210,9 @@ fn towards_delete(record: &Record, seen: &Observed, old: &Old) -> Step {
     {
         return step;
     }
-    // Skip the controller's finalizer if the old target group is deleted. It would revoke the security group rule and
-    // open every pod's readiness gate. If the target group still exists, the finalizer must run to deregister the
-    // targets.
+    // Skip the controller's finalizer if the old target group is deleted, because the finalizer would revoke the
+    // security group rule and open every pod's readiness gate. If the target group still exists, the finalizer must run
+    // to deregister the targets.
     let skips_finalizer = bound_group == BoundGroup::Gone
         && old.has_finalizer
         && seen.finalizer_removals < MAX_FINALIZER_REMOVALS;
@@ -224,8 +225,8 @@ fn towards_delete(record: &Record, seen: &Observed, old: &Old) -> Step {
     }
 }
 
-/// Returns the step that repeats a check made before the rebind last waited, or `None` if all checks are recent. A dry
-/// run can also queue for a long time, and a listener can move back to the old target group meanwhile.
+/// Returns the step that repeats an out-of-date check, or `None` if all checks are recent. Checks go out of date when
+/// the rebind waits or queues for its dry run, because a listener can move back to the old target group meanwhile.
 fn unless_up_to_date(record: &Record, checks: &Checks, new_group: &Group) -> Option<Step> {
     let at = &checks.at;
     let was_bound_group_read_before =
@@ -269,8 +270,8 @@ fn unless_in_a_hurry(
     }
     let may_wait = seen.waited < seen.longest_wait;
     let has_rule = record.has_rule();
-    // If reading target health fails, the previous result is used. So a failure can prolong a wait, but never starts
-    // one.
+    // `coverage` is the last target health that was read successfully. So a failed read can prolong a wait, but never
+    // starts one.
     let awaited = match (checks.coverage.as_ref()?, bound_group) {
         (Coverage::Lacking, _) => return None,
         // Read the new target group again, because the listener may have moved to another target group during the wait.

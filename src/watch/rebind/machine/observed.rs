@@ -18,7 +18,8 @@ pub struct Observed {
     /// The number of the rebind step that is running, or that ran last.
     pub now: Moment,
     pub storage: Storage,
-    /// How long ago arnhook last sent a delete for the old binding, or an earlier process may have sent one.
+    /// The time since arnhook last sent a delete for the old binding, or `None` if it has sent none. A resumed rebind
+    /// assumes that the earlier process sent a delete.
     pub since_delete: Option<Duration>,
     pub history: History,
     pub was_recreated: bool,
@@ -99,7 +100,7 @@ pub enum Live {
     Terminating,
     Absent,
     NamespaceGone,
-    /// The new binding exists, with this ARN. It also counts if a GitOps tool created it before arnhook did.
+    /// The new binding exists and has this ARN, whether arnhook or a GitOps tool created it.
     Recreated(Option<GroupArn>),
 }
 

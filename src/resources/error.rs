@@ -15,7 +15,8 @@ pub enum AwsError {
     Throttled { action: &'static str },
     #[error("the call to {action} failed ({cause})")]
     Fault { action: &'static str, cause: String },
-    /// AWS did not find the resource that the call was about. Its tags or targets are unknown, not empty.
+    /// AWS did not find the resource that the call was about. This is an error, so that the resource is not mistaken
+    /// for one without tags or targets.
     #[error(
         "{action} answered \"not found\", which can happen just after a resource is created or deleted"
     )]

@@ -35,10 +35,12 @@ pub struct Facts {
     pub certificates: Table<CertificateSearch, CertificateResult>,
     /// Certificates by ARN, or `None` for a deleted certificate. `Detail::Full` includes all domain names and tags.
     pub certificates_by_arn: Table<(String, Detail), Result<Option<Certificate>, AwsError>>,
-    /// All of an account's certificates. Only the check of a Terraform plan needs them, to apply the plan's changes.
+    /// All of an account's certificates. Only `arnhook check` asks for them, to work out which certificates will exist
+    /// after a Terraform plan is applied.
     pub certificate_listing:
         Table<(), Result<Arc<super::certificate::CertificateListing>, AwsError>>,
-    /// The account and region of the lookups, and the IAM identity that a given permission error is about.
+    /// The AWS account and region to name in a denial. If the key is a permission error, the answer also names the IAM
+    /// identity that was denied.
     pub locations: Table<Option<AwsError>, AwsLocation>,
 }
 
@@ -118,7 +120,8 @@ impl<Q: PartialEq, A: Clone> Table<Q, A> {
         {
             return entry.answer.clone().ok_or(Pending(()));
         }
-        // Most tables only ever hold one entry, and thousands of admissions can wait at once.
+        // Allocate one entry at a time to save memory, because most tables hold only one, and thousands of admission
+        // requests can wait at once.
         self.0.reserve_exact(1);
         self.0.push(Entry {
             role: role.cloned(),
@@ -138,7 +141,7 @@ impl<Q: PartialEq, A: Clone> Table<Q, A> {
             .filter_map(|entry| Some((&entry.query, entry.answer.as_mut()?)))
     }
 
-    /// Passes each open question to `answer`. Returns `Pending` if any question is still open afterwards.
+    /// Passes each unanswered lookup to `answer`. Returns `Pending` if any lookup remains unanswered.
     pub fn try_answer_with(
         &mut self,
         mut answer: impl FnMut(Option<&Role>, &Q) -> Result<A, Pending>,

@@ -9,7 +9,7 @@ pub struct LoadBalancerId(String);
 impl LoadBalancerId {
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        // AWS has the same naming rules for load balancers as for target groups.
+        // Check the name as a target group name, because AWS has the same naming rules for load balancers.
         let name = name_in_arn(text).unwrap_or(text);
         GroupName::check(name).ok().map(|()| Self(text.to_owned()))
     }

@@ -24,7 +24,7 @@ pub fn elsewhere(arn: &str, own_arn: Option<&str>, region: &str) -> Option<Strin
         ("account", 4, own(4)),
     ];
     parts.into_iter().find_map(|(what, index, ours)| {
-        // A certificate that was uploaded to IAM has no region.
+        // Skip an empty part of the ARN, because a certificate that was uploaded to IAM has no region.
         let theirs = arn
             .split(':')
             .nth(index)
@@ -49,7 +49,8 @@ impl AwsLocation {
 impl fmt::Display for AwsLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.account {
-            // The region is empty when AWS is not called, so only a Terraform plan can have been searched.
+            // The region is empty only when `arnhook check` does not call AWS, so name the Terraform plan as the place
+            // that was searched.
             _ if self.region.is_empty() => f.write_str("the plan"),
             Some(account) => write!(f, "account {account}, region {}", self.region),
             None => write!(

@@ -191,8 +191,8 @@ fn comma_pairs(text: &str) -> Result<Vec<(String, String)>, TagsError> {
         .map(str::trim)
         .filter(|pair| !pair.is_empty())
         .map(|pair| match pair.split_once('=') {
-            // AWS allows no semicolon or line break in a tag, so these are wrong separators. A space is valid in a tag,
-            // so it is not rejected.
+            // AWS allows no semicolon or line break in a tag, so the user must have meant one as a separator. Spaces
+            // are not rejected, because a tag may contain them.
             Some((_, value)) if hides_a_pair(value, ';') => {
                 Err(TagsError::Separator("a semicolon"))
             }

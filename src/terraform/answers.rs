@@ -15,8 +15,8 @@ use crate::resources::target_group::{
 use crate::resources::{AwsError, Facts, Need, Pending, Role, Tags};
 use crate::text::quoted_list;
 
-/// The most missing target group names for which arnhook suggests similar names. Each search scans all of the plan's
-/// target groups, and nobody reads more suggestions than this.
+/// The most searches for similar target group names in one plan. They are limited because each search scans all of the
+/// plan's target groups, and nobody reads more suggestions than this.
 const MAX_NAMES_COMPARED: usize = 200;
 
 /// The attributes of a target group that must be known in order to allow or deny a binding.
@@ -33,7 +33,7 @@ impl UsedFields {
             .or(binding.name_field)
             .or(binding.arn_text)
             .is_some();
-        // The target type always matters, because target groups of some types cannot be bound at all.
+        // The target type must always be known, because target groups of some types cannot be bound at all.
         let matters =
             |field: &Inferred| *field == Inferred::TargetType || binding.inferred(*field).is_some();
         Self {
@@ -101,8 +101,8 @@ impl Plan {
             .is_some_and(|former| former.action.deletes())
     }
 
-    /// Returns a target group's tags after the apply. Tags that an update leaves alone come from AWS, if calls to AWS
-    /// are allowed.
+    /// Returns a target group's tags after the apply. For an updated target group, adds the tags that it has in AWS and
+    /// that the plan does not mention, unless AWS may not be called.
     fn tags_with_todays(
         &self,
         role: Option<&Role>,
@@ -188,7 +188,8 @@ impl Plan {
             match is_match {
                 Some(false) => {}
                 None => unsure = Some((planned, what)),
-                // A Terraform plan does not say in which AWS account it creates a target group.
+                // The binding's IAM role selects an AWS account, but a plan does not say in which account it creates a
+                // target group, so the match is uncertain.
                 Some(true) if role.is_some() && !matches_today => {
                     unsure = Some((planned, "account"))
                 }

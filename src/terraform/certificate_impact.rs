@@ -74,7 +74,7 @@ impl PlannedCertificates {
             |words: &str| Impact::new(Concern::CertificateChanges, format!("{change}. {words}"));
         let Some(search) = search else {
             return stays(&format!(
-                "its manifest holds the ARN. Give only the annotation {DOMAINS} instead"
+                "its manifest holds the ARN. Remove the ARN, and set only the annotation {DOMAINS}"
             ));
         };
         let held = Held {

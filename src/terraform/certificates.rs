@@ -19,8 +19,8 @@ pub struct PlannedCertificates {
     pub unchanged: Vec<Certificate>,
     /// The certificates that the plan changes or deletes, as they are before the apply.
     pub former: Vec<Former>,
-    /// The certificates that the plan knows too little about to choose or exclude, each with the reason. A certificate
-    /// with no names here may cover any domain.
+    /// The certificates that the plan knows too little about to choose or exclude, each with the reason. An empty list
+    /// of domain names means that the names are unknown, so the certificate may cover any domain.
     pub uncertain: Vec<(Certificate, String)>,
 }
 
@@ -71,7 +71,8 @@ impl PlannedCertificates {
             if is_imported_again(resource) {
                 certificate.names.clear();
             }
-            // An `aws_acm_certificate_validation` makes the apply wait until ACM has issued the certificate.
+            // Count the certificate as issued if an `aws_acm_certificate_validation` makes the apply wait for that, or
+            // if it is a new imported or private certificate, which needs no validation.
             if validated.contains(&certificate.arn)
                 || (resource.is_created() && certificate.origin != Origin::Amazon)
             {
@@ -190,7 +191,7 @@ impl PlannedCertificates {
                 .collect();
             if arns.is_empty() {
                 return failed(AwsError::Unchecked(
-                    "a certificate changed while it was read".to_owned(),
+                    "a certificate changed in ACM while arnhook was reading it; run the check again".to_owned(),
                 ));
             }
             // Request all the certificates before using any answer, so that the lookups are batched.
@@ -209,8 +210,8 @@ impl PlannedCertificates {
         }
     }
 
-    /// Adjusts the result of a certificate lookup. If AWS was not called, chooses from the plan's certificates alone.
-    /// Reports "not covered" as unchecked if a certificate might still cover the domain.
+    /// Corrects a certificate lookup's result with what the plan knows. If AWS was not called, chooses from the plan's
+    /// certificates alone. Turns "not covered" into "unchecked" if a certificate might still cover the domain.
     fn amend(&self, search: &CertificateSearch, live: CertificateResult) -> CertificateResult {
         let is_offline = matches!(live, Err(CertificateError::Failed(AwsError::Unchecked(_))));
         let now = certificate::now();

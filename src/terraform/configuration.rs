@@ -219,7 +219,8 @@ impl<'a> Configuration<'a> {
             return self.trace(path, &output["expression"], None, hops_left);
         }
         let instance = match own_key[..] {
-            // For a splat expression such as `join("", a.b[*].arn)`, Terraform lists only the reference `a.b`.
+            // A reference can lack `.arn` or `.id`, because Terraform lists only `a.b` for a splat expression such as
+            // `join("", a.b[*].arn)`.
             [] => reference
                 .strip_suffix(".arn")
                 .or(reference.strip_suffix(".id"))

@@ -36,7 +36,7 @@ pub enum PlanError {
         "it is not the JSON of a plan (at line {line}, column {column}). To get a plan's JSON, {HOW}"
     )]
     Malformed { line: usize, column: usize },
-    #[error("it is nested more than 128 levels deep, which is as far as arnhook reads")]
+    #[error("it is nested more than 128 levels deep, which is the most that arnhook accepts")]
     TooDeep,
     #[error(
         "it is too large: arnhook reads up to 4 MiB for one target group, listener, load balancer, security \
@@ -45,7 +45,7 @@ pub enum PlanError {
     TooLarge,
     #[error("it is JSON, but not that of a plan. To get a plan's JSON, {HOW}")]
     Other,
-    #[error("its format_version is not 1.x, which is what this release reads")]
+    #[error("its format_version is not 1.x, the only format that this arnhook release reads")]
     Version,
     #[error("planning failed, so the plan is incomplete. Fix the errors of tofu plan first")]
     Errored,
@@ -73,8 +73,8 @@ struct File<'a> {
     resource_changes: Option<Vec<ResourceChange<'a>>>,
     configuration: Configuration<'a>,
     variables: ByName<'a>,
-    /// This field and the next three identify files that are not plans: a state file, an encrypted state file, `tofu
-    /// show -json` of a state file, and a log.
+    /// `lineage`, `encrypted_data`, `values` and `@level` identify files that are not plans: a state file, an encrypted
+    /// state file, `tofu show -json` of a state file, and a log, in that order.
     lineage: Option<IgnoredAny>,
     encrypted_data: Option<IgnoredAny>,
     values: Option<IgnoredAny>,
@@ -169,8 +169,8 @@ pub fn parse(bytes: &[u8], label: &str, region: Option<&str>) -> Result<Vec<Reso
     Ok(resources)
 }
 
-/// Returns the default provider's region, unless all its resources show other regions. In that case the configured
-/// value was only an input to an expression that computes the region.
+/// Returns the default provider's region, or `None` if its resources show only other regions. Such a mismatch means
+/// that the value in the plan was only an input to the expression that computes the real region.
 fn default_region<'a>(provider: &'a Arc<Provider>, resources: &[Resource]) -> Option<&'a str> {
     let own = resources
         .iter()

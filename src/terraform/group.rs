@@ -12,7 +12,7 @@ pub struct PlannedGroup {
     pub group: Group,
     pub tags: PlannedTags,
     pub unknown_fields: Vec<Inferred>,
-    /// What the plan does to the target group. For `Keep`, data from AWS takes precedence over the plan's.
+    /// What the plan does to the target group. If the plan leaves it unchanged (`Keep`), arnhook prefers data from AWS.
     pub action: Action,
     /// Whether the target group is, or may be, in another region than the one being checked.
     pub may_be_elsewhere: bool,

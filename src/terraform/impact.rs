@@ -29,7 +29,8 @@ pub struct Outlook<'a> {
 enum Fate {
     Follows(&'static str),
     Stays(String),
-    /// The binding is rebound only if no one else uses the other target group, and its targets could not be read.
+    /// It is unknown whether the binding will be rebound, because the targets of the old or new target group could not
+    /// be read.
     Untold(AwsError),
 }
 
@@ -123,15 +124,15 @@ impl Plan {
                 Fate::Untold(why) => Impact {
                     doubt: Some(why),
                     ..follows(
-                        "is rebound only if the other matching target group is empty or has the binding's targets",
+                        "will be rebound only if the other matching target group is empty or has the binding's targets",
                     )
                 },
             },
         )
     }
 
-    /// Returns the target groups that the plan changes and that `selector` matches today. If the provider ignores some
-    /// of the selector's tags, a target group counts when it has one of the other tags.
+    /// Returns the target groups that the plan changes and that `selector` matches today. The provider's `ignore_tags`
+    /// can hide some selected tags from the plan, so in that case one visible matching tag is enough.
     fn selected_today<'a>(
         &'a self,
         selector: &'a Selector,
@@ -204,7 +205,7 @@ impl Plan {
             rebinds,
             ..
         } = outlook;
-        // A binding that has only an ARN is rebound by the target group name inside that ARN.
+        // If a binding has only an ARN, arnhook looks for its new target group by the name inside that ARN.
         let by_name = || {
             GroupName::parse(former.group.name())
                 .ok()
@@ -230,8 +231,8 @@ impl Plan {
                 "no other target group matches its selector".to_owned(),
             ));
         }
-        // A binding that selects by name cannot be rebound in time. The new target group either has another name, or
-        // can be created only after the old target group is deleted.
+        // Rebinding by name cannot prevent an outage, because the new target group either has another name, or can be
+        // created only after the old target group is deleted.
         if matches!(&followed, Some(Selector::Name(name)) if name.as_str() == former.group.name()) {
             return Ok(Fate::Stays(
                 "rebinding by name accepts only a group of the same name. Select the target group by its tags".to_owned(),
@@ -244,7 +245,7 @@ impl Plan {
                 " (if rebinding is enabled, pass --values or --rebind to arnhook check)"
             };
             return Ok(Fate::Stays(format!(
-                "{why}{hint}. It keeps the old ARN until it is deleted and applied again"
+                "{why}{hint}. The binding keeps the old ARN until it is deleted and applied again"
             )));
         }
         let own_value = |field: Inferred| {

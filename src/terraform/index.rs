@@ -12,7 +12,8 @@ pub struct PlanIndex {
     all: Vec<PlannedGroup>,
     by_arn: HashMap<GroupArn, usize>,
     by_name: HashMap<String, Vec<usize>>,
-    /// One target group whose name the plan does not know yet. One is enough to make a lookup by name uncertain.
+    /// Any one target group whose name the plan does not know yet. The others are not kept, because one is enough to
+    /// make a lookup by name uncertain.
     nameless: Option<usize>,
     by_tag: HashMap<String, HashMap<String, Vec<usize>>>,
     /// The target groups that may have tags that the plan does not show, grouped by the tag keys that it does show.

@@ -65,7 +65,8 @@ impl Listeners {
         let may_have_others = if !group.arn.is_assigned() {
             planned.is_empty() && self.has_unknown_target
         } else if group.arn.address().is_some() || self.left.contains(group.arn.as_str()) {
-            // A listener that is not in the plan may also forward to this target group.
+            // A listener outside the plan may also forward to this target group, so its list of load balancers may be
+            // incomplete.
             true
         } else {
             arns.extend_from_slice(&group.load_balancers);
@@ -113,7 +114,7 @@ fn targets(attributes: Option<&Attribute>) -> (Vec<String>, usize) {
 }
 
 fn load_balancer(attributes: &Attribute) -> Option<String> {
-    // A listener rule names only its listener. The load balancer's ARN is derived from the listener's ARN.
+    // A listener rule names only its listener, so derive the load balancer's ARN from the listener's ARN.
     let of_listener = || {
         Some(
             attributes

@@ -48,7 +48,7 @@ pub struct Plan {
     /// The Terraform addresses of the target groups, certificates and security groups that the plan deletes or
     /// replaces, by ARN or ID.
     deleted: HashMap<String, (Concern, String)>,
-    /// How many times the plan's target groups have been scanned for names similar to a name that was not found.
+    /// How many searches for similar target group names have been requested, so that their number can be limited.
     names_compared: AtomicUsize,
     /// The plan's resources as they are before the apply. They are indexed only when `today` is first called.
     todays_resources: Vec<Resource>,

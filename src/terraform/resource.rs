@@ -95,7 +95,7 @@ pub enum Action {
     Delete,
     /// Deletes a deposed resource, which an earlier apply replaced but failed to delete.
     DeleteLeftover,
-    /// Replaces the resource with a resource in another region.
+    /// The plan replaces the resource with one in another region.
     MoveAway,
 }
 
@@ -109,9 +109,11 @@ pub struct Resource {
     pub provider: Arc<Provider>,
     /// The addresses of the Terraform resources that will supply the ARNs or IDs that this resource does not know yet.
     pub refers_to: Vec<String>,
-    /// Whether the plan may lack the certificate's alternative names. The provider drops all if one is unknown.
+    /// Whether the plan may lack the certificate's alternative names, because the provider omits all of them if one is
+    /// unknown.
     pub may_lack_names: bool,
-    /// Whether the resource is in another region before the apply, so that only its ARN can select it.
+    /// Whether the resource is outside the checked region before the apply. If so, an object can refer to it only by
+    /// ARN, not by name or tags.
     pub was_elsewhere: bool,
 }
 

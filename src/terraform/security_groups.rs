@@ -114,19 +114,22 @@ impl Plan {
         let load_balancers = group.map(|group| group.load_balancers).unwrap_or_default();
         let held = side.value.map(networking::group_ids);
         let cuts_it_off = |detachment: &&Detachment| {
-            // If the manifest has only the annotation, assume that its rule allows the current security groups.
+            // If the manifest has only the annotation and no `spec.networking` rule yet, assume that the binding in the
+            // cluster allows the load balancer's current security groups.
             let allowed = held.as_ref().unwrap_or(&detachment.before);
             let allows = |ids: &[String]| ids.iter().any(|id| allowed.contains(id));
-            // If the target group's load balancers are unknown, identify them by the security group IDs in the rule.
+            // If the target group's load balancers are unknown, assume that any load balancer with a security group in
+            // the binding's rule serves the target group.
             let serves_it = load_balancers.contains(&detachment.arn)
                 || (load_balancers.is_empty() && held.is_some());
             serves_it && allows(&detachment.before) && !allows(&detachment.after)
         };
         Ok(self.detachments.iter().find(cuts_it_off).map(|detachment| {
             let text = format!(
-                "the plan takes every security group that this binding's rule allows off the load balancer {}, which \
-                 then cannot reach the pods. Attach the new security group first, wait until the rule includes it, \
-                 and remove the old one in a later apply, as docs/guides/security-groups.md shows",
+                "the plan takes security groups off the load balancer {}, and this binding's rule allows none that \
+                 remain, so the load balancer cannot reach the pods. Attach the new security group first, wait until \
+                 the rule includes it, and remove the old one in a later apply, as docs/guides/security-groups.md \
+                 shows",
                 detachment.address
             );
             Impact::new(Concern::RuleOutage, text)

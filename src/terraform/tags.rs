@@ -11,10 +11,10 @@ use crate::resources::{TagSelector, Tags};
 pub struct PlannedTags {
     pub known: Arc<Tags>,
     unknown_keys: BTreeSet<String>,
-    /// Whether the resource may have tags that the plan does not list. A single unknown tag value hides all of the
+    /// Whether the resource may have tags that the plan does not list, as when one unknown value hides all of the
     /// provider's default tags.
     may_have_more: bool,
-    /// The resource's provider. The plan does not show the tags that the provider's `ignore_tags` covers.
+    /// The resource's provider, kept because its `ignore_tags` setting says which tags the plan does not show.
     provider: Arc<Provider>,
 }
 
@@ -47,7 +47,8 @@ impl PlannedTags {
         }
         // `tags_all` repeats the values of `tags` without flagging them as sensitive or unknown, so drop those values.
         known.retain(|key, _| !unknown_keys.contains(key) && !own.is_unknown());
-        // An unknown `tags_all` counts only if the resource has tags, as the provider also leaves it unknown for none.
+        // An unknown `tags_all` suggests hidden tags only if `tags` is not empty, because the provider also leaves
+        // `tags_all` unknown for a resource without tags.
         may_have_more |= all.is_unknown() && !own.entries().is_empty();
         let shows_defaults = all.entries().len() > own.entries().len();
         may_have_more |= is_planned && provider.may_have_unknown_default_tags && !shows_defaults;

@@ -18,7 +18,7 @@ pub enum Afterwards {
 pub struct Impact {
     pub concern: Concern,
     pub text: String,
-    /// The error that leaves it unknown whether arnhook will move the object to the replacement resource.
+    /// The error that kept arnhook from finding out whether the object will move to the replacement resource.
     pub doubt: Option<AwsError>,
 }
 

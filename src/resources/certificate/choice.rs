@@ -10,7 +10,7 @@ use crate::resources::AwsError;
 #[derive(Clone, Copy)]
 pub struct Catalog<'a> {
     pub certificates: &'a [Certificate],
-    /// The error, if arnhook could not read which certificates are tagged as retired or as the controller's.
+    /// The error, if arnhook could not read the tags that exclude retired certificates and those the controller made.
     pub exclusions_failure: Option<&'a AwsError>,
     pub now: i64,
 }

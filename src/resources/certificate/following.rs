@@ -1,5 +1,5 @@
-//! Following: switches an object from its current certificates to their successors. The rules are stricter than for a
-//! first lookup, because no user asked for the change.
+//! Switches an object from its current certificates to their successors (the `--follow` feature). The rules are
+//! stricter than for a first lookup, because no user asked for the change.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -34,8 +34,8 @@ impl<'a> Chooser<'a> {
             |moves: &[Move<'_>]| -> Vec<usize> { moves.iter().map(|step| step.chosen).collect() };
         let wanted = arns(self.catalog, &chosen(&moves));
 
-        // Rejecting one domain's new certificate can leave a host uncovered that another domain's switch relied on, so
-        // repeat until no switch does harm.
+        // A domain's switch may be safe only because another domain's new certificate covers some host. Rejecting that
+        // certificate makes the switch unsafe, so check all switches again after each rejection.
         let mut first_harm = None;
         loop {
             let positions = chosen(&moves);
@@ -63,7 +63,8 @@ impl<'a> Chooser<'a> {
             ..Choice::default()
         };
         if held.domains == self.search.query.domains && !held.is_the_same_as(&choice.arns) {
-            // A certificate can also drop off the list although no domain switched away from it, or be deleted already.
+            // The new list can omit a current certificate even though no domain switched away from it, so check the
+            // whole list for hosts that would lose their certificate.
             let mut harm = self.unknown_marks();
             for position in self
                 .positions(held)

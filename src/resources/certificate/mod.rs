@@ -78,13 +78,13 @@ impl Key {
     }
 }
 
-/// What is known about the domain names of a certificate that ACM's listing left out.
+/// What is known about a certificate's further domain names, when ACM's listing shows only some of them.
 #[derive(Clone, Debug)]
 pub enum UnlistedNames {
     None,
     Unknown,
-    /// The domain names from an earlier lookup. They may be stale, so they only decide whether to call
-    /// `DescribeCertificate`.
+    /// The certificate's domain names from an earlier lookup. They may be stale, so arnhook uses them only to decide
+    /// whether to call `DescribeCertificate`.
     Remembered(Arc<[String]>),
 }
 
@@ -158,7 +158,7 @@ impl Certificate {
     }
 }
 
-/// How much to read of a certificate whose ARN is known.
+/// Whether a lookup by ARN needs only a certificate's summary, or also all its domain names and tags.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Detail {
     Summary,
@@ -169,7 +169,7 @@ pub enum Detail {
 #[derive(Debug)]
 pub struct CertificateListing {
     pub certificates: Vec<Certificate>,
-    /// The error, if arnhook could not read which certificates are tagged as retired or as the controller's.
+    /// The error, if arnhook could not read the tags that exclude retired certificates and those the controller made.
     pub exclusions_failure: Option<super::AwsError>,
 }
 

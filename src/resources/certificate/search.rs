@@ -37,7 +37,8 @@ pub struct CertificateSearch {
     pub listener: Listener,
     /// The hostnames that the object serves, in lower case.
     pub hosts: Vec<String>,
-    /// The object's current certificates, when looking for their successors. With `None`, the choice starts afresh.
+    /// The object's current certificates, if the search is for their successors. `None` means that the best
+    /// certificates are chosen regardless of the current ones.
     pub held: Option<Held>,
 }
 
@@ -92,7 +93,7 @@ pub struct Choice {
     pub planned: Option<String>,
     pub uncovered_hosts: Vec<String>,
     pub deferral: Option<Deferral>,
-    /// The error, if arnhook could not read which certificates are tagged as retired or as the controller's.
+    /// The error, if arnhook could not read the tags that exclude retired certificates and those the controller made.
     pub exclusions_failure: Option<AwsError>,
 }
 

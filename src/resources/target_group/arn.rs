@@ -38,7 +38,8 @@ struct Planned {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PlannedName {
     Known(String),
-    /// Terraform generates the name from `name_prefix`, so no manifest can know it. Holds the prefix and then "...".
+    /// A name that Terraform will generate from `name_prefix`, so no manifest can know it. The string is the prefix
+    /// followed by "...".
     Generated(String),
     Unknown,
 }
@@ -49,7 +50,8 @@ impl GroupArn {
         is_real.then(|| Self(Identity::Arn(text.into())))
     }
 
-    /// Identifies a target group in a Terraform plan. The result compares equal to `arn`, if that is given.
+    /// Returns an identifier for the target group at `address` in a Terraform plan. If the target group already has an
+    /// `arn`, the identifier compares equal to that ARN.
     pub fn planned(address: &str, name: PlannedName, arn: Option<Self>) -> Self {
         let address = address.to_owned();
         Self(Identity::Planned(Arc::new(Planned { address, name, arn })))

@@ -13,7 +13,8 @@ pub enum LookupError {
         unmatched: Vec<String>,
         /// The target groups whose tags are closest to the selector's tags.
         closest: Vec<Group>,
-        /// The error from the tagging API, if it failed. The lookup may then have missed a retagged target group.
+        /// The tagging API's error, if it failed. Without that API, the lookup can miss a recently retagged target
+        /// group.
         without_hints: Option<AwsError>,
     },
     Ambiguous(Vec<Group>),

@@ -66,7 +66,7 @@ impl GroupName {
 
 /// Returns the names that `wanted` could be a typo for, closest first. A name that differs only in case is closest.
 pub fn near_names<'a>(wanted: &GroupName, names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    // Keep more suggested names than a denial shows, because the policy may hide some from the requester.
+    // Keep more suggestions than a denial shows, because arnhook's policy may hide some names from the requester.
     const MAX_NAMES: usize = 20;
     const MIN_PREFIX: usize = 3;
     let folded = wanted.0.to_ascii_lowercase();

@@ -16,8 +16,8 @@ pub struct Observation {
     /// Some of the target groups that match the selector: first the binding's own, then any with a load balancer.
     pub matches: Vec<Group>,
     pub match_count: usize,
-    /// The tag that assigns the binding's target group to another cluster, if any. The tags of other target groups are
-    /// not reported, because the policy may hide them.
+    /// The tag that assigns the binding's target group to another cluster, if any. Tags of other target groups are left
+    /// out, because arnhook's policy may hide those target groups from the binding's namespace.
     pub foreign: Option<Foreign>,
     /// Whether the target group that the selector names belongs to another cluster.
     pub names_foreign: bool,

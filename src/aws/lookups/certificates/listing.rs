@@ -234,8 +234,8 @@ impl<'a> Listing<'a> {
         }
     }
 
-    /// Fetches the tags of the certificates at `positions` from the tagging API. They are only hints, so a failed call
-    /// is treated as if it had found no tags.
+    /// Fetches the tags of the certificates at `positions` from the tagging API, to rule out other clusters'
+    /// certificates. A failed call is treated as finding no tags, so it rules out no certificate.
     async fn read_hints(&mut self, positions: &[usize]) {
         for positions in positions.chunks(TAGGED_PER_PAGE.into()) {
             let arns: Vec<String> = positions

@@ -14,8 +14,8 @@ use crate::resources::target_group::{Group, GroupArn, GroupIndex, Observation, S
 use crate::resources::{AwsError, Scope, TagSelector};
 use crate::sync::lock;
 
-/// What the watcher needs to check one binding: its current target group, its selector, and the tags that any target
-/// group of this cluster must have (the scope).
+/// What the watcher needs to check one binding: its current target group, its selector, and the scope tags that tell
+/// this cluster's target groups from those of other clusters.
 #[derive(Clone, Copy)]
 pub struct BindingQuery<'a> {
     pub bound: &'a GroupArn,

@@ -250,7 +250,8 @@ impl Prefill {
         }
     }
 
-    /// Returns the target groups that have `tags`. With `--load-balancer`, the tags of its groups are read from ELBv2.
+    /// Returns the target groups that have `tags`. With `--load-balancer`, it reads the tags of that load balancer's
+    /// target groups and of the new group directly from the ELBv2 API.
     async fn matches(&self, tags: &TagSelector) -> Result<Vec<Group>, AwsError> {
         let mut search = self.groups.search(self.deadline).await?;
         if let Some(load_balancer) = &self.args.load_balancer {
@@ -285,8 +286,8 @@ impl Prefill {
     async fn targets(&self, arn: &GroupArn) -> Result<Vec<Target>, PrefillError> {
         let read = async {
             match self.groups.targets(arn, self.deadline).await {
-                // AWS may not find a target group that it has just created. Treating it as empty only copies more or
-                // waits longer.
+                // Treat the new target group as empty if AWS does not find it yet, as can happen just after its
+                // creation. That is safe, because at worst the command registers a target again or waits longer.
                 Err(AwsError::NotFound { .. }) if *arn == self.args.arn => Ok(Vec::new()),
                 read => read,
             }

@@ -20,7 +20,7 @@ pub fn refuse_double_claims(entries: &mut [Entry]) {
         }
     }
     for (claim, claimants) in claims {
-        // A manifest that is given twice counts as one binding. The same name in two API groups counts as two.
+        // Identify a binding by its name and API group, so that a manifest given twice does not conflict with itself.
         let names: Vec<(String, Option<BindingApi>)> = claimants
             .iter()
             .map(|&index| {

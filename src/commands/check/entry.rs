@@ -40,10 +40,11 @@ pub struct Entry {
     /// The key for detecting two bindings on one target group: the group's ARN, or else the binding's selector.
     #[serde(skip)]
     pub claim: Option<String>,
-    /// Whether the binding is already in the cluster, and its target group exists before the Terraform plan is applied.
+    /// Whether the binding and its target group both exist before the Terraform plan is applied. A conflict between
+    /// such bindings is only a warning, because the plan did not cause it.
     #[serde(skip)]
     pub has_claimed_before: bool,
-    /// Whether the object lacks a value that the webhook would fill in, because the lookup was left unchecked.
+    /// Whether a value that the webhook would fill in is still missing, because its lookup was skipped.
     #[serde(skip)]
     pub is_unfilled: bool,
     #[serde(skip)]
@@ -104,12 +105,14 @@ impl Entry {
         self.warning_codes.push(concern);
     }
 
-    /// Turns a denial into a warning if the Terraform plan is not to blame. `today` is the result without the plan.
+    /// Turns a denial into a warning if the Terraform plan does not cause it, or only adds a second group with the same
+    /// tags. `today` is the object's result without the plan.
     pub fn weigh_against(&mut self, today: Self, is_stored: bool) {
         match today.result {
             Grade::Unknown => *self = today,
             Grade::Denied if is_stored => self.excuse(Concern::NotFromPlan),
-            // Replacing a target group by adding its successor at weight 0 gives both the same tags on purpose.
+            // Only warn if the plan makes a selector ambiguous, because a gradual replacement of a target group gives
+            // the old and the new group the same tags on purpose.
             Grade::Pass | Grade::Unchecked
                 if self.has_cause(Cause::Ambiguous) && (is_stored || today.is_resolved()) =>
             {
@@ -122,7 +125,7 @@ impl Entry {
     pub fn excuse(&mut self, concern: Concern) {
         let lead = match concern {
             Concern::BecomesAmbiguous => {
-                "the plan gives the selector's tags to a second target group. A stored binding keeps its group, but a new one is denied"
+                "the plan gives the selector's tags to a second target group. An existing binding keeps its group, but a new binding is denied"
             }
             _ => "this problem exists without the plan too",
         };
@@ -132,7 +135,8 @@ impl Entry {
     }
 
     pub fn note_impact(&mut self, impact: Impact) {
-        // Drop the warning that a newly created object would get a new value. The impact is on the existing object.
+        // Drop the warning about the value that a new object would get, because `impact` says what the Terraform plan
+        // does to the existing object.
         self.drop_warning(Concern::ValueReplaced);
         self.warn(impact.concern, impact.text);
         match impact.doubt.filter(|_| self.result == Grade::Pass) {

@@ -30,7 +30,8 @@ pub struct Judge {
     pub policy: Option<Policy>,
     pub settings: Settings,
     pub verifies_arns: bool,
-    /// Whether the user has said that rebinding is on. If not, a binding is assumed to stay on a replaced target group.
+    /// Whether the user has said that rebinding is on. Otherwise `check` assumes that a binding keeps its old target
+    /// group when that group is replaced.
     pub is_known_to_rebind: bool,
     pub is_known_to_follow: bool,
     /// Whether to keep the patched objects, which only `-o yaml` prints.
@@ -184,7 +185,8 @@ impl Judge {
             self.apply_policy_to_name(api, object, case);
         }
         let found = case.found.as_ref();
-        // The cluster has already admitted a stored binding, perhaps with an older controller that allows more.
+        // Skip the CRD's and the controller's rules for an existing binding that keeps its target group, because the
+        // cluster has already admitted it, perhaps with an older controller that allows more.
         let is_as_admitted = |binding: &Binding<'_>| {
             let is_bound = |group: &Group| binding.arn_text == Some(group.arn.as_str());
             case.origin == Origin::Stored && found.is_none_or(is_bound)
@@ -309,7 +311,8 @@ impl Judge {
         Ok(patched)
     }
 
-    /// Applies the policy to a binding whose target group was not looked up. The name or namespace often decides.
+    /// Applies the policy to a binding whose target group was not looked up, because many rules need only the group's
+    /// name or the binding's namespace.
     fn apply_policy_to_name(&self, api: BindingApi, object: &RawValue, case: &mut Case<'_>) {
         let Some(policy) = case.policy else { return };
         let namespace = &case.entry.location.namespace;
@@ -331,7 +334,7 @@ impl Judge {
             group: Some(&group),
             ..self.request(object, case)
         };
-        // A policy rule on tags gives no result here, because the tags must be read from the real target group.
+        // Report nothing if the policy needs the target group's tags, because the group was not looked up in AWS.
         if let Ok(mut verdict) = case
             .kind
             .verdict(Phase::Validate, &request, &mut Facts::default())
@@ -382,7 +385,9 @@ fn hint_at_overlays(entry: &mut Entry) {
             .filter(|message| !message.contains("kustomize build"))
         && is_beside_kustomization(&entry.location.file)
     {
-        message.push_str(" If an overlay changes it, check the output of kustomize build instead.");
+        message.push_str(
+            " If an overlay changes this object, check the output of kustomize build instead.",
+        );
     }
 }
 
@@ -403,7 +408,7 @@ fn as_the_api_server_takes_it(kind: Kind, object: &RawValue) -> Result<Box<RawVa
     if let Some(refusal) = bad_name.or_else(|| schema::refusal_of_metadata(&object)) {
         return Err(refusal);
     }
-    // The API server reads an annotation with a null value as an empty string.
+    // Replace null annotation values with empty strings, because the API server does so too.
     let annotations = object
         .pointer_mut("/metadata/annotations")
         .and_then(Value::as_object_mut);

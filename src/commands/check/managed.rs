@@ -71,7 +71,7 @@ impl Managed {
     pub fn amend(&self, facts: &mut Facts) {
         let awaited = |maker: &String| {
             AwsError::Unchecked(format!(
-                "the input creates it through {maker}, and this object is denied until that is ready. Apply this object in a later wave, \
+                "the input creates the AWS resource through {maker}, so this object is denied until the resource exists. Apply this object in a later wave, \
                  as docs/guides/gitops.md shows"
             ))
         };

@@ -73,7 +73,7 @@ fn find<'a>(value: &'a Value, own: Option<&Value>) -> Option<(String, &'a str)> 
 
 /// Returns a warning if certificate annotations are on a kind, such as Gateway, that keeps its certificates elsewhere.
 fn warning(object: &Value) -> Option<String> {
-    // Istio copies a Gateway's annotations to the Service that it makes, where they do take effect.
+    // Do not warn about an Istio Gateway, because Istio copies its annotations to a Service, where they take effect.
     if object["spec"]["gatewayClassName"]
         .as_str()
         .is_some_and(|class| class.starts_with("istio"))

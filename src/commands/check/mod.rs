@@ -29,7 +29,7 @@ use super::values::Installation;
 use crate::cli::{CheckArgs, CheckOutput, GlobalArgs};
 use crate::kinds::Settings;
 
-/// How many objects are checked concurrently. This is well below the capacity of the queue of AWS lookups.
+/// How many objects are checked concurrently. It is low enough that the queue of AWS lookups does not overflow.
 const OBJECTS_AT_ONCE: usize = 5000;
 
 pub async fn run(global: &GlobalArgs, args: CheckArgs) -> Result<Exit, Error> {

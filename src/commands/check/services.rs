@@ -26,7 +26,8 @@ impl Services {
         }
     }
 
-    /// Warns if a binding does not fit its Service. A Service that the input lacks may belong to another chart.
+    /// Warns if a binding does not fit its Service. A Service that is missing from the input causes no warning unless
+    /// it seems to have been renamed, because another chart may create it.
     pub fn judge(&self, binding: &Binding<'_>, target_type: Option<&str>, entry: &mut Entry) {
         let (Some(services), Some(name)) =
             (self.0.get(&entry.location.namespace), binding.service())
@@ -38,7 +39,7 @@ impl Services {
             None => renamed(services, name, &entry.location.name).map(|renamed| {
                 let text = format!(
                     "spec.serviceRef.name is {}, but the Service in the input is called {}. Kustomize's namePrefix and nameSuffix \
-                     leave that field alone unless a nameReference lists it",
+                     do not update spec.serviceRef.name unless a nameReference lists it",
                     Quoted(name),
                     Quoted(renamed)
                 );
@@ -51,7 +52,7 @@ impl Services {
     }
 }
 
-/// Returns the Service whose name is `name` plus a prefix or suffix that the binding's name also has.
+/// Finds the Service `name` after Kustomize has renamed it, by trying the prefixes and suffixes of the binding's name.
 fn renamed<'a>(
     services: &'a BTreeMap<String, ServiceSpec>,
     name: &str,

@@ -146,7 +146,7 @@ impl Source for Today<'_> {
     }
 }
 
-/// Answers lookups as if a Terraform plan were applied. `live` holds the answers from AWS that this needs.
+/// Answers lookups as if a Terraform plan were applied, by combining the plan with AWS's present answers in `live`.
 struct Planned<'a> {
     plan: &'a Plan,
     concerns: &'a UsedFields,

@@ -101,7 +101,7 @@ pub async fn registration(client: &Client) -> (bool, Check) {
             false,
             Check::failed(
                 found,
-                "arnhook is not installed, or its registration was deleted",
+                "arnhook is not installed, or its webhook configuration was deleted",
                 "install or upgrade the chart",
             ),
         );
@@ -116,15 +116,15 @@ pub async fn registration(client: &Client) -> (bool, Check) {
     });
     let check = match other_config {
         Some(other_config) if other_config < arnhook_config => Check::failed(
-            format!("registration {arnhook_config} runs after {other_config}"),
+            format!("configuration {arnhook_config} runs after {other_config}"),
             "configurations run in the order of their names, and the controller denies a binding that has no ARN yet",
             "give arnhook's MutatingWebhookConfiguration a name that starts with 00-",
         ),
         Some(other_config) => Check::Ok(format!(
-            "registration {arnhook_config} runs before {other_config}"
+            "webhook configuration {arnhook_config} runs before {other_config}"
         )),
         None => Check::Ok(format!(
-            "registration {arnhook_config} is the only one that mutates bindings"
+            "webhook configuration {arnhook_config} is the only one that mutates bindings"
         )),
     };
     (true, check)
@@ -199,7 +199,7 @@ pub async fn region(client: &Client, binding_api: BindingApi) -> Option<(String,
 pub fn scope(server: &Server) -> Check {
     match &server.scope_error {
         None if server.scope.is_empty() => Check::Ok(
-            "no scope is set, so no group or certificate is ruled out as another cluster's"
+            "no scope is set, so a lookup may also match another cluster's target group or certificate"
                 .to_owned(),
         ),
         None => Check::Ok(format!("the scope is {}", server.scope)),

@@ -57,7 +57,7 @@ impl Probe<'_> {
                 Quoted(name)
             )),
             Reply::Occupied => Check::Ok(format!(
-                "arnhook finds {}, and keeps a binding for another Service from taking its targets",
+                "arnhook finds {}, and rightly denied the test binding, as the group has another workload's targets",
                 Quoted(name)
             )),
             Reply::NotFound { location, .. } => Check::failed(
@@ -107,7 +107,7 @@ impl Probe<'_> {
                 "run doctor from the release that is installed in the cluster",
             ),
             Reply::Occupied => Check::Note(
-                "a target group in use has the random tag that doctor generated for its test"
+                "the test is inconclusive, because a target group has the random tag that doctor searched for"
                     .to_owned(),
             ),
             Reply::NotFound { location, .. } => {
@@ -119,7 +119,7 @@ impl Probe<'_> {
                     later.as_deref().unwrap_or("it was admitted unchanged")
                 ),
                 format!(
-                    "the registration leaves out namespace {} or this kind, or another webhook goes first",
+                    "arnhook's webhook configuration leaves out namespace {} or this kind, or another webhook runs first",
                     self.namespace
                 ),
                 "check the chart's namespaceSelector, or try another namespace with --namespace",
@@ -139,7 +139,8 @@ impl Probe<'_> {
                 .collect(),
         );
         binding.data = json!({"spec": {"serviceRef": {"name": "arnhook-doctor", "port": 80}}});
-        // Declare the target group shared, so that the webhook skips its targets and reads its load balancers.
+        // To test a security group rule, set `multiClusterTargetGroup`. Otherwise the webhook could deny the binding
+        // because of the group's existing targets, before it reads any security group.
         if annotations
             .iter()
             .any(|(key, _)| *key == annotations::ALLOW_FROM)

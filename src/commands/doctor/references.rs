@@ -63,10 +63,10 @@ async fn dry_run(client: &Client, kind: Kind, namespace: &str, spec: Value) -> R
                 kind.name()
             ),
             format!(
-                "the registration leaves out {}, or namespace {namespace}",
+                "arnhook's webhook configuration leaves out {}, or namespace {namespace}",
                 kind.resource_name()
             ),
-            "install the chart's registration as it is, and check its namespaceSelector",
+            "install the chart's webhook configuration unchanged, and check its namespaceSelector",
         )),
     }
 }
@@ -91,7 +91,7 @@ async fn if_in_use(client: &Client, kinds: &[&'static Descriptor], failure: Chec
     };
     as_note(
         failure,
-        &format!("no {what} asks for a certificate yet, and any that asks will be denied"),
+        &format!("no {what} asks for a certificate yet, but any that asks will be denied"),
     )
 }
 
@@ -106,12 +106,13 @@ pub async fn security_groups(client: &Client, reply: Reply) -> Check {
         }
         Reply::Occupied => {
             return Check::Note(
-                "security groups were not checked, because the target group is in use".to_owned(),
+                "security groups were not checked, because the target group has other targets"
+                    .to_owned(),
             );
         }
         Reply::NotFound { location, .. } => {
             return Check::Note(format!(
-                "the target group was found a moment ago, but is no longer in {location}"
+                "security groups were not checked, because the target group is no longer in {location}"
             ));
         }
         Reply::Broken(check) => check,
@@ -126,7 +127,7 @@ pub async fn security_groups(client: &Client, reply: Reply) -> Check {
     }
     as_note(
         failure,
-        "no binding asks for a security group rule for its load balancer yet, and any that asks will be denied",
+        "no binding asks for a security group rule for its load balancer yet, but any that asks will be denied",
     )
 }
 

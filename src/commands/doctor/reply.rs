@@ -61,7 +61,7 @@ fn read_denial(error: &ClusterError, words: &str) -> Reply {
         None => return Reply::Denied(words.to_owned()),
         Some(class) if class == ErrorClass::Credentials.as_str() => (
             "arnhook has no valid AWS credentials, or cannot reach their source",
-            "set the chart's aws.roleArn for IRSA, or make a Pod Identity association, and restart the pods; IRSA needs a route to STS, and Pod Identity its agent",
+            "set the chart's aws.roleArn for IRSA, or make a Pod Identity association, and restart the pods; IRSA needs a route to STS, and Pod Identity needs its agent",
         ),
         Some(class) if class == ErrorClass::Permission.as_str() => (
             "no IAM permission (if the identity is the node's role, IRSA or Pod Identity is not in effect)",
@@ -80,7 +80,7 @@ fn read_failed_call(message: &str) -> Check {
     let (cause, fix) = if says(&["webhook.callers"]) {
         (
             "the network hides the API server's address from the pods, as an overlay, a tunnel or a proxy does",
-            "add the range that its calls come from to the chart's webhook.callers; see docs/reference/callers.md",
+            "add the address range that the API server's calls come from to the chart's webhook.callers; see docs/reference/callers.md",
         )
     } else if says(&["sidecar"]) {
         (
@@ -89,7 +89,7 @@ fn read_failed_call(message: &str) -> Check {
         )
     } else if says(&["x509", "tls:", "root certificates"]) {
         (
-            "untrusted certificate: the registration's caBundle does not match what arnhook serves",
+            "untrusted certificate: the webhook configuration's caBundle does not match what arnhook serves",
             "with managed certificates, read arnhook's log for why it cannot publish its CA; otherwise fix \
              certificates.caBundle or the cert-manager Certificate, which must name <service>.<namespace>.svc",
         )

@@ -138,7 +138,8 @@ impl Document {
         let options = serde_saphyr::ser_options! { quote_all: true, prefer_block_scalars: false };
         let text = match &self.text {
             Some(text) if text.ends_with('\n') => text.clone(),
-            // Re-serialise text with no final newline, because an added newline could become part of a block scalar.
+            // If the original text lacks a final newline, serialise the value instead, because appending a newline
+            // could change a block scalar.
             _ => serde_saphyr::to_string_with_options(&self.value, options)
                 .map_err(io::Error::other)?,
         };

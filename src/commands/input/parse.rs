@@ -127,7 +127,8 @@ fn parse_yaml(text: &str, room: &mut Room) -> Result<Result<Value, serde_saphyr:
         legacy_octal_numbers: true,
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         with_snippet: false,
-        // These size limits count what YAML aliases expand to. The text itself was counted when it was read.
+        // Limit the document's size with YAML aliases expanded. Add `text.len()` back, because the text was already
+        // subtracted from the remaining bytes when it was read.
         budget: serde_saphyr::budget! {
             max_nodes: room.values_left(),
             max_total_scalar_bytes: room.bytes_left() + text.len(),

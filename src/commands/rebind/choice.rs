@@ -1,4 +1,4 @@
-//! Chooses the target group for `arnhook rebind`, and finds the risks to confirm. The server checks the request again.
+//! Chooses the target group for `arnhook rebind`, and finds the risks that the user must confirm.
 
 use crate::commands::survey::Survey;
 use crate::kinds::binding::Stored;
@@ -27,7 +27,7 @@ pub fn make(
         })?;
     let asked = match (to, &case.cause) {
         (Some(arn), _) => arn.as_str(),
-        // The watcher's state can be a sweep old, so it does not show which group is the right one now.
+        // Do not choose a target group from the watcher's last report, because AWS may have changed since then.
         (None, _) if case.swept_at.is_some() => {
             return Err(format!(
                 "without AWS credentials, this command cannot choose the target group. Give --to, or to learn more, run: {status}"

@@ -24,7 +24,8 @@ use crate::kinds::binding::annotations::REBIND_TO;
 use crate::kinds::binding::{BindingApi, Ineligible, KIND, Stored};
 use crate::resources::Scope;
 
-/// The field manager for the `rebind-to` annotation. It differs from the server's, because the user owns the request.
+/// The field manager with which this command writes the `rebind-to` annotation. It differs from the server's, so that
+/// `managedFields` shows that a user asked for the rebind.
 const FIELD_MANAGER: &str = "arnhook-cli";
 
 pub async fn run(global: &GlobalArgs, args: RebindArgs) -> Result<Exit, Error> {
@@ -147,7 +148,8 @@ async fn read(
         .pop())
 }
 
-/// Fails if rebinding is off in the server. The webhook then removes the `rebind-to` annotation, even in a dry run.
+/// Fails if rebinding is off in arnhook's server. It finds out by setting the `rebind-to` annotation in a dry run,
+/// because the webhook removes that annotation when rebinding is off.
 async fn check_that_server_rebinds(
     client: &Client,
     binding: &Stored,

@@ -17,7 +17,8 @@ use crate::resources::Scope;
 use crate::watch::Reason;
 
 const PAUSE: Duration = Duration::from_millis(250);
-/// How long to wait for the Event that explains a refused rebind. arnhook removes the request first.
+/// How long to wait for the Event that explains a refused rebind. The wait is needed because arnhook removes the
+/// `rebind-to` annotation before it records the Event.
 const EVENT_WAIT: Duration = Duration::from_secs(3);
 
 const ASKED: &str = "The request is stored, and waits for arnhook to start the rebind. Interrupting this command does not cancel it.";
@@ -69,11 +70,9 @@ pub async fn until_done(
                 if failure.is_some()
                     || removed_at.get_or_insert_with(Instant::now).elapsed() > EVENT_WAIT
                 {
-                    return Err(refused(
-                        failure
-                            .as_deref()
-                            .unwrap_or("the request was removed, and no Event says why"),
-                    ));
+                    return Err(refused(failure.as_deref().unwrap_or(
+                        "the rebind request was removed from the binding, and no Event says why",
+                    )));
                 }
                 stage
             }

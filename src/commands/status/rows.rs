@@ -111,7 +111,8 @@ pub struct GroupRow {
     pub matches: bool,
     pub in_service: bool,
     pub load_balancers: Vec<String>,
-    /// Whether the binding can take this target group without removing others' targets. `None` if bound or not known.
+    /// Whether the binding can move to this target group without deregistering another workload's targets. It is `None`
+    /// if the binding already uses the group, or if the answer is not known.
     pub free: Option<bool>,
     pub targets: Option<BTreeMap<String, usize>>,
     /// Why the binding cannot safely take this target group, or why the group's targets could not be read.

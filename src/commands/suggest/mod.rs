@@ -26,7 +26,7 @@ use crate::resources::{Facts, Role, Scope};
 use crate::settle::{Live, settle};
 use crate::suggest::{self, Advice, Identifier, Trial};
 
-/// How many ARNs and IDs are looked up concurrently. This is well below the capacity of the queues of AWS lookups.
+/// How many ARNs and IDs are looked up concurrently. It is low enough that the queues of AWS lookups do not overflow.
 const IDENTIFIERS_AT_ONCE: usize = 2000;
 
 struct Found {

@@ -15,7 +15,8 @@ use crate::suggest::may_need_tags;
 
 pub type Listings = HashMap<Option<Role>, Result<Vec<Group>, AwsError>>;
 
-/// Lists each account's target groups. `arns` holds the groups that the manifests name, keyed by IAM role.
+/// Lists the target groups in the account of each IAM role in `arns`. Tags are read only if one of that role's ARNs
+/// from the manifests has a generated name.
 pub async fn read(
     aws: &Aws,
     arns: HashMap<Option<Role>, Vec<GroupArn>>,
@@ -95,7 +96,8 @@ impl<'a> Snapshot<'a> {
         for entry in facts.groups.unanswered() {
             let matches = self.find(entry.role.as_ref(), |index| match &entry.query {
                 Selector::Name(name) => Some(vec![index.named(name)?.clone()]),
-                // Leave an empty result to AWS. The snapshot has no tags unless an input ARN has a generated name.
+                // If no group in the snapshot has the tags, ask AWS, because the snapshot may have been read without
+                // tags.
                 Selector::Tags(tags) => Some(
                     index
                         .matching(tags)

@@ -65,8 +65,8 @@ impl BindingCase {
             .filter_map(|detail| detail.candidate.clone())
             .collect();
         self.groups = groups;
-        // Use the details just read for the new target group. The earlier comparison with AWS does not read the targets
-        // of a group that the binding names.
+        // Update the replacement target group with the details just read, because the earlier comparison with AWS does
+        // not read the targets of a group that the binding selects by name.
         if let Cause::Replaced { successor, .. } = &mut self.cause
             && let Some(read) = self
                 .candidates

@@ -161,7 +161,7 @@ impl Events {
         serde_json::from_str(event.finding.as_ref()?).ok()
     }
 
-    /// Returns the newest Event on why a binding was not rebound. Only the watcher knows of delays and failures.
+    /// Returns the watcher's newest Event about a deferred or failed rebind, unless the binding has been Current since.
     pub fn last_on_rebind(&self, uid: &str) -> Option<&Event> {
         self.of_watcher(uid)
             .take_while(|event| !event.is(Reason::TargetGroupCurrent))

@@ -16,7 +16,7 @@ use crate::watch::Inspector;
 pub struct GroupDetail {
     pub group: Group,
     pub is_match: bool,
-    /// The assessment of this target group as a destination for a rebind. It is `None` for the bound group.
+    /// Whether and how safely the binding can be rebound to this target group. It is `None` for the current group.
     pub candidate: Option<Candidate>,
     /// The number of targets in each health state, or the reason why the targets could not be read.
     pub targets: Result<BTreeMap<String, usize>, String>,

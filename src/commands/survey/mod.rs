@@ -105,7 +105,8 @@ impl Survey {
             None => server.policy(client).await,
         };
         let mut rebinds = std::mem::take(&mut objects.rebinds);
-        // Skip AWS without the scope tags that identify this cluster, or another cluster's target group could match.
+        // Do not ask AWS if the tags that identify this cluster are unknown, because another cluster's target group
+        // could match.
         let find = async {
             match &server.scope_error {
                 Some(error) => Err((BlindSpot::NoScope, format!("arnhook's scope could not be read. Give it with --scope. The cause: {error}"))),

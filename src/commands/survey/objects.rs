@@ -149,7 +149,8 @@ impl Objects {
             .iter()
             .position(is_same)
             .map(|index| self.live.remove(index));
-        // Ignore the label selector for a binding that a rebind has deleted. It has no labels, and must not be missed.
+        // Leave out a binding that exists but does not match the label selector. Keep a binding that a rebind has
+        // deleted, because it has no labels to match and the user must see that it is gone.
         if live.is_none() && query.labels.is_some() {
             let api = cluster::bindings(client, binding.binding_api, Some(&binding.namespace));
             if !cluster::list_where(&api, &cluster::named(&binding.name), |_| Some(()))

@@ -51,7 +51,7 @@ impl Server {
         let known = (namespace.map(str::to_owned))
             .or_else(|| registered.clone().ok()?)
             .or_else(|| published.as_ref()?.get("namespace").cloned());
-        // If arnhook's namespace is only a guess, finding no Deployment there does not prove that no scope is set.
+        // If arnhook's namespace is only a guess, a missing Deployment means that the settings are unknown, not empty.
         let doubt = registered.err().filter(|_| known.is_none());
         let namespace = known.unwrap_or_else(|| DEFAULT_NAME.to_owned());
         let pods = deployment::pods(client, &namespace).await;

@@ -22,7 +22,7 @@ use crate::settle::{Live, settle};
 use crate::text::Quoted;
 use crate::verdict::{Cause, Concern};
 
-/// How many bindings are checked concurrently. This is well below the capacity of the queue of AWS lookups.
+/// How many bindings are checked concurrently. It is low enough that the queue of AWS lookups does not overflow.
 const BINDINGS_AT_ONCE: usize = 2000;
 
 /// A binding's UID, with the code and text of a warning about that binding.
@@ -121,7 +121,7 @@ pub async fn of_policy(
         ..Settings::default()
     };
     let breach = async |LiveBinding { stored, json }: &LiveBinding| {
-        // Skip bindings that the controller created, as the policy exempts it. Tags in another region cannot be read.
+        // Skip bindings that the controller created, because the policy exempts the controller.
         let is_exempt = Binding::read(stored.binding_api, &View::read(json)).is_controller_made();
         let bound = stored.bound.as_ref().filter(|_| !is_exempt)?;
         let request = Request {
@@ -138,6 +138,7 @@ pub async fn of_policy(
             Kind::Binding(stored.binding_api).verdict(Phase::Validate, &request, facts)
         };
         let facts = &mut Facts::default();
+        // Skip rules on tags for a target group in another region, because this AWS client cannot read its tags.
         let verdict = match aws.filter(|aws| aws.region() == bound.region()) {
             Some(aws) => {
                 let asker = Asker {
@@ -149,7 +150,7 @@ pub async fn of_policy(
             }
             None => rules(facts).ok()?,
         };
-        // A binding whose target group was deleted is reported as Missing, not as a policy violation.
+        // Give no policy warning if the target group was deleted, because `status` reports that binding as Missing.
         let mut tags = facts.group_tags.answered();
         if tags.any(|(_, tags)| matches!(tags, Err(AwsError::NotFound { .. }))) {
             return None;
@@ -158,7 +159,7 @@ pub async fn of_policy(
             Some(denial) if denial.cause() == Cause::Policy => (
                 Concern::Policy,
                 format!(
-                    "this binding could not be created again, as {}",
+                    "this binding would be denied if it were recreated, as {}",
                     denial.message()
                 ),
             ),

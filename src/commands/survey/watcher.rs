@@ -80,7 +80,7 @@ impl WatcherReport {
 }
 
 impl Survey {
-    /// Takes each object's state from the watcher's Lease, and the cause from the Event about that state.
+    /// Reads each object's state from the watcher's Lease, and the cause of that state from the watcher's Events.
     pub(super) fn add_from_watcher(
         &mut self,
         watcher: &WatcherReport,

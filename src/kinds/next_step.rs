@@ -75,7 +75,7 @@ impl NextStep {
                 )
             }
             Some(Command::Doctor) => "arnhook doctor".to_owned(),
-            // Only the CLI suggests `StatusInRegion` and `AwsIdentity`, so an Event never has to show them.
+            // Leave these commands out of an Event's text, because only the CLI suggests them.
             Some(Command::StatusInRegion { .. } | Command::AwsIdentity) | None => {
                 return self.text.clone();
             }

@@ -34,8 +34,8 @@ pub struct Request<'a> {
     pub origin: Origin,
     pub object: &'a RawValue,
     pub stored: Option<&'a RawValue>,
-    /// A target group to use as the binding's ARN. A target group that exists only in a Terraform plan has no ARN
-    /// that could be written into `object`.
+    /// Overrides the binding's ARN. It is passed separately because a target group that exists only in a Terraform plan
+    /// has no ARN that could be written into `object`.
     pub group: Option<&'a GroupArn>,
     pub namespace: &'a str,
     pub user: &'a User,

@@ -56,7 +56,8 @@ pub fn belongs_on(key: &str) -> Option<String> {
 
 pub fn nearest(key: &str, known: &[&'static str]) -> &'static str {
     let key = stem(key);
-    // Prefer a suffix match. By edit distance, "name" is nearer to "rebind" than to "target-group-name", as is "tags".
+    // Prefer a known annotation that ends with the key, because edit distance alone would suggest "rebind" for "name"
+    // and for "tags".
     let distance = |known: &&str| {
         let known = stem(known);
         if known.ends_with(&key) {

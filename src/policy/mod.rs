@@ -178,7 +178,8 @@ fn any_matches(patterns: &[String], claimant: Claimant<'_>, text: &str) -> bool 
 }
 
 fn matches(pattern: &str, claimant: Claimant<'_>, text: &str) -> bool {
-    // A real namespace name has no wildcard characters, but the namespace in a manifest given to `check` could.
+    // Refuse a namespace that contains `*` or `?`, because they would act as wildcards in the pattern. Only a manifest
+    // given to `arnhook check` can have such a namespace.
     if pattern.contains(NAMESPACE_PLACEHOLDER) && claimant.namespace.contains(['*', '?']) {
         return false;
     }

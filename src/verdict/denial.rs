@@ -197,7 +197,8 @@ fn advice(failure: &AwsError, location: &AwsLocation) -> String {
 /// Escapes the spaces in phrases like "is immutable", which make Flux delete an object. Text from a user or from AWS
 /// can bring such a phrase into a message.
 fn defuse(mut message: String) -> String {
-    // Each pass removes whitespace, so the loop ends. "is immutable field" needs two passes.
+    // Repeat, because escaping one phrase can leave another, as in "is immutable field". The loop ends because each
+    // pass removes whitespace.
     while let Some(found) = WORDS_THAT_DELETE.find(message.as_bytes()) {
         let range = found.range();
         let joined = message[range.clone()]

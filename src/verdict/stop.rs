@@ -1,4 +1,4 @@
-//! The early exits from the admission rules.
+//! Defines `Stop`, with which an admission rule returns early to deny an object or to wait for AWS data.
 
 use super::{Cause, Denial, Verdict};
 use crate::resources::{AwsError, Facts, Pending, Role};

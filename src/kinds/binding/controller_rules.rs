@@ -60,7 +60,8 @@ pub fn refusal(binding: &Binding<'_>, group: Option<&Group>) -> Option<String> {
     Some(format!("the controller would refuse this binding: {why}"))
 }
 
-/// Describes the first `spec` field that contradicts the target group. The controller does not compare `targetType`.
+/// Describes the first `spec` field that contradicts the target group, and so makes the controller refuse the binding.
+/// `targetType` is skipped, because the controller does not compare it with the target group.
 fn contradiction(binding: &Binding<'_>, group: &Group) -> Option<String> {
     [Inferred::IpAddressType, Inferred::VpcId, Inferred::Protocol]
         .into_iter()

@@ -16,7 +16,7 @@ pub enum Ineligible {
     TurnedOff,
     #[error("the finalizer {} is not the controller's, and could keep the old binding terminating during a rebind", Quoted(.0))]
     ForeignFinalizer(String),
-    /// The binding has not opted in to rebinding. This reason is checked last, so opting in would be enough.
+    /// The binding has not opted in to rebinding. This is reported only if nothing else prevents a rebind.
     #[error("the binding lacks the annotation {}: \"true\"", annotations::REBIND)]
     NotOptedIn,
 }

@@ -33,7 +33,8 @@ pub const KIND: &str = "TargetGroupBinding";
 pub const PLURAL: &str = "targetgroupbindings";
 pub const ARN_FIELD: &str = "targetGroupARN";
 pub const NAME_FIELD: &str = "targetGroupName";
-/// The field manager of a binding that a rebind has created, until the old managers are restored.
+/// The field manager under which a rebind creates the new binding. arnhook then replaces it with the old binding's
+/// field managers.
 pub const REBIND_MANAGER: &str = "arnhook-rebind";
 
 /// Which product defines the binding's CRD: the AWS Load Balancer Controller or EKS Auto Mode.
@@ -279,7 +280,8 @@ impl<'a> Binding<'a> {
 
     /// Whether the user's manifest sets `spec.<field>`.
     pub fn user_sets(&self, field: &str) -> bool {
-        // A rebind copies the user's fields to the new binding, but the ARN there is arnhook's choice, not the user's.
+        // A rebind's field manager counts as the user, because it copies the user's fields to the new binding. The ARN
+        // is the exception, because arnhook chose it.
         self.metadata.manifest_sets(
             &["spec", field],
             (field == ARN_FIELD).then_some(REBIND_MANAGER),

@@ -129,8 +129,8 @@ impl Occupancy {
         own: &OwnTargets,
         own_vpc: Option<&str>,
     ) -> Vec<String> {
-        // Two clusters' Auto Scaling groups can share a target group, so finding one of this cluster's instances there
-        // does not prove that the other instances are this cluster's too.
+        // Judge each instance separately, because two clusters' Auto Scaling groups can share a target group, so one
+        // instance of this cluster there says nothing about the others.
         let holds_instances = group.target_type.as_deref() == Some("instance");
         if !holds_instances && Self::of(group, targets, own, own_vpc).is_own() {
             return Vec::new();

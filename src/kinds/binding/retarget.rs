@@ -17,10 +17,12 @@ pub struct Retarget {
     /// The user's new selector. Without it, the watcher could not tell an edited selector from tags that moved in AWS.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
-    /// The ARN that the new selector matched at admission. The user has not asked for any later match.
+    /// The ARN that the new selector matched at admission. Only a move to this target group counts as the user's
+    /// choice.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
-    /// The manifest's `spec` values that wait for the new binding, because the controller refuses to change them.
+    /// The manifest's values for `spec` fields that the controller does not let an update change. The rebind sets them
+    /// on the new binding.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub spec: BTreeMap<String, String>,
 }

@@ -37,7 +37,8 @@ impl Selectors {
         };
         for (source, text) in [
             (NameSource::Annotation, binding.name_annotation),
-            // The controller's documentation says that `targetGroupARN` takes precedence over `targetGroupName`.
+            // Ignore `targetGroupName` if there is an ARN, because the controller's documentation gives the ARN
+            // precedence.
             (
                 NameSource::NameField,
                 binding.name_field.filter(|_| selectors.arn.is_none()),
@@ -60,7 +61,8 @@ impl Selectors {
         Ok(selectors)
     }
 
-    /// Returns the selector to look up in AWS. Tags come before a name, as only a search shows that one group has them.
+    /// Returns the selector to look up in AWS. Tags are preferred to a name, because only a search by tags can show
+    /// that exactly one target group has them.
     pub fn primary(&self) -> Option<Selector> {
         let by_name = || {
             self.names

@@ -39,8 +39,8 @@ impl CertificateField {
         matches!(self, Self::Annotation(_))
     }
 
-    /// Whether `managedFields` cannot show who set the ARNs. In that case, once the object is stored with arnhook's
-    /// annotation, the annotation overrides any ARNs that an update brings.
+    /// Whether `managedFields` cannot show who set the ARNs in this field. For such a field, arnhook's annotation on a
+    /// stored object overrides any ARNs that an update brings.
     pub fn has_no_owner(self) -> bool {
         matches!(self, Self::Listeners)
     }
@@ -99,7 +99,8 @@ impl CertificateField {
             (Self::List(_), Some(spec)) if spec.get().starts_with('{') => {
                 verdict.set(&["spec", self.key()], arns)
             }
-            // The API server rejects a `spec` that is not a mapping, with an error message of its own.
+            // Add no patch if `spec` is not a mapping, because the API server will reject the object with its own
+            // error.
             (Self::List(_), Some(_)) => {}
             (Self::Listeners, _) => listeners::set(object, &arns, verdict),
         }

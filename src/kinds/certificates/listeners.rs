@@ -55,8 +55,9 @@ fn protocol(protocol_port: Option<&str>) -> Option<Listener> {
     }
 }
 
-/// Returns `Tls` if the object has a TLS listener, and otherwise `Https`. All its listeners get the same certificates,
-/// and an HTTPS listener accepts every certificate that a TLS listener accepts.
+/// Returns the listener type that every certificate must suit: `Tls` if the object has a TLS listener, and otherwise
+/// `Https`. `Tls` wins because all listeners get the same certificates, and an HTTPS listener accepts every certificate
+/// that a TLS listener accepts.
 pub fn strictest_listener(object: &RawValue) -> Result<Listener, String> {
     let spec = Spec::of(&View::read(object));
     if spec.listener_configurations.is_too_long()
@@ -68,8 +69,8 @@ pub fn strictest_listener(object: &RawValue) -> Result<Listener, String> {
             "spec.{LISTENERS} has more than {MAX_ITEMS} entries, or an entry has more than {MAX_ITEMS} certificates, which is arnhook's limit. Remove some."
         ));
     }
-    // The error does not advise adding a listener entry. An entry in a GatewayClass's configuration replaces the
-    // Gateway's whole entry for that listener, including its mutual TLS settings.
+    // The error does not advise adding a listener entry, because an entry in a GatewayClass's configuration would
+    // replace the Gateway's whole entry for that listener, including its mutual TLS settings.
     let listeners = spec.secure().map(|(_, listener, _)| listener);
     listeners.max_by_key(|listener| *listener == Listener::Tls).ok_or_else(|| {
         format!(

@@ -129,8 +129,8 @@ pub fn mutate(
     let mut stored = before
         .as_ref()
         .map(|before| side(kind, before, placeholders));
-    // Let a change of finalizers through without a lookup. An object that was stored before arnhook handled its kind
-    // has no ARNs yet, and the controller must not have to wait for them.
+    // Let a change of finalizers through without a lookup, so that the controller is not blocked on an object that has
+    // no ARNs yet because it was stored before arnhook handled its kind.
     if let Some(before) = &before
         && !kind.field.is_in_metadata()
         && is_finalizer_write(&object, before)
@@ -145,7 +145,8 @@ pub fn mutate(
     let decision = reference::decision(&new, stored.as_ref(), request.origin, || {
         kind.field.is_set_by_manifest(&object) || (kind.field.has_no_owner() && is_newly_annotated)
     });
-    // An ARN that the user wrote may belong to a renewed certificate, so ask ACM before restoring the stored ARN.
+    // If the user wrote other ARNs than the stored ones, look the certificates up in ACM instead of restoring the
+    // stored ARNs, because the user's ARNs may be those of renewed certificates.
     let held = stored.as_ref().and_then(|stored| stored.value.as_ref());
     let pasted = overruled
         .as_ref()
@@ -231,9 +232,9 @@ pub fn mutate(
     Ok(verdict)
 }
 
-/// Returns a search that ignores the stored certificates if that search finds the ARNs that the user wrote (`pasted`).
-/// Otherwise returns `search`, so that an outdated ARN in a manifest does not move the listener to the highest-ranked
-/// certificate on every apply.
+/// Chooses the certificate search for an update in which the user wrote ARNs (`pasted`). Returns a search from scratch
+/// if that finds those ARNs. Otherwise returns `search`, which starts from the stored certificates, so that an outdated
+/// ARN in a manifest does not move the listener to the highest-ranked certificate on every apply.
 fn allowing_for(
     pasted: Option<&Literal>,
     search: CertificateSearch,
@@ -280,8 +281,8 @@ fn is_finalizer_write(new: &View<'_>, old: &View<'_>) -> bool {
         && new.metadata.has_same_annotations(&old.metadata)
 }
 
-/// Removes and returns the ARNs that an update changed, if arnhook's annotation overrides them.
-/// This is only for a field for which `managedFields` cannot show who set the ARNs.
+/// Removes the ARNs that an update changed from `new` and returns them, if arnhook's annotation overrides them. Call
+/// this only for a field whose `managedFields` cannot show who set the ARNs.
 fn set_aside(new: &mut CertificateSide<'_>, stored: &mut CertificateSide<'_>) -> Option<Literal> {
     if new.value == stored.value || stored.query.is_none() {
         return None;
@@ -391,7 +392,7 @@ fn warn_about(choice: &Choice, verdict: &mut Verdict) {
         );
     } else if let Some(failure) = &choice.exclusions_failure {
         verdict.warn(Concern::CertificateTagsUnread, &format!(
-            "the chosen certificate may have the tag {RETIRED}, or be one that the controller will delete. Its tags were not read: {failure}"
+            "the chosen certificate may have the tag {RETIRED}, or be one that the controller will delete, because its tags were not read: {failure}"
         ));
     }
     let hosts = &choice.uncovered_hosts;

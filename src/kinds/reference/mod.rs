@@ -86,7 +86,8 @@ pub fn decision<'a, Q: PartialEq, V: PartialEq>(
             keep(true)
         };
     };
-    // Any other update needs no lookup, so that controllers can still write the object while arnhook is down.
+    // Look the value up only if it is missing, something changed, or the update asks for a lookup. Other updates keep
+    // the stored value, so that controllers can still write the object while arnhook is down.
     if is_changed
         || stored.value.is_none()
         || new.query != stored.query
@@ -98,7 +99,8 @@ pub fn decision<'a, Q: PartialEq, V: PartialEq>(
     }
 }
 
-/// Whether an update's lookup starts from the stored value and looks for its successor, instead of starting afresh.
+/// Whether an update's lookup searches for the successor of the stored certificates or security groups, instead of
+/// starting from scratch.
 pub fn follows<Q, V: PartialEq>(new: &Side<'_, Q, V>, stored: &Side<'_, Q, V>) -> bool {
     (new.value.is_none() || new.value == stored.value)
         && !is_new(REFRESH, new.metadata, stored.metadata)

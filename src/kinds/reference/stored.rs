@@ -119,7 +119,7 @@ impl Reference {
         }
     }
 
-    /// Returns an ARN that shows the AWS account and region in which arnhook looked up the object's value.
+    /// Returns an ARN from which to read the AWS account and region of the object's certificates or security groups.
     pub fn home(&self) -> Option<&str> {
         match self.wanted.as_ref().ok()? {
             Wanted::Certificates(_) => self.held.first().map(String::as_str),
@@ -206,7 +206,7 @@ impl Reference {
         Some(match (finding, &self.wanted) {
             (Finding::Current, _) => return None,
             (Finding::Outranked(_), _) => NextStep::run(
-                "There is nothing to do. If you want the other certificate, run:",
+                "There is nothing to do. To switch to the highest-ranked certificate, run:",
                 annotate(REFRESH),
             ),
             (Finding::Replaced(_), _) if self.is_set_by_manifest => NextStep::say(

@@ -117,7 +117,8 @@ fn is_rename(name: &str, stored: &View<'_>) -> bool {
     let Some(ingress) = stored.load_balancer.ingress.iter().next() else {
         return false;
     };
-    // The load balancer's host name is NAME-ID.elb…. Setting the annotation back to that NAME is not a rename.
+    // Read the load balancer's actual name from its host name (NAME-ID.elb…), because setting the annotation back to
+    // that name is not a rename.
     let label = ingress
         .hostname
         .text()

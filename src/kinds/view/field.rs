@@ -5,8 +5,8 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-/// The most entries that arnhook reads from a mapping, and below from a list. The limits bound the cost of a hostile
-/// admission request. One extra entry is read, to detect that a limit was exceeded.
+/// The most entries that arnhook reads from a mapping (`MAX_ENTRIES`) or a list (`MAX_ITEMS`), to bound the cost of a
+/// hostile admission request. One extra entry is read, to detect that a limit was exceeded.
 pub const MAX_ENTRIES: usize = 10_000;
 pub const MAX_ITEMS: usize = 128;
 

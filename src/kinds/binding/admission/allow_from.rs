@@ -46,7 +46,8 @@ pub fn action(request: &BindingRequest<'_>) -> Result<RuleAction, Denial> {
     let mut new = networking::side(binding);
     let stored = request.stored.as_ref().map(networking::side);
     let updated = with_updated_ports(binding, new.query.as_ref(), stored.as_ref());
-    // arnhook's second webhook sees the ports that its first webhook updated. That is not a change by the user.
+    // If the only change to `spec.networking` is the ports that arnhook's first webhook updated, treat the field as
+    // unchanged, because the user did not edit it.
     if updated.is_some() && updated == new.value.and_then(networking::parse) {
         new.value = stored.as_ref().and_then(|stored| stored.value);
     }
@@ -146,7 +147,7 @@ pub fn carry_out(
                     name,
                 );
                 verdict.warn_with_command(Concern::ValueKept,
-                    &format!("spec.networking is kept without {ALLOW_FROM}, so traffic continues. To remove it, run:"),
+                    &format!("{ALLOW_FROM} is gone, but spec.networking is kept so that traffic continues. To remove it, run:"),
                     &format!(r#"{patch} --type=merge -p '{{"spec":{{"networking":null}}}}'"#),
                 );
             }
@@ -300,7 +301,7 @@ fn warn_if_cut_off(group: &Group, ports: &[Port], role: Option<&Role>, verdict: 
     if role.is_some() {
         verdict.warn(Concern::RuleAcrossVpcs,
             "the binding assumes a role, so its load balancer is likely in another VPC, whose security groups \
-             EC2 takes only over VPC peering. Without peering, write spec.networking with an ipBlock instead",
+             a rule can name only over VPC peering. Without peering, write spec.networking with an ipBlock instead",
         );
     }
 }

@@ -213,7 +213,8 @@ fn check_fields_fit(request: &BindingRequest<'_>, group: &Group) -> Result<(), D
     Ok(())
 }
 
-/// Whether the watcher will find the new selector in the stored binding, and can reach both target groups.
+/// Whether the watcher could carry out a rebind, which needs the new selector to be stored in the binding, and both
+/// target groups to have the same account, region and IAM role.
 fn watcher_can_rebind(
     request: &BindingRequest<'_>,
     lookup: &Lookup,
@@ -227,7 +228,8 @@ fn watcher_can_rebind(
             .names
             .iter()
             .all(|(source, _)| *source == NameSource::NameField);
-    // After a change of account, region or IAM role, neither the watcher nor the controller can reach the stored ARN.
+    // A rebind needs the same account, region and IAM role, because after a change to any of them neither the watcher
+    // nor the controller can reach the old target group.
     let is_within_reach = stored.arn.as_ref().map(GroupArn::scope) == Some(group.arn.scope())
         && binding.role_arn == stored.role_arn;
     selector_survives && lookup.given.arn.is_none() && is_within_reach
@@ -259,7 +261,8 @@ fn keep_until_rebound(
         group: asked_for.filter(|_| is_users_choice),
         ..Retarget::default()
     };
-    // The controller refuses changes to these fields, so the new values are saved for the recreated binding.
+    // The controller refuses changes to these fields, so keep their stored values, and save the new values in the
+    // `retarget` annotation for the binding that the rebind will create.
     for field in Inferred::FIXED {
         if let (Some(given), Some(was)) = (binding.inferred(field), stored.inferred(field))
             && given != was

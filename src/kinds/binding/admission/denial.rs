@@ -66,7 +66,7 @@ pub enum BindingDenial {
         unmatched: Vec<String>,
         without_hints: Option<AwsError>,
     },
-    /// Admission needs the tags of the ARN that the request gave, but AWS has no such target group.
+    /// AWS has no target group with the ARN that the request gave, so arnhook cannot check that group's tags.
     NoSuchArn {
         group: String,
         location: AwsLocation,
@@ -76,8 +76,9 @@ pub enum BindingDenial {
         location: AwsLocation,
         mistake: String,
     },
-    /// A name with placeholders in `targetGroupARN` now selects another target group. The name is not stored, so the
-    /// user may have changed nothing. This denial is separate from `Retarget`, on which some tools delete the binding.
+    /// A name with placeholders in `targetGroupARN` now selects another target group, perhaps only because `--scope`
+    /// changed. This is not a `Retarget` denial, because that makes some tools delete the binding, and the user may
+    /// have changed nothing.
     ScopeMayHaveChanged {
         from: GroupArn,
         to: GroupArn,
@@ -133,7 +134,7 @@ pub enum BindingDenial {
         from: GroupArn,
         to: GroupArn,
         is_by_tags: bool,
-        /// Why arnhook cannot rebind the binding instead, if the reason lies in the binding or in arnhook's settings.
+        /// Why arnhook denies the change instead of rebinding, if the reason lies in the binding or arnhook's settings.
         ineligible: Option<Ineligible>,
     },
     Policy {
@@ -305,9 +306,10 @@ impl BindingDenial {
 
 fn no_selector(binding_api: BindingApi, origin: Origin, misspelling: Option<&str>) -> String {
     let hint = misspelling.unwrap_or(match binding_api {
-        // A manifest file has not passed through the API server, so an old CRD cannot have dropped the field.
+        // Do not suggest that an old CRD dropped `spec.targetGroupName`, because a manifest file has not passed through
+        // the API server.
         BindingApi::Controller if origin == Origin::Manifest => {
-            "If a Kustomize overlay supplies it, check the output of kustomize build instead."
+            "If a Kustomize overlay adds one of these, check the output of kustomize build instead."
         }
         BindingApi::Controller => {
             "If you set spec.targetGroupName: CRDs older than controller v2.11 drop that field."

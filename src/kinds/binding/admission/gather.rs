@@ -86,8 +86,8 @@ fn preferred_group(lookup: &Lookup, facts: &mut Facts) -> Result<Option<Group>, 
     })
 }
 
-/// Reads the tags of a target group whose ARN the request gave. `group` describes it for messages. No lookup has shown
-/// that the group exists, so "not found" is a denial that a retry is unlikely to fix.
+/// Reads the tags of a target group whose ARN the request gave. `group` describes it for messages. "Not found" is a
+/// denial rather than a temporary failure, because no earlier lookup has shown that the group exists.
 pub fn tags_of_given_arn(
     arn: &GroupArn,
     role: Option<&Role>,

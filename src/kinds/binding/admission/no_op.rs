@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::kinds::Request;
 use crate::verdict::{Outcome, Verdict};
 
-/// The largest binding that is checked for a no-op update. The check parses the old and new objects in full.
+/// The size limit for checking whether an update changes nothing, because that check parses both objects in full.
 const MAX_OBJECT_BYTES: usize = 128 << 10;
 const MANAGERS: &str = "/metadata/managedFields";
 

@@ -17,7 +17,8 @@ pub fn check(
 ) -> Result<(), Stop> {
     let binding = &request.binding;
     let scope = request.placeholders.scope;
-    // A target group that a selector found, or that a rebind chose, was already checked against the cluster's scope.
+    // Skip a target group that a selector found or a rebind chose, because arnhook has already checked that it is not
+    // another cluster's.
     let applies = request.stored.is_none()
         && binding.name_field.is_some()
         && verdict.selector.is_none()
@@ -38,7 +39,8 @@ pub fn check(
             }
             .into())
         }),
-        // Without AWS access, `arnhook check` reports the binding as having a literal ARN that was not looked up.
+        // Do not deny the binding if `arnhook check` has no AWS access, because the command already reports that the
+        // ARN was not looked up.
         Err(Stop::Denied(denial)) if denial.cause() == Cause::Unchecked => Ok(()),
         Err(stop) => Err(stop),
     }

@@ -20,8 +20,8 @@ pub enum Triage {
 pub struct Lookup {
     pub selector: Selector,
     pub role: Option<Role>,
-    /// The only target group that may be read, if the policy refuses the binding's IAM role but the stored binding
-    /// already uses this group through that role.
+    /// Limits the lookup to the stored binding's target group. It is set if the policy refuses the binding's IAM role
+    /// but the stored binding already uses that role.
     pub confined_to: Option<GroupArn>,
     /// The tags that identify this cluster. They are empty for a literal ARN, which may name any cluster's group.
     pub scope: Scope,
@@ -92,7 +92,7 @@ fn would_be_lost(
             == stored.metadata.annotation(annotations::REBIND_TO)
         && (protocol.is_none() || protocol == stored.inferred(Inferred::Protocol))
         && binding.has_same_own_fields(stored);
-    // An update that removes the last finalizer deletes the object, so the update itself is never stored.
+    // An update that removes the last finalizer is never stored, so its label and annotation changes would be lost too.
     let is_stored = binding.metadata.finalizers().next().is_some();
     !(asks_as_before
         && (is_stored
@@ -104,7 +104,8 @@ fn would_be_lost(
 /// Admits the update with the stored ARN, and keeps the `retarget` annotation of a rebind that is still pending.
 fn keep_as_stored(binding: &Binding<'_>, stored: &Binding<'_>, stored_arn: &GroupArn) -> Verdict {
     let mut verdict = edits::keep(binding, stored, stored_arn);
-    // An update that includes the ARN may bypass this webhook, so it is left to keep or drop the annotation itself.
+    // Restore the `retarget` annotation only if the update omits the ARN. An update with the ARN may bypass this
+    // webhook, so arnhook could not restore the annotation reliably.
     if binding.arn.is_none() {
         edits::set_retarget(
             &mut verdict,
@@ -143,8 +144,8 @@ fn update_without_lookup(
     })
 }
 
-/// Whether the update's selectors, role and fixed fields equal the stored binding's. An omitted selector or fixed field
-/// counts as unchanged.
+/// Whether the update's selectors, IAM role and immutable `spec` fields equal the stored binding's. An omitted selector
+/// or immutable field counts as unchanged.
 fn asks_for_the_same(
     request: &BindingRequest<'_>,
     stored: &Binding<'_>,
@@ -190,8 +191,8 @@ fn as_create(request: &BindingRequest<'_>) -> Result<Triage, Denial> {
                 return Ok(Triage::Done(verdict));
             }
             scope = Scope::default();
-            // Look up a changed ARN too. Some tools delete a binding whose ARN cannot change, so that denial is given
-            // only if the binding could be created again.
+            // Look up a changed ARN before denying the change. Some tools react to that denial by deleting and
+            // recreating the binding, so arnhook must first know that the create would be admitted.
             given
                 .names
                 .extend(GroupName::parse(arn.name()).map(|name| (NameSource::ArnField, name)));

@@ -22,7 +22,7 @@ pub(super) fn add(request: &BindingRequest<'_>, mut verdict: Verdict) -> Verdict
     if verdict.denial().is_some() {
         return verdict;
     }
-    // Ignore an ARN that came from a backup and that arnhook has just replaced.
+    // Do not warn about an ARN from a backup that arnhook has just replaced.
     let given_arn = binding
         .arn
         .as_ref()
@@ -92,7 +92,7 @@ pub(super) fn add_for_group(request: &BindingRequest<'_>, group: &Group, verdict
              add it, with the cluster's name as its value"
         )),
         None => verdict.warn(Concern::AutoModeTag, &format!(
-            "could not read the tags of target group {name}; EKS Auto Mode needs it to carry {AUTO_MODE_TAG}"
+            "could not read the tags of target group {name}, so check that it has {AUTO_MODE_TAG}, which EKS Auto Mode needs"
         )),
     }
 }

@@ -126,7 +126,8 @@ pub fn blocked_traffic(ports: &[Port], group: &Group) -> Option<String> {
     let over = |protocol: Protocol| ports.iter().filter(move |port| port.protocol == protocol);
     let may_be_one_port = |tcp: &Port, udp: &Port| match (&tcp.id, &udp.id) {
         (PortId::Number(tcp), PortId::Number(udp)) => tcp == udp,
-        // A Service gives its TCP and UDP ports different names, so two names may still mean the same port number.
+        // Assume that a named port may be the same number as the other port, because a Service names its TCP and UDP
+        // ports differently even when they share a number.
         _ => true,
     };
     let has_both =

@@ -31,8 +31,8 @@ pub enum Coverage {
 }
 
 impl Coverage {
-    /// Compares an `ip` target group's targets with the Service's endpoints. A pod that is not ready may or may not be
-    /// a target, because it may be waiting only for its readiness gate.
+    /// Compares an `ip` target group's targets with the Service's endpoints. A pod that is not ready need not be a
+    /// target. Its health counts only if no pod is ready, as when all of them wait for their readiness gates.
     pub fn of(group: &Group, targets: &[Target], endpoints: &BTreeSet<Endpoint>) -> Self {
         let is_ipv6 = group.ip_address_type.as_deref() == Some("ipv6");
         let (mut ready, mut not_ready) = (Vec::new(), Vec::new());

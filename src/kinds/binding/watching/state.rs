@@ -69,8 +69,8 @@ impl<'a> Inspection<'a> {
         let is_other_match = |group: &&Group| binding.bound.as_ref() != Some(&group.arn);
         match finding {
             _ if binding.is_shared => Self::None,
-            // The current target group still matches too, so only the other group's targets can show it is a
-            // replacement.
+            // The selector still matches the current target group too, so read the other group's targets to learn
+            // whether that group really replaces the current one.
             Finding::Replaced(_) if matches_bound(seen) => Self::Successor,
             Finding::Replaced(new)
                 if binding.retargeted_to.as_ref() == Some(&new.successor.arn) =>

@@ -87,8 +87,8 @@ impl Stored {
             .or_else(|| name_in_arn().map(Selector::Name));
         let retarget = Retarget::of(&binding);
         let is_retargeted = match &selector {
-            // Target groups cannot be renamed. If the selector's name differs from the name in the ARN, the user
-            // changed it, unless the name has a placeholder whose value may have changed.
+            // Target groups cannot be renamed, so a name that differs from the name in the ARN means that the user
+            // changed the selector. That does not hold for a name with a `--scope` placeholder, whose value may change.
             Some(Selector::Name(name))
                 if !binding
                     .selector_texts()

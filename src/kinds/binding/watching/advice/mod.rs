@@ -108,7 +108,7 @@ pub struct Situation<'a> {
     pub progress: Option<Progress>,
     /// The other target groups that the binding's selector matches, if their targets were read.
     pub candidates: &'a [Candidate],
-    /// The subject of the first warning about the binding, if there is a warning.
+    /// The code of the first warning about the binding, if there is a warning.
     pub concern: Option<Concern>,
     /// Whether a load balancer is known to use the binding's target group while that group has no healthy target.
     pub lacks_healthy_targets: bool,
@@ -145,7 +145,7 @@ pub enum Risk {
          their security group rule."
     )]
     EndsWait,
-    #[error("Someone has asked for a rebind to {0}, and your request would replace that one.")]
+    #[error("Someone has asked for a rebind to {0}, and your request would replace theirs.")]
     ReplacesRequest(String),
 }
 
@@ -240,8 +240,8 @@ impl<'a> Situation<'a> {
             (Err(Ineligible::AutoMode), None) => return Action::AddAutoModeBinding,
             _ => {}
         }
-        // Moving a binding empties its current target group. While that group takes traffic, a move is advised only if
-        // the user changed the selector and the new group is in service.
+        // Moving a binding empties its current target group, so while that group takes traffic, advise a move only if
+        // the user changed the selector and a load balancer uses the new group.
         if self.is_bound_in_service() && !(self.binding.is_retargeted && successor.is_in_service) {
             return Action::AwaitListener {
                 moves_by_itself: automatic.is_ok(),
@@ -270,7 +270,8 @@ impl<'a> Situation<'a> {
             (Ok(()), _, Some(Progress::Deferred(why))) if self.is_waiting() => {
                 Action::LeaveWaiting(why.clone())
             }
-            // Only the rate limit on rebinds delays the move, and `arnhook rebind` is exempt from that limit.
+            // Advise `arnhook rebind`, because only the rate limit on rebinds delays the move, and that command is
+            // exempt.
             (Ok(()), _, Some(Progress::Deferred(why))) => Action::Rebind {
                 to: successor.arn.clone(),
                 why_by_hand: why.clone(),

@@ -92,7 +92,7 @@ impl Action {
             ),
             Self::TellGroupsApart { is_up, free } => {
                 let calm = if *is_up {
-                    "Nothing is down, and during a canary there is nothing to do. "
+                    "Nothing is down. If a canary release is using these groups, there is nothing to do. "
                 } else {
                     ""
                 };
@@ -153,7 +153,7 @@ fn restore_group(binding: &Stored) -> NextStep {
         (Some(Selector::Tags(tags)), Some(_)) => ("--tags", tags.to_string()),
         _ => {
             return NextStep::run(
-                "See docs/guides/troubleshooting.md#a-binding-with-no-arn. This shows why no webhook filled the ARN in:",
+                "See docs/guides/troubleshooting.md#a-binding-with-no-arn. To see why the binding has no ARN, run:",
                 Command::Doctor,
             );
         }

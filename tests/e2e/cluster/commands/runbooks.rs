@@ -223,7 +223,11 @@ fn swapped_selectors() {
     for (name, group) in [("web", "canary"), ("canary", "web")] {
         world.replace(&opted_in(&by_name(name, group))).admitted();
     }
-    let words = ["already bound by binding default/canary", "swap them back"];
+    let words = [
+        "default/web is Replaced",
+        "already bound by binding default/canary",
+        "swap them back",
+    ];
     let pages = [
         OnCall::new(&world).follow("Replaced", &words),
         follow(&world, ADMINISTRATOR, "Replaced").remove(0).stdout,

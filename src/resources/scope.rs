@@ -151,8 +151,8 @@ impl Placeholders<'_> {
             .filter(|(_, value)| !value.is_empty())
     }
 
-    /// Replaces placeholders such as `{env}` in `text`. An unrendered template is returned unchanged, so that the
-    /// parser of the value can report it.
+    /// Replaces placeholders such as `{env}` in `text`. Text with Helm's or Terraform's own syntax left in it is
+    /// returned unchanged, so that the parser of the value can report that mistake.
     pub fn expand<'t>(&self, text: &'t str) -> Result<Cow<'t, str>, UnknownPlaceholder> {
         if !text.contains('{') || is_unrendered(text) {
             return Ok(text.into());

@@ -204,7 +204,7 @@ pub fn scope(server: &Server) -> Check {
         ),
         None => Check::Ok(format!("the scope is {}", server.scope)),
         Some(error @ ScopeError::Invalid(_)) => Check::failed(
-            format!("arnhook's scope cannot be used, because {error}"),
+            format!("arnhook's scope, the tags that identify this cluster, cannot be used, because {error}"),
             "the scope setting is invalid, so the next arnhook pod to start will exit",
             "correct the chart's value scope",
         ),

@@ -232,9 +232,8 @@ pub fn mutate(
     Ok(verdict)
 }
 
-/// Chooses the certificate search for an update in which the user wrote ARNs (`pasted`). Returns a search from scratch
-/// if that finds those ARNs. Otherwise returns `search`, which starts from the stored certificates, so that an outdated
-/// ARN in a manifest does not move the listener to the highest-ranked certificate on every apply.
+/// Decides whether an update may switch to the certificate ARNs that the user `pasted`. It may if ACM's best match is
+/// those ARNs. Otherwise `search` keeps the object's current certificates, so that an outdated ARN changes nothing.
 fn allowing_for(
     pasted: Option<&Literal>,
     search: CertificateSearch,

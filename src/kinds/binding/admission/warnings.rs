@@ -71,7 +71,7 @@ fn about_rebind(request: &BindingRequest<'_>, has_own_arn: bool) -> Option<Strin
         }
         ("true", Err(why)) => Some(format!("has no effect: {why}")),
         ("true", Ok(())) if has_own_arn => Some(
-            "is set beside a real ARN: after a rebind the chart's ARN will disagree with the cluster's, and its \
+            "is set beside a pasted ARN: after a rebind, your manifest's ARN will differ from the stored ARN, so your \
              next upgrade may be refused. Give the group's name instead"
                 .to_owned(),
         ),

@@ -226,7 +226,7 @@ fn a_binding_from_the_cluster_is_judged_by_the_policy_without_false_warnings() {
     .json();
     let warnings = |index: usize| report["bindings"][index]["warnings"].to_string();
     assert_has(&warnings(0), &["once the policy is enforced"]);
-    assert_lacks(&warnings(0), &["beside a real ARN"]);
+    assert_lacks(&warnings(0), &["beside a pasted ARN"]);
     assert_eq!(warnings(1), "[]");
 }
 

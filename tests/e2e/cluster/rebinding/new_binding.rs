@@ -111,7 +111,7 @@ fn every_selector_follows_its_group_and_a_literal_arn_is_warned_about() {
     .map(|m| opted_in(&m));
     assert_has(
         &world.create(&literal).warnings.concat(),
-        &["will disagree with the cluster"],
+        &["will differ from the stored ARN"],
     );
     world
         .dry_run(&merged(

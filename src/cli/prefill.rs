@@ -19,7 +19,7 @@ Example, in an aws_lb_target_group with create_before_destroy:
 
 The command only adds targets, so it is safe to run twice. Exits 0 when the new target group has the
 targets or there is no old group to copy from, 1 when the targets cannot be copied (nothing is
-written), 2 when a call to AWS failed.";
+written), 2 when a call to AWS failed, 3 when --wait-healthy timed out.";
 
 #[derive(Args)]
 pub struct PrefillArgs {

@@ -38,8 +38,8 @@ pub struct Hints {
 }
 
 impl TargetGroups {
-    /// Asks the tagging API which target groups may match `selectors`. Until one scan of all target groups has
-    /// finished, it runs that scan instead, which saves reading every target group's tags from ELBv2.
+    /// Asks the tagging API which target groups may match `selectors`. The first time, it asks for the tags of all
+    /// target groups, because ELBv2 would need five times as many calls for them.
     pub(super) async fn ask_for_hints(&self, selectors: &[&TagSelector]) -> Result<(), AwsError> {
         if selectors.is_empty() {
             return Ok(());

@@ -147,8 +147,8 @@ fn restore(binding: &Binding<'_>, dead_arn: &GroupArn, group: &Group) -> Verdict
         "is in another account or region"
     };
     verdict.warn(Concern::ValueReplaced, &format!(
-        "the target group in spec.targetGroupARN {why}, so the annotation wins: the ARN and the fields that describe \
-         the group now come from {}",
+        "the target group in spec.targetGroupARN {why}, so the annotation wins: the ARN, and fields such as \
+         targetType, now come from target group {}",
         Quoted(group.name())
     ));
     verdict

@@ -10,16 +10,16 @@ INSTALL := tests/tools/install
 ISOLATED := $(if $(UPSTREAM_CONTROLLER),tests/tools/loopback-only)
 SKIP_CONTROLLER := $(if $(UPSTREAM_CONTROLLER),,--skip real_controller::)
 E2E := cargo test --locked --test e2e --
-SCRIPTS := .ci/run certs/generate deploy/dist deploy/render-manifests tests/tools/install tests/tools/loopback-only
+SCRIPTS := .ci/run certs/generate deploy/build-image deploy/dist deploy/push deploy/render-manifests tests/tools/install tests/tools/loopback-only
 
 .PHONY: help demo sandbox test test-crds test-opentofu test-alerts test-oldest test-gitops test-aws test-dist lint bench fuzz
-.PHONY: dist image generate tools
+.PHONY: dist dist-tools login push image generate tools
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 16
 
 tools:
-	@$(INSTALL) cluster helm3 prometheus
+	@$(INSTALL) cluster helm3 jq prometheus
 	@cargo fetch --locked --quiet
 
 demo: tools ## Show arnhook at work on a throwaway cluster
@@ -34,13 +34,13 @@ test: tools ## Run the tests, those on a cluster included
 	$(ISOLATED) env -u TEST_ON_REAL_AWS cargo test --locked -- --include-ignored $(addprefix --skip ,opentofu:: gitops:: dist:: $(SKIP)) $(SKIP_CONTROLLER)
 
 test-crds: tools ## Run the tests that depend on the CRD against those in the folder UPSTREAM_CRDS
-	@test -d "$(UPSTREAM_CRDS)" || { echo "error: set UPSTREAM_CRDS to a folder with upstream's CRDs" >&2; exit 1; }
+	@test -d "$(UPSTREAM_CRDS)" || { echo "error: set UPSTREAM_CRDS to a folder with the controller's CRDs" >&2; exit 1; }
 	$(ISOLATED) $(E2E) --ignored $(addprefix cluster::,$(addprefix admission::,by_name rules selectors policy) \
 	  $(addprefix rebinding::,new_binding faults rebind_to) commands::rebind commands::doctor \
 	  references::custom_resources references::filling_in)
 
 test-opentofu: tools ## Apply the module and the example (the providers take 1 GB)
-	@$(INSTALL) tofu
+	@$(INSTALL) tofu aws
 	$(ISOLATED) $(E2E) --ignored opentofu:: $(SKIP_CONTROLLER)
 
 test-oldest: tools ## Run the admission and chart tests on the oldest kube-apiserver that can be had
@@ -59,7 +59,7 @@ test-aws: ## Check the fake's assumptions, on the fake or on your own account; s
 	$(E2E) --nocapture aws_assumptions::
 
 test-dist: tools ## Push, install and run what make dist has built; needs root
-	@$(INSTALL) dist-test
+	@$(INSTALL) crane dist-test aws
 	$(E2E) --ignored dist::
 
 test-alerts: ## Test the alert rules; needs promtool, which conda-forge lacks
@@ -88,12 +88,22 @@ fuzz: ## Fuzz the parsers; needs nightly Rust and cargo-fuzz
 	    -dict=tests/fuzz/words.txt -max_total_time=$(FUZZ_SECONDS) || exit 1; \
 	done
 
-dist: tools ## Build the binaries, the image, the chart, an SBOM and checksums into dist/
-	@$(INSTALL) dist
+dist-tools:
+	@$(INSTALL) dist crane
 	@.tools/dist/bin/python -m pip install --quiet --no-deps --disable-pip-version-check cargo-zigbuild==0.24.1
+
+dist: tools dist-tools ## Build the binaries, the image, the chart, an SBOM and checksums into dist/
 	IMAGE=$(filter-out arnhook,$(IMAGE)) deploy/dist
 
-image: ## Build the image IMAGE, tagged with the version
+login: ## Log in to REGISTRY, with the password on standard input; the user is AWS unless REGISTRY_USER is set
+	@test -n "$(REGISTRY)" || { echo "error: set REGISTRY, as in make login REGISTRY=registry.example" >&2; exit 1; }
+	@$(INSTALL) crane </dev/null
+	@.tools/crane/bin/crane auth login "$(REGISTRY)" --username "$(or $(REGISTRY_USER),AWS)" --password-stdin
+
+push: dist-tools ## Build the image without Docker, push it to IMAGE, and leave the command in dist/; ARCH=amd64 is quicker
+	@deploy/push "$(IMAGE)" $(or $(ARCH),amd64 arm64)
+
+image: ## Build the image IMAGE with Docker instead (untested)
 	$(BUILDER) build $(BUILD_FLAGS) --file deploy/Dockerfile --tag $(IMAGE):$(VERSION) .
 
 generate: tools ## Rewrite deploy/manifests and docs/reference/cli.md

@@ -57,8 +57,8 @@ jobs:
       - name: Push and sign the image and the chart
         shell: bash
         run: |
-          tests/tools/install dist-test helm3
-          PATH=$PWD/.tools/dist-test/bin:$PWD/.tools/helm3/bin:$PATH
+          tests/tools/install crane helm3
+          PATH=$PWD/.tools/crane/bin:$PWD/.tools/helm3/bin:$PATH
           version=${GITHUB_REF_NAME#v} repository=ghcr.io/${GITHUB_REPOSITORY,,}
           crane auth login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           mkdir image && tar -xf "dist/arnhook-$version-image.tar" -C image

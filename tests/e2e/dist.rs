@@ -6,10 +6,13 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::rig::arnhook::Arnhook;
+use crate::rig::assert_lacks;
 use crate::rig::aws::fake::FakeAws;
+use crate::rig::aws::moto::Moto;
 use crate::rig::kubernetes::cluster::Helm;
 use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::{Process, clean_command, free_port, run, run_with_input, tool};
+use crate::rig::terminal::commands_of;
 use crate::rig::world::World;
 use crate::rig::{REGION, assert_has, by_name, get, repo, until};
 
@@ -30,7 +33,88 @@ fn unpack(archive: &Path, folder: &Path) {
 }
 
 fn crane(args: &[&str]) -> String {
-    run(clean_command(tool("dist-test", "crane")).args(args)).ok()
+    run(clean_command(tool("crane", "crane")).args(args)).ok()
+}
+
+fn start_registry() -> (String, Process) {
+    let host = format!("127.0.0.1:{}", free_port());
+    let mut registry = Process::start(
+        "registry",
+        clean_command(tool("crane", "crane")).args(["registry", "serve", "--address", &host]),
+    );
+    registry.wait_until(|| get(&format!("http://{host}/v2/")).is_ok());
+    (host, registry)
+}
+
+#[test]
+#[ignore = "needs make dist test-dist"]
+fn the_install_pages_commands_push_the_image_and_leave_the_command() {
+    let (host, _registry) = start_registry();
+    let (mut moto, logins) = (Moto::spawn(), tempfile::tempdir().unwrap());
+    moto.wait();
+    let in_shell = |script: &str| {
+        let path = format!(
+            "PATH={}:$PATH",
+            tool("aws", "aws").with_file_name("").display()
+        );
+        let mut bash = clean_command("bash");
+        // The build needs the user's Rust and conda.
+        let kept = std::env::vars().filter(|(key, _)| {
+            [
+                "HOME",
+                "PATH",
+                "CARGO_HOME",
+                "CARGO_TARGET_DIR",
+                "RUSTUP_HOME",
+            ]
+            .contains(&key.as_str())
+        });
+        bash.envs(kept)
+            .envs([("AWS_ENDPOINT_URL", &moto.url), ("REGISTRY", &host)])
+            .env("DOCKER_CONFIG", logins.path());
+        run(bash.current_dir(repo("")).args([
+            "-eo",
+            "pipefail",
+            "-c",
+            &format!("{path}; {script}"),
+        ]))
+    };
+    let page = &commands_of("getting-started/install.md")[1];
+    let printed = in_shell(&format!("{page}\ncommand -v arnhook; arnhook --version")).ok();
+    assert_has(
+        &printed,
+        &["/dist/arnhook\n", &format!("arnhook {VERSION}")],
+    );
+    assert_has(
+        &std::fs::read_to_string(logins.path().join("config.json")).unwrap(),
+        &[&host],
+    );
+    let manifest = |name: &str| {
+        let image = format!("{host}/{name}:{VERSION}");
+        crane(&["validate", "--remote", &image]);
+        crane(&["manifest", &image])
+    };
+    assert_has(&manifest("arnhook"), &["amd64", "arm64"]);
+
+    for (arch, other) in [("amd64", "arm64"), ("arm64", "amd64")] {
+        in_shell(&format!(
+            "rm dist/arnhook; make push IMAGE={host}/{arch} ARCH={arch}; dist/arnhook --version"
+        ))
+        .ok();
+        assert_has(&manifest(arch), &[arch]);
+        assert_lacks(&manifest(arch), &[other]);
+    }
+    for (arguments, reason) in [
+        ("", "with its registry"),
+        ("IMAGE=$REGISTRY/arnhook:1", "without a tag"),
+        ("IMAGE=$REGISTRY/arnhook ARCH=x86", "amd64 or arm64"),
+        ("IMAGE=127.0.0.1:9/arnhook ARCH=amd64", "the push failed"),
+    ] {
+        assert_has(
+            &in_shell(&format!("make push {arguments}")).failed(),
+            &[reason],
+        );
+    }
 }
 
 #[test]
@@ -72,12 +156,7 @@ fn the_arm64_binary_looks_a_group_up_under_qemu() {
 fn the_chart_installs_from_a_registry_and_its_image_runs_as_the_pod_would() {
     let (aws, folder) = (FakeAws::with_groups(1), tempfile::tempdir().unwrap());
     let world = World::unregistered(&aws);
-    let host = format!("127.0.0.1:{}", free_port());
-    let mut registry = Process::start(
-        "registry",
-        clean_command(tool("dist-test", "crane")).args(["registry", "serve", "--address", &host]),
-    );
-    registry.wait_until(|| get(&format!("http://{host}/v2/")).is_ok());
+    let (host, _registry) = start_registry();
     let layout = folder.path().join("layout");
     unpack(&artifact("-image.tar"), &layout);
     let pushed = format!("{host}/arnhook:{VERSION}");

@@ -1,5 +1,6 @@
 //! The module and the worked example, applied to moto and the test API server. `make test-opentofu`.
 
+mod install;
 mod kubernetes_provider;
 mod outages;
 mod plans;
@@ -15,13 +16,13 @@ use serde_json::{Value, json};
 use crate::rig::aws::moto::{Moto, texts};
 use crate::rig::controller::ingress::{add_ingress_class, wait_for_listener_with};
 use crate::rig::controller::webhooks::{self, Controller, add_fargate_node, add_workload};
-use crate::rig::features::references::{certificates_of, ingress, rule};
+use crate::rig::features::references::{certificates_of, ingress};
 use crate::rig::kubernetes::cluster::{Cluster, Helm, reference, registration};
 use crate::rig::kubernetes::load::Stop;
 use crate::rig::kubernetes::pod::Release;
 use crate::rig::process::{Output, run, tool};
 use crate::rig::world::{World, controllers_crd};
-use crate::rig::{ACCOUNT, arn_of, arnhook, assert_has, assert_lacks, by_name, repo, until};
+use crate::rig::{ACCOUNT, arn_of, arnhook, assert_has, by_name, repo, until};
 
 /// A root module that calls one of ours.
 struct Tofu<'a> {
@@ -206,7 +207,6 @@ fn the_module_makes_the_role_and_the_release_in_any_partition() {
     );
     assert_eq!(world.find(&registration("Mutating", "00-arnhook")), None);
 
-    // moto has no Pod Identity associations, so this one is only planned.
     let pod_identity = json!({"source": "./deploy/opentofu", "cluster_name": "test", "image_repository": "registry.example/arnhook"});
     assert_has(
         &tofu.call(pod_identity.clone()).tofu(&["plan"]).ok(),
@@ -316,47 +316,6 @@ fn when_opentofu_replaces_the_groups_the_bindings_that_asked_follow() {
     assert_eq!(
         (&still["metadata"]["uid"], &still["spec"]),
         (&untouched["metadata"]["uid"], &untouched["spec"])
-    );
-}
-
-#[test]
-#[ignore = "needs make test-opentofu"]
-fn the_example_runs_as_its_page_says_with_no_aws_identifier_in_its_chart() {
-    let (world, moto) = unregistered();
-    let world = world.registered(&["--scope=env=prod,cluster=blue"]);
-    let outputs = Tofu::new(&world, crate::rig::REGION)
-        .call(example(&moto, 8080))
-        .apply();
-    let page = std::fs::read_to_string(repo("docs/getting-started/example.md")).unwrap();
-    let installs: Vec<&str> = page
-        .lines()
-        .filter(|line| line.starts_with("helm install "))
-        .collect();
-    assert_eq!(installs.len(), 2);
-    for install in installs {
-        let shell = |command: &str| {
-            run(world
-                .command("bash".into())
-                .current_dir(repo(""))
-                .args(["-c", command]))
-            .ok()
-        };
-        let rendered = shell(&install.replace("install", "template"));
-        assert_has(&rendered, &["kind: Service", "kind: TargetGroupBinding"]);
-        assert_lacks(&rendered, &["arn:", "sg-"]);
-        shell(install);
-    }
-    for name in ["web", "api"] {
-        let binding = world.get(&by_name(name, ""));
-        assert_eq!(outputs["target_group_arns"][name], arn_of(&binding));
-        assert_eq!(
-            binding["spec"]["networking"],
-            rule(&[outputs["security_group_id"].as_str().unwrap()], 8080)
-        );
-    }
-    assert_eq!(
-        outputs["certificate"]["arn"],
-        certificates_of(&world.get(&ingress("web")))
     );
 }
 

@@ -37,3 +37,10 @@ pub fn has_command(page: &str) -> bool {
         .iter()
         .any(|start| last.starts_with(start))
 }
+
+/// Returns the `sh` blocks of a page in `docs/`.
+pub fn commands_of(page: &str) -> Vec<String> {
+    let page = std::fs::read_to_string(super::repo(&format!("docs/{page}"))).unwrap();
+    let blocks = page.split("```sh\n").skip(1);
+    Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap().to_owned()))
+}

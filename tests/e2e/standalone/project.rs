@@ -62,8 +62,8 @@ fn the_iam_policy_holds_exactly_the_actions_that_the_code_calls() {
         allowed.iter().map(method).collect()
     );
     assert_has(
-        &read("docs/getting-started/install.md"),
-        &["(../../deploy/opentofu/iam-policy.json)"],
+        &read("docs/security.md"),
+        &["(../deploy/opentofu/iam-policy.json)"],
     );
 }
 

@@ -3,3 +3,4 @@
 pub mod fake;
 pub mod health_checks;
 pub mod moto;
+pub mod pod_identity;

@@ -402,7 +402,7 @@ fn the_pods_opt_out_of_service_meshes_unless_told_otherwise() {
 #[ignore = "needs make test"]
 fn the_guides_helm_command_leaves_no_registration_if_the_pods_never_start() {
     let world = World::unregistered(&FakeAws::start());
-    let guide = std::fs::read_to_string(repo("docs/getting-started/install.md")).unwrap();
+    let guide = std::fs::read_to_string(repo("docs/getting-started/other-installs.md")).unwrap();
     let command = guide
         .split("```sh\nhelm ")
         .nth(1)
@@ -411,7 +411,8 @@ fn the_guides_helm_command_leaves_no_registration_if_the_pods_never_start() {
         .next()
         .unwrap();
     let command = command
-        .replace("$IMAGE", "registry.example/arnhook")
+        .replace("$REGISTRY", "registry.example")
+        .replace("$CLUSTER", "blue")
         .replace("deploy/helm", repo("deploy/helm").to_str().unwrap());
     let args: Vec<&str> = command
         .split_whitespace()

@@ -10,7 +10,9 @@ use crate::rig::features::references::*;
 use crate::rig::kubernetes::cluster::Helm;
 use crate::rig::kubernetes::load::without_losing_any;
 use crate::rig::kubernetes::pod::Release;
+use crate::rig::process::tool;
 use crate::rig::process::{clean_command, run};
+use crate::rig::terminal::{commands_of, paste};
 use crate::rig::world::World;
 use crate::rig::{assert_has, binding, by_name, merged, repo};
 
@@ -157,6 +159,7 @@ fn after_the_guides_steps_to_uninstall_a_forced_upgrade_loses_nothing() {
     aws.add_in_service("web", &[]);
     aws.add_certificate("a.com");
     let world = World::unregistered(&aws);
+    world.install_certificate_crds();
     let release = Release::install(&world, Helm::V3, "arnhook", &json!({"aws": {"rate": 200}}));
     let address = release.service();
     let replicas = release.run(&address, 1);
@@ -193,24 +196,25 @@ fn after_the_guides_steps_to_uninstall_a_forced_upgrade_loses_nothing() {
     ];
     let filled_in = manifests.each_ref().map(|manifest| deploy(manifest, &[]));
 
-    let page = std::fs::read_to_string(repo("docs/guides/upgrade.md")).unwrap();
-    let blocks = page
-        .split_once("## Uninstall")
-        .unwrap()
-        .1
-        .split("```sh\n")
-        .skip(1);
-    let scripts: Vec<&str> = blocks
-        .map(|block| block.split("```").next().unwrap())
-        .collect();
-    let shell = |script: &str| run(world.command("bash".into()).args(["-ec", script])).ok();
-    let printed: Value = serde_saphyr::from_str(&shell(scripts[0])).unwrap();
-    let literal = |bare: Value| {
-        merged(
-            &bare,
-            printed[format!("{} default/web", bare["kind"].as_str().unwrap())].clone(),
-        )
+    // The list must leave out an object that does not use arnhook, and include a Gateway's configuration.
+    world.create(&ingress("other")).admitted();
+    let gateway = world
+        .create(&by_domains(&configuration("web"), "a.com"))
+        .admitted();
+    let scripts = &commands_of("guides/upgrade.md")[1..];
+    let jq = tool("jq", "jq").with_file_name("");
+    let shell =
+        |script: &str| paste(&world, &format!("PATH={}:$PATH; {script}", jq.display())).ok();
+    let printed = shell(&scripts[0]);
+    let printed = serde_json::Deserializer::from_str(&printed).into_iter::<Value>();
+    let printed = Vec::from_iter(printed.map(Result::unwrap));
+    assert_eq!(printed.len(), 4, "{printed:?}");
+    let values_of = |object: &Value| {
+        let entry = printed.iter().find(|entry| entry["kind"] == object["kind"]);
+        entry.unwrap()["values"].clone()
     };
+    assert_eq!(values_of(&gateway)["spec"], gateway["spec"]);
+    let literal = |bare: Value| merged(&bare, values_of(&bare));
     let literals = [
         binding("web", json!({}), json!({})),
         ingress("web"),
@@ -222,12 +226,17 @@ fn after_the_guides_steps_to_uninstall_a_forced_upgrade_loses_nothing() {
         filled_in
     );
 
-    shell(scripts[1]);
+    shell(&scripts[1]);
     drop(replicas);
     assert_eq!(
         literals
             .each_ref()
             .map(|manifest| deploy(manifest, &["--force"])),
         filled_in
+    );
+    let rollback = world.helm(Helm::V3, &["rollback", "targetgroupbinding", "1"]);
+    assert_has(
+        &rollback.failed(),
+        &["vtargetgroupbinding.elbv2.k8s.aws", "denied", "requires"],
     );
 }

@@ -119,8 +119,8 @@ fn set_up(case: &Case) -> (FakeAws, Stage) {
             json!({"spec": {"ports": [{"port": 80}]}}),
         ))
         .admitted();
-    let upstream = Controller::real(&cluster, &aws.url, "vpc-0a1b2c3d");
-    let world = World::new(cluster, upstream, &aws.url);
+    let controller = Controller::real(&cluster, &aws.url, "vpc-0a1b2c3d");
+    let world = World::new(cluster, controller, &aws.url);
     let Some(has_scope) = case.has_scope else {
         return (aws, Stage::Alone(world));
     };

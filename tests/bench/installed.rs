@@ -25,8 +25,8 @@ impl Installed {
     pub fn new(aws: &FakeAws, values: &Value, bindings: impl Iterator<Item = Value>) -> Self {
         let cluster = Cluster::with_crd(Crd::New);
         cluster.create_all(bindings);
-        let upstream = Controller::stand_in_on(&cluster, Some(&aws.url));
-        Self::on(World::new(cluster, upstream, &aws.url), values)
+        let controller = Controller::stand_in_on(&cluster, Some(&aws.url));
+        Self::on(World::new(cluster, controller, &aws.url), values)
     }
 
     pub fn without_controller(aws: &FakeAws, values: &Value) -> Self {

@@ -6,10 +6,10 @@
 mod rig;
 
 mod check;
-mod crowding;
 mod deploys;
 mod installed;
 mod neighbours;
+mod overload;
 mod references;
 mod replacement;
 mod scope;
@@ -56,9 +56,9 @@ fn main() {
         ("callers", webhook_alone::callers),
         ("million", webhook_alone::million),
         ("hostile", webhook_alone::hostile),
-        ("fairness", crowding::fairness),
-        ("memory", crowding::memory),
-        ("accounts", crowding::accounts),
+        ("fairness", overload::fairness),
+        ("memory", overload::memory),
+        ("accounts", overload::accounts),
         ("check", check::limits),
         ("offline", check::offline),
         ("plans", check::plans),

@@ -140,7 +140,7 @@ fn many_groups(destroys: bool) {
             if destroys { "destroyed" } else { "left" }
         ),
         format!(
-            "{seconds:.0} s, {} AWS calls with upstream's, {:?} reads of groups, tags and targets by each replica",
+            "{seconds:.0} s, {} AWS calls with the controller's, {:?} reads of groups, tags and targets by each replica",
             aws.take_calls().len(),
             Vec::from_iter(made)
         ),

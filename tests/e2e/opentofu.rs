@@ -94,11 +94,11 @@ fn unregistered() -> (World, Moto) {
     let cluster = Cluster::with_crd(controllers_crd());
     moto.wait();
     moto.home().load_tagging_api();
-    let upstream = match webhooks::controller() {
+    let controller = match webhooks::controller() {
         Some(_) => Controller::real(&cluster, &moto.url, &moto.home().vpc()),
         None => Controller::stand_in(&cluster),
     };
-    (World::new(cluster, upstream, &moto.url), moto)
+    (World::new(cluster, controller, &moto.url), moto)
 }
 
 fn example(moto: &Moto, port: u16) -> Value {

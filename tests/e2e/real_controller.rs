@@ -1,4 +1,4 @@
-//! Claims about upstream, on its own binary. `make test` runs these when `UPSTREAM_CONTROLLER` is set.
+//! Claims about the controller, on its own binary. `make test` runs these when `UPSTREAM_CONTROLLER` is set.
 
 mod gateway;
 mod traffic;
@@ -70,8 +70,8 @@ fn destroying_one_of_two_stacks_with_the_same_tags_leaves_the_others_targets_alo
     let aws = moto.home();
     aws.load_tagging_api();
     let cluster = Cluster::with_crd(controllers_crd());
-    let upstream = Controller::real(&cluster, &moto.url, &aws.vpc());
-    let green = World::new(cluster, upstream, &moto.url).registered(REBINDING);
+    let controller = Controller::real(&cluster, &moto.url, &aws.vpc());
+    let green = World::new(cluster, controller, &moto.url).registered(REBINDING);
     let manifest = opted_in(&by_tags("web", "app=web"));
     let [blues, greens] =
         [(&blue, "blue", PODS[0]), (&green, "green", PODS[1])].map(|(world, name, pod)| {
@@ -134,9 +134,9 @@ fn a_chart_that_is_deployed_to_the_new_cluster_too_early_takes_no_traffic_from_t
     let aws = moto.home();
     aws.load_tagging_api();
     let cluster = Cluster::with_crd(controllers_crd());
-    let upstream = Controller::real(&cluster, &moto.url, &aws.vpc());
+    let controller = Controller::real(&cluster, &moto.url, &aws.vpc());
     let green =
-        World::new(cluster, upstream, &moto.url).registered(&["--scope=env=prod,cluster=green"]);
+        World::new(cluster, controller, &moto.url).registered(&["--scope=env=prod,cluster=green"]);
     add_workload(&old, PODS[0]);
     add_workload(&green, PODS[1]);
     let olds = aws.add_tagged("old", &[("app", "billing"), ("env", "prod")]);
@@ -226,7 +226,7 @@ fn they_fail_with_the_controller_alone_and_the_documented_way_out_works() {
     let apply = |manifest: &Value| world.kubectl_on(&["apply"], manifest);
     let ours = world.get(&registration("Mutating", "00-arnhook"));
     world.delete(&ours).admitted();
-    until("upstream is alone", || {
+    until("the controller is alone", || {
         !world
             .dry_run(&by_name("probe", ""))
             .message

@@ -1,4 +1,4 @@
-//! A cluster with arnhook registered in front of upstream.
+//! A cluster with arnhook registered in front of the controller.
 
 use std::ops::Deref;
 use std::process::Command;
@@ -19,7 +19,7 @@ pub struct World {
     pub port: u16,
     pub serving_certs: Certs,
     pub aws_url: String,
-    pub upstream: Controller,
+    pub controller: Controller,
     pub cluster: Cluster,
 }
 
@@ -38,13 +38,13 @@ impl World {
         let mut moto = Moto::spawn();
         let cluster = Cluster::with_crd(crd);
         moto.wait();
-        let upstream = if webhooks::controller().is_some() && crd == controllers_crd() {
+        let controller = if webhooks::controller().is_some() && crd == controllers_crd() {
             Controller::real(&cluster, &moto.url, &moto.home().vpc())
         } else {
             Controller::stand_in(&cluster)
         };
         (
-            Self::new(cluster, upstream, &moto.url).registered(args),
+            Self::new(cluster, controller, &moto.url).registered(args),
             moto,
         )
     }
@@ -55,18 +55,18 @@ impl World {
 
     pub fn unregistered(aws: &FakeAws) -> Self {
         let cluster = Cluster::with_crd(Crd::New);
-        let upstream = Controller::stand_in(&cluster);
-        Self::new(cluster, upstream, &aws.url)
+        let controller = Controller::stand_in(&cluster);
+        Self::new(cluster, controller, &aws.url)
     }
 
-    pub fn new(cluster: Cluster, upstream: Controller, aws_url: &str) -> Self {
+    pub fn new(cluster: Cluster, controller: Controller, aws_url: &str) -> Self {
         cluster.add_namespace("arnhook");
         Self {
             arnhook: None,
             port: free_port(),
             serving_certs: Certs::from_script(),
             aws_url: aws_url.into(),
-            upstream,
+            controller,
             cluster,
         }
     }
@@ -139,7 +139,7 @@ impl World {
     }
 
     pub fn has_real_controller(&self) -> bool {
-        matches!(self.upstream, Controller::Real(_))
+        matches!(self.controller, Controller::Real(_))
     }
 
     /// Helm on the test application's chart, whose one binding has the release's name.

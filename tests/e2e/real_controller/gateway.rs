@@ -22,9 +22,9 @@ fn a_gateway_and_an_ingress_of_an_annotated_class_get_their_certificates_and_fol
     gateway_api::install(&cluster);
     moto.wait();
     let aws = moto.home();
-    let upstream = Controller::real(&cluster, &moto.url, &aws.vpc());
+    let controller = Controller::real(&cluster, &moto.url, &aws.vpc());
     let world =
-        World::new(cluster, upstream, &moto.url).registered(&["--follow", "--watch-interval=1s"]);
+        World::new(cluster, controller, &moto.url).registered(&["--follow", "--watch-interval=1s"]);
     add_workload(&world, "172.31.0.10");
     aws.add("web", &[]);
     let issue = || {

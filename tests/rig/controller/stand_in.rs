@@ -1,4 +1,4 @@
-//! A stand-in for upstream's two webhooks, with its rules and its dangerous words.
+//! A stand-in for the controller's two webhooks, with its rules and its dangerous words.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -67,7 +67,7 @@ impl Drop for TlsServer {
     }
 }
 
-/// With `aws_url`, each create costs a call there, as it does with upstream.
+/// With `aws_url`, each create costs a call there, as it does with the controller.
 pub fn start(cluster: &Cluster, aws_url: Option<&str>) -> TlsServer {
     let bindings = Arc::new(cluster.request(
         Method::GET,
@@ -158,7 +158,7 @@ fn refuse_second_binding(request: &Value, stored: &BindingList) -> Option<String
     ))
 }
 
-/// Three tries with growing pauses, as the SDK that upstream uses makes them.
+/// Three tries with growing pauses, as the SDK that the controller uses makes them.
 async fn describe_group(aws: &reqwest::Client, url: &str, request: &Value) -> Option<String> {
     let arn = request["object"]["spec"]["targetGroupARN"].as_str()?;
     let mut form = form_urlencoded::Serializer::new(String::new())

@@ -57,8 +57,8 @@ impl Stack {
         moto.home().load_tagging_api();
         let checks = HealthChecks::before(&mut moto);
         let pods_security_group = add_fargate_node(&cluster, &moto, POD);
-        let upstream = Controller::real(&cluster, &moto.url, &moto.home().vpc());
-        let world = World::new(cluster, upstream, &moto.url);
+        let controller = Controller::real(&cluster, &moto.url, &moto.home().vpc());
+        let world = World::new(cluster, controller, &moto.url);
         let release = Release::install(
             &world,
             Helm::V4,

@@ -1,4 +1,4 @@
-//! Upstream's place behind arnhook: the real controller if `UPSTREAM_CONTROLLER` is set, else the stand-in.
+//! The controller's place behind arnhook: the real controller if `UPSTREAM_CONTROLLER` is set, else the stand-in.
 
 use std::path::PathBuf;
 
@@ -41,7 +41,7 @@ impl Controller {
         Self::stand_in_on(cluster, None)
     }
 
-    /// With `aws_url`, the stand-in takes upstream's share of the read bucket there.
+    /// With `aws_url`, the stand-in takes the controller's share of the read bucket there.
     pub fn stand_in_on(cluster: &Cluster, aws_url: Option<&str>) -> Self {
         let server = stand_in::start(cluster, aws_url);
         register(cluster, &cluster.certs, server.port);
@@ -116,7 +116,7 @@ fn register(cluster: &Cluster, certs: &Certs, port: u16) {
             ))
             .admitted();
     }
-    until("upstream's webhooks are called", || {
+    until("the controller's webhooks are called", || {
         cluster
             .dry_run(&by_arn("probe", ""))
             .message

@@ -46,12 +46,12 @@ pub fn is_being_deleted(world: &World, manifest: &Value) -> bool {
     !world.get(manifest)["metadata"]["deletionTimestamp"].is_null()
 }
 
-/// As it is stored once upstream has taken it on.
+/// As it is stored once the controller has taken it on.
 pub fn with_finalizer(manifest: &Value) -> Value {
     merged(manifest, json!({"metadata": {"finalizers": [FINALIZER]}}))
 }
 
-/// As upstream does once it has deregistered the targets.
+/// As the controller does once it has deregistered the targets.
 #[track_caller]
 pub fn finalize(world: &World, manifest: &Value) {
     world

@@ -102,7 +102,7 @@ pub fn by_domains(object: &Value, domains: &str) -> Value {
     annotated(object, json!({DOMAINS: domains}))
 }
 
-/// The annotation in which upstream reads the certificates of such an object.
+/// The annotation in which the controller reads the certificates of such an object.
 pub fn certificate_field(object: &Value) -> &'static str {
     if object["kind"] == "Ingress" {
         "alb.ingress.kubernetes.io/certificate-arn"

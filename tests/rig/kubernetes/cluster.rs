@@ -13,7 +13,7 @@ use crate::rig::arnhook::Reply;
 use crate::rig::process::{Output, clean_command, run, run_with_input, tool};
 use crate::rig::{Certs, RUNTIME, https, merged, repo, send, until};
 
-/// The upstream release whose CRD is installed.
+/// The release of the controller whose CRD is installed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Crd {
     /// Requires the ARN, and has no name, role, VPC or protocol.
@@ -30,7 +30,7 @@ impl Crd {
     }
 }
 
-/// Our own small one, or upstream's from the folder `UPSTREAM_CRDS`.
+/// Our own small one, or the controller's from the folder `UPSTREAM_CRDS`.
 pub fn crd_path(file: &str) -> PathBuf {
     let folder = std::env::var_os("UPSTREAM_CRDS").filter(|folder| !folder.is_empty());
     folder

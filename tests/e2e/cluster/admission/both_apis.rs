@@ -1,4 +1,4 @@
-//! A cluster that has Auto Mode's binding API beside upstream's, with a binding of each under one name.
+//! A cluster that has Auto Mode's binding API beside the controller's, with a binding of each under one name.
 
 use serde_json::Value;
 

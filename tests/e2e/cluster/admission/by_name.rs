@@ -1,4 +1,4 @@
-//! A binding that names its group, through a real API server, with upstream's webhooks behind ours.
+//! A binding that names its group, through a real API server, with the controller's webhooks behind ours.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -65,7 +65,7 @@ fn kubectl_works_with_every_selector(world: &World, moto: &Moto, crd: Crd) {
 
             world.kubectl_on(verb, &manifest).ok();
             assert_eq!(world.get(&manifest)["spec"], dry_run["spec"]);
-            // As upstream does at once. On the old CRD this write also drops the two inferred fields that
+            // As the controller does at once. On the old CRD this write also drops the two inferred fields that
             // the CRD lacks: no client can read them, but the create put them in etcd.
             world
                 .patch(&manifest, json!({"metadata": {"finalizers": [FINALIZER]}}))

@@ -10,8 +10,8 @@ use crate::rig::{ACCOUNT, NAME, REGION, arn_of, assert_has, binding, by_arn, by_
 
 fn world(crd: Crd, aws: &FakeAws) -> World {
     let cluster = Cluster::with_crd(crd);
-    let upstream = Controller::stand_in(&cluster);
-    World::new(cluster, upstream, &aws.url).registered(&["--aws-rate=200"])
+    let controller = Controller::stand_in(&cluster);
+    World::new(cluster, controller, &aws.url).registered(&["--aws-rate=200"])
 }
 
 fn spec(binding: &Value, changes: Value) -> Value {
@@ -66,7 +66,7 @@ fn kept(crd: Crd) {
         .denied(400, &["names no target group"]);
     // No selector and the same real ARN; the inferred fields come back.
     is_kept(&by_arn("web", &web), 0);
-    // No selector and another real ARN: this one is upstream's to refuse, in its own words.
+    // No selector and another real ARN: this one is the controller's to refuse, in its own words.
     let refused = world.patch(&manifest, json!({"spec": {"targetGroupARN": other}}));
     assert!(
         refused.makes_flux_delete() && refused.message.contains("elbv2.k8s.aws\" denied"),
@@ -218,7 +218,7 @@ fn left_alone(crd: Crd) {
     assert_eq!(deleting.arn(), web);
     aws.set_fault(None);
 
-    // What upstream made never reaches us.
+    // What the controller made never reaches us.
     let made = merged(
         &by_arn("made", &other),
         json!({"metadata": {"labels": {"ingress.k8s.aws/stack": "shop"}}}),

@@ -25,11 +25,11 @@ fn one_packaged_chart_with_no_values_serves_two_clusters_in_one_account() {
     let aws = moto.home();
     aws.load_tagging_api();
     let cluster = Cluster::with_crd(controllers_crd());
-    let upstream = match webhooks::controller() {
+    let controller = match webhooks::controller() {
         Some(_) => Controller::real(&cluster, &moto.url, &aws.vpc()),
         None => Controller::stand_in(&cluster),
     };
-    let green = World::new(cluster, upstream, &moto.url)
+    let green = World::new(cluster, controller, &moto.url)
         .registered(&with_scope("--scope=env=prod,cluster=green"));
     let add = |name: &str, app: &str, cluster: &str| {
         aws.add_tagged(name, &[("app", app), ("env", "prod"), ("cluster", cluster)])

@@ -107,7 +107,7 @@ fn a_role_chooses_the_account() {
         .dry_run(&merged(&by_name("web", "absent"), role.clone()))
         .denied(400, &[&format!("account {account}")]);
 
-    // Upstream would let the role change under the old ARN.
+    // The controller would let the role change under the old ARN.
     world.create(&by_name("web", "web")).admitted();
     world
         .patch(&by_name("web", "web"), role)

@@ -56,8 +56,8 @@ fn names_a_missing_crd_and_a_missing_registration() {
     assert_eq!(without_crd.code, 1);
     assert_has(&without_crd.stdout, &["there is no TargetGroupBinding CRD"]);
     cluster.install_crd(&Crd::Old.path());
-    let upstream = Controller::stand_in(&cluster);
-    let world = World::new(cluster, upstream, &aws.url);
+    let controller = Controller::stand_in(&cluster);
+    let world = World::new(cluster, controller, &aws.url);
     says(
         &world,
         &[],

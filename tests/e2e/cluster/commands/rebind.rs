@@ -87,7 +87,7 @@ fn it_refuses_what_the_server_would_and_passes_on_the_servers_own_refusal() {
     world.create(&binding).admitted();
     let [idle, stranger] = [aws.add("idle", WEB), aws.add_in_service("stranger", &[])];
     let taken = aws.add_in_service("taken", WEB);
-    world.create(&by_arn("rival", &taken)).admitted();
+    world.create(&by_arn("other", &taken)).admitted();
     for (to, words) in [
         (String::new(), &["no single group", &idle, &taken][..]),
         (
@@ -104,7 +104,7 @@ fn it_refuses_what_the_server_would_and_passes_on_the_servers_own_refusal() {
         ),
         (
             format!("--to {taken}"),
-            &["already bound by binding default/rival"],
+            &["already bound by binding default/other"],
         ),
     ] {
         let output = paste(&world, &format!("arnhook rebind web {to}"));
@@ -120,7 +120,10 @@ fn it_refuses_what_the_server_would_and_passes_on_the_servers_own_refusal() {
         &world,
         &format!("unset AWS_ACCESS_KEY_ID; arnhook rebind web --yes --to {taken}"),
     );
-    assert_has(&unchecked.failed(), &["Nothing was deleted", "rival"]);
+    assert_has(
+        &unchecked.failed(),
+        &["Nothing was deleted", "bound to other"],
+    );
 }
 
 #[test]

@@ -58,8 +58,8 @@ fn the_api_server_is_answered_also_at_a_new_address_and_a_pod_is_not() {
     call_from(FIRST);
     let (aws, cluster) = (FakeAws::with_groups(1), Cluster::start_as(Some(FIRST)));
     cluster.install_crd(&Crd::New.path());
-    let upstream = Controller::stand_in(&cluster);
-    let mut world = World::new(cluster, upstream, &aws.url).registered(&["--callers=api-server"]);
+    let controller = Controller::stand_in(&cluster);
+    let mut world = World::new(cluster, controller, &aws.url).registered(&["--callers=api-server"]);
     let binding = by_name("web", "svc-0000");
     let refused = |world: &World| world.server().metric("arnhook_callers_refused_total", &[]);
     assert_eq!(world.dry_run(&binding).arn(), aws.arn("svc-0000"));

@@ -104,7 +104,7 @@ fn a_crash_at_any_step_loses_nothing() {
     );
 }
 
-/// A binding on `old` that upstream's finalizer holds, whose listener has moved to `new`. No watcher runs yet.
+/// A binding on `old` that the controller's finalizer holds, whose listener has moved to `new`. No watcher runs yet.
 fn replaced(aws: &FakeAws) -> (World, Value, String) {
     let world = World::on_fake(aws, &["--aws-rate=200"]);
     aws.add_in_service("old", WEB);

@@ -44,7 +44,7 @@ struct Incarnation {
     /// It was made between these two.
     last_missed: Instant,
     first_seen: Instant,
-    /// Upstream's finalizer was on it, and has not run.
+    /// The controller's finalizer was on it, and has not run.
     awaits_finalizer: bool,
 }
 
@@ -263,7 +263,7 @@ impl Simulation<'_> {
     }
 }
 
-/// Adds and removes upstream's finalizer, and notes each new object.
+/// Adds and removes the controller's finalizer, and notes each new object.
 fn play_controller(
     aws: &FakeAws,
     world: &World,

@@ -72,12 +72,12 @@ fn the_largest_real_review_passes_and_what_is_larger_or_deeper_does_not() {
     webhook
         .post("/mutate", &review(&large, Some(&large)))
         .admitted();
-    let mut crowded = by_name("web", "svc-0000");
-    crowded["metadata"]["annotations"] = (0..5000)
+    let mut oversized = by_name("web", "svc-0000");
+    oversized["metadata"]["annotations"] = (0..5000)
         .map(|n| (format!("a/{n}"), "x"))
         .chain([(NAME.into(), "svc-0000")])
         .collect();
-    assert_eq!(webhook.create(&crowded).arn(), aws.arn("svc-0000"));
+    assert_eq!(webhook.create(&oversized).arn(), aws.arn("svc-0000"));
 
     assert_has(
         &last_words(begin(&webhook, &head(8 * MIB + 1))),
@@ -192,11 +192,11 @@ fn an_object_with_more_than_is_read_is_denied_unless_it_is_being_deleted() {
     let webhook = Direct::start(&aws.url, &[]);
     let names = |count: usize| (0..count).map(|index| format!("a{index}"));
     let entries = |count: usize| serde_json::Value::from_iter(names(count).map(|key| (key, "")));
-    let crowded = by_domains(&annotated(&ingress("web"), entries(10_000)), "shop.com");
+    let oversized = by_domains(&annotated(&ingress("web"), entries(10_000)), "shop.com");
     let with = |metadata| merged(&by_name("web", "svc-0000"), json!({"metadata": metadata}));
     let hosts: Vec<String> = names(10_001).collect();
     for (object, words) in [
-        (crowded.clone(), "more than 10000 annotations"),
+        (oversized.clone(), "more than 10000 annotations"),
         (
             with(json!({"labels": entries(10_001)})),
             "more than 10000 labels",
@@ -219,7 +219,7 @@ fn an_object_with_more_than_is_read_is_denied_unless_it_is_being_deleted() {
         .create(&with(json!({"labels": entries(10_000)})))
         .admitted();
     let going = merged(
-        &crowded,
+        &oversized,
         json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}),
     );
     webhook

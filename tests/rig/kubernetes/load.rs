@@ -7,6 +7,8 @@ use serde_json::Value;
 
 use super::cluster::Cluster;
 
+const PERIOD_MS: u64 = 80;
+
 /// Sets its flag when dropped, so that a thread that waits for it ends even if the test fails.
 pub struct Stop<'a>(pub &'a AtomicBool);
 impl Drop for Stop<'_> {
@@ -37,10 +39,15 @@ pub fn under_load(
         AtomicBool::new(false),
         Instant::now() + Duration::from_secs(300),
     );
+    let began = Instant::now();
     let stream = || {
         let going = || !stopped.load(Ordering::Relaxed) && Instant::now() < give_up;
-        // Without a pause the streams would take all the processor time from other tests.
-        let pause = || std::thread::sleep(Duration::from_millis(fastrand::u64(..200)));
+        // Pausing leaves processor time for other tests. The streams pause until the same instant, so that all of the
+        // API server's connections stay in use. An idle connection could be reused just as a stopping replica closes it.
+        let pause = || {
+            let elapsed = began.elapsed().as_millis() as u64;
+            std::thread::sleep(Duration::from_millis(PERIOD_MS - elapsed % PERIOD_MS))
+        };
         std::iter::from_fn(|| going().then(|| cluster.dry_run(binding)))
             .inspect(|_| pause())
             .map(|reply| (reply.code != 200).then(|| (Instant::now(), reply.message)))

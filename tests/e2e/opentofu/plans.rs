@@ -264,7 +264,7 @@ fn a_plan_that_replaces_or_deletes_a_group_says_whether_its_binding_will_follow(
         &plan,
         &by_name("b", "shard-O"),
         &["not_found", "Did you mean 'shard-0'"],
-        &["unchecked", "it has 'shard-0'"],
+        &["unchecked", "similar names: 'shard-0'"],
     );
     assert_checks(
         &moto,
